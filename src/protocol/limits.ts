@@ -1,0 +1,83 @@
+const KB = 1024;
+const MB = 1024 * KB;
+const second = 1000;
+const minute = 60 * second;
+const hour = 60 * minute;
+
+/** Every bound on a wait, buffer, queue or loop. docs/limits.md explains each, and a test holds the two together. */
+export const limits = {
+  // Requests
+  bodyBytesMax: 32 * MB,
+  jsonDepthMax: 64,
+  jsonValuesMax: 500_000,
+  eventsPerSendMax: 1000,
+  initialEventsMax: 50,
+  blocksMax: 1000,
+  inboxItemsMax: 2000,
+  inboxBytesMax: 128 * MB,
+  metadataPairsMax: 16,
+  systemCharsMax: 100_000,
+  toolsMax: 256,
+  pageSizeMax: 100,
+  eventPageSizeMax: 1000,
+  idempotencyKeyCharsMax: 255,
+  idempotencyMs: 24 * hour,
+  archiveBytesMax: 1024 * MB,
+  archiveChunkBytes: 4 * MB,
+
+  // Streams
+  streamPingMs: 15 * second,
+  streamBacklogMax: 1000,
+  logBatchEntries: 200,
+
+  // Turns
+  turnsAtOnceMax: 10_000,
+  stepsPerTurn: 1000,
+  callsPerReplyMax: 128,
+  emptyRepliesMax: 3,
+  contextReductionsMax: 6,
+  wakeRetryMs: 2 * second,
+
+  // Models
+  modelAttempts: 6,
+  modelRetryBaseMs: 500,
+  modelRetryWaitMsMax: 2 * minute,
+  modelFirstTokenMs: 10 * minute,
+  modelNextTokenMs: 2 * minute,
+  modelRequestMs: hour,
+  replyCharsMax: 4 * MB,
+  errorCharsMax: 2000,
+
+  // Sandboxes
+  commandMs: 295 * second,
+  commandMsMax: hour,
+  fileToolMs: minute,
+  killGraceMs: 2 * second,
+  outputBytesMax: 30_000,
+  readBytesMax: 100_000,
+  editBytesMax: 16 * MB,
+  imageBytesMax: 3.5 * MB,
+  imageSidePixelsMax: 8000,
+  globResultsMax: 200,
+  pathCharsMax: 4096,
+  lingeringPipesMax: 64,
+  sandboxStartMs: 10 * second,
+  sandboxProcessesMax: 1024,
+  sandboxTmpBytes: 1024 * MB,
+  sandboxShmBytes: 64 * MB,
+  sandboxesLiveMax: 2048,
+
+  // The hand
+  handMessageBytesMax: 64 * MB,
+  handStartMs: 15 * second,
+  handAttempts: 3,
+  handGraceMs: minute,
+
+  // Storage
+  inlinePayloadBytesMax: 128 * KB,
+  groupCommitMax: 256,
+  databaseWaitMs: 30 * second,
+  postgresConnectionsMax: 10,
+  collectEveryMs: minute,
+  shutdownMs: 10 * second,
+} as const;
