@@ -32,9 +32,9 @@ const file = await realModelFile(z.enum(["135M", "360M", "1.7B"]).parse(process.
 const outbound = createOutbound(process.env);
 const model = startLocalModel({ file, env: process.env, outbound, report: console.error });
 const endpoint = await model.ready();
-const table: Record<string, { tasks: number; calls: number; right: number }> = {};
+const table: Record<string, { tasks: number; calls: number; facts: number }> = {};
 for (const [kind, make] of Object.entries(kinds)) {
-  const row = { tasks: samples.length, calls: 0, right: 0 };
+  const row = { tasks: samples.length, calls: 0, facts: 0 };
   for (const [task, fact] of samples.map(make)) {
     const { call, answer } = await runTrial(endpoint, { task, folder: scratch.path }).catch((error: Error) => ({
       call: undefined,
@@ -42,7 +42,7 @@ for (const [kind, make] of Object.entries(kinds)) {
     }));
     const holdsFact = (text = "") => new RegExp(`\\b${fact}\\b`, "i").test(text);
     if (call) row.calls++;
-    if (holdsFact(call?.output) && holdsFact(answer)) row.right++;
+    if (holdsFact(call?.output) && holdsFact(answer)) row.facts++;
     console.log(task, JSON.stringify(call?.input), JSON.stringify(answer));
   }
   table[kind] = row;

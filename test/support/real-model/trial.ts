@@ -60,7 +60,7 @@ async function ask(endpoint: LocalEndpoint, prompt: LanguageModelV4Prompt, tools
   let text = "";
   let call: LanguageModelV4ToolCall | undefined;
   for await (const part of stream) {
-    if (part.type === "error") throw new Error("the model's stream failed", { cause: part.error });
+    if (part.type === "error") throw new Error(`the stream failed: ${JSON.stringify(part.error)}`);
     if (part.type === "text-delta") text += part.delta;
     if (part.type === "tool-call") call ??= part;
   }
