@@ -24,7 +24,9 @@ export function createOutbound(env: NodeJS.ProcessEnv): Outbound {
   return {
     fetch: through(proxied),
     direct: through(direct),
-    close: async () => void (await Promise.all([direct.destroy(), proxied.destroy()])),
+    async close() {
+      await Promise.all([direct.destroy(), proxied.destroy()]);
+    },
   };
 }
 

@@ -20,14 +20,18 @@ export const limits = {
   toolsMax: 256,
   pageSizeMax: 100,
   eventPageSizeMax: 1000,
+  pageBytesMax: 32 * MB,
   idempotencyKeyCharsMax: 255,
   idempotencyMs: 24 * hour,
+  keepAliveMs: 75 * second,
+  connectionBacklog: 4096,
   archiveBytesMax: 1024 * MB,
   archiveChunkBytes: 4 * MB,
 
   // Streams
   streamPingMs: 15 * second,
   streamBacklogMax: 1000,
+  reconnectMs: minute,
   logBatchEntries: 200,
 
   // Turns
@@ -35,7 +39,6 @@ export const limits = {
   stepsPerTurn: 1000,
   callsPerReplyMax: 128,
   emptyRepliesMax: 3,
-  contextReductionsMax: 6,
   wakeRetryMs: 2 * second,
 
   // Models
@@ -80,4 +83,5 @@ export const limits = {
   postgresConnectionsMax: 10,
   collectEveryMs: minute,
   shutdownMs: 10 * second,
+  repeatReportMs: minute,
 } as const;

@@ -1,0 +1,49 @@
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { codeOf, messageOf, OperatorError } from "../protocol/errors.ts";
+import { limits } from "../protocol/limits.ts";
+
+export interface Listener {
+  readonly url: string;
+  /** Takes no more connections, and gives the requests under way a while to finish. */
+  drain(): Promise<void>;
+}
+
+export async function listen(
+  handle: (request: IncomingMessage, response: ServerResponse) => Promise<void>,
+  { host, port }: { host: string; port: number },
+): Promise<Listener> {
+  let requests = 0;
+  // Node's own idea of idle leaves out connections that have not yet sent anything.
+  const closeIfDrained = () => requests === 0 && !http.listening && http.closeAllConnections();
+  const http = createServer({ keepAliveTimeout: limits.keepAliveMs }, (request, response) => {
+    requests++;
+    response.on("close", () => {
+      requests--;
+      closeIfDrained();
+    });
+    void handle(request, response);
+  });
+
+  try {
+    await once(http.listen({ host, port, backlog: limits.connectionBacklog }), "listening");
+  } catch (error) {
+    const isTaken = codeOf(error) === "EADDRINUSE";
+    const cause = isTaken
+      ? "the port is already in use, so stop what holds it or choose another --port"
+      : messageOf(error);
+    throw new OperatorError(`Cannot listen on ${host}:${port}: ${cause}.`);
+  }
+
+  return {
+    url: `http://${host.includes(":") ? `[${host}]` : host}:${(http.address() as AddressInfo).port}`,
+    async drain() {
+      const closed = once(http.close(), "close");
+      const deadline = setTimeout(() => http.closeAllConnections(), limits.shutdownMs);
+      closeIfDrained();
+      await closed;
+      clearTimeout(deadline);
+    },
+  };
+}

@@ -1,0 +1,29 @@
+import type { Agent } from "../protocol/agent.ts";
+import type { Environment } from "../protocol/environment.ts";
+import { ApiError, notFound } from "../protocol/errors.ts";
+import { findResource, listAgentVersions } from "../store/catalog.ts";
+import { findSession, type SessionRecord } from "../store/sessions.ts";
+import type { Reader } from "../store/store.ts";
+
+/** Finds what a request names, or answers 404. Given a transaction, each locks what it finds. */
+
+export async function requireAgent(reader: Reader, tenant: string, id: string, version?: number): Promise<Agent> {
+  const agent = await findResource(reader, "agents", tenant, id);
+  if (!agent) throw notFound("agent", id);
+  if (version === undefined || version === agent.version) return agent;
+  const [older] = await listAgentVersions(reader, tenant, agent, { newest: version, limit: 1 });
+  if (older?.version !== version) throw new ApiError(404, `Agent ${id} has no version ${version}.`);
+  return older;
+}
+
+export async function requireEnvironment(reader: Reader, tenant: string, id: string): Promise<Environment> {
+  const environment = await findResource(reader, "environments", tenant, id);
+  if (!environment) throw notFound("environment", id, "environment_not_found");
+  return environment;
+}
+
+export async function requireSession(reader: Reader, tenant: string, id: string): Promise<SessionRecord> {
+  const session = await findSession(reader, { tenant, id });
+  if (!session) throw notFound("session", id);
+  return session;
+}

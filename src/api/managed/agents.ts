@@ -1,0 +1,109 @@
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import type { Models } from "../../models/models.ts";
+import { type Agent, type AgentCreate, type AgentUpdate, agentCreate, agentUpdate } from "../../protocol/agent.ts";
+import { ApiError, invalid } from "../../protocol/errors.ts";
+import { newId } from "../../protocol/ids.ts";
+import { limits } from "../../protocol/limits.ts";
+import { listAgentVersions, listResources, saveAgentVersion, saveResource } from "../../store/catalog.ts";
+import { requireAgent } from "../lookup.ts";
+import { byAgeQuery, cursor, encodeCursor, pageByAge, pageSize, positive } from "../query.ts";
+import { route } from "../route.ts";
+import { mergeMetadata, normaliseModel, normaliseTools, timestamp, updatedText } from "./normalise.ts";
+
+export function newAgent(params: AgentCreate, models: Models, now: number): Agent {
+  return {
+    type: "agent",
+    id: newId("agent"),
+    version: 1,
+    name: params.name,
+    description: params.description || null,
+    model: normaliseModel(params.model, models, "model"),
+    system: params.system || null,
+    tools: normaliseTools(params.tools ?? [], "tools"),
+    mcp_servers: [],
+    skills: [],
+    multiagent: null,
+    execution_identity: { type: "service_account" },
+    metadata: params.metadata ?? {},
+    created_at: timestamp(now),
+    updated_at: timestamp(now),
+    archived_at: null,
+  };
+}
+
+function updated(agent: Agent, params: AgentUpdate, models: Models): Agent {
+  return {
+    ...agent,
+    name: params.name ?? agent.name,
+    description: updatedText(agent.description, params.description),
+    model: params.model ? normaliseModel(params.model, models, "model", agent.model) : agent.model,
+    system: updatedText(agent.system, params.system),
+    tools: params.tools === undefined ? agent.tools : normaliseTools(params.tools ?? [], "tools"),
+    metadata: mergeMetadata(agent.metadata, params.metadata),
+  };
+}
+
+export const agentRoutes = [
+  route({
+    method: "POST",
+    path: "/v1/agents",
+    body: agentCreate,
+    async change({ tenant, body, models, now }, tx) {
+      const agent = newAgent(body, models, now);
+      await saveAgentVersion(tx, tenant, agent);
+      return agent;
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/v1/agents",
+    query: byAgeQuery,
+    handle: ({ store, tenant, query }) =>
+      pageByAge(query, (listing) => listResources(store, "agents", tenant, listing)),
+  }),
+  route({
+    method: "GET",
+    path: "/v1/agents/:agent",
+    query: z.strictObject({ version: positive.optional() }),
+    handle: ({ store, tenant, params, query }) => requireAgent(store, tenant, params.agent, query.version),
+  }),
+  route({
+    method: "POST",
+    path: "/v1/agents/:agent",
+    body: agentUpdate,
+    async change({ tenant, params, body, models, now }, tx) {
+      const agent = await requireAgent(tx, tenant, params.agent);
+      if (agent.archived_at) throw invalid(`Agent ${agent.id} is archived, and so cannot change.`);
+      if (body.version !== undefined && body.version !== agent.version) {
+        throw new ApiError(409, `version: the agent is at version ${agent.version}, not ${body.version}.`);
+      }
+      const changed = updated(agent, body, models);
+      if (isDeepStrictEqual(changed, agent)) return agent;
+      const next = { ...changed, version: agent.version + 1, updated_at: timestamp(now) };
+      await saveAgentVersion(tx, tenant, next);
+      return next;
+    },
+  }),
+  route({
+    method: "POST",
+    path: "/v1/agents/:agent/archive",
+    async change({ tenant, params, now }, tx) {
+      const agent = await requireAgent(tx, tenant, params.agent);
+      const archived = { ...agent, archived_at: agent.archived_at ?? timestamp(now) };
+      await saveResource(tx, "agents", tenant, archived);
+      return archived;
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/v1/agents/:agent/versions",
+    query: z.strictObject({ limit: pageSize(limits.pageSizeMax, 20), page: cursor({ newest: z.int32() }) }),
+    async handle({ store, tenant, params, query: { limit, page } }) {
+      const agent = await requireAgent(store, tenant, params.agent);
+      const data = await listAgentVersions(store, tenant, agent, { newest: page?.newest ?? agent.version, limit });
+      const newest = (data.at(-1)?.version ?? 1) - 1;
+      return { data, next_page: newest > 0 ? encodeCursor({ newest }) : null };
+    },
+  }),
+];

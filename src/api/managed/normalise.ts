@@ -1,0 +1,86 @@
+import type { Models } from "../../models/models.ts";
+import type {
+  AgentTool,
+  ModelConfig,
+  ModelParams,
+  ToolConfig,
+  ToolSettings,
+  ToolsParams,
+} from "../../protocol/agent.ts";
+import { invalid } from "../../protocol/errors.ts";
+import type { Metadata, MetadataPatch } from "../../protocol/fields.ts";
+import { limits } from "../../protocol/limits.ts";
+import { toolsOf } from "../../session/toolset.ts";
+
+/** From the short forms that requests may use to the full ones that replies and the log hold. */
+
+export function normaliseModel(params: ModelParams, models: Models, field: string, before?: ModelConfig): ModelConfig {
+  const { id, effort, speed, inference_geo } =
+    typeof params === "string" ? ({ id: params } as Exclude<ModelParams, string>) : params;
+  const level = effort === undefined ? before?.effort?.type : typeof effort === "string" ? effort : effort?.type;
+  const model: ModelConfig = {
+    id,
+    ...(level && { effort: { type: level } }),
+    speed: speed ?? "standard",
+    ...(inference_geo && { inference_geo }),
+  };
+  const objection = models.objection(model);
+  if (objection) throw invalid(`${field}: ${objection}`);
+  return model;
+}
+
+export function normaliseTools(params: ToolsParams, field: string): AgentTool[] {
+  const tools = params.map((tool, index): AgentTool => {
+    if (tool.type === "custom") {
+      const { permission_policy, ...rest } = tool;
+      return { ...rest, ...(permission_policy && { permission_policy }) };
+    }
+    const default_config = withDefaults(tool.default_config ?? {}, {
+      enabled: true,
+      permission_policy: { type: "always_allow" },
+    });
+    const configs = (tool.configs ?? []).map((config, at) => {
+      const { name, type = name } = config;
+      if (type !== name) throw invalid(`${field}[${index}].configs[${at}].type: must be the same as name`);
+      const extra = name === "web_fetch" ? { url_sources: null } : {};
+      return { name, type, ...withDefaults(config, default_config), ...extra } as ToolConfig;
+    });
+    requireDistinct(configs, `${field}[${index}].configs`);
+    return { type: tool.type, default_config, configs };
+  });
+  if (tools.filter((tool) => tool.type !== "custom").length > 1) throw invalid(`${field}: holds more than one toolset`);
+  requireDistinct(toolsOf(tools), field);
+  return tools;
+}
+
+function withDefaults(
+  given: { [Key in keyof ToolSettings]?: ToolSettings[Key] | null },
+  defaults: ToolSettings,
+): ToolSettings {
+  return {
+    enabled: given.enabled ?? defaults.enabled,
+    permission_policy: given.permission_policy ?? defaults.permission_policy,
+  };
+}
+
+function requireDistinct(tools: readonly { name: string }[], field: string): void {
+  const twice = tools.find((tool, index) => tools.findIndex(({ name }) => name === tool.name) < index);
+  if (twice) throw invalid(`${field}: the tool name "${twice.name}" is used twice`);
+}
+
+export function mergeMetadata(before: Metadata, patch: MetadataPatch): Metadata {
+  if (patch === null) return {};
+  const pairs = Object.entries({ ...before, ...patch }).filter((pair): pair is [string, string] => pair[1] !== null);
+  if (pairs.length > limits.metadataPairsMax)
+    throw invalid(`metadata: would hold over ${limits.metadataPairsMax} pairs`);
+  return Object.fromEntries(pairs);
+}
+
+/** For text that may be cleared: a field that is left out stays, and null or "" clears it. */
+export function updatedText(before: string | null, given: string | null | undefined): string | null {
+  return given === undefined ? before : given || null;
+}
+
+export function timestamp(milliseconds: number): string {
+  return new Date(milliseconds).toISOString();
+}

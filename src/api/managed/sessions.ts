@@ -1,0 +1,166 @@
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import type { Models } from "../../models/models.ts";
+import type { SessionAgent } from "../../protocol/agent.ts";
+import type { Change, FactOf, Settings } from "../../protocol/entries.ts";
+import { invalid } from "../../protocol/errors.ts";
+import { notBuilt } from "../../protocol/fields.ts";
+import {
+  type AgentChoice,
+  type Session,
+  type SessionUpdate,
+  sessionCreate,
+  sessionStatuses,
+  sessionUpdate,
+} from "../../protocol/session.ts";
+import { enqueue, newItems, readInbox } from "../../store/inbox.ts";
+import { createSession, deleteSession, listSessions, type SessionRecord } from "../../store/sessions.ts";
+import type { Transaction } from "../../store/store.ts";
+import { requireAgent, requireEnvironment, requireSession } from "../lookup.ts";
+import { byAgeQuery, id, listOf, order, pageByAge, positive } from "../query.ts";
+import { route } from "../route.ts";
+import { requireLive } from "./environments.ts";
+import { mergeMetadata, normaliseModel, normaliseTools, timestamp, updatedText } from "./normalise.ts";
+
+export function sessionView(session: SessionRecord, now: number): Session {
+  const { agent, environment_id, title, metadata } = session.settings;
+  const { usage } = session.progress;
+  const duration_seconds = Math.max((session.archived_at ?? now) - session.created_at, 0) / 1000;
+  return {
+    type: "session",
+    id: session.id,
+    status: session.status,
+    title,
+    metadata,
+    agent,
+    environment_id,
+    usage,
+    stats: { active_seconds: usage.active_seconds, duration_seconds },
+    async_tools: { type: "disabled" },
+    budget: null,
+    outcome_evaluations: [],
+    resources: [],
+    vault_ids: [],
+    deployment_id: null,
+    created_at: timestamp(session.created_at),
+    updated_at: timestamp(session.updated_at),
+    archived_at: session.archived_at === null ? null : timestamp(session.archived_at),
+  };
+}
+
+async function pinAgent(tx: Transaction, tenant: string, choice: AgentChoice, models: Models): Promise<SessionAgent> {
+  const chosen = typeof choice === "string" ? ({ type: "agent", id: choice, version: undefined } as const) : choice;
+  const stored = await requireAgent(tx, tenant, chosen.id, chosen.version);
+  const { metadata: _metadata, created_at: _created, updated_at: _updated, archived_at, ...agent } = stored;
+  if (archived_at) throw invalid(`agent: ${agent.id} is archived, and so cannot start sessions`);
+  if (chosen.type === "agent") return agent;
+  return {
+    ...agent,
+    model: chosen.model ? normaliseModel(chosen.model, models, "agent.model") : agent.model,
+    system: updatedText(agent.system, chosen.system),
+    tools: chosen.tools ? normaliseTools(chosen.tools, "agent.tools") : agent.tools,
+  };
+}
+
+function changedSettings(before: Settings, params: SessionUpdate): FactOf<"session.updated">["settings"] {
+  const tools = params.agent?.tools;
+  const title = updatedText(before.title, params.title);
+  const metadata = mergeMetadata(before.metadata, params.metadata);
+  const agent = tools ? { ...before.agent, tools: normaliseTools(tools, "agent.tools") } : before.agent;
+  return {
+    ...(title !== before.title && { title }),
+    ...(!isDeepStrictEqual(metadata, before.metadata) && { metadata }),
+    ...(!isDeepStrictEqual(agent, before.agent) && { agent }),
+  };
+}
+
+export function requireAtRest({ id, status }: SessionRecord, action: string): void {
+  if (status === "idle" || status === "terminated") return;
+  throw invalid(`Cannot ${action} while session ${id} is running. Wait until it is idle, or send user.interrupt.`);
+}
+
+async function submit(tx: Transaction, session: SessionRecord, by: { actor: string; now: number }, changes: Change[]) {
+  return sessionView(await enqueue(tx, session, await readInbox(tx, session), newItems(changes, by)), by.now);
+}
+
+export const sessionRoutes = [
+  route({
+    method: "POST",
+    path: "/v1/sessions",
+    body: sessionCreate,
+    async change(call, tx) {
+      const { tenant, body } = call;
+      const agent = await pinAgent(tx, tenant, body.agent, call.models);
+      const environment = requireLive(await requireEnvironment(tx, tenant, body.environment_id));
+      const session = await createSession(tx, call, {
+        agent,
+        environment_id: environment.id,
+        environment: environment.config,
+        title: body.title || null,
+        metadata: body.metadata ?? {},
+      });
+      return submit(tx, session, call, body.initial_events ?? []);
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/v1/sessions",
+    query: byAgeQuery
+      .extend({
+        order: order.optional(),
+        agent_id: id.optional(),
+        agent_version: positive.optional(),
+        statuses: listOf(z.enum(sessionStatuses)),
+        deployment_id: notBuilt,
+        memory_store_id: notBuilt,
+      })
+      .refine((query) => query.agent_id || !query.agent_version, {
+        path: ["agent_version"],
+        message: "needs agent_id",
+      }),
+    handle({ store, tenant, query, now }) {
+      const filter = { agentId: query.agent_id, agentVersion: query.agent_version, statuses: query.statuses };
+      return pageByAge(query, async (listing) => {
+        const sessions = await listSessions(store, tenant, filter, listing);
+        return sessions.map((session) => sessionView(session, now));
+      });
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/v1/sessions/:session",
+    handle: async ({ store, tenant, params, now }) =>
+      sessionView(await requireSession(store, tenant, params.session), now),
+  }),
+  route({
+    method: "POST",
+    path: "/v1/sessions/:session",
+    body: sessionUpdate,
+    async change(call, tx) {
+      const session = await requireSession(tx, call.tenant, call.params.session);
+      if (session.archived_at) throw invalid(`Session ${session.id} is archived, and so cannot change.`);
+      const settings = changedSettings(session.settings, call.body);
+      if (settings.agent) requireAtRest(session, "change the agent");
+      return submit(tx, session, call, Object.keys(settings).length > 0 ? [{ type: "session.updated", settings }] : []);
+    },
+  }),
+  route({
+    method: "POST",
+    path: "/v1/sessions/:session/archive",
+    async change(call, tx) {
+      const session = await requireSession(tx, call.tenant, call.params.session);
+      requireAtRest(session, "archive");
+      return submit(tx, session, call, session.archived_at ? [] : [{ type: "session.archived" }]);
+    },
+  }),
+  route({
+    method: "DELETE",
+    path: "/v1/sessions/:session",
+    async change({ tenant, params }, tx) {
+      const session = await requireSession(tx, tenant, params.session);
+      requireAtRest(session, "delete");
+      await deleteSession(tx, session);
+      return { type: "session_deleted", id: session.id };
+    },
+  }),
+];

@@ -1,0 +1,49 @@
+import type { ServerResponse } from "node:http";
+import type { z } from "zod";
+import type { Models } from "../models/models.ts";
+import type { HandClient } from "../sandboxes/hand-client.ts";
+import type { Caller } from "../store/keys.ts";
+import type { Store, Transaction } from "../store/store.ts";
+
+/** What routes work with. */
+export interface Services {
+  readonly store: Store;
+  readonly models: Models;
+  readonly hand: HandClient;
+  /** Aborted when the server stops, which ends the streams. */
+  readonly stopping: AbortSignal;
+}
+
+type ParamNames<Path extends string> = Path extends `${string}:${infer Rest}`
+  ? Rest extends `${infer Name}/${infer Tail}`
+    ? Name | ParamNames<Tail>
+    : Rest
+  : never;
+
+export interface Call<Path extends string, Query, Body> extends Services, Caller {
+  readonly params: Readonly<Record<ParamNames<Path>, string>>;
+  readonly query: Query;
+  readonly body: Body;
+  readonly now: number;
+  /** For the few routes whose request or reply is not JSON. */
+  readonly raw: { readonly request: Request; readonly response: ServerResponse };
+}
+
+interface Shape<Path extends string, Query, Body> {
+  readonly method: "GET" | "POST" | "PUT" | "DELETE";
+  readonly path: Path;
+  /** Without a schema, any parameter or field is refused. */
+  readonly query?: z.ZodType<Query>;
+  readonly body?: z.ZodType<Body> | "raw";
+}
+
+/** A route answers with JSON, or with a `Response`. One that `change`s runs whole in one transaction. */
+export type Route<Path extends string = string, Query = unknown, Body = unknown> = Shape<Path, Query, Body> &
+  (
+    | { handle(call: Call<Path, Query, Body>): Promise<object> }
+    | { change(call: Call<Path, Query, Body>, tx: Transaction): Promise<object> }
+  );
+
+export function route<const Path extends string, Query, Body>(definition: Route<Path, Query, Body>): Route {
+  return definition as Route;
+}

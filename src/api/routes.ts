@@ -1,0 +1,36 @@
+import { logRoutes } from "./drover/log.ts";
+import { workspaceRoutes } from "./drover/workspace.ts";
+import { agentRoutes } from "./managed/agents.ts";
+import { environmentRoutes } from "./managed/environments.ts";
+import { eventRoutes } from "./managed/events.ts";
+import { sessionRoutes } from "./managed/sessions.ts";
+import type { Route } from "./route.ts";
+
+/** Every route that needs a key. */
+export const routes: readonly Route[] = [
+  ...agentRoutes,
+  ...environmentRoutes,
+  ...sessionRoutes,
+  ...eventRoutes,
+  ...logRoutes,
+  ...workspaceRoutes,
+];
+
+const unbuilt: [RegExp, string][] = [
+  [/^\/v1\/environments\/[^/]+\/work\b/, "the work queue of self-hosted environments"],
+  [/^\/v1\/sessions\/[^/]+\/resources\b/, "session resources"],
+  [/^\/v1\/sessions\/[^/]+\/threads\b/, "session threads"],
+  [/^\/v1\/vaults\b/, "vaults"],
+  [/^\/v1\/memory_stores\b/, "memory stores"],
+  [/^\/v1\/skills\b/, "skills"],
+  [/^\/v1\/files\b/, "files"],
+  [/^\/v1\/deployment(s|_runs)\b/, "deployments"],
+  [/^\/v1\/dreams\b/, "dreams"],
+  [/^\/v1\/tunnels\b/, "tunnels"],
+  [/^\/drover\/v1\/sessions\/[^/]+\/(fork|rewind)$/, "fork and rewind"],
+];
+
+/** The feature that a path of the hosted API belongs to, if Drover lacks it. */
+export function unbuiltFeature(path: string): string | undefined {
+  return unbuilt.find(([pattern]) => pattern.test(path))?.[1];
+}

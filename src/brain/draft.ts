@@ -1,0 +1,41 @@
+import { type Entry, entryFormat, type Fact, type InboxItem, type Source } from "../protocol/entries.ts";
+import { newEntryId } from "../protocol/ids.ts";
+import { evolve } from "../session/evolve.ts";
+import type { SessionState } from "../session/state.ts";
+
+const sources: Partial<Record<Fact["type"], Source>> = { "model.replied": "model", "tool.finished": "tool" };
+
+/** A session as its brain sees it: the log, and the entries that will join it at the next commit. */
+export class Draft {
+  state: SessionState;
+  inbox: readonly InboxItem[];
+  readonly #now: () => number;
+  readonly #entries: Entry[] = [];
+
+  constructor(state: SessionState, inbox: readonly InboxItem[], now: () => number) {
+    this.state = state;
+    this.inbox = inbox;
+    this.#now = now;
+  }
+
+  record(fact: Fact, id = newEntryId()): void {
+    this.#add({ id, actor: "brain", source: sources[fact.type] ?? "drover", fact });
+  }
+
+  take(item: InboxItem): void {
+    this.inbox = this.inbox.filter((other) => other !== item);
+    this.#add({ id: item.id, actor: item.actor, source: "client", fact: item.change });
+  }
+
+  /** Hands over the entries that are not yet in the log. */
+  flush(): Entry[] {
+    return this.#entries.splice(0);
+  }
+
+  #add(content: Pick<Entry, "id" | "actor" | "source" | "fact">): void {
+    const { seq, at, thread } = this.state;
+    const entry = { seq: seq + 1, format: entryFormat, at: Math.max(at, this.#now()), thread, ...content };
+    this.state = evolve(this.state, entry);
+    this.#entries.push(entry);
+  }
+}

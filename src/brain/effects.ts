@@ -1,0 +1,62 @@
+import type { Effect } from "../session/actions.ts";
+import type { Outcome } from "./perform.ts";
+
+type Perform = (effect: Effect, signal: AbortSignal) => Promise<Outcome>;
+
+/** The effects that a brain has under way, side by side, and the one queue that their outcomes arrive in. */
+export class Effects implements Disposable {
+  readonly #perform: Perform;
+  readonly #arrived: () => void;
+  readonly #running = new Map<string, AbortController>();
+  readonly #outcomes = new Map<string, () => Outcome>();
+
+  constructor(perform: Perform, arrived: () => void) {
+    this.#perform = perform;
+    this.#arrived = arrived;
+  }
+
+  /** Starts what is due and not running, and abandons what is running and no longer due. */
+  reconcile(due: readonly Effect[]): void {
+    const wanted = new Map(due.map((effect) => [keyOf(effect), effect]));
+    for (const [key, controller] of this.#running) {
+      if (wanted.has(key)) continue;
+      controller.abort();
+      this.#running.delete(key);
+      this.#outcomes.delete(key);
+    }
+    for (const [key, effect] of wanted) if (!this.#running.has(key)) this.#start(key, effect);
+  }
+
+  /** The outcomes that have arrived. If an effect threw, so does this. */
+  collect(): Outcome[] {
+    const arrived = [...this.#outcomes];
+    this.#outcomes.clear();
+    for (const [key] of arrived) this.#running.delete(key);
+    return arrived.map(([, outcome]) => outcome());
+  }
+
+  [Symbol.dispose](): void {
+    this.reconcile([]);
+  }
+
+  #start(key: string, effect: Effect): void {
+    const controller = new AbortController();
+    this.#running.set(key, controller);
+    const arrive = (outcome: () => Outcome) => {
+      if (controller.signal.aborted) return;
+      this.#outcomes.set(key, outcome);
+      this.#arrived();
+    };
+    this.#perform(effect, controller.signal).then(
+      (outcome) => arrive(() => outcome),
+      (error: unknown) =>
+        arrive(() => {
+          throw error;
+        }),
+    );
+  }
+}
+
+function keyOf(effect: Effect): string {
+  return `${effect.type} ${effect.type === "request" ? effect.request.id : effect.call.id}`;
+}

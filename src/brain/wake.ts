@@ -1,0 +1,64 @@
+import type { SessionRef } from "../protocol/ids.ts";
+import { type Effect, isEffect } from "../session/actions.ts";
+import { decide, recover } from "../session/decide.ts";
+import { Claim } from "../store/claim.ts";
+import type { Bell } from "./bell.ts";
+import { Draft } from "./draft.ts";
+import { Effects } from "./effects.ts";
+import { perform, write } from "./perform.ts";
+import type { World } from "./world.ts";
+
+/** How the scheduler reaches a brain at work. */
+export interface Watch {
+  readonly bell: Bell;
+  /** Whether the inbox has grown since the last call. */
+  hasMail(): boolean;
+  /** Aborted when the server stops. The brain then just leaves, and the next one recovers as from a crash. */
+  readonly signal: AbortSignal;
+}
+
+/** Drives a session until it has nothing to do. Returns when it is next due, if it waits on time. */
+export async function wake(world: World, session: SessionRef, watch: Watch): Promise<number | null> {
+  const { claim, state, inbox } = await Claim.take(world.store, session);
+  const draft = new Draft(state, inbox, () => world.now());
+  using effects = new Effects(
+    (effect, signal) => perform({ world, claim, state: draft.state, signal }, effect),
+    watch.bell.ring,
+  );
+  for (const fact of recover(state, world.now())) draft.record(fact);
+
+  while (!watch.signal.aborted) {
+    if (watch.hasMail()) draft.inbox = [...draft.inbox, ...(await claim.newItems())];
+    for (const { id, fact } of effects.collect()) draft.record(fact, id);
+    const due = await settle(world, draft);
+    // Outcomes and the intents that follow from them share a commit, and no effect starts before it.
+    await commit(world, claim, draft);
+    effects.reconcile(due);
+
+    if (due.length > 0) {
+      await watch.bell.wait();
+      continue;
+    }
+    const dueAt = draft.state.status === "rescheduling" ? draft.state.resumeAt : null;
+    if (await claim.release(dueAt)) return dueAt;
+    draft.inbox = [...draft.inbox, ...(await claim.newItems())];
+  }
+  return null;
+}
+
+/** Decides and writes until only effects are due. */
+async function settle(world: World, draft: Draft): Promise<Effect[]> {
+  while (true) {
+    const actions = decide(draft.state, { inbox: draft.inbox, now: world.now(), limits: world.limits });
+    if (actions.every(isEffect)) return actions;
+    for (const action of actions) if (!isEffect(action)) await write(world, draft, action);
+  }
+}
+
+async function commit({ gateway }: World, claim: Claim, draft: Draft): Promise<void> {
+  const entries = draft.flush();
+  if (entries.length === 0) return;
+  await claim.append(entries, draft.state);
+  const finished = entries.flatMap(({ fact }) => (fact.type === "tool.finished" ? [fact.call_id] : []));
+  if (finished.length > 0) gateway.release(claim.session, finished);
+}

@@ -1,0 +1,135 @@
+import { spawnSync } from "node:child_process";
+import {
+  accessSync,
+  chmodSync,
+  constants,
+  existsSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  statfsSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { styleText } from "node:util";
+import { catalogueOf, loadConfig } from "../config/load.ts";
+import type { Config } from "../config/schema.ts";
+import { bubblewrapDriver } from "../hand/drivers/bubblewrap/driver.ts";
+import { removeTree } from "../hand/sandboxes.ts";
+import { runChecked } from "../hand/tools/script.ts";
+import { dataFolderOf, findServer } from "../host/data-folder.ts";
+import { findProgram } from "../host/programs.ts";
+import { resolveModel } from "../models/endpoints.ts";
+import { locateModel } from "../models/local/model-file.ts";
+import { createOutbound } from "../net/fetch.ts";
+import { messageOf } from "../protocol/errors.ts";
+import { diagnoseSandbox, type Finding } from "./diagnose.ts";
+import type { DataOptions } from "./options.ts";
+
+export async function doctor(options: DataOptions): Promise<number> {
+  const { env } = process;
+  const dataFolder = dataFolderOf(options.data, env);
+  const findings: Finding[] = [
+    { subject: "Node", works: true, detail: process.versions.node },
+    await examineSandbox(env),
+    examineDataFolder(dataFolder),
+  ];
+  try {
+    const { file, config } = await loadConfig(options.config, dataFolder, env);
+    findings.push(
+      { subject: "Configuration", works: true, detail: file ?? "none, which is fine" },
+      await examineModel(config, env),
+    );
+  } catch (error) {
+    findings.push({ subject: "Configuration", works: false, detail: messageOf(error) });
+  }
+  return print(findings);
+}
+
+/** Returns the exit code. */
+export function print(findings: readonly Finding[]): number {
+  for (const { subject, works, detail, remedy } of findings) {
+    console.log(`${works ? styleText("green", "ok  ") : styleText("red", "FAIL")}  ${subject}: ${detail}`);
+    if (remedy) console.log(`      To mend it: ${remedy}`);
+  }
+  return findings.every((finding) => finding.works) ? 0 : 1;
+}
+
+export async function examineSandbox(env: NodeJS.ProcessEnv): Promise<Finding> {
+  const sysctl = (name: string) => {
+    const file = join("/proc/sys", ...name.split("."));
+    return existsSync(file) ? readFileSync(file, "utf8").trim() : undefined;
+  };
+  const path = process.platform === "linux" && findProgram("bwrap", env);
+  if (!path) return diagnoseSandbox({ platform: process.platform, sysctl });
+  const version = /\d+(\.\d+)+/.exec(spawnSync(path, ["--version"], { encoding: "utf8" }).stdout ?? "")?.[0] ?? "";
+  const failure = await trySandbox(path).then(() => undefined, messageOf);
+  return diagnoseSandbox({ platform: "linux", bubblewrap: { path: realpathSync(path), version }, failure, sysctl });
+}
+
+async function trySandbox(bubblewrap: string): Promise<void> {
+  await using cleanUp = new AsyncDisposableStack();
+  const folder = cleanUp.adopt(mkdtempSync(join(tmpdir(), "drover-doctor-")), removeTree);
+  chmodSync(folder, 0o711);
+  process.umask(0o022);
+  const driver = bubblewrapDriver({ bubblewrap, secretFolders: [] });
+  const sandbox = cleanUp.adopt(await driver.start(folder), (started) => started.stop());
+  const script = `for tool in cat chmod dd find grep head mv realpath sed sort stat tar xargs; do
+    hash $tool 2>/dev/null || fail "the host has no $tool"; done; echo >probe`;
+  await runChecked({ sandbox: async () => sandbox, signal: new AbortController().signal }, script);
+}
+
+function examineDataFolder(folder: string): Finding {
+  const subject = "Data folder";
+  let existing = folder;
+  while (!existsSync(existing)) existing = dirname(existing);
+  try {
+    accessSync(existing, constants.W_OK);
+  } catch {
+    return { subject, works: false, detail: `${existing} is not writable`, remedy: "choose another with --data" };
+  }
+  const { bavail, bsize } = statfsSync(existing);
+  const freeMegabytes = Math.floor((bavail * bsize) / 1e6);
+  const server = findServer(folder);
+  const detail = `${folder}, with ${freeMegabytes} MB free${server ? `, served at ${server.url}` : ""}`;
+  return freeMegabytes >= 100
+    ? { subject, works: true, detail }
+    : { subject, works: false, detail, remedy: "free some space" };
+}
+
+async function examineModel(config: Config, env: NodeJS.ProcessEnv): Promise<Finding> {
+  const subject = "Default model";
+  const usual = resolveModel("default", catalogueOf(config, env));
+  if (usual.type === "endpoint")
+    return { subject, works: true, detail: `${usual.endpoint.name} is configured (no request was made)` };
+  if (usual.type !== "local") return { subject, works: false, detail: usual.reason };
+
+  const remedy =
+    "set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OLLAMA_HOST, or DROVER_LOCAL_MODEL to a GGUF file";
+  const outbound = createOutbound(env);
+  try {
+    const { path, source } = await locateModel(config.local_model, env, outbound.fetch, new AbortController().signal);
+    if (!["llama-server", "micromamba", "mamba", "conda"].some((name) => findProgram(name, env))) {
+      return {
+        subject,
+        works: false,
+        detail: "llama.cpp is missing",
+        remedy: `install micromamba or llama.cpp, or ${remedy}`,
+      };
+    }
+    return {
+      subject,
+      works: true,
+      detail: source ? `local, to be downloaded from ${source.url}` : `local, from ${path}`,
+    };
+  } catch (error) {
+    return {
+      subject,
+      works: false,
+      detail: `no provider is configured, and no local model can be had: ${messageOf(error)}`,
+      remedy,
+    };
+  } finally {
+    await outbound.close();
+  }
+}

@@ -1,0 +1,46 @@
+import { readFileSync } from "node:fs";
+import { Command } from "commander";
+import { diskFullMessage, isDiskFull, OperatorError } from "../protocol/errors.ts";
+import { port, withData } from "./options.ts";
+import { note } from "./terminal.ts";
+
+/** Each command loads only when it is run, and resolves to its exit code. */
+
+const { version } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8")) as {
+  version: string;
+};
+const program = new Command("drover")
+  .description("Runs AI agents: durable sessions, sandboxed tools, any model.")
+  .version(version);
+
+withData(program.command("serve").description("start the server"))
+  .option("--port <n>", "the port to listen on; 0 picks a free one", port, 7474)
+  .option("--host <h>", "the address to listen on", "127.0.0.1")
+  .action(async (options) => finish((await import("./serve.ts")).serve(options)));
+
+withData(program.command("run").description("give the starter agent a task, and watch it work"))
+  .argument("<task>", "what to do, in words")
+  .option("--model <m>", "a name from the configuration, or provider/id")
+  .option("--dir <folder>", "work on a copy of this folder")
+  .action(async (task, options) => finish((await import("./run.ts")).run(task, options)));
+
+withData(program.command("doctor").description("say what works on this host, and how to mend what does not")).action(
+  async (options) => finish((await import("./doctor.ts")).doctor(options)),
+);
+
+program
+  .command("setup")
+  .description("install the programs that sandboxes need")
+  .action(async () => finish((await import("./setup.ts")).setup()));
+
+async function finish(command: Promise<number>): Promise<void> {
+  process.exitCode = await command;
+}
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof OperatorError) && !isDiskFull(error)) throw error;
+  note(error instanceof OperatorError ? error.message : diskFullMessage);
+  process.exitCode = 1;
+}

@@ -1,0 +1,96 @@
+import { errorResult, type ToolResult } from "../protocol/content.ts";
+import { diskFullMessage, isDiskFull, messageOf } from "../protocol/errors.ts";
+import type { CallOutcome, HandRequestOf } from "../protocol/hand.ts";
+import { type SessionRef, sessionKey } from "../protocol/ids.ts";
+import type { Journal } from "./journal.ts";
+
+export type RunCall = (request: HandRequestOf<"execute">, signal: AbortSignal) => Promise<ToolResult>;
+
+interface LiveCall {
+  readonly session: string;
+  readonly outcome: Promise<CallOutcome>;
+  readonly controller: AbortController;
+}
+
+/** Runs each call at most once, however often and by whomever it is asked for. */
+export class Calls {
+  readonly #journal: Journal;
+  readonly #run: RunCall;
+  /** Calls that are running, or whose result the journal had no room for. */
+  readonly #live = new Map<string, LiveCall>();
+
+  constructor(journal: Journal, run: RunCall) {
+    this.#journal = journal;
+    this.#run = run;
+  }
+
+  async execute(request: HandRequestOf<"execute">): Promise<CallOutcome> {
+    const session = sessionKey(request.session);
+    const known = this.#known(request);
+    if (known) return known;
+    const controller = new AbortController();
+    const outcome = this.#start(session, request, controller.signal);
+    this.#live.set(`${session}/${request.call_id}`, { session, outcome, controller });
+    return outcome;
+  }
+
+  async cancel(request: HandRequestOf<"cancel">): Promise<CallOutcome> {
+    const session = sessionKey(request.session);
+    const known = this.#known(request);
+    if (known instanceof Promise) this.#live.get(`${session}/${request.call_id}`)?.controller.abort();
+    if (known) return known;
+    // Remembered, in case the `execute` is still on its way.
+    this.#journal.put(session, request.call_id, { status: "cancelled" });
+    return { status: "cancelled" };
+  }
+
+  /** The brain has these outcomes in its log. */
+  release(ref: SessionRef, callIds: readonly string[]): void {
+    const session = sessionKey(ref);
+    for (const callId of callIds) {
+      this.#live.delete(`${session}/${callId}`);
+      this.#journal.remove(session, callId);
+    }
+  }
+
+  /** Stops a session's calls and accepts no more of them. */
+  async retire(ref: SessionRef): Promise<void> {
+    const session = sessionKey(ref);
+    const live = [...this.#live].filter(([, call]) => call.session === session);
+    for (const [, call] of live) call.controller.abort();
+    for (const [key, call] of live) await call.outcome.finally(() => this.#live.delete(key));
+    this.#journal.retire(session);
+  }
+
+  /** Resolves when the calls that are now running have ended. */
+  async settled(): Promise<void> {
+    await Promise.all(this.#live.values().map((call) => call.outcome));
+  }
+
+  /** A promise for a live call, a value for one that is over, and undefined for one that never began. */
+  #known(request: HandRequestOf<"execute" | "cancel">): CallOutcome | Promise<CallOutcome> | undefined {
+    const session = sessionKey(request.session);
+    if (!this.#journal.admit(session, request.epoch)) return { status: "stale" };
+    if (request.journal !== this.#journal.id) return { status: "unknown" };
+    return this.#live.get(`${session}/${request.call_id}`)?.outcome ?? this.#journal.find(session, request.call_id);
+  }
+
+  async #start(session: string, request: HandRequestOf<"execute">, signal: AbortSignal): Promise<CallOutcome> {
+    try {
+      // Should the hand die from here on, this is what the next one finds.
+      this.#journal.put(session, request.call_id, { status: "unknown" });
+      await this.#journal.sync();
+    } catch (error) {
+      const cause = isDiskFull(error) ? diskFullMessage : messageOf(error);
+      return { status: "finished", result: errorResult(`The call was not run, as it could not be recorded. ${cause}`) };
+    }
+    const outcome: CallOutcome = { status: "finished", result: await this.#run(request, signal) };
+    try {
+      this.#journal.put(session, request.call_id, outcome);
+      this.#live.delete(`${session}/${request.call_id}`);
+    } catch {
+      // The disk is full. The outcome stays in memory until the brain releases it.
+    }
+    return outcome;
+  }
+}

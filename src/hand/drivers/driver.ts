@@ -1,0 +1,35 @@
+/** Places inside every sandbox, whatever its driver. All three outlast the sandbox's processes. */
+export const guestPaths = {
+  workspace: "/workspace",
+  home: "/home/agent",
+  /** Drover's own files, such as the shell's state. */
+  state: "/var/lib/drover",
+} as const;
+
+export interface Command {
+  /** Bash source. It starts in the workspace, in a fresh process with no terminal. */
+  readonly script: string;
+  /** Standard input. Without it, reading gives end of file. */
+  readonly input?: Uint8Array;
+  /** Called with output as it comes. The chunk is the callee's to keep. */
+  readonly stdout: (chunk: Buffer) => void;
+  readonly stderr: (chunk: Buffer) => void;
+  /** Kills the command and all that it started. */
+  readonly signal: AbortSignal;
+}
+
+export interface Sandbox {
+  /**
+   * Resolves when the command's own process exits, even if something that it left behind still holds its pipes.
+   * The result is its exit status, or null if it was killed from outside or the sandbox ended.
+   */
+  run(command: Command): Promise<number | null>;
+  readonly alive: boolean;
+  /** Ends every process inside. The files stay. */
+  stop(): Promise<void>;
+}
+
+export interface Driver {
+  /** Starts a sandbox whose files are kept in `folder`. If it cannot confine it, it throws and nothing runs. */
+  start(folder: string): Promise<Sandbox>;
+}

@@ -1,0 +1,64 @@
+import { join } from "node:path";
+import { type HandMethod, type HandRequest, type HandResults, handProtocol } from "../protocol/hand.ts";
+import type { SessionRef } from "../protocol/ids.ts";
+import { Calls } from "./calls.ts";
+import type { Driver } from "./drivers/driver.ts";
+import { Journal } from "./journal.ts";
+import { Sandboxes } from "./sandboxes.ts";
+import { runTool } from "./tools/run-tool.ts";
+import type { ToolContext } from "./tools/script.ts";
+import { exportChunk, importChunk } from "./tools/transfer.ts";
+
+export interface Hand {
+  answer(request: HandRequest): Promise<HandResults[HandMethod]>;
+  /** Resolves when the calls that are now running have ended. */
+  settled(): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** The hand's protocol over one folder, whatever carries the messages. */
+export async function openHand(folder: string, driver: Driver): Promise<Hand> {
+  const journal = await Journal.open(join(folder, "journal.sqlite"));
+  const sandboxes = new Sandboxes(join(folder, "sandboxes"), driver);
+  const inSandbox = <T>(session: SessionRef, work: (context: ToolContext) => Promise<T>, signal?: AbortSignal) =>
+    sandboxes.use(session, (sandbox) => work({ sandbox, signal: signal ?? new AbortController().signal }));
+  const calls = new Calls(journal, ({ session, name, input }, signal) =>
+    inSandbox(session, (context) => runTool(context, name, input), signal),
+  );
+
+  async function answer(request: HandRequest): Promise<HandResults[HandMethod]> {
+    switch (request.method) {
+      case "hello":
+        return { protocol: handProtocol, journal: journal.id, pid: process.pid };
+      case "execute":
+        return calls.execute(request);
+      case "cancel":
+        return calls.cancel(request);
+      case "release":
+        calls.release(request.session, request.call_ids);
+        return null;
+      case "destroy":
+        // The files go even if the journal has no room to say so: that is how a full disk gets mended.
+        await calls.retire(request.session).finally(() => sandboxes.destroy(request.session));
+        return null;
+      case "import":
+        await inSandbox(request.session, (context) => importChunk(context, request.transfer, request.data));
+        return null;
+      case "export":
+        return {
+          data: await inSandbox(request.session, (context) => exportChunk(context, request.transfer, request.chunk)),
+        };
+      case "goodbye":
+        return null;
+    }
+  }
+
+  return {
+    answer,
+    settled: () => calls.settled(),
+    async close() {
+      await sandboxes.stopAll();
+      await journal.close();
+    },
+  };
+}

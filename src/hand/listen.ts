@@ -1,0 +1,49 @@
+import { once } from "node:events";
+import { createServer, type Socket } from "node:net";
+import { z } from "zod";
+import { receiveLines, sendLine } from "../net/lines.ts";
+import { describeProblem, messageOf } from "../protocol/errors.ts";
+import { type HandReply, handRequest } from "../protocol/hand.ts";
+import { limits } from "../protocol/limits.ts";
+import type { Hand } from "./hand.ts";
+
+const numbered = z.object({ n: z.int() });
+
+/**
+ * Serves a hand on a unix socket for as long as it is of use, and then resolves. With no server left it finishes its
+ * running commands first. After a crash it also waits a while, so that a restart finds the sandboxes as they were.
+ */
+export async function serveHand(hand: Hand, socketPath: string): Promise<void> {
+  const server = createServer();
+  const connections = new Set<Socket>();
+  let departures = 0;
+  const leaveAfter = (graceMs: number) => {
+    const departure = ++departures;
+    const leave = () => departure === departures && connections.size === 0 && server.close();
+    setTimeout(() => void hand.settled().then(leave), graceMs).unref();
+  };
+
+  server.on("connection", (socket) => {
+    let saidGoodbye = false;
+    connections.add(socket);
+    socket.on("close", () => {
+      connections.delete(socket);
+      leaveAfter(saidGoodbye ? 0 : limits.handGraceMs);
+    });
+    receiveLines(socket, (message) => {
+      const { n } = numbered.parse(message);
+      const reply = (body: HandReply) => sendLine(socket, body);
+      const request = handRequest.safeParse(message);
+      if (!request.success) return reply({ n, error: describeProblem(request.error, "request") });
+      saidGoodbye = request.data.method === "goodbye";
+      hand.answer(request.data).then(
+        (result) => reply({ n, result }),
+        (error: unknown) => reply({ n, error: messageOf(error) }),
+      );
+    });
+  });
+
+  server.listen(socketPath);
+  leaveAfter(limits.handGraceMs);
+  await once(server, "close");
+}

@@ -1,0 +1,25 @@
+import { rmSync, writeFileSync } from "node:fs";
+import { parseArgs } from "node:util";
+import { handSocketName } from "../protocol/hand.ts";
+import { bubblewrapDriver } from "./drivers/bubblewrap/driver.ts";
+import { openHand } from "./hand.ts";
+import { serveHand } from "./listen.ts";
+
+/** The local hand's process. The server starts it in the hand's folder, with an empty environment. */
+
+const { values } = parseArgs({
+  options: { bubblewrap: { type: "string", default: "bwrap" }, hide: { type: "string", multiple: true, default: [] } },
+});
+
+// Under root the sandbox's user must be able to read its scripts. The data folder's own mode keeps others out.
+process.umask(0o022);
+const hand = await openHand(
+  process.cwd(),
+  bubblewrapDriver({ bubblewrap: values.bubblewrap, secretFolders: values.hide }),
+);
+// Holding the journal's lock proves that whoever left this socket is dead.
+rmSync(handSocketName, { force: true });
+writeFileSync("hand.pid", `${process.pid}\n`);
+await serveHand(hand, handSocketName);
+rmSync("hand.pid", { force: true });
+await hand.close();

@@ -1,0 +1,82 @@
+import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { messageOf } from "../protocol/errors.ts";
+import { type SessionRef, sessionKey } from "../protocol/ids.ts";
+import { limits } from "../protocol/limits.ts";
+import type { Driver, Sandbox } from "./drivers/driver.ts";
+
+interface Slot {
+  sandbox?: Promise<Sandbox>;
+  users: number;
+}
+
+/** A hand's sandboxes, one for each session that has needed one. */
+export class Sandboxes {
+  readonly #root: string;
+  readonly #driver: Driver;
+  /** Least recently used first. */
+  readonly #slots = new Map<string, Slot>();
+
+  constructor(root: string, driver: Driver) {
+    this.#root = root;
+    this.#driver = driver;
+  }
+
+  /** Lends `work` a way to the session's sandbox, which starts when first asked for and again if it has ended. */
+  async use<T>(session: SessionRef, work: (sandbox: () => Promise<Sandbox>) => Promise<T>): Promise<T> {
+    const key = sessionKey(session);
+    const slot = this.#slots.get(key) ?? { users: 0 };
+    this.#slots.delete(key);
+    this.#slots.set(key, slot);
+    slot.users++;
+    try {
+      return await work(() => {
+        const start = () => this.#start(key);
+        slot.sandbox = slot.sandbox?.then((sandbox) => (sandbox.alive ? sandbox : start()), start) ?? start();
+        return slot.sandbox;
+      });
+    } finally {
+      slot.users--;
+    }
+  }
+
+  async destroy(session: SessionRef): Promise<void> {
+    const key = sessionKey(session);
+    await this.#stop(key);
+    await removeTree(join(this.#root, key));
+  }
+
+  async stopAll(): Promise<void> {
+    await Promise.all([...this.#slots.keys()].map((key) => this.#stop(key)));
+  }
+
+  async #start(key: string): Promise<Sandbox> {
+    try {
+      if (this.#slots.size > limits.sandboxesLiveMax) {
+        const idle = this.#slots.entries().find(([, slot]) => slot.users === 0);
+        if (!idle) throw new Error(`all ${limits.sandboxesLiveMax} sandboxes of this hand are busy`);
+        await this.#stop(idle[0]);
+      }
+      return await this.#driver.start(join(this.#root, key));
+    } catch (error) {
+      const hint = "The operator can run `drover doctor` to find the cause.";
+      throw new Error(`No sandbox could be started, so nothing was run: ${messageOf(error)}. ${hint}`, {
+        cause: error,
+      });
+    }
+  }
+
+  async #stop(key: string): Promise<void> {
+    const sandbox = this.#slots.get(key)?.sandbox;
+    this.#slots.delete(key);
+    await (await sandbox?.catch(() => undefined))?.stop();
+  }
+}
+
+/** A guest can leave folders that even their owner may not enter, nested deeper than any path can name. */
+export async function removeTree(folder: string): Promise<void> {
+  if (!existsSync(folder)) return;
+  await promisify(execFile)("sh", ["-c", 'chmod -R u+rwX -- "$0"; rm -rf -- "$0"', folder]);
+}

@@ -1,0 +1,64 @@
+import { limits } from "../../protocol/limits.ts";
+import type { Sandbox } from "../drivers/driver.ts";
+import { Capture } from "./capture.ts";
+
+/** What a tool works with. */
+export interface ToolContext {
+  /** Starts the sandbox if it is not running. */
+  sandbox(): Promise<Sandbox>;
+  /** Aborted when the call is cancelled. */
+  readonly signal: AbortSignal;
+}
+
+/** A failure that the model can act on. Its message becomes the call's result. */
+export class ToolError extends Error {}
+
+/** Makes text one word of bash, on one line, whatever it holds. */
+export function quote(text: string): string {
+  return `'${text.replaceAll("'", `'\\''`).replaceAll("\n", () => `'$'\\n''`)}'`;
+}
+
+export interface ScriptOptions {
+  readonly input?: Uint8Array;
+  readonly stdoutBytesMax?: number;
+  readonly timeoutMs?: number;
+}
+
+export interface Ran {
+  readonly end: number | "interrupted" | "timed_out" | "killed";
+  readonly stdout: Capture;
+  readonly stderr: Capture;
+}
+
+/** Runs a script in the sandbox, always with a deadline and a cap on its output. */
+export async function runScript(context: ToolContext, script: string, options: ScriptOptions = {}): Promise<Ran> {
+  const { input, stdoutBytesMax = limits.outputBytesMax, timeoutMs = limits.fileToolMs } = options;
+  const sandbox = await context.sandbox();
+  const stdout = new Capture(stdoutBytesMax);
+  const stderr = new Capture(limits.outputBytesMax);
+  const deadline = new AbortController();
+  const timer = setTimeout(() => deadline.abort(), timeoutMs);
+  const signal = AbortSignal.any([context.signal, deadline.signal]);
+  try {
+    const status = await sandbox.run({ script, input, stdout: stdout.write, stderr: stderr.write, signal });
+    const cause = context.signal.aborted ? "interrupted" : deadline.signal.aborted ? "timed_out" : "killed";
+    return { end: status ?? cause, stdout, stderr };
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+const endings = {
+  interrupted: "The user interrupted this call before it finished.",
+  timed_out: "The call took too long and was stopped.",
+  killed: "The call was killed before it finished.",
+};
+
+/** Runs one of our own scripts, where `fail MESSAGE` or any failure is the tool's error. Returns its output. */
+export async function runChecked(context: ToolContext, script: string, options?: ScriptOptions): Promise<Capture> {
+  const prelude = `fail() { printf '%s\\n' "$1" >&2; exit 1; }; set -e; `;
+  const { end, stdout, stderr } = await runScript(context, prelude + script, options);
+  if (end === 0) return stdout;
+  if (typeof end !== "number") throw new ToolError(endings[end]);
+  throw new ToolError(stderr.text().trim() || `The call failed with exit code ${end}.`);
+}

@@ -1,0 +1,59 @@
+import type { ToolResult } from "../../protocol/content.ts";
+import { limits } from "../../protocol/limits.ts";
+import type { SandboxToolInput } from "../../protocol/tools.ts";
+import { guestPaths } from "../drivers/driver.ts";
+import { quote, type Ran, runChecked, runScript, type ToolContext } from "./script.ts";
+
+const stateFile = `${guestPaths.state}/shell`;
+
+/**
+ * Makes fresh processes look like one lasting shell. An EXIT trap alone would lose the state to a command that sets
+ * its own trap or calls `exec`, so `exit`, `exec`, errors and the command's end all save it too. The file is written
+ * in place, as truncating would make ext4 flush it; the `return` at its end hides what is left of a longer one.
+ * It is all one line, so that errors name the command's own line numbers.
+ */
+const prelude = [
+  `{ . ${stateFile}; } 2>/dev/null;`,
+  `_drover_save() { { local status=$? -; set +eux; if ((BASH_SUBSHELL == \${1:-0})); then`,
+  `{ builtin shopt -p extglob; builtin declare -px; builtin declare -f;`,
+  `builtin printf 'builtin cd -- %q\\nOLDPWD=%q\\nreturn\\n' "$PWD" "$OLDPWD"; } 1<>${stateFile};`,
+  `fi; return $status; } 2>/dev/null; };`,
+  `exit() { _drover_save && :; builtin exit "$@"; };`,
+  `shopt -s expand_aliases; alias exec='exec $(_drover_save 1)';`,
+  `trap '_drover_save && :' EXIT ERR;`,
+].join(" ");
+
+export async function bash(context: ToolContext, input: SandboxToolInput<"bash">): Promise<ToolResult> {
+  if (input.restart) {
+    await (await context.sandbox()).stop();
+    await runChecked(context, `rm -f ${stateFile}`);
+  }
+  if (!input.command?.trim()) return { content: [{ type: "text", text: "The shell was restarted." }], is_error: false };
+
+  const timeoutMs = input.timeout_ms || limits.commandMs;
+  const ran = await runScript(context, `${prelude} eval ${quote(input.command)}; { exit; } 2>/dev/null`, { timeoutMs });
+  return { content: [{ type: "text", text: report(ran, timeoutMs) }], is_error: ran.end !== 0 };
+}
+
+function report({ end, stdout, stderr }: Ran, timeoutMs: number): string {
+  // The two streams share the limit, and one may use what the other leaves.
+  const share = (other: number) => limits.outputBytesMax - Math.min(other, limits.outputBytesMax / 2);
+  const pieces = [stdout.text(share(stderr.total)), stderr.text(share(stdout.total)), describeEnd(end, timeoutMs)];
+  const text = pieces
+    .filter(Boolean)
+    .reduce((all, piece) => (!all || all.endsWith("\n") ? all + piece : `${all}\n${piece}`), "");
+  return text || "(no output)";
+}
+
+function describeEnd(end: Ran["end"], timeoutMs: number): string {
+  switch (end) {
+    case "interrupted":
+      return "[The user interrupted this command.]";
+    case "timed_out":
+      return `[The command timed out after ${timeoutMs} ms and was stopped.]`;
+    case "killed":
+      return "[The command was killed.]";
+    default:
+      return end === 0 ? "" : `[exit code ${end}]`;
+  }
+}

@@ -1,0 +1,38 @@
+import { limits } from "../../protocol/limits.ts";
+import { guestPaths } from "../drivers/driver.ts";
+import { runChecked, type ToolContext } from "./script.ts";
+
+/**
+ * Moves a workspace in or out as a tar archive, a chunk at a time. The sandbox's own `tar` does the work, so no
+ * archive or link can reach the host. A new transfer clears away what an abandoned one left.
+ */
+
+const options = { timeoutMs: limits.commandMs };
+
+function opening(transfer: string): string {
+  return `archive=${guestPaths.state}/${transfer}.tar
+    [[ -e $archive ]] || find ${guestPaths.state} -maxdepth 1 -name '*.tar' -mmin +60 -delete`;
+}
+
+/** Adds a chunk to the archive. With null, it unpacks the archive into the workspace. */
+export async function importChunk(context: ToolContext, transfer: string, data: string | null): Promise<void> {
+  const step =
+    data === null
+      ? `trap 'rm -f "$archive"' EXIT; [[ -s $archive ]] || fail "The archive is empty."; tar -xf "$archive" --no-same-owner`
+      : `cat >>"$archive"`;
+  await runChecked(context, `${opening(transfer)}; ${step}`, { ...options, input: Buffer.from(data ?? "", "base64") });
+}
+
+/** Chunk 0 packs the workspace. After the last chunk it returns null. */
+export async function exportChunk(context: ToolContext, transfer: string, chunk: number): Promise<string | null> {
+  const size = limits.archiveChunkBytes;
+  // tar's status 1 means that a file changed while it was read.
+  const pack = `(ulimit -f ${limits.archiveBytesMax / 1024}; tar -cf "$archive" . || (($? == 1))) ||
+    { rm -f "$archive"; fail "The workspace could not be packed into ${limits.archiveBytesMax} bytes."; }`;
+  const script = `${opening(transfer)}
+    ${chunk === 0 ? pack : ""}
+    if (($(stat -c %s "$archive") > ${chunk * size})); then dd if="$archive" bs=${size} skip=${chunk} count=1 iflag=fullblock status=none
+    else rm "$archive"; fi`;
+  const output = await runChecked(context, script, { ...options, stdoutBytesMax: size });
+  return output.total > 0 ? output.bytes().toString("base64") : null;
+}

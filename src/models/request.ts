@@ -1,0 +1,66 @@
+import type {
+  LanguageModelV4CallOptions,
+  LanguageModelV4FilePart,
+  LanguageModelV4Message,
+  LanguageModelV4TextPart,
+  LanguageModelV4ToolResultOutput,
+  SharedV4ProviderOptions,
+} from "@ai-sdk/provider";
+import type { ReplyPart } from "../protocol/entries.ts";
+import type { Prompt, PromptMessage, PromptPart, PromptResult } from "../protocol/prompt.ts";
+import type { Wire } from "./endpoints.ts";
+
+/** A prompt in the provider library's terms. */
+export function toCall(prompt: Prompt, wire: Wire): Pick<LanguageModelV4CallOptions, "prompt" | "tools"> {
+  const system: LanguageModelV4Message[] = prompt.system ? [{ role: "system", content: prompt.system }] : [];
+  const tools = prompt.tools.map(({ name, description, inputSchema }) => ({
+    type: "function" as const,
+    name,
+    description,
+    inputSchema,
+    // OpenAI's Responses API would otherwise make every optional argument required.
+    strict: wire === "responses" ? false : undefined,
+  }));
+  return {
+    prompt: [...system, ...prompt.messages.flatMap((message) => toMessages(message, wire))],
+    tools: tools.length > 0 ? tools : undefined,
+  };
+}
+
+function toMessages(message: PromptMessage, wire: Wire): LanguageModelV4Message[] {
+  if (message.role === "user") return [{ role: "user", content: message.parts.map(toPart) }];
+  if (message.role === "assistant") return [{ role: "assistant", content: message.parts.map(toReplyPart) }];
+
+  // Chat Completions takes only text as a tool's result, so its media follow as a message.
+  const movesMedia = wire === "chat";
+  const content = message.results.map((result) => ({
+    type: "tool-result" as const,
+    toolCallId: result.callId,
+    toolName: result.name,
+    output: toOutput(result, movesMedia),
+  }));
+  const moved = movesMedia ? message.results.flatMap(({ parts }) => parts.filter((part) => part.type === "media")) : [];
+  const results: LanguageModelV4Message = { role: "tool", content };
+  return moved.length > 0 ? [results, { role: "user", content: moved.map(toPart) }] : [results];
+}
+
+function toOutput({ parts, isError }: PromptResult, movesMedia: boolean): LanguageModelV4ToolResultOutput {
+  if (!movesMedia && parts.some((part) => part.type === "media")) return { type: "content", value: parts.map(toPart) };
+  const value = parts.map((part) => (part.type === "text" ? part.text : "[Attached to the next message.]")).join("\n");
+  return { type: isError ? "error-text" : "text", value };
+}
+
+function toPart(part: PromptPart): LanguageModelV4TextPart | LanguageModelV4FilePart {
+  if (part.type === "text") return part;
+  const { source, mediaType } = part;
+  const data =
+    "url" in source ? { type: "url" as const, url: new URL(source.url) } : { type: "data" as const, ...source };
+  return { type: "file", mediaType, data };
+}
+
+function toReplyPart(part: ReplyPart) {
+  const providerOptions = part.opaque as SharedV4ProviderOptions | undefined;
+  return part.type === "tool_call"
+    ? { type: "tool-call" as const, toolCallId: part.id, toolName: part.name, input: part.input, providerOptions }
+    : { type: part.type, text: part.text, providerOptions };
+}

@@ -1,0 +1,59 @@
+import { z } from "zod";
+import { notBuiltType } from "./fields.ts";
+import { limits } from "./limits.ts";
+
+export const textBlock = z.strictObject({ type: z.literal("text"), text: z.string() });
+
+export const imageMediaTypes = ["image/png", "image/jpeg", "image/gif", "image/webp"] as const;
+
+function base64Source<const MediaType extends string>(mediaTypes: readonly MediaType[]) {
+  return z.strictObject({ type: z.literal("base64"), media_type: z.enum(mediaTypes), data: z.base64().min(1) });
+}
+
+/** The provider fetches the address, not Drover. */
+const urlSource = z.strictObject({ type: z.literal("url"), url: z.url({ protocol: /^https?$/ }) });
+
+const imageBlock = z.strictObject({
+  type: z.literal("image"),
+  source: z.discriminatedUnion("type", [base64Source(imageMediaTypes), urlSource, notBuiltType("file")]),
+});
+
+const documentBlock = z.strictObject({
+  type: z.literal("document"),
+  source: z.discriminatedUnion("type", [
+    base64Source(["application/pdf"]),
+    z.strictObject({ type: z.literal("text"), media_type: z.literal("text/plain"), data: z.string() }),
+    urlSource,
+    notBuiltType("file"),
+  ]),
+  title: z.string().nullish(),
+  context: z.string().nullish(),
+});
+
+const searchResultBlock = z.strictObject({
+  type: z.literal("search_result"),
+  source: z.string(),
+  title: z.string(),
+  content: z.array(textBlock).max(limits.blocksMax),
+  citations: z.strictObject({ enabled: z.boolean() }),
+});
+
+export const messageBlock = z.discriminatedUnion("type", [textBlock, imageBlock, documentBlock]);
+export const resultBlock = z.discriminatedUnion("type", [textBlock, imageBlock, documentBlock, searchResultBlock]);
+
+export type TextBlock = z.infer<typeof textBlock>;
+export type MessageBlock = z.infer<typeof messageBlock>;
+export type ResultBlock = z.infer<typeof resultBlock>;
+
+export interface ToolResult {
+  readonly content: ResultBlock[];
+  readonly is_error: boolean;
+}
+
+export function textResult(text: string): ToolResult {
+  return { content: [{ type: "text", text }], is_error: false };
+}
+
+export function errorResult(text: string): ToolResult {
+  return { content: [{ type: "text", text }], is_error: true };
+}

@@ -1,0 +1,91 @@
+import type { z } from "zod";
+
+const errorTypes = {
+  400: "invalid_request_error",
+  401: "authentication_error",
+  403: "permission_error",
+  404: "not_found_error",
+  409: "conflict_error",
+  413: "invalid_request_error",
+  421: "invalid_request_error",
+  429: "rate_limit_error",
+  500: "api_error",
+  501: "api_error",
+  503: "api_error",
+  507: "api_error",
+} as const;
+
+export type ErrorStatus = keyof typeof errorTypes;
+
+/** A refusal that the caller should read. It becomes HTTP once, at the edge. */
+export class ApiError extends Error {
+  readonly status: ErrorStatus;
+  readonly type: string;
+  /** Picks an exception subclass in the official SDKs. */
+  readonly code: string | undefined;
+
+  constructor(status: ErrorStatus, message: string, options: { code?: string; type?: string } = {}) {
+    super(message);
+    this.status = status;
+    this.type = options.type ?? errorTypes[status];
+    this.code = options.code;
+  }
+}
+
+export function invalid(message: string): ApiError {
+  return new ApiError(400, message);
+}
+
+export function notFound(kind: string, id: string, code?: string): ApiError {
+  return new ApiError(404, `No ${kind} has the id ${JSON.stringify(id.slice(0, 128))}.`, { code });
+}
+
+/** A problem that the operator can mend. Its message is the whole story, so it is printed without a stack. */
+export class OperatorError extends Error {}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The `code` of a system error, such as `ENOENT`. */
+export function codeOf(error: unknown): unknown {
+  return error instanceof Error && "code" in error ? error.code : undefined;
+}
+
+export function isDiskFull(error: unknown): boolean {
+  const code = codeOf(error);
+  return (
+    code === "ENOSPC" || code === "EDQUOT" || code === "53100" || /database or disk is full/.test(messageOf(error))
+  );
+}
+
+export const diskFullMessage =
+  "The disk that holds Drover's data is full: free some space, and work goes on by itself.";
+
+export interface Problem {
+  readonly path: readonly PropertyKey[];
+  readonly message: string;
+}
+
+/** The first thing wrong with a value. Inside a union, that is what the branch which fits best complains of. */
+export function firstProblem(issues: readonly z.core.$ZodIssue[]): Problem {
+  const [issue] = issues;
+  if (!issue) return { path: [], message: "is not valid" };
+  if (issue.code === "unrecognized_keys") {
+    return { path: [...issue.path, ...issue.keys.slice(0, 1)], message: "is not a known field" };
+  }
+  const inner = issue.code === "invalid_key" ? [issue.issues] : issue.code === "invalid_union" ? issue.errors : [];
+  const fits = inner.find(([first]) => first && (first.code !== "invalid_type" || first.path.length > 0)) ?? inner[0];
+  if (fits) {
+    const problem = firstProblem(fits);
+    return { path: [...issue.path, ...problem.path], message: problem.message };
+  }
+  const missing = issue.code === "invalid_type" && issue.message.endsWith("received undefined");
+  return { path: issue.path, message: missing ? "is required" : issue.message.replace(/^Invalid input: /, "") };
+}
+
+export function describeProblem(error: z.ZodError, whole: string): string {
+  const { path, message } = firstProblem(error.issues);
+  const field = path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key).slice(0, 80)}`)).join("");
+  return `${field.replace(/^\./, "") || whole}: ${message}`;
+}

@@ -1,0 +1,73 @@
+import type { SessionAgent } from "./agent.ts";
+import type { ResultBlock, TextBlock } from "./content.ts";
+import type { Metadata } from "./fields.ts";
+import type { Input } from "./inputs.ts";
+import type { JsonObject } from "./json.ts";
+import type { SessionUsage, Tokens } from "./session.ts";
+
+/** The events of the compatible API. Each is a view of a log entry. */
+
+export type StopReason =
+  | { type: "end_turn" }
+  | { type: "refusal" }
+  | { type: "retries_exhausted" }
+  | { type: "requires_action"; event_ids: string[] };
+
+export interface Stopped {
+  stop_reason: StopReason;
+  stop_details: null;
+  /** The true cause, where the official value is only the nearest. */
+  drover?: { cause: string };
+}
+
+interface OfThread {
+  session_thread_id: string;
+  agent_name: string;
+}
+
+export interface SessionError {
+  type:
+    | "model_rate_limited_error"
+    | "model_overloaded_error"
+    | "model_request_failed_error"
+    | "billing_error"
+    | "unknown_error";
+  message: string;
+  retry_status: { type: "retrying" } | { type: "exhausted" };
+  drover: { cause: string };
+}
+
+export type EventBody =
+  | Input
+  | { type: "agent.thinking" }
+  | { type: "agent.message"; content: TextBlock[] }
+  | {
+      type: "agent.tool_use" | "agent.custom_tool_use";
+      name: string;
+      input: JsonObject;
+      evaluated_permission: "allow" | "ask" | "deny";
+      evaluation?: { type: "always_allow" } | { type: "always_ask" };
+    }
+  | { type: "agent.tool_result"; tool_use_id: string; content: ResultBlock[]; is_error: boolean }
+  | { type: "span.model_request_start" }
+  | { type: "span.model_request_end"; model_request_start_id: string; model_usage: Tokens; is_error: boolean }
+  | { type: "session.status_running" | "session.status_rescheduled" | "session.status_terminated" | "session.deleted" }
+  | ({ type: "session.status_idle" } & Stopped)
+  | ({ type: "session.thread_status_running" | "session.thread_status_rescheduled" } & OfThread)
+  | ({ type: "session.thread_status_idle" } & OfThread & Stopped)
+  | { type: "session.usage"; usage: SessionUsage }
+  | { type: "session.error"; error: SessionError }
+  | { type: "session.updated"; title?: string | null; metadata?: Metadata; agent?: SessionAgent };
+
+export type SessionEvent = EventBody & { id: string; processed_at: string };
+
+/** An event that a client sent, which may still be waiting in the inbox. */
+export type SentEvent = Input & { id: string; processed_at: string | null };
+
+export const previewTypes = ["agent.message", "agent.thinking"] as const;
+export type PreviewType = (typeof previewTypes)[number];
+
+/** A glimpse of an event that is still being written. Never stored. */
+export type Preview =
+  | { type: "event_start"; event: { type: PreviewType; id: string } }
+  | { type: "event_delta"; event_id: string; delta: { type: "content_delta"; index: number; content: TextBlock } };

@@ -1,0 +1,41 @@
+import { z } from "zod";
+import { limits } from "./limits.ts";
+
+/** Schemas for fields that several resources share. */
+
+export const notBuiltMessage = "is not supported by Drover yet";
+
+/** A field of the hosted API that Drover lacks. Null and an empty list ask for nothing, so they pass. */
+export const notBuilt = z
+  .unknown()
+  .refine((value) => value == null || (Array.isArray(value) && value.length === 0), notBuiltMessage)
+  .optional();
+
+/** A member of a tagged union that Drover lacks. It never parses, and adds nothing to the union's type. */
+export function notBuiltType<const Type extends string>(type: Type) {
+  return z.looseObject({ type: z.literal(type) }).transform((_, context): never => {
+    context.addIssue({ code: "custom", path: ["type"], message: `"${type}" ${notBuiltMessage}` });
+    return z.NEVER;
+  });
+}
+
+export type Metadata = Record<string, string>;
+
+const metadataKey = z.string().min(1).max(64);
+const metadataValue = z.string().max(512);
+
+export const metadata = z
+  .record(metadataKey, metadataValue)
+  .refine(
+    (pairs) => Object.keys(pairs).length <= limits.metadataPairsMax,
+    `holds over ${limits.metadataPairsMax} pairs`,
+  );
+
+/** On update, metadata merges by key. A null value deletes its key, and null for the whole deletes them all. */
+export const metadataPatch = z.record(metadataKey, metadataValue.nullable()).nullish();
+
+export type MetadataPatch = z.infer<typeof metadataPatch>;
+
+export const name = z.string().max(256).regex(/\S/, "must not be blank");
+export const description = z.string().max(2048).nullish();
+export const version = z.int32().min(1);

@@ -1,0 +1,56 @@
+import { z } from "zod";
+import { messageBlock, resultBlock, textBlock } from "./content.ts";
+import { notBuiltType } from "./fields.ts";
+import { limits } from "./limits.ts";
+import { isBlank } from "./text.ts";
+
+/** The events that a client sends. The log stores them as they came. */
+
+export const userMessage = z.strictObject({
+  type: z.literal("user.message"),
+  content: z
+    .array(messageBlock)
+    .max(limits.blocksMax)
+    .refine((blocks) => blocks.some((block) => block.type !== "text" || !isBlank(block.text)), "must not be empty"),
+});
+
+const systemMessage = z.strictObject({
+  type: z.literal("system.message"),
+  content: z.array(textBlock).min(1).max(limits.blocksMax),
+});
+
+const interrupt = z.strictObject({ type: z.literal("user.interrupt"), session_thread_id: z.string().nullish() });
+
+const toolConfirmation = z
+  .strictObject({
+    type: z.literal("user.tool_confirmation"),
+    tool_use_id: z.string(),
+    result: z.enum(["allow", "deny"]),
+    deny_message: z.string().nullish(),
+  })
+  .refine((event) => event.result === "deny" || event.deny_message == null, {
+    path: ["deny_message"],
+    message: 'is only allowed when result is "deny"',
+  });
+
+const customToolResult = z.strictObject({
+  type: z.literal("user.custom_tool_result"),
+  custom_tool_use_id: z.string(),
+  content: z.array(resultBlock).max(limits.blocksMax).optional(),
+  is_error: z.boolean().nullish(),
+});
+
+const input = z.discriminatedUnion("type", [
+  userMessage,
+  systemMessage,
+  interrupt,
+  toolConfirmation,
+  customToolResult,
+  notBuiltType("user.define_outcome"),
+  notBuiltType("user.tool_result"),
+]);
+
+export const eventsSend = z.strictObject({ events: z.array(input).min(1).max(limits.eventsPerSendMax) });
+
+export type Input = z.infer<typeof input>;
+export type Answer = z.infer<typeof toolConfirmation> | z.infer<typeof customToolResult>;

@@ -1,0 +1,48 @@
+import type { ModelError, Opaque, ReplyEnding, ReplyPart, WrittenPart } from "./entries.ts";
+import type { JsonObject } from "./json.ts";
+import type { Tokens } from "./session.ts";
+
+/** What goes to a model and what comes back, in no provider's terms. */
+
+export type PromptPart =
+  | Readonly<{ type: "text"; text: string }>
+  | Readonly<{ type: "media"; mediaType: string; source: { data: string } | { url: string } }>;
+
+export interface PromptResult {
+  readonly callId: string;
+  readonly name: string;
+  readonly parts: readonly PromptPart[];
+  readonly isError: boolean;
+}
+
+export type PromptMessage =
+  | Readonly<{ role: "user"; parts: readonly PromptPart[] }>
+  | Readonly<{ role: "assistant"; parts: readonly ReplyPart[] }>
+  | Readonly<{ role: "tool"; results: readonly PromptResult[] }>;
+
+export interface ToolDefinition {
+  readonly name: string;
+  readonly description: string;
+  readonly inputSchema: JsonObject;
+}
+
+export interface Prompt {
+  readonly system: string;
+  readonly tools: readonly ToolDefinition[];
+  readonly messages: readonly PromptMessage[];
+}
+
+/** A call as the model wrote it. Its arguments may be cut short, or not JSON at all. */
+export interface RawCall {
+  readonly type: "tool_call";
+  readonly name: string;
+  readonly arguments: string;
+  readonly opaque?: Opaque;
+}
+
+export type ModelOutcome =
+  | Readonly<{ ok: true; parts: (WrittenPart | RawCall)[]; ending: ReplyEnding; tokens: Tokens }>
+  | Readonly<{ ok: false; error: ModelError; tokens: Tokens }>;
+
+/** A piece of a reply on its way. `index` counts the reply's text parts. */
+export type ModelDelta = Readonly<{ type: "reasoning" } | { type: "text"; index: number; text: string }>;

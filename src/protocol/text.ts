@@ -1,0 +1,41 @@
+// Shorter values, such as the "ollama" that some servers want as a key, are words rather than secrets.
+const secretCharsMin = 8;
+
+/** The one gate for text from outside: it mends lone surrogates and scrubs plain echoes of the given secrets. */
+export class TextGate {
+  readonly #secrets: readonly string[];
+
+  constructor(secrets: readonly string[]) {
+    this.#secrets = secrets.filter((secret) => secret.length >= secretCharsMin).sort((a, b) => b.length - a.length);
+  }
+
+  /** A copy of a JSON value in which every string is fit to store and to send. */
+  clean<T>(value: T): T {
+    if (typeof value === "string") return this.scrub(value).toWellFormed() as T;
+    if (Array.isArray(value)) return value.map((item: unknown) => this.clean(item)) as T;
+    if (typeof value !== "object" || value === null) return value;
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [this.clean(key), this.clean(item)])) as T;
+  }
+
+  scrub(text: string): string {
+    return this.#secrets.reduce((rest, secret) => rest.replaceAll(secret, "[redacted]"), text);
+  }
+
+  /** How many characters at the end of unfinished text could be the start of a secret, or half a surrogate pair. */
+  unsettledChars(text: string): number {
+    for (let length = Math.min(text.length, this.#secrets[0]?.length ?? 0); length > 0; length--) {
+      const end = text.slice(-length);
+      if (this.#secrets.some((secret) => secret.startsWith(end))) return length;
+    }
+    return /[\ud800-\udbff]$/.test(text.slice(-1)) ? 1 : 0;
+  }
+}
+
+/** Cuts text to about `charsMax`, never through a character. */
+export function clip(text: string, charsMax: number): string {
+  return text.length <= charsMax ? text : `${text.slice(0, charsMax).replace(/[\ud800-\udbff]$/, "")}…`;
+}
+
+export function isBlank(text: string): boolean {
+  return !/\S/.test(text);
+}

@@ -1,0 +1,61 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdir, open, readFile } from "node:fs/promises";
+import { connect, type Socket } from "node:net";
+import { extname, join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { findProgram } from "../host/programs.ts";
+import { handSocketName } from "../protocol/hand.ts";
+import { limits } from "../protocol/limits.ts";
+
+const pollMs = 10;
+// The same suffix as this file, so that it works from the source and from the build.
+const handMain = join(import.meta.dirname, "..", "hand", `main${extname(import.meta.filename)}`);
+
+/** Connects to the hand of a data folder, and starts one if none is there. */
+export async function dialLocalHand(dataFolder: string, env: NodeJS.ProcessEnv): Promise<Socket> {
+  if (process.platform !== "linux")
+    throw new Error("sandboxes need Linux. `drover doctor` says how to run Drover in a VM");
+  const folder = join(dataFolder, "hand");
+  await mkdir(folder, { recursive: true, mode: 0o700 });
+  const existing = await tryConnect(folder);
+  if (existing) return existing;
+
+  const logPath = join(folder, "hand.log");
+  await using log = await open(logPath, "w");
+  const args = [
+    "--max-semi-space-size=2",
+    handMain,
+    "--bubblewrap",
+    findProgram("bwrap", env) ?? "bwrap",
+    "--hide",
+    dataFolder,
+  ];
+  // In its own session and with none of our variables: it must outlive us, and must never hold a provider's key.
+  const child = spawn(process.execPath, args, {
+    cwd: folder,
+    detached: true,
+    env: { PATH: "/usr/bin:/bin" },
+    stdio: ["ignore", log.fd, log.fd],
+  });
+  child.unref();
+  await once(child, "spawn");
+
+  for (const deadline = Date.now() + limits.handStartMs; child.exitCode === null && Date.now() < deadline; ) {
+    await setTimeout(pollMs);
+    const socket = await tryConnect(folder);
+    if (socket) return socket;
+  }
+  const reason = /^\w*Error.*/m.exec(await readFile(logPath, "utf8"))?.[0] ?? `see ${logPath}`;
+  throw new Error(`the hand did not start (${reason})`);
+}
+
+async function tryConnect(folder: string): Promise<Socket | undefined> {
+  // A socket's path may be only 107 bytes long, so it is reached through its folder's descriptor.
+  await using handle = await open(folder, "r");
+  const socket = connect(`/proc/self/fd/${handle.fd}/${handSocketName}`);
+  return await once(socket, "connect").then(
+    () => socket,
+    () => undefined,
+  );
+}

@@ -1,0 +1,132 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { getRequestListener } from "@hono/node-server";
+import { createApp } from "./api/app.ts";
+import { createAuthenticator } from "./api/auth.ts";
+import { listen } from "./api/listen.ts";
+import { addStarters } from "./api/starter.ts";
+import { folderBlobs } from "./blobs/folder.ts";
+import { Scheduler } from "./brain/scheduler.ts";
+import { catalogueOf } from "./config/load.ts";
+import type { Config } from "./config/schema.ts";
+import { holdDataFolder, type ServerAddress } from "./host/data-folder.ts";
+import { startCollector } from "./jobs/collector.ts";
+import { providerSecrets } from "./models/endpoints.ts";
+import { type LocalModel, startLocalModel } from "./models/local/local-model.ts";
+import { createModels } from "./models/models.ts";
+import { createOutbound } from "./net/fetch.ts";
+import { diskFullMessage, isDiskFull, messageOf, OperatorError } from "./protocol/errors.ts";
+import { randomText } from "./protocol/ids.ts";
+import { limits } from "./protocol/limits.ts";
+import { TextGate } from "./protocol/text.ts";
+import { ReconnectingHand } from "./sandboxes/hand-client.ts";
+import { dialLocalHand } from "./sandboxes/local-hand.ts";
+import { newSecret } from "./store/keys.ts";
+import { openSqlite } from "./store/sqlite/database.ts";
+import { Store } from "./store/store.ts";
+import { createGateway } from "./tools/gateway.ts";
+
+export interface ServerOptions {
+  readonly host: string;
+  readonly port: number;
+  readonly dataFolder: string;
+  readonly config: Config;
+  readonly env: NodeJS.ProcessEnv;
+  /** Receives what the operator should read. */
+  readonly say: (line: string) => void;
+}
+
+export interface RunningServer extends AsyncDisposable {
+  readonly address: ServerAddress;
+  readonly store: Store;
+  /** Starts the local model now, and not at its first request. */
+  localModel(): LocalModel;
+}
+
+/** The wiring: the only place that picks implementations. What is started here is stopped in reverse order. */
+export async function startServer(options: ServerOptions): Promise<RunningServer> {
+  const { dataFolder, config, env } = options;
+  await using started = new AsyncDisposableStack();
+  const catalogue = catalogueOf(config, env);
+  const gate = new TextGate(providerSecrets(catalogue));
+  const say = (line: string) => options.say(gate.clean(line));
+  const report = reporter(say);
+
+  const folder = started.use(holdDataFolder(dataFolder));
+  const store = await openStore(dataFolder);
+  started.defer(() => store.close());
+
+  const outbound = createOutbound(env);
+  started.defer(() => outbound.close());
+  let local: LocalModel | undefined;
+  const localModel = () =>
+    (local ??= startLocalModel({ file: config.local_model, env, outbound, report: say, progress: process.stderr }));
+  started.defer(() => local?.stop());
+  const origin = randomText(24);
+  const deadlines = {
+    firstTokenMs: config.limits.model_first_token_ms,
+    nextTokenMs: config.limits.model_next_token_ms,
+  };
+  const models = createModels({ catalogue, outbound, deadlines, origin, local: localModel });
+  await addStarters(store, models, Date.now());
+
+  const hand = new ReconnectingHand(() => dialLocalHand(dataFolder, env));
+  const stopping = new AbortController();
+  const key = newSecret();
+  const authenticate = createAuthenticator(store, { admin: env.DROVER_API_KEY?.trim() || undefined, local: key });
+  const app = createApp({
+    services: { store, models, hand, stopping: stopping.signal },
+    authenticate,
+    gate,
+    origin,
+    report,
+  });
+  const listener = await listen(getRequestListener(app.fetch), options);
+  const address = { url: listener.url, key };
+
+  const {
+    steps_per_turn: stepsPerTurn,
+    model_attempts: modelAttempts,
+    model_retry_base_ms: modelRetryBaseMs,
+  } = config.limits;
+  const turnLimits = { stepsPerTurn, modelAttempts, modelRetryBaseMs };
+  const scheduler = new Scheduler(
+    { store, models, gateway: createGateway(hand), gate, limits: turnLimits, now: Date.now },
+    report,
+  );
+  started.defer(() => hand.close());
+  started.use(startCollector(store, hand, report));
+  started.defer(() => scheduler.stop());
+  started.defer(() => listener.drain());
+  started.defer(() => stopping.abort());
+  scheduler.start();
+  hand.journal().catch((error: unknown) => say(`Sandboxes are unavailable: ${messageOf(error)}.`));
+  folder.announce(address);
+
+  const running = started.move();
+  return { address, store, localModel, [Symbol.asyncDispose]: () => running.disposeAsync() };
+}
+
+async function openStore(dataFolder: string): Promise<Store> {
+  const file = join(dataFolder, "drover.sqlite");
+  try {
+    // Made here so that it is private even in a folder that is not. SQLite gives its other files the same mode.
+    writeFileSync(file, "", { flag: "a", mode: 0o600 });
+    return await Store.open(openSqlite(file), folderBlobs(join(dataFolder, "blobs")));
+  } catch (error) {
+    if (error instanceof OperatorError || isDiskFull(error)) throw error;
+    throw new OperatorError(`Cannot open ${file}: ${messageOf(error)}.`, { cause: error });
+  }
+}
+
+/** A fault that lasts, such as a full disk, is met again every few seconds. It is printed once a minute. */
+function reporter(say: (line: string) => void): (error: unknown) => void {
+  let last = { text: "", at: 0 };
+  return (error) => {
+    const isBug = error instanceof Error && !(error instanceof OperatorError);
+    const text = isDiskFull(error) ? diskFullMessage : isBug ? (error.stack ?? error.message) : messageOf(error);
+    if (text === last.text && Date.now() - last.at < limits.repeatReportMs) return;
+    last = { text, at: Date.now() };
+    say(text);
+  };
+}

@@ -1,0 +1,47 @@
+import type { Fact, InboxItem, ToolCall } from "../protocol/entries.ts";
+import type { OpenRequest } from "./state.ts";
+
+/** Something to write to the log. The brain applies these at once, and then decides again. */
+export type Write = Readonly<
+  | { type: "take"; item: InboxItem }
+  | { type: "record"; fact: Fact }
+  /** Intents name things that only the world knows: the endpoint that will be asked, the journal that will be used. */
+  | { type: "intend_request" }
+  | { type: "intend_call"; call: ToolCall }
+>;
+
+/**
+ * Something whose intent is already in the log. It is due for as long as `decide` keeps returning it: the brain starts
+ * those that are not running, and abandons those that are no longer due.
+ */
+export type Effect = Readonly<
+  { type: "request"; request: OpenRequest } | { type: "call" | "cancel"; call: ToolCall; journal: string | null }
+>;
+
+export type Action = Write | Effect;
+
+export function isEffect(action: Action): action is Effect {
+  return action.type === "request" || action.type === "call" || action.type === "cancel";
+}
+
+export function record(fact: Fact): Write {
+  return { type: "record", fact };
+}
+
+export function take(item: InboxItem): Write {
+  return { type: "take", item };
+}
+
+/** The bounds on a turn that an operator may set. */
+export interface TurnLimits {
+  readonly stepsPerTurn: number;
+  readonly modelAttempts: number;
+  readonly modelRetryBaseMs: number;
+}
+
+/** What a decision may depend on besides the log. */
+export interface Situation {
+  readonly inbox: readonly InboxItem[];
+  readonly now: number;
+  readonly limits: TurnLimits;
+}

@@ -1,0 +1,66 @@
+import type { ToolCall } from "../protocol/entries.ts";
+import { type ApiError, invalid } from "../protocol/errors.ts";
+import type { Answer, Input } from "../protocol/inputs.ts";
+import { type AwaitedCall, answeredId, awaitedAfter } from "./progress.ts";
+
+export interface AdmissionFacts {
+  readonly thread: string;
+  /** What the client owes after the items that are already in the inbox. */
+  readonly awaited: readonly AwaitedCall[];
+  /** Whether the session is idle for want of those answers. */
+  readonly blocked: boolean;
+  /** The calls in this session's log that the inputs answer, open or not. */
+  readonly calls: ReadonlyMap<string, ToolCall>;
+}
+
+export function isAnswer(input: Input): input is Answer {
+  return input.type === "user.tool_confirmation" || input.type === "user.custom_tool_result";
+}
+
+/**
+ * Checks what a client sent, all or nothing. For each input it returns whether it is news: an answer that was already
+ * given is not, since an SDK that retries cannot know whether its first try arrived.
+ */
+export function admit(inputs: readonly Input[], facts: AdmissionFacts): boolean[] | ApiError {
+  let { awaited } = facts;
+  const news: boolean[] = [];
+  for (const [index, input] of inputs.entries()) {
+    const problem = problemWith(input, { ...facts, awaited }, inputs[index - 1], index === inputs.length - 1);
+    if (problem) return invalid(`events[${index}]: ${problem}`);
+    const isNews =
+      !isAnswer(input) || awaited.some((call) => call.id === answeredId(input) && call.needs === input.type);
+    // A system message goes with the event before it, so it is a repeat if that one is.
+    news.push(isNews && !(input.type === "system.message" && news.at(-1) === false));
+    if (isNews) awaited = awaitedAfter(awaited, input);
+  }
+  return news;
+}
+
+function problemWith(input: Input, facts: AdmissionFacts, previous: Input | undefined, isLast: boolean) {
+  switch (input.type) {
+    case "user.message": {
+      if (!facts.blocked || facts.awaited.length === 0) return undefined;
+      const ids = facts.awaited.map((call) => call.id).join(", ");
+      return `the session is waiting on responses to events [${ids}]. Answer them, or send user.interrupt.`;
+    }
+    case "system.message": {
+      const follows = previous?.type === "user.message" || previous?.type === "user.custom_tool_result";
+      return isLast && follows ? undefined : "a system.message must come last, right after a message or a tool result";
+    }
+    case "user.interrupt":
+      return (input.session_thread_id ?? facts.thread) === facts.thread
+        ? undefined
+        : "session_thread_id names no thread of this session";
+    case "user.tool_confirmation":
+      return facts.calls.get(input.tool_use_id)?.permission === "ask"
+        ? undefined
+        : "tool_use_id names no call that asked for confirmation";
+    case "user.custom_tool_result": {
+      const id = input.custom_tool_use_id;
+      if (facts.calls.get(id)?.runner !== "client")
+        return "custom_tool_use_id names no custom tool call of this session";
+      const unconfirmed = facts.awaited.some((call) => call.id === id && call.needs === "user.tool_confirmation");
+      return unconfirmed ? "the call needs a user.tool_confirmation before its result" : undefined;
+    }
+  }
+}

@@ -1,0 +1,86 @@
+import type { Agent } from "../protocol/agent.ts";
+import type { Environment } from "../protocol/environment.ts";
+import { idPattern } from "../protocol/ids.ts";
+import { byAge, type Listing } from "./paging.ts";
+import type { Reader, Transaction } from "./store.ts";
+
+/** Resources that are plain documents, by their table. */
+export interface Catalog {
+  agents: Agent;
+  environments: Environment;
+}
+
+export type Kind = keyof Catalog;
+
+function rowsOf({ db }: Reader, kind: Kind, tenant: string) {
+  return db.selectFrom(kind).select("body").where("tenant", "=", tenant);
+}
+
+/** Given a transaction, it locks the row until the commit, so that what is decided from it still holds then. */
+export async function findResource<K extends Kind>(
+  reader: Reader | Transaction,
+  kind: K,
+  tenant: string,
+  id: string,
+): Promise<Catalog[K] | undefined> {
+  if (!idPattern.test(id)) return undefined;
+  const query = rowsOf(reader, kind, tenant).where("id", "=", id);
+  const row = await ("locksRows" in reader && reader.locksRows ? query.forUpdate() : query).executeTakeFirst();
+  return row && (JSON.parse(row.body) as Catalog[K]);
+}
+
+export async function listResources<K extends Kind>(
+  reader: Reader,
+  kind: K,
+  tenant: string,
+  listing: Listing,
+): Promise<Catalog[K][]> {
+  const rows = await byAge(rowsOf(reader, kind, tenant), listing).execute();
+  return rows.map((row) => JSON.parse(row.body) as Catalog[K]);
+}
+
+export async function saveResource<K extends Kind>(
+  { db }: Transaction,
+  kind: K,
+  tenant: string,
+  resource: Catalog[K],
+): Promise<void> {
+  const changing = {
+    archived_at: resource.archived_at === null ? null : Date.parse(resource.archived_at),
+    body: JSON.stringify(resource),
+  };
+  await db
+    .insertInto<Kind>(kind)
+    .values({ tenant, id: resource.id, created_at: Date.parse(resource.created_at), ...changing })
+    .onConflict((conflict) => conflict.columns(["tenant", "id"]).doUpdateSet(changing))
+    .execute();
+}
+
+export async function deleteResource({ db }: Transaction, kind: Kind, tenant: string, id: string): Promise<void> {
+  await db.deleteFrom(kind).where("tenant", "=", tenant).where("id", "=", id).execute();
+}
+
+export async function saveAgentVersion(tx: Transaction, tenant: string, agent: Agent): Promise<void> {
+  await saveResource(tx, "agents", tenant, agent);
+  const row = { tenant, id: agent.id, version: agent.version, body: JSON.stringify(agent) };
+  await tx.db.insertInto("agent_versions").values(row).execute();
+}
+
+/** Versions from `newest` down. Archiving is of the agent, so each shows the agent's present `archived_at`. */
+export async function listAgentVersions(
+  { db }: Reader,
+  tenant: string,
+  agent: Agent,
+  { newest, limit }: { newest: number; limit: number },
+): Promise<Agent[]> {
+  const rows = await db
+    .selectFrom("agent_versions")
+    .select("body")
+    .where("tenant", "=", tenant)
+    .where("id", "=", agent.id)
+    .where("version", "<=", newest)
+    .orderBy("version", "desc")
+    .limit(limit)
+    .execute();
+  return rows.map((row) => ({ ...(JSON.parse(row.body) as Agent), archived_at: agent.archived_at }));
+}

@@ -1,0 +1,125 @@
+import assert from "node:assert";
+import type { Entry } from "../protocol/entries.ts";
+import type { SessionRef } from "../protocol/ids.ts";
+import { evolve, initialState } from "../session/evolve.ts";
+import { progressOf, statusOf } from "../session/progress.ts";
+import type { SessionState } from "../session/state.ts";
+import { readInbox, type WaitingItem } from "./inbox.ts";
+import { insertRows, readLog, toRows } from "./log.ts";
+import { updateSession } from "./sessions.ts";
+import type { Store, Transaction } from "./store.ts";
+
+/** A newer brain has claimed the session, or it was deleted. */
+export class StaleClaim extends Error {}
+
+/** The right to append to one session's log. Claiming again takes it from whoever held it. */
+export class Claim {
+  readonly session: SessionRef;
+  readonly epoch: number;
+  readonly #store: Store;
+  #lastHash: string;
+  #inboxSeen: number;
+
+  private constructor(store: Store, session: SessionRef, row: { epoch: number; inbox_seq: number }, lastHash: string) {
+    this.#store = store;
+    this.session = session;
+    this.epoch = row.epoch;
+    this.#inboxSeen = row.inbox_seq;
+    this.#lastHash = lastHash;
+  }
+
+  static async take(store: Store, session: SessionRef) {
+    const { row, inbox } = await store.transaction(async (tx) => ({
+      row: await updateSession(tx, session)
+        .set((column) => ({ epoch: column("epoch", "+", 1) }))
+        .returning(["epoch", "inbox_seq"])
+        .executeTakeFirst(),
+      inbox: await readInbox(tx, session),
+    }));
+    if (!row) throw new StaleClaim();
+    // No older brain can append from here on, so the log holds still.
+    let state: SessionState | undefined;
+    let lastHash = "";
+    for await (const entry of readLog(store, session)) {
+      state = state ? evolve(state, entry) : initialState(entry);
+      lastHash = entry.hash;
+    }
+    if (!state) throw new StaleClaim();
+    return { claim: new Claim(store, session, row, lastHash), state, inbox };
+  }
+
+  /** The inbox items that have come since the last look. */
+  async newItems(): Promise<WaitingItem[]> {
+    const items = await readInbox(this.#store, this.session, this.#inboxSeen);
+    this.#inboxSeen = items.at(-1)?.seq ?? this.#inboxSeen;
+    return items;
+  }
+
+  /** Appends the entries that led to `state`. Those that came from the inbox leave it in the same transaction. */
+  async append(entries: readonly Entry[], state: SessionState): Promise<void> {
+    const { session } = this;
+    const rows = await toRows(this.#store, session, this.#lastHash, entries);
+    const last = rows.at(-1);
+    assert(last?.seq === state.seq, "the state is that after the last entry");
+    const taken = entries.filter((entry) => entry.source === "client").map((entry) => entry.id);
+    const progress = progressOf(state);
+
+    await this.#store.transaction(async (tx) => {
+      // This is the epoch check. It also locks the row, so nothing joins the inbox before the commit.
+      const columns = { progress: JSON.stringify(progress), status: progress.status, updated_at: last.at };
+      const { numUpdatedRows } = await this.#update(tx).set(columns).executeTakeFirst();
+      if (numUpdatedRows === 0n) throw new StaleClaim();
+      await insertRows(tx, rows);
+      if (taken.length > 0) {
+        await tx.db
+          .deleteFrom("inbox")
+          .where("tenant", "=", session.tenant)
+          .where("session_id", "=", session.id)
+          .where("id", "in", taken)
+          .execute();
+      }
+      if (progress.status === "idle") {
+        const waiting = (await readInbox(tx, session)).map((item) => item.change);
+        const status = statusOf(progress, waiting);
+        if (status !== "idle") await this.#update(tx).set({ status }).execute();
+      }
+      tx.afterCommit(() => this.#store.hints.publish(session, { type: "appended", entries }));
+    });
+    this.#lastHash = last.hash;
+  }
+
+  /**
+   * Lets go until `dueAt`, or until the next inbox item. Returns false, and keeps the session due, if an item has come
+   * that this brain has not seen: the same row lock orders this against `enqueue`, so none is ever stranded.
+   */
+  release(dueAt: number | null): Promise<boolean> {
+    return this.#store.transaction(async (tx) => {
+      const query = this.#update(tx).set((column) => ({
+        due_at: column.case().when("inbox_seq", "=", this.#inboxSeen).then(column.val(dueAt)).elseRef("due_at").end(),
+      }));
+      const row = await query.returning("inbox_seq").executeTakeFirst();
+      if (!row) throw new StaleClaim();
+      return row.inbox_seq === this.#inboxSeen;
+    });
+  }
+
+  #update(tx: Transaction) {
+    return updateSession(tx, this.session).where("epoch", "=", this.epoch);
+  }
+}
+
+export interface DueSession extends SessionRef {
+  readonly due_at: number;
+}
+
+/** Sessions that want a brain, now or later, soonest first. */
+export function listDue({ db }: Store, limit: number): Promise<DueSession[]> {
+  return db
+    .selectFrom("sessions")
+    .select(["tenant", "id", "due_at"])
+    .where("due_at", "is not", null)
+    .orderBy("due_at")
+    .limit(limit)
+    .$narrowType<{ due_at: number }>()
+    .execute();
+}

@@ -1,0 +1,33 @@
+import type { SessionRef } from "../protocol/ids.ts";
+import type { Reader, Transaction } from "./store.ts";
+
+/** A session whose sandbox is to be destroyed, and its blobs too if it was deleted. */
+export interface Disposal {
+  readonly session: SessionRef;
+  readonly blobs: boolean;
+}
+
+export async function orderDisposal(tx: Transaction, session: SessionRef, options: { blobs: boolean }): Promise<void> {
+  const blobs = options.blobs ? 1 : 0;
+  await tx.db
+    .insertInto("disposals")
+    .values({ tenant: session.tenant, session_id: session.id, blobs })
+    .onConflict((conflict) => conflict.columns(["tenant", "session_id"]).doUpdateSet({ blobs }))
+    .execute();
+  tx.afterCommit(() => tx.store.signals.emit("disposal"));
+}
+
+export async function listDisposals({ db }: Reader, limit: number): Promise<Disposal[]> {
+  const rows = await db.selectFrom("disposals").selectAll().limit(limit).execute();
+  return rows.map((row) => ({ session: { tenant: row.tenant, id: row.session_id }, blobs: row.blobs === 1 }));
+}
+
+/** Leaves the order in place if a deletion has widened it meanwhile. */
+export async function completeDisposal({ db }: Transaction, { session, blobs }: Disposal): Promise<void> {
+  await db
+    .deleteFrom("disposals")
+    .where("tenant", "=", session.tenant)
+    .where("session_id", "=", session.id)
+    .where("blobs", "=", blobs ? 1 : 0)
+    .execute();
+}

@@ -1,0 +1,73 @@
+import type { Change, InboxItem } from "../protocol/entries.ts";
+import { ApiError } from "../protocol/errors.ts";
+import { newEntryId, type SessionRef } from "../protocol/ids.ts";
+import { limits } from "../protocol/limits.ts";
+import { statusOf } from "../session/progress.ts";
+import { orderDisposal } from "./disposals.ts";
+import { type SessionRecord, updateSession } from "./sessions.ts";
+import type { Reader, Transaction } from "./store.ts";
+
+export interface WaitingItem extends InboxItem {
+  readonly seq: number;
+  readonly bytes: number;
+}
+
+export function newItems<C extends Change>(changes: readonly C[], { actor, now }: { actor: string; now: number }) {
+  return changes.map((change) => ({ id: newEntryId(), actor, at: now, change }));
+}
+
+export async function readInbox({ db }: Reader, session: SessionRef, after = 0): Promise<WaitingItem[]> {
+  const rows = await db
+    .selectFrom("inbox")
+    .select(["seq", "id", "actor", "at", "bytes", "payload"])
+    .where("tenant", "=", session.tenant)
+    .where("session_id", "=", session.id)
+    .where("seq", ">", after)
+    .orderBy("seq")
+    .execute();
+  return rows.map(({ payload, ...item }) => ({ ...item, change: JSON.parse(payload) as Change }));
+}
+
+/**
+ * Adds to the inbox and makes the session due. The caller has locked `session` and read `waiting` in this transaction,
+ * and checked the items against both. Returns the session as clients now see it.
+ */
+export async function enqueue(
+  tx: Transaction,
+  session: SessionRecord,
+  waiting: readonly WaitingItem[],
+  items: readonly InboxItem[],
+): Promise<SessionRecord> {
+  const now = items.at(-1)?.at;
+  if (now === undefined) return session;
+  const rows = items.map(({ change, ...item }, index) => {
+    const payload = JSON.stringify(change);
+    const seq = session.inbox_seq + index + 1;
+    return { tenant: session.tenant, session_id: session.id, seq, ...item, bytes: payload.length, payload };
+  });
+  // Only messages can pile up. An interrupt or an answer must get through however many there are.
+  if (items.some((item) => item.change.type === "user.message")) refuseOverflow([...waiting, ...rows]);
+  await tx.db.insertInto("inbox").values(rows).execute();
+
+  const changes = items.map((item) => item.change);
+  const status = statusOf(session.progress, [...waiting.map((item) => item.change), ...changes]);
+  const settings = changes.reduce(
+    (before, change) => (change.type === "session.updated" ? { ...before, ...change.settings } : before),
+    session.settings,
+  );
+  const archived_at = status === "terminated" ? now : null;
+  const columns = { status, archived_at, updated_at: now, due_at: now, inbox_seq: session.inbox_seq + items.length };
+  await updateSession(tx, session)
+    .set(settings === session.settings ? columns : { ...columns, settings: JSON.stringify(settings) })
+    .execute();
+  if (archived_at) await orderDisposal(tx, session, { blobs: false });
+  tx.afterCommit(() => tx.store.signals.emit("due", { tenant: session.tenant, id: session.id }));
+  return { ...session, ...columns, settings };
+}
+
+function refuseOverflow(items: readonly { bytes: number }[]): void {
+  const bytes = items.reduce((sum, item) => sum + item.bytes, 0);
+  if (items.length > limits.inboxItemsMax || bytes > limits.inboxBytesMax) {
+    throw new ApiError(429, "Too many events are queued for this session. Let it catch up, or interrupt it.");
+  }
+}

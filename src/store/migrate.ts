@@ -1,0 +1,30 @@
+import { sql } from "kysely";
+import { OperatorError } from "../protocol/errors.ts";
+import type { Database } from "./database.ts";
+import { initial } from "./migrations/001-initial.ts";
+
+/** Each migration is a list of statements that both databases accept. Its number is its place here, from 1. */
+export const migrations: readonly (readonly string[])[] = [initial];
+
+const advisoryLock = 7474;
+
+/** Brings the schema up to date, all or nothing. */
+export function migrate(database: Database, known = migrations): Promise<void> {
+  return database.write(async (db) => {
+    // Nodes that start together take turns. SQLite has one writer anyway.
+    if (database.locksRows) await sql`select pg_advisory_xact_lock(${advisoryLock})`.execute(db);
+    await sql`create table if not exists migrations (number integer primary key)`.execute(db);
+    const { rows } = await sql<{ last: number | null }>`select max(number) as last from migrations`.execute(db);
+    const applied = rows[0]?.last ?? 0;
+    if (applied > known.length) {
+      throw new OperatorError(
+        `This data was written by a newer Drover (schema ${applied}, and this version knows ${known.length}): upgrade Drover to open it.`,
+      );
+    }
+    for (const [index, statements] of known.entries()) {
+      if (index < applied) continue;
+      for (const statement of statements) await sql.raw(statement).execute(db);
+      await sql`insert into migrations (number) values (${index + 1})`.execute(db);
+    }
+  });
+}

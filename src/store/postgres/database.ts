@@ -1,0 +1,22 @@
+import { Kysely, PostgresDialect } from "kysely";
+import pg from "pg";
+import { limits } from "../../protocol/limits.ts";
+import type { Database } from "../database.ts";
+import type { Schema } from "../schema.ts";
+
+export function openPostgres(url: string): Database {
+  const types = new pg.TypeOverrides();
+  // Our bigints are times and counts, far inside a double's exact range.
+  types.setTypeParser(pg.types.builtins.INT8, Number);
+  const pool = new pg.Pool({
+    connectionString: url,
+    types,
+    max: limits.postgresConnectionsMax,
+    connectionTimeoutMillis: limits.databaseWaitMs,
+    statement_timeout: limits.databaseWaitMs,
+  });
+  // The pool replaces an idle connection that breaks. Unheard, the event would end the process.
+  pool.on("error", () => {});
+  const db = new Kysely<Schema>({ dialect: new PostgresDialect({ pool }) });
+  return { reader: db, locksRows: true, write: (work) => db.transaction().execute(work), close: () => db.destroy() };
+}

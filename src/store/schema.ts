@@ -1,0 +1,78 @@
+import type { Kysely } from "kysely";
+import type { Fact, Source } from "../protocol/entries.ts";
+import type { SessionStatus } from "../protocol/session.ts";
+
+/** Times are milliseconds since 1970. JSON is kept as text, which both databases return byte for byte. */
+interface Owned {
+  tenant: string;
+  id: string;
+}
+
+interface OfSession {
+  tenant: string;
+  session_id: string;
+}
+
+export interface CatalogRow extends Owned {
+  created_at: number;
+  archived_at: number | null;
+  body: string;
+}
+
+export interface SessionRow extends Owned {
+  thread: string;
+  agent_id: string;
+  agent_version: number;
+  environment_id: string;
+  created_at: number;
+  updated_at: number;
+  archived_at: number | null;
+  /** Caches of the log and the inbox together. */
+  status: SessionStatus;
+  settings: string;
+  /** A cache of the log alone. */
+  progress: string;
+  /** Counts claims. Only the latest may append. */
+  epoch: number;
+  /** The position of the last item ever put in the inbox. */
+  inbox_seq: number;
+  /** When a brain should look at the session. It stays set while one is at work, so that a crash leaves it due. */
+  due_at: number | null;
+}
+
+export interface EntryRow extends OfSession {
+  seq: number;
+  id: string;
+  format: number;
+  at: number;
+  thread: string;
+  actor: string;
+  source: Source;
+  type: Fact["type"];
+  /** The fact, or null where it is large enough to be a blob. */
+  payload: string | null;
+  blob: string | null;
+  salt: string;
+  digest: string;
+  hash: string;
+}
+
+export interface Schema {
+  agents: CatalogRow;
+  agent_versions: Owned & { version: number; body: string };
+  environments: CatalogRow;
+  sessions: SessionRow;
+  entries: EntryRow;
+  inbox: OfSession & { seq: number; id: string; actor: string; at: number; bytes: number; payload: string };
+  /** Sessions whose sandbox, and perhaps blobs, are still to be removed. */
+  disposals: OfSession & { blobs: 0 | 1 };
+  api_keys: Owned & { digest: string; created_at: number };
+  idempotency_keys: Owned & {
+    fingerprint: string;
+    session_id: string | null;
+    reply: string | null;
+    created_at: number;
+  };
+}
+
+export type Db = Kysely<Schema>;

@@ -1,0 +1,107 @@
+import { type Entry, entryFormat, type Settings } from "../protocol/entries.ts";
+import { idPattern, newEntryId, newId, type SessionRef } from "../protocol/ids.ts";
+import type { SessionStatus } from "../protocol/session.ts";
+import { initialState } from "../session/evolve.ts";
+import { type Progress, progressOf } from "../session/progress.ts";
+import { chainStart } from "./chain.ts";
+import { orderDisposal } from "./disposals.ts";
+import { insertRows, toRows } from "./log.ts";
+import { byAge, type Listing } from "./paging.ts";
+import type { SessionRow } from "./schema.ts";
+import type { Reader, Transaction } from "./store.ts";
+
+export interface SessionRecord extends Readonly<Omit<SessionRow, "settings" | "progress">> {
+  readonly settings: Settings;
+  readonly progress: Progress;
+}
+
+function toRecord(row: SessionRow): SessionRecord {
+  return { ...row, settings: JSON.parse(row.settings) as Settings, progress: JSON.parse(row.progress) as Progress };
+}
+
+export async function createSession(
+  tx: Transaction,
+  { tenant, actor, now }: { tenant: string; actor: string; now: number },
+  settings: Settings,
+): Promise<SessionRecord> {
+  const session = { tenant, id: newId("sesn") };
+  const first: Entry = {
+    seq: 1,
+    id: newEntryId(),
+    format: entryFormat,
+    at: now,
+    thread: newId("sthr"),
+    actor,
+    source: "client",
+    fact: { type: "session.created", settings },
+  };
+  const row: SessionRow = {
+    ...session,
+    thread: first.thread,
+    agent_id: settings.agent.id,
+    agent_version: settings.agent.version,
+    environment_id: settings.environment_id,
+    created_at: now,
+    updated_at: now,
+    archived_at: null,
+    status: "idle",
+    settings: JSON.stringify(settings),
+    progress: JSON.stringify(progressOf(initialState(first))),
+    epoch: 0,
+    inbox_seq: 0,
+    due_at: null,
+  };
+  await tx.db.insertInto("sessions").values(row).execute();
+  await insertRows(tx, await toRows(tx, session, chainStart, [first]));
+  return toRecord(row);
+}
+
+/** Given a transaction, it locks the session. That one lock orders the API's changes against the brain's. */
+export async function findSession(
+  reader: Reader | Transaction,
+  session: SessionRef,
+): Promise<SessionRecord | undefined> {
+  if (!idPattern.test(session.id)) return undefined;
+  const query = reader.db
+    .selectFrom("sessions")
+    .selectAll()
+    .where("tenant", "=", session.tenant)
+    .where("id", "=", session.id);
+  const row = await ("locksRows" in reader && reader.locksRows ? query.forUpdate() : query).executeTakeFirst();
+  return row && toRecord(row);
+}
+
+export function updateSession({ db }: Transaction, { tenant, id }: SessionRef) {
+  return db.updateTable("sessions").where("tenant", "=", tenant).where("id", "=", id);
+}
+
+export interface SessionFilter {
+  readonly agentId?: string;
+  readonly agentVersion?: number;
+  readonly environmentId?: string;
+  readonly statuses?: readonly SessionStatus[];
+}
+
+export async function listSessions(
+  { db }: Reader,
+  tenant: string,
+  filter: SessionFilter,
+  listing: Listing,
+): Promise<SessionRecord[]> {
+  let query = db.selectFrom("sessions").selectAll().where("tenant", "=", tenant);
+  if (filter.agentId) query = query.where("agent_id", "=", filter.agentId);
+  if (filter.agentVersion) query = query.where("agent_version", "=", filter.agentVersion);
+  if (filter.environmentId) query = query.where("environment_id", "=", filter.environmentId);
+  if (filter.statuses?.length) query = query.where("status", "in", filter.statuses);
+  return (await byAge(query, listing).execute()).map(toRecord);
+}
+
+/** The rows go now. The sandbox and the blobs follow, even if the server dies first. */
+export async function deleteSession(tx: Transaction, session: SessionRef): Promise<void> {
+  await tx.db.deleteFrom("sessions").where("tenant", "=", session.tenant).where("id", "=", session.id).execute();
+  for (const table of ["entries", "inbox", "idempotency_keys"] as const) {
+    await tx.db.deleteFrom(table).where("tenant", "=", session.tenant).where("session_id", "=", session.id).execute();
+  }
+  await orderDisposal(tx, session, { blobs: true });
+  tx.afterCommit(() => tx.store.hints.publish(session, { type: "deleted" }));
+}

@@ -1,0 +1,26 @@
+import { DatabaseSync } from "node:sqlite";
+import { limits } from "../../protocol/limits.ts";
+import type { Database } from "../database.ts";
+import { kyselyOver } from "./connect.ts";
+import { GroupCommit } from "./group-commit.ts";
+
+export function openSqlite(file: string): Database {
+  const options = { timeout: limits.databaseWaitMs };
+  const writing = new DatabaseSync(file, options);
+  // `fast` overwrites deleted content wherever that costs no extra write.
+  writing.exec("pragma journal_mode = wal; pragma synchronous = full; pragma secure_delete = fast");
+  // Readers have their own connection, or they would see a group that is not yet on disk.
+  const reading = new DatabaseSync(file, { ...options, readOnly: true });
+  const writer = kyselyOver(writing);
+  const commits = new GroupCommit(writing);
+  return {
+    reader: kyselyOver(reading),
+    locksRows: false,
+    write: (work) => commits.run(() => work(writer)),
+    async close() {
+      await commits.settled();
+      reading.close();
+      writing.close();
+    },
+  };
+}

@@ -1,0 +1,66 @@
+import { EventEmitter } from "node:events";
+import type { Blobs } from "../blobs/blobs.ts";
+import type { SessionRef } from "../protocol/ids.ts";
+import type { Database } from "./database.ts";
+import { Hints } from "./hints.ts";
+import { migrate } from "./migrate.ts";
+import type { Db } from "./schema.ts";
+
+/** Where queries read from: the store itself, or a transaction. */
+export interface Reader {
+  readonly db: Db;
+  readonly blobs: Blobs;
+}
+
+export interface Transaction extends Reader {
+  readonly store: Store;
+  readonly locksRows: boolean;
+  /** Commit, then publish: `announce` runs only once the transaction is on disk. */
+  afterCommit(announce: () => void): void;
+}
+
+interface Signals {
+  /** A session has something new in its inbox. */
+  due: [SessionRef];
+  disposal: [];
+}
+
+/** The log, inbox and catalog. Queries are plain functions, in the files beside this one. */
+export class Store implements Reader {
+  readonly db: Db;
+  readonly blobs: Blobs;
+  readonly hints = new Hints();
+  readonly signals = new EventEmitter<Signals>();
+  readonly #database: Database;
+
+  private constructor(database: Database, blobs: Blobs) {
+    this.#database = database;
+    this.db = database.reader;
+    this.blobs = blobs;
+  }
+
+  static async open(database: Database, blobs: Blobs): Promise<Store> {
+    try {
+      await migrate(database);
+    } catch (error) {
+      await database.close();
+      throw error;
+    }
+    return new Store(database, blobs);
+  }
+
+  async transaction<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
+    const announcements: (() => void)[] = [];
+    const afterCommit = (announce: () => void) => void announcements.push(announce);
+    const { locksRows } = this.#database;
+    const result = await this.#database.write((db) =>
+      work({ db, blobs: this.blobs, store: this, locksRows, afterCommit }),
+    );
+    for (const announce of announcements) announce();
+    return result;
+  }
+
+  close(): Promise<void> {
+    return this.#database.close();
+  }
+}

@@ -1,0 +1,104 @@
+import { chmodSync, chownSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { descendantsOf, root, scratchFolder, statusField } from "../support/processes.ts";
+import { providerKey, Rig, resultsOf, sharedRig } from "../support/rig.ts";
+import { bash, steps } from "../support/scripted/server.ts";
+import { apiKey } from "../support/server-process.ts";
+
+const rig = sharedRig({ env: { HOST_ONLY: "canary-variable" } });
+const isRoot = process.getuid?.() === 0;
+
+test("a sandbox sees no host file outside its image, by any tool or link", async () => {
+  const secret = join(rig.server.home, "secret");
+  writeFileSync(secret, "canary-file");
+  const results = await rig.calls(
+    bash(`ln -s ${secret} link; cat link; ls ${rig.server.data} /root; ls /home /etc`),
+    { name: "read", input: { file_path: "link" } },
+    { name: "grep", input: { pattern: "canary", path: secret } },
+    { name: "write", input: { file_path: "link", content: "overwritten" } },
+  );
+  expect(results.join()).not.toMatch(/canary|drover\.sqlite|shadow/);
+  expect(results[0]).toContain("/home:\nagent\n");
+  expect(readFileSync(secret, "utf8")).toBe("canary-file");
+});
+
+test("a sandbox sees no host process and no host variable, and the hand holds none", async () => {
+  const [seen] = await rig.calls(
+    bash(String.raw`hostname; ls -d /proc/[0-9]* | wc -l; env; cat /proc/[0-9]*/{environ,cmdline} | tr '\0' '\n'`),
+  );
+  const [hostname, processes] = seen?.split("\n") ?? [];
+  expect([hostname, Number(processes) < 8]).toEqual(["sandbox", true]);
+  expect(seen).toContain("HOME=/home/agent");
+  for (const text of [seen, readFileSync(`/proc/${rig.server.handPid}/environ`, "utf8")]) {
+    for (const canary of ["canary-variable", providerKey, apiKey, rig.server.home]) expect(text).not.toContain(canary);
+  }
+});
+
+test("a sandbox has no network, not even the host's loopback", async () => {
+  const results = await rig.calls(
+    bash(`echo > /dev/tcp/127.0.0.1/${new URL(rig.server.url).port}`),
+    bash("tail -n +2 /proc/net/route"),
+  );
+  expect(results).toEqual([expect.stringContaining("Connection refused"), "(no output)"]);
+});
+
+test("a sandbox can write only where it is meant to, and gains no rights", async () => {
+  const [writable, rights] = await rig.calls(
+    bash(
+      "for path in / /usr /etc /dev /run/drover /proc/sys/kernel/core_pattern /tmp /dev/shm ~ .; do [ -w $path ] && echo $path; done",
+    ),
+    bash(
+      "id -un; grep -E 'CapEff|NoNewPrivs' /proc/self/status; unshare -U true 2>/dev/null || echo no namespaces; awk 'BEGIN { print 1 + 1 }'",
+    ),
+  );
+  expect(writable).toBe("/tmp\n/dev/shm\n/home/agent\n.\n");
+  expect(rights).toBe("agent\nCapEff:\t0000000000000000\nNoNewPrivs:\t1\nno namespaces\n2\n");
+  const users = descendantsOf(rig.server.handPid).map(({ pid }) => statusField(pid, "Uid"));
+  expect(new Set(users.filter(Number.isInteger))).toEqual(new Set([isRoot ? 65533 : process.getuid?.()]));
+});
+
+test("two sessions share nothing", async () => {
+  await rig.calls(bash("touch mine ~/mine /tmp/mine; export MINE=1"));
+  expect(await rig.calls(bash("find . ~ /tmp -name mine; echo ${MINE-unset}"))).toEqual(["unset\n"]);
+});
+
+test("a session that uses no tool starts no sandbox", async () => {
+  const session = await rig.session(steps());
+  await session.turn();
+  expect(existsSync(session.folder)).toBe(false);
+});
+
+test("if no sandbox can start, the call fails with the cause and nothing runs on the host", async () => {
+  const bin = scratchFolder();
+  chmodSync(bin, 0o755);
+  writeFileSync(join(bin, "bwrap"), "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1", {
+    mode: 0o755,
+  });
+  await using broken = await new Rig().start({ env: { PATH: `${bin}:/usr/bin:/bin` } });
+  const session = await broken.session(steps(bash(`touch ${bin}/ran`)));
+  expect(resultsOf(await session.turn())).toEqual([
+    expect.stringMatching(/^No sandbox could be started.*uid map.*drover doctor/),
+  ]);
+  expect(existsSync(join(bin, "ran"))).toBe(false);
+  await session.expectUsable();
+});
+
+test("it all works for an ordinary user, in a data folder with a long name", async () => {
+  await using ordinary = new Rig();
+  const { server } = ordinary;
+  server.data = join(server.home, "long ".repeat(40), "data");
+  if (isRoot) {
+    // Root's checkout and Node may lie where no other user can read, so a private mount namespace shows them elsewhere.
+    chownSync(server.home, 60_000, 60_000);
+    const script = `mkdir -p checkout node && mount --bind "$0" checkout && mount --bind "$1" node && shift &&
+      exec setpriv --reuid=60000 --regid=60000 --clear-groups node/bin/node checkout/bin/drover.js "$@"`;
+    server.command = ["unshare", "--mount", "sh", "-c", script, root, join(process.execPath, "..", "..")];
+  }
+  await ordinary.start();
+  const session = await ordinary.session(steps(bash("mkdir -p a/b; echo hi > a/b/f; cat a/b/f; chmod 0 a/b a")));
+  expect(resultsOf(await session.turn())).toEqual(["hi\n"]);
+  expect(statusField(server.handPid, "Uid")).not.toBe(0);
+  await ordinary.client.beta.sessions.delete(session.id);
+  await expect.poll(() => existsSync(session.folder), { timeout: 20_000 }).toBe(false);
+});

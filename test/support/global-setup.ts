@@ -1,0 +1,13 @@
+import { chmodSync } from "node:fs";
+import { removeTree } from "../../src/hand/sandboxes.ts";
+import { installProgram } from "../../src/host/install.ts";
+import { scratchFolder } from "./processes.ts";
+
+export default async function setup() {
+  await installProgram({ program: "bwrap", apt: "bubblewrap", conda: "bubblewrap" }, process.env, console.log);
+  const scratch = scratchFolder();
+  // Some tests run programs as another user.
+  chmodSync(scratch, 0o711);
+  process.env.DROVER_TEST_TMP = scratch;
+  return () => removeTree(scratch);
+}

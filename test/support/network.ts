@@ -1,0 +1,43 @@
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer, type RequestListener, type Server } from "node:http";
+import { createServer as createTlsServer } from "node:https";
+import { type AddressInfo, connect } from "node:net";
+import { join } from "node:path";
+import { scratchFolder } from "./processes.ts";
+
+export async function onLoopback(server: Server) {
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return { port: (server.address() as AddressInfo).port, [Symbol.dispose]: () => server.close().closeAllConnections() };
+}
+
+/** An HTTPS server with a certificate of its own making, for these names. */
+export async function tlsServer(handle: RequestListener, names: string[]) {
+  const [key, cert] = ["key.pem", "cert.pem"].map((name) => join(scratchFolder(), name)) as [string, string];
+  const subject = [
+    "-subj",
+    "/CN=test",
+    "-addext",
+    `subjectAltName=${names.map((name) => `DNS:${name}`).join()},IP:127.0.0.1`,
+  ];
+  const newKey = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key];
+  execFileSync("openssl", ["req", "-x509", ...newKey, "-out", cert, ...subject], { stdio: "ignore" });
+  return { ...(await onLoopback(createTlsServer({ key: readFileSync(key), cert: readFileSync(cert) }, handle))), cert };
+}
+
+/** A company's proxy. Whatever host it is asked for, it connects to one port on loopback. */
+export async function tunnelProxy(toPort: number) {
+  const asked: string[] = [];
+  const server = createServer().on("connect", (request, client) => {
+    asked.push(request.url ?? "");
+    const upstream = connect(toPort, "127.0.0.1", () => client.write("HTTP/1.1 200 OK\r\n\r\n"));
+    client
+      .on("error", () => upstream.destroy())
+      .pipe(upstream)
+      .on("error", () => client.destroy())
+      .pipe(client);
+  });
+  const listening = await onLoopback(server);
+  return { ...listening, asked, url: `http://127.0.0.1:${listening.port}` };
+}

@@ -1,0 +1,79 @@
+import { type SpawnOptions, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, readdirSync, readFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { findProgram } from "../../src/host/programs.ts";
+
+export const root = join(import.meta.dirname, "..", "..");
+export const droverBin = join(root, "bin", "drover.js");
+
+export function scratchFolder(): string {
+  return mkdtempSync(join(process.env.DROVER_TEST_TMP ?? tmpdir(), "drover-"));
+}
+
+/** None of this process's variables, so no real provider is within reach. The model hub's address leads nowhere. */
+export function cleanEnv(
+  home: string,
+  more: Record<string, string | undefined> = {},
+): Record<string, string | undefined> {
+  const installed = ["bwrap", "llama-server"].flatMap((name) => findProgram(name, process.env) ?? []).map(dirname);
+  const PATH = [dirname(process.execPath), "/usr/bin", "/bin", ...installed].join(":");
+  return { PATH, HOME: home, HF_ENDPOINT: "file:///no-hub", ...more };
+}
+
+/** Starts a program, and keeps what it prints. */
+export function launch(program: string, args: string[], options: SpawnOptions) {
+  const child = spawn(program, args, { stdio: ["ignore", "pipe", "pipe"], ...options });
+  const seen = { stdout: "", stderr: "", output: "" };
+  for (const name of ["stdout", "stderr"] as const) {
+    child[name]?.setEncoding("utf8").on("data", (text: string) => {
+      seen[name] += text;
+      seen.output += text;
+    });
+  }
+  const ended = once(child, "close").then(([code]) => ({ code: code as number | null, ...seen }));
+  const printed = (pattern: RegExp, timeoutMs = 30_000) =>
+    until(() => {
+      const match = pattern.exec(seen.output);
+      if (!match && (child.exitCode !== null || child.signalCode))
+        throw new Error(`It ended without printing ${pattern}:\n${seen.output}`);
+      return match;
+    }, timeoutMs);
+  return { child, seen, ended, printed };
+}
+
+export async function until<T>(look: () => T | Promise<T>, timeoutMs = 30_000): Promise<NonNullable<T>> {
+  for (const deadline = Date.now() + timeoutMs; Date.now() < deadline; await setTimeout(10)) {
+    const found = await look();
+    if (found) return found;
+  }
+  throw new Error(`Gave up waiting for ${look.toString()}`);
+}
+
+function readProc(pid: number | string, file: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/${file}`, "utf8");
+  } catch {
+    return "";
+  }
+}
+
+/** A zombie has no command line. */
+export const isAlive = (pid: number) => readProc(pid, "cmdline") !== "";
+
+export function descendantsOf(pid: number): { pid: number; command: string }[] {
+  const parents = readdirSync("/proc")
+    .filter((name) => /^\d+$/.test(name))
+    .map((name) => [Number(name), Number(readProc(name, "stat").split(") ").at(-1)?.split(" ")[1])] as const);
+  const below = (parent: number): number[] =>
+    parents.filter(([, of]) => of === parent).flatMap(([child]) => [child, ...below(child)]);
+  return below(pid)
+    .filter(isAlive)
+    .map((child) => ({ pid: child, command: readProc(child, "cmdline").replaceAll("\0", " ").trim() }));
+}
+
+export function statusField(pid: number, field: string): number {
+  return Number(new RegExp(`^${field}:\\s+(\\d+)`, "m").exec(readProc(pid, "status"))?.[1]);
+}

@@ -1,0 +1,75 @@
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import getPort from "get-port";
+import { stringify } from "yaml";
+import { removeTree } from "../../src/hand/sandboxes.ts";
+import { cleanEnv, droverBin, isAlive, launch, scratchFolder, until } from "./processes.ts";
+
+export const apiKey = "test-admin-key";
+
+export interface ServerSetup {
+  env?: Record<string, string | undefined>;
+  config?: object;
+}
+
+/** A real `drover serve`, on a data folder of its own. */
+export class ServerProcess {
+  readonly home = scratchFolder();
+  data = join(this.home, "data");
+  command = [process.execPath, droverBin];
+  url = "";
+  setup: ServerSetup;
+  running: ReturnType<typeof launch> | undefined;
+  /** All that it has printed, over its restarts. */
+  #printed = "";
+  #port: number | undefined;
+
+  constructor(setup: ServerSetup = {}) {
+    this.setup = setup;
+  }
+
+  get output(): string {
+    return this.#printed + (this.running?.seen.output ?? "");
+  }
+
+  get handPid(): number {
+    return Number(readFileSync(join(this.data, "hand", "hand.pid"), "utf8"));
+  }
+
+  /** A restart takes the same port, below those that the kernel hands out by itself. */
+  async start(): Promise<this> {
+    this.#port ??= await getPort({ host: "127.0.0.1", port: 10_000 + Math.floor(Math.random() * 20_000) });
+    writeFileSync(join(this.home, "drover.yaml"), stringify(this.setup.config ?? {}));
+    const env = cleanEnv(this.home, { DROVER_API_KEY: apiKey, ...this.setup.env });
+    const [program = "", ...args] = [...this.command, "serve", "--port", `${this.#port}`, "--data", this.data];
+    this.running = launch(program, args, { cwd: this.home, env });
+    [, this.url = ""] = await this.running.printed(/listening on (\S+)/);
+    return this;
+  }
+
+  async stop(signal: NodeJS.Signals = "SIGTERM"): Promise<number | null | undefined> {
+    this.running?.child.kill(signal);
+    const ended = await this.running?.ended;
+    this.#printed += ended?.output ?? "";
+    this.running = undefined;
+    return ended?.code;
+  }
+
+  async restart(signal: NodeJS.Signals = "SIGKILL"): Promise<void> {
+    await this.stop(signal);
+    await this.start();
+  }
+
+  async killHand(): Promise<void> {
+    const pid = existsSync(join(this.data, "hand", "hand.pid")) ? this.handPid : undefined;
+    if (!pid || !isAlive(pid)) return;
+    process.kill(pid, "SIGKILL");
+    await until(() => !isAlive(pid));
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.stop();
+    await this.killHand().catch(() => {});
+    await removeTree(this.home);
+  }
+}

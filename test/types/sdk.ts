@@ -1,0 +1,29 @@
+// Nothing here runs. The type checker fails if a reply of ours stops fitting the types of either SDK generation.
+import type Current from "@anthropic-ai/sdk";
+import type Older from "anthropic-sdk-0";
+import type { Agent } from "../../src/protocol/agent.ts";
+import type { Environment } from "../../src/protocol/environment.ts";
+import type { Preview, SentEvent, SessionEvent } from "../../src/protocol/events.ts";
+import type { Session } from "../../src/protocol/session.ts";
+
+type Fits<Ours extends Theirs, Theirs> = Ours;
+
+/** The older generation has no `refusal`, and passes it on as it does any value that it does not know. */
+type BeforeRefusal<Event> = Event extends { stop_reason: infer Reason }
+  ? Omit<Event, "stop_reason"> & { stop_reason: Exclude<Reason, { type: "refusal" }> }
+  : Event;
+
+export type Checked = [
+  Fits<Agent, Current.Beta.BetaManagedAgentsAgent>,
+  Fits<Agent, Older.Beta.BetaManagedAgentsAgent>,
+  Fits<Environment, Current.Beta.BetaEnvironment>,
+  Fits<Environment, Older.Beta.BetaEnvironment>,
+  Fits<Session, Current.Beta.BetaManagedAgentsSession>,
+  Fits<Session, Older.Beta.BetaManagedAgentsSession>,
+  Fits<{ data: SentEvent[] }, Current.Beta.Sessions.BetaManagedAgentsSendSessionEvents>,
+  Fits<{ data: SentEvent[] }, Older.Beta.Sessions.BetaManagedAgentsSendSessionEvents>,
+  Fits<SessionEvent | SentEvent, Current.Beta.Sessions.BetaManagedAgentsSessionEvent>,
+  Fits<BeforeRefusal<SessionEvent> | SentEvent, Older.Beta.Sessions.BetaManagedAgentsSessionEvent>,
+  Fits<SessionEvent | Preview, Current.Beta.Sessions.BetaManagedAgentsStreamSessionEvents>,
+  Fits<BeforeRefusal<SessionEvent> | Preview, Older.Beta.Sessions.BetaManagedAgentsStreamSessionEvents>,
+];
