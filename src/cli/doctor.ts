@@ -1,28 +1,20 @@
 import { spawnSync } from "node:child_process";
-import {
-  accessSync,
-  chmodSync,
-  constants,
-  existsSync,
-  mkdtempSync,
-  readFileSync,
-  realpathSync,
-  statfsSync,
-} from "node:fs";
+import { accessSync, constants, existsSync, mkdtempSync, readFileSync, realpathSync, statfsSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { styleText } from "node:util";
 import { catalogueOf, loadConfig } from "../config/load.ts";
 import type { Config } from "../config/schema.ts";
-import { bubblewrapDriver } from "../hand/drivers/bubblewrap/driver.ts";
 import { removeTree } from "../hand/sandboxes.ts";
-import { runChecked } from "../hand/tools/script.ts";
 import { dataFolderOf, findServer } from "../host/data-folder.ts";
 import { findProgram } from "../host/programs.ts";
 import { resolveModel } from "../models/endpoints.ts";
 import { locateModel } from "../models/local/model-file.ts";
 import { createOutbound } from "../net/fetch.ts";
+import { plainText } from "../protocol/content.ts";
 import { messageOf } from "../protocol/errors.ts";
+import { ReconnectingHand } from "../sandboxes/hand-client.ts";
+import { dialLocalHand } from "../sandboxes/local-hand.ts";
 import { diagnoseSandbox, type Finding } from "./diagnose.ts";
 import type { DataOptions } from "./options.ts";
 
@@ -63,20 +55,26 @@ export async function examineSandbox(env: NodeJS.ProcessEnv): Promise<Finding> {
   const path = process.platform === "linux" && findProgram("bwrap", env);
   if (!path) return diagnoseSandbox({ platform: process.platform, sysctl });
   const version = /\d+(\.\d+)+/.exec(spawnSync(path, ["--version"], { encoding: "utf8" }).stdout ?? "")?.[0] ?? "";
-  const failure = await trySandbox(path).then(() => undefined, messageOf);
+  const failure = await trySandbox(env).then(() => undefined, messageOf);
   return diagnoseSandbox({ platform: "linux", bubblewrap: { path: realpathSync(path), version }, failure, sysctl });
 }
 
-async function trySandbox(bubblewrap: string): Promise<void> {
+/** Goes the whole way that a tool call does, through a hand of its own. */
+async function trySandbox(env: NodeJS.ProcessEnv): Promise<void> {
   await using cleanUp = new AsyncDisposableStack();
   const folder = cleanUp.adopt(mkdtempSync(join(tmpdir(), "drover-doctor-")), removeTree);
-  chmodSync(folder, 0o711);
-  process.umask(0o022);
-  const driver = bubblewrapDriver({ bubblewrap, secretFolders: [] });
-  const sandbox = cleanUp.adopt(await driver.start(folder), (started) => started.stop());
-  const script = `for tool in cat chmod dd find grep head mv realpath sed sort stat tar xargs; do
-    hash $tool 2>/dev/null || fail "the host has no $tool"; done; echo >probe`;
-  await runChecked({ sandbox: async () => sandbox, signal: new AbortController().signal }, script);
+  const hand = cleanUp.adopt(new ReconnectingHand(() => dialLocalHand(folder, env)), (client) => client.close());
+  const command = `for tool in cat chmod dd find grep head mv realpath sed sort stat tar xargs; do hash $tool || exit; done; echo >probe`;
+  const call = {
+    session: { tenant: "doctor", id: "probe" },
+    epoch: 1,
+    journal: await hand.journal(),
+    call_id: "probe",
+  };
+  const outcome = await hand.request({ method: "execute", ...call, name: "bash", input: { command } });
+  if (outcome.status !== "finished") throw new Error("the hand died");
+  if (outcome.result.is_error)
+    throw new Error(plainText(outcome.result.content).replace(/ The operator can run .*/, ""));
 }
 
 function examineDataFolder(folder: string): Finding {

@@ -1,4 +1,4 @@
-import type { ResultBlock } from "../protocol/content.ts";
+import { plainText } from "../protocol/content.ts";
 import type { JsonObject } from "../protocol/json.ts";
 import { clip } from "../protocol/text.ts";
 import type { StreamEvent } from "./client.ts";
@@ -32,7 +32,7 @@ export function transcript(): (event: StreamEvent) => void {
       case "agent.custom_tool_use":
         return note(`${event.name}: ${excerpt(subjectOf(event.input), "  ").trimStart()}`, "cyan");
       case "agent.tool_result":
-        return note(excerpt(event.content.map(textOf).join("\n"), "  "), event.is_error ? "yellow" : "dim");
+        return note(excerpt(plainText(event.content), "  "), event.is_error ? "yellow" : "dim");
       case "session.error":
         return note(
           `${event.error.message}${event.error.retry_status.type === "retrying" ? " Trying again." : ""}`,
@@ -46,10 +46,6 @@ export function transcript(): (event: StreamEvent) => void {
 function subjectOf(input: JsonObject): string {
   const subject = input.command ?? input.file_path ?? input.pattern;
   return typeof subject === "string" ? subject : JSON.stringify(input);
-}
-
-function textOf(block: ResultBlock): string {
-  return block.type === "text" ? block.text : `[${block.type}]`;
 }
 
 function excerpt(text: string, indent: string): string {

@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import { type HandMethod, type HandRequest, type HandResults, handProtocol } from "../protocol/hand.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import { Calls } from "./calls.ts";
@@ -16,10 +15,10 @@ export interface Hand {
   close(): Promise<void>;
 }
 
-/** The hand's protocol over one folder, whatever carries the messages. */
-export async function openHand(folder: string, driver: Driver): Promise<Hand> {
-  const journal = await Journal.open(join(folder, "journal.sqlite"));
-  const sandboxes = new Sandboxes(join(folder, "sandboxes"), driver);
+/** The hand's protocol, whatever carries the messages. */
+export async function openHand(paths: { journal: string; sandboxes: string }, driver: Driver): Promise<Hand> {
+  const journal = await Journal.open(paths.journal);
+  const sandboxes = new Sandboxes(paths.sandboxes, driver);
   const inSandbox = <T>(session: SessionRef, work: (context: ToolContext) => Promise<T>, signal?: AbortSignal) =>
     sandboxes.use(session, (sandbox) => work({ sandbox, signal: signal ?? new AbortController().signal }));
   const calls = new Calls(journal, ({ session, name, input }, signal) =>

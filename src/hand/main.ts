@@ -1,4 +1,5 @@
 import { rmSync, writeFileSync } from "node:fs";
+import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { handSocketName } from "../protocol/hand.ts";
 import { bubblewrapDriver } from "./drivers/bubblewrap/driver.ts";
@@ -8,14 +9,22 @@ import { serveHand } from "./listen.ts";
 /** The local hand's process. The server starts it in the hand's folder, with an empty environment. */
 
 const { values } = parseArgs({
-  options: { bubblewrap: { type: "string", default: "bwrap" }, hide: { type: "string", multiple: true, default: [] } },
+  options: {
+    sandboxes: { type: "string", default: "sandboxes" },
+    bubblewrap: { type: "string", default: "bwrap" },
+    hide: { type: "string", multiple: true, default: [] },
+  },
 });
 
 // Under root the sandbox's user must be able to read its scripts. The data folder's own mode keeps others out.
 process.umask(0o022);
 const hand = await openHand(
-  process.cwd(),
-  bubblewrapDriver({ bubblewrap: values.bubblewrap, secretFolders: values.hide }),
+  { journal: "journal.sqlite", sandboxes: resolve(values.sandboxes) },
+  bubblewrapDriver({
+    bubblewrap: values.bubblewrap,
+    secretFolders: values.hide,
+    scratch: resolve(values.sandboxes, ".pipes"),
+  }),
 );
 // Holding the journal's lock proves that whoever left this socket is dead.
 rmSync(handSocketName, { force: true });

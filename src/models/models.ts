@@ -65,7 +65,7 @@ export function createModels({ catalogue, outbound, deadlines, origin, local }: 
     async ask({ model, prompt, signal, onDelta }) {
       try {
         const endpoint = await locate(model);
-        const connected = await connect(endpoint, endpoint.name === "local" ? outbound.direct : outbound.fetch);
+        const connected = await connect(endpoint, endpoint.name === "local" ? outbound.api.direct : outbound.api.fetch);
         const call = {
           ...toCall(prompt, endpoint.wire),
           ...callSettings(endpoint, model),

@@ -25,10 +25,16 @@ export function callSettings(endpoint: Endpoint, model: ModelConfig): Omit<Langu
   return {
     maxOutputTokens: endpoint.maxOutputTokens,
     reasoning: model.effort?.type,
-    providerOptions: {
-      anthropic: { speed: model.speed === "fast" ? "fast" : undefined, inferenceGeo: model.inference_geo },
-      // The log is the only truth, so OpenAI keeps nothing and hands back its reasoning encrypted.
-      openai: { store: false },
-    },
+    providerOptions: providerOptions(endpoint, model),
   };
+}
+
+function providerOptions(
+  { wire }: Endpoint,
+  { speed, inference_geo }: ModelConfig,
+): LanguageModelV4CallOptions["providerOptions"] {
+  // The log is the only truth, so OpenAI keeps nothing and hands back its reasoning encrypted.
+  if (wire === "responses") return { openai: { store: false } };
+  if (speed !== "fast" && !inference_geo) return undefined;
+  return { anthropic: { speed: speed === "fast" ? speed : undefined, inferenceGeo: inference_geo } };
 }

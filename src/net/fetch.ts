@@ -1,4 +1,7 @@
-import { Agent, type Dispatcher, EnvHttpProxyAgent, fetch as undiciFetch } from "undici";
+import assert from "node:assert";
+import { Agent, type Dispatcher, EnvHttpProxyAgent, request, fetch as undiciFetch } from "undici";
+
+import { limits } from "../protocol/limits.ts";
 
 export type Fetch = typeof globalThis.fetch;
 
@@ -7,6 +10,8 @@ export interface Outbound {
   readonly fetch: Fetch;
   /** For programs that Drover itself started on loopback, which a company's proxy could not reach. */
   readonly direct: Fetch;
+  /** The same two, for calls to an API. */
+  readonly api: { readonly fetch: Fetch; readonly direct: Fetch };
   close(): Promise<void>;
 }
 
@@ -24,6 +29,7 @@ export function createOutbound(env: NodeJS.ProcessEnv): Outbound {
   return {
     fetch: through(proxied),
     direct: through(direct),
+    api: { fetch: plainly(proxied), direct: plainly(direct) },
     async close() {
       await Promise.all([direct.destroy(), proxied.destroy()]);
     },
@@ -34,4 +40,33 @@ export function createOutbound(env: NodeJS.ProcessEnv): Outbound {
 function through(dispatcher: Dispatcher): Fetch {
   const send: typeof undiciFetch = (input, init) => undiciFetch(input, { ...init, dispatcher });
   return send as unknown as Fetch;
+}
+
+/**
+ * As much of `fetch` as an API needs, at half its cost. It follows no redirect, which would carry a key to another
+ * address, and it cuts off a reply that never ends.
+ */
+function plainly(dispatcher: Dispatcher): Fetch {
+  return async (url, init) => {
+    assert(!(url instanceof Request) && typeof (init?.body ?? "") === "string", "an API call is an address and text");
+    const { method = "GET", signal, body } = init as { method?: string; signal?: AbortSignal; body?: string };
+    const reply = await request(url, {
+      dispatcher,
+      method,
+      signal,
+      body,
+      headers: init?.headers as Record<string, string>,
+    });
+    const headers = Object.entries(reply.headers).map(([name, value]): [string, string] => [name, String(value)]);
+    return new Response(ReadableStream.from(bounded(reply.body)), { status: reply.statusCode, headers });
+  };
+}
+
+async function* bounded(body: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let bytes = 0;
+  for await (const chunk of body) {
+    bytes += chunk.length;
+    if (bytes > limits.apiReplyBytesMax) throw new Error(`The reply ran past ${limits.apiReplyBytesMax} bytes.`);
+    yield chunk;
+  }
 }

@@ -57,3 +57,8 @@ export function textResult(text: string): ToolResult {
 export function errorResult(text: string): ToolResult {
   return { content: [{ type: "text", text }], is_error: true };
 }
+
+/** Content for a place that shows only text. */
+export function plainText(blocks: readonly ResultBlock[]): string {
+  return blocks.map((block) => (block.type === "text" ? block.text : `[${block.type}]`)).join("\n");
+}

@@ -49,6 +49,7 @@ export const limits = {
   modelNextTokenMs: 2 * minute,
   modelRequestMs: hour,
   replyCharsMax: 4 * MB,
+  apiReplyBytesMax: 128 * MB,
   errorCharsMax: 2000,
 
   // Sandboxes
@@ -74,6 +75,7 @@ export const limits = {
   handMessageBytesMax: 64 * MB,
   handStartMs: 15 * second,
   handAttempts: 3,
+  releaseDelayMs: second,
   handGraceMs: minute,
 
   // Storage

@@ -23,16 +23,9 @@ export async function dialLocalHand(dataFolder: string, env: NodeJS.ProcessEnv):
 
   const logPath = join(folder, "hand.log");
   await using log = await open(logPath, "w");
-  const args = [
-    "--max-semi-space-size=2",
-    handMain,
-    "--bubblewrap",
-    findProgram("bwrap", env) ?? "bwrap",
-    "--hide",
-    dataFolder,
-  ];
+  const [program, ...args] = handCommand(dataFolder, env);
   // In its own session and with none of our variables: it must outlive us, and must never hold a provider's key.
-  const child = spawn(process.execPath, args, {
+  const child = spawn(program, args, {
     cwd: folder,
     detached: true,
     env: { PATH: "/usr/bin:/bin" },
@@ -46,8 +39,18 @@ export async function dialLocalHand(dataFolder: string, env: NodeJS.ProcessEnv):
     const socket = await tryConnect(folder);
     if (socket) return socket;
   }
-  const reason = /^\w*Error.*/m.exec(await readFile(logPath, "utf8"))?.[0] ?? `see ${logPath}`;
+  const reason = /^(\w*Error|unshare|mount|mkdir).*/m.exec(await readFile(logPath, "utf8"))?.[0] ?? `see ${logPath}`;
   throw new Error(`the hand did not start (${reason})`);
+}
+
+function handCommand(dataFolder: string, env: NodeJS.ProcessEnv): [string, ...string[]] {
+  const flags = ["--bubblewrap", findProgram("bwrap", env) ?? "bwrap", "--hide", dataFolder];
+  const node = [process.execPath, "--max-semi-space-size=2", handMain, ...flags] as const;
+  if (process.getuid?.() !== 0) return [...node];
+  // Root's sandboxes run as a user who cannot cross the data folder. The hand gets a mount namespace of its own, in
+  // which their folder is also somewhere that this user can reach.
+  const script = `umask 022 && mkdir -p sandboxes "$0" && mount -n --bind sandboxes "$0" && exec "$@" --sandboxes "$0"`;
+  return ["unshare", "--mount", "--propagation", "slave", "sh", "-c", script, "/run/drover-sandboxes", ...node];
 }
 
 async function tryConnect(folder: string): Promise<Socket | undefined> {

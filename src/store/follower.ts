@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import type { SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import type { Hint } from "./hints.ts";
@@ -40,7 +41,8 @@ export class Follower implements Disposable {
         continue;
       }
       const hint = this.#backlog.shift();
-      if (!hint) await new Promise<void>((resolve) => (this.#notify = resolve));
+      // The brain goes first: telling readers can wait until its next effect is under way.
+      if (!hint) await new Promise<void>((resolve) => (this.#notify = resolve)).then(() => setImmediate());
       else if (this.#accept(hint)) yield hint;
       if (hint?.type === "deleted") return;
     }

@@ -4,6 +4,7 @@ import type { ToolCall } from "../protocol/entries.ts";
 import { messageOf } from "../protocol/errors.ts";
 import type { CallOutcome, HandRequestOf } from "../protocol/hand.ts";
 import type { SessionRef } from "../protocol/ids.ts";
+import { limits } from "../protocol/limits.ts";
 import { isSandboxTool } from "../protocol/tools.ts";
 import type { HandClient } from "../sandboxes/hand-client.ts";
 import { StaleClaim } from "../store/claim.ts";
@@ -52,8 +53,20 @@ export function createGateway(hand: HandClient): Gateway {
       return ask({ method: "execute", ...address(started), name, input }, started.signal);
     },
     cancel: (started) => ask({ method: "cancel", ...address(started) }, started.signal),
-    // A record that is never released costs a little room until its sandbox is destroyed.
-    release: (session, call_ids) => void hand.request({ method: "release", session, call_ids }).catch(() => {}),
+    release: batchedRelease(hand),
+  };
+}
+
+/** Releases in batches, off the path of any step. One that is lost costs a little room until its sandbox is destroyed. */
+function batchedRelease(hand: HandClient): Gateway["release"] {
+  const pending = new Map<SessionRef, string[]>();
+  const flush = () => {
+    for (const [session, call_ids] of pending) hand.request({ method: "release", session, call_ids }).catch(() => {});
+    pending.clear();
+  };
+  return (session, callIds) => {
+    if (pending.size === 0) setTimeout(flush, limits.releaseDelayMs).unref();
+    pending.set(session, [...(pending.get(session) ?? []), ...callIds]);
   };
 }
 

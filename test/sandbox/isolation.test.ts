@@ -30,8 +30,9 @@ test("a sandbox sees no host process and no host variable, and the hand holds no
   const [hostname, processes] = seen?.split("\n") ?? [];
   expect([hostname, Number(processes) < 8]).toEqual(["sandbox", true]);
   expect(seen).toContain("HOME=/home/agent");
+  expect(seen).not.toContain(rig.server.home);
   for (const text of [seen, readFileSync(`/proc/${rig.server.handPid}/environ`, "utf8")]) {
-    for (const canary of ["canary-variable", providerKey, apiKey, rig.server.home]) expect(text).not.toContain(canary);
+    for (const canary of ["canary-variable", providerKey, apiKey]) expect(text).not.toContain(canary);
   }
 });
 

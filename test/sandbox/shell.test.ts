@@ -128,7 +128,7 @@ describe("nothing hangs", () => {
     expect(running(/^sleep 304$/)).toHaveLength(1);
   });
 
-  test.each(["kill -9 $$", "kill 0", "kill -9 -1 $$", "kill -9 1; kill -STOP 1; false"])(
+  test.each(["kill -9 $BASHPID", "kill 0", "kill -9 -1 $BASHPID", "kill -9 1; kill -STOP 1; false"])(
     "after `%s`",
     async (command) => {
       expect(await run(command, "echo next")).toEqual([expect.stringMatching(/killed|exit code/), "next\n"]);

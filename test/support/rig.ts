@@ -98,7 +98,7 @@ export class Rig {
 /** One rig for all the tests of a file. */
 export function sharedRig(setup?: Parameters<Rig["start"]>[0]): Rig {
   const rig = new Rig();
-  beforeAll(async () => void (await rig.start(setup)));
+  beforeAll(() => rig.start(setup).then(() => {}));
   afterEach(() => rig.expectNoFaults());
   afterAll(() => rig[Symbol.asyncDispose]());
   return rig;

@@ -43,7 +43,7 @@ export class ServerProcess {
     const env = cleanEnv(this.home, { DROVER_API_KEY: apiKey, ...this.setup.env });
     const [program = "", ...args] = [...this.command, "serve", "--port", `${this.#port}`, "--data", this.data];
     this.running = launch(program, args, { cwd: this.home, env });
-    [, this.url = ""] = await this.running.printed(/listening on (\S+)/);
+    [, this.url] = await this.running.printed(/listening on (\S+)/);
     return this;
   }
 

@@ -31,7 +31,7 @@ async function writeBytes(context: ToolContext, path: string, input: Buffer): Pr
     if [[ -L $file ]]; then file=$(realpath -m -- "$file"); fi
     [[ $file == /* ]] || file=./$file
     [[ -d \${file%/*}/ ]] || mkdir -p "\${file%/*}"
-    draft=\${file%/*}/.drover-$$
+    draft=\${file%/*}/.drover-$BASHPID
     trap '[[ ! -e $draft ]] || rm -f "$draft"' EXIT
     cat >"$draft"
     if [[ -e $file ]]; then chmod --reference="$file" "$draft"; fi

@@ -18,9 +18,9 @@ const prelude = [
   `{ builtin shopt -p extglob; builtin declare -px; builtin declare -f;`,
   `builtin printf 'builtin cd -- %q\\nOLDPWD=%q\\nreturn\\n' "$PWD" "$OLDPWD"; } 1<>${stateFile};`,
   `fi; return $status; } 2>/dev/null; };`,
-  `exit() { _drover_save && :; builtin exit "$@"; };`,
+  `exit() { _drover_save && :; _drover_saved=$?; builtin exit "\${@-$_drover_saved}"; };`,
   `shopt -s expand_aliases; alias exec='exec $(_drover_save 1)';`,
-  `trap '_drover_save && :' EXIT ERR;`,
+  `trap '[[ -v _drover_saved ]] || _drover_save || :' EXIT; trap '_drover_save && :' ERR;`,
 ].join(" ");
 
 export async function bash(context: ToolContext, input: SandboxToolInput<"bash">): Promise<ToolResult> {

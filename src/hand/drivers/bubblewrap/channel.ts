@@ -1,11 +1,10 @@
-import { execFile } from "node:child_process";
-import { rmSync, writeFileSync } from "node:fs";
+import { unlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { promisify } from "node:util";
 import { limits } from "../../../protocol/limits.ts";
 import type { Command } from "../driver.ts";
 import { channelPath } from "./confinement.ts";
 import { Pipe } from "./pipe.ts";
+import type { PipeStock } from "./pipe-stock.ts";
 
 export interface Supervisor {
   send(line: string): void;
@@ -20,21 +19,22 @@ export interface Supervisor {
  */
 export class Channel {
   readonly #folder: string;
+  readonly #stock: PipeStock;
   readonly #supervisor: Supervisor;
   readonly #free: number[] = [];
   readonly #open = new Set<Pipe>();
   readonly #lingering = new Set<Pipe>();
   #slots = 0;
 
-  constructor(folder: string, supervisor: Supervisor) {
+  constructor(folder: string, stock: PipeStock, supervisor: Supervisor) {
+    this.#stock = stock;
     this.#folder = folder;
     this.#supervisor = supervisor;
   }
 
   async addSlot(): Promise<void> {
     const slot = this.#slots++;
-    const pipes = ["out", "err", "exit"].map((suffix) => join(this.#folder, `${slot}.${suffix}`));
-    await promisify(execFile)("mkfifo", ["-m", "622", ...pipes]);
+    for (const suffix of ["out", "err", "exit"]) await this.#stock.place(join(this.#folder, `${slot}.${suffix}`));
     this.#free.push(slot);
   }
 
@@ -49,8 +49,8 @@ export class Channel {
     const base = join(this.#folder, `${slot}`);
     writeFileSync(`${base}.sh`, command.script);
     if (command.input) writeFileSync(`${base}.in`, command.input);
-    let status = "";
-    const exit = this.#listen(`${base}.exit`, (chunk) => (status ||= chunk.toString()));
+    const reported = Promise.withResolvers<string>();
+    const exit = this.#listen(`${base}.exit`, (chunk) => reported.resolve(chunk.toString()));
     const outputs = [this.#listen(`${base}.out`, command.stdout), this.#listen(`${base}.err`, command.stderr)];
     this.#supervisor.send(`run ${slot} ${command.input ? `${channelPath}/${slot}.in` : "/dev/null"}`);
 
@@ -60,16 +60,16 @@ export class Channel {
       lastResort = setTimeout(() => this.#supervisor.kill(), limits.killGraceMs);
     };
     command.signal.addEventListener("abort", kill);
-    await exit.closed;
+    const status = await Promise.race([reported.promise, exit.closed.then(() => "")]);
     command.signal.removeEventListener("abort", kill);
     clearTimeout(lastResort);
 
     // Removed and not overwritten: ext4 flushes a file that is truncated and written again.
-    rmSync(`${base}.sh`, { force: true });
-    if (command.input) rmSync(`${base}.in`, { force: true });
+    unlinkSync(`${base}.sh`);
+    if (command.input) unlinkSync(`${base}.in`);
     void this.#reuse(
       slot,
-      outputs.filter((pipe) => pipe.detach()),
+      [exit, ...outputs].filter((pipe) => pipe.detach()),
     );
     return /^\d+\n$/.test(status) ? Number(status) : null;
   }

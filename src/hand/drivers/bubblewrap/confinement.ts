@@ -5,9 +5,6 @@ import { guestPaths } from "../driver.ts";
 /** Where the guest finds its scripts and pipes. */
 export const channelPath = "/run/drover";
 
-/** Who a sandbox is on the host when the hand is root. Debian reserves this id and gives it to no account. */
-export const unprivilegedId = 65533;
-
 const guestId = "1000";
 
 export const guestEnv = {
@@ -37,35 +34,14 @@ export const imagePaths = [
 ].flat();
 
 export interface Host {
-  readonly bubblewrap: string;
-  readonly isRoot: boolean;
   /** Those of `imagePaths` that exist. A merged `/usr` has links at the top. */
   readonly image: readonly { path: string; linksTo?: string }[];
   /** Folders to hide, should they lie inside the image. */
   readonly secretFolders: readonly string[];
 }
 
-/** The whole command line that confines `program`. */
-export function confine(host: Host, folder: string, program: readonly string[]): [string, ...string[]] {
-  if (!host.isRoot) return [host.bubblewrap, ...bubblewrapArguments(host, folder), ...program];
-  // Started by root, the sandbox's user would be root on the host. An unprivileged user cannot cross the data folder,
-  // so the sandbox's own folder is first mounted where it can be reached, in a mount namespace that nobody else sees.
-  const drop = `setpriv --reuid ${unprivilegedId} --regid ${unprivilegedId} --clear-groups`;
-  const script = `mount -n --bind "$0" /mnt && exec ${drop} "$@"`;
-  return [
-    "unshare",
-    "--mount",
-    "sh",
-    "-c",
-    script,
-    folder,
-    host.bubblewrap,
-    ...bubblewrapArguments(host, "/mnt"),
-    ...program,
-  ];
-}
-
-function bubblewrapArguments({ image, secretFolders }: Host, folder: string): string[] {
+/** The arguments that make bubblewrap confine a program, with its files in `folder`. */
+export function confine({ image, secretFolders }: Host, folder: string): string[] {
   const hidden = secretFolders.filter((secret) => image.some(({ path }) => secret.startsWith(`${path}/`)));
   return [
     ["--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL", "--die-with-parent", "--new-session"],

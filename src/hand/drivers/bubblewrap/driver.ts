@@ -5,12 +5,33 @@ import { limits } from "../../../protocol/limits.ts";
 import { clip } from "../../../protocol/text.ts";
 import { type Driver, guestPaths, type Sandbox } from "../driver.ts";
 import { Channel } from "./channel.ts";
-import { confine, guestEtc, type Host, imagePaths, unprivilegedId } from "./confinement.ts";
+import { confine, guestEtc, type Host, imagePaths } from "./confinement.ts";
+import { PipeStock } from "./pipe-stock.ts";
 import { supervisor } from "./supervisor.ts";
 
+/**
+ * Started by root, a sandbox's user would be root on the host, whatever it is called inside. So root starts them as
+ * this id, which Debian reserves and gives to no account.
+ */
+const unprivilegedId = 65533;
+
+interface Launcher extends Host {
+  readonly bubblewrap: string;
+  readonly pipes: PipeStock;
+  readonly user: { uid: number; gid: number } | undefined;
+}
+
 /** Linux namespaces through bubblewrap. Quick and small, but it shares the host's kernel. */
-export function bubblewrapDriver(options: Pick<Host, "bubblewrap" | "secretFolders">): Driver {
-  const host: Host = { ...options, isRoot: process.getuid?.() === 0, image: imagePaths.flatMap(inspect) };
+export function bubblewrapDriver(
+  options: Pick<Launcher, "bubblewrap" | "secretFolders"> & { scratch: string },
+): Driver {
+  const user = process.getuid?.() === 0 ? { uid: unprivilegedId, gid: unprivilegedId } : undefined;
+  const host: Launcher = {
+    ...options,
+    user,
+    pipes: new PipeStock(options.scratch),
+    image: imagePaths.flatMap(inspect),
+  };
   return { start: (folder) => start(host, folder) };
 }
 
@@ -22,10 +43,10 @@ function inspect(path: string): Host["image"] {
   return [/^(\.\.\/|\/)?usr\//.test(linksTo) ? { path, linksTo } : { path }];
 }
 
-function prepare(host: Host, folder: string): string {
+function prepare({ user }: Launcher, folder: string): string {
   for (const name of Object.keys(guestPaths)) {
     mkdirSync(join(folder, name), { recursive: true });
-    if (host.isRoot) chownSync(join(folder, name), unprivilegedId, unprivilegedId);
+    if (user) chownSync(join(folder, name), user.uid, user.gid);
   }
   const channel = join(folder, "channel");
   rmSync(channel, { recursive: true, force: true });
@@ -34,15 +55,14 @@ function prepare(host: Host, folder: string): string {
   return channel;
 }
 
-async function start(host: Host, folder: string): Promise<Sandbox> {
+async function start(host: Launcher, folder: string): Promise<Sandbox> {
   const channelFolder = prepare(host, folder);
-  const [program, ...args] = confine(host, folder, ["bash", "--norc", "-c", supervisor, "supervisor"]);
-  const child = spawn(program, args, { cwd: "/", env: { PATH: "/usr/sbin:/usr/bin:/sbin:/bin" } });
+  const child = spawn(host.bubblewrap, [...confine(host, folder), ...supervisor], { cwd: "/", env: {}, ...host.user });
 
   let alive = true;
   let complaint = "";
   const kill = () => void child.kill("SIGKILL");
-  const channel = new Channel(channelFolder, {
+  const channel = new Channel(channelFolder, host.pipes, {
     send: (line) => void child.stdin.write(`${line}\n`),
     kill,
     get alive() {

@@ -1,27 +1,11 @@
 import { limits } from "../../../protocol/limits.ts";
 import { channelPath } from "./confinement.ts";
 
-/**
- * Process 1 of a sandbox. It reads `run SLOT INPUT` and `kill SLOT` from the hand, and ends when the hand does.
- * Each command gets a waiter, which leads its process group and holds the slot's `exit` pipe until it has the status.
- */
-export const supervisor = `
+const setUp = `
 set -m
 ulimit -c 0
 ulimit -u ${limits.sandboxProcessesMax}
 declare -A waiters
-
-run() {
-  local slot=${channelPath}/$1
-  {
-    {
-      bash --norc -c 'IFS= read -rd "" <"$1"; shift; eval "$REPLY"' bash "$slot.sh" <"$2" >"$slot.out" 2>"$slot.err" 3>&-
-      echo $? >&3
-    } </dev/null &>/dev/null &
-  } 3>"$slot.exit"
-  waiters[$1]=$!
-  disown
-}
 
 # A process group is not enough: timeout, setsid and shells with job control all leave it.
 kill_tree() {
@@ -45,10 +29,22 @@ kill_tree() {
 
 echo ready
 exec >/dev/null 2>&1
-while read -r verb slot input; do
-  case $verb in
-    run) run "$slot" "$input" ;;
-    kill) kill_tree "\${waiters[$slot]}" ;;
-  esac
-done
 `;
+
+/** A forked shell, which forgets all that it inherited from the supervisor. Starting a new bash would double its cost. */
+const command = `(
+  set +m; IFS= read -rd "" <${channelPath}/$slot.sh;
+  unset -f kill_tree; unset waiters verb slot input; BASH_SUBSHELL=0; eval "$REPLY"
+)`;
+
+/** Leads the command's process group, and holds the slot's `exit` pipe until it has the status. */
+const waiter = `{ ${command} <"$input" >${channelPath}/$slot.out 2>${channelPath}/$slot.err 3>&-; echo $? >&3; }`;
+
+// One line, so that errors name the command's own line numbers.
+const loop = `eval "$1"; shift; while read -r verb slot input; do case $verb in
+  run) { ${waiter} </dev/null & } 3>${channelPath}/$slot.exit; waiters[$slot]=$!; disown ;;
+  kill) kill_tree "\${waiters[$slot]}" ;;
+esac; done`.replaceAll("\n", " ");
+
+/** Process 1 of a sandbox. It reads `run SLOT INPUT` and `kill SLOT` from the hand, and ends when the hand does. */
+export const supervisor = ["bash", "--norc", "-c", loop, "bash", setUp];

@@ -1,0 +1,104 @@
+import { fork, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { Client } from "../src/cli/client.ts";
+import { removeTree } from "../src/hand/sandboxes.ts";
+import type { Session } from "../src/protocol/session.ts";
+import type { Job } from "./plain-loop.ts";
+
+export interface Contender extends AsyncDisposable {
+  /** Readies sessions, and returns what sends each its message and waits for them all. Only that part is timed. */
+  prepare(model: string, sessions: number): Promise<() => Promise<void>>;
+  /** Resident memory in MB, by process. */
+  memory(): Record<string, number>;
+}
+
+const { PATH, HOME } = process.env;
+
+function residentMegabytes(pid: number | undefined): number {
+  return Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
+}
+
+export function startPlainLoop(url: string): Contender {
+  const cwd = mkdtempSync(join(tmpdir(), "drover-bench-"));
+  const child = fork(join(import.meta.dirname, "plain-loop.ts"), { cwd, env: { PATH } });
+  return {
+    prepare: async (model, sessions) => async () => {
+      child.send({ url, model, sessions } satisfies Job);
+      await once(child, "message");
+    },
+    memory: () => ({ loop: residentMegabytes(child.pid) }),
+    async [Symbol.asyncDispose]() {
+      child.kill();
+      await removeTree(cwd);
+    },
+  };
+}
+
+/** `drover serve` with its defaults, driven through its API, with each session's events streamed. */
+export async function startDrover(modelUrl: string, config: object = {}) {
+  const data = mkdtempSync(join(tmpdir(), "drover-bench-"));
+  writeFileSync(join(data, "drover.yaml"), JSON.stringify(config));
+  const env = { PATH, HOME, DROVER_API_KEY: "bench", ANTHROPIC_BASE_URL: modelUrl };
+  const args = [join(import.meta.dirname, "..", "bin", "drover.js"), "serve", "--port", "0", "--data", data];
+  const server = spawn(process.execPath, args, { cwd: data, env, stdio: ["ignore", "pipe", "ignore"] });
+  const [line] = (await once(server.stdout, "data", { signal: AbortSignal.timeout(30_000) })) as [Buffer];
+  const client = new Client(() => ({ url: line.toString().replace("listening on ", "").trim(), key: "bench" }));
+  const handPid = join(data, "hand", "hand.pid");
+
+  async function create(model: string): Promise<string> {
+    const agent = { type: "agent_with_overrides", id: "agent_starter", model };
+    return (await client.post<Session>("/v1/sessions", { agent, environment_id: "env_starter" })).id;
+  }
+
+  /** Opens the stream, and returns what runs a turn. That resolves to whether the turn ended well. */
+  async function ready(id: string, text = "go"): Promise<() => Promise<boolean>> {
+    const events = await client.follow(id);
+    return async () => {
+      await client.post(`/v1/sessions/${id}/events`, {
+        events: [{ type: "user.message", content: [{ type: "text", text }] }],
+      });
+      let failed = false;
+      for await (const event of events) {
+        failed ||= event.type === "agent.tool_result" && event.is_error;
+        if (event.type === "session.status_idle") return !failed && event.stop_reason.type === "end_turn";
+      }
+      return false;
+    };
+  }
+
+  return {
+    client,
+    data,
+    create,
+    ready,
+    sandboxCount() {
+      const folder = join(data, "hand", "sandboxes", "default");
+      return existsSync(folder) ? readdirSync(folder).length : 0;
+    },
+    async prepare(model: string, sessions: number) {
+      const turns = await Promise.all(
+        Array.from({ length: sessions }, async () => ready(await create(`anthropic/${model}`))),
+      );
+      return async () => {
+        if ((await Promise.all(turns.map((turn) => turn()))).includes(false)) throw new Error("A session failed.");
+      };
+    },
+    memory: () => ({
+      server: residentMegabytes(server.pid),
+      hand: residentMegabytes(Number(readFileSync(handPid, "utf8"))),
+    }),
+    async [Symbol.asyncDispose]() {
+      server.kill();
+      await once(server, "exit");
+      for (let waited = 0; existsSync(handPid) && waited < 100; waited++) await setTimeout(50);
+      await setTimeout(200);
+      await removeTree(data);
+    },
+  };
+}
+
+export type Drover = Awaited<ReturnType<typeof startDrover>>;

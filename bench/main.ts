@@ -1,0 +1,15 @@
+// `npm run bench` runs every section, and `npm run bench -- steps` only those named. docs/performance.md has the method.
+import { cpus } from "node:os";
+import { type BenchModel, startModel } from "./model.ts";
+import { benchSteps } from "./steps.ts";
+
+const sections: Record<string, (model: BenchModel) => Promise<void>> = { steps: benchSteps };
+
+const named = process.argv.slice(2);
+using model = await startModel();
+console.log(`${cpus().length} × ${cpus()[0]?.model.trim()}, Node ${process.versions.node}`);
+for (const name of named.length > 0 ? named : Object.keys(sections)) {
+  const section = sections[name];
+  if (!section) throw new Error(`There is no section ${name}. Choose from: ${Object.keys(sections).join(", ")}.`);
+  await section(model);
+}

@@ -1,0 +1,64 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { text } from "node:stream/consumers";
+
+export interface Turn {
+  /** A call to make, or else the text that ends the turn. */
+  readonly call?: { name: string; input: object };
+  readonly text?: string;
+  readonly status?: number;
+}
+
+/** Answers from the request's text, which it need not parse. */
+export type Script = (body: string) => Turn;
+
+export const count = (body: string, needle: string) => body.split(needle).length - 1;
+
+/** An instant model in Anthropic's format. Unlike the tests' model it checks nothing, so that it costs almost nothing. */
+export async function startModel() {
+  const scripts = new Map<string, Script>();
+  const server = createServer((request, response) => {
+    void text(request).then((body) => {
+      const turn = scripts.get(/"model":"([^"]+)"/.exec(body)?.[1] ?? "")?.(body) ?? { status: 404 };
+      response.writeHead(turn.status ?? 200, { "content-type": "text/event-stream" });
+      response.end(turn.status ? "" : frames(turn, Math.ceil(body.length / 4)));
+    });
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return {
+    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    /** Returns the id of a model that answers with `script`. */
+    add(script: Script, id = `bench-${scripts.size}`): string {
+      scripts.set(id, script);
+      return id;
+    },
+    [Symbol.dispose]: () => server.close().closeAllConnections(),
+  };
+}
+
+export type BenchModel = Awaited<ReturnType<typeof startModel>>;
+
+let calls = 0;
+
+function frames({ call, text: said = "done" }: Turn, inputTokens: number): string {
+  const [content_block, delta] = call
+    ? [
+        { type: "tool_use", id: `toolu_${calls++}`, name: call.name, input: {} },
+        { type: "input_json_delta", partial_json: JSON.stringify(call.input) },
+      ]
+    : [
+        { type: "text", text: "" },
+        { type: "text_delta", text: said },
+      ];
+  return [
+    { type: "message_start", message: { id: "msg", usage: { input_tokens: inputTokens } } },
+    { type: "content_block_start", index: 0, content_block },
+    { type: "content_block_delta", index: 0, delta },
+    { type: "content_block_stop", index: 0 },
+    { type: "message_delta", delta: { stop_reason: call ? "tool_use" : "end_turn" }, usage: { output_tokens: 10 } },
+    { type: "message_stop" },
+  ]
+    .map((event) => `data: ${JSON.stringify(event)}\n\n`)
+    .join("");
+}

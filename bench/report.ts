@@ -1,0 +1,21 @@
+export function median(values: readonly number[]): number {
+  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? Number.NaN;
+}
+
+export async function timed(work: () => Promise<unknown>): Promise<number> {
+  const start = performance.now();
+  await work();
+  return performance.now() - start;
+}
+
+/** Prints one row of a table. A number is shown to about three figures. */
+export function row(label: string, ...cells: (number | string)[]): void {
+  const show = (cell: number | string) =>
+    typeof cell === "string" ? cell : cell.toFixed(Number.isInteger(cell) || cell >= 100 ? 0 : 2);
+  console.log(label.padEnd(56) + cells.map((cell) => show(cell).padStart(12)).join(""));
+}
+
+export function heading(title: string, ...columns: string[]): void {
+  console.log();
+  row(title.toUpperCase(), ...columns);
+}

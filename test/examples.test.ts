@@ -1,0 +1,70 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, renameSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { cacheDir } from "../src/host/programs.ts";
+import { cleanEnv, launch, root } from "./support/processes.ts";
+import { realModelFile } from "./support/real-model.ts";
+import { Rig } from "./support/rig.ts";
+import { bash, steps } from "./support/scripted/server.ts";
+import { apiKey } from "./support/server-process.ts";
+
+const clientEnv = ({ server }, more) =>
+  cleanEnv(server.home, { DROVER_URL: server.url, DROVER_API_KEY: apiKey, ...more });
+
+/** Installs a version of the official Python SDK, once. Returns the interpreter and the folder to import from. */
+function pythonSdk(version) {
+  const python = execFileSync("python3", ["-c", "import sys; print(sys.executable)"], { encoding: "utf8" }).trim();
+  const folder = join(cacheDir(process.env), "test", `anthropic-${version}`);
+  if (!existsSync(folder)) {
+    rmSync(`${folder}.draft`, { recursive: true, force: true });
+    execFileSync(python, ["-m", "pip", "install", "--quiet", "--target", `${folder}.draft`, `anthropic==${version}`], {
+      stdio: "pipe",
+    });
+    renameSync(`${folder}.draft`, folder);
+  }
+  return { python, folder };
+}
+
+test.each(["0.121.0", "2.25.0"])("the Python example runs on SDK %s", { timeout: 300_000 }, async (version) => {
+  const { python, folder } = pythonSdk(version);
+  await using rig = await new Rig().start({ config: { default_model: "anthropic/example" } });
+  const last = (request) => request.messages.at(-1).text;
+  rig.model.add(
+    steps(
+      { name: "today" },
+      (request) => ({ calls: [bash(`echo ${last(request)} | tee date.txt`)] }),
+      (request) => ({ text: `Saved ${last(request)}` }),
+    ),
+    "example",
+  );
+  const example = launch(python, [join(root, "examples", "approvals.py")], {
+    env: clientEnv(rig, { PYTHONPATH: folder }),
+    stdio: "pipe",
+  });
+  example.child.stdin.end("y\n");
+  expect(await example.ended).toMatchObject({
+    code: 0,
+    stderr: "",
+    stdout: expect.stringMatching(/\[y\/N\] Saved \d{4}-\d\d-\d\d/),
+  });
+});
+
+test("the TypeScript example has a real model work on a real file, with no provider", {
+  timeout: 600_000,
+}, async () => {
+  const none = {
+    ANTHROPIC_API_KEY: undefined,
+    ANTHROPIC_BASE_URL: undefined,
+    OPENAI_BASE_URL: undefined,
+    GOOGLE_GEMINI_BASE_URL: undefined,
+  };
+  await using rig = await new Rig().start({ env: { ...none, DROVER_LOCAL_MODEL: await realModelFile() } });
+  const { code, stdout, stderr } = await launch(process.execPath, [join(root, "examples", "first-task.ts")], {
+    env: clientEnv(rig),
+  }).ended;
+
+  expect([code, stderr]).toEqual([0, ""]);
+  // The call, its output from the sandbox, and the model's answer.
+  expect(stdout).toMatch(/^bash: .*wc.*\n7 notes\.txt\n.*\b7\b/);
+});

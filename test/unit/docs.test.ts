@@ -1,0 +1,34 @@
+import { globSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { limits } from "../../src/protocol/limits.ts";
+import { root } from "../support/processes.ts";
+
+const read = (path) => readFileSync(join(root, path), "utf8");
+const units = { "": 1, ms: 1, s: 1000, min: 60_000, h: 3_600_000, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 };
+
+test("docs/limits.md gives every limit its present value", () => {
+  const rows = read("docs/limits.md").matchAll(/^\| `(\w+)` \| ([\d,.]+) ?(\w*) \|/gm);
+  expect(
+    Object.fromEntries(rows.map(([, name, value, unit]) => [name, Number(value.replaceAll(",", "")) * units[unit]])),
+  ).toEqual(limits);
+});
+
+test("docs/guarantees.md names tests that exist", () => {
+  const named = [...read("docs/guarantees.md").matchAll(/`(test\/\S+)`: "([^"]+)"/g)];
+  expect(named.length).toBeGreaterThan(8);
+  expect(named.filter(([, file, title]) => !read(file).includes(title)).map(([line]) => line)).toEqual([]);
+});
+
+test("links between the docs lead somewhere", () => {
+  const broken = globSync(["*.md", "docs/*.md"], { cwd: root }).flatMap((page) =>
+    [...read(page).matchAll(/\]\((?!https?:)([^)#]+)/g)]
+      .map(([, link]) => join(page, "..", link))
+      .filter((path) => globSync(path, { cwd: root }).length === 0),
+  );
+  expect(broken).toEqual([]);
+});
+
+test("the lock file names no registry", () => {
+  expect(read("package-lock.json")).not.toMatch(/"resolved": "http/);
+});
