@@ -41,7 +41,7 @@ export class ServerProcess {
     this.#port ??= await getPort({ host: "127.0.0.1", port: 10_000 + Math.floor(Math.random() * 20_000) });
     writeFileSync(join(this.home, "drover.yaml"), stringify(this.setup.config ?? {}));
     const env = cleanEnv(this.home, { DROVER_API_KEY: apiKey, ...this.setup.env });
-    const [program = "", ...args] = [...this.command, "serve", "--port", `${this.#port}`, "--data", this.data];
+    const [program, ...args] = [...this.command, "serve", "--port", `${this.#port}`, "--data", this.data];
     this.running = launch(program, args, { cwd: this.home, env });
     [, this.url] = await this.running.printed(/listening on (\S+)/);
     return this;
