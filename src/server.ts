@@ -30,6 +30,7 @@ export interface ServerOptions {
   readonly host: string;
   readonly port: number;
   readonly dataFolder: string;
+  readonly temporary?: boolean;
   readonly config: Config;
   readonly env: NodeJS.ProcessEnv;
   /** Receives what the operator should read. */
@@ -82,7 +83,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     report,
   });
   const listener = await listen(getRequestListener(app.fetch), options);
-  const address = { url: listener.url, key };
+  const address = { url: listener.url, key, temporary: options.temporary };
 
   const {
     steps_per_turn: stepsPerTurn,

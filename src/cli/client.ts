@@ -6,14 +6,17 @@ import { limits } from "../protocol/limits.ts";
 
 export type StreamEvent = SessionEvent | Preview;
 
+type Address = { url: string; key: string };
+type Locate = () => Address | Promise<Address>;
+
 class Unreachable extends OperatorError {}
 
 /** The CLI's way to a server: the same API as any other client's. */
 export class Client {
-  readonly #locate: () => { url: string; key: string };
+  readonly #locate: Locate;
 
   /** The address is looked up for each request, as a local server that restarts has a new key. */
-  constructor(locate: () => { url: string; key: string }) {
+  constructor(locate: Locate) {
     this.#locate = locate;
   }
 
@@ -22,7 +25,7 @@ export class Client {
     path: string,
     init: Pick<RequestInit, "body"> & { headers?: Record<string, string> } = {},
   ): Promise<Response> {
-    const { url, key } = this.#locate();
+    const { url, key } = await this.#locate();
     const headers = { ...init.headers, "x-api-key": key };
     const response = await fetch(url.replace(/\/+$/, "") + path, { ...init, method, headers, duplex: "half" }).catch(
       (error: Error) => {
@@ -32,6 +35,11 @@ export class Client {
     if (response.ok) return response;
     const reply = (await response.json().catch(() => undefined)) as { error?: { message?: string } } | undefined;
     throw new OperatorError(reply?.error?.message ?? `${url} answered ${response.status}.`);
+  }
+
+  /** Waits for a server that is restarting. */
+  get(path: string): Promise<Response> {
+    return persist(() => this.request("GET", path));
   }
 
   async post<Reply>(path: string, body: object): Promise<Reply> {
@@ -69,11 +77,11 @@ export class Client {
 
 async function persist(open: () => Promise<Response>): Promise<Response> {
   for (const deadline = Date.now() + limits.reconnectMs; ; ) {
-    await setTimeout(250);
     try {
       return await open();
     } catch (error) {
       if (!(error instanceof Unreachable) || Date.now() > deadline) throw error;
     }
+    await setTimeout(250);
   }
 }

@@ -37,6 +37,9 @@ async function finish(command: Promise<number>): Promise<void> {
   process.exitCode = await command;
 }
 
+// A full disk or a closed pipe must not end a server, or a run, by way of its own output.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+
 try {
   await program.parseAsync();
 } catch (error) {

@@ -1,9 +1,11 @@
-import { mkdirSync, statSync } from "node:fs";
+import { lstatSync, mkdirSync, statSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import * as tar from "tar";
-import { dataFolderOf, findServer, type ServerAddress } from "../host/data-folder.ts";
+import { dataFolderOf, FolderInUse, findServer, type ServerAddress } from "../host/data-folder.ts";
 import { messageOf, OperatorError } from "../protocol/errors.ts";
 import type { Stopped } from "../protocol/events.ts";
+import { limits } from "../protocol/limits.ts";
 import type { Session } from "../protocol/session.ts";
 import { starterIds } from "../protocol/starter.ts";
 import { clip, isBlank } from "../protocol/text.ts";
@@ -24,7 +26,7 @@ export async function run(task: string, options: RunOptions): Promise<number> {
   }
   const dataFolder = dataFolderOf(options.data, process.env);
   await using started = new AsyncDisposableStack();
-  const client = await connect(dataFolder, options, started);
+  const client = connect(dataFolder, options, started);
 
   const { id } = await client.post<Session>("/v1/sessions", {
     agent: { type: "agent_with_overrides", id: starterIds.agent, model: options.model },
@@ -37,7 +39,7 @@ export async function run(task: string, options: RunOptions): Promise<number> {
   const { stop, usedTools } = await watch(client, id, task);
   if (options.dir || usedTools) {
     const results = join(dataFolder, "results", id);
-    await unpack(await client.request("GET", workspace), results);
+    await unpack(await client.get(workspace), results);
     note(`The resulting files are in ${results}`, "bold");
   }
   if (stop.drover?.cause === "interrupted") return 130;
@@ -47,17 +49,27 @@ export async function run(task: string, options: RunOptions): Promise<number> {
 }
 
 /** Uses the server that `DROVER_URL` names or that holds the data folder. Failing both, it starts one for this run. */
-async function connect(dataFolder: string, options: RunOptions, started: AsyncDisposableStack): Promise<Client> {
+function connect(dataFolder: string, options: RunOptions, started: AsyncDisposableStack): Client {
   const { env } = process;
   const named = env.DROVER_URL ? { url: env.DROVER_URL, key: env.DROVER_API_KEY ?? "" } : undefined;
-  const running = named ?? findServer(dataFolder);
-  if (!running) {
-    const address = await startOwnServer(dataFolder, options, started);
-    return new Client(() => address);
-  }
-  if (options.config)
-    throw new OperatorError(`--config cannot apply, as a server is already running at ${running.url}.`);
-  return new Client(() => named ?? findServer(dataFolder) ?? running);
+  let known: ServerAddress | undefined = named ?? findServer(dataFolder);
+  if (known && options.config)
+    throw new OperatorError(`--config cannot apply, as a server is already running at ${known.url}.`);
+  if (named) return new Client(() => named);
+
+  let own: ServerAddress | undefined;
+  // A server that is restarting is waited for. When another run's ends, this run starts its own, and its session goes on.
+  return new Client(async () => {
+    for (const deadline = Date.now() + limits.reconnectMs; !own; await setTimeout(100)) {
+      known = findServer(dataFolder) ?? (known?.temporary ? undefined : known);
+      if (known) return known;
+      own = await startOwnServer(dataFolder, options, started).catch((error: unknown) => {
+        if (error instanceof FolderInUse && Date.now() < deadline) return undefined;
+        throw error;
+      });
+    }
+    return own;
+  });
 }
 
 async function startOwnServer(
@@ -71,7 +83,9 @@ async function startOwnServer(
   const { config } = await loadConfig(options.config, dataFolder, env);
   await (await import("./setup.ts")).installSandbox(env);
   const { startServer } = await import("../server.ts");
-  const server = started.use(await startServer({ host: "127.0.0.1", port: 0, dataFolder, config, env, say: note }));
+  const server = started.use(
+    await startServer({ host: "127.0.0.1", port: 0, temporary: true, dataFolder, config, env, say: note }),
+  );
   if (!options.model && resolveModel("default", catalogueOf(config, env)).type === "local") {
     note("No model provider is configured, so a small open model runs on this machine.");
   }
@@ -97,10 +111,13 @@ async function watch(client: Client, sessionId: string, task: string): Promise<{
 }
 
 function pack(folder: string, dataFolder: string): ReadableStream<Uint8Array> {
-  // The data folder holds keys, so it stays out even when it lies inside.
+  // The data folder holds keys, so it stays out even when it lies inside. So do pipes and sockets.
   const skipped = relative(folder, dataFolder);
   if (skipped === "") throw new OperatorError("--dir cannot be the data folder.");
-  const filter = (path: string) => path !== `./${skipped}`;
+  const filter = (path: string) => {
+    const stats = lstatSync(join(folder, path));
+    return path !== `./${skipped}` && (stats.isFile() || stats.isDirectory() || stats.isSymbolicLink());
+  };
   return tar.create({ cwd: folder, filter, strict: true }, ["."]);
 }
 

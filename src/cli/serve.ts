@@ -10,8 +10,6 @@ import { note, stopRequested } from "./terminal.ts";
 
 export async function serve(options: DataOptions & { port: number; host: string }): Promise<number> {
   const { env } = process;
-  // A full disk or a closed terminal must not end the server by way of its own output.
-  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
   const dataFolder = dataFolderOf(options.data, env);
   const { file, config } = await loadConfig(options.config, dataFolder, env);
   await installSandbox(env);

@@ -1,5 +1,5 @@
 import { type HandMethod, type HandRequest, type HandResults, handProtocol } from "../protocol/hand.ts";
-import type { SessionRef } from "../protocol/ids.ts";
+import { type SessionRef, sessionKey } from "../protocol/ids.ts";
 import { Calls } from "./calls.ts";
 import type { Driver } from "./drivers/driver.ts";
 import { Journal } from "./journal.ts";
@@ -26,6 +26,9 @@ export async function openHand(paths: { journal: string; sandboxes: string }, dr
   );
 
   async function answer(request: HandRequest): Promise<HandResults[HandMethod]> {
+    const isTransfer = request.method === "import" || request.method === "export";
+    if (isTransfer && journal.isRetired(sessionKey(request.session)))
+      throw new Error("The session's sandbox has been destroyed.");
     switch (request.method) {
       case "hello":
         return { protocol: handProtocol, journal: journal.id, pid: process.pid };

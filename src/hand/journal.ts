@@ -69,6 +69,10 @@ export class Journal {
     this.admit(session, Number.MAX_SAFE_INTEGER);
   }
 
+  isRetired(session: string): boolean {
+    return this.#sql.get`select epoch from epochs where session = ${session}`?.epoch === Number.MAX_SAFE_INTEGER;
+  }
+
   async close(): Promise<void> {
     this.#file.close();
     await this.#writeAheadLog.close();

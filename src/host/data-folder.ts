@@ -8,6 +8,8 @@ import { isDiskFull, messageOf, OperatorError } from "../protocol/errors.ts";
 export interface ServerAddress {
   readonly url: string;
   readonly key: string;
+  /** It was started for one run, and ends with it. */
+  readonly temporary?: boolean;
 }
 
 export function dataFolderOf(named: string | undefined, env: NodeJS.ProcessEnv): string {
@@ -43,7 +45,7 @@ export function findServer(folder: string): ServerAddress | undefined {
   }
 }
 
-class FolderInUse extends OperatorError {}
+export class FolderInUse extends OperatorError {}
 
 function isHeld(folder: string): boolean {
   try {

@@ -20,7 +20,7 @@ const kindsByText: [RegExp, ModelErrorKind][] = [
     /prompt is too long|context[ _](length|window|size)|exceeds the maximum number of tokens|input is too long|request_too_large/i,
     "context_overflow",
   ],
-  [/image input is not supported/i, "rejected"],
+  [/image input/i, "rejected"],
   [/overloaded/i, "overloaded"],
   [/rate[ _]limit/i, "rate_limited"],
 ];

@@ -45,7 +45,12 @@ function toMessages(message: PromptMessage, wire: Wire): LanguageModelV4Message[
 }
 
 function toOutput({ parts, isError }: PromptResult, movesMedia: boolean): LanguageModelV4ToolResultOutput {
-  if (!movesMedia && parts.some((part) => part.type === "media")) return { type: "content", value: parts.map(toPart) };
+  const media = parts.filter((part) => part.type === "media");
+  if (!movesMedia && media.length > 0) {
+    // Exactly one text part: for older Gemini models the library writes a result for each.
+    const text = parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n") || "Attached.";
+    return { type: "content", value: [{ type: "text", text }, ...media.map(toPart)] };
+  }
   const value = parts.map((part) => (part.type === "text" ? part.text : "[Attached to the next message.]")).join("\n");
   return { type: isError ? "error-text" : "text", value };
 }
@@ -55,7 +60,12 @@ function toPart(part: PromptPart): LanguageModelV4TextPart | LanguageModelV4File
   const { source, mediaType } = part;
   const data =
     "url" in source ? { type: "url" as const, url: new URL(source.url) } : { type: "data" as const, ...source };
-  return { type: "file", mediaType, data };
+  // Gemini wants the exact type even for an address.
+  const guessed =
+    mediaType === "image/*" &&
+    "url" in source &&
+    `image/${/\.(png|gif|webp)\b/i.exec(source.url)?.[1]?.toLowerCase() ?? "jpeg"}`;
+  return { type: "file", mediaType: guessed || mediaType, data };
 }
 
 function toReplyPart(part: ReplyPart) {

@@ -60,6 +60,7 @@ export const limits = {
   outputBytesMax: 30_000,
   readBytesMax: 100_000,
   editBytesMax: 16 * MB,
+  editMatchesMax: 10_000,
   imageBytesMax: 3.5 * MB,
   imageSidePixelsMax: 8000,
   globResultsMax: 200,

@@ -57,6 +57,8 @@ async function tryConnect(folder: string): Promise<Socket | undefined> {
   // A socket's path may be only 107 bytes long, so it is reached through its folder's descriptor.
   await using handle = await open(folder, "r");
   const socket = connect(`/proc/self/fd/${handle.fd}/${handSocketName}`);
+  // The connection can break before anyone else listens. Its first request finds that out.
+  socket.on("error", () => {});
   return await once(socket, "connect").then(
     () => socket,
     () => undefined,

@@ -61,7 +61,7 @@ function effectOf(state: SessionState, { fact, id, seq }: Entry): Partial<Sessio
     case "system.message":
       return { systemNotes: [...state.systemNotes, ...fact.content.map((block) => block.text)] };
     case "user.interrupt":
-      if (state.status === "idle" && turn.calls.length === 0) return {};
+      if (state.status === "idle" && !turn.owed) return {};
       return { turn: { ...turn, ending: { reason: "interrupted" } } };
     case "user.tool_confirmation":
       return { turn: withCall(turn, fact.tool_use_id, (call) => confirmed(call, fact)) };

@@ -138,6 +138,13 @@ describe("an interrupt", () => {
     await session.expectUsable();
   });
 
+  test("counts when it comes with the last answer", async () => {
+    const session = await rig.session(steps({ name: "ask" }), { agent: { tools: [customTool("ask")] } });
+    await session.exchange([answer(awaited(await session.turn())[0], "a"), interrupt]);
+    expect(session.requests).toHaveLength(1);
+    await session.expectUsable();
+  });
+
   test("leaves an idle session alone", async () => {
     const session = await rig.session(steps());
     await session.send(interrupt);

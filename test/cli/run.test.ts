@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -92,4 +93,17 @@ test("a broken archive is refused", async () => {
   );
   expect([status, body.error.message]).toEqual([400, expect.stringContaining("does not look like a tar archive")]);
   await session.expectUsable();
+});
+
+test("two runs share a data folder, whichever ends first, and odd files stop neither", async () => {
+  const [folder, data] = [scratchFolder(), scratchFolder()];
+  execFileSync("mkfifo", [join(folder, "pipe")]);
+  const start = (command) =>
+    run(steps(bash(command)), ["--data", data, "--dir", folder], { ANTHROPIC_BASE_URL: rig.model.url });
+  const first = start("sleep 3");
+  await first.printed(/bash: sleep/);
+  const second = await start("sleep 5; touch kept locked; chmod 0 locked").ended;
+  expect([(await first.ended).code, second.code, second.stdout], second.stderr).toEqual([0, 0, "done\n"]);
+  expect(readdirSync(resultsIn(second.stderr))).toEqual(["kept"]);
+  await until(() => !existsSync(join(data, "hand", "hand.pid")));
 });

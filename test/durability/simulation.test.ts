@@ -79,6 +79,11 @@ async function check(plan, crashAt) {
     "each request was closed once",
   ).toEqual(requests);
 
+  const story = log.map(({ fact }) => fact.type).join(" ");
+  holds(story, "nothing began between an interrupt and its stop").not.toMatch(
+    /user\.interrupt(?! thread\.started user\.message)( (?!thread\.stopped)\S+)* (model\.requested|tool\.started)/,
+  );
+
   holds(new Set(run.runs).size, "no command ran twice").toBe(run.runs.length);
   const asked = facts("model.replied").flatMap(({ parts: written }) => written.flatMap((part) => part.id ?? []));
   const answered = [...facts("tool.finished"), ...facts("user.custom_tool_result")].map(

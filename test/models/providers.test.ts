@@ -13,6 +13,7 @@ describe("each provider, through HTTPS_PROXY and an extra CA", () => {
     ["claude-sonnet-4-6", "anthropic", "api.anthropic.com:443", "x-api-key"],
     ["gpt-5", "responses", "api.openai.com:443", "authorization"],
     ["gemini-3-flash-preview", "gemini", "generativelanguage.googleapis.com:443", "x-goog-api-key"],
+    ["gemini-2.5-pro", "gemini", "generativelanguage.googleapis.com:443", "x-goog-api-key"],
     ["own", "chat", "models.example:443", "authorization"],
   ])("%s streams text, reasoning, calls, images and usage", async (model, wire, host, keyHeader) => {
     await using rig = new Rig();
@@ -60,7 +61,7 @@ describe("each provider, through HTTPS_PROXY and an extra CA", () => {
       system: "Be brief.",
       tools: ["bash", "read", "write", "edit", "glob", "grep"],
     });
-    expect(requests[0].text).toMatch(/"(effort|reasoning_effort|thinkingLevel)":"high"/);
+    expect(requests[0].text).toMatch(/"(effort|reasoning_effort|thinkingLevel)":"high"|"thinkingBudget"/);
     expect(requests[0].headers[keyHeader]).toContain(providerKey);
     expect(new Set(proxy.asked)).toEqual(new Set([host]));
 

@@ -101,6 +101,18 @@ describe("edit", () => {
     expect(resultsOf(await session.turn()).at(-1)).toBe("<$&1>\n<$&2>\n<$&3>\n<$&4>\n<$&5>\n<$&6>\n");
   });
 
+  test("refuses matches that overlap, or are too many", async () => {
+    const results = await rig.calls(
+      bash("printf 'x\\nx\\nx\\n' > f; head -c 16000000 /dev/zero | tr '\\0' 0 > big"),
+      edit("f", "x\nx", "y"),
+      edit("big", "0", "1"),
+    );
+    expect(results.slice(1)).toEqual([
+      expect.stringContaining("matches 2 places"),
+      expect.stringContaining("matches over 10000 places"),
+    ]);
+  });
+
   test("changes nothing unless the match is the only one, or all are wanted", async () => {
     const results = await rig.calls(
       write("f", "a a"),
@@ -155,6 +167,17 @@ describe("glob and grep", () => {
       "src/deep/new.ts:1:beta 7\n",
       "No matches.",
       expect.stringContaining("parenthesis"),
+    ]);
+  });
+
+  test("grep misses nothing in silence", async () => {
+    const made = bash(
+      String.raw`mkdir node_modules; echo needle > node_modules/f; printf 'caf\xe9 needle\n' > latin; printf 'a%.0s' {1..40} > slow; echo b >> slow`,
+    );
+    expect((await rig.calls(made, grep("needle", "node_modules"), grep("needle"), grep("^(a+)+$"))).slice(1)).toEqual([
+      "node_modules/f:1:needle\n",
+      "latin:1:caf\ufffd needle\n",
+      expect.stringContaining("exceeded PCRE"),
     ]);
   });
 

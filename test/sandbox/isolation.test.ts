@@ -93,7 +93,7 @@ test("it all works for an ordinary user, in a data folder with a long name", asy
     // Root's checkout and Node may lie where no other user can read, so a private mount namespace shows them elsewhere.
     chownSync(server.home, 60_000, 60_000);
     const script = `mkdir -p checkout node && mount --bind "$0" checkout && mount --bind "$1" node && shift &&
-      exec setpriv --reuid=60000 --regid=60000 --clear-groups node/bin/node checkout/bin/drover.js "$@"`;
+      OPENSSL_CONF=/dev/null exec setpriv --reuid=60000 --regid=60000 --clear-groups node/bin/node checkout/bin/drover.js "$@"`;
     server.command = ["unshare", "--mount", "sh", "-c", script, root, join(process.execPath, "..", "..")];
   }
   await ordinary.start();

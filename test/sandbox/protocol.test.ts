@@ -61,5 +61,6 @@ test("a destroyed sandbox does not come back, and a malformed request is refused
   await expect(hand.request({ method: "destroy", session: { tenant: "..", id: "x" } })).rejects.toThrow(
     /session\.tenant/,
   );
+  await expect(hand.request({ method: "import", session, transfer: "t", data: "" })).rejects.toThrow(/destroyed/);
   expect(existsSync(file("."))).toBe(false);
 });

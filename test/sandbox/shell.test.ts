@@ -91,7 +91,7 @@ describe("the shell looks lasting", () => {
   test("until a restart, which also ends background processes", async () => {
     const restart = { name: "bash", input: { restart: true } };
     const results = await rig.calls(
-      bash("export V=1; cd /tmp; echo kept > ~/f; sleep 301 &"),
+      bash("chmod 644 .; export V=1; cd /tmp; echo kept > ~/f; sleep 301 &"),
       restart,
       bash("echo $V $PWD; cat ~/f"),
     );

@@ -8,7 +8,7 @@ const read = (path) => readFileSync(join(root, path), "utf8");
 const units = { "": 1, ms: 1, s: 1000, min: 60_000, h: 3_600_000, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 };
 
 test("docs/limits.md gives every limit its present value", () => {
-  const rows = read("docs/limits.md").matchAll(/^\| `(\w+)` \| ([\d,.]+) ?(\w*) \|/gm);
+  const rows = read("docs/limits.md").matchAll(/^\| `(\w+)` +\| ([\d,.]+) ?(\w*) +\|/gm);
   expect(
     Object.fromEntries(rows.map(([, name, value, unit]) => [name, Number(value.replaceAll(",", "")) * units[unit]])),
   ).toEqual(limits);

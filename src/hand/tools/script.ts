@@ -54,11 +54,20 @@ const endings = {
   killed: "The call was killed before it finished.",
 };
 
-/** Runs one of our own scripts, where `fail MESSAGE` or any failure is the tool's error. Returns its output. */
+/** Makes one of our own scripts stop at any failure, or at `fail MESSAGE`. */
+export function checked(script: string): string {
+  return `fail() { printf '%s\\n' "$1" >&2; exit 1; }; set -e; ${script}`;
+}
+
+export function failureOf(end: Ran["end"], stderr: Capture): ToolError {
+  return new ToolError(
+    typeof end === "number" ? stderr.text().trim() || `The call failed with exit code ${end}.` : endings[end],
+  );
+}
+
+/** Runs a script whose failure is the tool's error. Returns its output. */
 export async function runChecked(context: ToolContext, script: string, options?: ScriptOptions): Promise<Capture> {
-  const prelude = `fail() { printf '%s\\n' "$1" >&2; exit 1; }; set -e; `;
-  const { end, stdout, stderr } = await runScript(context, prelude + script, options);
-  if (end === 0) return stdout;
-  if (typeof end !== "number") throw new ToolError(endings[end]);
-  throw new ToolError(stderr.text().trim() || `The call failed with exit code ${end}.`);
+  const { end, stdout, stderr } = await runScript(context, checked(script), options);
+  if (end !== 0) throw failureOf(end, stderr);
+  return stdout;
 }

@@ -1,7 +1,7 @@
 import { type ToolResult, textResult } from "../../protocol/content.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { SandboxToolInput } from "../../protocol/tools.ts";
-import { quote, runChecked, type ToolContext } from "./script.ts";
+import { checked, failureOf, quote, runChecked, runScript, type ToolContext } from "./script.ts";
 
 /** Patterns are matched inside the sandbox, where one that runs away meets a deadline and stalls nobody else. */
 
@@ -30,13 +30,19 @@ export async function grep(context: ToolContext, { pattern, path }: SandboxToolI
   const script = `target=${quote(path ?? ".")}
     [[ -e $target ]] || fail "$target does not exist."
     pattern=${quote(crlfAware)}
-    grep -P -e "$pattern" </dev/null || (($? == 1))
-    grep -rnHIsP --exclude-dir=.git --exclude-dir=node_modules -e "$pattern" -- ${path ? '"$target"' : ""} |
-      head -c ${bytesMax + 1}`;
-  const output = await runChecked(context, script, { stdoutBytesMax: bytesMax });
-  const isCut = output.total > bytesMax;
-  const text = new TextDecoder().decode(output.bytes(), { stream: isCut });
+    skipped=()
+    for name in .git node_modules; do [[ /$target/ == */$name/* ]] || skipped+=(--exclude-dir=$name); done
+    # Bytes that are not UTF-8 must not hide their line, so an ASCII pattern is matched byte by byte.
+    ${/^\p{ASCII}*$/u.test(pattern) ? "export LC_ALL=C" : ""}
+    grep -rnHIP "\${skipped[@]}" -e "$pattern" -- ${path ? '"$target"' : ""} | head -c ${bytesMax + 1}
+    exit $((PIPESTATUS[0] == 2))`;
+  const { end, stdout, stderr } = await runScript(context, checked(script), { stdoutBytesMax: bytesMax });
+  const isCut = stdout.total > bytesMax;
+  const text = new TextDecoder().decode(stdout.bytes(), { stream: isCut });
+  // A file that could not be searched does not void the matches in the others.
+  if (end !== 0 && !(end === 1 && text)) throw failureOf(end, stderr);
+  if (isCut) return textResult(`${text}\n[Cut at ${bytesMax} bytes. Narrow the pattern or the path.]`);
   return textResult(
-    isCut ? `${text}\n[Cut at ${bytesMax} bytes. Narrow the pattern or the path.]` : text || "No matches.",
+    end === 0 ? text || "No matches." : `${text}[Not all could be searched: ${stderr.text(2000).trim()}]`,
   );
 }

@@ -12,7 +12,9 @@ export function splice(file: Buffer, edit: Edit): { content: Buffer; count: numb
   // In latin1 a character is a byte, so nothing is lost on the way there and back.
   const asBytes = (text: string) => Buffer.from(text).toString("latin1");
   const text = file.toString("latin1");
-  const spans = findSpans(text, asBytes(edit.old_string));
+  const spans = findSpans(text, asBytes(edit.old_string), !edit.replace_all);
+  if (spans.length > limits.editMatchesMax)
+    throw new ToolError(`old_string matches over ${limits.editMatchesMax} places. Nothing was changed.`);
   if (spans.length === 0) throw new ToolError("old_string was not found in the file. Nothing was changed.");
   if (spans.length > 1 && !edit.replace_all) {
     throw new ToolError(
@@ -40,7 +42,7 @@ export function splice(file: Buffer, edit: Edit): { content: Buffer; count: numb
 }
 
 /** Where `needle` stands in `text`, with `\n` also matching `\r\n` unless the needle spells one out. */
-function findSpans(text: string, needle: string): [from: number, to: number][] {
+function findSpans(text: string, needle: string, overlapping: boolean): [from: number, to: number][] {
   const exact = needle.includes("\r");
   const haystack = exact ? text : text.replaceAll("\r\n", "\n");
   // Matches come in order, so one walk maps all their positions back to the text.
@@ -51,8 +53,13 @@ function findSpans(text: string, needle: string): [from: number, to: number][] {
     return inText;
   };
   const spans: [number, number][] = [];
-  for (let at = haystack.indexOf(needle); at >= 0; at = haystack.indexOf(needle, at + needle.length)) {
-    spans.push([original(at), original(at + needle.length)]);
+  for (
+    let at = haystack.indexOf(needle);
+    at >= 0;
+    at = haystack.indexOf(needle, at + (overlapping ? 1 : needle.length))
+  ) {
+    // Overlapping matches are only ever counted, so their positions do not matter.
+    if (spans.push([original(at), original(at + needle.length)]) > limits.editMatchesMax) break;
   }
   return spans;
 }

@@ -26,8 +26,8 @@ export async function importChunk(context: ToolContext, transfer: string, data: 
 /** Chunk 0 packs the workspace. After the last chunk it returns null. */
 export async function exportChunk(context: ToolContext, transfer: string, chunk: number): Promise<string | null> {
   const size = limits.archiveChunkBytes;
-  // tar's status 1 means that a file changed while it was read.
-  const pack = `(ulimit -f ${limits.archiveBytesMax / 1024}; tar -cf "$archive" . || (($? == 1))) ||
+  // What the agent has made unreadable is left out. tar's status 1 means that a file changed while it was read.
+  const pack = `(ulimit -f ${limits.archiveBytesMax / 1024}; tar -cf "$archive" --ignore-failed-read . || (($? == 1))) ||
     { rm -f "$archive"; fail "The workspace could not be packed into ${limits.archiveBytesMax} bytes."; }`;
   const script = `${opening(transfer)}
     ${chunk === 0 ? pack : ""}

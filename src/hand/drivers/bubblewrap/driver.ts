@@ -1,5 +1,5 @@
 import { spawn } from "node:child_process";
-import { chownSync, lstatSync, mkdirSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, chownSync, lstatSync, mkdirSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { limits } from "../../../protocol/limits.ts";
 import { clip } from "../../../protocol/text.ts";
@@ -46,6 +46,8 @@ function inspect(path: string): Host["image"] {
 function prepare({ user }: Launcher, folder: string): string {
   for (const name of Object.keys(guestPaths)) {
     mkdirSync(join(folder, name), { recursive: true });
+    // After `chmod -R 644 .` no sandbox could start there, not even to undo it.
+    chmodSync(join(folder, name), 0o755);
     if (user) chownSync(join(folder, name), user.uid, user.gid);
   }
   const channel = join(folder, "channel");
