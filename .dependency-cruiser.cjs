@@ -8,6 +8,7 @@ const layers = [
   "session",
   "store",
   "models",
+  "memory",
   "sandboxes",
   "tools",
   "brain",

@@ -11,6 +11,7 @@ import { catalogueOf } from "./config/load.ts";
 import type { Config } from "./config/schema.ts";
 import { holdDataFolder, type ServerAddress } from "./host/data-folder.ts";
 import { startCollector } from "./jobs/collector.ts";
+import { startSearch } from "./memory/search.ts";
 import { providerSecrets } from "./models/endpoints.ts";
 import { type LocalModel, startLocalModel } from "./models/local/local-model.ts";
 import { createModels } from "./models/models.ts";
@@ -71,12 +72,14 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const models = createModels({ catalogue, outbound, deadlines, origin, local: localModel });
   await addStarters(store, models, Date.now());
 
+  const memory = started.use(await startSearch({ store, config: config.search, env, outbound, say, report }));
+
   const hand = new ReconnectingHand(() => dialLocalHand(dataFolder, env));
   const stopping = new AbortController();
   const key = newSecret();
   const authenticate = createAuthenticator(store, { admin: env.DROVER_API_KEY?.trim() || undefined, local: key });
   const app = createApp({
-    services: { store, models, hand, stopping: stopping.signal },
+    services: { store, models, hand, memory, stopping: stopping.signal },
     authenticate,
     gate,
     origin,

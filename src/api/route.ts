@@ -1,5 +1,6 @@
 import type { ServerResponse } from "node:http";
 import type { z } from "zod";
+import type { MemorySearch } from "../memory/search.ts";
 import type { Models } from "../models/models.ts";
 import type { HandClient } from "../sandboxes/hand-client.ts";
 import type { Caller } from "../store/keys.ts";
@@ -10,6 +11,7 @@ export interface Services {
   readonly store: Store;
   readonly models: Models;
   readonly hand: HandClient;
+  readonly memory: MemorySearch;
   /** Aborted when the server stops, which ends the streams. */
   readonly stopping: AbortSignal;
 }

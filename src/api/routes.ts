@@ -4,6 +4,7 @@ import { agentRoutes } from "./managed/agents.ts";
 import { environmentRoutes } from "./managed/environments.ts";
 import { eventRoutes } from "./managed/events.ts";
 import { sessionRoutes } from "./managed/sessions.ts";
+import { memoryRoutes } from "./memory/routes.ts";
 import type { Route } from "./route.ts";
 
 /** Every route that needs a key. */
@@ -12,6 +13,7 @@ export const routes: readonly Route[] = [
   ...environmentRoutes,
   ...sessionRoutes,
   ...eventRoutes,
+  ...memoryRoutes,
   ...logRoutes,
   ...workspaceRoutes,
 ];

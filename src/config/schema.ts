@@ -2,6 +2,7 @@ import { z } from "zod";
 import { providerNames } from "../models/endpoints.ts";
 import { notBuilt } from "../protocol/fields.ts";
 import { limits } from "../protocol/limits.ts";
+import { searchConfig } from "./search.ts";
 
 /** YAML reads `id: 4` as a number, which nobody means. */
 const text = z.preprocess((value) => (typeof value === "number" ? String(value) : value), z.string().min(1));
@@ -33,6 +34,7 @@ export const configSchema = z.strictObject({
       model_next_token_ms: count(limits.modelNextTokenMs),
     })
     .prefault({}),
+  search: searchConfig,
   egress: notBuilt,
 });
 

@@ -2,7 +2,8 @@ import { randomInt } from "node:crypto";
 
 const alphabet = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 
-export type IdPrefix = "agent" | "env" | "sesn" | "sthr" | "req" | "key" | "jrnl" | "xfer";
+export type IdPrefix =
+  "agent" | "env" | "sesn" | "sthr" | "req" | "key" | "jrnl" | "xfer" | "memstore" | "mem" | "memver" | "drm";
 
 /** Names a session. Nothing is looked up without its tenant. */
 export interface SessionRef {

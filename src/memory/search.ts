@@ -1,0 +1,36 @@
+import type { Outbound } from "../net/fetch.ts";
+import type { Store } from "../store/store.ts";
+
+export interface SearchQuery {
+  readonly tenant: string;
+  readonly storeIds: readonly string[];
+  readonly query: string;
+  readonly limit: number;
+  readonly signal?: AbortSignal;
+}
+
+export interface SearchHit {
+  readonly memory_store_id: string;
+  readonly memory_id: string;
+  readonly path: string;
+  /** The part of the memory that matched best. */
+  readonly excerpt: string;
+  readonly score: number;
+}
+
+export interface MemorySearch extends AsyncDisposable {
+  search(query: SearchQuery): Promise<{ by: "text" | "text_and_vectors"; hits: SearchHit[] }>;
+}
+
+export interface SearchOptions {
+  readonly store: Store;
+  readonly config: object;
+  readonly env: NodeJS.ProcessEnv;
+  readonly outbound: Outbound;
+  readonly say: (line: string) => void;
+  readonly report: (error: unknown) => void;
+}
+
+export async function startSearch(_options: SearchOptions): Promise<MemorySearch> {
+  return { search: () => Promise.reject(new Error("Search is not built.")), [Symbol.asyncDispose]: async () => {} };
+}
