@@ -76,8 +76,12 @@ function change(route: Extract<Route, { change: unknown }>, call: Call<string, u
   return call.store.transaction((tx) =>
     once(tx, attempt, async () => {
       const reply = await route.change(call, tx);
+      // A reply is erased with the session or memory store that it tells of.
       const subject = `${pathname} ${"id" in reply ? String(reply.id) : ""}`;
-      return { reply, sessionId: route.method === "DELETE" ? null : (/\bsesn_\w+/.exec(subject)?.[0] ?? null) };
+      return {
+        reply,
+        sessionId: route.method === "DELETE" ? null : (/\b(sesn|memstore)_\w+/.exec(subject)?.[0] ?? null),
+      };
     }),
   );
 }
@@ -86,8 +90,8 @@ function errorReply(thrown: unknown, context: Context<Env>, { gate, report }: Ap
   const { incoming, outgoing } = context.env;
   // A client that hangs up in mid-request is no fault of ours.
   if (!(thrown instanceof ApiError) && !incoming.errored) report(thrown);
-  const { status, type, message, code } = toApiError(thrown);
-  const error = { type, message: gate.clean(message), details: code ? { error_code: code } : undefined };
+  const { status, type, message, code, fields } = toApiError(thrown);
+  const error = { type, ...gate.clean({ message, ...fields }), details: code ? { error_code: code } : undefined };
   // The SDKs retry these by default, and the answer would be the same.
   if (status === 409 || status === 501) context.header("x-should-retry", "false");
   if (status === 429) context.header("retry-after", "1");

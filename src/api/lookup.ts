@@ -1,6 +1,7 @@
 import type { Agent } from "../protocol/agent.ts";
 import type { Environment } from "../protocol/environment.ts";
 import { ApiError, notFound } from "../protocol/errors.ts";
+import type { MemoryStore } from "../protocol/memory.ts";
 import { findResource, listAgentVersions } from "../store/catalog.ts";
 import { findSession, type SessionRecord } from "../store/sessions.ts";
 import type { Reader } from "../store/store.ts";
@@ -20,6 +21,12 @@ export async function requireEnvironment(reader: Reader, tenant: string, id: str
   const environment = await findResource(reader, "environments", tenant, id);
   if (!environment) throw notFound("environment", id, "environment_not_found");
   return environment;
+}
+
+export async function requireMemoryStore(reader: Reader, tenant: string, id: string): Promise<MemoryStore> {
+  const store = await findResource(reader, "memory_stores", tenant, id);
+  if (!store) throw notFound("memory store", id);
+  return store;
 }
 
 export async function requireSession(reader: Reader, tenant: string, id: string): Promise<SessionRecord> {

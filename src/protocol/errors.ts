@@ -23,12 +23,19 @@ export class ApiError extends Error {
   readonly type: string;
   /** Picks an exception subclass in the official SDKs. */
   readonly code: string | undefined;
+  /** What this type of error carries beside its message. */
+  readonly fields: Readonly<Record<string, string>> | undefined;
 
-  constructor(status: ErrorStatus, message: string, options: { code?: string; type?: string } = {}) {
+  constructor(
+    status: ErrorStatus,
+    message: string,
+    options: { code?: string; type?: string; fields?: Record<string, string> } = {},
+  ) {
     super(message);
     this.status = status;
     this.type = options.type ?? errorTypes[status];
     this.code = options.code;
+    this.fields = options.fields;
   }
 }
 

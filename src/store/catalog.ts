@@ -1,6 +1,7 @@
 import type { Agent } from "../protocol/agent.ts";
 import type { Environment } from "../protocol/environment.ts";
 import { idPattern } from "../protocol/ids.ts";
+import type { MemoryStore } from "../protocol/memory.ts";
 import { byAge, type Listing } from "./paging.ts";
 import type { Reader, Transaction } from "./store.ts";
 
@@ -8,6 +9,7 @@ import type { Reader, Transaction } from "./store.ts";
 export interface Catalog {
   agents: Agent;
   environments: Environment;
+  memory_stores: MemoryStore;
 }
 
 export type Kind = keyof Catalog;

@@ -2,9 +2,10 @@ import { sql } from "kysely";
 import { OperatorError } from "../protocol/errors.ts";
 import type { Database } from "./database.ts";
 import { initial } from "./migrations/001-initial.ts";
+import { memory } from "./migrations/002-memory.ts";
 
 /** Each migration is a list of statements that both databases accept. Its number is its place here, from 1. */
-export const migrations: readonly (readonly string[])[] = [initial];
+export const migrations: readonly (readonly string[])[] = [initial, memory];
 
 const advisoryLock = 7474;
 

@@ -1,5 +1,6 @@
-import type { Kysely } from "kysely";
+import type { Generated, Kysely } from "kysely";
 import type { Fact, Source } from "../protocol/entries.ts";
+import type { MemoryOperation } from "../protocol/memory.ts";
 import type { SessionStatus } from "../protocol/session.ts";
 
 /** Times are milliseconds since 1970. JSON is kept as text, which both databases return byte for byte. */
@@ -57,6 +58,39 @@ export interface EntryRow extends OfSession {
   hash: string;
 }
 
+interface OfMemoryStore {
+  tenant: string;
+  store_id: string;
+}
+
+/** A memory that exists. Its content is in its version. */
+export interface MemoryRow extends OfMemoryStore {
+  id: string;
+  path: string;
+  version_id: string;
+  revision: number;
+  sha256: string;
+  bytes: number;
+  created_at: number;
+  updated_at: number;
+}
+
+export interface MemoryVersionRow extends OfMemoryStore {
+  id: string;
+  /** Its place among the store's versions, from 1. */
+  revision: number;
+  memory_id: string;
+  operation: MemoryOperation;
+  created_at: number;
+  created_by: string;
+  redacted_at: number | null;
+  redacted_by: string | null;
+  path: string | null;
+  sha256: string | null;
+  bytes: number | null;
+  content: string | null;
+}
+
 export interface Schema {
   agents: CatalogRow;
   agent_versions: Owned & { version: number; body: string };
@@ -66,9 +100,15 @@ export interface Schema {
   inbox: OfSession & { seq: number; id: string; actor: string; at: number; bytes: number; payload: string };
   /** Sessions whose sandbox, and perhaps blobs, are still to be removed. */
   disposals: OfSession & { blobs: 0 | 1 };
+  memory_stores: CatalogRow & { revision: Generated<number> };
+  memories: MemoryRow;
+  memory_versions: MemoryVersionRow;
+  /** Paths that held a memory and hold none now. They outlast redaction, so that a copy of the store learns of them. */
+  vacated_paths: OfMemoryStore & { path: string; revision: number };
   api_keys: Owned & { digest: string; created_at: number };
   idempotency_keys: Owned & {
     fingerprint: string;
+    /** The session, or memory store, that the reply tells of. */
     session_id: string | null;
     reply: string | null;
     created_at: number;

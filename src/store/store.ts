@@ -23,6 +23,8 @@ interface Signals {
   /** A session has something new in its inbox. */
   due: [SessionRef];
   disposal: [];
+  /** A memory has a new version. */
+  memory: [];
 }
 
 /** The log, inbox and catalog. Queries are plain functions, in the files beside this one. */

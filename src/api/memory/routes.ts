@@ -1,3 +1,6 @@
 import type { Route } from "../route.ts";
+import { memoriesRoutes } from "./memories.ts";
+import { storeRoutes } from "./stores.ts";
+import { versionRoutes } from "./versions.ts";
 
-export const memoryRoutes: readonly Route[] = [];
+export const memoryRoutes: readonly Route[] = [...storeRoutes, ...memoriesRoutes, ...versionRoutes];

@@ -1,0 +1,33 @@
+import { z } from "zod";
+import { limits } from "../../protocol/limits.ts";
+import { type MemoryView, memoryLimits, memoryView } from "../../protocol/memory.ts";
+import type { Caller } from "../../store/keys.ts";
+import type { StoreRef, Writing } from "../../store/memory-rows.ts";
+import type { Reader } from "../../store/store.ts";
+import { requireMemoryStore } from "../lookup.ts";
+import { pageSize } from "../query.ts";
+
+/** What the routes inside a store share. */
+
+interface StoreCall extends Caller {
+  readonly params: { readonly store: string };
+  readonly now: number;
+}
+
+export async function storeOf(reader: Reader, { tenant, params }: StoreCall): Promise<StoreRef> {
+  return { tenant, storeId: (await requireMemoryStore(reader, tenant, params.store)).id };
+}
+
+export function writingOf({ tenant, params, actor, now }: StoreCall): Writing {
+  return { tenant, storeId: params.store, by: { type: "api_actor", api_key_id: actor }, now };
+}
+
+export function viewQuery(usual: MemoryView) {
+  return z.strictObject({ view: memoryView.default(usual) });
+}
+
+export const listQuery = viewQuery("basic").extend({ limit: pageSize(limits.pageSizeMax, 20) });
+
+export function pageSizeOf({ view, limit }: z.infer<typeof listQuery>): number {
+  return view === "full" ? Math.min(limit, memoryLimits.fullPageSizeMax) : limit;
+}

@@ -1,0 +1,88 @@
+import { newId } from "../../protocol/ids.ts";
+import {
+  type MemoryStore,
+  type MemoryStoreCreate,
+  memoryStoreCreate,
+  memoryStoreUpdate,
+} from "../../protocol/memory.ts";
+import { listResources, saveResource } from "../../store/catalog.ts";
+import { deleteMemoryStore, requireWritable } from "../../store/memory-stores.ts";
+import { requireMemoryStore } from "../lookup.ts";
+import { mergeMetadata, timestamp, updatedText } from "../managed/normalise.ts";
+import { byAgeQuery, pageByAge } from "../query.ts";
+import { route } from "../route.ts";
+
+export function newMemoryStore(params: MemoryStoreCreate, now: number): MemoryStore {
+  return {
+    type: "memory_store",
+    id: newId("memstore"),
+    name: params.name,
+    description: params.description ?? "",
+    metadata: params.metadata ?? {},
+    created_at: timestamp(now),
+    updated_at: timestamp(now),
+    archived_at: null,
+  };
+}
+
+export const storeRoutes = [
+  route({
+    method: "POST",
+    path: "/v1/memory_stores",
+    body: memoryStoreCreate,
+    async change({ tenant, body, now }, tx) {
+      const created = newMemoryStore(body, now);
+      await saveResource(tx, "memory_stores", tenant, created);
+      return created;
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/v1/memory_stores",
+    query: byAgeQuery,
+    handle: ({ store, tenant, query }) =>
+      pageByAge(query, (listing) => listResources(store, "memory_stores", tenant, listing)),
+  }),
+  route({
+    method: "GET",
+    path: "/v1/memory_stores/:store",
+    handle: ({ store, tenant, params }) => requireMemoryStore(store, tenant, params.store),
+  }),
+  route({
+    method: "POST",
+    path: "/v1/memory_stores/:store",
+    body: memoryStoreUpdate,
+    async change({ tenant, params, body, now }, tx) {
+      const before = requireWritable(await requireMemoryStore(tx, tenant, params.store));
+      const updated: MemoryStore = {
+        ...before,
+        name: body.name ?? before.name,
+        description: updatedText(before.description, body.description) ?? "",
+        metadata: mergeMetadata(before.metadata, body.metadata),
+        updated_at: timestamp(now),
+      };
+      await saveResource(tx, "memory_stores", tenant, updated);
+      return updated;
+    },
+  }),
+  route({
+    method: "POST",
+    path: "/v1/memory_stores/:store/archive",
+    async change({ tenant, params, now }, tx) {
+      const before = await requireMemoryStore(tx, tenant, params.store);
+      if (before.archived_at) return before;
+      const archived = { ...before, archived_at: timestamp(now), updated_at: timestamp(now) };
+      await saveResource(tx, "memory_stores", tenant, archived);
+      return archived;
+    },
+  }),
+  route({
+    method: "DELETE",
+    path: "/v1/memory_stores/:store",
+    async change({ tenant, params }, tx) {
+      const { id } = await requireMemoryStore(tx, tenant, params.store);
+      await deleteMemoryStore(tx, { tenant, storeId: id });
+      return { type: "memory_store_deleted", id };
+    },
+  }),
+];
