@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { mkdir, open, readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { cacheDir, condaDir, findProgram } from "./programs.ts";
@@ -15,6 +16,8 @@ export interface ProgramSource {
   readonly apt?: string;
   /** A conda-forge package, with any constraint: `postgresql`, `llama.cpp=*=cpu*`. */
   readonly conda?: string;
+  /** A second conda-forge package that must be installed beside it, so that no other copy of the program will do. */
+  readonly plugin?: string;
 }
 
 interface Installer {
@@ -32,27 +35,33 @@ export async function installProgram(
   report: (line: string) => void,
   signal?: AbortSignal,
 ): Promise<string> {
-  const present = findProgram(source.program, env);
+  const present = find(source, env);
   if (present) return present;
 
   const installer = chooseInstaller(source, env);
   report(`Installing ${source.program} from ${installer.origin}.`);
   const failure = await run(installer, source.program, env, signal).catch((error: Error) => error.message);
   signal?.throwIfAborted();
-  const installed = findProgram(source.program, env);
+  const installed = find(source, env);
   if (installed) return installed;
   const reason = failure ?? "the package does not hold it";
   throw new Error(`Could not install ${source.program} (${reason}); to try it yourself, run: ${installer.byHand}`);
 }
 
-function chooseInstaller({ program, apt, conda }: ProgramSource, env: NodeJS.ProcessEnv): Installer {
+function find({ program, plugin }: ProgramSource, env: NodeJS.ProcessEnv): string | undefined {
+  if (!plugin) return findProgram(program, env);
+  const path = join(condaDir(env), plugin, "bin", program);
+  return existsSync(path) ? path : undefined;
+}
+
+function chooseInstaller({ program, apt, conda, plugin }: ProgramSource, env: NodeJS.ProcessEnv): Installer {
   if (apt && process.getuid?.() === 0 && findProgram("apt-get", env)) return debian(apt);
   const manager = ["micromamba", "mamba", "conda"].map((name) => findProgram(name, env)).find(Boolean);
-  if (conda && manager) return condaForge(manager, conda, env);
+  if (conda && manager) return condaForge(manager, conda, plugin, env);
 
   const ways = [];
   if (apt) ways.push(`run: sudo ${debian(apt).byHand}`);
-  if (conda) ways.push(`install micromamba and run: ${condaForge("micromamba", conda, env).byHand}`);
+  if (conda) ways.push(`install micromamba and run: ${condaForge("micromamba", conda, plugin, env).byHand}`);
   throw new Error(`${program} is not installed; ${ways.join(", or ") || "put it on PATH"}`);
 }
 
@@ -63,16 +72,17 @@ function debian(name: string): Installer {
   return { origin: "Debian", script, args: [name], byHand: `apt-get install -y ${name}` };
 }
 
-function condaForge(manager: string, spec: string, env: NodeJS.ProcessEnv): Installer {
-  const name = spec.replace(/[=<>!~ ].*/, "");
+function condaForge(manager: string, spec: string, plugin: string | undefined, env: NodeJS.ProcessEnv): Installer {
+  const name = plugin ?? spec.replace(/[=<>!~ ].*/, "");
+  const specs = plugin ? [spec, plugin] : [spec];
   const visible = join(condaDir(env), name);
   // Packages hold their prefix's path, so it cannot be renamed when complete. A link publishes it instead.
   const prefix = join(condaDir(env), ".prefixes", name);
   const script = `[ -e "$4" ] || {
     rm -rf "$3" && mkdir -p "\${3%/*}" &&
-    "$1" create -qy -p "$3" --override-channels -c conda-forge "$2" && ln -sfn "$3" "$4"; }`;
-  const byHand = `${basename(manager)} create -y -p '${visible}' --override-channels -c conda-forge '${spec}'`;
-  return { origin: "conda-forge", script, args: [manager, spec, prefix, visible], byHand };
+    "$1" create -qy -p "$3" --override-channels -c conda-forge "$2" $5 && ln -sfn "$3" "$4"; }`;
+  const byHand = `${basename(manager)} create -y -p '${visible}' --override-channels -c conda-forge '${specs.join("' '")}'`;
+  return { origin: "conda-forge", script, args: [manager, spec, prefix, visible, plugin ?? ""], byHand };
 }
 
 /** Resolves to the reason if the installer failed. */

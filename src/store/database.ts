@@ -1,7 +1,28 @@
-import type { Db } from "./schema.ts";
+import type { RawBuilder } from "kysely";
+import type { Db, PackedVector } from "./schema.ts";
 
-/** What the store needs of SQLite or PostgreSQL. All queries are shared. */
+export interface SearchScope {
+  readonly tenant: string;
+  readonly storeIds: readonly string[];
+  /** How many chunks to keep, the best ones. */
+  readonly chunksMax: number;
+}
+
+/** The parts of a search over `memory_chunks` that the databases spell differently. */
+export interface SearchDialect {
+  /** Selects `n`, `store_id`, `memory_id`, `version_id` and a `score` for chunks that hold any of the terms. */
+  scoreTerms(scope: SearchScope, terms: readonly string[]): RawBuilder<unknown>;
+  /** Rejects, with the reason, if this database cannot compare vectors. */
+  enableVectors(): Promise<void>;
+  packVector(vector: readonly number[]): PackedVector;
+  /** The cosine distance from a chunk's `embedding`. */
+  distanceTo(vector: readonly number[]): RawBuilder<number>;
+}
+
+/** What the store needs of SQLite or PostgreSQL. All queries are shared, but for those parts of search. */
 export interface Database {
+  readonly dialect: "sqlite" | "postgres";
+  readonly search: SearchDialect;
   /** Sees only what is committed. */
   readonly reader: Db;
   /** Whether writers run side by side, and so must lock the rows that they depend on. */

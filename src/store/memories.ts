@@ -15,7 +15,7 @@ export interface MemoryChanges {
 }
 
 /** Memories beside the versions that hold their content. */
-export function liveMemories({ db }: Reader, ref: StoreRef) {
+function liveMemories({ db }: Reader, ref: StoreRef) {
   return db
     .selectFrom("memories as m")
     .innerJoin("memory_versions as v", (join) =>

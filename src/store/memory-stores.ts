@@ -16,6 +16,10 @@ export function requireWritable(store: MemoryStore): MemoryStore {
   return store;
 }
 
+export async function hasMemoryStores({ db }: Reader): Promise<boolean> {
+  return (await db.selectFrom("memory_stores").select("id").limit(1).executeTakeFirst()) !== undefined;
+}
+
 /** How many versions the store has had. Undefined if there is no such store. */
 export async function revisionOf({ db }: Reader, { tenant, storeId }: StoreRef): Promise<number | undefined> {
   const query = db.selectFrom("memory_stores").select("revision").where("tenant", "=", tenant);
@@ -40,7 +44,7 @@ export function deleteReplies({ db }: Transaction, { tenant, storeId }: StoreRef
 }
 
 export async function deleteMemoryStore(tx: Transaction, ref: StoreRef): Promise<void> {
-  for (const table of ["memories", "memory_versions", "vacated_paths"] as const) {
+  for (const table of ["memories", "memory_versions", "vacated_paths", "memory_chunks"] as const) {
     await tx.db.deleteFrom(table).where(inStore(ref)).execute();
   }
   await deleteReplies(tx, ref).execute();

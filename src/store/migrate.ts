@@ -4,8 +4,11 @@ import type { Database } from "./database.ts";
 import { initial } from "./migrations/001-initial.ts";
 import { memory } from "./migrations/002-memory.ts";
 
-/** Each migration is a list of statements that both databases accept. Its number is its place here, from 1. */
-export const migrations: readonly (readonly string[])[] = [initial, memory];
+/** One that both databases accept, or what each needs in its place. */
+type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
+
+/** Each migration is a list of statements. Its number is its place here, from 1. */
+export const migrations: readonly (readonly Statement[])[] = [initial, memory];
 
 const advisoryLock = 7474;
 
@@ -24,7 +27,8 @@ export function migrate(database: Database, known = migrations): Promise<void> {
     }
     for (const [index, statements] of known.entries()) {
       if (index < applied) continue;
-      for (const statement of statements) await sql.raw(statement).execute(db);
+      const own = statements.flatMap((each) => (typeof each === "string" ? each : each[database.dialect]));
+      for (const statement of own) await sql.raw(statement).execute(db);
       await sql`insert into migrations (number) values (${index + 1})`.execute(db);
     }
   });

@@ -91,6 +91,23 @@ export interface MemoryVersionRow extends OfMemoryStore {
   content: string | null;
 }
 
+export type PackedVector = Uint8Array | number[];
+
+/** A part of a memory, as search knows it. All of it can be made again from the versions. */
+export interface MemoryChunkRow extends OfMemoryStore {
+  /** Never used twice, so a vector that arrives late cannot land on another chunk. */
+  n: Generated<number>;
+  memory_id: string;
+  version_id: string;
+  digest: string;
+  content: string;
+  terms: string;
+  /** What made `embedding`. Null while the chunk waits for one. */
+  model: string | null;
+  embedding: PackedVector | null;
+  failures: Generated<number>;
+}
+
 export interface Schema {
   agents: CatalogRow;
   agent_versions: Owned & { version: number; body: string };
@@ -100,7 +117,8 @@ export interface Schema {
   inbox: OfSession & { seq: number; id: string; actor: string; at: number; bytes: number; payload: string };
   /** Sessions whose sandbox, and perhaps blobs, are still to be removed. */
   disposals: OfSession & { blobs: 0 | 1 };
-  memory_stores: CatalogRow & { revision: Generated<number> };
+  memory_stores: CatalogRow & { revision: Generated<number>; indexed_revision: Generated<number> };
+  memory_chunks: MemoryChunkRow;
   memories: MemoryRow;
   memory_versions: MemoryVersionRow;
   /** Paths that held a memory and hold none now. They outlast redaction, so that a copy of the store learns of them. */

@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import type { Blobs } from "../blobs/blobs.ts";
 import type { SessionRef } from "../protocol/ids.ts";
-import type { Database } from "./database.ts";
+import type { Database, SearchDialect } from "./database.ts";
 import { Hints } from "./hints.ts";
 import { migrate } from "./migrate.ts";
 import type { Db } from "./schema.ts";
@@ -31,6 +31,7 @@ interface Signals {
 export class Store implements Reader {
   readonly db: Db;
   readonly blobs: Blobs;
+  readonly search: SearchDialect;
   readonly hints = new Hints();
   readonly signals = new EventEmitter<Signals>();
   readonly #database: Database;
@@ -39,6 +40,7 @@ export class Store implements Reader {
     this.#database = database;
     this.db = database.reader;
     this.blobs = blobs;
+    this.search = database.search;
   }
 
   static async open(database: Database, blobs: Blobs): Promise<Store> {

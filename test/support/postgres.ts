@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { chownSync, globSync } from "node:fs";
+import { globSync } from "node:fs";
 import { dirname, join } from "node:path";
 import getPort from "get-port";
 import pg from "pg";
@@ -16,17 +16,22 @@ async function programs(): Promise<string> {
   );
 }
 
+async function programsWithPgvector(): Promise<string> {
+  return dirname(
+    await installProgram({ program: "initdb", conda: "postgresql", plugin: "pgvector" }, process.env, console.log),
+  );
+}
+
 /** A real server on a loopback port. */
-export async function startPostgres() {
-  const bin = await programs();
-  const folder = scratchFolder();
-  // PostgreSQL will not run as root.
-  const user = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : {};
-  if (user.uid) chownSync(folder, user.uid, user.gid);
-  const options = { ...user, cwd: folder, env: { PATH: "/usr/bin:/bin" } };
-  execFileSync(join(bin, "initdb"), ["-D", "data", "-U", "drover", "-A", "trust", "-E", "UTF8", "--no-sync"], options);
+export async function startPostgres({ pgvector = false } = {}) {
+  const bin = await (pgvector ? programsWithPgvector() : programs());
+  const options = { cwd: scratchFolder(), env: { PATH: "/usr/bin:/bin" } };
+  // PostgreSQL will not run as root. A user namespace gives it another id, and leaves root's own folders readable.
+  const asUser = process.getuid?.() === 0 ? ["unshare", "--map-user=65534", "--map-group=65534"] : [];
+  const command = (name: string, ...args: string[]) => [...asUser, join(bin, name), "-D", "data", ...args];
+  execFileSync("env", command("initdb", "-U", "drover", "-A", "trust", "-E", "UTF8", "--no-sync"), options);
   const port = await getPort({ host: "127.0.0.1" });
-  const server = launch(join(bin, "postgres"), ["-D", "data", "-p", `${port}`, "-h", "127.0.0.1", "-k", ""], options);
+  const server = launch("env", command("postgres", "-p", `${port}`, "-h", "127.0.0.1", "-k", ""), options);
   await server.printed(/ready to accept connections/);
 
   const urlOf = (database: string) => `postgres://drover@127.0.0.1:${port}/${database}`;

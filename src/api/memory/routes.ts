@@ -1,6 +1,7 @@
 import type { Route } from "../route.ts";
 import { memoriesRoutes } from "./memories.ts";
+import { searchRoute } from "./search.ts";
 import { storeRoutes } from "./stores.ts";
 import { versionRoutes } from "./versions.ts";
 
-export const memoryRoutes: readonly Route[] = [...storeRoutes, ...memoriesRoutes, ...versionRoutes];
+export const memoryRoutes: readonly Route[] = [...storeRoutes, ...memoriesRoutes, ...versionRoutes, searchRoute];

@@ -12,5 +12,6 @@ export const localLimits = {
   logCharsMax: 8192,
   contextTokens: 16_384,
   replyTokensMax: 4096,
+  embeddingTokens: 512,
   promptCacheMegabytes: 1024,
 } as const;

@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
+import { availableParallelism } from "node:os";
 import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import getPort from "get-port";
@@ -26,19 +27,43 @@ interface LlamaOptions {
   readonly fetch: Fetch;
   /** Ends the process, during the start or after it. */
   readonly signal: AbortSignal;
+  readonly purpose?: keyof typeof settings;
 }
+
+const settings = {
+  chat: {
+    values: {
+      "--ctx-size": localLimits.contextTokens,
+      "--predict": localLimits.replyTokensMax,
+      "--cache-ram": localLimits.promptCacheMegabytes,
+    },
+    flag: "--jinja",
+  },
+  embedding: {
+    values: {
+      "--ctx-size": localLimits.embeddingTokens,
+      "--batch-size": localLimits.embeddingTokens,
+      "--ubatch-size": localLimits.embeddingTokens,
+      "--cache-ram": 0,
+      // Indexing is background work, and leaves half of the machine to the rest.
+      "--threads": Math.ceil(availableParallelism() / 2),
+    },
+    flag: "--embedding",
+  },
+};
 
 const host = "127.0.0.1";
 
 /** Resolves once the model is loaded. If it rejects, no process is left. */
-export async function startLlamaServer({ program, file, env, fetch, signal }: LlamaOptions): Promise<LlamaServer> {
+export async function startLlamaServer(options: LlamaOptions): Promise<LlamaServer> {
+  const { program, file, env, fetch, signal } = options;
   const port = await getPort({ host });
   const origin = `http://${host}:${port}`;
   const endpoint = { baseUrl: `${origin}/v1`, apiKey: randomBytes(32).toString("hex"), id: basename(file, ".gguf") };
   signal.throwIfAborted();
 
   // setpriv has the kernel kill llama-server when this process ends, however it ends.
-  const child = spawn("setpriv", ["--pdeathsig", "KILL", program, ...llamaArguments(file, endpoint.id, port)], {
+  const child = spawn("setpriv", ["--pdeathsig", "KILL", program, ...llamaArguments(options, endpoint.id, port)], {
     // Any user can read a command line, so the key goes in the environment.
     env: { PATH: env.PATH, LD_LIBRARY_PATH: env.LD_LIBRARY_PATH, LLAMA_API_KEY: endpoint.apiKey },
     stdio: ["ignore", "ignore", "pipe"],
@@ -73,19 +98,17 @@ export async function startLlamaServer({ program, file, env, fetch, signal }: Ll
   return { endpoint, ended };
 }
 
-function llamaArguments(file: string, id: string, port: number): string[] {
+function llamaArguments({ file, purpose = "chat" }: LlamaOptions, id: string, port: number): string[] {
   const values = {
     "--model": file,
     "--alias": id,
     "--host": host,
     "--port": port,
-    "--ctx-size": localLimits.contextTokens,
-    "--predict": localLimits.replyTokensMax,
-    "--cache-ram": localLimits.promptCacheMegabytes,
+    ...settings[purpose].values,
     // One request at a time has the whole context and every core. The others wait in llama-server's queue.
     "--parallel": 1,
   };
-  return [...Object.entries(values).flat().map(String), "--jinja", "--no-webui", "--no-slots"];
+  return [...Object.entries(values).flat().map(String), settings[purpose].flag, "--no-webui", "--no-slots"];
 }
 
 async function isHealthy(origin: string, fetch: Fetch, signal: AbortSignal): Promise<boolean> {

@@ -3,6 +3,7 @@ import pg from "pg";
 import { limits } from "../../protocol/limits.ts";
 import type { Database } from "../database.ts";
 import type { Schema } from "../schema.ts";
+import { postgresSearch } from "./search.ts";
 
 export function openPostgres(url: string): Database {
   const types = new pg.TypeOverrides();
@@ -18,5 +19,12 @@ export function openPostgres(url: string): Database {
   // The pool replaces an idle connection that breaks. Unheard, the event would end the process.
   pool.on("error", () => {});
   const db = new Kysely<Schema>({ dialect: new PostgresDialect({ pool }) });
-  return { reader: db, locksRows: true, write: (work) => db.transaction().execute(work), close: () => db.destroy() };
+  return {
+    dialect: "postgres",
+    search: postgresSearch(db),
+    reader: db,
+    locksRows: true,
+    write: (work) => db.transaction().execute(work),
+    close: () => db.destroy(),
+  };
 }

@@ -3,6 +3,7 @@ import { limits } from "../../protocol/limits.ts";
 import type { Database } from "../database.ts";
 import { kyselyOver } from "./connect.ts";
 import { GroupCommit } from "./group-commit.ts";
+import { sqliteSearch } from "./search.ts";
 
 export function openSqlite(file: string): Database {
   const options = { timeout: limits.databaseWaitMs };
@@ -10,10 +11,12 @@ export function openSqlite(file: string): Database {
   // `fast` overwrites deleted content wherever that costs no extra write.
   writing.exec("pragma journal_mode = wal; pragma synchronous = full; pragma secure_delete = fast");
   // Readers have their own connection, or they would see a group that is not yet on disk.
-  const reading = new DatabaseSync(file, { ...options, readOnly: true });
+  const reading = new DatabaseSync(file, { ...options, readOnly: true, allowExtension: true });
   const writer = kyselyOver(writing);
   const commits = new GroupCommit(writing);
   return {
+    dialect: "sqlite",
+    search: sqliteSearch(reading),
     reader: kyselyOver(reading),
     locksRows: false,
     write: (work) => commits.run(() => work(writer)),
