@@ -1,9 +1,15 @@
 // `npm run bench` runs every section, and `npm run bench -- steps` only those named. docs/performance.md has the method.
 import { cpus } from "node:os";
+import { benchContext } from "./context.ts";
+import { benchFailover } from "./failover.ts";
 import { type BenchModel, startModel } from "./model.ts";
 import { benchSteps } from "./steps.ts";
 
-const sections: Record<string, (model: BenchModel) => Promise<void>> = { steps: benchSteps };
+const sections: Record<string, (model: BenchModel) => Promise<void>> = {
+  steps: benchSteps,
+  context: benchContext,
+  failover: benchFailover,
+};
 
 const named = process.argv.slice(2);
 using model = await startModel();

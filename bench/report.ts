@@ -12,7 +12,7 @@ export async function timed(work: () => Promise<unknown>): Promise<number> {
 export function row(label: string, ...cells: (number | string)[]): void {
   const show = (cell: number | string) =>
     typeof cell === "string" ? cell : cell.toFixed(Number.isInteger(cell) || cell >= 100 ? 0 : 2);
-  console.log(label.padEnd(56) + cells.map((cell) => show(cell).padStart(12)).join(""));
+  console.log(label.padEnd(56) + cells.map((cell) => show(cell).padStart(14)).join(""));
 }
 
 export function heading(title: string, ...columns: string[]): void {

@@ -8,9 +8,11 @@ import { addStarters } from "./api/starter.ts";
 import { folderBlobs } from "./blobs/folder.ts";
 import { Scheduler } from "./brain/scheduler.ts";
 import { catalogueOf } from "./config/load.ts";
+import { deadlinesOf, turnLimitsOf } from "./config/runtime.ts";
 import type { Config } from "./config/schema.ts";
 import { holdDataFolder, type ServerAddress } from "./host/data-folder.ts";
 import { startCollector } from "./jobs/collector.ts";
+import { embeddingSecrets } from "./memory/embedder.ts";
 import { startSearch } from "./memory/search.ts";
 import { providerSecrets } from "./models/endpoints.ts";
 import { type LocalModel, startLocalModel } from "./models/local/local-model.ts";
@@ -26,6 +28,9 @@ import { newSecret } from "./store/keys.ts";
 import { openSqlite } from "./store/sqlite/database.ts";
 import { Store } from "./store/store.ts";
 import { createGateway } from "./tools/gateway.ts";
+import { withMounts } from "./tools/sandbox/mounted.ts";
+import { sandboxTools } from "./tools/sandbox/source.ts";
+import { serverTools } from "./tools/server/source.ts";
 
 export interface ServerOptions {
   readonly host: string;
@@ -50,7 +55,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const { dataFolder, config, env } = options;
   await using started = new AsyncDisposableStack();
   const catalogue = catalogueOf(config, env);
-  const gate = new TextGate(providerSecrets(catalogue));
+  const gate = new TextGate([...providerSecrets(catalogue), ...embeddingSecrets(config.search.embedding, env)]);
   const say = (line: string) => options.say(gate.clean(line));
   const report = reporter(say);
 
@@ -65,11 +70,14 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     (local ??= startLocalModel({ file: config.local_model, env, outbound, report: say, progress: process.stderr }));
   started.defer(() => local?.stop());
   const origin = randomText(24);
-  const deadlines = {
-    firstTokenMs: config.limits.model_first_token_ms,
-    nextTokenMs: config.limits.model_next_token_ms,
-  };
-  const models = createModels({ catalogue, outbound, deadlines, origin, local: localModel });
+  const models = createModels({
+    catalogue,
+    outbound,
+    deadlines: deadlinesOf(config),
+    summaryModel: config.summary_model,
+    origin,
+    local: localModel,
+  });
   await addStarters(store, models, Date.now());
 
   const memory = started.use(await startSearch({ store, config: config.search, env, outbound, say, report }));
@@ -88,14 +96,12 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const listener = await listen(getRequestListener(app.fetch), options);
   const address = { url: listener.url, key, temporary: options.temporary };
 
-  const {
-    steps_per_turn: stepsPerTurn,
-    model_attempts: modelAttempts,
-    model_retry_base_ms: modelRetryBaseMs,
-  } = config.limits;
-  const turnLimits = { stepsPerTurn, modelAttempts, modelRetryBaseMs };
+  const gateway = createGateway({
+    sandbox: withMounts(sandboxTools(hand), { hand, store, gate }),
+    server: serverTools(store, memory),
+  });
   const scheduler = new Scheduler(
-    { store, models, gateway: createGateway(hand), gate, limits: turnLimits, now: Date.now },
+    { store, models, gateway, memory, gate, limits: turnLimitsOf(config), now: Date.now },
     report,
   );
   started.defer(() => hand.close());

@@ -1,3 +1,7 @@
+import { dreamRoutes } from "./dreams/routes.ts";
+import { blackboardRoutes } from "./drover/blackboard.ts";
+import { contextRoutes } from "./drover/context.ts";
+import { controlRoutes } from "./drover/controls.ts";
 import { logRoutes } from "./drover/log.ts";
 import { workspaceRoutes } from "./drover/workspace.ts";
 import { agentRoutes } from "./managed/agents.ts";
@@ -14,7 +18,11 @@ export const routes: readonly Route[] = [
   ...sessionRoutes,
   ...eventRoutes,
   ...memoryRoutes,
+  ...dreamRoutes,
   ...logRoutes,
+  ...contextRoutes,
+  ...controlRoutes,
+  ...blackboardRoutes,
   ...workspaceRoutes,
 ];
 
@@ -23,11 +31,9 @@ const unbuilt: [RegExp, string][] = [
   [/^\/v1\/sessions\/[^/]+\/resources\b/, "session resources"],
   [/^\/v1\/sessions\/[^/]+\/threads\b/, "session threads"],
   [/^\/v1\/vaults\b/, "vaults"],
-  [/^\/v1\/memory_stores\b/, "memory stores"],
   [/^\/v1\/skills\b/, "skills"],
   [/^\/v1\/files\b/, "files"],
   [/^\/v1\/deployment(s|_runs)\b/, "deployments"],
-  [/^\/v1\/dreams\b/, "dreams"],
   [/^\/v1\/tunnels\b/, "tunnels"],
   [/^\/drover\/v1\/sessions\/[^/]+\/(fork|rewind)$/, "fork and rewind"],
 ];

@@ -2,8 +2,14 @@ import { type Entry, entryFormat, type Fact, type InboxItem, type Source } from 
 import { newEntryId } from "../protocol/ids.ts";
 import { evolve } from "../session/evolve.ts";
 import type { SessionState } from "../session/state.ts";
+import type { Batch } from "../store/claim.ts";
 
-const sources: Partial<Record<Fact["type"], Source>> = { "model.replied": "model", "tool.finished": "tool" };
+const sources: Partial<Record<Fact["type"], Source>> = {
+  "model.replied": "model",
+  "model.summarised": "model",
+  "memory.recalled": "tool",
+  "tool.finished": "tool",
+};
 
 /** A session as its brain sees it: the log, and the entries that will join it at the next commit. */
 export class Draft {
@@ -11,6 +17,7 @@ export class Draft {
   inbox: readonly InboxItem[];
   readonly #now: () => number;
   readonly #entries: Entry[] = [];
+  readonly #taken: string[] = [];
 
   constructor(state: SessionState, inbox: readonly InboxItem[], now: () => number) {
     this.state = state;
@@ -23,13 +30,19 @@ export class Draft {
   }
 
   take(item: InboxItem): void {
+    this.#taken.push(item.id);
     this.inbox = this.inbox.filter((other) => other !== item);
-    this.#add({ id: item.id, actor: item.actor, source: "client", fact: item.change });
+    this.#add({
+      id: item.id,
+      actor: item.actor,
+      source: item.actor === "brain" ? "model" : "client",
+      fact: item.change,
+    });
   }
 
-  /** Hands over the entries that are not yet in the log. */
-  flush(): Entry[] {
-    return this.#entries.splice(0);
+  /** Hands over what is not yet in the log. */
+  flush(): Batch {
+    return { entries: this.#entries.splice(0), taken: this.#taken.splice(0), state: this.state };
   }
 
   #add(content: Pick<Entry, "id" | "actor" | "source" | "fact">): void {

@@ -58,5 +58,6 @@ export class Effects implements Disposable {
 }
 
 function keyOf(effect: Effect): string {
+  if (effect.type === "recall") return `recall ${effect.query}`;
   return `${effect.type} ${effect.type === "request" ? effect.request.id : effect.call.id}`;
 }

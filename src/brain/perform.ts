@@ -1,11 +1,13 @@
 import type { Fact } from "../protocol/entries.ts";
 import { newEntryId } from "../protocol/ids.ts";
 import type { Effect, Write } from "../session/actions.ts";
-import { renderPrompt } from "../session/context.ts";
+import { promptOf } from "../session/context/fit.ts";
 import type { OpenRequest, SessionState } from "../session/state.ts";
 import type { Claim } from "../store/claim.ts";
 import { reviewReply } from "../tools/review.ts";
+import { searchStores } from "../tools/server/memory-search.ts";
 import type { Draft } from "./draft.ts";
+import { intendRequest } from "./intend.ts";
 import { previewer } from "./previews.ts";
 import type { World } from "./world.ts";
 
@@ -15,14 +17,14 @@ export interface Outcome {
 }
 
 /** Adds to the draft what `decide` asked for. */
-export async function write(world: World, draft: Draft, action: Write): Promise<void> {
+export async function write(world: World, claim: Claim, draft: Draft, action: Write): Promise<void> {
   switch (action.type) {
     case "take":
       return draft.take(action.item);
     case "record":
       return draft.record(action.fact);
     case "intend_request":
-      return draft.record({ type: "model.requested", endpoint: world.models.route(draft.state.settings.agent.model) });
+      return draft.record(await intendRequest(world, claim.session, draft.state));
     case "intend_call": {
       const { id: call_id, runner } = action.call;
       const prepared = await world.gateway.prepare(action.call);
@@ -44,12 +46,27 @@ export interface Performer {
 
 /** Carries out an effect whose intent is on disk. What comes back from outside passes the text gate here. */
 export async function perform(performer: Performer, effect: Effect): Promise<Outcome> {
-  const { world, claim, signal } = performer;
+  const { world, claim, state, signal } = performer;
   const id = newEntryId();
   if (effect.type === "request") return { id, fact: world.gate.clean(await askModel(performer, effect.request, id)) };
 
+  if (effect.type === "recall") {
+    const { stores, agent } = state.settings;
+    const search = {
+      tenant: claim.session.tenant,
+      stores,
+      query: effect.query,
+      limit: agent.drover.recall_memories ?? 0,
+      signal,
+    };
+    return {
+      id,
+      fact: { type: "memory.recalled", memories: world.gate.clean(await searchStores(world.memory, search)) },
+    };
+  }
+
   const { call, journal } = effect;
-  const started = { session: claim.session, epoch: claim.epoch, call, journal, signal };
+  const started = { session: claim.session, epoch: claim.epoch, state, call, journal, signal };
   const result = await (effect.type === "call" ? world.gateway.execute(started) : world.gateway.cancel(started));
   return {
     id,
@@ -62,14 +79,28 @@ async function askModel(
   request: OpenRequest,
   entryId: string,
 ): Promise<Fact> {
-  const { agent } = state.settings;
-  const onDelta = previewer(entryId, world.gate, (preview) => {
-    if (!signal.aborted) world.store.hints.publish(claim.session, { type: "preview", requestId: request.id, preview });
+  const { id: request_id, model, summarises } = request;
+  const prompt = promptOf(state, request);
+  const preview = previewer(entryId, world.gate, (glimpse) => {
+    if (!signal.aborted)
+      world.store.hints.publish(claim.session, { type: "preview", requestId: request_id, preview: glimpse });
   });
-  const prompt = renderPrompt(state, request.endpoint);
-  const outcome = await world.models.ask({ model: agent.model, prompt, signal, onDelta });
-  const common = { request_id: request.id, tokens: outcome.tokens };
-  return outcome.ok
-    ? { type: "model.replied", ...common, ending: outcome.ending, parts: reviewReply(entryId, outcome, agent) }
-    : { type: "model.failed", ...common, error: outcome.error };
+  // A summary is not the agent speaking, and needs no deep thought. Where it is written still matters.
+  const manner = summarises
+    ? { settings: { inference_geo: state.settings.agent.model.inference_geo }, cacheKey: null, onDelta: () => {} }
+    : { settings: state.settings.agent.model, cacheKey: claim.session.id, onDelta: preview };
+  const outcome = await world.models.ask({ model, prompt, signal, ...manner });
+
+  const common = { request_id, ...outcome.charge };
+  if (!outcome.ok) return { type: "model.failed", ...common, error: outcome.error };
+  if (!summarises)
+    return {
+      type: "model.replied",
+      ...common,
+      ending: outcome.ending,
+      parts: reviewReply(entryId, outcome, prompt.tools),
+    };
+  const texts =
+    outcome.ending === "refused" ? [] : outcome.parts.flatMap((part) => (part.type === "text" ? [part.text] : []));
+  return { type: "model.summarised", ...common, text: texts.join("") };
 }

@@ -30,7 +30,7 @@ export async function wake(world: World, session: SessionRef, watch: Watch): Pro
   while (!watch.signal.aborted) {
     if (watch.hasMail()) draft.inbox = [...draft.inbox, ...(await claim.newItems())];
     for (const { id, fact } of effects.collect()) draft.record(fact, id);
-    const due = await settle(world, draft);
+    const due = await settle(world, claim, draft);
     // Outcomes and the intents that follow from them share a commit, and no effect starts before it.
     await commit(world, claim, draft);
     effects.reconcile(due);
@@ -47,18 +47,19 @@ export async function wake(world: World, session: SessionRef, watch: Watch): Pro
 }
 
 /** Decides and writes until only effects are due. */
-async function settle(world: World, draft: Draft): Promise<Effect[]> {
+async function settle(world: World, claim: Claim, draft: Draft): Promise<Effect[]> {
   while (true) {
     const actions = decide(draft.state, { inbox: draft.inbox, now: world.now(), limits: world.limits });
     if (actions.every(isEffect)) return actions;
-    for (const action of actions) if (!isEffect(action)) await write(world, draft, action);
+    for (const action of actions) if (!isEffect(action)) await write(world, claim, draft, action);
   }
 }
 
 async function commit({ gateway }: World, claim: Claim, draft: Draft): Promise<void> {
-  const entries = draft.flush();
+  const batch = draft.flush();
+  const { entries } = batch;
   if (entries.length === 0) return;
-  await claim.append(entries, draft.state);
+  await claim.append(batch);
   const finished = entries.flatMap(({ fact }) => (fact.type === "tool.finished" ? [fact.call_id] : []));
   if (finished.length > 0) gateway.release(claim.session, finished);
 }

@@ -18,7 +18,7 @@ import { dialLocalHand } from "../sandboxes/local-hand.ts";
 import { diagnoseSandbox, type Finding } from "./diagnose.ts";
 import type { DataOptions } from "./options.ts";
 
-export async function doctor(options: DataOptions): Promise<number> {
+export async function doctor(options: DataOptions & { model?: string }): Promise<number> {
   const { env } = process;
   const dataFolder = dataFolderOf(options.data, env);
   const findings: Finding[] = [
@@ -30,7 +30,9 @@ export async function doctor(options: DataOptions): Promise<number> {
     const { file, config } = await loadConfig(options.config, dataFolder, env);
     findings.push(
       { subject: "Configuration", works: true, detail: file ?? "none, which is fine" },
-      await examineModel(config, env),
+      ...(options.model
+        ? await (await import("./round-trip.ts")).examineModels(options.model, config, env)
+        : [await examineModel(config, env)]),
     );
   } catch (error) {
     findings.push({ subject: "Configuration", works: false, detail: messageOf(error) });
@@ -71,7 +73,7 @@ async function trySandbox(env: NodeJS.ProcessEnv): Promise<void> {
     journal: await hand.journal(),
     call_id: "probe",
   };
-  const outcome = await hand.request({ method: "execute", ...call, name: "bash", input: { command } });
+  const outcome = await hand.request({ method: "execute", ...call, mounts: [], name: "bash", input: { command } });
   if (outcome.status !== "finished") throw new Error("the hand died");
   if (outcome.result.is_error)
     throw new Error(plainText(outcome.result.content).replace(/ The operator can run .*/, ""));
@@ -99,7 +101,11 @@ async function examineModel(config: Config, env: NodeJS.ProcessEnv): Promise<Fin
   const subject = "Default model";
   const usual = resolveModel("default", catalogueOf(config, env));
   if (usual.type === "endpoint")
-    return { subject, works: true, detail: `${usual.endpoint.name} is configured (no request was made)` };
+    return {
+      subject,
+      works: true,
+      detail: `${usual.endpoint.name} is configured. \`drover doctor --model default\` tries it`,
+    };
   if (usual.type !== "local") return { subject, works: false, detail: usual.reason };
 
   const remedy =

@@ -24,9 +24,9 @@ withData(program.command("run").description("give the starter agent a task, and 
   .option("--dir <folder>", "work on a copy of this folder")
   .action(async (task, options) => finish((await import("./run.ts")).run(task, options)));
 
-withData(program.command("doctor").description("say what works on this host, and how to mend what does not")).action(
-  async (options) => finish((await import("./doctor.ts")).doctor(options)),
-);
+withData(program.command("doctor").description("say what works on this host, and how to mend what does not"))
+  .option("--model <name>", "also make a real round trip, with a tool call, to this model")
+  .action(async (options) => finish((await import("./doctor.ts")).doctor(options)));
 
 program
   .command("setup")

@@ -1,7 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { type Catalogue, resolveModel } from "../models/endpoints.ts";
-import { messageOf, OperatorError, type Problem } from "../protocol/errors.ts";
+import type { Catalogue } from "../models/endpoints.ts";
+import { messageOf, OperatorError } from "../protocol/errors.ts";
+import { modelProblems } from "./models.ts";
 import { type Config, configSchema } from "./schema.ts";
 
 export interface LoadedConfig {
@@ -27,12 +28,21 @@ export async function loadConfig(
 }
 
 export function catalogueOf(config: Config, env: NodeJS.ProcessEnv): Catalogue {
-  return { models: config.models, defaultModel: config.default_model, env };
+  return {
+    models: config.models,
+    routes: config.routes,
+    visionModel: config.vision_model,
+    defaultModel: config.default_model,
+    env,
+  };
 }
 
 async function readConfig(file: string, env: NodeJS.ProcessEnv): Promise<Config> {
   const { parseYaml } = await import("./yaml.ts");
-  return parseYaml(file, readText(file), configSchema, (config) => crossCheck(config, env));
+  return parseYaml(file, readText(file), configSchema, (config) => {
+    const [first] = modelProblems(catalogueOf(config, env), config.summary_model);
+    return first;
+  });
 }
 
 function readText(file: string): string {
@@ -42,13 +52,4 @@ function readText(file: string): string {
     const cause = error instanceof TypeError ? "it is not UTF-8 text, so save it as that" : messageOf(error);
     throw new OperatorError(`Cannot read ${file}: ${cause}.`);
   }
-}
-
-function crossCheck(config: Config, env: NodeJS.ProcessEnv): Problem | undefined {
-  const lacksUrl = Object.entries(config.models).find(
-    ([, entry]) => entry.provider === "openai-compatible" && !entry.base_url,
-  );
-  if (lacksUrl) return { path: ["models", lacksUrl[0], "base_url"], message: "is required for this provider" };
-  const resolution = resolveModel("default", catalogueOf(config, env));
-  return resolution.type === "unknown" ? { path: ["default_model"], message: resolution.reason } : undefined;
 }

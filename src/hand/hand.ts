@@ -1,9 +1,11 @@
+import { join } from "node:path";
 import { type HandMethod, type HandRequest, type HandResults, handProtocol } from "../protocol/hand.ts";
-import { type SessionRef, sessionKey } from "../protocol/ids.ts";
+import { sessionKey } from "../protocol/ids.ts";
 import { Calls } from "./calls.ts";
 import type { Driver } from "./drivers/driver.ts";
 import { Journal } from "./journal.ts";
-import { Sandboxes } from "./sandboxes.ts";
+import { Mounts } from "./mounts.ts";
+import { Sandboxes, type SandboxTarget } from "./sandboxes.ts";
 import { runTool } from "./tools/run-tool.ts";
 import type { ToolContext } from "./tools/script.ts";
 import { exportChunk, importChunk } from "./tools/transfer.ts";
@@ -19,15 +21,19 @@ export interface Hand {
 export async function openHand(paths: { journal: string; sandboxes: string }, driver: Driver): Promise<Hand> {
   const journal = await Journal.open(paths.journal);
   const sandboxes = new Sandboxes(paths.sandboxes, driver);
-  const inSandbox = <T>(session: SessionRef, work: (context: ToolContext) => Promise<T>, signal?: AbortSignal) =>
-    sandboxes.use(session, (sandbox) => work({ sandbox, signal: signal ?? new AbortController().signal }));
-  const calls = new Calls(journal, ({ session, name, input }, signal) =>
-    inSandbox(session, (context) => runTool(context, name, input), signal),
+  const inSandbox = <T>(target: SandboxTarget, work: (context: ToolContext) => Promise<T>, signal?: AbortSignal) =>
+    sandboxes.use(target, (sandbox) => work({ sandbox, signal: signal ?? new AbortController().signal }));
+  const calls = new Calls(journal, ({ name, input, ...target }, signal) =>
+    inSandbox(target, (context) => runTool(context, name, input), signal),
   );
 
+  const mountsOf = ({ session }: Pick<SandboxTarget, "session">) =>
+    new Mounts(join(paths.sandboxes, sessionKey(session)));
+
   async function answer(request: HandRequest): Promise<HandResults[HandMethod]> {
-    const isTransfer = request.method === "import" || request.method === "export";
-    if (isTransfer && journal.isRetired(sessionKey(request.session)))
+    // A call is turned away by its epoch.
+    const needsSandbox = "mounts" in request && request.method !== "execute";
+    if (needsSandbox && journal.isRetired(sessionKey(request.session)))
       throw new Error("The session's sandbox has been destroyed.");
     switch (request.method) {
       case "hello":
@@ -44,12 +50,19 @@ export async function openHand(paths: { journal: string; sandboxes: string }, dr
         await calls.retire(request.session).finally(() => sandboxes.destroy(request.session));
         return null;
       case "import":
-        await inSandbox(request.session, (context) => importChunk(context, request.transfer, request.data));
+        await inSandbox(request, (context) => importChunk(context, request.transfer, request.data));
         return null;
       case "export":
         return {
-          data: await inSandbox(request.session, (context) => exportChunk(context, request.transfer, request.chunk)),
+          data: await inSandbox(request, (context) => exportChunk(context, request.transfer, request.chunk)),
         };
+      case "versions":
+        return mountsOf(request).versions();
+      case "put_files":
+        await sandboxes.use(request, async (sandbox) => mountsOf(request).put(await sandbox(), request));
+        return null;
+      case "changes":
+        return sandboxes.use(request, async (sandbox) => mountsOf(request).changes(await sandbox(), request));
       case "goodbye":
         return null;
     }

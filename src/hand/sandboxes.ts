@@ -3,9 +3,15 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { messageOf } from "../protocol/errors.ts";
+import type { Mount } from "../protocol/hand.ts";
 import { type SessionRef, sessionKey } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import type { Driver, Sandbox } from "./drivers/driver.ts";
+
+export interface SandboxTarget {
+  readonly session: SessionRef;
+  readonly mounts: readonly Mount[];
+}
 
 interface Slot {
   sandbox?: Promise<Sandbox>;
@@ -25,7 +31,7 @@ export class Sandboxes {
   }
 
   /** Lends `work` a way to the session's sandbox, which starts when first asked for and again if it has ended. */
-  async use<T>(session: SessionRef, work: (sandbox: () => Promise<Sandbox>) => Promise<T>): Promise<T> {
+  async use<T>({ session, mounts }: SandboxTarget, work: (sandbox: () => Promise<Sandbox>) => Promise<T>): Promise<T> {
     const key = sessionKey(session);
     const slot = this.#slots.get(key) ?? { users: 0 };
     this.#slots.delete(key);
@@ -33,7 +39,7 @@ export class Sandboxes {
     slot.users++;
     try {
       return await work(() => {
-        const start = () => this.#start(key);
+        const start = () => this.#start(key, mounts);
         slot.sandbox = slot.sandbox?.then((sandbox) => (sandbox.alive ? sandbox : start()), start) ?? start();
         return slot.sandbox;
       });
@@ -52,14 +58,14 @@ export class Sandboxes {
     await Promise.all([...this.#slots.keys()].map((key) => this.#stop(key)));
   }
 
-  async #start(key: string): Promise<Sandbox> {
+  async #start(key: string, mounts: readonly Mount[]): Promise<Sandbox> {
     try {
       if (this.#slots.size > limits.sandboxesLiveMax) {
         const idle = this.#slots.entries().find(([, slot]) => slot.users === 0);
         if (!idle) throw new Error(`all ${limits.sandboxesLiveMax} sandboxes of this hand are busy`);
         await this.#stop(idle[0]);
       }
-      return await this.#driver.start(join(this.#root, key));
+      return await this.#driver.start(join(this.#root, key), mounts);
     } catch (error) {
       const hint = "The operator can run `drover doctor` to find the cause.";
       throw new Error(`No sandbox could be started, so nothing was run: ${messageOf(error)}. ${hint}`, {

@@ -71,7 +71,7 @@ export function createEmbedder(config: EmbeddingConfig, surroundings: Surroundin
 /** The keys that could be sent for this model, so that an echo of one can be scrubbed. */
 export function embeddingSecrets(config: EmbeddingConfig | undefined, env: NodeJS.ProcessEnv): string[] {
   const own = config?.api_key_env && env[config.api_key_env]?.trim();
-  return [...providerSecrets({ models: {}, defaultModel: undefined, env }), ...(own ? [own] : [])];
+  return [...providerSecrets({ models: {}, env }), ...(own ? [own] : [])];
 }
 
 /** A vector of zeros has no direction, and the databases hold only 32-bit numbers. */
@@ -84,7 +84,7 @@ function endpointOf(
   env: NodeJS.ProcessEnv,
 ): Endpoint {
   const name = "search.embedding";
-  const resolution = resolveModel(name, { models: { [name]: entry }, defaultModel: undefined, env });
+  const resolution = resolveModel(name, { models: { [name]: entry }, routes: {}, env });
   if (resolution.type === "endpoint") return resolution.endpoint;
   // An agent can turn to the default model, but that one embeds nothing.
   throw new Error("reason" in resolution ? resolution.reason.replace(/, or use the model "default"/, "") : name);
@@ -100,7 +100,7 @@ async function remote(endpoint: Endpoint, fetch: Fetch): Promise<Model> {
   };
 }
 
-async function connect({ wire, id, baseUrl, apiKey }: Endpoint, fetch: Fetch): Promise<EmbeddingModelV4> {
+async function connect({ wire, entry: { id }, baseUrl, apiKey }: Endpoint, fetch: Fetch): Promise<EmbeddingModelV4> {
   if (wire === "gemini") {
     const baseURL = baseUrl ?? "https://generativelanguage.googleapis.com/v1beta";
     return (await import("@ai-sdk/google"))

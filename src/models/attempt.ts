@@ -1,8 +1,8 @@
 import type { LanguageModelV4, LanguageModelV4CallOptions } from "@ai-sdk/provider";
 import { limits } from "../protocol/limits.ts";
-import type { ModelDelta, ModelOutcome } from "../protocol/prompt.ts";
+import type { ModelDelta } from "../protocol/prompt.ts";
 import { ModelFailure } from "./errors.ts";
-import { ReplyBuilder } from "./reply.ts";
+import { type Answer, ReplyBuilder } from "./reply.ts";
 
 export interface Deadlines {
   readonly firstTokenMs: number;
@@ -18,7 +18,7 @@ export interface Attempt {
 }
 
 /** Makes one request, and never a second. However it ends, the connection is not left open. */
-export async function attempt({ model, call, deadlines, signal, onDelta }: Attempt): Promise<ModelOutcome> {
+export async function attempt({ model, call, deadlines, signal, onDelta }: Attempt): Promise<Answer> {
   const controller = new AbortController();
   const giveUpAfter = (ms: number, what: string) =>
     setTimeout(() => controller.abort(new ModelFailure("unavailable", `${what} ${ms} ms.`)), ms);

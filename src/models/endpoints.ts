@@ -1,40 +1,68 @@
-export const providerNames = ["anthropic", "openai", "gemini", "ollama", "openai-compatible"] as const;
+import type { JsonObject } from "../protocol/json.ts";
+import type { ProfileName } from "./profiles.ts";
+import type { Rule } from "./router.ts";
+
+export const providerNames = [
+  "anthropic",
+  "openai",
+  "gemini",
+  "ollama",
+  "azure",
+  "bedrock",
+  "openai-compatible",
+] as const;
 export type ProviderName = (typeof providerNames)[number];
 
-/** A model as the configuration names it. */
+/** A model as the configuration names it. docs/models.md explains each key. */
 export interface ModelEntry {
   readonly provider: ProviderName;
   readonly id: string;
   readonly base_url?: string;
   readonly api_key_env?: string;
+  readonly region?: string;
+  readonly profile?: ProfileName;
+  readonly headers?: Readonly<Record<string, string>>;
+  readonly body?: JsonObject;
+  readonly context_window?: number;
   readonly max_output_tokens?: number;
+  readonly vision?: boolean;
+  /** Dollars for a million tokens. */
+  readonly price?: { input: number; output: number; cache_read?: number; cache_write?: number };
+  readonly fallbacks?: readonly string[];
+  readonly first_token_ms?: number;
+  readonly next_token_ms?: number;
+  readonly max_concurrency?: number;
+  readonly requests_per_minute?: number;
+  readonly breaker?: { failures?: number; cooldown_ms?: number };
 }
 
 export interface Catalogue {
   readonly models: Readonly<Record<string, ModelEntry>>;
-  readonly defaultModel: string | undefined;
+  readonly routes: Readonly<Record<string, readonly Rule[]>>;
+  readonly defaultModel?: string;
+  readonly visionModel?: string;
   readonly env: NodeJS.ProcessEnv;
 }
 
-export type Wire = "anthropic" | "responses" | "chat" | "gemini";
+export type Wire = "anthropic" | "responses" | "chat" | "gemini" | "bedrock";
 
 /** One model at one address. */
 export interface Endpoint {
   /** What the log calls it. Reasoning goes back only to the endpoint of the same name. */
   readonly name: string;
   readonly wire: Wire;
-  readonly id: string;
+  readonly entry: ModelEntry;
   /** As the provider library wants it, with the API's version. Undefined for the vendor's own. */
   readonly baseUrl: string | undefined;
   readonly apiKey: string | undefined;
-  readonly maxOutputTokens?: number;
+  readonly aws?: { region: string; accessKeyId?: string; secretAccessKey?: string; sessionToken?: string };
 }
 
 export type Resolution =
   | Readonly<{ type: "endpoint"; endpoint: Endpoint }>
   | Readonly<{ type: "local" }>
   /** `unknown` is the agent's mistake, and `unconfigured` is for the operator to mend. */
-  | Readonly<{ type: "unknown" | "unconfigured"; reason: string }>;
+  | Readonly<{ type: "unknown" | "unconfigured"; reason: string; entry?: ModelEntry }>;
 
 interface Provider {
   readonly wire: Wire;
@@ -52,7 +80,7 @@ const providers: Record<ProviderName, Provider> = {
     keyVariable: "ANTHROPIC_API_KEY",
     urlVariable: "ANTHROPIC_BASE_URL",
     evidentIds: /^claude-/,
-    defaultId: "claude-sonnet-5-6",
+    defaultId: "claude-sonnet-4-6",
     spell: (url) => `${url.replace(/\/v1$/, "")}/v1`,
   },
   openai: {
@@ -71,6 +99,17 @@ const providers: Record<ProviderName, Provider> = {
     spell: (url) => `${url.replace(/\/v1beta$/, "")}/v1beta`,
   },
   ollama: { wire: "chat", urlVariable: "OLLAMA_HOST", spell: ollamaUrl },
+  azure: {
+    wire: "responses",
+    keyVariable: "AZURE_OPENAI_API_KEY",
+    urlVariable: "AZURE_OPENAI_ENDPOINT",
+    spell: (url) => `${url.replace(/\/openai(\/v1)?$/, "")}/openai/v1`,
+  },
+  bedrock: {
+    wire: "bedrock",
+    keyVariable: "AWS_BEARER_TOKEN_BEDROCK",
+    urlVariable: "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+  },
   "openai-compatible": { wire: "chat" },
 };
 
@@ -97,54 +136,90 @@ export function resolveModel(name: string, catalogue: Catalogue): Resolution {
   const provider = named ?? providerNames.find((candidate) => providers[candidate].evidentIds?.test(name));
   const id = named ? name.slice(named.length + 1) : name;
   if (provider && id) return endpointFor(`${provider}/${id}`, { provider, id }, catalogue.env);
-  const names = [...Object.keys(catalogue.models), "default", "local"].join(", ");
-  const reason = `${JSON.stringify(name)} names no model. Use one of ${names}, or PROVIDER/ID with anthropic, openai, gemini or ollama.`;
+  const names = [...Object.keys(catalogue.models), ...Object.keys(catalogue.routes), "default", "local"].join(", ");
+  const reason = `${JSON.stringify(name)} names no model. Use one of ${names}, or PROVIDER/ID with anthropic, openai, gemini, ollama, azure or bedrock.`;
   return { type: "unknown", reason };
 }
 
-function resolveDefault(catalogue: Catalogue): Resolution {
-  const chosen = catalogue.defaultModel ?? Object.keys(catalogue.models)[0];
-  if (chosen && chosen !== "default") return resolveModel(chosen, catalogue);
-  const [provider] = providersIn(catalogue.env);
-  if (!provider) return { type: "local" };
+/** What the model `default` stands for. Undefined if a provider is set up that has no obvious model. */
+export function defaultName({ defaultModel, models, env }: Catalogue): string | undefined {
+  const chosen = Object.hasOwn(models, "default") ? "default" : (defaultModel ?? Object.keys(models)[0]);
+  const [provider] = providersIn(env);
+  if (chosen || !provider) return chosen ?? "local";
   const { defaultId } = providers[provider];
-  if (defaultId) return resolveModel(`${provider}/${defaultId}`, catalogue);
+  return defaultId && `${provider}/${defaultId}`;
+}
+
+function resolveDefault(catalogue: Catalogue): Resolution {
+  const name = defaultName(catalogue);
+  // A route has many endpoints. That of its last rule stands for it.
+  const rule = name === undefined ? undefined : catalogue.routes[name]?.at(-1);
+  const model = rule ? (rule.to ?? Object.keys(rule.among ?? {})[0]) : name;
+  if (model && model !== "default") return resolveModel(model, catalogue);
+  const [provider] = providersIn(catalogue.env);
   return { type: "unconfigured", reason: `Name the model as ${provider}/ID, or set default_model in drover.yaml.` };
 }
 
-function endpointFor(name: string, entry: ModelEntry, env: NodeJS.ProcessEnv): Resolution {
+function endpointFor(name: string, given: ModelEntry, env: NodeJS.ProcessEnv): Resolution {
+  const entry: ModelEntry = given.provider === "ollama" ? { profile: "ollama", ...given } : given;
   const provider = providers[entry.provider];
   const keyVariable = entry.api_key_env ?? provider.keyVariable;
   const apiKey = (keyVariable && env[keyVariable]?.trim()) || undefined;
   const fallbackUrl = entry.provider === "ollama" ? "127.0.0.1" : undefined;
-  const given = entry.base_url ?? ((provider.urlVariable && env[provider.urlVariable]?.trim()) || fallbackUrl);
-  const trimmed = given?.replace(/\/+$/, "");
+  const written = entry.base_url ?? ((provider.urlVariable && env[provider.urlVariable]?.trim()) || fallbackUrl);
+  const trimmed = written?.replace(/\/+$/, "");
   const baseUrl = trimmed && (provider.spell?.(trimmed) ?? trimmed);
+  const aws = entry.provider === "bedrock" ? awsSettings(entry, env) : undefined;
 
   const unconfigured = (reason: string): Resolution => ({
     type: "unconfigured",
     reason: `The model ${name} ${reason}`,
+    entry,
   });
   if (baseUrl && !/^https?:$/.test(URL.parse(baseUrl)?.protocol ?? "")) {
     return unconfigured(`cannot be reached: ${provider.urlVariable} is not an http or https address.`);
   }
+  if (aws && !aws.region) return unconfigured("needs a region: set AWS_REGION, or region in drover.yaml.");
+  if (aws && !apiKey && !(aws.accessKeyId && aws.secretAccessKey)) {
+    return unconfigured(`needs a key: set ${keyVariable}, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.`);
+  }
   // A server of one's own may need no key.
-  if (!apiKey && keyVariable && (!baseUrl || entry.api_key_env)) {
+  if (!aws && !apiKey && keyVariable && (!baseUrl || entry.api_key_env)) {
     return unconfigured(`needs a key: set ${keyVariable} where the server runs, or use the model "default".`);
   }
-  if (!baseUrl && provider.wire === "chat") return unconfigured("needs a base_url: give it an entry in drover.yaml.");
+  if (!baseUrl && (provider.wire === "chat" || entry.provider === "azure")) {
+    return unconfigured(`needs an address: set ${provider.urlVariable ?? "base_url in drover.yaml"}.`);
+  }
 
   // Servers that imitate OpenAI mostly know only Chat Completions.
-  const wire = provider.wire === "responses" && baseUrl ? "chat" : provider.wire;
-  const { id, max_output_tokens: maxOutputTokens } = entry;
-  const fullName = name === `${entry.provider}/${id}` ? name : `${name}:${entry.provider}/${id}`;
-  return { type: "endpoint", endpoint: { name: fullName, wire, id, baseUrl, apiKey, maxOutputTokens } };
+  const wire = entry.provider === "openai" && baseUrl ? "chat" : provider.wire;
+  const model = `${entry.provider}/${entry.id}`;
+  return {
+    type: "endpoint",
+    endpoint: { name: name === model ? name : `${name}:${model}`, wire, entry, baseUrl, apiKey, aws },
+  };
+}
+
+function awsSettings({ region }: ModelEntry, env: NodeJS.ProcessEnv): NonNullable<Endpoint["aws"]> {
+  const {
+    AWS_ACCESS_KEY_ID: accessKeyId,
+    AWS_SECRET_ACCESS_KEY: secretAccessKey,
+    AWS_SESSION_TOKEN: sessionToken,
+  } = env;
+  return {
+    region: region ?? env.AWS_REGION ?? env.AWS_DEFAULT_REGION ?? "",
+    accessKeyId,
+    secretAccessKey,
+    sessionToken,
+  };
 }
 
 /** Every provider key that this server could send, so that an echo of one can be scrubbed. */
-export function providerSecrets({ models, env }: Catalogue): string[] {
+export function providerSecrets({ models, env }: Pick<Catalogue, "models" | "env">): string[] {
   const variables = [
     ...Object.values(providers).map((provider) => provider.keyVariable),
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
     ...Object.values(models).map((entry) => entry.api_key_env),
   ];
   return variables.flatMap((variable) => (variable && env[variable]?.trim()) || []);

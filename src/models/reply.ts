@@ -1,10 +1,13 @@
 import type { LanguageModelV4FinishReason, LanguageModelV4StreamPart, LanguageModelV4Usage } from "@ai-sdk/provider";
 import type { ModelErrorKind, Opaque, ReplyEnding } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
-import type { ModelDelta, ModelOutcome, RawCall } from "../protocol/prompt.ts";
-import { noTokens, type Tokens } from "../protocol/session.ts";
+import type { ModelDelta, ModelReply, RawCall } from "../protocol/prompt.ts";
+import { type Tokens } from "../protocol/session.ts";
 import { isBlank } from "../protocol/text.ts";
 import { ModelFailure } from "./errors.ts";
+
+/** `tokens` is undefined if the provider gave no count. */
+export type Answer = ModelReply & { readonly tokens: Tokens | undefined };
 
 interface Writing {
   readonly type: "text" | "reasoning";
@@ -21,7 +24,7 @@ export class ReplyBuilder {
   readonly #open = new Map<string, Writing>();
   #texts = 0;
   #chars = 0;
-  #finish: { reason: LanguageModelV4FinishReason; tokens: Tokens } | undefined;
+  #finish: { reason: LanguageModelV4FinishReason; tokens: Tokens | undefined } | undefined;
 
   constructor(onDelta: (delta: ModelDelta) => void) {
     this.#onDelta = onDelta;
@@ -58,9 +61,9 @@ export class ReplyBuilder {
   }
 
   /** Only a complete reply becomes history. */
-  outcome(): ModelOutcome {
-    const { reason, tokens = noTokens } = this.#finish ?? {};
-    const failed = (kind: ModelErrorKind, message: string): ModelOutcome => ({
+  outcome(): Answer {
+    const { reason, tokens } = this.#finish ?? {};
+    const failed = (kind: ModelErrorKind, message: string): Answer => ({
       ok: false,
       error: { kind, message },
       tokens,
@@ -105,7 +108,8 @@ export class ReplyBuilder {
   }
 }
 
-function toTokens({ inputTokens, outputTokens }: LanguageModelV4Usage): Tokens {
+function toTokens({ inputTokens, outputTokens }: LanguageModelV4Usage): Tokens | undefined {
+  if (!inputTokens.total && !outputTokens.total) return undefined;
   const count = (value: number | undefined) =>
     value !== undefined && Number.isSafeInteger(value) ? Math.max(value, 0) : 0;
   const read = count(inputTokens.cacheRead);

@@ -8,10 +8,15 @@ import type {
 } from "@ai-sdk/provider";
 import type { ReplyPart } from "../protocol/entries.ts";
 import type { Prompt, PromptMessage, PromptPart, PromptResult } from "../protocol/prompt.ts";
-import type { Wire } from "./endpoints.ts";
+import type { Endpoint, Wire } from "./endpoints.ts";
 
 /** A prompt in the provider library's terms. */
-export function toCall(prompt: Prompt, wire: Wire): Pick<LanguageModelV4CallOptions, "prompt" | "tools"> {
+export function toCall(
+  prompt: Prompt,
+  endpoint: Endpoint,
+  cached: boolean,
+): Pick<LanguageModelV4CallOptions, "prompt" | "tools"> {
+  const { wire } = endpoint;
   const system: LanguageModelV4Message[] = prompt.system ? [{ role: "system", content: prompt.system }] : [];
   const tools = prompt.tools.map(({ name, description, inputSchema }) => ({
     type: "function" as const,
@@ -21,10 +26,24 @@ export function toCall(prompt: Prompt, wire: Wire): Pick<LanguageModelV4CallOpti
     // OpenAI's Responses API would otherwise make every optional argument required.
     strict: wire === "responses" ? false : undefined,
   }));
+  const messages = [...system, ...prompt.messages.flatMap((message) => toMessages(message, wire))];
   return {
-    prompt: [...system, ...prompt.messages.flatMap((message) => toMessages(message, wire))],
+    prompt: cached ? withCacheMarkers(messages, endpoint) : messages,
     tools: tools.length > 0 ? tools : undefined,
   };
+}
+
+/** Marks the ends of the system prompt, of the request before this one, and of this one. Other providers cache unasked. */
+function withCacheMarkers(messages: LanguageModelV4Message[], { wire, entry }: Endpoint): LanguageModelV4Message[] {
+  let providerOptions: SharedV4ProviderOptions;
+  if (wire === "anthropic") providerOptions = { anthropic: { cacheControl: { type: "ephemeral" } } };
+  else if (wire === "bedrock" && entry.id.includes("claude"))
+    providerOptions = { amazonBedrock: { cachePoint: { type: "default" } } };
+  else return messages;
+  const previousEnd = messages.findLastIndex((message) => message.role === "assistant") - 1;
+  const isMarked = (index: number) =>
+    messages[index]?.role === "system" || index === previousEnd || index === messages.length - 1;
+  return messages.map((message, index) => (isMarked(index) ? { ...message, providerOptions } : message));
 }
 
 function toMessages(message: PromptMessage, wire: Wire): LanguageModelV4Message[] {

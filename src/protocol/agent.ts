@@ -60,7 +60,18 @@ export const modelParams = z.union([
 
 export const system = z.string().max(limits.systemCharsMax).nullish();
 
+/** Our additions to an agent. On update they merge by key, and null clears a key. */
+export const agentExtras = z.strictObject({
+  context_tokens: z.int32().min(1000).nullish(),
+  summary_model: modelName.nullish(),
+  blackboard: z.boolean().nullish(),
+  recall_memories: z.int().min(0).max(limits.recalledMemoriesMax).nullish(),
+});
+
+export type AgentExtras = field.Present<z.infer<typeof agentExtras>>;
+
 const sharedParams = {
+  drover: agentExtras.optional(),
   description: field.description,
   system,
   mcp_servers: field.notBuilt,
@@ -146,6 +157,7 @@ export interface SessionAgent {
   skills: never[];
   multiagent: null;
   execution_identity: { type: "service_account" };
+  drover: AgentExtras;
 }
 
 export interface Agent extends SessionAgent {

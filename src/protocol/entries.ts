@@ -4,7 +4,7 @@ import type { EnvironmentConfig } from "./environment.ts";
 import type { Metadata } from "./fields.ts";
 import type { Input } from "./inputs.ts";
 import type { JsonObject } from "./json.ts";
-import type { SessionUsage, Tokens } from "./session.ts";
+import type { Allowances, Budget, MountedStore, SessionUsage, Tokens } from "./session.ts";
 
 /** The format of the entries that this version writes. */
 export const entryFormat = 1;
@@ -16,13 +16,24 @@ export interface Settings {
   readonly environment: EnvironmentConfig;
   readonly title: string | null;
   readonly metadata: Metadata;
+  readonly budget: Budget | null;
+  readonly limits: Allowances;
+  readonly stores: MountedStore[];
+  /** For a dream's session: the dream, and the sessions whose transcripts it reads. */
+  readonly dream?: { readonly id: string; readonly session_ids: string[] };
 }
 
 /** A change from outside. It waits in the inbox until the brain moves it into the log. */
 export type Change =
   | Input
-  | { readonly type: "session.updated"; readonly settings: Partial<Pick<Settings, "agent" | "title" | "metadata">> }
-  | { readonly type: "session.archived" };
+  | {
+      readonly type: "session.updated";
+      readonly settings: Partial<Pick<Settings, "agent" | "title" | "metadata" | "budget" | "limits">>;
+    }
+  | { readonly type: "session.archived" }
+  | { readonly type: "session.paused" | "session.stepped" | "session.resumed" }
+  /** A null value deletes the key. */
+  | { readonly type: "blackboard.set"; readonly key: string; readonly version: number; readonly value: unknown };
 
 /** What a provider wants handed back with a part, such as a signature. It goes only to the endpoint that made it. */
 export type Opaque = Record<string, JsonObject>;
@@ -71,14 +82,53 @@ export interface ModelError {
 }
 
 export interface TurnError {
-  readonly kind: ModelErrorKind | "step_limit";
+  readonly kind: ModelErrorKind | "step_limit" | "loop";
   readonly message: string;
+}
+
+/** A stop that leaves the turn as it is, to go on when the hold is lifted. */
+export type Hold =
+  { readonly reason: "paused" } | { readonly reason: "budget_reached"; readonly limit: "cost" | keyof Allowances };
+
+/** What, besides the log, decides the bytes of a prompt. */
+export interface View {
+  /** Reasoning goes back only to the endpoint that made it. */
+  readonly endpoint: string;
+  /** The most that the prompt may hold, in our own estimate of tokens. */
+  readonly room: number;
+  readonly vision: boolean;
+}
+
+export interface RequestIntent extends View {
+  /** The name that the router knows the endpoint by. */
+  readonly model: string;
+  /** How the router chose it. */
+  readonly why: readonly string[];
+  /** Whether another endpoint is left to try. */
+  readonly spare: boolean;
+  /** Set on a request for a summary: what it covers, and how long it may be. */
+  readonly summarises?: { readonly through: number; readonly tokens: number };
+  readonly estimate: number;
+  readonly digest: string;
+  /** The last position of which the prompt leaves something out, or 0. */
+  readonly paged_through: number;
+}
+
+/** What a request used. `cost` is in dollars, and null if the model has no known price. */
+export interface Charge {
+  readonly tokens: Tokens;
+  readonly cost: number | null;
+  /** The provider gave no count, so these are ours. */
+  readonly estimated?: true;
 }
 
 export type Stop =
   | { readonly reason: "end_turn" | "interrupted" | "refusal" | "output_limit" }
   | { readonly reason: "requires_action"; readonly call_ids: string[] }
+  | Hold
   | { readonly reason: "failed"; readonly error: TurnError };
+
+export type CompactionCause = "window" | "overflow";
 
 /** What an entry says. */
 export type Fact =
@@ -87,10 +137,18 @@ export type Fact =
       | { type: "session.created"; settings: Settings }
       | { type: "thread.started" }
       | { type: "thread.rescheduled"; until: number; error?: TurnError }
-      | { type: "thread.stopped"; stop: Stop; usage: SessionUsage }
-      | { type: "model.requested"; endpoint: string }
-      | { type: "model.replied"; request_id: string; parts: ReplyPart[]; ending: ReplyEnding; tokens: Tokens }
-      | { type: "model.failed"; request_id: string; error: ModelError; tokens: Tokens }
+      | { type: "thread.stopped"; stop: Stop; usage: SessionUsage; budget: Budget | null }
+      | ({ type: "model.requested" } & RequestIntent)
+      | ({ type: "model.replied"; request_id: string; parts: ReplyPart[]; ending: ReplyEnding } & Charge)
+      | ({ type: "model.failed"; request_id: string; error: ModelError } & Charge)
+      | ({ type: "model.summarised"; request_id: string; text: string } & Charge)
+      /** Results and media at or before `through` are paged out, and the prompt holds their paths. */
+      | { type: "context.masked"; through: number; cause: CompactionCause }
+      /** `text` stands for the earlier summary and all at or before `through`, but for the current request. */
+      | { type: "context.summarised"; through: number; text: string; by: "model" | "drover" }
+      | { type: "context.truncation_suspected"; endpoint: string; sent: number; counted: number }
+      | { type: "memory.recalled"; memories: { path: string; excerpt: string }[] }
+      | { type: "loop.noticed" }
       | { type: "context.repaired"; dropped: "media" | "reasoning"; cause: string }
       | { type: "tool.started"; call_id: string; journal: string | null }
       | { type: "tool.finished"; call_id: string; runner: ToolCall["runner"]; result: ToolResult }

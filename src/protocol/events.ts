@@ -3,7 +3,7 @@ import type { ResultBlock, TextBlock } from "./content.ts";
 import type { Metadata } from "./fields.ts";
 import type { Input } from "./inputs.ts";
 import type { JsonObject } from "./json.ts";
-import type { SessionUsage, Tokens } from "./session.ts";
+import type { Allowances, Budget, SessionUsage, Tokens } from "./session.ts";
 
 /** The events of the compatible API. Each is a view of a log entry. */
 
@@ -11,6 +11,7 @@ export type StopReason =
   | { type: "end_turn" }
   | { type: "refusal" }
   | { type: "retries_exhausted" }
+  | { type: "budget_reached" }
   | { type: "requires_action"; event_ids: string[] };
 
 export interface Stopped {
@@ -40,6 +41,7 @@ export interface SessionError {
 export type EventBody =
   | Input
   | { type: "agent.thinking" }
+  | { type: "agent.thread_context_compacted"; drover: { by: "masking" | "summary" | "pruning"; through: number } }
   | { type: "agent.message"; content: TextBlock[] }
   | {
       type: "agent.tool_use" | "agent.custom_tool_use";
@@ -55,9 +57,16 @@ export type EventBody =
   | ({ type: "session.status_idle" } & Stopped)
   | ({ type: "session.thread_status_running" | "session.thread_status_rescheduled" } & OfThread)
   | ({ type: "session.thread_status_idle" } & OfThread & Stopped)
-  | { type: "session.usage"; usage: SessionUsage }
+  | { type: "session.usage"; usage: SessionUsage; budget: Budget | null }
   | { type: "session.error"; error: SessionError }
-  | { type: "session.updated"; title?: string | null; metadata?: Metadata; agent?: SessionAgent };
+  | {
+      type: "session.updated";
+      title?: string | null;
+      metadata?: Metadata;
+      agent?: SessionAgent;
+      budget?: Budget | null;
+      drover?: { limits: Allowances };
+    };
 
 export type SessionEvent = EventBody & { id: string; processed_at: string };
 

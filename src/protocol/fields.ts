@@ -39,3 +39,6 @@ export type MetadataPatch = z.infer<typeof metadataPatch>;
 export const name = z.string().max(256).regex(/\S/, "must not be blank");
 export const description = z.string().max(2048).nullish();
 export const version = z.int32().min(1);
+
+/** What is stored of fields that a request may clear with null. */
+export type Present<Patch> = { [Key in keyof Patch]?: NonNullable<Patch[Key]> };

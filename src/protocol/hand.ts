@@ -10,16 +10,34 @@ export const handSocketName = "hand.sock";
 
 const id = z.string().regex(idPattern);
 const session = z.object({ tenant: id, id });
+const mount = z.object({ path: z.string().regex(/^\/mnt(\/[a-z0-9-]+){1,2}$/), writable: z.boolean() });
+export type Mount = z.infer<typeof mount>;
+/** Any request that may start a sandbox says what to mount in it. */
+const sandbox = { session, mounts: z.array(mount).default([]) };
+const inMount = { ...sandbox, mount: z.string(), bytes_max: z.int() };
+const path = z
+  .string()
+  .refine((text) => text.split("/").every((name) => !/^\.{0,2}$/.test(name)), "must stay inside its mount");
 const call = { session, epoch: z.int().min(1), journal: id, call_id: id };
 
 export const handRequest = z.discriminatedUnion("method", [
   z.object({ method: z.literal("hello"), protocol: z.int() }),
-  z.object({ method: z.literal("execute"), ...call, name: z.enum(sandboxToolNames), input: z.unknown() }),
+  z.object({ method: z.literal("execute"), ...call, ...sandbox, name: z.enum(sandboxToolNames), input: z.unknown() }),
   z.object({ method: z.literal("cancel"), ...call }),
   z.object({ method: z.literal("release"), session, call_ids: z.array(id) }),
   z.object({ method: z.literal("destroy"), session }),
-  z.object({ method: z.literal("import"), session, transfer: id, data: z.string().nullable() }),
-  z.object({ method: z.literal("export"), session, transfer: id, chunk: z.int().min(0) }),
+  z.object({ method: z.literal("import"), ...sandbox, transfer: id, data: z.string().nullable() }),
+  z.object({ method: z.literal("export"), ...sandbox, transfer: id, chunk: z.int().min(0) }),
+  z.object({ method: z.literal("versions"), session }),
+  z.object({
+    method: z.literal("put_files"),
+    ...inMount,
+    source: z.string(),
+    version: z.int(),
+    files: z.array(z.object({ path, data: z.string().nullable() })),
+    settled: z.array(z.object({ path, digest: z.string().nullable() })),
+  }),
+  z.object({ method: z.literal("changes"), ...inMount }),
   z.object({ method: z.literal("goodbye") }),
 ]);
 
@@ -45,6 +63,10 @@ export interface HandResults {
   import: null;
   /** Base64, or null after the last chunk. */
   export: { data: string | null };
+  versions: Record<string, number>;
+  put_files: null;
+  /** A null digest is a deletion. A file that cannot be handed over has a `problem` and no `data`. */
+  changes: { path: string; digest: string | null; data?: string; problem?: string }[];
   goodbye: null;
 }
 

@@ -42,6 +42,11 @@ export function eventIdOf(entryId: string, slot: number): string {
   return entryId.slice(0, -2) + alphabet.charAt(slot / alphabet.length) + alphabet.charAt(slot % alphabet.length);
 }
 
+/** The id of the one entry that a call may add of its own. */
+export function derivedEntryId(callId: string): string {
+  return `sevt_${callId.slice(-22)}00`;
+}
+
 export function entryIdOf(eventId: string): string {
   return eventIdOf(eventId, 0);
 }

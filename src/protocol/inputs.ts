@@ -54,3 +54,7 @@ export const eventsSend = z.strictObject({ events: z.array(input).min(1).max(lim
 
 export type Input = z.infer<typeof input>;
 export type Answer = z.infer<typeof toolConfirmation> | z.infer<typeof customToolResult>;
+
+export function isInput(change: { type: string }): change is Input {
+  return change.type.startsWith("user.") || change.type === "system.message";
+}

@@ -41,7 +41,34 @@ export const limits = {
   emptyRepliesMax: 3,
   wakeRetryMs: 2 * second,
 
+  // Context
+  contextTargetTokens: 120_000,
+  unknownWindowTokens: 128_000,
+  resultTokensMax: 30_000,
+  summaryTokensMax: 4000,
+  imagesInPromptMax: 20,
+  compactionsPerStepMax: 50,
+  overflowsPerStepMax: 4,
+  loopNoticeRounds: 5,
+  loopStopRounds: 10,
+  recallCharsMax: 12_000,
+  transcriptPageChars: 1_000_000,
+
+  // Memory
+  storesPerSessionMax: 8,
+  mountEntriesMax: 10_000,
+  mountBatchBytes: 8 * MB,
+  recalledMemoriesMax: 20,
+  blackboardValueCharsMax: 65_536,
+  blackboardCharsMax: 16 * MB,
+  blackboardWritesMax: 10_000,
+  dreamSessionsMax: 100,
+
   // Models
+  breakerFailures: 5,
+  breakerCooldownMs: 30 * second,
+  endpointQueueMs: minute,
+  endpointsTrackedMax: 1000,
   modelAttempts: 6,
   modelRetryBaseMs: 500,
   modelRetryWaitMsMax: 2 * minute,
@@ -81,6 +108,7 @@ export const limits = {
 
   // Storage
   inlinePayloadBytesMax: 128 * KB,
+  snapshotEveryEntries: 400,
   groupCommitMax: 256,
   databaseWaitMs: 30 * second,
   postgresConnectionsMax: 10,

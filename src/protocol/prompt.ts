@@ -1,6 +1,5 @@
-import type { ModelError, Opaque, ReplyEnding, ReplyPart, WrittenPart } from "./entries.ts";
+import type { Charge, ModelError, Opaque, ReplyEnding, ReplyPart, RequestIntent, WrittenPart } from "./entries.ts";
 import type { JsonObject } from "./json.ts";
-import type { Tokens } from "./session.ts";
 
 /** What goes to a model and what comes back, in no provider's terms. */
 
@@ -40,9 +39,16 @@ export interface RawCall {
   readonly opaque?: Opaque;
 }
 
-export type ModelOutcome =
-  | Readonly<{ ok: true; parts: (WrittenPart | RawCall)[]; ending: ReplyEnding; tokens: Tokens }>
-  | Readonly<{ ok: false; error: ModelError; tokens: Tokens }>;
+export type ModelReply = Readonly<
+  { ok: true; parts: (WrittenPart | RawCall)[]; ending: ReplyEnding } | { ok: false; error: ModelError }
+>;
+
+export type ModelOutcome = ModelReply & { readonly charge: Charge };
+
+/** Where a request goes next. */
+export interface Route extends Pick<RequestIntent, "model" | "endpoint" | "why" | "spare" | "vision"> {
+  readonly windowTokens: number;
+}
 
 /** A piece of a reply on its way. `index` counts the reply's text parts. */
 export type ModelDelta = Readonly<{ type: "reasoning" } | { type: "text"; index: number; text: string }>;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { modelParams, type SessionAgent, system, toolsParams } from "./agent.ts";
+import { agentExtras, modelParams, type SessionAgent, system, toolsParams } from "./agent.ts";
 import * as field from "./fields.ts";
 import { userMessage } from "./inputs.ts";
 import { limits } from "./limits.ts";
@@ -19,9 +19,54 @@ const agentChoice = z.union([
       tools: toolsParams.optional(),
       mcp_servers: field.notBuilt,
       skills: field.notBuilt,
+      drover: agentExtras.optional(),
     }),
   ]),
 ]);
+
+const budget = z.strictObject({
+  type: z.literal("limit"),
+  max_list_cost: z.strictObject({
+    amount: z.string().regex(/^(0|[1-9]\d{0,14})$/, "must be whole cents, as a string"),
+    currency: z.literal("USD"),
+  }),
+});
+
+const allowance = z.int().min(0).nullish();
+const allowances = z.strictObject({
+  tokens: allowance,
+  steps: allowance,
+  tool_calls: allowance,
+  active_seconds: allowance,
+});
+const sessionExtras = z.strictObject({ limits: allowances.optional() });
+
+export type Budget = z.infer<typeof budget>;
+/** The most that a session may use in its whole life, besides money. */
+export type Allowances = field.Present<z.infer<typeof allowances>>;
+
+const resource = z.discriminatedUnion("type", [
+  z.strictObject({
+    type: z.literal("memory_store"),
+    memory_store_id: z.string(),
+    access: z.enum(["read_write", "read_only"]).nullish(),
+    instructions: z.string().max(4096).nullish(),
+  }),
+  field.notBuiltType("file"),
+  field.notBuiltType("github_repository"),
+]);
+
+export type ResourceParams = z.infer<typeof resource>;
+
+export interface MountedStore {
+  type: "memory_store";
+  memory_store_id: string;
+  access: "read_write" | "read_only";
+  name: string;
+  description: string;
+  instructions: string | null;
+  mount_path: string;
+}
 
 export const sessionCreate = z.strictObject({
   agent: agentChoice,
@@ -35,8 +80,9 @@ export const sessionCreate = z.strictObject({
   async_tools: z
     .discriminatedUnion("type", [z.strictObject({ type: z.literal("disabled") }), field.notBuiltType("enabled")])
     .optional(),
-  budget: field.notBuilt,
-  resources: field.notBuilt,
+  budget: budget.nullish(),
+  resources: z.array(resource).max(limits.storesPerSessionMax).optional(),
+  drover: sessionExtras.optional(),
   vault_ids: field.notBuilt,
 });
 
@@ -44,7 +90,8 @@ export const sessionUpdate = z.strictObject({
   title,
   metadata: field.metadataPatch,
   agent: z.strictObject({ tools: toolsParams.optional(), mcp_servers: field.notBuilt }).optional(),
-  budget: field.notBuilt,
+  budget: budget.nullish(),
+  drover: sessionExtras.optional(),
   vault_ids: z.never("cannot change once a session exists").optional(),
 });
 
@@ -69,7 +116,12 @@ export const noTokens: Tokens = {
   cache_creation_input_tokens: 0,
 };
 
+export type Phase =
+  "init" | "planning" | "executing" | "waiting_tool" | "checkpointing" | "suspended" | "completed" | "failed";
+
 export interface SessionUsage {
+  /** Absent once a model with no known price has been used. */
+  list_cost?: Budget["max_list_cost"];
   active_seconds: number;
   input_tokens: number;
   output_tokens: number;
@@ -88,11 +140,12 @@ export interface Session {
   usage: SessionUsage;
   stats: { active_seconds: number; duration_seconds: number };
   async_tools: { type: "disabled" };
-  budget: null;
+  budget: Budget | null;
   outcome_evaluations: never[];
-  resources: never[];
+  resources: MountedStore[];
   vault_ids: never[];
   deployment_id: null;
+  drover: { phase: Phase; limits: Allowances };
   created_at: string;
   updated_at: string;
   archived_at: string | null;

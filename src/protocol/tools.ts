@@ -50,3 +50,44 @@ export const sandboxToolDescriptions: Record<SandboxToolName, string> = {
 export function isSandboxTool(name: string): name is SandboxToolName {
   return Object.hasOwn(sandboxToolInputs, name);
 }
+
+export const blackboardKey = z.string().regex(/^[\w.:-]{1,128}$/, "must be 1 to 128 letters, digits or . : _ -");
+
+/** The inputs of the tools that the server answers itself. Each is safe to repeat. */
+export const serverToolInputs = {
+  recall: z.object({
+    query: z.string().max(1000).optional().describe("Words that must all be in an entry."),
+    from: z.int32().min(1).optional().describe("The first position to read or search."),
+    to: z.int32().min(1).optional().describe("The last position."),
+    offset: z.int32().min(0).optional().describe("Characters to skip, to read on in a long entry."),
+  }),
+  memory_search: z.object({ query: z.string().min(1).max(1000) }),
+  blackboard_get: z.object({
+    key: blackboardKey.optional().describe("Without it, the keys are listed."),
+    version: z.int32().min(1).optional().describe("Without it, the latest."),
+  }),
+  blackboard_set: z.object({
+    key: blackboardKey,
+    value: z.string().describe("The new value. An empty one deletes the key."),
+    expected_version: z.int32().min(0).optional().describe("Write only if the key is at this version. 0 means new."),
+  }),
+};
+
+export type ServerToolName = keyof typeof serverToolInputs;
+export type ServerToolInput<Name extends ServerToolName> = z.infer<(typeof serverToolInputs)[Name]>;
+
+export const serverToolDescriptions: Record<ServerToolName, string> = {
+  recall: "Search or read the whole of this conversation, including what has been left out of your context.",
+  memory_search: "Search the memory stores by words and meaning.",
+  blackboard_get: "Read the blackboard: versioned notes that you share with the user's program.",
+  blackboard_set: "Write a new version of a key on the blackboard.",
+};
+
+export function isServerTool(name: string): name is ServerToolName {
+  return Object.hasOwn(serverToolInputs, name);
+}
+
+/** Where a sandbox shows what has been paged out of the context. */
+export const contextPath = "/mnt/session/context";
+/** Where a dream's sandbox shows the sessions that it learns from. */
+export const dreamSessionsPath = "/mnt/session/transcripts";

@@ -1,16 +1,19 @@
 import { ApiError } from "../protocol/errors.ts";
-import { newId, type SessionRef } from "../protocol/ids.ts";
+import type { HandRequestOf } from "../protocol/hand.ts";
+import { newId } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import type { HandClient } from "./hand-client.ts";
+
+type Target = Pick<HandRequestOf<"import">, "session" | "mounts">;
 
 /** Unpacks a tar archive into a session's workspace. Nothing is unpacked unless all of it arrives. Returns its size. */
 export async function importWorkspace(
   hand: HandClient,
-  session: SessionRef,
+  target: Target,
   archive: AsyncIterable<Uint8Array>,
 ): Promise<number> {
   const transfer = newId("xfer");
-  const send = (data: string | null) => hand.request({ method: "import", session, transfer, data });
+  const send = (data: string | null) => hand.request({ method: "import", ...target, transfer, data });
   const pending: Uint8Array[] = [];
   const flush = () => send(Buffer.concat(pending.splice(0)).toString("base64"));
   let received = 0;
@@ -30,10 +33,10 @@ export async function importWorkspace(
 }
 
 /** A session's workspace as a tar archive. */
-export async function* exportWorkspace(hand: HandClient, session: SessionRef): AsyncGenerator<Buffer> {
+export async function* exportWorkspace(hand: HandClient, target: Target): AsyncGenerator<Buffer> {
   const transfer = newId("xfer");
   for (let chunk = 0; chunk * limits.archiveChunkBytes <= limits.archiveBytesMax; chunk++) {
-    const { data } = await hand.request({ method: "export", session, transfer, chunk });
+    const { data } = await hand.request({ method: "export", ...target, transfer, chunk });
     if (data === null) return;
     yield Buffer.from(data, "base64");
   }

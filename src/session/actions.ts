@@ -15,13 +15,16 @@ export type Write = Readonly<
  * those that are not running, and abandons those that are no longer due.
  */
 export type Effect = Readonly<
-  { type: "request"; request: OpenRequest } | { type: "call" | "cancel"; call: ToolCall; journal: string | null }
+  | { type: "request"; request: OpenRequest }
+  /** A search only reads, so it needs no intent. */
+  | { type: "recall"; query: string }
+  | { type: "call" | "cancel"; call: ToolCall; journal: string | null }
 >;
 
 export type Action = Write | Effect;
 
 export function isEffect(action: Action): action is Effect {
-  return action.type === "request" || action.type === "call" || action.type === "cancel";
+  return action.type === "request" || action.type === "recall" || action.type === "call" || action.type === "cancel";
 }
 
 export function record(fact: Fact): Write {
@@ -37,6 +40,7 @@ export interface TurnLimits {
   readonly stepsPerTurn: number;
   readonly modelAttempts: number;
   readonly modelRetryBaseMs: number;
+  readonly contextTokens: number;
 }
 
 /** What a decision may depend on besides the log. */

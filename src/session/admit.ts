@@ -9,6 +9,8 @@ export interface AdmissionFacts {
   readonly awaited: readonly AwaitedCall[];
   /** Whether the session is idle for want of those answers. */
   readonly blocked: boolean;
+  /** Whether it is idle because it has reached a limit. */
+  readonly overBudget: boolean;
   /** The calls in this session's log that the inputs answer, open or not. */
   readonly calls: ReadonlyMap<string, ToolCall>;
 }
@@ -28,7 +30,9 @@ export function admit(inputs: readonly Input[], facts: AdmissionFacts): boolean[
     const problem = problemWith(input, { ...facts, awaited }, inputs[index - 1], index === inputs.length - 1);
     if (problem) return invalid(`events[${index}]: ${problem}`);
     const isNews =
-      !isAnswer(input) || awaited.some((call) => call.id === answeredId(input) && call.needs === input.type);
+      input.type === "user.interrupt"
+        ? !facts.overBudget
+        : !isAnswer(input) || awaited.some((call) => call.id === answeredId(input) && call.needs === input.type);
     // A system message goes with the event before it, so it is a repeat if that one is.
     news.push(isNews && !(input.type === "system.message" && news.at(-1) === false));
     if (isNews) awaited = awaitedAfter(awaited, input);
@@ -39,6 +43,7 @@ export function admit(inputs: readonly Input[], facts: AdmissionFacts): boolean[
 function problemWith(input: Input, facts: AdmissionFacts, previous: Input | undefined, isLast: boolean) {
   switch (input.type) {
     case "user.message": {
+      if (facts.overBudget) return "the session has reached its budget or a limit. Raise it to go on.";
       if (!facts.blocked || facts.awaited.length === 0) return undefined;
       const ids = facts.awaited.map((call) => call.id).join(", ");
       return `the session is waiting on responses to events [${ids}]. Answer them, or send user.interrupt.`;

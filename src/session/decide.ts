@@ -1,9 +1,13 @@
 import { errorResult } from "../protocol/content.ts";
-import type { Fact, InboxItem, ModelError, Stop, ToolCall } from "../protocol/entries.ts";
+import type { Fact, Hold, InboxItem, ModelError, Stop, ToolCall, TurnError } from "../protocol/entries.ts";
+import { limits } from "../protocol/limits.ts";
 import { noTokens } from "../protocol/session.ts";
 import { type Action, record, type Situation, take } from "./actions.ts";
+import { limitReached, usageOf } from "./budget.ts";
+import { adopt } from "./context/summary.ts";
 import { afterFailure } from "./failure.ts";
-import { awaitsClient, type OpenCall, type OpenRequest, type SessionState, usageOf } from "./state.ts";
+import { loopLength } from "./loops.ts";
+import { awaitsClient, type OpenCall, type OpenRequest, type SessionState } from "./state.ts";
 import { changesNothing } from "./toolset.ts";
 
 /** The ReAct harness: what is due now. An empty answer means that the session is waiting. */
@@ -13,7 +17,7 @@ export function decide(state: SessionState, situation: Situation): Action[] {
   if (state.status === "terminated") return [];
 
   const ahead = beforeInterrupt(inbox);
-  const immediate = ahead.filter((item, index) => isImmediate(item, index));
+  const immediate = ahead.filter((item, index) => isImmediate(state, item, index));
   if (immediate.length > 0) return immediate.map(take);
 
   if (turn.ending?.reason === "interrupted") return windDown(state, turn.ending);
@@ -25,9 +29,7 @@ export function decide(state: SessionState, situation: Situation): Action[] {
 
   switch (state.status) {
     case "idle":
-      if (noTurnYet) return [];
-      if (!turn.calls.some(awaitsClient)) return [record({ type: "thread.started" })];
-      return turn.announced ? [] : [askClient(state)];
+      return noTurnYet ? [] : resume(state);
     case "rescheduling":
       return situation.now < state.resumeAt ? [] : [record({ type: "thread.started" })];
     case "running":
@@ -48,28 +50,76 @@ function beforeInterrupt(inbox: readonly InboxItem[]): readonly InboxItem[] {
 }
 
 /** Only messages wait for their moment. A system message keeps its place behind the message that it follows. */
-function isImmediate({ change }: InboxItem, index: number): boolean {
+function isImmediate({ status, turn }: SessionState, { change }: InboxItem, index: number): boolean {
+  // A session that is terminated in mid-turn is interrupted first.
+  if (change.type === "session.archived") return status === "idle" && !turn.ending;
   return change.type === "system.message" ? index === 0 : change.type !== "user.message";
+}
+
+/** What keeps the next request or call from starting. */
+function holdOn(state: SessionState, next: "request" | "call"): Hold | undefined {
+  const isPaused = state.pause !== null && state.pause !== (next === "call" ? "calls" : "request");
+  return limitReached(state.spent, state.settings, next) ?? (isPaused ? { reason: "paused" } : undefined);
+}
+
+/** A turn that has stopped goes on once nothing holds it, and otherwise says anew what does. */
+function resume(state: SessionState): Action[] {
+  const { turn, lastStop } = state;
+  if (turn.calls.some(awaitsClient)) return turn.announced ? [] : [askClient(state)];
+  const hold = holdOn(state, turn.calls.some((open) => open.stage === "ready") ? "call" : "request");
+  if (!hold) return [record({ type: "thread.started" })];
+  return hold.reason === lastStop?.reason && turn.announced ? [] : [stop(state, hold)];
 }
 
 function advance(state: SessionState, situation: Situation): Action[] {
   const { turn } = state;
+  const { drafted, failed, failures } = turn.step;
   if (turn.request) return [{ type: "request", request: turn.request }];
-  if (turn.failure) {
-    const next = afterFailure(state, turn.failure, situation);
-    return [next.type === "give_up" ? stop(state, { reason: "failed", error: next.error }) : record(next)];
+  if (drafted) return [record(adopt(state, drafted, drafted.text))];
+  const failure = failed && failures.at(-1);
+  if (failure) {
+    const next = afterFailure(state, failure, situation);
+    if (next.type !== "ask_again") return [next.type === "give_up" ? giveUp(state, next.error) : record(next)];
   }
-  if (turn.calls.length > 0) {
-    const due = turn.calls.flatMap((open, index) => dueFor(open, turn.calls.slice(0, index)));
-    return due.length > 0 ? due : [askClient(state)];
+  for (const [endpoint, { doubt }] of Object.entries(state.endpoints)) {
+    if (doubt?.reported === false)
+      return [record({ type: "context.truncation_suspected", endpoint, sent: doubt.sent, counted: doubt.counted })];
   }
+  if (turn.calls.length > 0) return runCalls(state);
   if (situation.inbox.length > 0) return situation.inbox.map(take);
-  if (!turn.owed) return [stop(state, turn.ending ?? { reason: "end_turn" })];
+  return [turn.owed ? nextRequest(state, situation) : stop(state, turn.ending ?? { reason: "end_turn" })];
+}
 
-  const { stepsPerTurn } = situation.limits;
-  if (turn.steps < stepsPerTurn) return [{ type: "intend_request" }];
-  const message = `The turn reached its limit of ${stepsPerTurn} steps. Send a message to go on.`;
-  return [stop(state, { reason: "failed", error: { kind: "step_limit", message } })];
+function nextRequest(state: SessionState, { limits: { stepsPerTurn } }: Situation): Action {
+  const { steps, recent, noticed, recall } = state.turn;
+  if (steps >= stepsPerTurn) {
+    return giveUp(state, {
+      kind: "step_limit",
+      message: `The turn reached its limit of ${stepsPerTurn} steps. Send a message to go on.`,
+    });
+  }
+  const repeats = loopLength(recent);
+  if (repeats >= limits.loopStopRounds) {
+    return giveUp(state, {
+      kind: "loop",
+      message: `The agent repeated the same calls, with the same results, for ${repeats} steps.`,
+    });
+  }
+  if (repeats === limits.loopNoticeRounds && noticed !== recent.at(-1)?.seq) return record({ type: "loop.noticed" });
+  const hold = holdOn(state, "request");
+  if (hold) return stop(state, hold);
+  return recall ? { type: "recall", query: recall } : { type: "intend_request" };
+}
+
+function runCalls(state: SessionState): Action[] {
+  const { calls } = state.turn;
+  const due = calls.flatMap((open, index) => dueFor(open, calls.slice(0, index)));
+  const hold = holdOn(state, "call");
+  // One intent at a time, as each counts against the limit on calls.
+  const next = hold ? undefined : due.find((action) => action.type === "intend_call");
+  const allowed = due.filter((action) => action.type !== "intend_call" || action === next);
+  if (allowed.length > 0) return allowed;
+  return [hold && !calls.some(awaitsClient) ? stop(state, hold) : askClient(state)];
 }
 
 /** Calls take effect in the order written. Only those that change nothing may run side by side. */
@@ -96,7 +146,7 @@ function windDown(state: SessionState, ending: Stop): Action[] {
 }
 
 function abandon(request: OpenRequest, error: ModelError): Fact {
-  return { type: "model.failed", request_id: request.id, error, tokens: noTokens };
+  return { type: "model.failed", request_id: request.id, error, tokens: noTokens, cost: 0 };
 }
 
 function fail({ id, runner }: ToolCall, reason: string): Action {
@@ -108,6 +158,18 @@ function askClient(state: SessionState): Action {
   return stop(state, { reason: "requires_action", call_ids });
 }
 
+function giveUp(state: SessionState, error: TurnError): Action {
+  return record(givingUp(state, error));
+}
+
+export function givingUp(state: SessionState, error: TurnError): Fact {
+  return stopping(state, { reason: "failed", error });
+}
+
 function stop(state: SessionState, reason: Stop): Action {
-  return record({ type: "thread.stopped", stop: reason, usage: usageOf(state) });
+  return record(stopping(state, reason));
+}
+
+function stopping({ spent, settings }: SessionState, reason: Stop): Fact {
+  return { type: "thread.stopped", stop: reason, usage: usageOf(spent), budget: settings.budget };
 }

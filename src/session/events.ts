@@ -23,10 +23,18 @@ function bodiesOf(
     case "user.custom_tool_result":
       return [fact];
     case "session.created":
+    case "session.paused":
+    case "session.stepped":
+    case "session.resumed":
+    case "blackboard.set":
+    case "memory.recalled":
+    case "loop.noticed":
     case "tool.started":
       return [];
-    case "session.updated":
-      return [{ type: "session.updated", ...fact.settings }];
+    case "session.updated": {
+      const { limits, ...official } = fact.settings;
+      return [{ type: "session.updated", ...official, ...(limits && { drover: { limits } }) }];
+    }
     case "session.archived":
       return [{ type: "session.status_terminated" }];
     case "thread.started":
@@ -41,13 +49,28 @@ function bodiesOf(
       return [
         ...(fact.stop.reason === "failed" ? [errorEvent(fact.stop.error, "exhausted")] : []),
         { type: "session.thread_status_idle", ...thread, ...stopped(fact.stop) },
-        { type: "session.usage", usage: fact.usage },
+        { type: "session.usage", usage: fact.usage, budget: fact.budget },
         { type: "session.status_idle", ...stopped(fact.stop) },
       ];
     case "model.requested":
       return [{ type: "span.model_request_start" }];
     case "model.failed":
       return [spanEnd(fact, true)];
+    case "model.summarised":
+      return [spanEnd(fact, false)];
+    case "context.masked":
+      return [{ type: "agent.thread_context_compacted", drover: { by: "masking", through: fact.through } }];
+    case "context.summarised":
+      return [
+        {
+          type: "agent.thread_context_compacted",
+          drover: { by: fact.by === "model" ? "summary" : "pruning", through: fact.through },
+        },
+      ];
+    case "context.truncation_suspected": {
+      const message = `${fact.endpoint} counted ${fact.counted} tokens in a prompt of about ${fact.sent}, so it probably cut the prompt. Give the server a larger window, or set context_window to its real one.`;
+      return [errorEvent({ kind: "truncation_suspected", message }, "retrying")];
+    }
     case "context.repaired": {
       const message = `The provider rejected the request, so earlier ${fact.dropped} is now left out. ${fact.cause}`;
       return [errorEvent({ kind: "rejected", message }, "retrying")];
@@ -79,7 +102,7 @@ function useEvent({ runner, name, input, permission }: ToolCall): EventBody {
   return { type, name, input, evaluated_permission: permission, evaluation };
 }
 
-function spanEnd(fact: FactOf<"model.replied" | "model.failed">, is_error: boolean): EventBody {
+function spanEnd(fact: FactOf<"model.replied" | "model.summarised" | "model.failed">, is_error: boolean): EventBody {
   return {
     type: "span.model_request_end",
     model_request_start_id: fact.request_id,
@@ -98,19 +121,32 @@ function stopped(stop: Stop): Stopped {
       return { stop_reason: { type: "end_turn" }, stop_details: null, drover: { cause: stop.reason } };
     case "requires_action":
       return { stop_reason: { type: "requires_action", event_ids: stop.call_ids }, stop_details: null };
+    case "paused":
+      // Clients read on after `requires_action`, as they should here.
+      return {
+        stop_reason: { type: "requires_action", event_ids: [] },
+        stop_details: null,
+        drover: { cause: "paused" },
+      };
+    case "budget_reached":
+      return { stop_reason: { type: "budget_reached" }, stop_details: null, drover: { cause: stop.limit } };
     case "failed":
       return { stop_reason: { type: "retries_exhausted" }, stop_details: null, drover: { cause: stop.error.kind } };
   }
 }
 
-const errorTypes: Partial<Record<TurnError["kind"], SessionError["type"]>> = {
+type Cause = TurnError["kind"] | "truncation_suspected";
+
+const errorTypes: Partial<Record<Cause, SessionError["type"]>> = {
   rate_limited: "model_rate_limited_error",
   overloaded: "model_overloaded_error",
   billing: "billing_error",
   step_limit: "unknown_error",
+  loop: "unknown_error",
+  truncation_suspected: "unknown_error",
 };
 
-function errorEvent({ kind, message }: TurnError, retry: "retrying" | "exhausted"): EventBody {
+function errorEvent({ kind, message }: { kind: Cause; message: string }, retry: "retrying" | "exhausted"): EventBody {
   const type = errorTypes[kind] ?? "model_request_failed_error";
   return { type: "session.error", error: { type, message, retry_status: { type: retry }, drover: { cause: kind } } };
 }

@@ -1,7 +1,8 @@
-import type { Change, ToolCall } from "../protocol/entries.ts";
+import type { Change, Hold, ToolCall } from "../protocol/entries.ts";
 import type { Answer } from "../protocol/inputs.ts";
-import type { SessionStatus, SessionUsage } from "../protocol/session.ts";
-import { awaitsClient, type SessionState, usageOf } from "./state.ts";
+import type { Phase, SessionStatus } from "../protocol/session.ts";
+import type { Spent } from "./budget.ts";
+import { awaitsClient, type SessionState } from "./state.ts";
 
 export interface AwaitedCall {
   readonly id: string;
@@ -13,7 +14,10 @@ export interface AwaitedCall {
 export interface Progress {
   readonly status: SessionStatus;
   readonly awaited: readonly AwaitedCall[];
-  readonly usage: SessionUsage;
+  readonly phase: Phase;
+  /** Why a turn that is under way has stopped, if not for the client. */
+  readonly hold: Hold["reason"] | null;
+  readonly spent: Spent;
 }
 
 export function progressOf(state: SessionState): Progress {
@@ -24,7 +28,19 @@ export function progressOf(state: SessionState): Progress {
       needs: stage === "needs_result" ? "user.custom_tool_result" : "user.tool_confirmation",
     }),
   );
-  return { status: state.status, awaited, usage: usageOf(state) };
+  const stop = state.status === "idle" ? state.lastStop?.reason : undefined;
+  const hold = stop === "paused" || stop === "budget_reached" ? stop : null;
+  return { status: state.status, awaited, phase: phaseOf(state), hold, spent: state.spent };
+}
+
+function phaseOf({ status, turn, lastStop, pause }: SessionState): Phase {
+  if (status === "rescheduling") return "suspended";
+  if (status === "running")
+    return turn.request?.summarises ? "checkpointing" : turn.calls.length > 0 ? "executing" : "planning";
+  if (status === "terminated") return lastStop?.reason === "failed" ? "failed" : "completed";
+  if (lastStop?.reason === "requires_action") return "waiting_tool";
+  if (turn.owed || pause) return "suspended";
+  return !lastStop ? "init" : lastStop.reason === "failed" ? "failed" : "completed";
 }
 
 export function answeredId(answer: Answer): string {
@@ -51,6 +67,19 @@ export function statusOf(progress: Progress, waiting: readonly Change[]): Sessio
   if (waiting.some((change) => change.type === "session.archived")) return "terminated";
   if (progress.status !== "idle") return progress.status;
   if (waiting.reduce(awaitedAfter, progress.awaited).length > 0) return "idle";
-  const resumes = progress.awaited.length > 0 || waiting.some((change) => change.type === "user.message");
+  const resumes =
+    progress.awaited.length > 0 ||
+    waiting.some((change) => (progress.hold ? lifts(change) : change.type === "user.message"));
   return resumes ? "running" : "idle";
+}
+
+function lifts(change: Change): boolean {
+  if (change.type === "session.updated") return "budget" in change.settings || "limits" in change.settings;
+  return change.type === "session.resumed" || change.type === "session.stepped" || change.type === "user.interrupt";
+}
+
+/** The phase that goes with `statusOf`, which may be ahead of the log. */
+export function phaseSeen({ phase, status: logged }: Progress, status: SessionStatus): Phase {
+  if (status === logged) return phase;
+  return status === "running" ? "planning" : phase === "failed" ? phase : "completed";
 }

@@ -1,6 +1,6 @@
 import type { MessageBlock, ToolResult } from "../protocol/content.ts";
-import type { ModelError, ReplyPart, Settings, Stop, ToolCall } from "../protocol/entries.ts";
-import type { SessionUsage, Tokens } from "../protocol/session.ts";
+import type { ModelError, ReplyPart, RequestIntent, Settings, Stop, ToolCall } from "../protocol/entries.ts";
+import type { Spent } from "./budget.ts";
 
 /** A call that has no result yet. */
 export type OpenCall = Readonly<
@@ -11,51 +11,92 @@ export type OpenCall = Readonly<
   )
 >;
 
+/** A call's result, with its position in the log. */
+export interface LoggedResult extends ToolResult {
+  readonly seq: number;
+  /** Its content is no longer held here. */
+  readonly masked?: true;
+}
+
 /** One reply of the model with the results of its calls. The model's view never splits a round. */
 export interface Round {
   readonly type: "round";
   readonly seq: number;
+  /** The position of its last result. */
+  readonly end: number;
   readonly endpoint: string;
   readonly parts: readonly ReplyPart[];
-  readonly results: Readonly<Record<string, ToolResult>>;
+  readonly results: Readonly<Record<string, LoggedResult>>;
 }
 
 export interface Message {
-  readonly type: "message";
+  /** A note is Drover's own word to the model. */
+  readonly type: "message" | "note";
   readonly seq: number;
+  readonly end: number;
   readonly content: readonly MessageBlock[];
+  /** Its media are no longer shown. */
+  readonly masked?: true;
 }
 
 export type HistoryItem = Message | Round;
 
-export interface OpenRequest {
+export interface OpenRequest extends RequestIntent {
   readonly id: string;
-  readonly endpoint: string;
 }
+
+export interface Failure {
+  readonly request: OpenRequest;
+  readonly error: ModelError;
+}
+
+/** All that has been done to get the model's next reply. */
+export interface Step {
+  /** How often every endpoint has been tried and a wait has followed. */
+  readonly retries: number;
+  /** The requests that have failed since that wait. */
+  readonly failures: readonly Failure[];
+  /** Whether the last of them is still to be dealt with. */
+  readonly failed: boolean;
+  readonly compactions: number;
+  readonly overflows: number;
+  /** A summary that a model has written, and that has not yet been judged. */
+  readonly drafted: { readonly through: number; readonly tokens: number; readonly text: string } | null;
+}
+
+export const newStep: Step = { retries: 0, failures: [], failed: false, compactions: 0, overflows: 0, drafted: null };
 
 /** The work between a message and the stop that ends it. Waiting on the client does not end a turn. */
 export interface Turn {
   /** Whether the model has something to answer. */
   readonly owed: boolean;
   readonly steps: number;
-  /** Failed requests since the last reply. */
-  readonly attempts: number;
+  /** The position of the turn's first message. From there on, messages are the current request, and stay word for word. */
+  readonly since: number;
+  /** What to search the memory stores for before the next request. */
+  readonly recall: string | null;
+  /** The last few rounds as they were, for telling a loop. */
+  readonly recent: readonly Round[];
+  /** The last round that the model was given a notice about. */
+  readonly noticed: number;
+  readonly step: Step;
   readonly request: OpenRequest | null;
-  /** The last request's failure, until something is decided about it. */
-  readonly failure: ModelError | null;
   readonly calls: readonly OpenCall[];
   /** Set once it is certain how the turn ends. */
   readonly ending: Stop | null;
-  /** Whether the client has been told what is still awaited of it. */
+  /** Whether the client has been told what the turn now waits for. */
   readonly announced: boolean;
 }
 
 export const noTurn: Turn = {
   owed: false,
   steps: 0,
-  attempts: 0,
+  since: 0,
+  recall: null,
+  recent: [],
+  noticed: 0,
+  step: newStep,
   request: null,
-  failure: null,
   calls: [],
   ending: null,
   announced: false,
@@ -71,25 +112,39 @@ export interface SessionState {
   /** When a rescheduling session goes on. */
   readonly resumeAt: number;
   readonly turn: Turn;
+  readonly lastStop: Stop | null;
+  /** What a paused session may still do: a single step is a request, and then its calls. */
+  readonly pause: "nothing" | "request" | "calls" | null;
+  readonly summary: { readonly through: number; readonly text: string } | null;
+  /** What the summary does not stand for. */
   readonly history: readonly HistoryItem[];
   /** What `system.message` events have added to the system prompt. */
   readonly systemNotes: readonly string[];
   /** Media or reasoning at or before these positions is left out of prompts, because a provider rejected it. */
   readonly droppedThrough: Readonly<Record<"media" | "reasoning", number>>;
-  readonly tokens: Tokens;
-  readonly activeMs: number;
+  /** What the last prompt left out, and so must be there to page back in. */
+  readonly pagedThrough: number;
+  /** The room that it had. */
+  readonly room: number;
+  readonly endpoints: Readonly<Record<string, EndpointLessons>>;
+  /** The router's name for the endpoint that last answered. */
+  readonly lastModel: string | null;
+  readonly spent: Spent;
 }
+
+/** What a session has learnt of how an endpoint counts tokens. */
+export interface EndpointLessons {
+  /** Its count divided by our estimate. */
+  readonly scale?: number;
+  /** An estimate at which it reported an overflow. */
+  readonly overflowAt?: number;
+  /** A count so low that the prompt was probably cut. */
+  readonly doubt?: { readonly sent: number; readonly counted: number; readonly reported: boolean };
+}
+
+/** Raise this whenever the same log would fold to another state. Snapshots of other versions are ignored. */
+export const stateVersion = 1;
 
 export function awaitsClient(open: OpenCall): boolean {
   return open.stage === "needs_confirmation" || open.stage === "needs_result";
-}
-
-export function usageOf({ tokens, activeMs }: Pick<SessionState, "tokens" | "activeMs">): SessionUsage {
-  return {
-    active_seconds: activeMs / 1000,
-    input_tokens: tokens.input_tokens,
-    output_tokens: tokens.output_tokens,
-    cache_read_input_tokens: tokens.cache_read_input_tokens,
-    cache_creation: { ephemeral_5m_input_tokens: tokens.cache_creation_input_tokens, ephemeral_1h_input_tokens: 0 },
-  };
 }

@@ -1,4 +1,5 @@
 import type { Agent } from "../protocol/agent.ts";
+import type { Dream } from "../protocol/dream.ts";
 import type { Environment } from "../protocol/environment.ts";
 import { idPattern } from "../protocol/ids.ts";
 import type { MemoryStore } from "../protocol/memory.ts";
@@ -8,6 +9,7 @@ import type { Reader, Transaction } from "./store.ts";
 /** Resources that are plain documents, by their table. */
 export interface Catalog {
   agents: Agent;
+  dreams: Dream;
   environments: Environment;
   memory_stores: MemoryStore;
 }

@@ -1,16 +1,29 @@
 import assert from "node:assert";
+import { sql } from "kysely";
 import type { Entry } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
+import { limits } from "../protocol/limits.ts";
+import type { SessionStatus } from "../protocol/session.ts";
 import { evolve, initialState } from "../session/evolve.ts";
 import { progressOf, statusOf } from "../session/progress.ts";
 import type { SessionState } from "../session/state.ts";
+import { orderDisposal } from "./disposals.ts";
 import { readInbox, type WaitingItem } from "./inbox.ts";
 import { insertRows, readLog, toRows } from "./log.ts";
 import { updateSession } from "./sessions.ts";
+import { findSnapshot, saveSnapshot } from "./snapshots.ts";
 import type { Store, Transaction } from "./store.ts";
 
 /** A newer brain has claimed the session, or it was deleted. */
 export class StaleClaim extends Error {}
+
+export interface Batch {
+  readonly entries: readonly Entry[];
+  /** The ids of those that came from the inbox. They leave it in the same transaction. */
+  readonly taken: readonly string[];
+  /** The state after the last. */
+  readonly state: SessionState;
+}
 
 /** The right to append to one session's log. Claiming again takes it from whoever held it. */
 export class Claim {
@@ -38,9 +51,10 @@ export class Claim {
     }));
     if (!row) throw new StaleClaim();
     // No older brain can append from here on, so the log holds still.
-    let state: SessionState | undefined;
-    let lastHash = "";
-    for await (const entry of readLog(store, session)) {
+    const snapshot = await findSnapshot(store, session);
+    let state = snapshot?.state;
+    let lastHash = snapshot?.hash ?? "";
+    for await (const entry of readLog(store, session, { from: (state?.seq ?? 0) + 1 })) {
       state = state ? evolve(state, entry) : initialState(entry);
       lastHash = entry.hash;
     }
@@ -55,19 +69,21 @@ export class Claim {
     return items;
   }
 
-  /** Appends the entries that led to `state`. Those that came from the inbox leave it in the same transaction. */
-  async append(entries: readonly Entry[], state: SessionState): Promise<void> {
+  async append({ entries, taken, state }: Batch): Promise<void> {
     const { session } = this;
     const rows = await toRows(this.#store, session, this.#lastHash, entries);
     const last = rows.at(-1);
     assert(last?.seq === state.seq, "the state is that after the last entry");
-    const taken = entries.filter((entry) => entry.source === "client").map((entry) => entry.id);
     const progress = progressOf(state);
 
     await this.#store.transaction(async (tx) => {
       // This is the epoch check. It also locks the row, so nothing joins the inbox before the commit.
-      const columns = { progress: JSON.stringify(progress), status: progress.status, updated_at: last.at };
-      const { numUpdatedRows } = await this.#update(tx).set(columns).executeTakeFirst();
+      const columns = { progress: JSON.stringify(progress), updated_at: last.at };
+      // A session that is being terminated reads so while its turn winds down.
+      const status = sql<SessionStatus>`case when archived_at is null then ${progress.status} else status end`;
+      const { numUpdatedRows } = await this.#update(tx)
+        .set({ ...columns, status })
+        .executeTakeFirst();
       if (numUpdatedRows === 0n) throw new StaleClaim();
       await insertRows(tx, rows);
       if (taken.length > 0) {
@@ -80,9 +96,12 @@ export class Claim {
       }
       if (progress.status === "idle") {
         const waiting = (await readInbox(tx, session)).map((item) => item.change);
-        const status = statusOf(progress, waiting);
-        if (status !== "idle") await this.#update(tx).set({ status }).execute();
+        const seen = statusOf(progress, waiting);
+        if (seen !== "idle") await this.#update(tx).set({ status: seen }).execute();
       }
+      if (progress.status === "terminated") await orderDisposal(tx, session, { blobs: false });
+      if (entries.some(({ seq }) => seq % limits.snapshotEveryEntries === 0))
+        await saveSnapshot(tx, session, { state, hash: last.hash });
       tx.afterCommit(() => this.#store.hints.publish(session, { type: "appended", entries }));
     });
     this.#lastHash = last.hash;

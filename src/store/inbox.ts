@@ -3,7 +3,6 @@ import { ApiError } from "../protocol/errors.ts";
 import { newEntryId, type SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { statusOf } from "../session/progress.ts";
-import { orderDisposal } from "./disposals.ts";
 import { type SessionRecord, updateSession } from "./sessions.ts";
 import type { Reader, Transaction } from "./store.ts";
 
@@ -55,12 +54,11 @@ export async function enqueue(
     (before, change) => (change.type === "session.updated" ? { ...before, ...change.settings } : before),
     session.settings,
   );
-  const archived_at = status === "terminated" ? now : null;
+  const archived_at = session.archived_at ?? (status === "terminated" ? now : null);
   const columns = { status, archived_at, updated_at: now, due_at: now, inbox_seq: session.inbox_seq + items.length };
   await updateSession(tx, session)
     .set(settings === session.settings ? columns : { ...columns, settings: JSON.stringify(settings) })
     .execute();
-  if (archived_at) await orderDisposal(tx, session, { blobs: false });
   tx.afterCommit(() => tx.store.signals.emit("due", { tenant: session.tenant, id: session.id }));
   return { ...session, ...columns, settings };
 }

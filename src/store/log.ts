@@ -52,6 +52,7 @@ export interface LogRange {
   /** Positions, both inclusive. */
   readonly from?: number;
   readonly to?: number;
+  readonly type?: Fact["type"];
   readonly order?: "asc" | "desc";
 }
 
@@ -66,12 +67,13 @@ export async function* readLog(
   range: LogRange = {},
 ): AsyncGenerator<ChainedEntry> {
   let { from = 1, to = 2 ** 31 - 1 } = range;
-  const { order = "asc" } = range;
+  const { order = "asc", type } = range;
   while (true) {
     const rows = await entriesOf(reader, session)
       .selectAll()
       .where("seq", ">=", from)
       .where("seq", "<=", to)
+      .$if(type !== undefined, (query) => query.where("type", "=", type as Fact["type"]))
       .orderBy("seq", order)
       .limit(limits.logBatchEntries)
       .execute();

@@ -111,9 +111,11 @@ export interface MemoryChunkRow extends OfMemoryStore {
 export interface Schema {
   agents: CatalogRow;
   agent_versions: Owned & { version: number; body: string };
+  dreams: CatalogRow;
   environments: CatalogRow;
   sessions: SessionRow;
   entries: EntryRow;
+  snapshots: OfSession & { version: number; body: string };
   inbox: OfSession & { seq: number; id: string; actor: string; at: number; bytes: number; payload: string };
   /** Sessions whose sandbox, and perhaps blobs, are still to be removed. */
   disposals: OfSession & { blobs: 0 | 1 };

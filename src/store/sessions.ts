@@ -79,6 +79,7 @@ export interface SessionFilter {
   readonly agentId?: string;
   readonly agentVersion?: number;
   readonly environmentId?: string;
+  readonly storeId?: string;
   readonly statuses?: readonly SessionStatus[];
 }
 
@@ -92,6 +93,8 @@ export async function listSessions(
   if (filter.agentId) query = query.where("agent_id", "=", filter.agentId);
   if (filter.agentVersion) query = query.where("agent_version", "=", filter.agentVersion);
   if (filter.environmentId) query = query.where("environment_id", "=", filter.environmentId);
+  // Ids hold no wildcard but `_`, and the quotes around the key keep text from matching.
+  if (filter.storeId) query = query.where("settings", "like", `%"memory_store_id":"${filter.storeId}"%`);
   if (filter.statuses?.length) query = query.where("status", "in", filter.statuses);
   return (await byAge(query, listing).execute()).map(toRecord);
 }
@@ -99,7 +102,7 @@ export async function listSessions(
 /** The rows go now. The sandbox and the blobs follow, even if the server dies first. */
 export async function deleteSession(tx: Transaction, session: SessionRef): Promise<void> {
   await tx.db.deleteFrom("sessions").where("tenant", "=", session.tenant).where("id", "=", session.id).execute();
-  for (const table of ["entries", "inbox", "idempotency_keys"] as const) {
+  for (const table of ["entries", "snapshots", "inbox", "idempotency_keys"] as const) {
     await tx.db.deleteFrom(table).where("tenant", "=", session.tenant).where("session_id", "=", session.id).execute();
   }
   await orderDisposal(tx, session, { blobs: true });

@@ -1,90 +1,14 @@
-import assert from "node:assert";
-import { errorResult, type ToolResult } from "../protocol/content.ts";
 import type { ToolCall } from "../protocol/entries.ts";
-import { messageOf } from "../protocol/errors.ts";
-import type { CallOutcome, HandRequestOf } from "../protocol/hand.ts";
-import type { SessionRef } from "../protocol/ids.ts";
-import { limits } from "../protocol/limits.ts";
 import { isSandboxTool } from "../protocol/tools.ts";
-import type { HandClient } from "../sandboxes/hand-client.ts";
-import { StaleClaim } from "../store/claim.ts";
+import type { ToolSource } from "./source.ts";
 
-/** A call whose intent is in the log. */
-export interface StartedCall {
-  readonly session: SessionRef;
-  readonly epoch: number;
-  readonly call: ToolCall;
-  readonly journal: string | null;
-  /** Stops the waiting, not the call. */
-  readonly signal: AbortSignal;
-}
-
-/** The gateway's second half: carries out the calls that `reviewReply` and the user have allowed. */
-export interface Gateway {
-  /** What the call's intent must name, or the result of a call that cannot even begin. */
-  prepare(call: ToolCall): Promise<{ journal: string | null } | { result: ToolResult }>;
-  /** Runs the call, or attaches to it if it has run or is running. */
-  execute(started: StartedCall): Promise<ToolResult>;
-  /** Stops the call, and returns what came of it. */
-  cancel(started: StartedCall): Promise<ToolResult>;
-  /** The log now has the results of these calls. */
-  release(session: SessionRef, callIds: string[]): void;
-}
-
-export function createGateway(hand: HandClient): Gateway {
-  const address = ({ session, epoch, call, journal }: StartedCall) => {
-    assert(journal, "the intent of a sandbox call names a journal");
-    return { session, epoch, journal, call_id: call.id };
-  };
-  const ask = (request: HandRequestOf<"execute" | "cancel">, signal: AbortSignal) =>
-    hand.request(request, signal).then(resultOf, (error: unknown) => unknownOutcome(messageOf(error)));
-
+/** The gateway's second half: takes the calls that `reviewReply` and the user have allowed to where they run. */
+export function createGateway(sources: { sandbox: ToolSource; server: ToolSource }): ToolSource {
+  const sourceOf = ({ name }: ToolCall) => (isSandboxTool(name) ? sources.sandbox : sources.server);
   return {
-    prepare: () =>
-      hand.journal().then(
-        (journal) => ({ journal }),
-        (error: unknown) => ({
-          result: errorResult(`No sandbox could be started, so nothing was run: ${messageOf(error)}.`),
-        }),
-      ),
-    execute(started) {
-      const { name, input } = started.call;
-      assert(isSandboxTool(name), "only sandbox tools are run by the server");
-      return ask({ method: "execute", ...address(started), name, input }, started.signal);
-    },
-    cancel: (started) => ask({ method: "cancel", ...address(started) }, started.signal),
-    release: batchedRelease(hand),
+    prepare: (call) => sourceOf(call).prepare(call),
+    execute: (started) => sourceOf(started.call).execute(started),
+    cancel: (started) => sourceOf(started.call).cancel(started),
+    release: (session, callIds) => sources.sandbox.release(session, callIds),
   };
-}
-
-/** Releases in batches, off the path of any step. One that is lost costs a little room until its sandbox is destroyed. */
-function batchedRelease(hand: HandClient): Gateway["release"] {
-  const pending = new Map<SessionRef, string[]>();
-  const flush = () => {
-    for (const [session, call_ids] of pending) hand.request({ method: "release", session, call_ids }).catch(() => {});
-    pending.clear();
-  };
-  return (session, callIds) => {
-    if (pending.size === 0) setTimeout(flush, limits.releaseDelayMs).unref();
-    pending.set(session, [...(pending.get(session) ?? []), ...callIds]);
-  };
-}
-
-function resultOf(outcome: CallOutcome): ToolResult {
-  switch (outcome.status) {
-    case "finished":
-      return outcome.result;
-    case "cancelled":
-      return errorResult("The user interrupted this call before it began.");
-    case "unknown":
-      return unknownOutcome("the sandbox was lost while it ran");
-    case "stale":
-      throw new StaleClaim();
-  }
-}
-
-function unknownOutcome(cause: string): ToolResult {
-  return errorResult(
-    `The outcome of this call is unknown: ${cause}. It may have run in full, in part or not at all, and was not repeated. Check before you try again.`,
-  );
 }

@@ -20,7 +20,7 @@ const plans = fc.record({
   replies: fc.array(
     fc.record({
       calls: fc.array(fc.constantFrom("bash", "bash", ...callKinds), { maxLength: 4 }),
-      error: sometimes("overloaded", "empty_reply", "rejected"),
+      error: sometimes("overloaded", "empty_reply", "rejected", "context_overflow"),
       duringRequest: sometimes("message", "interrupt"),
       duringCall: sometimes("message", "interrupt"),
     }),
@@ -93,10 +93,10 @@ async function check(plan, crashAt) {
   for (const { call_id } of facts("tool.started")) {
     const { text } = facts("tool.finished").find((fact) => fact.call_id === call_id).result.content[0];
     if (/interrupted/.test(text) || (plan.handDies && /unknown/.test(text))) continue;
-    holds([text, run.runs.includes(call_id)], "a started command ran, and its result was kept").toEqual([
-      `ran ${call_id} \ufffd`,
-      true,
-    ]);
+    holds(
+      [text.split(" filler")[0], run.runs.includes(call_id)],
+      "a started command ran, and its result was kept",
+    ).toEqual([`ran ${call_id} \ufffd`, true]);
   }
 
   holds(

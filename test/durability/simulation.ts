@@ -10,11 +10,13 @@ import { TextGate } from "../../src/protocol/text.ts";
 import { readLog } from "../../src/store/log.ts";
 import { findSession } from "../../src/store/sessions.ts";
 import { Store } from "../../src/store/store.ts";
-import { createGateway } from "../../src/tools/gateway.ts";
+import { sandboxTools } from "../../src/tools/sandbox/source.ts";
 import { asking, customTool, userMessage } from "../support/rig.ts";
 import { checkConversation, isWellFormed } from "../support/scripted/rules.ts";
 import { demand, message } from "../support/scripted/shapes.ts";
 import { newSession } from "../support/sessions.ts";
+
+const charge = { tokens: noTokens, cost: 0 };
 
 class Crash extends Error {}
 
@@ -126,16 +128,26 @@ export class Simulation {
     using _ = store.hints.subscribe(this.session, (hint) => this.published.push(...(hint.entries ?? [])));
     const world = {
       store,
-      models: { route: () => "simulated", ask: mortal((request) => this.#ask(request)) },
+      models: {
+        route: async ({ tried }) => ({
+          model: `m${tried.length}`,
+          endpoint: "simulated",
+          why: [],
+          spare: tried.length === 0,
+          vision: true,
+          windowTokens: 2600,
+        }),
+        ask: mortal((request) => this.#ask(request)),
+      },
       gateway: {
-        ...createGateway({
+        ...sandboxTools({
           journal: async () => this.journal.id,
           request: mortal((request) => this.#calls[request.method](request)),
         }),
         release: (session, ids) => this.#calls.release(session, ids),
       },
       gate: new TextGate([]),
-      limits: { stepsPerTurn: 8, modelAttempts: 3, modelRetryBaseMs: 100 },
+      limits: { stepsPerTurn: 8, modelAttempts: 3, modelRetryBaseMs: 100, contextTokens: 100_000 },
       now: () => this.#now,
     };
     const hasMail = () => {
@@ -164,16 +176,18 @@ export class Simulation {
     } catch (error) {
       this.violations.push(error.message);
     }
+    if (prompt.tools.length === 0)
+      return { ok: true, parts: [{ type: "text", text: "summary" }], ending: "complete", charge };
     const step = this.plan.replies[this.#requests++] ?? { calls: [] };
     await this.#meddle(step.duringRequest);
     this.duringCall = step.duringCall;
-    if (step.error) return { ok: false, error: { kind: step.error, message: "failed" }, tokens: noTokens };
+    if (step.error) return { ok: false, error: { kind: step.error, message: "failed" }, charge };
     const parts = step.calls.map((kind) => ({ type: "tool_call", name: calls[kind][0], arguments: calls[kind][1] }));
     return {
       ok: true,
-      parts: [{ type: "text", text: parts.length ? " " : "said \udc00" }, ...parts],
+      parts: [{ type: "text", text: parts.length ? " " : `said \udc00${" more".repeat(200)}` }, ...parts],
       ending: "complete",
-      tokens: noTokens,
+      charge,
     };
   }
 
@@ -194,7 +208,7 @@ export class Simulation {
       await this.#meddle(how);
       // A dead hand records no result.
       if (hand !== this.#calls) await new Promise(() => {});
-      return signal.aborted ? errorResult("interrupted") : textResult(`ran ${call_id} \ud83d`);
+      return signal.aborted ? errorResult("interrupted") : textResult(`ran ${call_id} \ud83d${" filler".repeat(250)}`);
     });
     this.#calls = hand;
   }

@@ -52,7 +52,7 @@ describe.each([
     const append = (...facts) => {
       for (const item of draft.inbox) draft.take(item);
       for (const fact of facts) draft.record(fact);
-      return claim.append(draft.flush(), draft.state);
+      return claim.append(draft.flush());
     };
     return { claim, draft, append };
   }

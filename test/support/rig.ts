@@ -156,6 +156,15 @@ export class TestSession {
     return entries;
   }
 
+  /** One of Drover's own routes of this session. */
+  async drover(method: string, path: string, body?: unknown) {
+    return this.rig.http(method, `/drover/v1/sessions/${this.id}/${path}`, body);
+  }
+
+  async facts(type: string): Promise<Json[]> {
+    return (await this.log()).map(({ fact }) => fact).filter((fact) => fact.type === type);
+  }
+
   retrieve(): Promise<Json> {
     return this.rig.client.beta.sessions.retrieve(this.id);
   }

@@ -18,6 +18,9 @@ export async function newSession(store, { tenant = "default", tools = [], now = 
     environment: environment.config,
     title: null,
     metadata: {},
+    budget: null,
+    limits: {},
+    stores: [],
   };
   const { id } = await store.transaction((tx) => createSession(tx, { ...by, tenant, now }, settings));
   return { tenant, id };

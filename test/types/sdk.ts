@@ -2,6 +2,7 @@
 import type Current from "@anthropic-ai/sdk";
 import type Older from "anthropic-sdk-0";
 import type { Agent } from "../../src/protocol/agent.ts";
+import type { Dream } from "../../src/protocol/dream.ts";
 import type { Environment } from "../../src/protocol/environment.ts";
 import type { Preview, SentEvent, SessionEvent } from "../../src/protocol/events.ts";
 import type { Session } from "../../src/protocol/session.ts";
@@ -14,6 +15,7 @@ type BeforeRefusal<Event> = Event extends { stop_reason: infer Reason }
   : Event;
 
 export type Checked = [
+  Fits<Dream, Current.Beta.BetaDream>,
   Fits<Agent, Current.Beta.BetaManagedAgentsAgent>,
   Fits<Agent, Older.Beta.BetaManagedAgentsAgent>,
   Fits<Environment, Current.Beta.BetaEnvironment>,

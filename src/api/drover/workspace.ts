@@ -1,7 +1,9 @@
 import { ApiError, invalid, messageOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import { HandRefusal } from "../../sandboxes/connection.ts";
+import { mountsOf } from "../../sandboxes/mounts.ts";
 import { exportWorkspace, importWorkspace } from "../../sandboxes/workspace.ts";
+import type { SessionRecord } from "../../store/sessions.ts";
 import type { Store } from "../../store/store.ts";
 import { requireSession } from "../lookup.ts";
 import { requireAtRest } from "../managed/sessions.ts";
@@ -11,6 +13,10 @@ async function requireWorkspace(store: Store, tenant: string, id: string) {
   const session = await requireSession(store, tenant, id);
   if (session.archived_at) throw invalid(`Session ${id} is archived, and its workspace is gone.`);
   return session;
+}
+
+function targetOf({ tenant, id, settings }: SessionRecord) {
+  return { session: { tenant, id }, mounts: mountsOf(settings) };
 }
 
 function explain(error: unknown): never {
@@ -33,7 +39,7 @@ export const workspaceRoutes = [
       const archive = request.body.values({ preventCancel: true });
       return {
         type: "workspace_import",
-        bytes: await importWorkspace(hand, { tenant, id: session.id }, archive).catch(explain),
+        bytes: await importWorkspace(hand, targetOf(session), archive).catch(explain),
       };
     },
   }),
@@ -41,8 +47,7 @@ export const workspaceRoutes = [
     method: "GET",
     path: "/drover/v1/sessions/:session/workspace",
     async handle({ store, hand, tenant, params }) {
-      const { id } = await requireWorkspace(store, tenant, params.session);
-      const chunks = exportWorkspace(hand, { tenant, id });
+      const chunks = exportWorkspace(hand, targetOf(await requireWorkspace(store, tenant, params.session)));
       // Packing happens for the first chunk. Waiting for it lets a failure be a status, and not a cut stream.
       const first = await chunks.next().catch(explain);
       async function* all() {

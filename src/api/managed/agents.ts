@@ -1,7 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import type { Models } from "../../models/models.ts";
-import { type Agent, type AgentCreate, type AgentUpdate, agentCreate, agentUpdate } from "../../protocol/agent.ts";
+import {
+  type Agent,
+  type AgentCreate,
+  type AgentUpdate,
+  agentCreate,
+  agentUpdate,
+  type SessionAgent,
+} from "../../protocol/agent.ts";
 import { ApiError, invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
@@ -9,7 +16,7 @@ import { listAgentVersions, listResources, saveAgentVersion, saveResource } from
 import { requireAgent } from "../lookup.ts";
 import { byAgeQuery, cursor, encodeCursor, pageByAge, pageSize, positive } from "../query.ts";
 import { route } from "../route.ts";
-import { mergeMetadata, normaliseModel, normaliseTools, timestamp, updatedText } from "./normalise.ts";
+import { mergeMetadata, normaliseExtras, normaliseModel, normaliseTools, timestamp, updatedText } from "./normalise.ts";
 
 export function newAgent(params: AgentCreate, models: Models, now: number): Agent {
   return {
@@ -25,11 +32,17 @@ export function newAgent(params: AgentCreate, models: Models, now: number): Agen
     skills: [],
     multiagent: null,
     execution_identity: { type: "service_account" },
+    drover: normaliseExtras({}, params.drover, models, "drover"),
     metadata: params.metadata ?? {},
     created_at: timestamp(now),
     updated_at: timestamp(now),
     archived_at: null,
   };
+}
+
+export function sessionAgentOf(agent: Agent): SessionAgent {
+  const { metadata: _metadata, created_at: _created, updated_at: _updated, archived_at: _archived, ...pinned } = agent;
+  return pinned;
 }
 
 function updated(agent: Agent, params: AgentUpdate, models: Models): Agent {
@@ -40,6 +53,7 @@ function updated(agent: Agent, params: AgentUpdate, models: Models): Agent {
     model: params.model ? normaliseModel(params.model, models, "model", agent.model) : agent.model,
     system: updatedText(agent.system, params.system),
     tools: params.tools === undefined ? agent.tools : normaliseTools(params.tools ?? [], "tools"),
+    drover: normaliseExtras(agent.drover, params.drover, models, "drover"),
     metadata: mergeMetadata(agent.metadata, params.metadata),
   };
 }

@@ -41,6 +41,7 @@ export const eventRoutes = [
         thread: session.thread,
         awaited: waiting.map((item) => item.change).reduce(awaitedAfter, session.progress.awaited),
         blocked: session.status === "idle",
+        overBudget: session.status === "idle" && session.progress.hold === "budget_reached",
         calls: await answeredCalls(tx, session, events),
       });
       if (news instanceof ApiError) throw news;

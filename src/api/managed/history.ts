@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { entryFormat, type InboxItem } from "../../protocol/entries.ts";
 import type { SentEvent, SessionEvent } from "../../protocol/events.ts";
-import type { Input } from "../../protocol/inputs.ts";
+import { type Input, isInput } from "../../protocol/inputs.ts";
 import { limits } from "../../protocol/limits.ts";
 import { eventsOf } from "../../session/events.ts";
 import { readInbox } from "../../store/inbox.ts";
@@ -80,7 +80,7 @@ async function* history(store: Store, session: SessionRecord, from: Place): Asyn
 
 function waitingEvents(item: InboxItem, session: SessionRecord): Listed["event"][] {
   const { change } = item;
-  if (change.type !== "session.updated" && change.type !== "session.archived") return [sentEvent({ ...item, change })];
+  if (isInput(change)) return [sentEvent({ ...item, change })];
   const entry = {
     ...item,
     seq: 0,

@@ -1,5 +1,7 @@
 import type { Models } from "../../models/models.ts";
 import type {
+  AgentCreate,
+  AgentExtras,
   AgentTool,
   ModelConfig,
   ModelParams,
@@ -8,7 +10,7 @@ import type {
   ToolsParams,
 } from "../../protocol/agent.ts";
 import { invalid } from "../../protocol/errors.ts";
-import type { Metadata, MetadataPatch } from "../../protocol/fields.ts";
+import type { Metadata, MetadataPatch, Present } from "../../protocol/fields.ts";
 import { limits } from "../../protocol/limits.ts";
 import { toolsOf } from "../../session/toolset.ts";
 
@@ -83,4 +85,22 @@ export function updatedText(before: string | null, given: string | null | undefi
 
 export function timestamp(milliseconds: number): string {
   return new Date(milliseconds).toISOString();
+}
+
+/** Merges by key. Null clears a key. */
+export function patched<Patch extends object>(before: Present<Patch>, patch: Patch | undefined): Present<Patch> {
+  return Object.fromEntries(
+    Object.entries({ ...before, ...patch }).filter(([, value]) => value != null),
+  ) as Present<Patch>;
+}
+
+export function normaliseExtras(
+  before: AgentExtras,
+  patch: AgentCreate["drover"],
+  models: Models,
+  field: string,
+): AgentExtras {
+  const objection = patch?.summary_model && models.objection({ id: patch.summary_model });
+  if (objection) throw invalid(`${field}.summary_model: ${objection}`);
+  return patched(before, patch);
 }

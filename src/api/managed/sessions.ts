@@ -13,18 +13,32 @@ import {
   sessionStatuses,
   sessionUpdate,
 } from "../../protocol/session.ts";
+import { usageOf } from "../../session/budget.ts";
+import { phaseSeen } from "../../session/progress.ts";
 import { enqueue, newItems, readInbox } from "../../store/inbox.ts";
 import { createSession, deleteSession, listSessions, type SessionRecord } from "../../store/sessions.ts";
 import type { Transaction } from "../../store/store.ts";
+import { outliveSession } from "../dreams/status.ts";
 import { requireAgent, requireEnvironment, requireSession } from "../lookup.ts";
 import { byAgeQuery, id, listOf, order, pageByAge, positive } from "../query.ts";
 import { route } from "../route.ts";
+import { sessionAgentOf } from "./agents.ts";
+import { requirePrices, requireRaise } from "./budgets.ts";
 import { requireLive } from "./environments.ts";
-import { mergeMetadata, normaliseModel, normaliseTools, timestamp, updatedText } from "./normalise.ts";
+import {
+  mergeMetadata,
+  normaliseExtras,
+  normaliseModel,
+  normaliseTools,
+  patched,
+  timestamp,
+  updatedText,
+} from "./normalise.ts";
+import { mountStores } from "./resources.ts";
 
 export function sessionView(session: SessionRecord, now: number): Session {
-  const { agent, environment_id, title, metadata } = session.settings;
-  const { usage } = session.progress;
+  const { agent, environment_id, title, metadata, budget, limits, stores } = session.settings;
+  const usage = usageOf(session.progress.spent);
   const duration_seconds = Math.max((session.archived_at ?? now) - session.created_at, 0) / 1000;
   return {
     type: "session",
@@ -37,11 +51,12 @@ export function sessionView(session: SessionRecord, now: number): Session {
     usage,
     stats: { active_seconds: usage.active_seconds, duration_seconds },
     async_tools: { type: "disabled" },
-    budget: null,
+    budget,
     outcome_evaluations: [],
-    resources: [],
+    resources: stores,
     vault_ids: [],
     deployment_id: null,
+    drover: { phase: phaseSeen(session.progress, session.status), limits },
     created_at: timestamp(session.created_at),
     updated_at: timestamp(session.updated_at),
     archived_at: session.archived_at === null ? null : timestamp(session.archived_at),
@@ -51,13 +66,14 @@ export function sessionView(session: SessionRecord, now: number): Session {
 async function pinAgent(tx: Transaction, tenant: string, choice: AgentChoice, models: Models): Promise<SessionAgent> {
   const chosen = typeof choice === "string" ? ({ type: "agent", id: choice, version: undefined } as const) : choice;
   const stored = await requireAgent(tx, tenant, chosen.id, chosen.version);
-  const { metadata: _metadata, created_at: _created, updated_at: _updated, archived_at, ...agent } = stored;
-  if (archived_at) throw invalid(`agent: ${agent.id} is archived, and so cannot start sessions`);
+  if (stored.archived_at) throw invalid(`agent: ${stored.id} is archived, and so cannot start sessions`);
+  const agent = sessionAgentOf(stored);
   if (chosen.type === "agent") return agent;
   return {
     ...agent,
     model: chosen.model ? normaliseModel(chosen.model, models, "agent.model") : agent.model,
     system: updatedText(agent.system, chosen.system),
+    drover: normaliseExtras(agent.drover, chosen.drover, models, "agent.drover"),
     tools: chosen.tools ? normaliseTools(chosen.tools, "agent.tools") : agent.tools,
   };
 }
@@ -67,7 +83,11 @@ function changedSettings(before: Settings, params: SessionUpdate): FactOf<"sessi
   const title = updatedText(before.title, params.title);
   const metadata = mergeMetadata(before.metadata, params.metadata);
   const agent = tools ? { ...before.agent, tools: normaliseTools(tools, "agent.tools") } : before.agent;
+  const { budget = before.budget } = params;
+  const limits = patched(before.limits, params.drover?.limits);
   return {
+    ...(!isDeepStrictEqual(budget, before.budget) && { budget }),
+    ...(!isDeepStrictEqual(limits, before.limits) && { limits }),
     ...(title !== before.title && { title }),
     ...(!isDeepStrictEqual(metadata, before.metadata) && { metadata }),
     ...(!isDeepStrictEqual(agent, before.agent) && { agent }),
@@ -79,7 +99,12 @@ export function requireAtRest({ id, status }: SessionRecord, action: string): vo
   throw invalid(`Cannot ${action} while session ${id} is running. Wait until it is idle, or send user.interrupt.`);
 }
 
-async function submit(tx: Transaction, session: SessionRecord, by: { actor: string; now: number }, changes: Change[]) {
+export async function submit(
+  tx: Transaction,
+  session: SessionRecord,
+  by: { actor: string; now: number },
+  changes: Change[],
+) {
   return sessionView(await enqueue(tx, session, await readInbox(tx, session), newItems(changes, by)), by.now);
 }
 
@@ -92,12 +117,16 @@ export const sessionRoutes = [
       const { tenant, body } = call;
       const agent = await pinAgent(tx, tenant, body.agent, call.models);
       const environment = requireLive(await requireEnvironment(tx, tenant, body.environment_id));
+      if (body.budget) await requirePrices(agent, call.models);
       const session = await createSession(tx, call, {
         agent,
         environment_id: environment.id,
         environment: environment.config,
         title: body.title || null,
         metadata: body.metadata ?? {},
+        budget: body.budget ?? null,
+        limits: patched({}, body.drover?.limits),
+        stores: await mountStores(tx, tenant, body.resources ?? []),
       });
       return submit(tx, session, call, body.initial_events ?? []);
     },
@@ -112,14 +141,19 @@ export const sessionRoutes = [
         agent_version: positive.optional(),
         statuses: listOf(z.enum(sessionStatuses)),
         deployment_id: notBuilt,
-        memory_store_id: notBuilt,
+        memory_store_id: id.optional(),
       })
       .refine((query) => query.agent_id || !query.agent_version, {
         path: ["agent_version"],
         message: "needs agent_id",
       }),
     handle({ store, tenant, query, now }) {
-      const filter = { agentId: query.agent_id, agentVersion: query.agent_version, statuses: query.statuses };
+      const filter = {
+        agentId: query.agent_id,
+        agentVersion: query.agent_version,
+        statuses: query.statuses,
+        storeId: query.memory_store_id,
+      };
       return pageByAge(query, async (listing) => {
         const sessions = await listSessions(store, tenant, filter, listing);
         return sessions.map((session) => sessionView(session, now));
@@ -140,6 +174,7 @@ export const sessionRoutes = [
       const session = await requireSession(tx, call.tenant, call.params.session);
       if (session.archived_at) throw invalid(`Session ${session.id} is archived, and so cannot change.`);
       const settings = changedSettings(session.settings, call.body);
+      if (call.body.budget) requireRaise(session, call.body.budget);
       if (settings.agent) requireAtRest(session, "change the agent");
       return submit(tx, session, call, Object.keys(settings).length > 0 ? [{ type: "session.updated", settings }] : []);
     },
@@ -156,9 +191,10 @@ export const sessionRoutes = [
   route({
     method: "DELETE",
     path: "/v1/sessions/:session",
-    async change({ tenant, params }, tx) {
+    async change({ tenant, params, now }, tx) {
       const session = await requireSession(tx, tenant, params.session);
       requireAtRest(session, "delete");
+      await outliveSession(tx, session, now);
       await deleteSession(tx, session);
       return { type: "session_deleted", id: session.id };
     },

@@ -1,3 +1,5 @@
+import type { Mount } from "../../protocol/hand.ts";
+
 /** Places inside every sandbox, whatever its driver. All three outlast the sandbox's processes. */
 export const guestPaths = {
   workspace: "/workspace",
@@ -18,12 +20,31 @@ export interface Command {
   readonly signal: AbortSignal;
 }
 
+/** A path is relative to its mount. Null content removes the file. */
+export interface GuestFile {
+  readonly path: string;
+  readonly content: Buffer | null;
+}
+
+export interface FileChange {
+  readonly path: string;
+  /** Null if the file is gone. */
+  readonly digest: string | null;
+  readonly content?: Buffer;
+  /** Why there is no content. */
+  readonly problem?: string;
+}
+
 export interface Sandbox {
   /**
    * Resolves when the command's own process exits, even if something that it left behind still holds its pipes.
    * The result is its exit status, or null if it was killed from outside or the sandbox ended.
    */
   run(command: Command): Promise<number | null>;
+  /** Writes into a mount, even one that the guest can only read. Returns the paths that could not be written. */
+  putFiles(mount: string, files: readonly GuestFile[]): Promise<string[]>;
+  /** How a mount differs from `known`, which maps paths to digests. Past a batch's size, the rest waits for the next time. */
+  changes(mount: string, known: ReadonlyMap<string, string>, bytesMax: number): Promise<FileChange[]>;
   readonly alive: boolean;
   /** Ends every process inside. The files stay. */
   stop(): Promise<void>;
@@ -31,5 +52,5 @@ export interface Sandbox {
 
 export interface Driver {
   /** Starts a sandbox whose files are kept in `folder`. If it cannot confine it, it throws and nothing runs. */
-  start(folder: string): Promise<Sandbox>;
+  start(folder: string, mounts: readonly Mount[]): Promise<Sandbox>;
 }

@@ -2,11 +2,12 @@ import { open } from "node:fs/promises";
 
 export type Value = string | boolean | { u32: number } | { i32: number } | { f32: number };
 
-/** Of 32-bit floats. */
 export interface Tensor {
   readonly name: string;
   /** Outermost first, as in safetensors. */
   readonly shape: readonly number[];
+  /** Without it, 32-bit floats. Q8_0 packs 32 values into 34 bytes. */
+  readonly type?: "q8";
   bytes(): Promise<Uint8Array>;
 }
 
@@ -20,9 +21,9 @@ export async function writeGguf(path: string, metadata: Record<string, Value | V
     header.push(text(key), u32(type), bytes);
   }
   let offset = 0;
-  for (const { name, shape } of tensors) {
-    header.push(text(name), u32(shape.length), ...shape.toReversed().map(u64), u32(0), u64(offset));
-    offset += aligned(shape.reduce((a, b) => a * b, 4));
+  for (const { name, shape, type } of tensors) {
+    header.push(text(name), u32(shape.length), ...shape.toReversed().map(u64), u32(type ? 8 : 0), u64(offset));
+    offset += aligned(shape.reduce((a, b) => a * b, type ? 34 / 32 : 4));
   }
 
   await using file = await open(path, "w");

@@ -31,6 +31,13 @@ export const initial = [
      tenant text not null, session_id text not null, seq integer not null, id text not null, actor text not null,
      at bigint not null, bytes integer not null, payload text not null,
      primary key (tenant, session_id, seq))`,
+  `create table snapshots (
+     tenant text not null, session_id text not null, version integer not null, body text not null,
+     primary key (tenant, session_id))`,
+  `create table dreams (
+     tenant text not null, id text not null, created_at bigint not null, archived_at bigint, body text not null,
+     primary key (tenant, id))`,
+  `create index dreams_by_age on dreams (tenant, created_at, id)`,
   `create table disposals (
      tenant text not null, session_id text not null, blobs integer not null,
      primary key (tenant, session_id))`,

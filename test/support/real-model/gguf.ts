@@ -1,42 +1,23 @@
-import { open } from "node:fs/promises";
+import * as gguf from "../../../src/models/local/gguf.ts";
 
-/** The two element types that the converter writes, by their numbers in ggml. */
-export const tensorTypes = { f32: 0, q8: 8 } as const;
+export type Value = gguf.Value;
 
-export type Value = string | boolean | { u32: number } | { i32: number } | { f32: number };
-
-export interface Tensor {
-  readonly name: string;
-  /** Outermost first, as in safetensors. */
-  readonly shape: readonly number[];
-  readonly type: keyof typeof tensorTypes;
+export interface Tensor extends Pick<gguf.Tensor, "name" | "shape"> {
+  readonly type: "f32" | "q8";
   values(): Promise<Float32Array>;
 }
 
-const alignment = 32;
 const q8Block = { values: 32, bytes: 34 };
 
-/** Writes GGUF version 3, with one tensor in memory at a time. */
-export async function writeGguf(path: string, metadata: Record<string, Value | Value[]>, tensors: readonly Tensor[]) {
-  const header = [Buffer.from("GGUF"), u32(3), u64(tensors.length), u64(Object.keys(metadata).length)];
-  for (const [key, value] of Object.entries(metadata)) {
-    const { type, bytes } = encode(value);
-    header.push(text(key), u32(type), bytes);
-  }
-  let offset = 0;
-  for (const { name, shape, type } of tensors) {
-    header.push(text(name), u32(shape.length), ...shape.toReversed().map(u64), u32(tensorTypes[type]), u64(offset));
-    const count = shape.reduce((a, b) => a * b);
-    offset += aligned(type === "f32" ? count * 4 : (count / q8Block.values) * q8Block.bytes);
-  }
-
-  await using file = await open(path, "w");
-  const append = (bytes: Uint8Array) => file.appendFile(Buffer.concat([bytes], aligned(bytes.length)));
-  await append(Buffer.concat(header));
-  for (const tensor of tensors) {
-    const values = await tensor.values();
-    await append(tensor.type === "f32" ? new Uint8Array(values.buffer) : quantize(values));
-  }
+/** The product's writer, with the quantising that only a test model needs. */
+export function writeGguf(path: string, metadata: Record<string, Value | Value[]>, tensors: readonly Tensor[]) {
+  const encoded = tensors.map(
+    (tensor): gguf.Tensor =>
+      tensor.type === "q8"
+        ? { ...tensor, type: "q8", bytes: () => tensor.values().then(quantize) }
+        : { ...tensor, type: undefined, bytes: async () => new Uint8Array((await tensor.values()).buffer) },
+  );
+  return gguf.writeGguf(path, metadata, encoded);
 }
 
 /** Q8_0: each block is a 16-bit scale and 32 signed bytes. */
@@ -52,21 +33,3 @@ function quantize(values: Float32Array): Uint8Array {
   }
   return new Uint8Array(out.buffer);
 }
-
-function encode(value: Value | Value[]): { type: number; bytes: Buffer } {
-  if (Array.isArray(value)) {
-    const items = value.map(encode);
-    const head = [u32(items[0]?.type ?? 0), u64(items.length)];
-    return { type: 9, bytes: Buffer.concat(head.concat(items.map((item) => item.bytes))) };
-  }
-  if (typeof value === "string") return { type: 8, bytes: text(value) };
-  if (typeof value === "boolean") return { type: 7, bytes: Buffer.of(Number(value)) };
-  if ("u32" in value) return { type: 4, bytes: u32(value.u32) };
-  if ("i32" in value) return { type: 5, bytes: Buffer.from(Int32Array.of(value.i32).buffer) };
-  return { type: 6, bytes: Buffer.from(Float32Array.of(value.f32).buffer) };
-}
-
-const aligned = (bytes: number) => Math.ceil(bytes / alignment) * alignment;
-const u32 = (value: number): Buffer => Buffer.from(Uint32Array.of(value).buffer);
-const u64 = (value: number): Buffer => Buffer.from(BigUint64Array.of(BigInt(value)).buffer);
-const text = (value: string): Buffer => Buffer.concat([u64(Buffer.byteLength(value)), Buffer.from(value)]);

@@ -3,6 +3,7 @@ import { createServer, type IncomingMessage, type RequestListener, type ServerRe
 import type { AddressInfo } from "node:net";
 import { text as readText } from "node:stream/consumers";
 import { anthropic } from "./anthropic.ts";
+import { bedrock } from "./bedrock.ts";
 import { gemini } from "./gemini.ts";
 import { chat, responses } from "./openai.ts";
 import { checkConversation, isWellFormed } from "./rules.ts";
@@ -23,11 +24,12 @@ export function steps(...replies: (Reply | ScriptedCall | Script)[]): Script {
 const wires: [RegExp, Seen["wire"], Wire][] = [
   [/^\/v1\/messages$/, "anthropic", anthropic],
   [/^\/v1\/chat\/completions$/, "chat", chat],
-  [/^\/v1\/responses$/, "responses", responses],
+  [/^\/model\/([^/]+)\/converse-stream$/, "bedrock", bedrock],
+  [/^(?:\/openai)?\/v1\/responses$/, "responses", responses],
   [/^\/v1beta\/models\/([^:]+):streamGenerateContent/, "gemini", gemini],
 ];
 
-/** A model server on loopback that speaks four providers' formats, and refuses what they refuse. */
+/** A model server on loopback that speaks five providers' formats, and refuses what they refuse. */
 export class ScriptedModel {
   url = "";
   /** Complaints about requests that broke a provider's rules. */
@@ -65,7 +67,9 @@ export class ScriptedModel {
     const known = this.#scripts.get(model);
     if (!known) return sendError(response, { status: 404, message: `model: ${model}` });
 
-    const seen: Seen = { wire: name, model, ...wire.read(body), body, text, headers: request.headers, closed };
+    const read = wire.read(body);
+    const tokens = Math.ceil(JSON.stringify([read, body.tools]).length / 4);
+    const seen: Seen = { wire: name, model, ...read, tokens, body, text, headers: request.headers, closed };
     const signature = Buffer.from(`signed by ${model}`).toString("base64");
     checkConversation(seen.messages, signature);
     const earlier = [...known.requests];
@@ -76,11 +80,9 @@ export class ScriptedModel {
     const { events, closing, error } = wire.write(reply, signature);
     const ending = reply.breakOff === "error" ? [error] : reply.breakOff ? [] : closing;
     response.writeHead(200, { "content-type": "text/event-stream" });
-    response.write(
-      [...events, ...ending]
-        .map((event) => `data: ${typeof event === "string" ? event : JSON.stringify(event)}\n\n`)
-        .join(""),
-    );
+    const frame = (event) =>
+      wire.frame?.(event) ?? Buffer.from(`data: ${typeof event === "string" ? event : JSON.stringify(event)}\n\n`);
+    response.write(Buffer.concat([...events, ...ending].map(frame)));
     if (reply.breakOff !== "hang") response.end();
   }
 

@@ -1,12 +1,14 @@
 /** A request to the scripted model, the same whichever provider's format it came in. */
 export interface Seen {
-  wire: "anthropic" | "chat" | "responses" | "gemini";
+  wire: "anthropic" | "chat" | "responses" | "gemini" | "bedrock";
   model: string;
   system: string;
   tools: string[];
   messages: SeenMessage[];
   body: Json;
   text: string;
+  /** As this model counts them. */
+  tokens: number;
   headers: Record<string, string | string[] | undefined>;
   /** Resolves when the client hangs up or the reply ends. */
   closed: Promise<void>;
@@ -52,6 +54,8 @@ export interface Wire {
   read(body: Json): Pick<Seen, "system" | "tools" | "messages">;
   /** The events of a reply, and those that close it. */
   write(reply: Reply, signature: string): { events: Json[]; closing: Json[]; error: Json };
+  /** Without it, server-sent events. */
+  frame?(event: Json): Buffer;
 }
 
 export const message = (role: SeenMessage["role"], rest: Partial<SeenMessage>): SeenMessage => ({

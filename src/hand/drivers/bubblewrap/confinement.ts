@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import type { Mount } from "../../../protocol/hand.ts";
 import { limits } from "../../../protocol/limits.ts";
 import { guestPaths } from "../driver.ts";
 
@@ -41,7 +42,7 @@ export interface Host {
 }
 
 /** The arguments that make bubblewrap confine a program, with its files in `folder`. */
-export function confine({ image, secretFolders }: Host, folder: string): string[] {
+export function confine({ image, secretFolders }: Host, folder: string, mounts: readonly Mount[]): string[] {
   const hidden = secretFolders.filter((secret) => image.some(({ path }) => secret.startsWith(`${path}/`)));
   return [
     ["--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL", "--die-with-parent", "--new-session"],
@@ -55,6 +56,7 @@ export function confine({ image, secretFolders }: Host, folder: string): string[
     ["--size", `${limits.sandboxShmBytes}`, "--tmpfs", "/dev/shm"],
     ["--size", `${limits.sandboxTmpBytes}`, "--tmpfs", "/tmp"],
     ...Object.entries(guestPaths).map(([name, path]) => ["--bind", join(folder, name), path]),
+    ...mounts.map(({ path, writable }) => [writable ? "--bind" : "--ro-bind", join(folder, path), path]),
     ["--ro-bind", join(folder, "channel"), channelPath],
     // Both are tmpfs of half the host's memory until they are made read-only.
     ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", guestPaths.workspace],

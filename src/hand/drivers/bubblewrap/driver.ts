@@ -1,11 +1,14 @@
+import assert from "node:assert";
 import { spawn } from "node:child_process";
 import { chmodSync, chownSync, lstatSync, mkdirSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import type { Mount } from "../../../protocol/hand.ts";
 import { limits } from "../../../protocol/limits.ts";
 import { clip } from "../../../protocol/text.ts";
 import { type Driver, guestPaths, type Sandbox } from "../driver.ts";
 import { Channel } from "./channel.ts";
 import { confine, guestEtc, type Host, imagePaths } from "./confinement.ts";
+import { HostTree } from "./host-tree.ts";
 import { PipeStock } from "./pipe-stock.ts";
 import { supervisor } from "./supervisor.ts";
 
@@ -32,7 +35,7 @@ export function bubblewrapDriver(
     pipes: new PipeStock(options.scratch),
     image: imagePaths.flatMap(inspect),
   };
-  return { start: (folder) => start(host, folder) };
+  return { start: (folder, mounts) => start(host, folder, mounts) };
 }
 
 function inspect(path: string): Host["image"] {
@@ -43,8 +46,8 @@ function inspect(path: string): Host["image"] {
   return [/^(\.\.\/|\/)?usr\//.test(linksTo) ? { path, linksTo } : { path }];
 }
 
-function prepare({ user }: Launcher, folder: string): string {
-  for (const name of Object.keys(guestPaths)) {
+function prepare({ user }: Launcher, folder: string, mounts: readonly Mount[]): string {
+  for (const name of [...Object.keys(guestPaths), ...mounts.map(({ path }) => path)]) {
     mkdirSync(join(folder, name), { recursive: true });
     // After `chmod -R 644 .` no sandbox could start there, not even to undo it.
     chmodSync(join(folder, name), 0o755);
@@ -57,9 +60,13 @@ function prepare({ user }: Launcher, folder: string): string {
   return channel;
 }
 
-async function start(host: Launcher, folder: string): Promise<Sandbox> {
-  const channelFolder = prepare(host, folder);
-  const child = spawn(host.bubblewrap, [...confine(host, folder), ...supervisor], { cwd: "/", env: {}, ...host.user });
+async function start(host: Launcher, folder: string, mounts: readonly Mount[]): Promise<Sandbox> {
+  const channelFolder = prepare(host, folder, mounts);
+  const child = spawn(host.bubblewrap, [...confine(host, folder, mounts), ...supervisor], {
+    cwd: "/",
+    env: {},
+    ...host.user,
+  });
 
   let alive = true;
   let complaint = "";
@@ -94,8 +101,12 @@ async function start(host: Launcher, folder: string): Promise<Sandbox> {
     clearTimeout(deadline);
   }
 
+  const trees = new Map(mounts.map(({ path }) => [path, new HostTree(join(folder, path), host.user)]));
+  const treeOf = (mount: string) => trees.get(mount) ?? assert.fail(`${mount} is not mounted`);
   return {
     run: (command) => channel.run(command),
+    putFiles: async (mount, files) => treeOf(mount).put(files),
+    changes: async (mount, known, bytesMax) => treeOf(mount).changes(known, bytesMax),
     get alive() {
       return alive;
     },

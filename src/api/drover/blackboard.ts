@@ -1,0 +1,68 @@
+import { z } from "zod";
+import { ApiError, invalid } from "../../protocol/errors.ts";
+import { newEntryId } from "../../protocol/ids.ts";
+import { blackboardKey } from "../../protocol/tools.ts";
+import {
+  type BlackboardVersion,
+  findVersion,
+  presentKeys,
+  readBlackboard,
+  writeBlackboard,
+} from "../../store/blackboard.ts";
+import { requireSession } from "../lookup.ts";
+import { positive } from "../query.ts";
+import { check } from "../request.ts";
+import { route } from "../route.ts";
+
+function view({ key, version, value, actor }: BlackboardVersion) {
+  return { type: "blackboard_value", key, version, value, actor };
+}
+
+export const blackboardRoutes = [
+  route({
+    method: "GET",
+    path: "/drover/v1/sessions/:session/blackboard",
+    handle: async ({ store, tenant, params }) => ({
+      data: presentKeys(await readBlackboard(store, await requireSession(store, tenant, params.session))).map(view),
+    }),
+  }),
+  route({
+    method: "GET",
+    path: "/drover/v1/sessions/:session/blackboard/:key",
+    query: z.strictObject({ version: positive.optional() }),
+    async handle({ store, tenant, params, query: { version } }) {
+      check(blackboardKey, params.key, "key");
+      const found = findVersion(
+        await readBlackboard(store, await requireSession(store, tenant, params.session)),
+        params.key,
+        version,
+      );
+      if (!found)
+        throw new ApiError(404, `The blackboard has no ${version ? `version ${version} of ` : "key "}${params.key}.`);
+      return view(found);
+    },
+  }),
+  route({
+    method: "POST",
+    path: "/drover/v1/sessions/:session/blackboard/:key",
+    body: z.strictObject({
+      value: z.unknown().refine((value) => value !== undefined, "is required"),
+      expected_version: z.int32().min(0).optional(),
+    }),
+    async change({ tenant, actor, now, params: { key, session: id }, body }, tx) {
+      check(blackboardKey, key, "key");
+      const session = await requireSession(tx, tenant, id);
+      if (session.archived_at) throw invalid(`Session ${id} is archived, and so cannot change.`);
+      return view(
+        await writeBlackboard(tx, session, {
+          id: newEntryId(),
+          actor,
+          key,
+          value: body.value,
+          expected: body.expected_version,
+          now,
+        }),
+      );
+    },
+  }),
+];

@@ -1,0 +1,60 @@
+import { z } from "zod";
+import { promptDigest } from "../../models/digest.ts";
+import { ApiError } from "../../protocol/errors.ts";
+import { promptOf } from "../../session/context/fit.ts";
+import { evolve, initialState } from "../../session/evolve.ts";
+import type { SessionState } from "../../session/state.ts";
+import { findEntry, readLog } from "../../store/log.ts";
+import { requireSession } from "../lookup.ts";
+import { route } from "../route.ts";
+
+export const contextRoutes = [
+  route({
+    method: "GET",
+    path: "/drover/v1/sessions/:session/context",
+    query: z.strictObject({ at: z.string().optional() }),
+    async handle({ store, tenant, params, query }) {
+      const session = await requireSession(store, tenant, params.session);
+      const at = query.at === undefined ? undefined : await findEntry(store, session, query.at);
+      if (query.at !== undefined && !at) throw new ApiError(404, "at: names no event in this session's history");
+      const { value: request } = await readLog(store, session, {
+        to: at?.seq,
+        order: "desc",
+        type: "model.requested",
+      }).next();
+      if (request?.fact.type !== "model.requested")
+        throw new ApiError(404, "The model had not been asked anything by then.");
+
+      let state: SessionState | undefined;
+      const compactions: object[] = [];
+      for await (const entry of readLog(store, session, { to: request.seq })) {
+        state = state ? evolve(state, entry) : initialState(entry);
+        const { fact, seq } = entry;
+        // A summary stands for all that went before it.
+        if (fact.type === "context.summarised") compactions.length = 0;
+        if (fact.type.startsWith("context.")) compactions.push({ seq, ...fact });
+      }
+      if (!state) throw new ApiError(404, "The session has been deleted.");
+
+      const { type: _, paged_through: _paged, spare: _spare, summarises, ...intent } = request.fact;
+      const prompt = promptOf(state, request.fact);
+      return {
+        type: "context",
+        request_id: request.id,
+        seq: request.seq,
+        purpose: summarises ? "summary" : "step",
+        ...intent,
+        // False if this version of Drover renders the log differently from the one that made the request.
+        exact: promptDigest(prompt) === intent.digest,
+        compactions,
+        system: prompt.system,
+        tools: prompt.tools.map(({ name, description, inputSchema }) => ({
+          name,
+          description,
+          input_schema: inputSchema,
+        })),
+        messages: prompt.messages,
+      };
+    },
+  }),
+];

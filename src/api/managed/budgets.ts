@@ -1,0 +1,25 @@
+import type { Models } from "../../models/models.ts";
+import type { SessionAgent } from "../../protocol/agent.ts";
+import { ApiError } from "../../protocol/errors.ts";
+import type { Budget } from "../../protocol/session.ts";
+import { coversSpending } from "../../session/budget.ts";
+import type { SessionRecord } from "../../store/sessions.ts";
+
+function refusal(code: string, message: string): ApiError {
+  return new ApiError(400, `budget: ${message} (${code})`, { code });
+}
+
+/** A budget means nothing if some request under it could not be priced. */
+export async function requirePrices({ model, drover }: SessionAgent, models: Models): Promise<void> {
+  for (const name of [model.id, drover.summary_model ?? models.summaryModel ?? model.id]) {
+    const unpriced = await models.unpriced(name);
+    if (unpriced)
+      throw refusal("model_not_budgetable", `the model ${unpriced} has no known price. Give it one in drover.yaml`);
+  }
+}
+
+export function requireRaise({ settings, progress }: SessionRecord, budget: Budget): void {
+  if (!settings.budget) throw refusal("budget_create_only", "can be set only when a session is created");
+  if (!coversSpending(budget, progress.spent))
+    throw refusal("budget_not_raised", "must be above what the session has spent");
+}

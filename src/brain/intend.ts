@@ -1,0 +1,77 @@
+import { promptDigest } from "../models/digest.ts";
+import type { Fact, RequestIntent } from "../protocol/entries.ts";
+import type { SessionRef } from "../protocol/ids.ts";
+import type { Prompt, Route } from "../protocol/prompt.ts";
+import { fit, viewOf } from "../session/context/fit.ts";
+import { holds, renderPrompt } from "../session/context/prompt.ts";
+import { tokensOfPrompt } from "../session/context/size.ts";
+import { firstPiece, renderSummaryPrompt } from "../session/context/summary.ts";
+import { givingUp } from "../session/decide.ts";
+import type { SessionState } from "../session/state.ts";
+import type { World } from "./world.ts";
+
+/** The next entry on the way to a model's reply: its request, or first whatever makes the prompt fit the endpoint. */
+export async function intendRequest(world: World, session: SessionRef, state: SessionState): Promise<Fact> {
+  const { agent } = state.settings;
+  const target = agent.drover.context_tokens ?? world.limits.contextTokens;
+  const route = await routeFor(world, session, state, { model: agent.model.id, summarising: false, target });
+  const view = viewOf(state, route, target);
+  const fitted = fit(state, view);
+  switch (fitted.type) {
+    case "fits":
+      return intent(route, view.room, fitted.prompt, { paged_through: fitted.prompt.pagedThrough });
+    case "context.masked":
+      return fitted;
+    case "give_up":
+      return givingUp(state, fitted.error);
+    case "summarise": {
+      const model = agent.drover.summary_model ?? world.models.summaryModel ?? agent.model.id;
+      const summariser = await routeFor(world, session, state, { model, summarising: true, target });
+      const { room } = viewOf(state, summariser, target);
+      const tokens = Math.min(fitted.tokens, Math.floor(room / 4));
+      const summarises = { through: firstPiece(state, { through: fitted.through, tokens }, room), tokens };
+      return intent(summariser, room, renderSummaryPrompt(state, summarises, room), { summarises, paged_through: 0 });
+    }
+  }
+}
+
+function routeFor(
+  world: World,
+  session: SessionRef,
+  state: SessionState,
+  need: { model: string; summarising: boolean; target: number },
+) {
+  const { agent, metadata } = state.settings;
+  // An overflow is no reason to leave an endpoint: the prompt is made smaller instead.
+  const tried = state.turn.step.failures
+    .filter(({ request, error }) => !!request.summarises === need.summarising && error.kind !== "context_overflow")
+    .map(({ request }) => request.model);
+  let tokens: number | undefined;
+  return world.models.route({
+    model: need.model,
+    tenant: session.tenant,
+    sessionId: session.id,
+    agent,
+    metadata,
+    tokens: () => (tokens ??= tokensOfPrompt(renderPrompt(state, { endpoint: "", room: need.target, vision: true }))),
+    hasMedia: !need.summarising && holds(state, "media"),
+    previous: state.lastModel,
+    tried,
+  });
+}
+
+function intent(
+  { windowTokens: _window, ...route }: Route,
+  room: number,
+  prompt: Prompt,
+  rest: Pick<RequestIntent, "summarises" | "paged_through">,
+): Fact {
+  return {
+    type: "model.requested",
+    ...route,
+    room,
+    estimate: tokensOfPrompt(prompt),
+    digest: promptDigest(prompt),
+    ...rest,
+  };
+}

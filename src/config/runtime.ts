@@ -1,0 +1,18 @@
+import type { Deadlines } from "../models/attempt.ts";
+import type { TurnLimits } from "../session/actions.ts";
+import type { Config } from "./schema.ts";
+
+/** From the file's spelling to the code's. */
+
+export function turnLimitsOf({ limits }: Config): TurnLimits {
+  return {
+    stepsPerTurn: limits.steps_per_turn,
+    modelAttempts: limits.model_attempts,
+    modelRetryBaseMs: limits.model_retry_base_ms,
+    contextTokens: limits.context_tokens,
+  };
+}
+
+export function deadlinesOf({ limits }: Config): Deadlines {
+  return { firstTokenMs: limits.model_first_token_ms, nextTokenMs: limits.model_next_token_ms };
+}

@@ -1,0 +1,91 @@
+import type { Settings } from "../protocol/entries.ts";
+import { messageOf } from "../protocol/errors.ts";
+import type { HandMethod, HandRequest, HandRequestOf, Mount } from "../protocol/hand.ts";
+import type { SessionRef } from "../protocol/ids.ts";
+import { limits } from "../protocol/limits.ts";
+import { memoryLimits } from "../protocol/memory.ts";
+import type { HandClient } from "./hand-client.ts";
+
+/** Holds what the server shows a sandbox of its own session, and of a dream's. */
+export const sessionMount = "/mnt/session";
+
+export function mountsOf({ stores }: Settings): Mount[] {
+  return [
+    { path: sessionMount, writable: false },
+    ...stores.map(({ mount_path, access }) => ({ path: mount_path, writable: access === "read_write" })),
+  ];
+}
+
+/** The hand could not be reached, or could not do it. */
+export class MountFailure extends Error {}
+
+export interface Delivery extends Pick<HandRequestOf<"put_files">, "mount" | "source" | "version"> {
+  readonly files:
+    | AsyncIterable<{ path: string; content: Buffer | null }>
+    | Iterable<{ path: string; content: Buffer | null }>;
+  readonly settled?: HandRequestOf<"put_files">["settled"];
+}
+
+/** One brain's dealings with the mounts of its session's sandbox. */
+export class MountClient {
+  readonly #hand: HandClient;
+  readonly #target: { session: SessionRef; mounts: Mount[]; bytes_max: number };
+  #versions: Promise<Record<string, number>> | undefined;
+  #journal: string | null = null;
+
+  constructor(hand: HandClient, session: SessionRef, settings: Settings) {
+    this.#hand = hand;
+    this.#target = { session, mounts: mountsOf(settings), bytes_max: memoryLimits.contentBytesMax };
+  }
+
+  /** What was learnt of one hand says nothing of another. */
+  useJournal(journal: string | null): void {
+    if (journal !== this.#journal) this.#versions = undefined;
+    this.#journal = journal;
+  }
+
+  /** How far a source has been copied in. The hand is asked only once. */
+  async versionOf(source: string): Promise<number> {
+    this.#versions ??= this.#request({ method: "versions", session: this.#target.session }).catch((error: unknown) => {
+      this.#versions = undefined;
+      throw error;
+    });
+    return (await this.#versions)[source] ?? 0;
+  }
+
+  /** The version moves only with the last batch, so a delivery that breaks off is made again whole. */
+  async deliver({ files, settled = [], version, ...where }: Delivery): Promise<void> {
+    const before = await this.versionOf(where.source);
+    const batch: { path: string; data: string | null }[] = [];
+    const unsent = [...settled];
+    const send = (upTo: number) =>
+      this.#request({
+        method: "put_files",
+        ...this.#target,
+        ...where,
+        version: upTo,
+        files: batch.splice(0),
+        settled: unsent.splice(0),
+      });
+    let bytes = 0;
+    for await (const { path, content } of files) {
+      batch.push({ path, data: content?.toString("base64") ?? null });
+      bytes += content?.length ?? 0;
+      if (bytes < limits.mountBatchBytes) continue;
+      await send(before);
+      bytes = 0;
+    }
+    await send(version);
+    Object.assign((await this.#versions) ?? {}, { [where.source]: version });
+  }
+
+  #request<Method extends HandMethod>(request: HandRequest & { method: Method }) {
+    return this.#hand.request<Method>(request).catch((cause: unknown) => {
+      throw new MountFailure(messageOf(cause), { cause });
+    });
+  }
+
+  changes(mount: string) {
+    return this.#request({ method: "changes", ...this.#target, mount });
+  }
+}

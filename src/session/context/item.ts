@@ -1,0 +1,109 @@
+import type { ReplyPart } from "../../protocol/entries.ts";
+import type { PromptMessage, PromptPart } from "../../protocol/prompt.ts";
+import { isBlank } from "../../protocol/text.ts";
+import { contextPath } from "../../protocol/tools.ts";
+import type { HistoryItem, LoggedResult, Round } from "../state.ts";
+import { isMaskable } from "./history.ts";
+import { mediaPage, resultPage } from "./pages.ts";
+import { partsOf, textOf, textPart } from "./parts.ts";
+import { abridge, memoised, sum, tokensOfPart } from "./size.ts";
+
+/** How one item of the history is to be shown. */
+export interface Showing {
+  readonly reasoning: boolean;
+  /** How many of its media, from the first, are left out. */
+  readonly mediaHidden: number;
+  /** What a round's results may take between them. */
+  readonly resultTokens: number;
+  /** Whether the agent can read files. Otherwise it is pointed to the `recall` tool. */
+  readonly files: boolean;
+}
+
+export interface Shown {
+  readonly messages: readonly PromptMessage[];
+  readonly leavesOut: boolean;
+}
+
+export const mediaIn = memoised((item: HistoryItem): number => {
+  const blocks = item.type === "round" ? Object.values(item.results).flatMap((result) => result.content) : item.content;
+  return partsOf(blocks).filter((part) => part.type === "media").length;
+});
+
+const lastShown = new WeakMap<HistoryItem, { key: string; shown: Shown }>();
+
+/** Each call gets one adjacent result, no part is empty, and names are legal, whatever the log holds. */
+export function showItem(item: HistoryItem, showing: Showing): Shown {
+  const key = Object.values(showing).join();
+  const last = lastShown.get(item);
+  if (last?.key === key) return last.shown;
+  const shown = new ItemView(showing).show(item);
+  lastShown.set(item, { key, shown });
+  return shown;
+}
+
+class ItemView {
+  readonly #showing: Showing;
+  #mediaSeen = 0;
+  #leavesOut = false;
+
+  constructor(showing: Showing) {
+    this.#showing = showing;
+  }
+
+  show(item: HistoryItem): Shown {
+    const messages: PromptMessage[] =
+      item.type === "round"
+        ? this.#round(item)
+        : [{ role: "user", parts: this.#withMedia(item.seq, partsOf(item.content)) }];
+    return { messages, leavesOut: this.#leavesOut };
+  }
+
+  #round(round: Round): PromptMessage[] {
+    const { reasoning } = this.#showing;
+    const parts = round.parts.flatMap((part): ReplyPart[] => {
+      const kept = reasoning ? part : { ...part, opaque: undefined };
+      if (kept.type === "tool_call") return [kept.refusal ? { ...kept, name: legalName(kept.name) } : kept];
+      return (kept.type === "text" ? isBlank(kept.text) : !reasoning) ? [] : [kept];
+    });
+    if (parts.every((part) => part.type === "reasoning")) return [];
+    const share = this.#showing.resultTokens / Math.max(Object.values(round.results).filter(isMaskable).length, 1);
+    const results = parts
+      .filter((part) => part.type === "tool_call")
+      .map(({ id, name }) => {
+        const result = round.results[id];
+        const shown = result ? this.#result(result, share) : [textPart("This call was closed without a result.")];
+        return { callId: id, name, parts: shown, isError: result?.is_error ?? true };
+      });
+    const reply: PromptMessage = { role: "assistant", parts };
+    return results.length > 0 ? [reply, { role: "tool", results }] : [reply];
+  }
+
+  #result(result: LoggedResult, tokensMax: number): PromptPart[] {
+    const gap = () => this.#leaveOut("Left out", result.seq, resultPage(result.seq));
+    if (result.masked) return [textPart(gap())];
+    const parts = this.#withMedia(result.seq, partsOf(result.content));
+    if (!isMaskable(result) || sum(parts, tokensOfPart) <= tokensMax) return parts;
+    const pointer = gap();
+    const text = abridge(textOf(parts), tokensMax, pointer);
+    return [textPart(text.includes(pointer) ? text : `${text}\n${pointer}`)];
+  }
+
+  #withMedia(seq: number, parts: readonly PromptPart[]): PromptPart[] {
+    const shown = parts.map((part, index) => {
+      if (part.type === "text" || this.#mediaSeen++ >= this.#showing.mediaHidden) return part;
+      if ("url" in part.source) return textPart(`[Attachment left out: ${part.source.url}]`);
+      return textPart(this.#leaveOut("Attachment left out", seq, mediaPage(seq, index, part.mediaType)));
+    });
+    return shown.length > 0 ? shown : [textPart("(empty)")];
+  }
+
+  #leaveOut(what: string, seq: number, page: string): string {
+    this.#leavesOut = true;
+    return `[${what}. ${this.#showing.files ? `It is in ${contextPath}/${page}` : `To read it, recall position ${seq}`}]`;
+  }
+}
+
+/** A model can invent a name that its own provider would refuse to take back. */
+function legalName(name: string): string {
+  return name.replace(/[^\w-]/g, "_").slice(0, 64) || "unnamed";
+}

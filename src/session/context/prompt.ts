@@ -1,0 +1,96 @@
+import type { Settings, View } from "../../protocol/entries.ts";
+import { limits } from "../../protocol/limits.ts";
+import type { Prompt, PromptMessage } from "../../protocol/prompt.ts";
+import { isBlank } from "../../protocol/text.ts";
+import { contextPath } from "../../protocol/tools.ts";
+import type { HistoryItem, SessionState } from "../state.ts";
+import { type OfferedTool, offeredTools, readsFiles } from "../toolset.ts";
+import { mediaIn, type Shown, showItem } from "./item.ts";
+import { textPart } from "./parts.ts";
+import { memoised, sum } from "./size.ts";
+
+export interface Rendered extends Prompt {
+  readonly tools: readonly OfferedTool[];
+  /** The last position of which something is left out, or 0. */
+  readonly pagedThrough: number;
+}
+
+/**
+ * The model's view of a session, in three parts: the system prompt with the tools, the summary, and the conversation.
+ * It depends on no clock, so between compactions each prompt begins with the one before it. Repairs happen here and
+ * not in the log, so that a fix also heals old sessions.
+ */
+export function renderPrompt(state: SessionState, view: View): Rendered {
+  const { settings, summary } = state;
+  const items = showHistory(state, view);
+  const pagedThrough = Math.max(summary?.through ?? 0, items.findLast(({ shown }) => shown.leavesOut)?.item.end ?? 0);
+  const context = summary ? [summaryMessage(summary, readsFiles(settings.agent))] : [];
+  return {
+    system: [systemOf(settings), ...state.systemNotes].filter((text) => !isBlank(text)).join("\n\n"),
+    tools: offeredTools(settings, Math.max(pagedThrough, state.pagedThrough) > 0),
+    messages: alternating([...context, ...items.flatMap(({ shown }) => shown.messages)]),
+    pagedThrough,
+  };
+}
+
+export function showHistory(state: SessionState, view: View): { item: HistoryItem; shown: Shown }[] {
+  const { history, droppedThrough } = state;
+  const files = readsFiles(state.settings.agent);
+  // In steps, so that a small change in the endpoint's count of tokens does not cut an old result differently.
+  const resultTokens = Math.min(
+    Math.floor(1.25 ** Math.floor(Math.log(view.room / 2) / Math.log(1.25))),
+    limits.resultTokensMax,
+  );
+  const hidesAll = (item: HistoryItem) => !view.vision || item.seq <= droppedThrough.media || "masked" in item;
+  // Providers are stricter about a request with many images. The oldest go, in batches so that the cache survives.
+  const batch = limits.imagesInPromptMax / 2;
+  const surplus = sum(history, (item) => (hidesAll(item) ? 0 : mediaIn(item))) - limits.imagesInPromptMax;
+  let toHide = Math.max(Math.ceil(surplus / batch) * batch, 0);
+
+  return history.map((item) => {
+    const mediaHidden = hidesAll(item) ? mediaIn(item) : Math.min(mediaIn(item), toHide);
+    if (!hidesAll(item)) toHide -= mediaHidden;
+    const reasoning = item.type === "round" && item.endpoint === view.endpoint && item.seq > droppedThrough.reasoning;
+    return { item, shown: showItem(item, { reasoning, mediaHidden, resultTokens, files }) };
+  });
+}
+
+/** Whether the next prompt could hold anything of this kind. */
+export function holds({ history, droppedThrough }: SessionState, kind: "media" | "reasoning"): boolean {
+  const has = (item: HistoryItem) =>
+    kind === "media"
+      ? mediaIn(item) > 0 && !("masked" in item)
+      : item.type === "round" && item.parts.some((part) => part.type === "reasoning" || part.opaque);
+  return history.some((item) => item.seq > droppedThrough[kind] && has(item));
+}
+
+const systemOf = memoised(({ agent, stores }: Settings): string => {
+  const lines = stores.map(({ name, mount_path, access, description, instructions }) => {
+    const place = `${mount_path} (${JSON.stringify(name)}, ${access === "read_only" ? "read-only" : "writable"})`;
+    return [`- ${place}`, description, instructions].filter(Boolean).join("\n  ");
+  });
+  const memory = ["These memory stores are folders of text files that outlast this session:", ...lines].join("\n");
+  return [agent.system, stores.length > 0 && memory].filter(Boolean).join("\n\n");
+});
+
+function summaryMessage({ text }: NonNullable<SessionState["summary"]>, files: boolean): PromptMessage {
+  const where = files
+    ? `The whole of it is in ${contextPath}/transcript/, to grep or read.`
+    : "The recall tool searches the whole of it.";
+  return {
+    role: "user",
+    parts: [textPart(`[From the runtime] A summary of this conversation so far. ${where}\n\n${text}`)],
+  };
+}
+
+/** Some chat templates insist that roles alternate, so messages that follow each other are joined. */
+function alternating(messages: readonly PromptMessage[]): PromptMessage[] {
+  const joined: PromptMessage[] = [];
+  for (const message of messages) {
+    const last = joined.at(-1);
+    if (last?.role === "user" && message.role === "user")
+      joined.splice(-1, 1, { role: "user", parts: [...last.parts, ...message.parts] });
+    else joined.push(message);
+  }
+  return joined;
+}

@@ -1,0 +1,63 @@
+import type { Prompt, PromptMessage, PromptPart, ToolDefinition } from "../../protocol/prompt.ts";
+
+/** Our estimate of tokens. It needs no tokenizer, errs high for prose, and is corrected by what each endpoint reports. */
+
+export const bytesPerToken = 3.5;
+const wrappingTokens = 12;
+
+export function tokensIn(text: string): number {
+  return Math.ceil(Buffer.byteLength(text) / bytesPerToken);
+}
+
+/** Providers scale an image down to about 1,600 tokens, and charge a PDF by the page. */
+export function tokensOfPart(part: PromptPart): number {
+  if (part.type === "text") return tokensIn(part.text);
+  const bySize = "url" in part.source ? 1600 : 100 + Math.ceil(part.source.data.length / 100);
+  return part.mediaType.startsWith("image/") ? Math.min(bySize, 1600) : bySize;
+}
+
+export function sum<T>(items: readonly T[], measure: (item: T) => number): number {
+  return items.reduce((total, item) => total + measure(item), 0);
+}
+
+/** Remembers a function's value for each object. Prompts share most of their messages with the one before. */
+export function memoised<Key extends object, Value>(compute: (key: Key) => Value): (key: Key) => Value {
+  const known = new WeakMap<Key, Value>();
+  return (key) => {
+    const value = known.get(key) ?? compute(key);
+    known.set(key, value);
+    return value;
+  };
+}
+
+export const tokensOfMessage = memoised((message: PromptMessage): number => {
+  switch (message.role) {
+    case "user":
+      return wrappingTokens + sum(message.parts, tokensOfPart);
+    case "tool":
+      return sum(message.results, ({ parts }) => 3 * wrappingTokens + sum(parts, tokensOfPart));
+    case "assistant":
+      return sum(message.parts, (part) =>
+        part.type === "tool_call"
+          ? 3 * wrappingTokens + tokensIn(JSON.stringify(part.input))
+          : wrappingTokens + tokensIn(part.text),
+      );
+  }
+});
+
+const tokensOfTool = memoised(
+  ({ name, description, inputSchema }: ToolDefinition) =>
+    tokensIn(JSON.stringify([name, description, inputSchema])) + wrappingTokens,
+);
+
+export function tokensOfPrompt({ system, tools, messages }: Prompt): number {
+  return tokensIn(system) + sum(tools, tokensOfTool) + sum(messages, tokensOfMessage);
+}
+
+/** The start and the end of a text that is too long, with `gap` between them. */
+export function abridge(text: string, tokensMax: number, gap: string): string {
+  const tokens = tokensIn(text);
+  if (tokens <= tokensMax) return text;
+  const each = Math.max(Math.floor((text.length * (tokensMax - tokensIn(gap))) / tokens / 2), 1);
+  return `${text.slice(0, each)}\n${gap}\n${text.slice(-each)}`.toWellFormed();
+}

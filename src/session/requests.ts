@@ -1,0 +1,97 @@
+import assert from "node:assert";
+import type { Charge, FactOf, ReplyEnding, Stop } from "../protocol/entries.ts";
+import { charged, promptTokens } from "./budget.ts";
+import { opened } from "./calls.ts";
+import { type EndpointLessons, newStep, type OpenRequest, type Round, type SessionState } from "./state.ts";
+
+/** The part of `evolve` that takes a model request from its intent to its outcome. */
+
+export function requested(
+  state: SessionState,
+  id: string,
+  { type: _type, ...intent }: FactOf<"model.requested">,
+): Partial<SessionState> {
+  const { turn } = state;
+  return {
+    room: intent.summarises ? state.room : intent.room,
+    pagedThrough: Math.max(state.pagedThrough, intent.paged_through),
+    turn: { ...turn, request: { id, ...intent }, step: { ...turn.step, failed: false } },
+  };
+}
+
+function answered({ turn: { request } }: SessionState, { request_id }: { request_id: string }): OpenRequest {
+  assert(request?.id === request_id, "an outcome answers the open request");
+  return request;
+}
+
+const stopFor: Record<ReplyEnding, Stop> = {
+  complete: { reason: "end_turn" },
+  cut: { reason: "output_limit" },
+  refused: { reason: "refusal" },
+};
+
+export function replied(state: SessionState, fact: FactOf<"model.replied">): Partial<SessionState> {
+  const { seq, turn, spent } = state;
+  const request = answered(state, fact);
+  const calls = fact.parts.filter((part) => part.type === "tool_call").map(opened);
+  const round: Round = { type: "round", seq, end: seq, endpoint: request.endpoint, parts: fact.parts, results: {} };
+  const owed = calls.length > 0;
+  // The server's own calls are counted as they start. A client's are under way as soon as it sees them.
+  const toolCalls = spent.toolCalls + calls.filter(({ call }) => call.runner === "client").length;
+  return {
+    history: [...state.history, round],
+    spent: { ...charged(spent, fact), steps: spent.steps + 1, toolCalls },
+    endpoints: learn(state, request, lessonOf(request, fact, state.endpoints[request.endpoint])),
+    lastModel: request.model,
+    pause: state.pause === "request" ? "calls" : state.pause,
+    turn: {
+      ...turn,
+      request: null,
+      step: newStep,
+      steps: turn.steps + 1,
+      calls,
+      owed,
+      announced: false,
+      ending: owed ? null : stopFor[fact.ending],
+    },
+  };
+}
+
+export function summaryDrafted(state: SessionState, fact: FactOf<"model.summarised">): Partial<SessionState> {
+  const { turn } = state;
+  const { summarises } = answered(state, fact);
+  assert(summarises, "a summary answers a request for one");
+  const step = { ...turn.step, retries: 0, drafted: { ...summarises, text: fact.text } };
+  return { spent: charged(state.spent, fact), turn: { ...turn, request: null, step } };
+}
+
+export function failed(state: SessionState, { error, ...fact }: FactOf<"model.failed">): Partial<SessionState> {
+  const request = answered(state, fact);
+  const turn = { ...state.turn, request: null };
+  const { step } = turn;
+  const spent = charged(state.spent, fact);
+  // A request that died with its server says nothing about the provider, so it uses up no attempt.
+  if (error.kind === "lost") return { spent, turn };
+  const isOverflow = error.kind === "context_overflow";
+  const failures = [...step.failures, { request, error }];
+  return {
+    spent,
+    endpoints: isOverflow ? learn(state, request, { overflowAt: request.estimate }) : state.endpoints,
+    turn: { ...turn, step: { ...step, failures, failed: true, overflows: step.overflows + Number(isOverflow) } },
+  };
+}
+
+function learn({ endpoints }: SessionState, { endpoint }: OpenRequest, lesson: EndpointLessons) {
+  return { ...endpoints, [endpoint]: { ...endpoints[endpoint], ...lesson } };
+}
+
+// In smaller prompts the provider's fixed overhead outweighs the text. No server's window is smaller, either.
+const telltaleTokensMin = 1000;
+
+/** A count above our estimate is believed. One far below it means that the server cut the prompt and said nothing. */
+function lessonOf({ estimate }: OpenRequest, { tokens, estimated }: Charge, before?: EndpointLessons): EndpointLessons {
+  const counted = promptTokens(tokens);
+  if (estimated || Math.min(counted, estimate) < telltaleTokensMin) return {};
+  if (counted * 4 < estimate) return { doubt: before?.doubt ?? { sent: estimate, counted, reported: false } };
+  return { scale: Math.min(Math.max(counted / estimate, 1), 4) };
+}

@@ -1,0 +1,78 @@
+import { isUtf8 } from "node:buffer";
+import { ApiError } from "../../protocol/errors.ts";
+import type { HandResults } from "../../protocol/hand.ts";
+import type { SessionRef } from "../../protocol/ids.ts";
+import type { MountedStore } from "../../protocol/session.ts";
+import type { TextGate } from "../../protocol/text.ts";
+import type { Delivery, MountClient } from "../../sandboxes/mounts.ts";
+import { changesSince, putMemory } from "../../store/memories.ts";
+import type { Store, Transaction } from "../../store/store.ts";
+
+export interface Syncing {
+  readonly store: Store;
+  readonly gate: TextGate;
+  readonly mounts: MountClient;
+  readonly session: SessionRef;
+}
+
+/** Copies in what has changed in a store. `settled` are the guest's own changes, now dealt with. */
+export async function pullStore(
+  { store, mounts, session }: Syncing,
+  mounted: MountedStore,
+  settled: Delivery["settled"] = [],
+): Promise<void> {
+  const { mount_path: mount, memory_store_id: storeId } = mounted;
+  const have = await mounts.versionOf(mount);
+  const { revision = have, files = [] } = (await changesSince(store, session.tenant, storeId, have)) ?? {};
+  if (revision === have && settled.length === 0) return;
+  const guestFiles = files.map(({ path, content }) => ({
+    path: path.slice(1),
+    content: content === null ? null : Buffer.from(content),
+  }));
+  await mounts.deliver({ mount, source: mount, version: revision, files: guestFiles, settled });
+}
+
+/** Makes versions of what the guest has changed. Returns what the model should know of files that were not saved. */
+export async function pushStore(syncing: Syncing, mounted: MountedStore): Promise<string[]> {
+  const changes = await syncing.mounts.changes(mounted.mount_path);
+  if (changes.length === 0) return [];
+  const refusals = await syncing.store.transaction(async (tx) => {
+    const refused: string[] = [];
+    for (const change of changes) {
+      const problem = await save(tx, syncing, mounted, change);
+      if (problem) refused.push(`${mounted.mount_path}/${change.path} was not saved to the memory store: ${problem}`);
+    }
+    return refused;
+  });
+  // Should the server die before this, the same changes are found again, and saving them again changes nothing.
+  await pullStore(
+    syncing,
+    mounted,
+    changes.map(({ path, digest }) => ({ path, digest })),
+  );
+  return refusals;
+}
+
+async function save(
+  tx: Transaction,
+  { session, gate }: Syncing,
+  mounted: MountedStore,
+  change: HandResults["changes"][number],
+) {
+  if (change.problem) return change.problem;
+  const content = change.data === undefined ? null : Buffer.from(change.data, "base64");
+  if (content && !isUtf8(content)) return "it is not UTF-8 text";
+  const by = { type: "session_actor", session_id: session.id } as const;
+  try {
+    await putMemory(
+      tx,
+      { tenant: session.tenant, storeId: mounted.memory_store_id, by, now: Date.now() },
+      `/${change.path}`,
+      content && gate.clean(content.toString()),
+    );
+    return undefined;
+  } catch (error) {
+    if (error instanceof ApiError) return error.message;
+    throw error;
+  }
+}

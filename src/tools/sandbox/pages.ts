@@ -1,0 +1,42 @@
+import { posix } from "node:path";
+import type { SessionRef } from "../../protocol/ids.ts";
+import { limits } from "../../protocol/limits.ts";
+import { type MountClient, sessionMount } from "../../sandboxes/mounts.ts";
+import { pagesOf, transcriptOf, transcriptPage } from "../../session/context/pages.ts";
+import { readLog } from "../../store/log.ts";
+import type { Store } from "../../store/store.ts";
+
+export interface Paging {
+  readonly session: SessionRef;
+  readonly through: number;
+  /** Where in the sandbox. */
+  readonly folder: string;
+}
+
+/** Brings a folder of a log's pages up to a position. Pages already there are not sent again. */
+export async function deliverPages(
+  store: Store,
+  mounts: MountClient,
+  { session, through, folder }: Paging,
+): Promise<void> {
+  const from = through > 0 ? (await mounts.versionOf(folder)) + 1 : 1;
+  if (from > through) return;
+  const file = (path: string, content: Buffer) => ({
+    path: posix.join(posix.relative(sessionMount, folder), path),
+    content,
+  });
+
+  async function* files() {
+    let first = from;
+    let transcript = "";
+    for await (const entry of readLog(store, session, { from, to: through })) {
+      for (const { path, content, encoding } of pagesOf(entry)) yield file(path, Buffer.from(content, encoding));
+      transcript += transcriptOf(entry);
+      if (transcript && (entry.seq === through || transcript.length > limits.transcriptPageChars)) {
+        yield file(transcriptPage(first), Buffer.from(transcript));
+        [first, transcript] = [entry.seq + 1, ""];
+      }
+    }
+  }
+  await mounts.deliver({ mount: sessionMount, source: folder, version: through, files: files() });
+}

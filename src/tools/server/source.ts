@@ -1,0 +1,85 @@
+import assert from "node:assert";
+import type { MemorySearch } from "../../memory/search.ts";
+import { errorResult, textResult } from "../../protocol/content.ts";
+import { ApiError } from "../../protocol/errors.ts";
+import { derivedEntryId } from "../../protocol/ids.ts";
+import { serverToolInputs as inputs, isServerTool, type ServerToolName } from "../../protocol/tools.ts";
+import { bytesPerToken } from "../../session/context/size.ts";
+import { findVersion, presentKeys, readBlackboard, writeBlackboard } from "../../store/blackboard.ts";
+import { StaleClaim } from "../../store/claim.ts";
+import { findSession } from "../../store/sessions.ts";
+import type { Store } from "../../store/store.ts";
+import type { StartedCall, ToolSource } from "../source.ts";
+import { searchStores } from "./memory-search.ts";
+import { recall } from "./recall.ts";
+
+const searchHits = 8;
+
+/** The tools that the server answers itself. Each is safe to repeat, so none needs a journal. */
+export function serverTools(store: Store, memory: MemorySearch): ToolSource {
+  const tools: Record<ServerToolName, (started: StartedCall) => Promise<string>> = {
+    // A piece that the prompt would cut again is of no use.
+    recall: ({ session, call, state }) =>
+      recall(store, session, inputs.recall.parse(call.input), Math.floor((state.room * bytesPerToken) / 4)),
+
+    async memory_search({ session, state, call, signal }) {
+      const { query } = inputs.memory_search.parse(call.input);
+      const hits = await searchStores(memory, {
+        tenant: session.tenant,
+        stores: state.settings.stores,
+        query,
+        limit: searchHits,
+        signal,
+      });
+      return hits.map(({ path, excerpt }) => `${path}:\n${excerpt}`).join("\n\n") || "No memory matches.";
+    },
+
+    async blackboard_get({ session, call }) {
+      const { key, version } = inputs.blackboard_get.parse(call.input);
+      const versions = await readBlackboard(store, session);
+      if (!key)
+        return (
+          presentKeys(versions)
+            .map((each) => `${each.key} (version ${each.version})`)
+            .join("\n") || "The blackboard is empty."
+        );
+      const found = findVersion(versions, key, version);
+      if (!found)
+        throw new ApiError(
+          404,
+          version ? `${key} has no version ${version}.` : `${key} has never been set. Its version is 0.`,
+        );
+      if (found.value === null) return `${key} was deleted in version ${found.version}.`;
+      return `${key}, version ${found.version}:\n${typeof found.value === "string" ? found.value : JSON.stringify(found.value)}`;
+    },
+
+    blackboard_set({ session, epoch, call }) {
+      const { key, value, expected_version: expected } = inputs.blackboard_set.parse(call.input);
+      return store.transaction(async (tx) => {
+        const locked = await findSession(tx, session);
+        if (locked?.epoch !== epoch) throw new StaleClaim();
+        // The id comes from the call's, so the call can be made again after a crash and write nothing.
+        const write = {
+          id: derivedEntryId(call.id),
+          actor: "brain",
+          key,
+          value: value || null,
+          expected,
+          now: Date.now(),
+        };
+        return `${key} is now at version ${(await writeBlackboard(tx, locked, write)).version}.`;
+      });
+    },
+  };
+
+  const execute = (started: StartedCall) => {
+    const { name } = started.call;
+    assert(isServerTool(name), `${name} is no tool of the server's`);
+    return tools[name](started).then(textResult, (error: unknown) => {
+      if (error instanceof ApiError) return errorResult(error.message);
+      throw error;
+    });
+  };
+  // A write may have landed, so the true result is better than "interrupted". None of these takes long.
+  return { prepare: async () => ({ journal: null }), execute, cancel: execute, release: () => {} };
+}

@@ -1,0 +1,28 @@
+import type { ToolResult } from "../protocol/content.ts";
+import type { ToolCall } from "../protocol/entries.ts";
+import type { SessionRef } from "../protocol/ids.ts";
+import type { SessionState } from "../session/state.ts";
+
+/** A call whose intent is in the log. */
+export interface StartedCall {
+  /** The same object for as long as one brain holds the session. */
+  readonly session: SessionRef;
+  readonly epoch: number;
+  readonly state: SessionState;
+  readonly call: ToolCall;
+  readonly journal: string | null;
+  /** Stops the waiting, not the call. */
+  readonly signal: AbortSignal;
+}
+
+/** Where some tools are carried out. */
+export interface ToolSource {
+  /** What the call's intent must name, or the result of a call that cannot even begin. */
+  prepare(call: ToolCall): Promise<{ journal: string | null } | { result: ToolResult }>;
+  /** Runs the call, or attaches to it if it has run or is running. */
+  execute(started: StartedCall): Promise<ToolResult>;
+  /** Stops the call, and returns what came of it. */
+  cancel(started: StartedCall): Promise<ToolResult>;
+  /** The log now has the results of these calls. */
+  release(session: SessionRef, callIds: string[]): void;
+}
