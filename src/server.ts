@@ -8,7 +8,7 @@ import { addStarters } from "./api/starter.ts";
 import { folderBlobs } from "./blobs/folder.ts";
 import { Scheduler } from "./brain/scheduler.ts";
 import { catalogueOf } from "./config/load.ts";
-import { deadlinesOf, turnLimitsOf } from "./config/runtime.ts";
+import { deadlinesOf, egressPolicyOf, turnLimitsOf } from "./config/runtime.ts";
 import type { Config } from "./config/schema.ts";
 import { holdDataFolder, type ServerAddress } from "./host/data-folder.ts";
 import { startCollector } from "./jobs/collector.ts";
@@ -97,7 +97,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const address = { url: listener.url, key, temporary: options.temporary };
 
   const gateway = createGateway({
-    sandbox: withMounts(sandboxTools(hand), { hand, store, gate }),
+    sandbox: withMounts(sandboxTools(hand, egressPolicyOf(config, env)), { hand, store, gate }),
     server: serverTools(store, memory),
   });
   const scheduler = new Scheduler(

@@ -24,6 +24,7 @@ export async function doctor(options: DataOptions & { model?: string }): Promise
   const findings: Finding[] = [
     { subject: "Node", works: true, detail: process.versions.node },
     await examineSandbox(env),
+    examineBridge(),
     examineDataFolder(dataFolder),
   ];
   try {
@@ -77,6 +78,18 @@ async function trySandbox(env: NodeJS.ProcessEnv): Promise<void> {
   if (outcome.status !== "finished") throw new Error("the hand died");
   if (outcome.result.is_error)
     throw new Error(plainText(outcome.result.content).replace(/ The operator can run .*/, ""));
+}
+
+function examineBridge(): Finding {
+  const subject = "Sandbox network";
+  if (findProgram("socat", { PATH: "/usr/local/bin:/usr/bin" })?.startsWith("/usr/"))
+    return { subject, works: true, detail: "socat is there to reach the proxy" };
+  return {
+    subject,
+    works: false,
+    detail: "socat is not installed, so no sandbox can reach its proxy",
+    remedy: "sudo apt-get install -y socat",
+  };
 }
 
 function examineDataFolder(folder: string): Finding {

@@ -1,10 +1,18 @@
 import { z } from "zod";
-import { notBuilt } from "../protocol/fields.ts";
+import { hostPattern } from "../protocol/environment.ts";
 import { limits } from "../protocol/limits.ts";
 import { modelEntry, rule, text } from "./models.ts";
 import { searchConfig } from "./search.ts";
 
 const count = (usual: number) => z.int32().min(1).default(usual);
+
+const addressOrRange = z.union([z.ipv6(), z.cidrv4(), z.cidrv6()]);
+const privateHost = z
+  .string()
+  .refine(
+    (entry) => hostPattern.or(addressOrRange).safeParse(entry).success,
+    "must be a host's name, an address, or a range such as 10.0.0.0/8",
+  );
 
 export const configSchema = z.strictObject({
   models: z.record(z.string(), modelEntry).default({}),
@@ -24,7 +32,20 @@ export const configSchema = z.strictObject({
     })
     .prefault({}),
   search: searchConfig,
-  egress: notBuilt,
+  egress: z
+    .strictObject({
+      allow_private: z
+        .array(
+          z.union([
+            privateHost,
+            z.strictObject({ host: privateHost, tenant: text.optional(), environment: text.optional() }),
+          ]),
+        )
+        .default([]),
+      requests_per_call: count(limits.egressRequestsPerCall),
+      bytes_per_call: z.int().min(1).default(limits.egressBytesPerCall),
+    })
+    .prefault({}),
 });
 
 export type Config = z.infer<typeof configSchema>;

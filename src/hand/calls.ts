@@ -1,10 +1,10 @@
-import { errorResult, type ToolResult } from "../protocol/content.ts";
+import { errorResult } from "../protocol/content.ts";
 import { diskFullMessage, isDiskFull, messageOf } from "../protocol/errors.ts";
-import type { CallOutcome, HandRequestOf } from "../protocol/hand.ts";
+import type { CallOutcome, CallResult, HandRequestOf } from "../protocol/hand.ts";
 import { type SessionRef, sessionKey } from "../protocol/ids.ts";
 import type { Journal } from "./journal.ts";
 
-export type RunCall = (request: HandRequestOf<"execute">, signal: AbortSignal) => Promise<ToolResult>;
+export type RunCall = (request: HandRequestOf<"execute">, signal: AbortSignal) => Promise<CallResult>;
 
 interface LiveCall {
   readonly session: string;

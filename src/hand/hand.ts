@@ -3,6 +3,7 @@ import { type HandMethod, type HandRequest, type HandResults, handProtocol } fro
 import { sessionKey } from "../protocol/ids.ts";
 import { Calls } from "./calls.ts";
 import type { Driver } from "./drivers/driver.ts";
+import { withEgress } from "./egress/report.ts";
 import { Journal } from "./journal.ts";
 import { Mounts } from "./mounts.ts";
 import { Sandboxes, type SandboxTarget } from "./sandboxes.ts";
@@ -21,10 +22,12 @@ export interface Hand {
 export async function openHand(paths: { journal: string; sandboxes: string }, driver: Driver): Promise<Hand> {
   const journal = await Journal.open(paths.journal);
   const sandboxes = new Sandboxes(paths.sandboxes, driver);
-  const inSandbox = <T>(target: SandboxTarget, work: (context: ToolContext) => Promise<T>, signal?: AbortSignal) =>
-    sandboxes.use(target, (sandbox) => work({ sandbox, signal: signal ?? new AbortController().signal }));
+  const inSandbox = <T>(target: SandboxTarget, work: (context: ToolContext) => Promise<T>) =>
+    sandboxes.use(target, (sandbox) => work({ sandbox, signal: new AbortController().signal }));
   const calls = new Calls(journal, ({ name, input, ...target }, signal) =>
-    inSandbox(target, (context) => runTool(context, name, input), signal),
+    sandboxes.use(target, async (sandbox, proxy) =>
+      withEgress(await runTool({ sandbox, signal, hasProxy: proxy !== undefined }, name, input), proxy?.report() ?? []),
+    ),
   );
 
   const mountsOf = ({ session }: Pick<SandboxTarget, "session">) =>

@@ -2,19 +2,24 @@ import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import { realNetwork } from "../net/guard.ts";
+import type { EgressRules } from "../protocol/egress.ts";
 import { messageOf } from "../protocol/errors.ts";
 import type { Mount } from "../protocol/hand.ts";
 import { type SessionRef, sessionKey } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import type { Driver, Sandbox } from "./drivers/driver.ts";
+import { EgressProxy } from "./egress/proxy.ts";
 
 export interface SandboxTarget {
   readonly session: SessionRef;
   readonly mounts: readonly Mount[];
+  readonly egress?: EgressRules | null;
 }
 
 interface Slot {
   sandbox?: Promise<Sandbox>;
+  proxy?: EgressProxy;
   users: number;
 }
 
@@ -31,18 +36,25 @@ export class Sandboxes {
   }
 
   /** Lends `work` a way to the session's sandbox, which starts when first asked for and again if it has ended. */
-  async use<T>({ session, mounts }: SandboxTarget, work: (sandbox: () => Promise<Sandbox>) => Promise<T>): Promise<T> {
+  async use<T>(
+    { session, mounts, egress }: SandboxTarget,
+    work: (sandbox: () => Promise<Sandbox>, proxy?: EgressProxy) => Promise<T>,
+  ): Promise<T> {
     const key = sessionKey(session);
     const slot = this.#slots.get(key) ?? { users: 0 };
     this.#slots.delete(key);
     this.#slots.set(key, slot);
+    if (egress) (slot.proxy ??= new EgressProxy(egress, realNetwork)).rules = egress;
+    const proxy = egress ? slot.proxy : undefined;
     slot.users++;
     try {
-      return await work(() => {
+      return await work(async () => {
         const start = () => this.#start(key, mounts);
         slot.sandbox = slot.sandbox?.then((sandbox) => (sandbox.alive ? sandbox : start()), start) ?? start();
-        return slot.sandbox;
-      });
+        const sandbox = await slot.sandbox;
+        if (proxy) await sandbox.openProxy(proxy.accept);
+        return sandbox;
+      }, proxy);
     } finally {
       slot.users--;
     }

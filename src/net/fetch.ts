@@ -15,17 +15,18 @@ export interface Outbound {
   close(): Promise<void>;
 }
 
-/** Every outward request leaves through here. Node itself adds the certificates in `NODE_EXTRA_CA_CERTS`. */
+export function companyProxies(env: NodeJS.ProcessEnv) {
+  const read = (name: string) => env[name] ?? env[name.toUpperCase()] ?? "";
+  return { http: read("http_proxy"), https: read("https_proxy"), except: read("no_proxy") };
+}
+
+/** Every outward request of the server leaves through here. Node itself adds the certificates in `NODE_EXTRA_CA_CERTS`. */
 export function createOutbound(env: NodeJS.ProcessEnv): Outbound {
   // Callers set their own deadlines: a model may think for longer than undici would wait.
   const patient = { headersTimeout: 0, bodyTimeout: 0 };
   const direct = new Agent(patient);
-  const proxied = new EnvHttpProxyAgent({
-    ...patient,
-    httpProxy: env.http_proxy ?? env.HTTP_PROXY ?? "",
-    httpsProxy: env.https_proxy ?? env.HTTPS_PROXY ?? "",
-    noProxy: env.no_proxy ?? env.NO_PROXY ?? "",
-  });
+  const { http, https, except } = companyProxies(env);
+  const proxied = new EnvHttpProxyAgent({ ...patient, httpProxy: http, httpsProxy: https, noProxy: except });
   return {
     fetch: through(proxied),
     direct: through(direct),

@@ -1,5 +1,6 @@
 import type { SessionAgent } from "./agent.ts";
 import type { ToolResult } from "./content.ts";
+import type { EgressRecord } from "./egress.ts";
 import type { EnvironmentConfig } from "./environment.ts";
 import type { Metadata } from "./fields.ts";
 import type { Input } from "./inputs.ts";
@@ -151,7 +152,13 @@ export type Fact =
       | { type: "loop.noticed" }
       | { type: "context.repaired"; dropped: "media" | "reasoning"; cause: string }
       | { type: "tool.started"; call_id: string; journal: string | null }
-      | { type: "tool.finished"; call_id: string; runner: ToolCall["runner"]; result: ToolResult }
+      | {
+          type: "tool.finished";
+          call_id: string;
+          runner: ToolCall["runner"];
+          result: ToolResult;
+          egress?: EgressRecord[];
+        }
     >;
 
 export type FactOf<Type extends Fact["type"]> = Extract<Fact, { type: Type }>;

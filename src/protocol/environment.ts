@@ -1,5 +1,14 @@
 import { z } from "zod";
 import * as field from "./fields.ts";
+import { limits } from "./limits.ts";
+
+export const hostPattern = z
+  .string()
+  .max(255)
+  .regex(
+    /^(\*\.)?[\w-]+(\.[\w-]+)*$/,
+    "must be a host's name or IPv4 address, or *.domain, with no scheme, port or path",
+  );
 
 const notGranted = z.literal(false, field.notBuiltMessage).nullish();
 
@@ -10,11 +19,11 @@ const config = z.discriminatedUnion("type", [
       .discriminatedUnion("type", [
         z.strictObject({
           type: z.literal("limited"),
-          allowed_hosts: field.notBuilt,
+          allowed_hosts: z.array(hostPattern).max(limits.allowedHostsMax).nullish(),
           allow_mcp_servers: notGranted,
           allow_package_managers: notGranted,
         }),
-        field.notBuiltType("unrestricted"),
+        z.strictObject({ type: z.literal("unrestricted") }),
       ])
       .nullish(),
     packages: z
@@ -55,7 +64,9 @@ export type EnvironmentUpdate = z.infer<typeof environmentUpdate>;
 
 export interface EnvironmentConfig {
   type: "cloud";
-  networking: { type: "limited"; allowed_hosts: string[]; allow_mcp_servers: boolean; allow_package_managers: boolean };
+  networking:
+    | { type: "unrestricted" }
+    | { type: "limited"; allowed_hosts: string[]; allow_mcp_servers: boolean; allow_package_managers: boolean };
   packages: { type: "packages" } & Record<"apt" | "cargo" | "gem" | "go" | "npm" | "pip", string[]>;
 }
 

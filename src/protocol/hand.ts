@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { ToolResult } from "./content.ts";
+import { type EgressRecord, egressRules } from "./egress.ts";
 import { idPattern } from "./ids.ts";
 import { sandboxToolNames } from "./tools.ts";
 
@@ -22,7 +23,14 @@ const call = { session, epoch: z.int().min(1), journal: id, call_id: id };
 
 export const handRequest = z.discriminatedUnion("method", [
   z.object({ method: z.literal("hello"), protocol: z.int() }),
-  z.object({ method: z.literal("execute"), ...call, ...sandbox, name: z.enum(sandboxToolNames), input: z.unknown() }),
+  z.object({
+    method: z.literal("execute"),
+    ...call,
+    ...sandbox,
+    egress: egressRules.nullish(),
+    name: z.enum(sandboxToolNames),
+    input: z.unknown(),
+  }),
   z.object({ method: z.literal("cancel"), ...call }),
   z.object({ method: z.literal("release"), session, call_ids: z.array(id) }),
   z.object({ method: z.literal("destroy"), session }),
@@ -45,8 +53,13 @@ export type HandRequest = z.infer<typeof handRequest>;
 export type HandMethod = HandRequest["method"];
 export type HandRequestOf<Method extends HandMethod> = Extract<HandRequest, { method: Method }>;
 
+export interface CallResult extends ToolResult {
+  /** What the sandbox has asked of its proxy since the call before. */
+  readonly egress?: EgressRecord[];
+}
+
 export type CallOutcome =
-  | Readonly<{ status: "finished"; result: ToolResult }>
+  | Readonly<{ status: "finished"; result: CallResult }>
   /** Cancelled before it began. It never will. */
   | Readonly<{ status: "cancelled" }>
   /** It was started by a hand that has since died, or is on record in another journal. */

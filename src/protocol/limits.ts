@@ -99,6 +99,14 @@ export const limits = {
   sandboxShmBytes: 64 * MB,
   sandboxesLiveMax: 2048,
 
+  // Egress
+  allowedHostsMax: 256,
+  egressRequestsPerCall: 10_000,
+  egressBytesPerCall: 4096 * MB,
+  egressConnectionsMax: 256,
+  egressConnectMs: 30 * second,
+  egressIdleMs: 5 * minute,
+
   // The hand
   handMessageBytesMax: 64 * MB,
   handStartMs: 15 * second,

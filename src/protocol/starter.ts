@@ -15,4 +15,8 @@ export const starterAgent: AgentCreate = {
   tools: [{ type: "agent_toolset_20260401" }],
 };
 
-export const starterEnvironment: EnvironmentCreate = { name: "Starter", description: "A sandbox with no network." };
+export const starterEnvironment: EnvironmentCreate = {
+  name: "Starter",
+  description: "A sandbox with no network.",
+  config: { type: "cloud", networking: { type: "limited" } },
+};

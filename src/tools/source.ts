@@ -1,5 +1,6 @@
 import type { ToolResult } from "../protocol/content.ts";
 import type { ToolCall } from "../protocol/entries.ts";
+import type { CallResult } from "../protocol/hand.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import type { SessionState } from "../session/state.ts";
 
@@ -20,9 +21,9 @@ export interface ToolSource {
   /** What the call's intent must name, or the result of a call that cannot even begin. */
   prepare(call: ToolCall): Promise<{ journal: string | null } | { result: ToolResult }>;
   /** Runs the call, or attaches to it if it has run or is running. */
-  execute(started: StartedCall): Promise<ToolResult>;
+  execute(started: StartedCall): Promise<CallResult>;
   /** Stops the call, and returns what came of it. */
-  cancel(started: StartedCall): Promise<ToolResult>;
+  cancel(started: StartedCall): Promise<CallResult>;
   /** The log now has the results of these calls. */
   release(session: SessionRef, callIds: string[]): void;
 }

@@ -134,7 +134,11 @@ describe("what is not built is refused by name", () => {
     ["agents", { ...agent, tools: [{ ...toolset, configs: [{ name: "web_search", enabled: true }] }] }, "the web"],
     ["agents", { ...agent, tools: [{ ...toolset, default_config: { permission_policy: { type: "auto" } } }] }, "auto"],
     ["environments", { name: "e", config: { type: "self_hosted" } }, "self_hosted"],
-    ["environments", { name: "e", config: { type: "cloud", networking: { type: "unrestricted" } } }, "unrestricted"],
+    [
+      "environments",
+      { name: "e", config: { type: "cloud", networking: { type: "limited", allow_mcp_servers: true } } },
+      "allow_mcp_servers",
+    ],
     ["environments", { name: "e", config: { type: "cloud", packages: { pip: ["numpy"] } } }, "packages.pip"],
     ["sessions", { ...session, vault_ids: ["vlt_1"] }, "vault_ids"],
     ["sessions", { ...session, resources: [{ type: "file", file_id: "f" }] }, "resources"],

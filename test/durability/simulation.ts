@@ -140,10 +140,13 @@ export class Simulation {
         ask: mortal((request) => this.#ask(request)),
       },
       gateway: {
-        ...sandboxTools({
-          journal: async () => this.journal.id,
-          request: mortal((request) => this.#calls[request.method](request)),
-        }),
+        ...sandboxTools(
+          {
+            journal: async () => this.journal.id,
+            request: mortal((request) => this.#calls[request.method](request)),
+          },
+          { allowPrivate: [] },
+        ),
         release: (session, ids) => this.#calls.release(session, ids),
       },
       gate: new TextGate([]),

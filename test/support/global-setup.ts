@@ -5,6 +5,7 @@ import { scratchFolder } from "./processes.ts";
 
 export default async function setup() {
   await installProgram({ program: "bwrap", apt: "bubblewrap", conda: "bubblewrap" }, process.env, console.log);
+  for (const program of ["socat", "curl"]) await installProgram({ program, apt: program }, process.env, console.log);
   const scratch = scratchFolder();
   // Some tests run programs as another user.
   chmodSync(scratch, 0o711);

@@ -7,23 +7,26 @@ import { type AddressInfo, connect } from "node:net";
 import { join } from "node:path";
 import { scratchFolder } from "./processes.ts";
 
-export async function onLoopback(server: Server) {
-  await once(server.listen(0, "127.0.0.1"), "listening");
+export async function onLoopback(server: Server, host = "127.0.0.1") {
+  await once(server.listen(0, host), "listening");
   return { port: (server.address() as AddressInfo).port, [Symbol.dispose]: () => server.close().closeAllConnections() };
 }
 
 /** An HTTPS server with a certificate of its own making, for these names. */
-export async function tlsServer(handle: RequestListener, names: string[]) {
+export async function tlsServer(handle: RequestListener, names: string[], host = "127.0.0.1") {
   const [key, cert] = ["key.pem", "cert.pem"].map((name) => join(scratchFolder(), name)) as [string, string];
   const subject = [
     "-subj",
     "/CN=test",
     "-addext",
-    `subjectAltName=${names.map((name) => `DNS:${name}`).join()},IP:127.0.0.1`,
+    `subjectAltName=${names.map((name) => `DNS:${name}`).join()},IP:${host}`,
   ];
   const newKey = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key];
   execFileSync("openssl", ["req", "-x509", ...newKey, "-out", cert, ...subject], { stdio: "ignore" });
-  return { ...(await onLoopback(createTlsServer({ key: readFileSync(key), cert: readFileSync(cert) }, handle))), cert };
+  return {
+    ...(await onLoopback(createTlsServer({ key: readFileSync(key), cert: readFileSync(cert) }, handle), host)),
+    cert,
+  };
 }
 
 /** A company's proxy. Whatever host it is asked for, it connects to one port on loopback. */

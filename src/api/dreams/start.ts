@@ -4,7 +4,7 @@ import { ApiError, invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import type { MemoryStore } from "../../protocol/memory.ts";
 import { noTokens } from "../../protocol/session.ts";
-import { starterIds } from "../../protocol/starter.ts";
+import { starterEnvironment, starterIds } from "../../protocol/starter.ts";
 import { dreamSessionsPath } from "../../protocol/tools.ts";
 import { saveResource } from "../../store/catalog.ts";
 import { enqueue, newItems } from "../../store/inbox.ts";
@@ -53,7 +53,7 @@ export async function startDream(tx: Transaction, by: Starter, params: DreamCrea
   const session = await createSession(tx, by, {
     agent: sessionAgentOf(agent),
     environment_id: starterIds.environment,
-    environment: newEnvironment({ name: "Dream" }, now).config,
+    environment: newEnvironment(starterEnvironment, now).config,
     title: `Dream ${id}`,
     metadata: {},
     budget: null,

@@ -1,5 +1,6 @@
 import {
   type Environment,
+  type EnvironmentConfig,
   type EnvironmentCreate,
   environmentCreate,
   environmentUpdate,
@@ -13,18 +14,31 @@ import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
 import { mergeMetadata, timestamp, updatedText } from "./normalise.ts";
 
+const usualConfig: EnvironmentConfig = {
+  type: "cloud",
+  networking: { type: "unrestricted" },
+  packages: { type: "packages", apt: [], cargo: [], gem: [], go: [], npm: [], pip: [] },
+};
+
+/** What a request leaves out stays as it was. */
+function configured(before: EnvironmentConfig, params: EnvironmentCreate["config"]): EnvironmentConfig {
+  const networking = params?.networking;
+  if (networking?.type !== "limited") return { ...before, networking: networking ?? before.networking };
+  const allowed_hosts =
+    networking.allowed_hosts ?? (before.networking.type === "limited" ? before.networking.allowed_hosts : []);
+  return {
+    ...before,
+    networking: { type: "limited", allowed_hosts, allow_mcp_servers: false, allow_package_managers: false },
+  };
+}
+
 export function newEnvironment(params: EnvironmentCreate, now: number): Environment {
   return {
     type: "environment",
     id: newId("env"),
     name: params.name,
     description: params.description || null,
-    // The only configuration that the schema lets through.
-    config: {
-      type: "cloud",
-      networking: { type: "limited", allowed_hosts: [], allow_mcp_servers: false, allow_package_managers: false },
-      packages: { type: "packages", apt: [], cargo: [], gem: [], go: [], npm: [], pip: [] },
-    },
+    config: configured(usualConfig, params.config),
     scope: "organization",
     metadata: params.metadata ?? {},
     created_at: timestamp(now),
@@ -70,6 +84,7 @@ export const environmentRoutes = [
       const environment: Environment = {
         ...before,
         name: body.name ?? before.name,
+        config: configured(before.config, body.config),
         description: updatedText(before.description, body.description),
         metadata: mergeMetadata(before.metadata, body.metadata),
         updated_at: timestamp(now),

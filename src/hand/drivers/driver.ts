@@ -1,3 +1,4 @@
+import type { Socket } from "node:net";
 import type { Mount } from "../../protocol/hand.ts";
 
 /** Places inside every sandbox, whatever its driver. All three outlast the sandbox's processes. */
@@ -7,6 +8,9 @@ export const guestPaths = {
   /** Drover's own files, such as the shell's state. */
   state: "/var/lib/drover",
 } as const;
+
+/** The unix socket at which a guest reaches its proxy. */
+export const guestProxySocket = "/run/drover/proxy.sock";
 
 export interface Command {
   /** Bash source. It starts in the workspace, in a fresh process with no terminal. */
@@ -45,6 +49,8 @@ export interface Sandbox {
   putFiles(mount: string, files: readonly GuestFile[]): Promise<string[]>;
   /** How a mount differs from `known`, which maps paths to digests. Past a batch's size, the rest waits for the next time. */
   changes(mount: string, known: ReadonlyMap<string, string>, bytesMax: number): Promise<FileChange[]>;
+  /** From now on, hands over each connection to `guestProxySocket`. Only the first call counts. */
+  openProxy(accept: (client: Socket) => void): Promise<void>;
   readonly alive: boolean;
   /** Ends every process inside. The files stay. */
   stop(): Promise<void>;

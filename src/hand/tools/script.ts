@@ -6,6 +6,7 @@ import { Capture } from "./capture.ts";
 export interface ToolContext {
   /** Starts the sandbox if it is not running. */
   sandbox(): Promise<Sandbox>;
+  readonly hasProxy?: boolean;
   /** Aborted when the call is cancelled. */
   readonly signal: AbortSignal;
 }

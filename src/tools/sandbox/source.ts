@@ -5,13 +5,14 @@ import type { CallOutcome, HandRequestOf } from "../../protocol/hand.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { isSandboxTool } from "../../protocol/tools.ts";
+import { type EgressPolicy, egressRulesOf } from "../../sandboxes/egress.ts";
 import type { HandClient } from "../../sandboxes/hand-client.ts";
 import { mountsOf } from "../../sandboxes/mounts.ts";
 import { StaleClaim } from "../../store/claim.ts";
 import type { StartedCall, ToolSource } from "../source.ts";
 
 /** The six tools that run in a sandbox, at most once each. */
-export function sandboxTools(hand: HandClient): ToolSource {
+export function sandboxTools(hand: HandClient, policy: EgressPolicy): ToolSource {
   const address = ({ session, epoch, call, journal }: StartedCall) => {
     assert(journal, "the intent of a sandbox call names a journal");
     return { session, epoch, journal, call_id: call.id };
@@ -29,9 +30,10 @@ export function sandboxTools(hand: HandClient): ToolSource {
       ),
     execute(started) {
       const { name, input } = started.call;
+      const egress = egressRulesOf(policy, started.session.tenant, started.state.settings);
       assert(isSandboxTool(name), "only sandbox tools are run by the server");
       return ask(
-        { method: "execute", ...address(started), mounts: mountsOf(started.state.settings), name, input },
+        { method: "execute", ...address(started), mounts: mountsOf(started.state.settings), egress, name, input },
         started.signal,
       );
     },

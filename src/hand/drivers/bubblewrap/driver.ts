@@ -10,6 +10,7 @@ import { Channel } from "./channel.ts";
 import { confine, guestEtc, type Host, imagePaths } from "./confinement.ts";
 import { HostTree } from "./host-tree.ts";
 import { PipeStock } from "./pipe-stock.ts";
+import { listenForGuest } from "./proxy-socket.ts";
 import { supervisor } from "./supervisor.ts";
 
 /**
@@ -103,8 +104,10 @@ async function start(host: Launcher, folder: string, mounts: readonly Mount[]): 
 
   const trees = new Map(mounts.map(({ path }) => [path, new HostTree(join(folder, path), host.user)]));
   const treeOf = (mount: string) => trees.get(mount) ?? assert.fail(`${mount} is not mounted`);
+  let listening: Promise<void> | undefined;
   return {
     run: (command) => channel.run(command),
+    openProxy: (accept) => (listening ??= listenForGuest(channelFolder, accept, ended)),
     putFiles: async (mount, files) => treeOf(mount).put(files),
     changes: async (mount, known, bytesMax) => treeOf(mount).changes(known, bytesMax),
     get alive() {

@@ -1,0 +1,29 @@
+import { once } from "node:events";
+import { chmodSync, closeSync, openSync } from "node:fs";
+import { createServer, type Socket } from "node:net";
+import { basename } from "node:path";
+import { guestProxySocket } from "../driver.ts";
+
+/** Listens in the folder that the guest sees, until `ended`. Its connections end with it. */
+export async function listenForGuest(
+  folder: string,
+  accept: (client: Socket) => void,
+  ended: Promise<void>,
+): Promise<void> {
+  // A socket's path may be only 107 bytes long, so it is named through its folder's descriptor.
+  const fd = openSync(folder, "r");
+  const path = `/proc/self/fd/${fd}/${basename(guestProxySocket)}`;
+  const clients = new Set<Socket>();
+  const server = createServer({ allowHalfOpen: true }, (client) => {
+    clients.add(client.on("close", () => clients.delete(client)));
+    accept(client);
+  });
+  void ended.then(() => {
+    server.close();
+    closeSync(fd);
+    for (const client of clients) client.destroy();
+  });
+  await once(server.listen(path), "listening");
+  server.on("error", () => {});
+  chmodSync(path, 0o666);
+}

@@ -1,0 +1,48 @@
+import { isIP } from "node:net";
+import { isInRange, matchesHost, type Network, Refused, vet } from "../../net/guard.ts";
+import type { EgressRules } from "../../protocol/egress.ts";
+
+export interface Target {
+  readonly host: string;
+  readonly port: number;
+}
+
+export type Destination = Readonly<{ type: "direct"; addresses: string[] } | { type: "proxy"; url: URL }>;
+
+/** The URL parser has already made every spelling of a name or an address into one. */
+export function targetOf(url: URL): Target {
+  return { host: url.hostname.replace(/^\[|\]$|\.$/g, ""), port: Number(url.port || 80) };
+}
+
+/** Where a request goes, or a `Refused`. The list is checked first, so a name that is not on it is not even looked up. */
+export async function destinationOf(
+  { host }: Target,
+  isTunnel: boolean,
+  rules: EgressRules,
+  network: Network,
+): Promise<Destination> {
+  if (rules.allowed_hosts && !rules.allowed_hosts.some((pattern) => matchesHost(pattern, host))) {
+    throw new Refused(`${host} is not among this environment's allowed hosts`);
+  }
+  const { http, https, except } = rules.upstream;
+  const proxy = isTunnel ? https || http : http;
+  const vetted = vet(host, rules.allow_private, network);
+  if (!proxy || isExcepted(host, except)) return { type: "direct", addresses: await vetted };
+  // Behind a company's proxy, outside names often do not resolve here. One that does must still be public.
+  await vetted.catch((error: unknown) => {
+    if (error instanceof Refused) throw error;
+  });
+  return { type: "proxy", url: new URL(proxy.includes("://") ? proxy : `http://${proxy}`) };
+}
+
+function isExcepted(host: string, noProxy: string): boolean {
+  return noProxy
+    .toLowerCase()
+    .split(/[\s,]+/)
+    .some((entry) => {
+      const domain = entry.replace(/^\*?\./, "");
+      return (
+        entry === "*" || (isIP(host) ? isInRange(host, entry) : domain !== "" && `.${host}`.endsWith(`.${domain}`))
+      );
+    });
+}
