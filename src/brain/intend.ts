@@ -7,14 +7,20 @@ import { holds, renderPrompt } from "../session/context/prompt.ts";
 import { tokensOfPrompt } from "../session/context/size.ts";
 import { firstPiece, renderSummaryPrompt } from "../session/context/summary.ts";
 import { givingUp } from "../session/decide.ts";
+import { retry } from "../session/failure.ts";
 import type { SessionState } from "../session/state.ts";
 import type { World } from "./world.ts";
 
 /** The next entry on the way to a model's reply: its request, or first whatever makes the prompt fit the endpoint. */
-export async function intendRequest(world: World, session: SessionRef, state: SessionState): Promise<Fact> {
+export async function intendRequest(
+  world: World,
+  session: SessionRef,
+  state: SessionState,
+  tooSmall: readonly string[] = [],
+): Promise<Fact> {
   const { agent } = state.settings;
   const target = agent.drover.context_tokens ?? world.limits.contextTokens;
-  const route = await routeFor(world, session, state, { model: agent.model.id, summarising: false, target });
+  const route = await routeFor(world, session, state, { model: agent.model.id, summarising: false, target, tooSmall });
   const view = viewOf(state, route, target);
   const fitted = fit(state, view);
   switch (fitted.type) {
@@ -23,10 +29,12 @@ export async function intendRequest(world: World, session: SessionRef, state: Se
     case "context.masked":
       return fitted;
     case "give_up":
-      return givingUp(state, fitted.error);
+      // Another endpoint may have the room, and one that has just failed may be back soon.
+      if (route.spare) return intendRequest(world, session, state, [...tooSmall, route.model]);
+      return retry(state, { now: world.now(), limits: world.limits }) ?? givingUp(state, fitted.error);
     case "summarise": {
       const model = agent.drover.summary_model ?? world.models.summaryModel ?? agent.model.id;
-      const summariser = await routeFor(world, session, state, { model, summarising: true, target });
+      const summariser = await routeFor(world, session, state, { model, summarising: true, target, tooSmall: [] });
       const { room } = viewOf(state, summariser, target);
       const tokens = Math.min(fitted.tokens, Math.floor(room / 4));
       const summarises = { through: firstPiece(state, { through: fitted.through, tokens }, room), tokens };
@@ -39,7 +47,7 @@ function routeFor(
   world: World,
   session: SessionRef,
   state: SessionState,
-  need: { model: string; summarising: boolean; target: number },
+  need: { model: string; summarising: boolean; target: number; tooSmall: readonly string[] },
 ) {
   const { agent, metadata } = state.settings;
   // An overflow is no reason to leave an endpoint: the prompt is made smaller instead.
@@ -56,7 +64,7 @@ function routeFor(
     tokens: () => (tokens ??= tokensOfPrompt(renderPrompt(state, { endpoint: "", room: need.target, vision: true }))),
     hasMedia: !need.summarising && holds(state, "media"),
     previous: state.lastModel,
-    tried,
+    tried: [...tried, ...need.tooSmall],
   });
 }
 

@@ -17,7 +17,7 @@ export class ModelFailure extends Error {
 const kindsByText: [RegExp, ModelErrorKind][] = [
   [/insufficient_quota|credit balance is too low|insufficient balance|billing_error|billing_hard_limit/i, "billing"],
   [
-    /prompt is too long|context[ _](length|window|size)|exceeds the maximum number of tokens|input is too long|request_too_large/i,
+    /prompt is too long|context[ _](length|window|size)|exceeds the maximum number of tokens|input is too long|range of input length|maximum model length|request_too_large/i,
     "context_overflow",
   ],
   [/image input/i, "rejected"],

@@ -58,6 +58,7 @@ export const limits = {
   storesPerSessionMax: 8,
   mountEntriesMax: 10_000,
   mountBatchBytes: 8 * MB,
+  mountBatchesMax: 32,
   recalledMemoriesMax: 20,
   blackboardValueCharsMax: 65_536,
   blackboardCharsMax: 16 * MB,

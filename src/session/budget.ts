@@ -46,6 +46,8 @@ export function limitReached(spent: Spent, { budget, limits }: Settings, next: "
           ["cost", budget !== null && !coversSpending(budget, spent)],
           ["tokens", reached(promptTokens(spent.tokens) + spent.tokens.output_tokens, limits.tokens)],
           ["steps", reached(spent.steps, limits.steps)],
+          // A client's calls cannot be held back, but the request after them can.
+          ["tool_calls", reached(spent.toolCalls - 1, limits.tool_calls)],
         ];
   checks.push(["active_seconds", reached(spent.activeMs / 1000, limits.active_seconds)]);
   const limit = checks.find(([, isReached]) => isReached)?.[0];

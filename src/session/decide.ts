@@ -68,6 +68,8 @@ function resume(state: SessionState): Action[] {
   if (turn.calls.some(awaitsClient)) return turn.announced ? [] : [askClient(state)];
   const hold = holdOn(state, turn.calls.some((open) => open.stage === "ready") ? "call" : "request");
   if (!hold) return [record({ type: "thread.started" })];
+  const denied = turn.calls.flatMap((open) => (open.stage === "denied" ? [fail(open.call, open.reason)] : []));
+  if (denied.length > 0) return denied;
   return hold.reason === lastStop?.reason && turn.announced ? [] : [stop(state, hold)];
 }
 

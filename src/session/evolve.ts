@@ -6,6 +6,7 @@ import { nothingSpent } from "./budget.ts";
 import { closeCall, confirmed, withCall } from "./calls.ts";
 import { masked, summarised } from "./context/history.ts";
 import { loopNotice } from "./loops.ts";
+import { lifts } from "./progress.ts";
 import { failed, replied, requested, summaryDrafted } from "./requests.ts";
 import { noTurn, type SessionState } from "./state.ts";
 
@@ -55,15 +56,18 @@ function effectOf(state: SessionState, { fact, id }: Entry): Partial<SessionStat
     case "session.created":
       return assert.fail("a session is created once");
     case "session.updated":
-      return { settings: { ...state.settings, ...fact.settings } };
+      return {
+        settings: { ...state.settings, ...fact.settings },
+        ...(lifts(fact) && { turn: { ...turn, announced: false } }),
+      };
     case "session.archived":
       return { status: "terminated", turn: noTurn };
     case "session.paused":
       return { pause: "nothing" };
     case "session.stepped":
-      return { pause: turn.calls.length > 0 ? "calls" : "request" };
+      return { pause: turn.calls.length > 0 ? "calls" : "request", turn: { ...turn, announced: false } };
     case "session.resumed":
-      return { pause: null };
+      return { pause: null, turn: { ...turn, announced: false } };
     case "blackboard.set":
       return {};
 
@@ -79,7 +83,7 @@ function effectOf(state: SessionState, { fact, id }: Entry): Partial<SessionStat
     case "user.message":
       return messaged(state, fact);
     case "system.message":
-      return { systemNotes: [...state.systemNotes, ...fact.content.map((block) => block.text)] };
+      return { systemNotes: [...state.systemNotes, ...fact.content.map(({ text }) => ({ seq: state.seq, text }))] };
     case "user.interrupt":
       return state.status === "idle" && !turn.owed ? {} : { turn: { ...turn, ending: { reason: "interrupted" } } };
     case "user.tool_confirmation":
@@ -129,18 +133,23 @@ function effectOf(state: SessionState, { fact, id }: Entry): Partial<SessionStat
 }
 
 function stopped(state: SessionState, stop: Stop): Partial<SessionState> {
-  const goesOn = stop.reason === "requires_action" || stop.reason === "paused" || stop.reason === "budget_reached";
+  const { turn, endpoints, droppedThrough, history, systemNotes } = state;
+  const idle = { status: "idle", lastStop: stop } as const;
+  if (stop.reason === "requires_action" || stop.reason === "paused" || stop.reason === "budget_reached") {
+    return { ...idle, turn: { ...turn, announced: true } };
+  }
+  const failure = stop.reason === "failed" ? stop.error.kind : undefined;
+  const droppedInVain = failure && droppedThrough.media > (history.at(-1)?.end ?? 0);
   return {
-    status: "idle",
-    lastStop: stop,
-    turn: goesOn ? { ...state.turn, announced: true } : noTurn,
-    // Overflows that no compaction could cure were not about size, and must not cramp later turns.
-    endpoints: stop.reason === "failed" && stop.error.kind === "context_overflow" ? {} : state.endpoints,
-    // Likewise a repair that did not help.
-    droppedThrough:
-      stop.reason === "failed" && state.droppedThrough.media > (state.history.at(-1)?.end ?? 0)
-        ? { ...state.droppedThrough, media: 0 }
-        : state.droppedThrough,
+    ...idle,
+    turn: noTurn,
+    // An overflow may have been about bytes, or a passing fault, so it must not cramp later turns.
+    endpoints: Object.fromEntries(
+      Object.entries(endpoints).map(([name, { scale, doubt }]) => [name, { scale, doubt }]),
+    ),
+    droppedThrough: droppedInVain ? { ...droppedThrough, media: 0 } : droppedThrough,
+    // The system prompt is never compacted, so what made it too long would fail every later turn.
+    systemNotes: failure === "context_overflow" ? systemNotes.filter(({ seq }) => seq < turn.since) : systemNotes,
   };
 }
 
@@ -168,7 +177,14 @@ function messaged(
 function compacted({ turn }: SessionState) {
   return {
     ...turn,
-    step: { ...turn.step, compactions: turn.step.compactions + 1, failures: [], failed: false, drafted: null },
+    step: {
+      ...turn.step,
+      compactions: turn.step.compactions + 1,
+      retries: 0,
+      failures: [],
+      failed: false,
+      drafted: null,
+    },
   };
 }
 

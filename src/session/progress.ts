@@ -73,7 +73,8 @@ export function statusOf(progress: Progress, waiting: readonly Change[]): Sessio
   return resumes ? "running" : "idle";
 }
 
-function lifts(change: Change): boolean {
+/** Whether a change may end a hold. Even if it does not, the session says again why it is idle. */
+export function lifts(change: Change): boolean {
   if (change.type === "session.updated") return "budget" in change.settings || "limits" in change.settings;
   return change.type === "session.resumed" || change.type === "session.stepped" || change.type === "user.interrupt";
 }

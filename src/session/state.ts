@@ -119,7 +119,7 @@ export interface SessionState {
   /** What the summary does not stand for. */
   readonly history: readonly HistoryItem[];
   /** What `system.message` events have added to the system prompt. */
-  readonly systemNotes: readonly string[];
+  readonly systemNotes: readonly { readonly seq: number; readonly text: string }[];
   /** Media or reasoning at or before these positions is left out of prompts, because a provider rejected it. */
   readonly droppedThrough: Readonly<Record<"media" | "reasoning", number>>;
   /** What the last prompt left out, and so must be there to page back in. */
@@ -136,7 +136,7 @@ export interface SessionState {
 export interface EndpointLessons {
   /** Its count divided by our estimate. */
   readonly scale?: number;
-  /** An estimate at which it reported an overflow. */
+  /** An estimate at which it reported an overflow in this turn. */
   readonly overflowAt?: number;
   /** A count so low that the prompt was probably cut. */
   readonly doubt?: { readonly sent: number; readonly counted: number; readonly reported: boolean };

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { until } from "../support/processes.ts";
-import { customTool, ofType, resultsOf, sharedRig, toolset, userMessage } from "../support/rig.ts";
+import { asking, customTool, ofType, resultsOf, sharedRig, toolset, userMessage } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
 
 // A dollar for 10,000 input tokens, and output is free.
@@ -96,6 +96,20 @@ test.each([
   await session.expectUsable();
 });
 
+test("lifting one of two limits says which still holds, and a client's calls count too", async () => {
+  const limits = { steps: 1, tool_calls: 1 };
+  const session = await rig.session(steps({ calls: [{ name: "ask" }, { name: "ask" }] }), {
+    agent: { tools: [customTool("ask")] },
+    session: { drover: { limits } },
+  });
+  const answers = (await session.turn())
+    .at(-1)
+    .stop_reason.event_ids.map((custom_tool_use_id) => ({ type: "user.custom_tool_result", custom_tool_use_id }));
+  expect((await session.exchange(answers)).at(-1).drover).toEqual({ cause: "steps" });
+  await update(session, { drover: { limits: { steps: null } } });
+  expect((await session.settled()).at(-1).drover).toEqual({ cause: "tool_calls" });
+});
+
 test("running time counts commands, and not the time spent idle", async () => {
   const session = await rig.session(steps(bash("sleep 1.1")), {
     session: { drover: { limits: { active_seconds: 1 } } },
@@ -180,6 +194,16 @@ describe("controls", () => {
       ["suspended", 2, "0\n1\n"],
       ["completed", 5, "0\n1\n2\n3\n"],
     ]);
+  });
+
+  test("step goes on after a denial", async () => {
+    const session = await rig.session(steps(bash("true")), { agent: { tools: [asking("bash")] } });
+    const [tool_use_id] = (await session.turn()).at(-1).stop_reason.event_ids;
+    await control(session, "pause");
+    await session.exchange([{ type: "user.tool_confirmation", tool_use_id, result: "deny" }]);
+    await control(session, "step");
+    await session.settled();
+    expect(session.requests).toHaveLength(2);
   });
 
   test("a message to a paused session waits for it", async () => {

@@ -207,6 +207,59 @@ describe("when it will not fit", () => {
     expect(session.requests.every(({ tokens }) => tokens <= 3000)).toBe(true);
   });
 
+  test("a system message larger than the window goes with its turn", async () => {
+    const session = await withWindow(
+      3000,
+      windowed(3000, () => undefined),
+    );
+    const note = { type: "system.message", content: [{ type: "text", text: "rule ".repeat(6000) }] };
+    expect((await session.exchange([userMessage("go"), note])).at(-1).drover).toEqual({ cause: "context_overflow" });
+    await session.expectUsable();
+  });
+
+  test("under a large system prompt the model still sees part of a new result", async () => {
+    const session = await withWindow(
+      9000,
+      windowed(9000, (step) => (step < 3 ? printing(step, 9000) : undefined)),
+      { system: "rule ".repeat(3000) },
+    );
+    await session.turn();
+    expect(
+      session.requests
+        .filter((request) => !isSummary(request))
+        .at(-1)
+        .messages.at(-1).text,
+    ).toMatch(/^result of step 2/);
+  });
+
+  test.each([
+    "Range of input length should be [1, 30720]",
+    "is longer than the maximum model length of 16384",
+    "request_too_large",
+  ])("%j is an overflow, which cramps no later turn", async (message) => {
+    const session = await rig.session(
+      windowed(Infinity, (step) =>
+        step === 4 ? { error: { status: 400, message } } : step < 4 ? printing(step, 3000) : undefined,
+      ),
+    );
+    expect(compactions(await session.turn())).toContain("masking");
+    expect((await session.turn("word ".repeat(5000))).at(-1).stop_reason).toEqual({ type: "end_turn" });
+  });
+
+  test("a summariser that is down uses up none of the model's own retries", async () => {
+    const down = rig.model.add(() => ({ error: { status: 500, message: "down" } }));
+    let hasFailed = false;
+    const script = windowed(Infinity, (step) =>
+      step < 12 ? { text: "Talk. ".repeat(200), calls: [bash(`echo ${step}`)] } : undefined,
+    );
+    const flaky = (request) =>
+      down.requests.length > 0 && !hasFailed && (hasFailed = true)
+        ? { error: { status: 500, message: "once" } }
+        : script(request);
+    const session = await rig.session(flaky, target(3000, { summary_model: `anthropic/${down.id}` }));
+    expect([(await session.turn()).at(-1).stop_reason.type, hasFailed]).toEqual(["end_turn", true]);
+  });
+
   test("a system prompt larger than the window is a typed error", async () => {
     const session = await withWindow(
       1000,

@@ -73,6 +73,16 @@ describe("a mounted store", () => {
     expect([await contentOf(id), (await versionsOf(id)).length]).toEqual([{ "/f": "x\n" }, 1]);
   });
 
+  test("saves more than one batch of files before the call's result", async () => {
+    const id = await newStore();
+    const session = await rig.session(
+      steps(inStore("for n in {1..120}; do yes $n | head -c 90000 > $n; done")),
+      attached(id),
+    );
+    await session.turn();
+    expect(await Array.fromAsync(stores().memories.list(id, { limit: 100 }))).toHaveLength(120);
+  });
+
   test("that is read-only cannot be written, and two of one name are both there", async () => {
     const [a, b] = [await newStore({ "/f": "a" }), await newStore({ "/f": "b" })];
     const resources = [a, b].map((memory_store_id) => ({ type: "memory_store", memory_store_id, access: "read_only" }));

@@ -18,6 +18,8 @@ const rig = sharedRig((url) => {
       ]),
     ),
     slow: claude("slow", { first_token_ms: 200, fallbacks: ["spare"] }),
+    wide: claude("wide", { fallbacks: ["small"] }),
+    small: claude("small", { context_window: 2000 }),
     narrow: claude("narrow", { max_concurrency: 2 }),
     rationed: claude("rationed", { requests_per_minute: 2, fallbacks: ["spare"] }),
     blind: chat("blind", { vision: false }),
@@ -69,6 +71,13 @@ describe("failing over", () => {
       why: ["fallback of signer", "signer failed"],
     });
     await session.expectUsable();
+  });
+
+  test("to a model with too small a window is passed over, and the first is tried again", async () => {
+    rig.model.add((_, earlier) => (earlier.length === 0 ? outage : { text: "ok" }), "wide");
+    const small = rig.model.add(steps(), "small");
+    expect((await (await using("wide")).turn("word ".repeat(5000))).at(-1).stop_reason).toEqual({ type: "end_turn" });
+    expect(small.requests).toEqual([]);
   });
 
   test("hides an endpoint that fails every other request", async () => {

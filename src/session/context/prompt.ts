@@ -4,10 +4,10 @@ import type { Prompt, PromptMessage } from "../../protocol/prompt.ts";
 import { isBlank } from "../../protocol/text.ts";
 import { contextPath } from "../../protocol/tools.ts";
 import type { HistoryItem, SessionState } from "../state.ts";
-import { type OfferedTool, offeredTools, readsFiles } from "../toolset.ts";
+import { type OfferedTool, offeredTools, readsFiles, toolsOf } from "../toolset.ts";
 import { mediaIn, type Shown, showItem } from "./item.ts";
 import { textPart } from "./parts.ts";
-import { memoised, sum } from "./size.ts";
+import { memoised, sum, tokensOfPrompt } from "./size.ts";
 
 export interface Rendered extends Prompt {
   readonly tools: readonly OfferedTool[];
@@ -26,21 +26,29 @@ export function renderPrompt(state: SessionState, view: View): Rendered {
   const pagedThrough = Math.max(summary?.through ?? 0, items.findLast(({ shown }) => shown.leavesOut)?.item.end ?? 0);
   const context = summary ? [summaryMessage(summary, readsFiles(settings.agent))] : [];
   return {
-    system: [systemOf(settings), ...state.systemNotes].filter((text) => !isBlank(text)).join("\n\n"),
+    system: systemPrompt(state),
     tools: offeredTools(settings, Math.max(pagedThrough, state.pagedThrough) > 0),
     messages: alternating([...context, ...items.flatMap(({ shown }) => shown.messages)]),
     pagedThrough,
   };
 }
 
+function systemPrompt({ settings, systemNotes }: SessionState): string {
+  return [systemOf(settings), ...systemNotes.map(({ text }) => text)].filter((text) => !isBlank(text)).join("\n\n");
+}
+
+/** Half of what the system prompt and tools leave. In steps, so that a small change in that does not cut an old result differently. */
+function resultTokensIn(state: SessionState, { room }: View): number {
+  const left =
+    room - tokensOfPrompt({ system: systemPrompt(state), tools: toolsOf(state.settings.agent.tools), messages: [] });
+  const step = Math.floor(Math.log(Math.max(left / 2, 1)) / Math.log(1.25));
+  return Math.min(Math.floor(1.25 ** step), limits.resultTokensMax);
+}
+
 export function showHistory(state: SessionState, view: View): { item: HistoryItem; shown: Shown }[] {
   const { history, droppedThrough } = state;
   const files = readsFiles(state.settings.agent);
-  // In steps, so that a small change in the endpoint's count of tokens does not cut an old result differently.
-  const resultTokens = Math.min(
-    Math.floor(1.25 ** Math.floor(Math.log(view.room / 2) / Math.log(1.25))),
-    limits.resultTokensMax,
-  );
+  const resultTokens = resultTokensIn(state, view);
   const hidesAll = (item: HistoryItem) => !view.vision || item.seq <= droppedThrough.media || "masked" in item;
   // Providers are stricter about a request with many images. The oldest go, in batches so that the cache survives.
   const batch = limits.imagesInPromptMax / 2;

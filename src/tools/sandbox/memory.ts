@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { ApiError } from "../../protocol/errors.ts";
 import type { HandResults } from "../../protocol/hand.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { MountedStore } from "../../protocol/session.ts";
 import type { TextGate } from "../../protocol/text.ts";
 import type { Delivery, MountClient } from "../../sandboxes/mounts.ts";
@@ -34,8 +35,17 @@ export async function pullStore(
 
 /** Makes versions of what the guest has changed. Returns what the model should know of files that were not saved. */
 export async function pushStore(syncing: Syncing, mounted: MountedStore): Promise<string[]> {
-  const changes = await syncing.mounts.changes(mounted.mount_path);
-  if (changes.length === 0) return [];
+  const notes: string[] = [];
+  for (let batch = 0; batch < limits.mountBatchesMax; batch++) {
+    const changes = await syncing.mounts.changes(mounted.mount_path);
+    if (changes.length > 0) notes.push(...(await saveAll(syncing, mounted, changes)));
+    // A batch that is far from full was the last.
+    if (changes.reduce((chars, { data = "" }) => chars + data.length, 0) < limits.mountBatchBytes / 2) return notes;
+  }
+  return [...notes, `Not all of ${mounted.mount_path} is saved yet. The rest follows after the next call.`];
+}
+
+async function saveAll(syncing: Syncing, mounted: MountedStore, changes: HandResults["changes"]): Promise<string[]> {
   const refusals = await syncing.store.transaction(async (tx) => {
     const refused: string[] = [];
     for (const change of changes) {

@@ -130,7 +130,7 @@ export class HostTree {
       const digest = typeof read === "string" ? stamp : digestOf(read);
       if (Date.now() - Number(stats.ctimeMs) > settledAfterMs) digests.set(path, { stamp, digest });
       if (digest === known.get(path)) return;
-      room -= read.length;
+      if (typeof read !== "string") room -= read.length;
       changes.push(typeof read === "string" ? { path, digest, problem: read } : { path, digest, content: read });
     };
     // What cannot be read is not thereby deleted.
