@@ -8,7 +8,7 @@ import { limits } from "../protocol/limits.ts";
 import { clip, type TextGate } from "../protocol/text.ts";
 import { once } from "../store/idempotency.ts";
 import type { Authenticate } from "./auth.ts";
-import { check, readJson, readQuery } from "./request.ts";
+import { check, readForm, readJson, readQuery } from "./request.ts";
 import type { Call, Route, Services } from "./route.ts";
 import { routes, unbuiltFeature } from "./routes.ts";
 
@@ -50,7 +50,12 @@ async function serve(route: Route, context: Context<Env>, options: AppOptions): 
   const request = context.req.raw;
   const caller = await options.authenticate(request.headers);
   const query = check(route.query, readQuery(request.url), "query");
-  const json = route.method === "GET" || route.body === "raw" ? {} : options.gate.clean(await readJson(request));
+  const json =
+    route.method === "GET" || route.body === "raw"
+      ? {}
+      : await (route.form
+          ? readForm(request, options.gate)
+          : readJson(request).then((value) => options.gate.clean(value)));
   const body = route.body === "raw" ? undefined : check(route.body, json, "body");
   const raw = { request, response: context.env.outgoing };
   const call = { ...options.services, ...caller, params: context.req.param(), query, body, now: Date.now(), raw };

@@ -3,6 +3,7 @@ import type { Environment } from "../protocol/environment.ts";
 import { ApiError, notFound } from "../protocol/errors.ts";
 import type { MemoryStore } from "../protocol/memory.ts";
 import { findResource, listAgentVersions } from "../store/catalog.ts";
+import { findFile, type StoredFile } from "../store/files.ts";
 import { findSession, type SessionRecord } from "../store/sessions.ts";
 import type { Reader } from "../store/store.ts";
 
@@ -32,5 +33,17 @@ export async function requireMemoryStore(reader: Reader, tenant: string, id: str
 export async function requireSession(reader: Reader, tenant: string, id: string): Promise<SessionRecord> {
   const session = await findSession(reader, { tenant, id });
   if (!session) throw notFound("session", id);
+  return session;
+}
+
+export async function requireFile(reader: Reader, tenant: string, id: string): Promise<StoredFile> {
+  const file = await findFile(reader, tenant, id);
+  if (!file) throw notFound("file", id);
+  return file;
+}
+
+export async function requireOpenSession(reader: Reader, tenant: string, id: string): Promise<SessionRecord> {
+  const session = await requireSession(reader, tenant, id);
+  if (session.archived_at) throw new ApiError(400, `Session ${id} is archived, and so cannot change.`);
   return session;
 }

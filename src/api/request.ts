@@ -1,7 +1,9 @@
 import { z } from "zod";
+import { digestOf } from "../blobs/blobs.ts";
 import { ApiError, describeProblem, invalid, messageOf } from "../protocol/errors.ts";
 import { parseBoundedJson } from "../protocol/json.ts";
 import { limits } from "../protocol/limits.ts";
+import type { TextGate } from "../protocol/text.ts";
 
 const nothing = z.strictObject({});
 
@@ -25,8 +27,7 @@ export function readQuery(url: string): Record<string, string | string[]> {
   return Object.fromEntries(pairs);
 }
 
-/** The body as JSON. The SDKs send actions with no body at all, which counts as `{}`. */
-export async function readJson(request: Request): Promise<unknown> {
+async function readBytes(request: Request): Promise<Buffer> {
   const tooLarge = () => new ApiError(413, `The request body is over the limit of ${limits.bodyBytesMax} bytes.`);
   if (Number(request.headers.get("content-length")) > limits.bodyBytesMax) throw tooLarge();
   const chunks: Uint8Array[] = [];
@@ -36,8 +37,36 @@ export async function readJson(request: Request): Promise<unknown> {
     if (bytes > limits.bodyBytesMax) throw tooLarge();
     chunks.push(chunk);
   }
+  return Buffer.concat(chunks);
+}
+
+/** A multipart body as an object. `name[]` makes a list. */
+export async function readForm(request: Request, gate: TextGate): Promise<unknown> {
+  const whole = new Response(await readBytes(request), {
+    headers: { "content-type": request.headers.get("content-type") ?? "" },
+  });
+  const form = await whole.formData().catch(() => Promise.reject(invalid("The request body is not a multipart form.")));
+  const valueOf = async (part: string | File) => {
+    if (typeof part === "string") return gate.clean(part);
+    const file = {
+      ...gate.clean({ name: part.name, type: part.type }),
+      content: Buffer.from(await part.arrayBuffer()),
+    };
+    // For the fingerprint of an idempotent request.
+    return { ...file, toJSON: () => [file.name, file.type, digestOf(file.content)] };
+  };
+  const fields = [...new Set(form.keys())].map(async (key) => {
+    const values = await Promise.all(form.getAll(key).map(valueOf));
+    return key.endsWith("[]") ? [key.slice(0, -2), values] : [key, values.length > 1 ? values : values[0]];
+  });
+  return Object.fromEntries(await Promise.all(fields));
+}
+
+/** The body as JSON. The SDKs send actions with no body at all, which counts as `{}`. */
+export async function readJson(request: Request): Promise<unknown> {
+  const bytes = await readBytes(request);
   try {
-    return bytes === 0 ? {} : parseBoundedJson(new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks)));
+    return bytes.length === 0 ? {} : parseBoundedJson(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
   } catch (error) {
     throw invalid(`The request body is not valid JSON: ${messageOf(error)}`);
   }

@@ -37,6 +37,8 @@ interface Shape<Path extends string, Query, Body> {
   /** Without a schema, any parameter or field is refused. */
   readonly query?: z.ZodType<Query>;
   readonly body?: z.ZodType<Body> | "raw";
+  /** The body is a multipart form, and not JSON. */
+  readonly form?: true;
 }
 
 /** A route answers with JSON, or with a `Response`. One that `change`s runs whole in one transaction. */

@@ -4,12 +4,15 @@ import { contextRoutes } from "./drover/context.ts";
 import { controlRoutes } from "./drover/controls.ts";
 import { logRoutes } from "./drover/log.ts";
 import { workspaceRoutes } from "./drover/workspace.ts";
+import { resourceRoutes } from "./files/resources.ts";
+import { fileRoutes } from "./files/routes.ts";
 import { agentRoutes } from "./managed/agents.ts";
 import { environmentRoutes } from "./managed/environments.ts";
 import { eventRoutes } from "./managed/events.ts";
 import { sessionRoutes } from "./managed/sessions.ts";
 import { memoryRoutes } from "./memory/routes.ts";
 import type { Route } from "./route.ts";
+import { skillRoutes } from "./skills/routes.ts";
 
 /** Every route that needs a key. */
 export const routes: readonly Route[] = [
@@ -19,6 +22,9 @@ export const routes: readonly Route[] = [
   ...eventRoutes,
   ...memoryRoutes,
   ...dreamRoutes,
+  ...fileRoutes,
+  ...resourceRoutes,
+  ...skillRoutes,
   ...logRoutes,
   ...contextRoutes,
   ...controlRoutes,
@@ -28,11 +34,9 @@ export const routes: readonly Route[] = [
 
 const unbuilt: [RegExp, string][] = [
   [/^\/v1\/environments\/[^/]+\/work\b/, "the work queue of self-hosted environments"],
-  [/^\/v1\/sessions\/[^/]+\/resources\b/, "session resources"],
+  [/^\/v1\/sessions\/[^/]+\/resources\/[^/]+$/, "repositories, which are the only resources that can be updated,"],
   [/^\/v1\/sessions\/[^/]+\/threads\b/, "session threads"],
   [/^\/v1\/vaults\b/, "vaults"],
-  [/^\/v1\/skills\b/, "skills"],
-  [/^\/v1\/files\b/, "files"],
   [/^\/v1\/deployment(s|_runs)\b/, "deployments"],
   [/^\/v1\/tunnels\b/, "tunnels"],
   [/^\/drover\/v1\/sessions\/[^/]+\/(fork|rewind)$/, "fork and rewind"],

@@ -67,12 +67,12 @@ export async function perform(performer: Performer, effect: Effect): Promise<Out
 
   const { call, journal } = effect;
   const started = { session: claim.session, epoch: claim.epoch, state, call, journal, signal };
-  const { egress, ...result } = world.gate.clean(
+  const { egress, content, is_error } = world.gate.clean(
     await (effect.type === "call" ? world.gateway.execute(started) : world.gateway.cancel(started)),
   );
   return {
     id,
-    fact: { type: "tool.finished", call_id: call.id, runner: call.runner, result, egress },
+    fact: { type: "tool.finished", call_id: call.id, runner: call.runner, result: { content, is_error }, egress },
   };
 }
 

@@ -23,6 +23,8 @@ export async function serve(options: DataOptions & { port: number; host: string 
   else if (usual.type === "local")
     note("No model provider is configured, so the default model is a small open one that runs on this machine.");
   else note(`There is no default model. ${usual.reason}`);
+  if (!config.search.embedding)
+    note("Memory search is by text alone. To search by meaning too, set search.embedding in drover.yaml.");
   console.log(`listening on ${server.address.url}`);
   if (usual.type === "local") server.localModel();
 

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { type HandMethod, type HandRequest, type HandResults, handProtocol } from "../protocol/hand.ts";
 import { sessionKey } from "../protocol/ids.ts";
 import { Calls } from "./calls.ts";
-import type { Driver } from "./drivers/driver.ts";
+import type { Driver, Sandbox } from "./drivers/driver.ts";
 import { withEgress } from "./egress/report.ts";
 import { Journal } from "./journal.ts";
 import { Mounts } from "./mounts.ts";
@@ -25,9 +25,15 @@ export async function openHand(paths: { journal: string; sandboxes: string }, dr
   const inSandbox = <T>(target: SandboxTarget, work: (context: ToolContext) => Promise<T>) =>
     sandboxes.use(target, (sandbox) => work({ sandbox, signal: new AbortController().signal }));
   const calls = new Calls(journal, ({ name, input, ...target }, signal) =>
-    sandboxes.use(target, async (sandbox, proxy) =>
-      withEgress(await runTool({ sandbox, signal, hasProxy: proxy !== undefined }, name, input), proxy?.report() ?? []),
-    ),
+    sandboxes.use(target, async (start, proxy) => {
+      let used: Sandbox | undefined;
+      const sandbox = async () => (used = await start());
+      const result = withEgress(
+        await runTool({ sandbox, signal, hasProxy: proxy !== undefined }, name, input),
+        proxy?.report() ?? [],
+      );
+      return { ...result, changed: used && (await mountsOf(target).changed(used, target.mounts)) };
+    }),
   );
 
   const mountsOf = ({ session }: Pick<SandboxTarget, "session">) =>

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { digestOf } from "../blobs/blobs.ts";
-import type { HandRequestOf, HandResults } from "../protocol/hand.ts";
+import type { HandRequestOf, HandResults, Mount } from "../protocol/hand.ts";
 import type { Sandbox } from "./drivers/driver.ts";
 
 interface Synced {
@@ -52,6 +52,22 @@ export class Mounts {
   async changes(sandbox: Sandbox, { mount, bytes_max }: HandRequestOf<"changes">): Promise<HandResults["changes"]> {
     const changes = await sandbox.changes(mount, new Map(this.#read().known[mount]), bytes_max);
     return changes.map(({ content, ...change }) => ({ ...change, data: content?.toString("base64") }));
+  }
+
+  /** Looks without reading any file. If it cannot tell, a mount counts as changed, and `changes` says why. */
+  async changed(sandbox: Sandbox, mounts: readonly Mount[]): Promise<string[]> {
+    const { known } = this.#read();
+    const found: string[] = [];
+    for (const { path, writable } of mounts) {
+      const isSame =
+        !writable ||
+        (await sandbox.changes(path, new Map(known[path]), 0).then(
+          ({ length }) => length === 0,
+          () => false,
+        ));
+      if (!isSame) found.push(path);
+    }
+    return found;
   }
 
   #read(): Synced {

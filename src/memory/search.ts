@@ -21,13 +21,12 @@ const byTextAlone = "Memory search is by text alone.";
 
 /** The indexer and the search itself load once there is a memory store to work on. */
 export async function startSearch(options: SearchOptions): Promise<MemorySearch> {
-  const { store, config, say, report } = options;
+  const { store, config, report } = options;
   const embedder = config.embedding && (await usableEmbedder(config.embedding, options));
   let loaded: Promise<Engine> | undefined;
   let stopped = false;
 
   async function load(): Promise<Engine> {
-    if (!config.embedding) say(`${byTextAlone} To search by meaning too, set search.embedding in drover.yaml.`);
     return (await import("./engine.ts")).startEngine(store, embedder, report);
   }
   const engine = () => (loaded ??= load());

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import * as field from "./fields.ts";
 import { limits } from "./limits.ts";
+import { type SkillReference, skillsParams } from "./skills.ts";
 import { type SandboxToolName, sandboxToolNames } from "./tools.ts";
 
 const policy = z.discriminatedUnion("type", [
@@ -75,7 +76,7 @@ const sharedParams = {
   description: field.description,
   system,
   mcp_servers: field.notBuilt,
-  skills: field.notBuilt,
+  skills: skillsParams.nullish(),
   multiagent: field.notBuilt,
   execution_identity: z
     .discriminatedUnion("type", [
@@ -154,7 +155,7 @@ export interface SessionAgent {
   system: string | null;
   tools: AgentTool[];
   mcp_servers: never[];
-  skills: never[];
+  skills: SkillReference[];
   multiagent: null;
   execution_identity: { type: "service_account" };
   drover: AgentExtras;

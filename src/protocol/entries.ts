@@ -3,9 +3,11 @@ import type { ToolResult } from "./content.ts";
 import type { EgressRecord } from "./egress.ts";
 import type { EnvironmentConfig } from "./environment.ts";
 import type { Metadata } from "./fields.ts";
+import type { MountedFile } from "./files.ts";
 import type { Input } from "./inputs.ts";
 import type { JsonObject } from "./json.ts";
 import type { Allowances, Budget, MountedStore, SessionUsage, Tokens } from "./session.ts";
+import type { MountedSkill } from "./skills.ts";
 
 /** The format of the entries that this version writes. */
 export const entryFormat = 1;
@@ -20,6 +22,8 @@ export interface Settings {
   readonly budget: Budget | null;
   readonly limits: Allowances;
   readonly stores: MountedStore[];
+  readonly files: MountedFile[];
+  readonly skills: MountedSkill[];
   /** For a dream's session: the dream, and the sessions whose transcripts it reads. */
   readonly dream?: { readonly id: string; readonly session_ids: string[] };
 }
@@ -29,7 +33,7 @@ export type Change =
   | Input
   | {
       readonly type: "session.updated";
-      readonly settings: Partial<Pick<Settings, "agent" | "title" | "metadata" | "budget" | "limits">>;
+      readonly settings: Partial<Pick<Settings, "agent" | "title" | "metadata" | "budget" | "limits" | "files">>;
     }
   | { readonly type: "session.archived" }
   | { readonly type: "session.paused" | "session.stepped" | "session.resumed" }

@@ -56,6 +56,8 @@ export type HandRequestOf<Method extends HandMethod> = Extract<HandRequest, { me
 export interface CallResult extends ToolResult {
   /** What the sandbox has asked of its proxy since the call before. */
   readonly egress?: EgressRecord[];
+  /** The writable mounts that may have `changes`. */
+  readonly changed?: string[];
 }
 
 export type CallOutcome =

@@ -3,7 +3,22 @@ import { randomInt } from "node:crypto";
 const alphabet = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 
 export type IdPrefix =
-  "agent" | "env" | "sesn" | "sthr" | "req" | "key" | "jrnl" | "xfer" | "memstore" | "mem" | "memver" | "drm";
+  | "agent"
+  | "env"
+  | "sesn"
+  | "sthr"
+  | "req"
+  | "key"
+  | "jrnl"
+  | "xfer"
+  | "memstore"
+  | "mem"
+  | "memver"
+  | "drm"
+  | "file"
+  | "sesrsc"
+  | "skill"
+  | "skillver";
 
 /** Names a session. Nothing is looked up without its tenant. */
 export interface SessionRef {

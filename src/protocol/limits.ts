@@ -100,6 +100,13 @@ export const limits = {
   sandboxShmBytes: 64 * MB,
   sandboxesLiveMax: 2048,
 
+  // Files and skills
+  filesPerSessionMax: 500,
+  outputFileBytesMax: 32 * MB,
+  skillsPerAgentMax: 64,
+  skillFilesMax: 1000,
+  skillVersionsMax: 1000,
+
   // Egress
   allowedHostsMax: 256,
   egressRequestsPerCall: 10_000,

@@ -1,8 +1,10 @@
 import { z } from "zod";
 import { agentExtras, modelParams, type SessionAgent, system, toolsParams } from "./agent.ts";
 import * as field from "./fields.ts";
+import { type FileResource, fileResourceParams } from "./files.ts";
 import { userMessage } from "./inputs.ts";
 import { limits } from "./limits.ts";
+import { skillsParams } from "./skills.ts";
 
 const title = z.string().max(1024).nullish();
 
@@ -18,7 +20,7 @@ const agentChoice = z.union([
       system,
       tools: toolsParams.optional(),
       mcp_servers: field.notBuilt,
-      skills: field.notBuilt,
+      skills: skillsParams.optional(),
       drover: agentExtras.optional(),
     }),
   ]),
@@ -52,7 +54,7 @@ const resource = z.discriminatedUnion("type", [
     access: z.enum(["read_write", "read_only"]).nullish(),
     instructions: z.string().max(4096).nullish(),
   }),
-  field.notBuiltType("file"),
+  fileResourceParams,
   field.notBuiltType("github_repository"),
 ]);
 
@@ -81,7 +83,10 @@ export const sessionCreate = z.strictObject({
     .discriminatedUnion("type", [z.strictObject({ type: z.literal("disabled") }), field.notBuiltType("enabled")])
     .optional(),
   budget: budget.nullish(),
-  resources: z.array(resource).max(limits.storesPerSessionMax).optional(),
+  resources: z
+    .array(resource)
+    .max(limits.storesPerSessionMax + limits.filesPerSessionMax)
+    .optional(),
   drover: sessionExtras.optional(),
   vault_ids: field.notBuilt,
 });
@@ -142,7 +147,7 @@ export interface Session {
   async_tools: { type: "disabled" };
   budget: Budget | null;
   outcome_evaluations: never[];
-  resources: MountedStore[];
+  resources: (MountedStore | FileResource)[];
   vault_ids: never[];
   deployment_id: null;
   drover: { phase: Phase; limits: Allowances };

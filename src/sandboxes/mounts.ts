@@ -1,5 +1,6 @@
 import type { Settings } from "../protocol/entries.ts";
 import { messageOf } from "../protocol/errors.ts";
+import { outputsPath } from "../protocol/files.ts";
 import type { HandMethod, HandRequest, HandRequestOf, Mount } from "../protocol/hand.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
@@ -12,9 +13,13 @@ export const sessionMount = "/mnt/session";
 export function mountsOf({ stores }: Settings): Mount[] {
   return [
     { path: sessionMount, writable: false },
+    { path: outputsPath, writable: true },
     ...stores.map(({ mount_path, access }) => ({ path: mount_path, writable: access === "read_write" })),
   ];
 }
+
+const bytesMaxIn = (mount: string) =>
+  mount === outputsPath ? limits.outputFileBytesMax : memoryLimits.contentBytesMax;
 
 /** The hand could not be reached, or could not do it. */
 export class MountFailure extends Error {}
@@ -29,13 +34,13 @@ export interface Delivery extends Pick<HandRequestOf<"put_files">, "mount" | "so
 /** One brain's dealings with the mounts of its session's sandbox. */
 export class MountClient {
   readonly #hand: HandClient;
-  readonly #target: { session: SessionRef; mounts: Mount[]; bytes_max: number };
+  readonly #target: { session: SessionRef; mounts: Mount[] };
   #versions: Promise<Record<string, number>> | undefined;
   #journal: string | null = null;
 
   constructor(hand: HandClient, session: SessionRef, settings: Settings) {
     this.#hand = hand;
-    this.#target = { session, mounts: mountsOf(settings), bytes_max: memoryLimits.contentBytesMax };
+    this.#target = { session, mounts: mountsOf(settings) };
   }
 
   /** What was learnt of one hand says nothing of another. */
@@ -63,6 +68,7 @@ export class MountClient {
         method: "put_files",
         ...this.#target,
         ...where,
+        bytes_max: bytesMaxIn(where.mount),
         version: upTo,
         files: batch.splice(0),
         settled: unsent.splice(0),
@@ -86,6 +92,6 @@ export class MountClient {
   }
 
   changes(mount: string) {
-    return this.#request({ method: "changes", ...this.#target, mount });
+    return this.#request({ method: "changes", ...this.#target, mount, bytes_max: bytesMaxIn(mount) });
   }
 }

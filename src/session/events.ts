@@ -32,7 +32,9 @@ function bodiesOf(
     case "tool.started":
       return [];
     case "session.updated": {
-      const { limits, ...official } = fact.settings;
+      const { limits, files, ...official } = fact.settings;
+      // The API has no event for a change of resources.
+      if (files) return [];
       return [{ type: "session.updated", ...official, ...(limits && { drover: { limits } }) }];
     }
     case "session.archived":

@@ -3,6 +3,7 @@ import type { Dream } from "../protocol/dream.ts";
 import type { Environment } from "../protocol/environment.ts";
 import { idPattern } from "../protocol/ids.ts";
 import type { MemoryStore } from "../protocol/memory.ts";
+import type { StoredSkill } from "../protocol/skills.ts";
 import { byAge, type Listing } from "./paging.ts";
 import type { Reader, Transaction } from "./store.ts";
 
@@ -10,6 +11,7 @@ import type { Reader, Transaction } from "./store.ts";
 export interface Catalog {
   agents: Agent;
   dreams: Dream;
+  skills: StoredSkill;
   environments: Environment;
   memory_stores: MemoryStore;
 }

@@ -3,12 +3,13 @@ import { OperatorError } from "../protocol/errors.ts";
 import type { Database } from "./database.ts";
 import { initial } from "./migrations/001-initial.ts";
 import { memory } from "./migrations/002-memory.ts";
+import { files } from "./migrations/003-files.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
 
 /** Each migration is a list of statements. Its number is its place here, from 1. */
-export const migrations: readonly (readonly Statement[])[] = [initial, memory];
+export const migrations: readonly (readonly Statement[])[] = [initial, memory, files];
 
 const advisoryLock = 7474;
 

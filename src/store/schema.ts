@@ -112,6 +112,15 @@ export interface Schema {
   agents: CatalogRow;
   agent_versions: Owned & { version: number; body: string };
   dreams: CatalogRow;
+  skills: CatalogRow;
+  /** `output_path` is where an agent wrote it, below its outputs. */
+  files: Owned & {
+    session_id: string | null;
+    output_path: string | null;
+    created_at: number;
+    digest: string;
+    body: string;
+  };
   environments: CatalogRow;
   sessions: SessionRow;
   entries: EntryRow;

@@ -21,10 +21,10 @@ function toRecord(row: SessionRow): SessionRecord {
 
 export async function createSession(
   tx: Transaction,
-  { tenant, actor, now }: { tenant: string; actor: string; now: number },
+  { tenant, actor, now, id = newId("sesn") }: { tenant: string; actor: string; now: number; id?: string },
   settings: Settings,
 ): Promise<SessionRecord> {
-  const session = { tenant, id: newId("sesn") };
+  const session = { tenant, id };
   const first: Entry = {
     seq: 1,
     id: newEntryId(),
@@ -102,7 +102,7 @@ export async function listSessions(
 /** The rows go now. The sandbox and the blobs follow, even if the server dies first. */
 export async function deleteSession(tx: Transaction, session: SessionRef): Promise<void> {
   await tx.db.deleteFrom("sessions").where("tenant", "=", session.tenant).where("id", "=", session.id).execute();
-  for (const table of ["entries", "snapshots", "inbox", "idempotency_keys"] as const) {
+  for (const table of ["entries", "snapshots", "files", "inbox", "idempotency_keys"] as const) {
     await tx.db.deleteFrom(table).where("tenant", "=", session.tenant).where("session_id", "=", session.id).execute();
   }
   await orderDisposal(tx, session, { blobs: true });

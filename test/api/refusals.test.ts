@@ -127,7 +127,7 @@ describe("bad input is named, and nothing is stored", () => {
 describe("what is not built is refused by name", () => {
   test.each([
     ["agents", { ...agent, mcp_servers: [{ type: "url", name: "m", url: "https://example.com" }] }, "mcp_servers"],
-    ["agents", { ...agent, skills: [{ type: "anthropic", skill_id: "pdf" }] }, "skills"],
+    ["agents", { ...agent, skills: [{ type: "anthropic", skill_id: "pdf" }] }, "anthropic"],
     ["agents", { ...agent, multiagent: { type: "coordinator", agents: [] } }, "multiagent"],
     ["agents", { ...agent, execution_identity: { type: "aws_role", role_arn: "x" } }, "aws_role"],
     ["agents", { ...agent, tools: [{ type: "mcp_toolset", mcp_server_name: "m" }] }, "mcp_toolset"],
@@ -141,7 +141,7 @@ describe("what is not built is refused by name", () => {
     ],
     ["environments", { name: "e", config: { type: "cloud", packages: { pip: ["numpy"] } } }, "packages.pip"],
     ["sessions", { ...session, vault_ids: ["vlt_1"] }, "vault_ids"],
-    ["sessions", { ...session, resources: [{ type: "file", file_id: "f" }] }, "resources"],
+    ["sessions", { ...session, resources: [{ type: "github_repository" }] }, "github_repository"],
     ["sessions", { ...session, async_tools: { type: "enabled" } }, "async_tools"],
     ["sessions", { ...session, initial_events: [{ type: "user.define_outcome" }] }, "user.define_outcome"],
   ])("POST /v1/%s, case %#", async (path, body, name) => {

@@ -29,6 +29,7 @@ test("a first start makes a key, shows it once, and keeps only its digest", asyn
   ]);
   expect(server.output.match(/drv_\w+/g)).toHaveLength(1);
   expect(readFileSync(join(server.data, "drover.sqlite"), "latin1")).not.toContain(key);
+  expect(server.output).toContain("Memory search is by text alone.");
   expect(statSync(server.data).mode & 0o777).toBe(0o700);
 
   server.setup.env.DROVER_API_KEY = "its-replacement";

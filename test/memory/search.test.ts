@@ -73,7 +73,7 @@ describe.each([
       by: "text",
       hits: [{ memory_store_id: notes.storeId, excerpt: "We deployed\0on Friday from the CAFÉ." }],
     });
-    expect(lines).toEqual([expect.stringMatching(/^Memory search is by text alone\. .*search\.embedding/)]);
+    expect(lines).toEqual([]);
   });
 
   test("finds Chinese and Japanese words of any length", async () => {

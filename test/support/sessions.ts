@@ -21,6 +21,8 @@ export async function newSession(store, { tenant = "default", tools = [], now = 
     budget: null,
     limits: {},
     stores: [],
+    files: [],
+    skills: [],
   };
   const { id } = await store.transaction((tx) => createSession(tx, { ...by, tenant, now }, settings));
   return { tenant, id };

@@ -5,7 +5,9 @@ import type { Agent } from "../../src/protocol/agent.ts";
 import type { Dream } from "../../src/protocol/dream.ts";
 import type { Environment } from "../../src/protocol/environment.ts";
 import type { Preview, SentEvent, SessionEvent } from "../../src/protocol/events.ts";
+import type { FileMetadata } from "../../src/protocol/files.ts";
 import type { Session } from "../../src/protocol/session.ts";
+import type { Skill, SkillVersion } from "../../src/protocol/skills.ts";
 
 type Fits<Ours extends Theirs, Theirs> = Ours;
 
@@ -15,6 +17,10 @@ type BeforeRefusal<Event> = Event extends { stop_reason: infer Reason }
   : Event;
 
 export type Checked = [
+  Fits<FileMetadata, Current.Beta.BetaFileMetadata>,
+  Fits<FileMetadata, Older.Beta.BetaFileMetadata>,
+  Fits<Skill, Current.Beta.BetaSkill>,
+  Fits<SkillVersion, Current.Beta.Skills.BetaSkillVersion>,
   Fits<Dream, Current.Beta.BetaDream>,
   Fits<Agent, Current.Beta.BetaManagedAgentsAgent>,
   Fits<Agent, Older.Beta.BetaManagedAgentsAgent>,

@@ -59,6 +59,8 @@ export async function startDream(tx: Transaction, by: Starter, params: DreamCrea
     budget: null,
     limits: {},
     stores: await mountStores(tx, tenant, [{ type: "memory_store", memory_store_id: output.id }]),
+    files: [],
+    skills: [],
     dream: { id, session_ids },
   });
   const text = ["Bring the memory store up to date.", params.instructions].filter(Boolean).join("\n\n");

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ApiError, invalid } from "../../protocol/errors.ts";
+import { ApiError } from "../../protocol/errors.ts";
 import { newEntryId } from "../../protocol/ids.ts";
 import { blackboardKey } from "../../protocol/tools.ts";
 import {
@@ -9,7 +9,7 @@ import {
   readBlackboard,
   writeBlackboard,
 } from "../../store/blackboard.ts";
-import { requireSession } from "../lookup.ts";
+import { requireOpenSession, requireSession } from "../lookup.ts";
 import { positive } from "../query.ts";
 import { check } from "../request.ts";
 import { route } from "../route.ts";
@@ -51,8 +51,7 @@ export const blackboardRoutes = [
     }),
     async change({ tenant, actor, now, params: { key, session: id }, body }, tx) {
       check(blackboardKey, key, "key");
-      const session = await requireSession(tx, tenant, id);
-      if (session.archived_at) throw invalid(`Session ${id} is archived, and so cannot change.`);
+      const session = await requireOpenSession(tx, tenant, id);
       return view(
         await writeBlackboard(tx, session, {
           id: newEntryId(),

@@ -16,7 +16,16 @@ import { listAgentVersions, listResources, saveAgentVersion, saveResource } from
 import { requireAgent } from "../lookup.ts";
 import { byAgeQuery, cursor, encodeCursor, pageByAge, pageSize, positive } from "../query.ts";
 import { route } from "../route.ts";
-import { mergeMetadata, normaliseExtras, normaliseModel, normaliseTools, timestamp, updatedText } from "./normalise.ts";
+import { requireVersions } from "../skills/versions.ts";
+import {
+  mergeMetadata,
+  normaliseExtras,
+  normaliseModel,
+  normaliseSkills,
+  normaliseTools,
+  timestamp,
+  updatedText,
+} from "./normalise.ts";
 
 export function newAgent(params: AgentCreate, models: Models, now: number): Agent {
   return {
@@ -29,7 +38,7 @@ export function newAgent(params: AgentCreate, models: Models, now: number): Agen
     system: params.system || null,
     tools: normaliseTools(params.tools ?? [], "tools"),
     mcp_servers: [],
-    skills: [],
+    skills: normaliseSkills(params.skills),
     multiagent: null,
     execution_identity: { type: "service_account" },
     drover: normaliseExtras({}, params.drover, models, "drover"),
@@ -54,6 +63,7 @@ function updated(agent: Agent, params: AgentUpdate, models: Models): Agent {
     system: updatedText(agent.system, params.system),
     tools: params.tools === undefined ? agent.tools : normaliseTools(params.tools ?? [], "tools"),
     drover: normaliseExtras(agent.drover, params.drover, models, "drover"),
+    skills: params.skills === undefined ? agent.skills : normaliseSkills(params.skills),
     metadata: mergeMetadata(agent.metadata, params.metadata),
   };
 }
@@ -65,6 +75,7 @@ export const agentRoutes = [
     body: agentCreate,
     async change({ tenant, body, models, now }, tx) {
       const agent = newAgent(body, models, now);
+      await requireVersions(tx, tenant, agent.skills);
       await saveAgentVersion(tx, tenant, agent);
       return agent;
     },
@@ -94,6 +105,7 @@ export const agentRoutes = [
       }
       const changed = updated(agent, body, models);
       if (isDeepStrictEqual(changed, agent)) return agent;
+      if (body.skills) await requireVersions(tx, tenant, changed.skills);
       const next = { ...changed, version: agent.version + 1, updated_at: timestamp(now) };
       await saveAgentVersion(tx, tenant, next);
       return next;

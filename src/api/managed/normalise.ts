@@ -12,6 +12,7 @@ import type {
 import { invalid } from "../../protocol/errors.ts";
 import type { Metadata, MetadataPatch, Present } from "../../protocol/fields.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { SkillReference } from "../../protocol/skills.ts";
 import { toolsOf } from "../../session/toolset.ts";
 
 /** From the short forms that requests may use to the full ones that replies and the log hold. */
@@ -103,4 +104,8 @@ export function normaliseExtras(
   const objection = patch?.summary_model && models.objection({ id: patch.summary_model });
   if (objection) throw invalid(`${field}.summary_model: ${objection}`);
   return patched(before, patch);
+}
+
+export function normaliseSkills(params: AgentCreate["skills"]): SkillReference[] {
+  return (params ?? []).map(({ type, skill_id, version }) => ({ type, skill_id, version: version ?? "latest" }));
 }

@@ -5,6 +5,7 @@ import type { SessionAgent } from "../../protocol/agent.ts";
 import type { Change, FactOf, Settings } from "../../protocol/entries.ts";
 import { invalid } from "../../protocol/errors.ts";
 import { notBuilt } from "../../protocol/fields.ts";
+import { newId } from "../../protocol/ids.ts";
 import {
   type AgentChoice,
   type Session,
@@ -16,10 +17,11 @@ import {
 import { usageOf } from "../../session/budget.ts";
 import { phaseSeen } from "../../session/progress.ts";
 import { enqueue, newItems, readInbox } from "../../store/inbox.ts";
+import { blobFolderOf } from "../../store/log.ts";
 import { createSession, deleteSession, listSessions, type SessionRecord } from "../../store/sessions.ts";
 import type { Transaction } from "../../store/store.ts";
 import { outliveSession } from "../dreams/status.ts";
-import { requireAgent, requireEnvironment, requireSession } from "../lookup.ts";
+import { requireAgent, requireEnvironment, requireOpenSession, requireSession } from "../lookup.ts";
 import { byAgeQuery, id, listOf, order, pageByAge, positive } from "../query.ts";
 import { route } from "../route.ts";
 import { sessionAgentOf } from "./agents.ts";
@@ -29,15 +31,16 @@ import {
   mergeMetadata,
   normaliseExtras,
   normaliseModel,
+  normaliseSkills,
   normaliseTools,
   patched,
   timestamp,
   updatedText,
 } from "./normalise.ts";
-import { mountStores } from "./resources.ts";
+import { mountAll, resourcesOf } from "./resources.ts";
 
 export function sessionView(session: SessionRecord, now: number): Session {
-  const { agent, environment_id, title, metadata, budget, limits, stores } = session.settings;
+  const { agent, environment_id, title, metadata, budget, limits } = session.settings;
   const usage = usageOf(session.progress.spent);
   const duration_seconds = Math.max((session.archived_at ?? now) - session.created_at, 0) / 1000;
   return {
@@ -53,7 +56,7 @@ export function sessionView(session: SessionRecord, now: number): Session {
     async_tools: { type: "disabled" },
     budget,
     outcome_evaluations: [],
-    resources: stores,
+    resources: resourcesOf(session.settings),
     vault_ids: [],
     deployment_id: null,
     drover: { phase: phaseSeen(session.progress, session.status), limits },
@@ -73,6 +76,7 @@ async function pinAgent(tx: Transaction, tenant: string, choice: AgentChoice, mo
     ...agent,
     model: chosen.model ? normaliseModel(chosen.model, models, "agent.model") : agent.model,
     system: updatedText(agent.system, chosen.system),
+    skills: chosen.skills ? normaliseSkills(chosen.skills) : agent.skills,
     drover: normaliseExtras(agent.drover, chosen.drover, models, "agent.drover"),
     tools: chosen.tools ? normaliseTools(chosen.tools, "agent.tools") : agent.tools,
   };
@@ -118,16 +122,26 @@ export const sessionRoutes = [
       const agent = await pinAgent(tx, tenant, body.agent, call.models);
       const environment = requireLive(await requireEnvironment(tx, tenant, body.environment_id));
       if (body.budget) await requirePrices(agent, call.models);
-      const session = await createSession(tx, call, {
-        agent,
-        environment_id: environment.id,
-        environment: environment.config,
-        title: body.title || null,
-        metadata: body.metadata ?? {},
-        budget: body.budget ?? null,
-        limits: patched({}, body.drover?.limits),
-        stores: await mountStores(tx, tenant, body.resources ?? []),
+      const ref = { tenant, id: newId("sesn") };
+      // Files and skills are copied to the session's blobs as they are found good. A refusal must not leave those behind.
+      const mounted = await mountAll(tx, ref, agent, body.resources ?? [], call.now).catch(async (error: unknown) => {
+        await tx.blobs.removeFolder(blobFolderOf(ref));
+        throw error;
       });
+      const session = await createSession(
+        tx,
+        { ...call, ...ref },
+        {
+          agent,
+          environment_id: environment.id,
+          environment: environment.config,
+          title: body.title || null,
+          metadata: body.metadata ?? {},
+          budget: body.budget ?? null,
+          limits: patched({}, body.drover?.limits),
+          ...mounted,
+        },
+      );
       return submit(tx, session, call, body.initial_events ?? []);
     },
   }),
@@ -171,8 +185,7 @@ export const sessionRoutes = [
     path: "/v1/sessions/:session",
     body: sessionUpdate,
     async change(call, tx) {
-      const session = await requireSession(tx, call.tenant, call.params.session);
-      if (session.archived_at) throw invalid(`Session ${session.id} is archived, and so cannot change.`);
+      const session = await requireOpenSession(tx, call.tenant, call.params.session);
       const settings = changedSettings(session.settings, call.body);
       if (call.body.budget) requireRaise(session, call.body.budget);
       if (settings.agent) requireAtRest(session, "change the agent");

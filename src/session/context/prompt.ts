@@ -1,6 +1,7 @@
 import type { Settings, View } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Prompt, PromptMessage } from "../../protocol/prompt.ts";
+import { skillsPath } from "../../protocol/skills.ts";
 import { isBlank } from "../../protocol/text.ts";
 import { contextPath } from "../../protocol/tools.ts";
 import type { HistoryItem, SessionState } from "../state.ts";
@@ -72,13 +73,21 @@ export function holds({ history, droppedThrough }: SessionState, kind: "media" |
   return history.some((item) => item.seq > droppedThrough[kind] && has(item));
 }
 
-const systemOf = memoised(({ agent, stores }: Settings): string => {
+const systemOf = memoised(({ agent, stores, skills }: Settings): string => {
   const lines = stores.map(({ name, mount_path, access, description, instructions }) => {
     const place = `${mount_path} (${JSON.stringify(name)}, ${access === "read_only" ? "read-only" : "writable"})`;
     return [`- ${place}`, description, instructions].filter(Boolean).join("\n  ");
   });
   const memory = ["These memory stores are folders of text files that outlast this session:", ...lines].join("\n");
-  return [agent.system, stores.length > 0 && memory].filter(Boolean).join("\n\n");
+  // Only what a skill is for stands here. The agent reads the rest when it needs it.
+  const known = skills.map(
+    ({ name, description }) => `- ${skillsPath}/${name}/SKILL.md: ${description.replace(/\s+/g, " ")}`,
+  );
+  const skillList = [
+    "You have these skills. Before a task that one of them fits, read its file and follow it:",
+    ...known,
+  ].join("\n");
+  return [agent.system, skills.length > 0 && skillList, stores.length > 0 && memory].filter(Boolean).join("\n\n");
 });
 
 function summaryMessage({ text }: NonNullable<SessionState["summary"]>, files: boolean): PromptMessage {

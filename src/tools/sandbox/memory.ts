@@ -1,20 +1,11 @@
 import { isUtf8 } from "node:buffer";
 import { ApiError } from "../../protocol/errors.ts";
 import type { HandResults } from "../../protocol/hand.ts";
-import type { SessionRef } from "../../protocol/ids.ts";
-import { limits } from "../../protocol/limits.ts";
 import type { MountedStore } from "../../protocol/session.ts";
-import type { TextGate } from "../../protocol/text.ts";
-import type { Delivery, MountClient } from "../../sandboxes/mounts.ts";
+import type { Delivery } from "../../sandboxes/mounts.ts";
 import { changesSince, putMemory } from "../../store/memories.ts";
-import type { Store, Transaction } from "../../store/store.ts";
-
-export interface Syncing {
-  readonly store: Store;
-  readonly gate: TextGate;
-  readonly mounts: MountClient;
-  readonly session: SessionRef;
-}
+import type { Transaction } from "../../store/store.ts";
+import { collectChanges, type Syncing } from "./syncing.ts";
 
 /** Copies in what has changed in a store. `settled` are the guest's own changes, now dealt with. */
 export async function pullStore(
@@ -34,15 +25,8 @@ export async function pullStore(
 }
 
 /** Makes versions of what the guest has changed. Returns what the model should know of files that were not saved. */
-export async function pushStore(syncing: Syncing, mounted: MountedStore): Promise<string[]> {
-  const notes: string[] = [];
-  for (let batch = 0; batch < limits.mountBatchesMax; batch++) {
-    const changes = await syncing.mounts.changes(mounted.mount_path);
-    if (changes.length > 0) notes.push(...(await saveAll(syncing, mounted, changes)));
-    // A batch that is far from full was the last.
-    if (changes.reduce((chars, { data = "" }) => chars + data.length, 0) < limits.mountBatchBytes / 2) return notes;
-  }
-  return [...notes, `Not all of ${mounted.mount_path} is saved yet. The rest follows after the next call.`];
+export function pushStore(syncing: Syncing, mounted: MountedStore): Promise<string[]> {
+  return collectChanges(syncing, mounted.mount_path, (changes) => saveAll(syncing, mounted, changes));
 }
 
 async function saveAll(syncing: Syncing, mounted: MountedStore, changes: HandResults["changes"]): Promise<string[]> {

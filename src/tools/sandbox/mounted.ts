@@ -1,17 +1,19 @@
-import type { ToolResult } from "../../protocol/content.ts";
 import { messageOf } from "../../protocol/errors.ts";
+import { outputsPath } from "../../protocol/files.ts";
+import type { CallResult } from "../../protocol/hand.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip, type TextGate } from "../../protocol/text.ts";
 import { contextPath, dreamSessionsPath } from "../../protocol/tools.ts";
 import type { HandClient } from "../../sandboxes/hand-client.ts";
 import { MountClient, MountFailure } from "../../sandboxes/mounts.ts";
-import { changesNothing } from "../../session/toolset.ts";
 import { logEnd } from "../../store/log.ts";
 import type { Store } from "../../store/store.ts";
 import type { StartedCall, ToolSource } from "../source.ts";
-import { pullStore, pushStore, type Syncing } from "./memory.ts";
+import { collectOutputs, deliverSkills, deliverUploads } from "./files.ts";
+import { pullStore, pushStore } from "./memory.ts";
 import { deliverPages } from "./pages.ts";
+import type { Syncing } from "./syncing.ts";
 
 interface Parts {
   readonly hand: HandClient;
@@ -20,8 +22,8 @@ interface Parts {
 }
 
 /**
- * Brings a sandbox's mounts up to date before each call, and saves what the call wrote to memory stores before its
- * result is logged. A session with nothing paged out and no store costs the hand no extra message.
+ * Brings a sandbox's mounts up to date before each call, and saves what the call wrote to them before its
+ * result is logged. With nothing to move either way, it costs the hand no extra message.
  */
 export function withMounts(source: ToolSource, { hand, store, gate }: Parts): ToolSource {
   const clients = new WeakMap<SessionRef, { mounts: MountClient; busy: Promise<unknown> }>();
@@ -49,14 +51,16 @@ export function withMounts(source: ToolSource, { hand, store, gate }: Parts): To
         if ((await syncing.mounts.versionOf(folder)) === 0)
           await deliverPages(store, syncing.mounts, { session: dreamt, through: await logEnd(store, dreamt), folder });
       }
+      await deliverUploads(syncing, state.settings);
+      await deliverSkills(syncing, state.settings);
       for (const mounted of state.settings.stores) await pullStore(syncing, mounted);
     });
 
-  const after = (started: StartedCall) =>
+  const after = (started: StartedCall, { changed }: CallResult) =>
     inTurn(started, async (syncing) => {
-      const notes: string[] = [];
-      for (const mounted of changesNothing(started.call) ? [] : started.state.settings.stores) {
-        if (mounted.access === "read_write") notes.push(...(await pushStore(syncing, mounted)));
+      const notes = changed?.includes(outputsPath) ? await collectOutputs(syncing) : [];
+      for (const mounted of started.state.settings.stores) {
+        if (changed?.includes(mounted.mount_path)) notes.push(...(await pushStore(syncing, mounted)));
       }
       return notes;
     });
@@ -68,13 +72,13 @@ export function withMounts(source: ToolSource, { hand, store, gate }: Parts): To
   };
 
   const around =
-    (run: (started: StartedCall) => Promise<ToolResult>, prepares: boolean) => async (started: StartedCall) => {
+    (run: (started: StartedCall) => Promise<CallResult>, prepares: boolean) => async (started: StartedCall) => {
       const stale = prepares
         ? await before(started).then(() => [], noting("The files under /mnt may be out of date"))
         : [];
       const result = await run(started);
       if (started.signal.aborted) return result;
-      const notes = [...stale, ...(await after(started).catch(noting("Changes to memory stores are not saved yet")))];
+      const notes = [...stale, ...(await after(started, result).catch(noting("Changes under /mnt are not saved yet")))];
       if (notes.length === 0) return result;
       return {
         ...result,

@@ -90,8 +90,9 @@ export class HostTree {
   }
 
   #replace(folder: Folder, path: string, content: Buffer): void {
+    // Neither an upload nor a memory has a mode, and a script should run.
     const draft = folder.at(`.drover-${randomText(8)}`);
-    const fd = openSync(draft, "wx", 0o644);
+    const fd = openSync(draft, "wx", content.toString("latin1", 0, 2) === "#!" ? 0o755 : 0o644);
     try {
       writeFileSync(fd, content);
       if (this.#owner) fchownSync(fd, this.#owner.uid, this.#owner.gid);
@@ -128,7 +129,7 @@ export class HostTree {
       if (room <= 0) return;
       const read = readRegular(location, bytesMax);
       const digest = typeof read === "string" ? stamp : digestOf(read);
-      if (Date.now() - Number(stats.ctimeMs) > settledAfterMs) digests.set(path, { stamp, digest });
+      if (bytesMax > 0 && Date.now() - Number(stats.ctimeMs) > settledAfterMs) digests.set(path, { stamp, digest });
       if (digest === known.get(path)) return;
       if (typeof read !== "string") room -= read.length;
       changes.push(typeof read === "string" ? { path, digest, problem: read } : { path, digest, content: read });

@@ -1,0 +1,84 @@
+import mime from "mime";
+import { fileUpload } from "../../protocol/files.ts";
+import { limits } from "../../protocol/limits.ts";
+import { clip } from "../../protocol/text.ts";
+import { deleteFile, insertFile, listFiles, readContent, writeContent } from "../../store/files.ts";
+import type { Store } from "../../store/store.ts";
+import { download } from "../download.ts";
+import { requireFile } from "../lookup.ts";
+import { byAgeQuery, id, listOf, pageByAge, pageSize } from "../query.ts";
+import { route } from "../route.ts";
+
+const listQuery = byAgeQuery.extend({
+  limit: pageSize(limits.eventPageSizeMax, 20),
+  scope_id: id.optional(),
+  ids: listOf(id),
+  after_id: id.optional(),
+  before_id: id.optional(),
+});
+
+/** The older SDKs page by id, and the newer by cursor. */
+async function cursorAt(store: Store, tenant: string, fileId: string, back: boolean) {
+  const { metadata } = await requireFile(store, tenant, fileId);
+  return { order: "desc" as const, created_at: Date.parse(metadata.created_at), id: fileId, back };
+}
+
+export const fileRoutes = [
+  route({
+    method: "POST",
+    path: "/v1/files",
+    form: true,
+    body: fileUpload,
+    async change({ tenant, body: { file }, now }, tx) {
+      const filename = clip(file.name.split(/[/\\]/).at(-1) || "unnamed", 255);
+      const stated = file.type === "application/octet-stream" ? "" : file.type;
+      const mime_type = stated || mime.getType(filename) || "application/octet-stream";
+      const stored = await writeContent(tx, {
+        tenant,
+        sessionId: null,
+        filename,
+        mime_type,
+        content: file.content,
+        now,
+      });
+      await insertFile(tx, stored);
+      return stored.metadata;
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/v1/files",
+    query: listQuery,
+    async handle({ store, tenant, query }) {
+      const { scope_id: sessionId, ids, after_id, before_id } = query;
+      const anchor = after_id ?? before_id;
+      const page = anchor ? await cursorAt(store, tenant, anchor, !after_id) : query.page;
+      const found = await pageByAge({ ...query, page, limit: ids?.length ?? query.limit }, (listing) =>
+        listFiles(store, tenant, { sessionId, ids }, listing),
+      );
+      const has_more = (page?.back ? found.prev_page : found.next_page) !== null;
+      return { ...found, has_more, first_id: found.data[0]?.id ?? null, last_id: found.data.at(-1)?.id ?? null };
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/v1/files/:file",
+    handle: async ({ store, tenant, params }) => (await requireFile(store, tenant, params.file)).metadata,
+  }),
+  route({
+    method: "GET",
+    path: "/v1/files/:file/content",
+    async handle({ store, tenant, params }) {
+      const file = await requireFile(store, tenant, params.file);
+      return download(await readContent(store, file), file.metadata.filename, file.metadata.mime_type);
+    },
+  }),
+  route({
+    method: "DELETE",
+    path: "/v1/files/:file",
+    async change({ tenant, params }, tx) {
+      await deleteFile(tx, await requireFile(tx, tenant, params.file));
+      return { type: "file_deleted", id: params.file };
+    },
+  }),
+];

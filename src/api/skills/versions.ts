@@ -1,0 +1,57 @@
+import type { BlobFolder } from "../../blobs/blobs.ts";
+import { invalid, notFound } from "../../protocol/errors.ts";
+import type { SessionRef } from "../../protocol/ids.ts";
+import type { MountedSkill, SkillReference, StoredSkill } from "../../protocol/skills.ts";
+import { findResource } from "../../store/catalog.ts";
+import { blobFolderOf } from "../../store/log.ts";
+import type { Reader, Transaction } from "../../store/store.ts";
+
+export type StoredVersion = StoredSkill["versions"][number];
+
+export async function requireSkill(reader: Reader, tenant: string, id: string): Promise<StoredSkill> {
+  const skill = await findResource(reader, "skills", tenant, id);
+  if (!skill) throw notFound("skill", id);
+  return skill;
+}
+
+export function requireVersion({ versions }: StoredSkill, id: string): StoredVersion {
+  const version = id === "latest" ? versions.at(-1) : versions.find((each) => each.id === id);
+  if (!version) throw notFound("version of this skill", id);
+  return version;
+}
+
+export function folderOf(tenant: string, { skill_id, id }: Pick<StoredVersion, "skill_id" | "id">): BlobFolder {
+  return [tenant, "skills", skill_id, id];
+}
+
+export async function requireVersions(
+  reader: Reader,
+  tenant: string,
+  references: readonly SkillReference[],
+): Promise<StoredVersion[]> {
+  const versions: StoredVersion[] = [];
+  for (const reference of references) {
+    const version = requireVersion(await requireSkill(reader, tenant, reference.skill_id), reference.version);
+    if (versions.some(({ name }) => name === version.name)) throw invalid(`skills: two are named ${version.name}`);
+    versions.push(version);
+  }
+  return versions;
+}
+
+/** A session takes its own copies, so that it keeps the versions that it began with, whatever becomes of them. */
+export async function mountSkills(
+  tx: Transaction,
+  session: SessionRef,
+  references: readonly SkillReference[],
+): Promise<MountedSkill[]> {
+  const mounted: MountedSkill[] = [];
+  for (const version of await requireVersions(tx, session.tenant, references)) {
+    const zip = await tx.blobs.get(folderOf(session.tenant, version), version.digest);
+    mounted.push({
+      name: version.name,
+      description: version.description,
+      digest: await tx.blobs.put(blobFolderOf(session), zip),
+    });
+  }
+  return mounted;
+}

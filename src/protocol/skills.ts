@@ -1,0 +1,65 @@
+import { z } from "zod";
+import * as field from "./fields.ts";
+import { formFile } from "./files.ts";
+import { limits } from "./limits.ts";
+
+export const skillsPath = "/mnt/session/skills";
+
+const files = z.array(formFile).min(1).max(limits.skillFilesMax);
+const label = z
+  .string()
+  .max(255)
+  .regex(/^\P{Cc}*$/u, "must be one line")
+  .optional();
+
+export const skillVersionCreate = z.strictObject({ files });
+/** The older SDKs say `display_title`. */
+export const skillCreate = z.strictObject({ files, display_name: label, display_title: label });
+
+export const skillsParams = z
+  .array(
+    z.discriminatedUnion("type", [
+      z.strictObject({ type: z.literal("custom"), skill_id: z.string(), version: z.string().nullish() }),
+      field.notBuiltType("anthropic"),
+    ]),
+  )
+  .max(limits.skillsPerAgentMax);
+
+export interface SkillReference {
+  type: "custom";
+  skill_id: string;
+  /** A version's id, or `latest`. */
+  version: string;
+}
+
+export interface Skill {
+  type: "skill";
+  id: string;
+  display_name: string;
+  latest_version_id: string;
+  source: { type: "custom" };
+  created_at: string;
+  updated_at: string;
+}
+
+export interface SkillVersion {
+  type: "skill_version";
+  id: string;
+  skill_id: string;
+  name: string;
+  description: string;
+  created_at: string;
+}
+
+/** A skill with its versions, oldest first. Each version's files are one zip, named by its digest. */
+export interface StoredSkill extends Pick<Skill, "id" | "display_name" | "created_at"> {
+  versions: (SkillVersion & { digest: string })[];
+  archived_at: null;
+}
+
+/** The version that a session has, among its own blobs. */
+export interface MountedSkill {
+  readonly name: string;
+  readonly description: string;
+  readonly digest: string;
+}

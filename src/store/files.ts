@@ -1,0 +1,110 @@
+import type { BlobFolder } from "../blobs/blobs.ts";
+import type { FileMetadata } from "../protocol/files.ts";
+import { idPattern, newId, type SessionRef } from "../protocol/ids.ts";
+import { blobFolderOf } from "./log.ts";
+import { byAge, type Listing } from "./paging.ts";
+import type { Reader, Transaction } from "./store.ts";
+
+export interface StoredFile {
+  readonly tenant: string;
+  readonly metadata: FileMetadata;
+  readonly digest: string;
+}
+
+export interface NewFile extends Pick<FileMetadata, "filename" | "mime_type"> {
+  readonly tenant: string;
+  readonly sessionId: string | null;
+  readonly content: Buffer;
+  readonly now: number;
+}
+
+/** A session's files lie among its own blobs, and go with it. An upload has a folder to itself. */
+function folderOf(tenant: string, { id, scope }: FileMetadata): BlobFolder {
+  return scope ? blobFolderOf({ tenant, id: scope.id }) : [tenant, "files", id];
+}
+
+/** Makes the content durable. The file exists once `insertFile` has committed. */
+export async function writeContent(
+  { blobs }: Reader,
+  { tenant, sessionId, content, now, ...given }: NewFile,
+): Promise<StoredFile> {
+  const metadata: FileMetadata = {
+    type: "file",
+    id: newId("file"),
+    ...given,
+    size_bytes: content.length,
+    downloadable: true,
+    scope: sessionId ? { type: "session", id: sessionId } : null,
+    created_at: new Date(now).toISOString(),
+    expires_at: null,
+  };
+  return { tenant, metadata, digest: await blobs.put(folderOf(tenant, metadata), content) };
+}
+
+export function readContent({ blobs }: Reader, { tenant, metadata, digest }: StoredFile): Promise<Buffer> {
+  return blobs.get(folderOf(tenant, metadata), digest);
+}
+
+export async function insertFile(
+  { db }: Transaction,
+  { tenant, metadata, digest }: StoredFile,
+  output_path: string | null = null,
+): Promise<void> {
+  const { id, scope, created_at } = metadata;
+  const row = { tenant, id, session_id: scope?.id ?? null, output_path, created_at: Date.parse(created_at), digest };
+  await db
+    .insertInto("files")
+    .values({ ...row, body: JSON.stringify(metadata) })
+    .execute();
+}
+
+/** Makes a file what the session has at that path of its outputs, or with null nothing. The same content keeps its id. */
+export async function setOutput(
+  tx: Transaction,
+  { tenant, id }: SessionRef,
+  path: string,
+  file: StoredFile | null,
+): Promise<void> {
+  const atPath = { tenant, session_id: id, output_path: path };
+  const present = await tx.db
+    .selectFrom("files")
+    .select("digest")
+    .where((row) => row.and(atPath))
+    .executeTakeFirst();
+  if (present?.digest === file?.digest) return;
+  await tx.db
+    .deleteFrom("files")
+    .where((row) => row.and(atPath))
+    .execute();
+  if (file) await insertFile(tx, file, path);
+}
+
+export async function findFile({ db }: Reader, tenant: string, id: string): Promise<StoredFile | undefined> {
+  if (!idPattern.test(id)) return undefined;
+  const row = await db
+    .selectFrom("files")
+    .select(["digest", "body"])
+    .where("tenant", "=", tenant)
+    .where("id", "=", id)
+    .executeTakeFirst();
+  return row && { tenant, metadata: JSON.parse(row.body) as FileMetadata, digest: row.digest };
+}
+
+export async function listFiles(
+  { db }: Reader,
+  tenant: string,
+  filter: { sessionId?: string; ids?: string[] },
+  listing: Listing,
+): Promise<FileMetadata[]> {
+  let query = db.selectFrom("files").select("body").where("tenant", "=", tenant);
+  if (filter.sessionId) query = query.where("session_id", "=", filter.sessionId);
+  if (filter.ids) query = query.where("id", "in", filter.ids);
+  const rows = await byAge(query, { ...listing, includeArchived: true }).execute();
+  return rows.map((row) => JSON.parse(row.body) as FileMetadata);
+}
+
+/** The content goes first, so that a crash leaves a file to delete again, and not content that nothing names. */
+export async function deleteFile({ db, blobs }: Transaction, { tenant, metadata }: StoredFile): Promise<void> {
+  if (!metadata.scope) await blobs.removeFolder(folderOf(tenant, metadata));
+  await db.deleteFrom("files").where("tenant", "=", tenant).where("id", "=", metadata.id).execute();
+}

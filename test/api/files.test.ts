@@ -1,0 +1,206 @@
+import { randomBytes } from "node:crypto";
+import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import Current from "@anthropic-ai/sdk";
+import Older from "anthropic-sdk-0";
+import { unzipSync } from "fflate";
+import { describe, expect, test } from "vitest";
+import { until } from "../support/processes.ts";
+import { resultsOf, sharedRig } from "../support/rig.ts";
+import { bash, steps } from "../support/scripted/server.ts";
+import { apiKey } from "../support/server-process.ts";
+
+const rig = sharedRig();
+const file = (name, content) => new File([content], name);
+const bytesOf = async (response) => Buffer.from(await (await response).arrayBuffer());
+const manifest = (description = "Counts cattle.", name = "count-herd") =>
+  `---\nname: ${name}\ndescription: ${description}\n---\nRun count.sh.\n`;
+const upload = (name, content) => rig.client.beta.files.upload({ file: file(name, content) });
+const newSkill = (...files) => rig.client.beta.skills.create({ files });
+const blobs = (...path) => join(rig.server.data, "blobs", "default", ...path);
+
+describe.each([
+  ["current", Current, { display_name: "count-herd", source: { type: "custom" } }],
+  ["older", Older, { display_title: "count-herd", source: "custom" }],
+])("with the %s SDK", (_, Sdk, shape) => {
+  const api = () => new Sdk({ baseURL: rig.server.url, apiKey }).beta;
+
+  test("files are uploaded, listed, downloaded and deleted", async () => {
+    const content = randomBytes(100_000);
+    const made = [];
+    for (const name of ["a.csv", "b", "日本 'c'.png"])
+      made.push(await api().files.upload({ file: file(name, content) }));
+    expect(made).toMatchObject([
+      { filename: "a.csv", mime_type: "text/csv", size_bytes: 100_000 },
+      {},
+      { filename: "日本 'c'.png" },
+    ]);
+    expect((await Array.fromAsync(api().files.list({ limit: 2 }))).map(({ id }) => id).toSorted()).toEqual(
+      made.map(({ id }) => id).toSorted(),
+    );
+    expect(await api().files.retrieveMetadata(made[0].id)).toEqual(made[0]);
+    expect((await bytesOf(api().files.download(made[2].id))).equals(content)).toBe(true);
+    for (const { id } of made) expect(await api().files.delete(id)).toEqual({ type: "file_deleted", id });
+    expect(readdirSync(blobs("files"))).toEqual([]);
+  });
+
+  test("skills have versions", async () => {
+    const skill = await api().skills.create({
+      files: [file("herd/SKILL.md", manifest()), file("herd/bin/count.sh", "1")],
+    });
+    expect(skill).toMatchObject(shape);
+    const second = await api().skills.versions.create(skill.id, {
+      files: [file("herd/SKILL.md", manifest("Counts better."))],
+    });
+    const versions = await Array.fromAsync(api().skills.versions.list(skill.id, { limit: 1 }));
+    expect(versions.map(({ description }) => description)).toEqual(["Counts better.", "Counts cattle."]);
+    const of = { skill_id: skill.id };
+    expect(await api().skills.versions.retrieve("latest", of)).toEqual(second);
+    expect(Object.keys(unzipSync(await bytesOf(api().skills.versions.download(versions[1].id, of))))).toEqual([
+      "count-herd/SKILL.md",
+      "count-herd/bin/count.sh",
+    ]);
+    await expect(
+      api().skills.versions.create(skill.id, { files: [file("x/SKILL.md", manifest("d", "other"))] }),
+    ).rejects.toThrow(/cannot become other/);
+    await api().skills.versions.delete(second.id, of);
+    await expect(api().skills.versions.delete("latest", of)).rejects.toThrow(/at least one version/);
+    await api().skills.delete(skill.id);
+    expect([(await api().skills.list()).data, existsSync(blobs("skills", skill.id))]).toEqual([[], false]);
+  });
+});
+
+test("files are mounted read-only, and can be added and removed later", async () => {
+  const [a, b] = [await upload("a.txt", "first"), await upload("b.txt", "second")];
+  const look = bash("cd /mnt/session/uploads; grep -r '' . | sort; touch new");
+  const session = await rig.session(steps(look, { text: "ok" }, look), {
+    session: { resources: [{ type: "file", file_id: a.id }] },
+  });
+  await rig.client.beta.files.delete(a.id);
+  expect(resultsOf(await session.turn())[0]).toMatch(new RegExp(`^./${a.id}:first\n.*Read-only`));
+
+  const { resources } = rig.client.beta.sessions;
+  const add = (mount_path) => resources.add(session.id, { type: "file", file_id: b.id, mount_path });
+  const added = await add("/data/b.txt");
+  for (const path of ["/data", "../x", "a//b"]) await expect(add(path)).rejects.toThrow(/mount_path/);
+  const [first] = (await session.retrieve()).resources;
+  await resources.delete(first.id, { session_id: session.id });
+  expect([
+    (await resources.list(session.id)).data,
+    await resources.retrieve(added.id, { session_id: session.id }),
+  ]).toEqual([[added], added]);
+  expect(resultsOf(await session.turn())[0]).toMatch(/^\.\/data\/b\.txt:second\ntouch/);
+});
+
+test("a session that is refused leaves no copy behind", async () => {
+  const { id } = await upload("a.txt", "canary");
+  await rig.session(steps(), { session: { resources: [{ type: "file", file_id: id }] } });
+  const before = readdirSync(blobs("sessions"));
+  await expect(
+    rig.session(steps(), { session: { resources: [id, "file_absent"].map((file_id) => ({ type: "file", file_id })) } }),
+  ).rejects.toThrow(/file_absent/);
+  expect(readdirSync(blobs("sessions"))).toEqual(before);
+});
+
+test("what the agent puts in its outputs can be downloaded, outlasts the sandbox and goes with the session", async () => {
+  const inOutputs = (command) => bash(`cd /mnt/session/outputs; ${command}`);
+  const script = steps(
+    inOutputs(String.raw`mkdir d; printf 'a\0' > d/chart.png; echo old > r.md; touch gone; ln -s /etc/passwd link`),
+    { text: "ok" },
+    inOutputs("echo new > r.md; rm gone"),
+  );
+  const session = await rig.session(script);
+  const outputs = async () =>
+    (await Array.fromAsync(rig.client.beta.files.list({ scope_id: session.id }))).toSorted((x, y) =>
+      x.filename.localeCompare(y.filename),
+    );
+  expect(resultsOf(await session.turn())[0]).toMatch(/link cannot be offered for download/);
+  const [chart] = await outputs();
+  await rig.server.restart("SIGTERM");
+  expect(resultsOf(await session.turn())).toEqual(["(no output)"]);
+  await rig.client.beta.sessions.archive(session.id);
+
+  const after = await outputs();
+  expect(after).toMatchObject([{ ...chart, filename: "d/chart.png", mime_type: "image/png" }, { filename: "r.md" }]);
+  expect(
+    await Promise.all(after.map(async ({ id }) => (await bytesOf(rig.client.beta.files.download(id))).toString())),
+  ).toEqual(["a\0", "new\n"]);
+  await rig.client.beta.sessions.delete(session.id);
+  expect(await outputs()).toEqual([]);
+  await until(() => !existsSync(blobs("sessions", session.id)));
+});
+
+test("a skill loads in stages, and a session keeps the version that it began with", async () => {
+  const skill = await newSkill(file("h/SKILL.md", manifest()), file("h/count.sh", "#!/bin/sh\necho 42"));
+  const script = steps(
+    { name: "read", input: { file_path: "/mnt/session/skills/count-herd/SKILL.md" } },
+    bash("/mnt/session/skills/count-herd/count.sh"),
+  );
+  const agent = { skills: [{ type: "custom", skill_id: skill.id }] };
+  const session = await rig.session(script, { agent });
+  await expect(rig.session(steps(), { agent: { ...agent, tools: [] } })).rejects.toThrow(/neither bash nor read/);
+  await rig.client.beta.skills.delete(skill.id);
+
+  expect(resultsOf(await session.turn())).toEqual([manifest(), "42\n"]);
+  expect(session.requests[0].system).toContain("/mnt/session/skills/count-herd/SKILL.md: Counts cattle.");
+  expect(session.requests[0].text).not.toContain("Run count.sh");
+  await expect(rig.session(steps(), { agent })).rejects.toThrow(/No skill has the id/);
+});
+
+test.each([
+  ["a BOM and CRLF", `\ufeff${manifest().replaceAll("\n", "\r\n")}`, "Counts cattle."],
+  ["a colon in its description", manifest("Use when: counting"), "Use when: counting"],
+  ["a folded description", manifest(">\n  Counts\n  cattle."), "Counts cattle."],
+  ["no name but its folder's", "---\ndescription: d\n---", "d"],
+])("a SKILL.md with %s loads", async (_, text, description) => {
+  const { id } = await newSkill(file("count-herd/SKILL.md", text));
+  expect(await rig.client.beta.skills.versions.retrieve("latest", { skill_id: id })).toMatchObject({
+    name: "count-herd",
+    description,
+  });
+});
+
+test.each([
+  [[["h/SKILL.md", "# No front matter"]], /line 1: must begin/],
+  [[["h/SKILL.md", manifest("d", "Bad Name")]], /line 2: name: /],
+  [[["h/SKILL.md", "---\nname: a\nname: b\n---"]], /line 3: Map keys/],
+  [
+    [
+      ["h/SKILL.md", manifest()],
+      ["h/../x", ""],
+    ],
+    /must be relative/,
+  ],
+  [
+    [
+      ["h/SKILL.md", manifest()],
+      ["/etc/x", ""],
+    ],
+    /must be relative/,
+  ],
+  [
+    [
+      ["h/SKILL.md", manifest()],
+      ["h/a", ""],
+      ["h/a/b", ""],
+    ],
+    /as a folder too/,
+  ],
+  [
+    [
+      ["h/SKILL.md", manifest()],
+      ["other/x", ""],
+    ],
+    /in one folder/,
+  ],
+  [[["h.zip", ""]], /zip is not supported/],
+])("bad skill %# is refused whole", async (files, message) => {
+  const count = async () => (await rig.client.beta.skills.list()).data.length;
+  const before = await count();
+  await expect(newSkill(...files.map(([name, content]) => file(name, content)))).rejects.toThrow(message);
+  expect(await count()).toBe(before);
+});
+
+test("an upload must be a form with a file", async () => {
+  expect((await rig.http("POST", "/v1/files", { file: "x" })).body.error.message).toMatch(/not a multipart form/);
+});
