@@ -1,4 +1,4 @@
-import { chmodSync, chownSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, chownSync, existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { descendantsOf, root, scratchFolder, statusField } from "../support/processes.ts";
@@ -92,8 +92,11 @@ test("it all works for an ordinary user, in a data folder with a long name", asy
   if (isRoot) {
     // Root's checkout and Node may lie where no other user can read, so a private mount namespace shows them elsewhere.
     chownSync(server.home, 60_000, 60_000);
+    // conda-forge's Node also looks for a file where it was installed, and minds being denied more than not finding it.
+    const ancestors = process.execPath.split("/").map((_, depth, names) => names.slice(0, depth).join("/") || "/");
+    const closed = ancestors.find((path) => (statSync(path).mode & 1) === 0);
     const script = `mkdir -p checkout node && mount --bind "$0" checkout && mount --bind "$1" node && shift &&
-      OPENSSL_CONF=/dev/null exec setpriv --reuid=60000 --regid=60000 --clear-groups node/bin/node checkout/bin/drover.js "$@"`;
+      ${closed ? `mount -t tmpfs tmpfs "${closed}" &&` : ""} exec setpriv --reuid=60000 --regid=60000 --clear-groups node/bin/node checkout/bin/drover.js "$@"`;
     server.command = ["unshare", "--mount", "sh", "-c", script, root, join(process.execPath, "..", "..")];
   }
   await ordinary.start();
