@@ -8,7 +8,8 @@ import type {
 } from "@ai-sdk/provider";
 import type { ReplyPart } from "../protocol/entries.ts";
 import type { Prompt, PromptMessage, PromptPart, PromptResult } from "../protocol/prompt.ts";
-import type { Endpoint, Wire } from "./endpoints.ts";
+import { memoised } from "../session/context/size.ts";
+import type { Endpoint } from "./endpoints.ts";
 
 /** A prompt in the provider library's terms. */
 export function toCall(
@@ -26,7 +27,7 @@ export function toCall(
     // OpenAI's Responses API would otherwise make every optional argument required.
     strict: wire === "responses" ? false : undefined,
   }));
-  const messages = [...system, ...prompt.messages.flatMap((message) => toMessages(message, wire))];
+  const messages = [...system, ...prompt.messages.flatMap(wire === "chat" ? withMediaMoved : withMediaInResults)];
   return {
     prompt: cached ? withCacheMarkers(messages, endpoint) : messages,
     tools: tools.length > 0 ? tools : undefined,
@@ -46,12 +47,14 @@ function withCacheMarkers(messages: LanguageModelV4Message[], { wire, entry }: E
   return messages.map((message, index) => (isMarked(index) ? { ...message, providerOptions } : message));
 }
 
-function toMessages(message: PromptMessage, wire: Wire): LanguageModelV4Message[] {
+const withMediaInResults = memoised((message: PromptMessage) => toMessages(message, false));
+// Chat Completions takes only text as a tool's result, so its media follow as a message.
+const withMediaMoved = memoised((message: PromptMessage) => toMessages(message, true));
+
+function toMessages(message: PromptMessage, movesMedia: boolean): LanguageModelV4Message[] {
   if (message.role === "user") return [{ role: "user", content: message.parts.map(toPart) }];
   if (message.role === "assistant") return [{ role: "assistant", content: message.parts.map(toReplyPart) }];
 
-  // Chat Completions takes only text as a tool's result, so its media follow as a message.
-  const movesMedia = wire === "chat";
   const content = message.results.map((result) => ({
     type: "tool-result" as const,
     toolCallId: result.callId,

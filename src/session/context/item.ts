@@ -29,16 +29,24 @@ export const mediaIn = memoised((item: HistoryItem): number => {
   return partsOf(blocks).filter((part) => part.type === "media").length;
 });
 
-const lastShown = new WeakMap<HistoryItem, { key: string; shown: Shown }>();
+const lastShown = new WeakMap<HistoryItem, { showing: Showing; shown: Shown }>();
 
 /** Each call gets one adjacent result, no part is empty, and names are legal, whatever the log holds. */
 export function showItem(item: HistoryItem, showing: Showing): Shown {
-  const key = Object.values(showing).join();
   const last = lastShown.get(item);
-  if (last?.key === key) return last.shown;
+  if (last && isSame(last.showing, showing)) return last.shown;
   const shown = new ItemView(showing).show(item);
-  lastShown.set(item, { key, shown });
+  lastShown.set(item, { showing, shown });
   return shown;
+}
+
+function isSame(a: Showing, b: Showing): boolean {
+  return (
+    a.reasoning === b.reasoning &&
+    a.mediaHidden === b.mediaHidden &&
+    a.resultTokens === b.resultTokens &&
+    a.files === b.files
+  );
 }
 
 class ItemView {

@@ -1,4 +1,4 @@
-import { unlinkSync, writeFileSync } from "node:fs";
+import { closeSync, constants, openSync, unlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { limits } from "../../../protocol/limits.ts";
 import type { Command } from "../driver.ts";
@@ -47,7 +47,7 @@ export class Channel {
     }
 
     const base = join(this.#folder, `${slot}`);
-    writeFileSync(`${base}.sh`, command.script);
+    writeScript(`${base}.sh`, command.script);
     if (command.input) writeFileSync(`${base}.in`, command.input);
     const reported = Promise.withResolvers<string>();
     const exit = this.#listen(`${base}.exit`, (chunk) => reported.resolve(chunk.toString()));
@@ -64,8 +64,6 @@ export class Channel {
     command.signal.removeEventListener("abort", kill);
     clearTimeout(lastResort);
 
-    // Removed and not overwritten: ext4 flushes a file that is truncated and written again.
-    unlinkSync(`${base}.sh`);
     if (command.input) unlinkSync(`${base}.in`);
     void this.#reuse(
       slot,
@@ -101,5 +99,15 @@ export class Channel {
       if (!this.#lingering.delete(pipe)) reusable = false;
     }
     if (reusable) this.#free.push(slot);
+  }
+}
+
+/** In place, and ended by a NUL, as making or truncating a file would add to the work of the next fsync. */
+function writeScript(path: string, script: string): void {
+  const fd = openSync(path, constants.O_WRONLY | constants.O_CREAT);
+  try {
+    writeFileSync(fd, `${script}\0`);
+  } finally {
+    closeSync(fd);
   }
 }
