@@ -6,7 +6,7 @@ import { createEmbedder, type Embedder, type EmbeddingConfig } from "./embedder.
 import type { Engine } from "./engine.ts";
 import type { MemorySearch } from "./query.ts";
 
-export type { MemorySearch, SearchHit, SearchQuery } from "./query.ts";
+export type { MemorySearch } from "./query.ts";
 
 export interface SearchOptions {
   readonly store: Store;

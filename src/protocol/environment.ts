@@ -60,7 +60,6 @@ export const environmentUpdate = z.strictObject({
 });
 
 export type EnvironmentCreate = z.infer<typeof environmentCreate>;
-export type EnvironmentUpdate = z.infer<typeof environmentUpdate>;
 
 export interface EnvironmentConfig {
   type: "cloud";

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { describe, expect, test } from "vitest";
@@ -302,7 +302,7 @@ describe("the end of a session", () => {
     const stream = await rig.client.beta.sessions.events.stream(session.id);
     await rig.client.beta.sessions.delete(session.id);
     expect(typesOf(await Array.fromAsync(stream))).toEqual(["session.deleted"]);
-    await until(() => session.file("f") === undefined);
+    await until(() => !existsSync(session.folder));
     expect(holders()).toEqual([]);
     await expect(session.retrieve()).rejects.toMatchObject({ status: 404 });
   });

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { describe, expect, test } from "vitest";
@@ -122,6 +123,22 @@ describe("paging back in", () => {
     const session = await withWindow(4000, script);
     expect(resultsOf(await session.turn())[1]).toBe("5000\n");
     expect(session.requests[1].messages.at(-1).text).toMatch(/^1\n2\n[\s\S]*\[Left out\.[\s\S]*4999\n5000\n$/);
+  });
+
+  test("deleting a session leaves none of its pages, and no snapshot", async () => {
+    const session = await rig.session(
+      windowed(Infinity, (step) => (step < 110 ? printing(step, 2000) : undefined)),
+      target(6000),
+    );
+    await session.turn();
+    using database = new DatabaseSync(join(rig.server.data, "drover.sqlite"), { readOnly: true });
+    const left = () => [
+      existsSync(join(session.folder, "mnt/session/context/results")),
+      database.prepare("select 1 from snapshots where session_id = ?").all(session.id).length,
+    ];
+    expect(left()).toEqual([true, 1]);
+    await rig.client.beta.sessions.delete(session.id);
+    await expect.poll(left, { timeout: 20_000 }).toEqual([false, 0]);
   });
 
   test("an agent with no sandbox gets a recall tool, which searches and slices", async () => {

@@ -50,6 +50,23 @@ test.each(seeds)("promises 1 to 4 hold through a crash at every point of session
   for (let crashAt = 1; crashAt <= points; crashAt++) await check(plan, crashAt);
 });
 
+test("the generated sessions reach every kind of work", async () => {
+  const kinds = new Set();
+  for (let seed = 1; seed <= 30; seed++) {
+    const [plan] = await fc.sample(plans, { seed, numRuns: 1, unbiased: true });
+    for (const { fact } of await (await new Simulation(parts, plan, 0).play()).log()) kinds.add(fact.type);
+  }
+  const wanted = [
+    "user.interrupt",
+    "user.tool_confirmation",
+    "user.custom_tool_result",
+    "thread.rescheduled",
+    "context.masked",
+    "model.summarised",
+  ];
+  expect([...kinds]).toEqual(expect.arrayContaining(wanted));
+});
+
 async function check(plan, crashAt) {
   const run = await new Simulation(parts, plan, crashAt).play();
   const log = await run.log();

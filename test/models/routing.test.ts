@@ -129,6 +129,7 @@ describe("an endpoint's own limits", () => {
     let [now, most] = [0, 0];
     rig.model.add(async () => {
       most = Math.max(most, ++now);
+      await until(() => most >= 2);
       await new Promise((resolve) => setTimeout(resolve, 150));
       now--;
       return { text: "ok" };
