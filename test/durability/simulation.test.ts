@@ -16,6 +16,7 @@ const sometimes = (...values) => fc.oneof({ weight: 4, arbitrary: fc.constant(un
 const plans = fc.record({
   turns: fc.integer({ min: 1, max: 2 }),
   handDies: fc.boolean(),
+  hasFallback: fc.boolean(),
   answers: fc.array(fc.constantFrom("allow", "allow", "deny", "interrupt"), { maxLength: 6 }),
   replies: fc.array(
     fc.record({

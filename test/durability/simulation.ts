@@ -133,7 +133,7 @@ export class Simulation {
           model: `m${tried.length}`,
           endpoint: "simulated",
           why: [],
-          spare: tried.length === 0,
+          spare: this.plan.hasFallback && tried.length === 0,
           vision: true,
           windowTokens: 2600,
         }),
