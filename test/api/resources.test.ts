@@ -113,8 +113,11 @@ describe.each([
     const agent = await newAgent({ model: `anthropic/${rig.model.add(steps()).id}` });
     const environment = await api().environments.create({ name: "e" });
     const session = await newSession({ agent: agent.id, environment_id: environment.id });
-    expect((await api().agents.archive(agent.id)).archived_at).not.toBeNull();
-    expect((await api().environments.archive(environment.id)).archived_at).not.toBeNull();
+    for (const archive of [() => api().agents.archive(agent.id), () => api().environments.archive(environment.id)]) {
+      const archived = await archive();
+      expect(archived.archived_at).toBe(archived.updated_at);
+      expect(await archive()).toEqual(archived);
+    }
 
     await expect(api().agents.update(agent.id, { name: "b" })).rejects.toThrow(/archived/);
     await expect(api().environments.update(environment.id, { name: "b" })).rejects.toThrow(/environment_archived/);

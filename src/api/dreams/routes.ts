@@ -4,7 +4,7 @@ import { invalid, notFound } from "../../protocol/errors.ts";
 import { findResource, saveResource } from "../../store/catalog.ts";
 import type { Reader } from "../../store/store.ts";
 import { requireSession } from "../lookup.ts";
-import { timestamp } from "../managed/normalise.ts";
+import { asArchived, timestamp } from "../managed/normalise.ts";
 import { submit } from "../managed/sessions.ts";
 import { byAgeQuery, listOf, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
@@ -57,7 +57,7 @@ export const dreamRoutes = [
     async change({ tenant, params, now }, tx) {
       const dream = await requireDream(tx, tenant, params.dream);
       if (!dream.ended_at) throw invalid(`Dream ${dream.id} is ${dream.status}. Cancel it first.`);
-      const archived = { ...dream, archived_at: dream.archived_at ?? timestamp(now) };
+      const archived = asArchived(dream, now);
       await saveResource(tx, "dreams", tenant, archived);
       return archived;
     },

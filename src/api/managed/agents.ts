@@ -18,6 +18,7 @@ import { byAgeQuery, cursor, encodeCursor, pageByAge, pageSize, positive } from 
 import { route } from "../route.ts";
 import { requireVersions } from "../skills/versions.ts";
 import {
+  asArchived,
   mergeMetadata,
   normaliseExtras,
   normaliseModel,
@@ -116,7 +117,7 @@ export const agentRoutes = [
     path: "/v1/agents/:agent/archive",
     async change({ tenant, params, now }, tx) {
       const agent = await requireAgent(tx, tenant, params.agent);
-      const archived = { ...agent, archived_at: agent.archived_at ?? timestamp(now) };
+      const archived = asArchived(agent, now);
       await saveResource(tx, "agents", tenant, archived);
       return archived;
     },

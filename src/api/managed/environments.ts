@@ -12,7 +12,7 @@ import { listSessions } from "../../store/sessions.ts";
 import { requireEnvironment } from "../lookup.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
-import { mergeMetadata, timestamp, updatedText } from "./normalise.ts";
+import { asArchived, mergeMetadata, timestamp, updatedText } from "./normalise.ts";
 
 const usualConfig: EnvironmentConfig = {
   type: "cloud",
@@ -98,7 +98,7 @@ export const environmentRoutes = [
     path: "/v1/environments/:environment/archive",
     async change({ tenant, params, now }, tx) {
       const environment = await requireEnvironment(tx, tenant, params.environment);
-      const archived = { ...environment, archived_at: environment.archived_at ?? timestamp(now) };
+      const archived = asArchived(environment, now);
       await saveResource(tx, "environments", tenant, archived);
       return archived;
     },

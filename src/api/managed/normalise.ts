@@ -109,3 +109,10 @@ export function normaliseExtras(
 export function normaliseSkills(params: AgentCreate["skills"]): SkillReference[] {
   return (params ?? []).map(({ type, skill_id, version }) => ({ type, skill_id, version: version ?? "latest" }));
 }
+
+/** A resource once it is archived. Archiving it again changes nothing. */
+export function asArchived<Resource extends { archived_at: string | null }>(resource: Resource, now: number): Resource {
+  if (resource.archived_at) return resource;
+  const at = timestamp(now);
+  return { ...resource, archived_at: at, ...("updated_at" in resource && { updated_at: at }) };
+}

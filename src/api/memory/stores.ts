@@ -8,7 +8,7 @@ import {
 import { listResources, saveResource } from "../../store/catalog.ts";
 import { deleteMemoryStore, requireWritable } from "../../store/memory-stores.ts";
 import { requireMemoryStore } from "../lookup.ts";
-import { mergeMetadata, timestamp, updatedText } from "../managed/normalise.ts";
+import { asArchived, mergeMetadata, timestamp, updatedText } from "../managed/normalise.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
 
@@ -69,9 +69,7 @@ export const storeRoutes = [
     method: "POST",
     path: "/v1/memory_stores/:store/archive",
     async change({ tenant, params, now }, tx) {
-      const before = await requireMemoryStore(tx, tenant, params.store);
-      if (before.archived_at) return before;
-      const archived = { ...before, archived_at: timestamp(now), updated_at: timestamp(now) };
+      const archived = asArchived(await requireMemoryStore(tx, tenant, params.store), now);
       await saveResource(tx, "memory_stores", tenant, archived);
       return archived;
     },
