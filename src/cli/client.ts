@@ -9,7 +9,8 @@ export type StreamEvent = SessionEvent | Preview;
 type Address = { url: string; key: string };
 type Locate = () => Address | Promise<Address>;
 
-class Unreachable extends OperatorError {}
+/** How a restart can look: nothing listens, or the new server listens before its new key has been read. */
+class MaybeRestarting extends OperatorError {}
 
 /** The CLI's way to a server: the same API as any other client's. */
 export class Client {
@@ -29,12 +30,13 @@ export class Client {
     const headers = { ...init.headers, "x-api-key": key };
     const response = await fetch(url.replace(/\/+$/, "") + path, { ...init, method, headers, duplex: "half" }).catch(
       (error: Error) => {
-        throw new Unreachable(`Cannot reach Drover at ${url}: ${messageOf(error.cause ?? error)}.`);
+        throw new MaybeRestarting(`Cannot reach Drover at ${url}: ${messageOf(error.cause ?? error)}.`);
       },
     );
     if (response.ok) return response;
     const reply = (await response.json().catch(() => undefined)) as { error?: { message?: string } } | undefined;
-    throw new OperatorError(reply?.error?.message ?? `${url} answered ${response.status}.`);
+    const message = reply?.error?.message ?? `${url} answered ${response.status}.`;
+    throw response.status === 401 ? new MaybeRestarting(message) : new OperatorError(message);
   }
 
   /** Waits for a server that is restarting. */
@@ -80,7 +82,7 @@ async function persist(open: () => Promise<Response>): Promise<Response> {
     try {
       return await open();
     } catch (error) {
-      if (!(error instanceof Unreachable) || Date.now() > deadline) throw error;
+      if (!(error instanceof MaybeRestarting) || Date.now() > deadline) throw error;
     }
     await setTimeout(250);
   }
