@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { Client } from "../src/cli/client.ts";
-import { removeTree } from "../src/hand/sandboxes.ts";
+import { removeTree } from "../src/hand/cell.ts";
 import type { Session } from "../src/protocol/session.ts";
 import type { Job } from "./plain-loop.ts";
 

@@ -7,7 +7,10 @@ export type BlobFolder = readonly [tenant: string, ...parts: string[]];
 export interface Blobs {
   /** Returns the content's digest once it is durable. */
   put(folder: BlobFolder, content: Uint8Array): Promise<string>;
-  get(folder: BlobFolder, digest: string): Promise<Buffer>;
+  /** A range that reaches past the end gives what there is. */
+  get(folder: BlobFolder, digest: string, range?: { from: number; length: number }): Promise<Buffer>;
+  /** Gives another folder the same blob, durably. */
+  copy(from: BlobFolder, to: BlobFolder, digest: string): Promise<void>;
   removeFolder(folder: BlobFolder): Promise<void>;
 }
 

@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { styleText } from "node:util";
 import { catalogueOf, loadConfig } from "../config/load.ts";
 import type { Config } from "../config/schema.ts";
-import { removeTree } from "../hand/sandboxes.ts";
+import { removeTree } from "../hand/cell.ts";
 import { dataFolderOf, findServer } from "../host/data-folder.ts";
 import { findProgram } from "../host/programs.ts";
 import { resolveModel } from "../models/endpoints.ts";

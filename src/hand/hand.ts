@@ -2,7 +2,8 @@ import { join } from "node:path";
 import { type HandMethod, type HandRequest, type HandResults, handProtocol } from "../protocol/hand.ts";
 import { sessionKey } from "../protocol/ids.ts";
 import { Calls } from "./calls.ts";
-import type { Driver, Sandbox } from "./drivers/driver.ts";
+import { cellAt } from "./cell.ts";
+import type { Driver, Guest } from "./drivers/driver.ts";
 import { withEgress } from "./egress/report.ts";
 import { Journal } from "./journal.ts";
 import { Mounts } from "./mounts.ts";
@@ -23,21 +24,21 @@ export async function openHand(paths: { journal: string; sandboxes: string }, dr
   const journal = await Journal.open(paths.journal);
   const sandboxes = new Sandboxes(paths.sandboxes, driver);
   const inSandbox = <T>(target: SandboxTarget, work: (context: ToolContext) => Promise<T>) =>
-    sandboxes.use(target, (sandbox) => work({ sandbox, signal: new AbortController().signal }));
+    sandboxes.use(target, (guest) => work({ guest, signal: new AbortController().signal }));
   const calls = new Calls(journal, ({ name, input, ...target }, signal) =>
     sandboxes.use(target, async (start, proxy) => {
-      let used: Sandbox | undefined;
-      const sandbox = async () => (used = await start());
+      let used: Guest | undefined;
+      const guest = async () => (used = await start());
       const result = withEgress(
-        await runTool({ sandbox, signal, hasProxy: proxy !== undefined }, name, input),
+        await runTool({ guest, signal, hasProxy: proxy !== undefined }, name, input),
         proxy?.report() ?? [],
       );
-      return { ...result, changed: used && (await mountsOf(target).changed(used, target.mounts)) };
+      return { ...result, changed: used && mountsOf(target).changed() };
     }),
   );
 
-  const mountsOf = ({ session }: Pick<SandboxTarget, "session">) =>
-    new Mounts(join(paths.sandboxes, sessionKey(session)));
+  const mountsOf = ({ session, mounts = [] }: Pick<SandboxTarget, "session"> & Partial<SandboxTarget>) =>
+    new Mounts(cellAt(join(paths.sandboxes, sessionKey(session)), { mounts, quotas: {} }));
 
   async function answer(request: HandRequest): Promise<HandResults[HandMethod]> {
     // A call is turned away by its epoch.
@@ -68,10 +69,13 @@ export async function openHand(paths: { journal: string; sandboxes: string }, dr
       case "versions":
         return mountsOf(request).versions();
       case "put_files":
-        await sandboxes.use(request, async (sandbox) => mountsOf(request).put(await sandbox(), request));
+        await sandboxes.use(request, async (sandbox) => (await sandbox()) && mountsOf(request).put(request));
         return null;
       case "changes":
-        return sandboxes.use(request, async (sandbox) => mountsOf(request).changes(await sandbox(), request));
+        return sandboxes.use(
+          request,
+          async (sandbox) => (await sandbox()) && mountsOf(request).changes(request.mount, request.bytes_max),
+        );
       case "goodbye":
         return null;
     }

@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { handSocketName } from "../protocol/hand.ts";
 import { bubblewrapDriver } from "./drivers/bubblewrap/driver.ts";
+import { furnish } from "./drivers/furniture.ts";
 import { openHand } from "./hand.ts";
 import { serveHand } from "./listen.ts";
 
@@ -18,13 +19,15 @@ const { values } = parseArgs({
 
 // Under root the sandbox's user must be able to read its scripts. The data folder's own mode keeps others out.
 process.umask(0o022);
+const host = {
+  bubblewrap: values.bubblewrap,
+  secretFolders: values.hide,
+  cache: "",
+  scratch: resolve(values.sandboxes, ".scratch"),
+};
 const hand = await openHand(
   { journal: "journal.sqlite", sandboxes: resolve(values.sandboxes) },
-  bubblewrapDriver({
-    bubblewrap: values.bubblewrap,
-    secretFolders: values.hide,
-    scratch: resolve(values.sandboxes, ".pipes"),
-  }),
+  bubblewrapDriver(host, furnish(host)),
 );
 // Holding the journal's lock proves that whoever left this socket is dead.
 rmSync(handSocketName, { force: true });

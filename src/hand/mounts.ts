@@ -1,8 +1,10 @@
+import assert from "node:assert";
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { digestOf } from "../blobs/blobs.ts";
-import type { HandRequestOf, HandResults, Mount } from "../protocol/hand.ts";
-import type { Sandbox } from "./drivers/driver.ts";
+import type { HandRequestOf, HandResults } from "../protocol/hand.ts";
+import type { Cell } from "./drivers/driver.ts";
+import { MountedFolder } from "./mounted-folder.ts";
 
 interface Synced {
   /** How far each source of files has been copied in, by the server's own count. */
@@ -14,72 +16,70 @@ interface Synced {
 /** Keeps a sandbox's mounts in step with what the server holds. The record lies beside the files, and is lost with them. */
 export class Mounts {
   readonly #file: string;
+  readonly #folders: ReadonlyMap<string, { folder: MountedFolder; writable: boolean }>;
+  #synced: Synced;
 
-  constructor(folder: string) {
+  constructor({ folder, files, mounts }: Cell) {
     this.#file = join(folder, "mounts.json");
+    this.#folders = new Map(
+      mounts.map(({ path, writable }) => [path, { folder: new MountedFolder(join(files, path)), writable }]),
+    );
+    this.#synced = existsSync(this.#file)
+      ? (JSON.parse(readFileSync(this.#file, "utf8")) as Synced)
+      : { versions: {}, known: {} };
   }
 
-  versions(): HandResults["versions"] {
-    return this.#read().versions;
+  versions(): Record<string, number> {
+    return this.#synced.versions;
   }
 
-  async put(sandbox: Sandbox, request: HandRequestOf<"put_files">): Promise<void> {
+  put(request: HandRequestOf<"put_files">): void {
     const { mount, source, version, settled } = request;
-    const synced = this.#read();
+    const synced = this.#synced;
+    const { folder, writable } = this.#at(mount);
     if (version < (synced.versions[source] ?? 0)) return;
     let files = request.files.map(({ path, data }) => ({
       path,
       content: data === null ? null : Buffer.from(data, "base64"),
     }));
 
-    if (request.mounts.some(({ path, writable }) => path === mount && writable)) {
+    if (writable) {
       const known = new Map(synced.known[mount]);
       const learn = (path: string, digest: string | null) =>
         digest === null ? known.delete(path) : known.set(path, digest);
       for (const { path, digest } of settled) learn(path, digest);
       // A file that the guest has changed since is left alone. It will be the later write, and so the one that stands.
-      const dirty = new Set((await sandbox.changes(mount, known, request.bytes_max)).map(({ path }) => path));
+      const dirty = new Set(folder.changes(known, request.bytes_max).map(({ path }) => path));
       files = files.filter(
         ({ path, content }) => !dirty.has(path) && (content && digestOf(content)) !== (known.get(path) ?? null),
       );
-      const unwritten = new Set(await sandbox.putFiles(mount, files));
+      const unwritten = new Set(folder.put(files));
       for (const { path, content } of files) if (!unwritten.has(path)) learn(path, content && digestOf(content));
-      this.#update((record) => (record.known[mount] = [...known]));
-    } else await sandbox.putFiles(mount, files);
-    this.#update((record) => (record.versions[source] = version));
+      this.#synced = { ...synced, known: { ...synced.known, [mount]: [...known] } };
+    } else folder.put(files);
+    this.#synced.versions[source] = version;
+    writeFileSync(`${this.#file}.draft`, JSON.stringify(this.#synced));
+    renameSync(`${this.#file}.draft`, this.#file);
   }
 
-  async changes(sandbox: Sandbox, { mount, bytes_max }: HandRequestOf<"changes">): Promise<HandResults["changes"]> {
-    const changes = await sandbox.changes(mount, new Map(this.#read().known[mount]), bytes_max);
+  changes(mount: string, bytesMax: number): HandResults["changes"] {
+    const changes = this.#at(mount).folder.changes(new Map(this.#synced.known[mount]), bytesMax);
     return changes.map(({ content, ...change }) => ({ ...change, data: content?.toString("base64") }));
   }
 
   /** Looks without reading any file. If it cannot tell, a mount counts as changed, and `changes` says why. */
-  async changed(sandbox: Sandbox, mounts: readonly Mount[]): Promise<string[]> {
-    const { known } = this.#read();
-    const found: string[] = [];
-    for (const { path, writable } of mounts) {
-      const isSame =
-        !writable ||
-        (await sandbox.changes(path, new Map(known[path]), 0).then(
-          ({ length }) => length === 0,
-          () => false,
-        ));
-      if (!isSame) found.push(path);
-    }
-    return found;
+  changed(): string[] {
+    const hasChanged = (mount: string) => {
+      try {
+        return this.changes(mount, 0).length > 0;
+      } catch {
+        return true;
+      }
+    };
+    return [...this.#folders].flatMap(([mount, { writable }]) => (writable && hasChanged(mount) ? mount : []));
   }
 
-  #read(): Synced {
-    return existsSync(this.#file)
-      ? (JSON.parse(readFileSync(this.#file, "utf8")) as Synced)
-      : { versions: {}, known: {} };
-  }
-
-  #update(change: (record: Synced) => void): void {
-    const record = this.#read();
-    change(record);
-    writeFileSync(`${this.#file}.draft`, JSON.stringify(record));
-    renameSync(`${this.#file}.draft`, this.#file);
+  #at(mount: string) {
+    return this.#folders.get(mount) ?? assert.fail(`${mount} is not mounted`);
   }
 }

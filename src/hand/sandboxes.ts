@@ -1,14 +1,12 @@
-import { execFile } from "node:child_process";
-import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { promisify } from "node:util";
 import { realNetwork } from "../net/guard.ts";
 import type { EgressRules } from "../protocol/egress.ts";
 import { messageOf } from "../protocol/errors.ts";
-import type { Mount } from "../protocol/hand.ts";
 import { type SessionRef, sessionKey } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
-import type { Driver, Sandbox } from "./drivers/driver.ts";
+import type { Mount } from "../protocol/sandbox.ts";
+import { cellAt, prepareCell, removeTree } from "./cell.ts";
+import type { Driver, Guest } from "./drivers/driver.ts";
 import { EgressProxy } from "./egress/proxy.ts";
 
 export interface SandboxTarget {
@@ -18,7 +16,7 @@ export interface SandboxTarget {
 }
 
 interface Slot {
-  sandbox?: Promise<Sandbox>;
+  sandbox?: Promise<Guest>;
   proxy?: EgressProxy;
   users: number;
 }
@@ -38,7 +36,7 @@ export class Sandboxes {
   /** Lends `work` a way to the session's sandbox, which starts when first asked for and again if it has ended. */
   async use<T>(
     { session, mounts, egress }: SandboxTarget,
-    work: (sandbox: () => Promise<Sandbox>, proxy?: EgressProxy) => Promise<T>,
+    work: (sandbox: () => Promise<Guest>, proxy?: EgressProxy) => Promise<T>,
   ): Promise<T> {
     const key = sessionKey(session);
     const slot = this.#slots.get(key) ?? { users: 0 };
@@ -52,7 +50,7 @@ export class Sandboxes {
         const start = () => this.#start(key, mounts);
         slot.sandbox = slot.sandbox?.then((sandbox) => (sandbox.alive ? sandbox : start()), start) ?? start();
         const sandbox = await slot.sandbox;
-        if (proxy) await sandbox.openProxy(proxy.accept);
+        if (proxy) await sandbox.listen("proxy", proxy.accept);
         return sandbox;
       }, proxy);
     } finally {
@@ -70,14 +68,16 @@ export class Sandboxes {
     await Promise.all([...this.#slots.keys()].map((key) => this.#stop(key)));
   }
 
-  async #start(key: string, mounts: readonly Mount[]): Promise<Sandbox> {
+  async #start(key: string, mounts: readonly Mount[]): Promise<Guest> {
     try {
       if (this.#slots.size > limits.sandboxesLiveMax) {
         const idle = this.#slots.entries().find(([, slot]) => slot.users === 0);
         if (!idle) throw new Error(`all ${limits.sandboxesLiveMax} sandboxes of this hand are busy`);
         await this.#stop(idle[0]);
       }
-      return await this.#driver.start(join(this.#root, key), mounts);
+      const cell = cellAt(join(this.#root, key), { mounts, quotas: {} });
+      prepareCell(cell);
+      return await this.#driver.start(cell);
     } catch (error) {
       const hint = "The operator can run `drover doctor` to find the cause.";
       throw new Error(`No sandbox could be started, so nothing was run: ${messageOf(error)}. ${hint}`, {
@@ -91,10 +91,4 @@ export class Sandboxes {
     this.#slots.delete(key);
     await (await sandbox?.catch(() => undefined))?.stop();
   }
-}
-
-/** A guest can leave folders that even their owner may not enter, nested deeper than any path can name. */
-export async function removeTree(folder: string): Promise<void> {
-  if (!existsSync(folder)) return;
-  await promisify(execFile)("sh", ["-c", 'chmod -R u+rwX -- "$0"; rm -rf -- "$0"', folder]);
 }

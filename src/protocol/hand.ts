@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { ToolResult } from "./content.ts";
 import { type EgressRecord, egressRules } from "./egress.ts";
 import { idPattern } from "./ids.ts";
+import { mount } from "./sandbox.ts";
 import { sandboxToolNames } from "./tools.ts";
 
 /** The messages between a server and a hand: one JSON object a line. docs/hand-protocol.md describes them. */
@@ -11,8 +12,6 @@ export const handSocketName = "hand.sock";
 
 const id = z.string().regex(idPattern);
 const session = z.object({ tenant: id, id });
-const mount = z.object({ path: z.string().regex(/^\/mnt(\/[a-z0-9-]+){1,2}$/), writable: z.boolean() });
-export type Mount = z.infer<typeof mount>;
 /** Any request that may start a sandbox says what to mount in it. */
 const sandbox = { session, mounts: z.array(mount).default([]) };
 const inMount = { ...sandbox, mount: z.string(), bytes_max: z.int() };

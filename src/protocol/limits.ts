@@ -100,6 +100,39 @@ export const limits = {
   sandboxShmBytes: 64 * MB,
   sandboxesLiveMax: 2048,
 
+  // A sandbox's life
+  sandboxesPerSessionMax: 8,
+  quietPauseMs: 250,
+  pauseAfterMs: 10 * minute,
+  releaseAfterMs: hour,
+  reapEveryMs: 30 * second,
+  poolSize: 4,
+  poolSizeMax: 64,
+  poolWindowMs: 5 * minute,
+  forwardsMax: 64,
+  forwardConnectMs: 10 * second,
+
+  // Checkpoints
+  chunkBytes: MB,
+  segmentBytes: 8 * MB,
+  runSegmentsMax: 1000,
+  segmentGraceMs: 10 * minute,
+  checkpointEveryMs: 200,
+  checkpointEntriesMax: 1_000_000,
+  checkpointBytesMax: 32 * 1024 * MB,
+  checkpointFileBytesMax: 2048 * MB,
+  exclusionsMax: 64,
+  diffFilesMax: 1000,
+  diffFileBytesMax: MB,
+  diffEditsMax: 2000,
+
+  // Packages
+  packagesMax: 256,
+  setupScriptCharsMax: 100_000,
+  buildMs: 30 * minute,
+  buildsKept: 20,
+  layerUnusedMs: hour,
+
   // Files and skills
   filesPerSessionMax: 500,
   outputFileBytesMax: 32 * MB,

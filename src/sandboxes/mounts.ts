@@ -1,10 +1,11 @@
 import type { Settings } from "../protocol/entries.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { outputsPath } from "../protocol/files.ts";
-import type { HandMethod, HandRequest, HandRequestOf, Mount } from "../protocol/hand.ts";
+import type { HandMethod, HandRequest, HandRequestOf } from "../protocol/hand.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { memoryLimits } from "../protocol/memory.ts";
+import type { Mount } from "../protocol/sandbox.ts";
 import type { HandClient } from "./hand-client.ts";
 
 /** Holds what the server shows a sandbox of its own session, and of a dream's. */

@@ -2,6 +2,7 @@ import type { Generated, Kysely } from "kysely";
 import type { Fact, Source } from "../protocol/entries.ts";
 import type { MemoryOperation } from "../protocol/memory.ts";
 import type { SessionStatus } from "../protocol/session.ts";
+import type { LayerName } from "../protocol/tree.ts";
 
 /** Times are milliseconds since 1970. JSON is kept as text, which both databases return byte for byte. */
 interface Owned {
@@ -108,6 +109,26 @@ export interface MemoryChunkRow extends OfMemoryStore {
   failures: Generated<number>;
 }
 
+export interface SandboxRow extends Owned {
+  /** One of the sessions that use it. */
+  owner: string;
+  created_at: number;
+  /** Set while no hand is meant to have it: whether any process was running when it was let go. */
+  released: "quiet" | "busy" | null;
+  spec: string;
+}
+
+export interface HoldRow {
+  tenant: string;
+  holder: string;
+  name: string;
+  position: number;
+  layer: LayerName;
+  segment: string;
+  changes: number;
+  expires_at: Generated<number | null>;
+}
+
 export interface Schema {
   agents: CatalogRow;
   agent_versions: Owned & { version: number; body: string };
@@ -122,6 +143,13 @@ export interface Schema {
     body: string;
   };
   environments: CatalogRow;
+  images: CatalogRow;
+  /** `recipe` is the digest of all that decides what a build installs. */
+  builds: Owned & { environment_id: string; version: number; recipe: string; body: string };
+  sandboxes: SandboxRow;
+  sandbox_users: OfSession & { sandbox_id: string };
+  segments: { tenant: string; digest: string; previous: string | null; loose_at: number | null };
+  holds: HoldRow;
   sessions: SessionRow;
   entries: EntryRow;
   snapshots: OfSession & { version: number; body: string };

@@ -133,7 +133,7 @@ describe("paging back in", () => {
     await session.turn();
     using database = new DatabaseSync(join(rig.server.data, "drover.sqlite"), { readOnly: true });
     const left = () => [
-      existsSync(join(session.folder, "mnt/session/context/results")),
+      existsSync(join(session.folder, "volume/files/mnt/session/context/results")),
       database.prepare("select 1 from snapshots where session_id = ?").all(session.id).length,
     ];
     expect(left()).toEqual([true, 1]);

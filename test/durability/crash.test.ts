@@ -9,8 +9,8 @@ import { bash, steps } from "../support/scripted/server.ts";
 /** Waits, with no race against a clock, until the test lets it go on. */
 const gate = "until [ -e open ]; do sleep 0.02; done";
 
-function openGate(session: { folder: string }) {
-  writeFileSync(join(session.folder, "workspace", "open"), "");
+function openGate(session: { workspace: string }) {
+  writeFileSync(join(session.workspace, "open"), "");
 }
 
 test("a command runs once across kill -9, and the agent finishes unasked", async () => {

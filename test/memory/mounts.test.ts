@@ -68,7 +68,7 @@ describe("a mounted store", () => {
     await session.send(userMessage("go"));
     await until(() => session.file("begun") !== undefined);
     await rig.server.restart();
-    writeFileSync(join(session.folder, "workspace", "open"), "");
+    writeFileSync(join(session.workspace, "open"), "");
     await session.settled();
     expect([await contentOf(id), (await versionsOf(id)).length]).toEqual([{ "/f": "x\n" }, 1]);
   });

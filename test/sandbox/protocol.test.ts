@@ -10,7 +10,7 @@ let hand;
 let call;
 const session = { tenant: "default", id: "sesn_1" };
 const pid = () => Number(readFileSync(join(data, "hand", "hand.pid"), "utf8"));
-const file = (name) => join(data, "hand", "sandboxes", "default", session.id, "workspace", name);
+const file = (name) => join(data, "hand", "sandboxes", "default", session.id, "volume/files/workspace", name);
 const execute = (command, more = {}) =>
   hand.request({ method: "execute", ...call, name: "bash", input: { command }, ...more });
 

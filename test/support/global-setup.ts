@@ -1,5 +1,5 @@
 import { chmodSync } from "node:fs";
-import { removeTree } from "../../src/hand/sandboxes.ts";
+import { removeTree } from "../../src/hand/cell.ts";
 import { installProgram } from "../../src/host/install.ts";
 import { scratchFolder } from "./processes.ts";
 

@@ -119,9 +119,14 @@ export class TestSession {
     return join(this.rig.server.data, "hand", "sandboxes", "default", this.id);
   }
 
+  /** The host's path of the workspace's own layer. */
+  get workspace(): string {
+    return join(this.folder, "volume", "files", "workspace");
+  }
+
   /** A file of the workspace, read from the host. */
   file(name: string): string | undefined {
-    const path = join(this.folder, "workspace", name);
+    const path = join(this.workspace, name);
     return existsSync(path) ? readFileSync(path, "utf8") : undefined;
   }
 

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import getPort from "get-port";
 import { stringify } from "yaml";
-import { removeTree } from "../../src/hand/sandboxes.ts";
+import { removeTree } from "../../src/hand/cell.ts";
 import { cleanEnv, droverBin, isAlive, launch, scratchFolder, until } from "./processes.ts";
 
 export const apiKey = "test-admin-key";

@@ -1,16 +1,9 @@
 import type { Socket } from "node:net";
-import type { Mount } from "../../protocol/hand.ts";
+import type { Isolation, Mount, Quotas } from "../../protocol/sandbox.ts";
 
-/** Places inside every sandbox, whatever its driver. All three outlast the sandbox's processes. */
-export const guestPaths = {
-  workspace: "/workspace",
-  home: "/home/agent",
-  /** Drover's own files, such as the shell's state. */
-  state: "/var/lib/drover",
-} as const;
-
-/** The unix socket at which a guest reaches its proxy. */
-export const guestProxySocket = "/run/drover/proxy.sock";
+/** The unix sockets at which a guest reaches the hand: its way out, and the way back for a forwarded port. */
+export const guestSockets = { proxy: "/run/drover/proxy.sock", forward: "/run/drover/forward.sock" } as const;
+export type GuestSocket = keyof typeof guestSockets;
 
 export interface Command {
   /** Bash source. It starts in the workspace, in a fresh process with no terminal. */
@@ -24,39 +17,56 @@ export interface Command {
   readonly signal: AbortSignal;
 }
 
-/** A path is relative to its mount. Null content removes the file. */
-export interface GuestFile {
-  readonly path: string;
-  readonly content: Buffer | null;
+/** What a driver is asked to start. All paths are the host's, and `cell.ts` has made them. */
+export interface Cell {
+  /** The driver may keep what it likes here, beside `volume`. */
+  readonly folder: string;
+  /** The sandbox's own layer, laid out as its root is. Whenever no command runs, it must hold all that was written. */
+  readonly files: string;
+  /** Empty folders on the same file system, for overlays. */
+  readonly work: string;
+  /** The lower layers, shared and never written to. With no image, the base is the host's system folders. */
+  readonly image?: string;
+  readonly packages?: string;
+  /** Each lies at its own path in `files`. The hand writes to them at any time, and the guest must see that. */
+  readonly mounts: readonly Mount[];
+  readonly quotas: Quotas;
 }
 
-export interface FileChange {
-  readonly path: string;
-  /** Null if the file is gone. */
-  readonly digest: string | null;
-  readonly content?: Buffer;
-  /** Why there is no content. */
-  readonly problem?: string;
-}
-
-export interface Sandbox {
+/** The processes of a sandbox. */
+export interface Guest {
   /**
    * Resolves when the command's own process exits, even if something that it left behind still holds its pipes.
-   * The result is its exit status, or null if it was killed from outside or the sandbox ended.
+   * The result is its exit status, or null if it was killed from outside or the guest ended.
    */
   run(command: Command): Promise<number | null>;
-  /** Writes into a mount, even one that the guest can only read. Returns the paths that could not be written. */
-  putFiles(mount: string, files: readonly GuestFile[]): Promise<string[]>;
-  /** How a mount differs from `known`, which maps paths to digests. Past a batch's size, the rest waits for the next time. */
-  changes(mount: string, known: ReadonlyMap<string, string>, bytesMax: number): Promise<FileChange[]>;
-  /** From now on, hands over each connection to `guestProxySocket`. Only the first call counts. */
-  openProxy(accept: (client: Socket) => void): Promise<void>;
+  /** From now on, hands over each connection to that socket. Only the first call for a socket counts. */
+  listen(socket: GuestSocket, accept: (client: Socket) => void): Promise<void>;
+  /** The host's process from which all of the guest's descend. The hand freezes and meters that tree. */
+  readonly pid: number;
+  /** Called after each thaw, for a guest that must catch up, as with its clock. */
+  thawed?(): Promise<void>;
   readonly alive: boolean;
   /** Ends every process inside. The files stay. */
   stop(): Promise<void>;
 }
 
 export interface Driver {
-  /** Starts a sandbox whose files are kept in `folder`. If it cannot confine it, it throws and nothing runs. */
-  start(folder: string, mounts: readonly Mount[]): Promise<Sandbox>;
+  /** The one of Drover's own drivers that this is at least as strong as. */
+  readonly isolation: Isolation;
+  /** Why it cannot work on this host, if a quick look can tell. */
+  unavailable?(): string | undefined;
+  /** If it cannot confine the guest, it throws and nothing runs. The guest must end when the hand does. */
+  start(cell: Cell): Promise<Guest>;
+}
+
+/** What the hand knows of its machine. */
+export interface Host {
+  readonly bubblewrap: string;
+  /** Folders that no guest may see, should they lie among the system's. */
+  readonly secretFolders: readonly string[];
+  /** Where `drover setup` keeps what it has fetched. */
+  readonly cache: string;
+  /** For files that sandboxes share. It is on their file system, and is emptied when the hand starts. */
+  readonly scratch: string;
 }

@@ -1,11 +1,11 @@
 import { limits } from "../../protocol/limits.ts";
-import type { Sandbox } from "../drivers/driver.ts";
+import type { Guest } from "../drivers/driver.ts";
 import { Capture } from "./capture.ts";
 
 /** What a tool works with. */
 export interface ToolContext {
   /** Starts the sandbox if it is not running. */
-  sandbox(): Promise<Sandbox>;
+  guest(): Promise<Guest>;
   readonly hasProxy?: boolean;
   /** Aborted when the call is cancelled. */
   readonly signal: AbortSignal;
@@ -34,14 +34,14 @@ export interface Ran {
 /** Runs a script in the sandbox, always with a deadline and a cap on its output. */
 export async function runScript(context: ToolContext, script: string, options: ScriptOptions = {}): Promise<Ran> {
   const { input, stdoutBytesMax = limits.outputBytesMax, timeoutMs = limits.fileToolMs } = options;
-  const sandbox = await context.sandbox();
+  const guest = await context.guest();
   const stdout = new Capture(stdoutBytesMax);
   const stderr = new Capture(limits.outputBytesMax);
   const deadline = new AbortController();
   const timer = setTimeout(() => deadline.abort(), timeoutMs);
   const signal = AbortSignal.any([context.signal, deadline.signal]);
   try {
-    const status = await sandbox.run({ script, input, stdout: stdout.write, stderr: stderr.write, signal });
+    const status = await guest.run({ script, input, stdout: stdout.write, stderr: stderr.write, signal });
     const cause = context.signal.aborted ? "interrupted" : deadline.signal.aborted ? "timed_out" : "killed";
     return { end: status ?? cause, stdout, stderr };
   } finally {

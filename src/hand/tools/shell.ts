@@ -1,8 +1,9 @@
 import type { ToolResult } from "../../protocol/content.ts";
 import { proxyPort } from "../../protocol/egress.ts";
 import { limits } from "../../protocol/limits.ts";
+import { guestPaths } from "../../protocol/sandbox.ts";
 import type { SandboxToolInput } from "../../protocol/tools.ts";
-import { guestPaths, guestProxySocket } from "../drivers/driver.ts";
+import { guestSockets } from "../drivers/driver.ts";
 import { quote, type Ran, runChecked, runScript, type ToolContext } from "./script.ts";
 
 const stateFile = `${guestPaths.state}/shell`;
@@ -31,14 +32,14 @@ const bridgePid = "/dev/shm/.drover-bridge";
 const bridge = [
   `export {http,https}_proxy=${proxyUrl} {HTTP,HTTPS}_PROXY=${proxyUrl} {no_proxy,NO_PROXY}=localhost,127.0.0.1,::1 NODE_USE_ENV_PROXY=1;`,
   `{ read -r <${bridgePid} && kill -0 "$REPLY"; } 2>/dev/null || if hash socat 2>/dev/null; then`,
-  `(setsid socat TCP-LISTEN:${proxyPort},bind=127.0.0.1,fork,reuseaddr,backlog=256 UNIX-CONNECT:${guestProxySocket} &>/dev/null & echo $! >${bridgePid};`,
+  `(setsid socat TCP-LISTEN:${proxyPort},bind=127.0.0.1,fork,reuseaddr,backlog=256 UNIX-CONNECT:${guestSockets.proxy} &>/dev/null & echo $! >${bridgePid};`,
   `for _ in {1..1000}; do : </dev/tcp/127.0.0.1/${proxyPort} && break; sleep 0.002; done) 2>/dev/null;`,
   `else echo "[This sandbox has no network, because socat is not installed on its host.]" >&2; fi;`,
 ].join(" ");
 
 export async function bash(context: ToolContext, input: SandboxToolInput<"bash">): Promise<ToolResult> {
   if (input.restart) {
-    await (await context.sandbox()).stop();
+    await (await context.guest()).stop();
     await runChecked(context, `rm -f ${stateFile}`);
   }
   if (!input.command?.trim()) return { content: [{ type: "text", text: "The shell was restarted." }], is_error: false };

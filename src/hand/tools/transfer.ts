@@ -1,5 +1,5 @@
 import { limits } from "../../protocol/limits.ts";
-import { guestPaths } from "../drivers/driver.ts";
+import { guestPaths } from "../../protocol/sandbox.ts";
 import { runChecked, type ToolContext } from "./script.ts";
 
 /**

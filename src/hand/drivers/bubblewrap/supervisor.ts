@@ -1,4 +1,5 @@
 import { limits } from "../../../protocol/limits.ts";
+import { guestPaths } from "../../../protocol/sandbox.ts";
 import { channelPath } from "./confinement.ts";
 
 const setUp = `
@@ -31,9 +32,13 @@ echo ready
 exec >/dev/null 2>&1
 `;
 
+/** An earlier command may have closed the workspace, or on an image removed it, and none could then undo that. */
+const { workspace } = guestPaths;
+const enter = `cd ${workspace} 2>/dev/null || { mkdir -p ${workspace}; chmod u+rwx ${workspace}; cd ${workspace}; }; unset OLDPWD`;
+
 /** A forked shell, which forgets all that it inherited from the supervisor. Starting a new bash would double its cost. */
 const command = `(
-  set +m; IFS= read -rd "" <${channelPath}/$slot.sh;
+  set +m; ${enter}; IFS= read -rd "" <${channelPath}/$slot.sh;
   unset -f kill_tree; unset waiters verb slot input; BASH_SUBSHELL=0; eval "$REPLY"
 )`;
 

@@ -15,11 +15,26 @@ import {
   writeFileSync,
 } from "node:fs";
 import { posix } from "node:path";
-import { digestOf } from "../../../blobs/blobs.ts";
-import { codeOf, isDiskFull } from "../../../protocol/errors.ts";
-import { randomText } from "../../../protocol/ids.ts";
-import { limits } from "../../../protocol/limits.ts";
-import type { FileChange, GuestFile } from "../driver.ts";
+import { digestOf } from "../blobs/blobs.ts";
+import { codeOf, isDiskFull } from "../protocol/errors.ts";
+import { randomText } from "../protocol/ids.ts";
+import { limits } from "../protocol/limits.ts";
+import { guestUser } from "./cell.ts";
+
+/** A path is relative to its mount. Null content removes the file. */
+export interface GuestFile {
+  readonly path: string;
+  readonly content: Buffer | null;
+}
+
+export interface FileChange {
+  readonly path: string;
+  /** Null if the file is gone. */
+  readonly digest: string | null;
+  readonly content?: Buffer;
+  /** Why there is no content. */
+  readonly problem?: string;
+}
 
 const { O_RDONLY, O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK } = constants;
 
@@ -44,14 +59,12 @@ class Folder implements Disposable {
 const settledAfterMs = 100;
 
 /** The host's side of a folder that a guest can write to at any moment. */
-export class HostTree {
+export class MountedFolder {
   readonly #root: string;
-  readonly #owner: { uid: number; gid: number } | undefined;
   #digests = new Map<string, { stamp: string; digest: string }>();
 
-  constructor(root: string, owner: { uid: number; gid: number } | undefined) {
+  constructor(root: string) {
     this.#root = root;
-    this.#owner = owner;
   }
 
   /** Returns the paths that could not be written. */
@@ -76,7 +89,7 @@ export class HostTree {
         if (content === null) return;
         if (stats) unlinkSync(path);
         mkdirSync(path);
-        if (this.#owner) lchownSync(path, this.#owner.uid, this.#owner.gid);
+        if (guestUser) lchownSync(path, guestUser.uid, guestUser.gid);
       }
       using inner = new Folder(path);
       this.#put(inner, rest, content);
@@ -95,7 +108,7 @@ export class HostTree {
     const fd = openSync(draft, "wx", content.toString("latin1", 0, 2) === "#!" ? 0o755 : 0o644);
     try {
       writeFileSync(fd, content);
-      if (this.#owner) fchownSync(fd, this.#owner.uid, this.#owner.gid);
+      if (guestUser) fchownSync(fd, guestUser.uid, guestUser.gid);
       renameSync(draft, path);
     } catch (error) {
       unlinkSync(draft);
@@ -105,7 +118,7 @@ export class HostTree {
     }
   }
 
-  /** How the tree differs from `known`, which maps paths to digests. Unchanged files are not read again. */
+  /** How the tree differs from `known`, which maps paths to digests. Past a batch's size, the rest waits for the next time. */
   changes(known: ReadonlyMap<string, string>, bytesMax: number): FileChange[] {
     const changes: FileChange[] = [];
     const present = new Set<string>();

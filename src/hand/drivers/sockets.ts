@@ -2,17 +2,23 @@ import { once } from "node:events";
 import { chmodSync, closeSync, openSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { basename } from "node:path";
-import { guestProxySocket } from "../driver.ts";
+import { type Guest, type GuestSocket, guestSockets } from "./driver.ts";
 
-/** Listens in the folder that the guest sees, until `ended`. Its connections end with it. */
-export async function listenForGuest(
+/** Listens in a folder that the guest sees, until `ended`. The connections end then too. */
+export function socketsIn(folder: string, ended: Promise<void>): Guest["listen"] {
+  const listening: Partial<Record<GuestSocket, Promise<void>>> = {};
+  return (socket, accept) => (listening[socket] ??= listen(folder, basename(guestSockets[socket]), accept, ended));
+}
+
+async function listen(
   folder: string,
+  name: string,
   accept: (client: Socket) => void,
   ended: Promise<void>,
 ): Promise<void> {
   // A socket's path may be only 107 bytes long, so it is named through its folder's descriptor.
   const fd = openSync(folder, "r");
-  const path = `/proc/self/fd/${fd}/${basename(guestProxySocket)}`;
+  const path = `/proc/self/fd/${fd}/${name}`;
   const clients = new Set<Socket>();
   const server = createServer({ allowHalfOpen: true }, (client) => {
     clients.add(client.on("close", () => clients.delete(client)));

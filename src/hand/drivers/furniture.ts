@@ -1,0 +1,64 @@
+import { spawnSync } from "node:child_process";
+import { chownSync, copyFileSync, existsSync, lstatSync, mkdirSync, readlinkSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { guestPaths } from "../../protocol/sandbox.ts";
+import { guestUser, makeGuestFolder } from "../cell.ts";
+import type { Host } from "./driver.ts";
+import { type Furniture, guestEtc, lentPath, mountedFolders, systemPaths } from "./view.ts";
+
+const skeletonFiles = {
+  "etc/hosts": guestEtc.hosts,
+  // A sandbox has one user, so apt cannot download as another.
+  "etc/apt/apt.conf.d/00drover": 'APT::Sandbox::User "root";\n',
+};
+
+/** Makes what the guests of a hand share. What only an image needs is made when one first asks. */
+export function furnish({ scratch, secretFolders }: Host): Furniture {
+  const etc = join(scratch, "etc");
+  mkdirSync(etc, { recursive: true });
+  for (const [name, content] of Object.entries(guestEtc)) writeFileSync(join(etc, name), content);
+  const lazily = (name: string, make: (folder: string) => void) => {
+    if (!existsSync(join(scratch, name))) make(join(scratch, name));
+    return join(scratch, name);
+  };
+  return {
+    system: systemPaths.flatMap(inspect),
+    secretFolders,
+    etc,
+    get skeleton() {
+      return lazily("skeleton", makeSkeleton);
+    },
+    get lent() {
+      return lazily("lent", lendBridge);
+    },
+  };
+}
+
+function inspect(path: string): Furniture["system"] {
+  const stats = lstatSync(path, { throwIfNoEntry: false });
+  if (!stats) return [];
+  const linksTo = stats.isSymbolicLink() ? readlinkSync(path) : "";
+  // A link that leads out of the system's folders would dangle, so its target is bound in its place.
+  return [/^(\.\.\/|\/)?usr\//.test(linksTo) ? { path, linksTo } : { path }];
+}
+
+function makeSkeleton(folder: string): void {
+  for (const path of [...mountedFolders, ...Object.values(guestPaths)]) makeGuestFolder(join(folder, path));
+  for (const [path, content] of Object.entries(skeletonFiles)) {
+    makeGuestFolder(dirname(join(folder, path)));
+    writeFileSync(join(folder, path), content);
+    if (guestUser) chownSync(join(folder, path), guestUser.uid, guestUser.gid);
+  }
+}
+
+/** The host's `socat` with its loader and libraries, so that it runs on any image. */
+function lendBridge(folder: string): void {
+  mkdirSync(join(folder, "lib"), { recursive: true });
+  const socat = ["/usr/local/bin/socat", "/usr/bin/socat"].find((path) => existsSync(path));
+  if (!socat) return;
+  const libraries = spawnSync("ldd", [socat], { encoding: "utf8" }).stdout.match(/\/\S+/g) ?? [];
+  for (const path of [socat, ...libraries]) copyFileSync(path, join(folder, "lib", basename(path)));
+  const loader = libraries.map((path) => basename(path)).find((name) => name.startsWith("ld-"));
+  const start = loader ? `${lentPath}/lib/${loader} --library-path ${lentPath}/lib` : "";
+  writeFileSync(join(folder, "socat"), `#!/bin/sh\nexec ${start} ${lentPath}/lib/socat "$@"\n`, { mode: 0o755 });
+}

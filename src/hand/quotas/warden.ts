@@ -1,0 +1,36 @@
+import type { Enforcement, Isolation, Quotas } from "../../protocol/sandbox.ts";
+import type { Cell, Guest } from "../drivers/driver.ts";
+
+/** Holds a hand's sandboxes to their quotas, by the best means that the host allows. */
+export interface Warden {
+  /** How each quota holds under a driver of this isolation. */
+  enforcement(isolation: Isolation): Enforcement;
+  /** Readies `volumeOf(folder)`, before anything is put in it. A later hand calls it again, and finds the same files. */
+  openVolume(folder: string, quotas: Quotas): Promise<void>;
+  /** Undoes that, so that the folder can be removed. */
+  closeVolume(folder: string): Promise<void>;
+  /** Takes charge of a guest that has started and has run nothing yet. */
+  enclose(guest: Guest, cell: Cell, isolation: Isolation): Promise<Enclosure>;
+  /** Removes what it has made on the host. Every enclosure is closed by then. */
+  close(): Promise<void>;
+}
+
+/** The warden's hold on one guest. */
+export interface Enclosure {
+  /** Resolves once no process of the guest runs. A frozen guest can still be stopped, and still dies with the hand. */
+  freeze(): Promise<void>;
+  thaw(): Promise<void>;
+  /** Watches over one call. Several may be under way. */
+  watch(): Watch;
+  /** CPU time used so far. */
+  cpuSeconds(): number;
+  /** Once the guest has ended. */
+  close(): Promise<void>;
+}
+
+export interface Watch {
+  /** Aborted when the call must be stopped for passing a quota. */
+  readonly signal: AbortSignal;
+  /** A sentence for the model about each quota that the sandbox has met since the last call ended. */
+  end(): Promise<string[]>;
+}

@@ -1,0 +1,152 @@
+import { segmentFolder } from "../blobs/trees/reader.ts";
+import type { Segment } from "../blobs/trees/segment.ts";
+import { limits } from "../protocol/limits.ts";
+import { type Layers, layerNames } from "../protocol/tree.ts";
+import type { Reader, Store, Transaction } from "./store.ts";
+
+/**
+ * A segment stays for as long as a hold names it, or another segment builds on it. One that may have lost both is
+ * marked loose, so collecting never looks at the rest.
+ */
+
+/** Who holds some layers: an image, a build, a sandbox, or a session at a position of its log. */
+export interface Holder {
+  readonly tenant: string;
+  readonly holder: string;
+  /** For a session: which of its sandboxes. */
+  readonly name?: string;
+  readonly position?: number;
+}
+
+/** The row comes first, so no blob is ever unknown. Its writer has `segmentGraceMs` to hold it or build on it. */
+export async function saveSegment(store: Store, tenant: string, { digest, previous, bytes }: Segment): Promise<void> {
+  const row = { tenant, digest, previous, loose_at: Date.now() + limits.segmentGraceMs };
+  await store.transaction(({ db }) =>
+    db
+      .insertInto("segments")
+      .values(row)
+      .onConflict((conflict) => conflict.doNothing())
+      .execute(),
+  );
+  await store.blobs.put(segmentFolder(tenant, digest), bytes);
+}
+
+export async function findLayers({ db }: Reader, { tenant, holder, name = "", position = 0 }: Holder): Promise<Layers> {
+  const rows = await db
+    .selectFrom("holds")
+    .select(["layer", "segment", "changes"])
+    .where((row) => row.and({ tenant, holder, name, position }))
+    .execute();
+  return Object.fromEntries(rows.map(({ layer, segment, changes }) => [layer, { segment, changes }]));
+}
+
+/** Adds these layers to what the holder has, in place of any of the same name. */
+export async function hold(
+  tx: Transaction,
+  { tenant, holder, name = "", position = 0 }: Holder,
+  layers: Layers,
+): Promise<void> {
+  const rows = layerNames.flatMap((layer) =>
+    layers[layer] ? { tenant, holder, name, position, layer, ...layers[layer] } : [],
+  );
+  if (rows.length === 0) return;
+  await tx.db
+    .insertInto("holds")
+    .values(rows)
+    .onConflict((conflict) =>
+      conflict
+        .columns(["tenant", "holder", "name", "position", "layer"])
+        .doUpdateSet((row) => ({ segment: row.ref("excluded.segment"), changes: row.ref("excluded.changes") })),
+    )
+    .execute();
+}
+
+/** A fork's own references to what its origin held up to a position. */
+export async function copyHolds(
+  { db }: Transaction,
+  tenant: string,
+  from: string,
+  to: string,
+  through: number,
+): Promise<void> {
+  const copied = ["tenant", "name", "position", "layer", "segment", "changes", "expires_at"] as const;
+  await db
+    .insertInto("holds")
+    .columns([...copied, "holder"])
+    .expression(
+      db
+        .selectFrom("holds")
+        .select(copied)
+        .select((row) => row.cast<string>(row.val(to), "text").as("holder"))
+        .where((row) => row.and({ tenant, holder: from }))
+        .where("position", "<=", through),
+    )
+    .execute();
+}
+
+/** Drops all of a holder's holds. */
+export async function letGo(tx: Transaction, tenant: string, holder: string): Promise<void> {
+  const query = tx.db.deleteFrom("holds").where((row) => row.and({ tenant, holder }));
+  await loosen(tx, await query.returning(["tenant", "segment"]).execute(), 0);
+  tx.afterCommit(() => tx.store.signals.emit("disposal"));
+}
+
+export async function dropExpiredHolds(tx: Transaction, now: number): Promise<void> {
+  const query = tx.db.deleteFrom("holds").where("expires_at", "<=", now);
+  await loosen(tx, await query.returning(["tenant", "segment"]).execute(), 0);
+}
+
+/** Has these segments looked at, from a given time. */
+export async function loosen(
+  { db }: Transaction,
+  segments: readonly { tenant: string; segment: string }[],
+  at: number,
+): Promise<void> {
+  for (const [tenant, rows] of Map.groupBy(segments, (row) => row.tenant)) {
+    const digests = [...new Set(rows.map(({ segment }) => segment))];
+    for (let from = 0; from < digests.length; from += limits.logBatchEntries) {
+      await db
+        .updateTable("segments")
+        .set({ loose_at: at })
+        .where("tenant", "=", tenant)
+        .where("digest", "in", digests.slice(from, from + limits.logBatchEntries))
+        .execute();
+    }
+  }
+}
+
+/** Removes a batch of loose segments that nothing needs. Returns whether there may be more. */
+export async function collectSegments(store: Store, now: number): Promise<boolean> {
+  const loose = await store.db
+    .selectFrom("segments")
+    .select(["tenant", "digest", "previous"])
+    .where("loose_at", "<=", now)
+    .limit(limits.logBatchEntries)
+    .execute();
+  const collect = async ({ tenant, digest, previous }: (typeof loose)[number]) => {
+    if (await store.transaction((tx) => keepIfNeeded(tx, tenant, digest))) return;
+    // Holds are only ever copied from holds, so nothing can come to need it now.
+    await store.blobs.removeFolder(segmentFolder(tenant, digest));
+    await store.transaction(async (tx) => {
+      await tx.db
+        .deleteFrom("segments")
+        .where((row) => row.and({ tenant, digest }))
+        .execute();
+      if (previous) await loosen(tx, [{ tenant, segment: previous }], 0);
+    });
+  };
+  await Promise.all(loose.map(collect));
+  return loose.length > 0;
+}
+
+async function keepIfNeeded({ db }: Transaction, tenant: string, digest: string): Promise<boolean> {
+  const holds = db.selectFrom("holds").select("tenant").where("tenant", "=", tenant).where("segment", "=", digest);
+  const later = db.selectFrom("segments").select("tenant").where("tenant", "=", tenant).where("previous", "=", digest);
+  const { numUpdatedRows } = await db
+    .updateTable("segments")
+    .set({ loose_at: null })
+    .where((row) => row.and({ tenant, digest }))
+    .where((row) => row.or([row.exists(holds), row.exists(later)]))
+    .executeTakeFirst();
+  return numUpdatedRows > 0n;
+}
