@@ -126,6 +126,15 @@ export const limits = {
   diffFileBytesMax: MB,
   diffEditsMax: 2000,
 
+  // Images and archives
+  imagesMax: 1000,
+  imageUnpackedBytesMax: 32 * 1024 * MB,
+  imageLayersMax: 256,
+  imageJsonBytesMax: 4 * MB,
+  imageImportsAtOnceMax: 2,
+  archiveEntriesMax: 1_000_000,
+  linkHopsMax: 40,
+
   // Packages
   packagesMax: 256,
   setupScriptCharsMax: 100_000,

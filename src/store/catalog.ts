@@ -2,6 +2,7 @@ import type { Agent } from "../protocol/agent.ts";
 import type { Dream } from "../protocol/dream.ts";
 import type { Environment } from "../protocol/environment.ts";
 import { idPattern } from "../protocol/ids.ts";
+import type { Image } from "../protocol/image.ts";
 import type { MemoryStore } from "../protocol/memory.ts";
 import type { StoredSkill } from "../protocol/skills.ts";
 import { byAge, type Listing } from "./paging.ts";
@@ -13,6 +14,7 @@ export interface Catalog {
   dreams: Dream;
   skills: StoredSkill;
   environments: Environment;
+  images: Image;
   memory_stores: MemoryStore;
 }
 
