@@ -112,6 +112,17 @@ export const limits = {
   forwardsMax: 64,
   forwardConnectMs: 10 * second,
 
+  // Quotas
+  quotaLookMs: 100,
+  quotaIdleLookMs: second,
+  rateHoldMsMax: second,
+  freezeMs: 10 * second,
+  sandboxDiskBytesMax: 32 * 1024 * MB,
+  diskSlackBytes: MB,
+  diskRecountMs: minute,
+  preallocateBytesMax: 64 * MB,
+  volumeToolMs: 2 * minute,
+
   // Checkpoints
   chunkBytes: MB,
   segmentBytes: 8 * MB,

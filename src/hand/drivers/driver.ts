@@ -31,6 +31,8 @@ export interface Cell {
   /** Each lies at its own path in `files`. The hand writes to them at any time, and the guest must see that. */
   readonly mounts: readonly Mount[];
   readonly quotas: Quotas;
+  /** Files to which the guest's first process may write 0 before it forks, to save the hand moving it into its cgroups. */
+  readonly entrances?: () => readonly string[];
 }
 
 /** The processes of a sandbox. */

@@ -9,6 +9,8 @@ export interface Warden {
   openVolume(folder: string, quotas: Quotas): Promise<void>;
   /** Undoes that, so that the folder can be removed. */
   closeVolume(folder: string): Promise<void>;
+  /** The cell to give a driver, so that its guest can start inside its cgroups. Without this `enclose` is slower. */
+  admit(cell: Cell): Cell;
   /** Takes charge of a guest that has started and has run nothing yet. */
   enclose(guest: Guest, cell: Cell, isolation: Isolation): Promise<Enclosure>;
   /** Removes what it has made on the host. Every enclosure is closed by then. */

@@ -1,14 +1,13 @@
-import { spawn } from "node:child_process";
 import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { limits } from "../../../protocol/limits.ts";
 import { clip } from "../../../protocol/text.ts";
-import { guestUser } from "../../cell.ts";
 import type { Cell, Driver, Guest, Host } from "../driver.ts";
 import { socketsIn } from "../sockets.ts";
 import type { Furniture } from "../view.ts";
 import { Channel } from "./channel.ts";
 import { confine } from "./confinement.ts";
+import { launch } from "./launch.ts";
 import { PipeStock } from "./pipe-stock.ts";
 import { supervisor } from "./supervisor.ts";
 
@@ -22,11 +21,7 @@ async function start(host: Host, furniture: Furniture, pipes: PipeStock, cell: C
   const channelFolder = join(cell.folder, "channel");
   rmSync(channelFolder, { recursive: true, force: true });
   mkdirSync(channelFolder);
-  const child = spawn(host.bubblewrap, [...confine(furniture, cell, channelFolder), ...supervisor], {
-    cwd: "/",
-    env: {},
-    ...guestUser,
-  });
+  const child = launch(host, cell, [...confine(furniture, cell, channelFolder), ...supervisor]);
 
   let alive = true;
   let complaint = "";

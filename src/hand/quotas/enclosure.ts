@@ -1,0 +1,171 @@
+import { limits } from "../../protocol/limits.ts";
+import type { Isolation, Quotas } from "../../protocol/sandbox.ts";
+import type { Guest } from "../drivers/driver.ts";
+import { Brake } from "./brake.ts";
+import type { Disk } from "./disk.ts";
+import type { Group } from "./group.ts";
+import { Meter } from "./meter.ts";
+import { signalFreezer } from "./process-tree.ts";
+import { type Breach, boundsOf, describeBreach, guestEnded, megabyte } from "./terms.ts";
+import type { Ticker } from "./ticker.ts";
+import type { Enclosure, Watch } from "./warden.ts";
+
+/** What is kept for a sandbox from one guest to the next. */
+export interface Account {
+  readonly disk: Disk;
+  /** Sentences that the model has yet to be given. */
+  readonly untold: Set<string>;
+}
+
+export interface Holding {
+  readonly guest: Guest;
+  readonly isolation: Isolation;
+  readonly quotas: Quotas;
+  readonly group: Group;
+  readonly account: Account;
+  /** The CPU rate, if it falls to the hand. */
+  readonly pacedCpus: number | undefined;
+  readonly tickers: Readonly<Record<"busy" | "idle", Ticker>>;
+}
+
+// Looking at a guest of a thousand processes through /proc is slow, so it waits this many times as long as a look took.
+const restFactor = 5;
+
+/** Looks at a guest while it runs, and stops what passes a quota. */
+export class GuestEnclosure implements Enclosure {
+  readonly #of: Holding;
+  readonly #meter: Meter;
+  readonly #brake: Brake;
+  readonly #calls = new Set<AbortController>();
+  #ticker: Ticker | undefined;
+  #frozen = false;
+  #closed = false;
+  #stopping: Promise<void> | undefined;
+  #diskLook: Promise<void> | undefined;
+  #restUntil = 0;
+  #cpuAtLook = 0;
+  #cpuAtCall = 0;
+
+  constructor(holding: Holding) {
+    const { guest, group, quotas, isolation } = holding;
+    this.#of = holding;
+    this.#meter = new Meter(guest.pid, group, boundsOf(quotas, isolation), isolation);
+    this.#brake = new Brake(group.freezer ?? signalFreezer(guest.pid));
+    if (quotas.cpu_seconds) this.#cpuAtCall = this.cpuSeconds();
+    this.#schedule("idle");
+  }
+
+  async freeze(): Promise<void> {
+    if (!this.#alive) return;
+    this.#frozen = true;
+    this.#schedule("idle");
+    if (await this.#brake.hold("hand")) return;
+    await this.thaw();
+    throw new Error(`the sandbox could not be frozen within ${limits.freezeMs} ms`);
+  }
+
+  async thaw(): Promise<void> {
+    if (!this.#frozen || this.#closed) return;
+    this.#frozen = false;
+    this.#schedule("busy");
+    await this.#brake.release("hand");
+  }
+
+  watch(): Watch {
+    const { account, quotas } = this.#of;
+    const call = new AbortController();
+    if (quotas.cpu_seconds) this.#cpuAtCall = this.cpuSeconds();
+    if (this.#calls.size === 0) account.disk.mark();
+    this.#calls.add(call);
+    this.#schedule("busy");
+    return { signal: call.signal, end: () => this.#end(call) };
+  }
+
+  cpuSeconds(): number {
+    return this.#meter.cpuSeconds(this.#alive);
+  }
+
+  async close(): Promise<void> {
+    if (this.#closed) return;
+    // The kernel may have ended the guest for its memory, and only the cgroup knows.
+    this.#look();
+    this.#closed = true;
+    this.#schedule("idle");
+    this.#brake.abandon();
+    await this.#of.group.remove();
+  }
+
+  get #alive(): boolean {
+    return !this.#closed && this.#of.guest.alive;
+  }
+
+  async #end(call: AbortController): Promise<string[]> {
+    const { disk, untold } = this.#of.account;
+    // The call still counts as under way, so that what it did is not blamed on the background.
+    if (!this.#closed) this.#look(call);
+    await this.#diskLook;
+    await this.#lookAtDisk();
+    this.#calls.delete(call);
+    await this.#stopping;
+    const diskFull = describeBreach("disk_mb", disk.bytesMax / megabyte);
+    if (disk.full) untold.add(diskFull);
+    const sentences = [...untold];
+    untold.clear();
+    return sentences;
+  }
+
+  readonly #tick = () => {
+    const start = performance.now();
+    if (start < this.#restUntil) return;
+    const before = this.#cpuAtLook;
+    this.#look();
+    this.#restUntil = start + (performance.now() - start) * restFactor;
+    const busy = this.#calls.size > 0 || this.#cpuAtLook > before;
+    if (busy) this.#diskLook ??= this.#lookAtDisk().finally(() => (this.#diskLook = undefined));
+    this.#schedule(busy ? "busy" : "idle");
+  };
+
+  #schedule(pace: "busy" | "idle"): void {
+    const ticker = this.#alive && !this.#frozen ? this.#of.tickers[pace] : undefined;
+    if (ticker === this.#ticker) return;
+    this.#ticker?.delete(this.#tick);
+    this.#ticker = ticker;
+    ticker?.add(this.#tick);
+  }
+
+  /** `ending` is a call whose command is over. */
+  #look(ending?: AbortController): void {
+    if (this.#stopping) return;
+    const { quotas, pacedCpus } = this.#of;
+    const { cpuSeconds, memory, outOfProcesses } = this.#meter.read(this.#alive);
+    this.#cpuAtLook = cpuSeconds;
+    if (pacedCpus && this.#alive) this.#brake.pace(cpuSeconds, pacedCpus);
+
+    // Nothing less is sure to end a fork bomb, and a guest that cannot fork can run no command.
+    if (outOfProcesses) this.#breach("processes", "guest");
+    if (memory !== "within") {
+      const inFiles = this.#alive && this.#meter.temporaryBytes() > ((quotas.memory_mb ?? 0) * megabyte) / 2;
+      const lasting = memory === "over" && (ending !== undefined || this.#calls.size === 0);
+      this.#breach("memory_mb", inFiles || lasting || !this.#alive ? "guest" : "calls");
+    }
+    if (quotas.cpu_seconds && cpuSeconds - this.#cpuAtCall > quotas.cpu_seconds && !ending) {
+      this.#cpuAtCall = cpuSeconds;
+      this.#breach("cpu_seconds", this.#calls.size > 0 ? "calls" : "guest");
+    }
+  }
+
+  async #lookAtDisk(): Promise<void> {
+    const duringCall = this.#calls.size > 0;
+    if (await this.#of.account.disk.overran()) this.#breach("disk_mb", duringCall ? "calls" : "guest");
+  }
+
+  #breach(breach: Breach, stop: "calls" | "guest"): void {
+    const { account, quotas, guest } = this.#of;
+    const amount = breach === "disk_mb" ? account.disk.bytesMax / megabyte : (quotas[breach] ?? 0);
+    account.untold.add(describeBreach(breach, amount));
+    for (const call of this.#calls) call.abort();
+    if (stop === "calls") return;
+    account.untold.add(guestEnded);
+    this.#stopping ??= guest.stop().catch(() => {});
+  }
+}
