@@ -84,7 +84,10 @@ export function view(furniture: Furniture, cell: Cell, root = ""): string[] {
   const { files, work, image, packages, mounts } = cell;
   const overlay = (lower: readonly (string | undefined)[], path: string) => [
     ...lower.flatMap((layer) => (layer ? ["--overlay-src", join(layer, path)] : [])),
-    ...["--overlay", join(files, path), join(work, path), root + path || "/"],
+    "--overlay",
+    join(files, path),
+    join(work, path),
+    root + path || "/",
   ];
   const onHost = () => [
     ...systemView(furniture, root),
