@@ -1,5 +1,5 @@
-import { lstatSync, mkdirSync, statSync } from "node:fs";
-import { join, relative, resolve } from "node:path";
+import { mkdirSync, statSync } from "node:fs";
+import { join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import * as tar from "tar";
 import { dataFolderOf, FolderInUse, findServer, type ServerAddress } from "../host/data-folder.ts";
@@ -11,6 +11,7 @@ import { starterIds } from "../protocol/starter.ts";
 import { clip, isBlank } from "../protocol/text.ts";
 import { Client } from "./client.ts";
 import type { DataOptions } from "./options.ts";
+import { pack } from "./pack.ts";
 import { note, stopRequested } from "./terminal.ts";
 import { transcript } from "./transcript.ts";
 
@@ -108,17 +109,6 @@ async function watch(client: Client, sessionId: string, task: string): Promise<{
     if (event.type === "session.status_idle") return { stop: event, usedTools };
   }
   throw new OperatorError(`The stream of session ${sessionId} ended early.`);
-}
-
-function pack(folder: string, dataFolder: string): ReadableStream<Uint8Array> {
-  // The data folder holds keys, so it stays out even when it lies inside. So do pipes and sockets.
-  const skipped = relative(folder, dataFolder);
-  if (skipped === "") throw new OperatorError("--dir cannot be the data folder.");
-  const filter = (path: string) => {
-    const stats = lstatSync(join(folder, path));
-    return path !== `./${skipped}` && (stats.isFile() || stats.isDirectory() || stats.isSymbolicLink());
-  };
-  return tar.create({ cwd: folder, filter, strict: true }, ["."]);
 }
 
 async function unpack(response: Response, folder: string): Promise<void> {

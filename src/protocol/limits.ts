@@ -144,6 +144,7 @@ export const limits = {
   imageJsonBytesMax: 4 * MB,
   imageImportsAtOnceMax: 2,
   archiveEntriesMax: 1_000_000,
+  archiveNameCharsMax: 256 * MB,
   linkHopsMax: 40,
 
   // Packages

@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { cleanEnv, droverBin, launch, scratchFolder, until } from "../support/processes.ts";
@@ -64,6 +64,16 @@ test("uses the server that DROVER_URL names, and lets no control sequence throug
   expect([code, readdirSync(resultsIn(output))]).toEqual([0, []]);
   expect(output).toContain("plain");
   expect(output).not.toMatch(/[^\P{Cc}\n]/u);
+});
+
+test("leaves out the links that lead out of the folder, and says so", async () => {
+  const folder = scratchFolder();
+  mkdirSync(join(folder, "venv", "lib"), { recursive: true });
+  for (const [name, target] of Object.entries({ python3: "/usr/bin/python3", python: "python3", lib64: "lib" }))
+    symlinkSync(target, join(folder, "venv", name));
+  const { code, stderr } = await run(steps(), ["--data", rig.server.data, "--dir", folder]).ended;
+  expect([code, readdirSync(join(resultsIn(stderr), "venv"))], stderr).toEqual([0, ["lib", "lib64"]]);
+  expect(stderr).toContain("Left out, as it leads out of the folder: ./venv/python -> python3\n");
 });
 
 test("interrupts the agent on Ctrl-C", async () => {

@@ -1,0 +1,29 @@
+import { lstatSync, readlinkSync } from "node:fs";
+import { join, relative } from "node:path";
+import * as tar from "tar";
+import { follow } from "../blobs/archives/links.ts";
+import { OperatorError } from "../protocol/errors.ts";
+import { note } from "./terminal.ts";
+
+/** A folder as an archive that a workspace takes. Links that lead out, such as those of a Python venv, are left out. */
+export function pack(folder: string, dataFolder: string): ReadableStream<Uint8Array> {
+  // The data folder holds keys, so it stays out even when it lies inside. So do pipes and sockets.
+  const skipped = relative(folder, dataFolder);
+  if (skipped === "") throw new OperatorError("--dir cannot be the data folder.");
+  const linkAt = (path: string) => {
+    try {
+      return readlinkSync(join(folder, path));
+    } catch {
+      return undefined;
+    }
+  };
+  const filter = (path: string) => {
+    const stats = lstatSync(join(folder, path));
+    if (path === `./${skipped}`) return false;
+    if (!stats.isSymbolicLink()) return stats.isFile() || stats.isDirectory();
+    const leadsOut = follow(path, linkAt) === "outside";
+    if (leadsOut) note(`Left out, as it leads out of the folder: ${path} -> ${linkAt(path)}`, "yellow");
+    return !leadsOut;
+  };
+  return tar.create({ cwd: folder, filter, strict: true }, ["."]);
+}
