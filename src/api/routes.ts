@@ -6,6 +6,7 @@ import { logRoutes } from "./drover/log.ts";
 import { workspaceRoutes } from "./drover/workspace.ts";
 import { resourceRoutes } from "./files/resources.ts";
 import { fileRoutes } from "./files/routes.ts";
+import { imageRoutes } from "./images/routes.ts";
 import { agentRoutes } from "./managed/agents.ts";
 import { environmentRoutes } from "./managed/environments.ts";
 import { eventRoutes } from "./managed/events.ts";
@@ -25,6 +26,7 @@ export const routes: readonly Route[] = [
   ...fileRoutes,
   ...resourceRoutes,
   ...skillRoutes,
+  ...imageRoutes,
   ...logRoutes,
   ...contextRoutes,
   ...controlRoutes,

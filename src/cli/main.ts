@@ -33,6 +33,27 @@ program
   .description("install the programs that sandboxes need")
   .action(async () => finish((await import("./setup.ts")).setup()));
 
+const image = program.command("image").description("manage the images that sandboxes can be based on");
+
+withData(image.command("import").description("import a root file system, an OCI layout or the output of `docker save`"))
+  .argument("<file>", "a tar archive (plain, gzip or zstd), or - for standard input")
+  .requiredOption("--name <name>", "what environments call it")
+  .action(async (file, options) => finish((await import("./image.ts")).importImage(file, options)));
+
+withData(image.command("build").description("build and import a Debian image with git, Python and Node"))
+  .option("--name <name>", "what environments call it", "debian")
+  .option("--suite <suite>", "the Debian release", "trixie")
+  .option("--mirror <url>", "where its packages come from (default: deb.debian.org)")
+  .action(async (options) => finish((await import("./image.ts")).buildImage(options)));
+
+withData(image.command("list").description("list the images, newest first")).action(async (options) =>
+  finish((await import("./image.ts")).listImages(options)),
+);
+
+withData(image.command("remove").description("delete an image; sandboxes that have it keep it"))
+  .argument("<image>", "an id, or a name for its newest image")
+  .action(async (name, options) => finish((await import("./image.ts")).removeImage(name, options)));
+
 async function finish(command: Promise<number>): Promise<void> {
   process.exitCode = await command;
 }

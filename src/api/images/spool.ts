@@ -1,0 +1,55 @@
+import assert from "node:assert";
+import { randomUUID } from "node:crypto";
+import { type FileHandle, open, rm } from "node:fs/promises";
+import { join } from "node:path";
+import type { Bytes } from "../../blobs/archives/bytes.ts";
+import { limits } from "../../protocol/limits.ts";
+
+export interface Span {
+  readonly from: number;
+  readonly size: number;
+}
+
+/**
+ * Keeps the files of an import until all of it has passed: an archive may say only at its end what its layers are. The
+ * spool has no name on disk, so a crash leaves nothing behind.
+ */
+export class Spool implements AsyncDisposable {
+  readonly #file: FileHandle;
+  #size = 0;
+
+  private constructor(file: FileHandle) {
+    this.#file = file;
+  }
+
+  static async open(folder: string): Promise<Spool> {
+    const path = join(folder, `${randomUUID()}.spool`);
+    const spool = new Spool(await open(path, "ax+", 0o600));
+    await rm(path);
+    return spool;
+  }
+
+  /** One at a time. */
+  async add(content: Bytes): Promise<Span> {
+    const from = this.#size;
+    for await (const chunk of content) {
+      await this.#file.appendFile(chunk);
+      this.#size += chunk.length;
+    }
+    return { from, size: this.#size - from };
+  }
+
+  /** In pieces of `chunkBytes`. */
+  async *read({ from, size }: Span): AsyncGenerator<Buffer> {
+    for (let done = 0; done < size; done += limits.chunkBytes) {
+      const piece = Buffer.allocUnsafe(Math.min(size - done, limits.chunkBytes));
+      const { bytesRead } = await this.#file.read(piece, { position: from + done });
+      assert(bytesRead === piece.length, "the spool holds what was added");
+      yield piece;
+    }
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.#file.close();
+  }
+}
