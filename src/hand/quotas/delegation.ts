@@ -38,12 +38,13 @@ export async function claimControllers(home: string): Promise<Controller[]> {
   return [];
 }
 
+/** Being able to write is not enough: root can anywhere, and a desktop's user can in the cgroup of their terminal. */
 function isDelegated(home: string): boolean {
-  const user = process.getuid?.();
-  if (user !== 0) return statSync(home).uid === user;
-  // Root can write anywhere, so it needs systemd's mark, or to be at the top of what its container is shown.
-  if (!peek(join(dirname(home), "cgroup.controllers"))) return true;
-  return ["trusted.delegate", "user.delegate"].some((name) => attributeOf(home, name) === "1");
+  const above = dirname(home);
+  const topOfContainer = !peek(join(above, "cgroup.controllers"));
+  const givenToUser = statSync(home).uid === process.getuid?.() && statSync(above).uid !== process.getuid?.();
+  const markedBySystemd = ["trusted.delegate", "user.delegate"].some((name) => attributeOf(home, name) === "1");
+  return topOfContainer || givenToUser || markedBySystemd;
 }
 
 function attributeOf(path: string, name: string): string | undefined {

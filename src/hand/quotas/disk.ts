@@ -9,8 +9,11 @@ export interface Disk {
   readonly full: boolean;
   /** Notes how things stand, as the guest is about to run. */
   mark(): void;
-  /** Whether it has newly gone past its limit. A sandbox that stays there is left alone, so that it can free space. */
-  overran(): Promise<boolean>;
+  /**
+   * Whether it has newly gone past its limit. A sandbox that stays there is left alone, so that it can free space.
+   * A `routine` look takes no short cut.
+   */
+  overran(how?: { routine: boolean }): Promise<boolean>;
 }
 
 /** A volume that is its own file system, so that the kernel refuses the write. */
@@ -45,7 +48,6 @@ export class WatchedDisk implements Disk {
   readonly bytesMax: number;
   readonly #volume: string;
   #counted = 0;
-  #countedAt = performance.now();
   /** What may have been written since. */
   #suspected = 0;
   #free = 0;
@@ -59,11 +61,6 @@ export class WatchedDisk implements Disk {
     this.mark();
   }
 
-  /** Takes in the files that an earlier hand left. */
-  async takeStock(): Promise<void> {
-    await this.#count();
-  }
-
   get full(): boolean {
     return this.#counted > this.bytesMax;
   }
@@ -73,24 +70,24 @@ export class WatchedDisk implements Disk {
     const free = room ? room.bfree * room.bsize : this.#free;
     this.#suspected += Math.max(0, this.#free - free);
     // Once it is over, any change is worth a count: the model should hear when it has freed enough.
-    if (this.full && free !== this.#free) this.#suspected = Number.POSITIVE_INFINITY;
+    if (this.full && free !== this.#free) this.#suspected += this.#ceiling;
     this.#free = free;
   }
 
-  async overran(): Promise<boolean> {
-    // A count under way may have missed the last writes, and its news goes to whoever began it.
-    while (this.#counting) await this.#counting;
+  async overran({ routine } = { routine: false }): Promise<boolean> {
     this.mark();
-    const stale = this.#suspected > 0 && performance.now() - this.#countedAt > limits.diskRecountMs;
-    if (!stale && this.#counted + this.#suspected <= this.#ceiling) return false;
+    const due = () => routine || this.#counted + this.#suspected > this.#ceiling;
+    // A count under way may have missed the last writes, and its news goes to whoever began it.
+    while (due() && this.#counting) await this.#counting;
+    if (!due()) return false;
     this.#counting = this.#count().finally(() => (this.#counting = undefined));
     return this.#counting;
   }
 
   async #count(): Promise<boolean> {
-    this.#suspected = 0;
+    const covered = this.#suspected;
     this.#counted = (await bytesIn(this.#volume)) ?? this.#counted;
-    this.#countedAt = performance.now();
+    this.#suspected -= covered;
     const overran = this.#counted > this.#ceiling;
     const allowed = this.full ? this.#counted + limits.diskSlackBytes : this.bytesMax;
     this.#ceiling = overran ? allowed : Math.min(this.#ceiling, allowed);

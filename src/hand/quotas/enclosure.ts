@@ -8,6 +8,7 @@ import { Meter } from "./meter.ts";
 import { signalFreezer } from "./process-tree.ts";
 import { type Breach, boundsOf, describeBreach, guestEnded, megabyte } from "./terms.ts";
 import type { Ticker } from "./ticker.ts";
+import { soon } from "./wait.ts";
 import type { Enclosure, Watch } from "./warden.ts";
 
 /** What is kept for a sandbox from one guest to the next. */
@@ -15,6 +16,7 @@ export interface Account {
   readonly disk: Disk;
   /** Sentences that the model has yet to be given. */
   readonly untold: Set<string>;
+  busyLooks: number;
 }
 
 export interface Holding {
@@ -30,6 +32,7 @@ export interface Holding {
 
 // Looking at a guest of a thousand processes through /proc is slow, so it waits this many times as long as a look took.
 const restFactor = 5;
+const looksPerRecount = limits.diskRecountMs / limits.quotaLookMs;
 
 /** Looks at a guest while it runs, and stops what passes a quota. */
 export class GuestEnclosure implements Enclosure {
@@ -41,7 +44,7 @@ export class GuestEnclosure implements Enclosure {
   #frozen = false;
   #closed = false;
   #stopping: Promise<void> | undefined;
-  #diskLook: Promise<void> | undefined;
+  #lookingAtDisk = false;
   #restUntil = 0;
   #cpuAtLook = 0;
   #cpuAtCall = 0;
@@ -101,10 +104,11 @@ export class GuestEnclosure implements Enclosure {
 
   async #end(call: AbortController): Promise<string[]> {
     const { disk, untold } = this.#of.account;
+    // What was just killed needs a moment to give its memory back.
+    if (call.signal.aborted) await soon(() => !this.#alive || !this.#meter.isOverMemory(), limits.quotaIdleLookMs);
     // The call still counts as under way, so that what it did is not blamed on the background.
-    if (!this.#closed) this.#look(call);
-    await this.#diskLook;
-    await this.#lookAtDisk();
+    if (!this.#closed) this.#look({ commandIsOver: true });
+    await this.#heedDisk(disk.overran());
     this.#calls.delete(call);
     await this.#stopping;
     const diskFull = describeBreach("disk_mb", disk.bytesMax / megabyte);
@@ -121,7 +125,7 @@ export class GuestEnclosure implements Enclosure {
     this.#look();
     this.#restUntil = start + (performance.now() - start) * restFactor;
     const busy = this.#calls.size > 0 || this.#cpuAtLook > before;
-    if (busy) this.#diskLook ??= this.#lookAtDisk().finally(() => (this.#diskLook = undefined));
+    if (busy && !this.#lookingAtDisk) void this.#lookAtDisk();
     this.#schedule(busy ? "busy" : "idle");
   };
 
@@ -133,30 +137,37 @@ export class GuestEnclosure implements Enclosure {
     ticker?.add(this.#tick);
   }
 
-  /** `ending` is a call whose command is over. */
-  #look(ending?: AbortController): void {
+  #look({ commandIsOver = false } = {}): void {
     if (this.#stopping) return;
     const { quotas, pacedCpus } = this.#of;
     const { cpuSeconds, memory, outOfProcesses } = this.#meter.read(this.#alive);
+    const culprit = commandIsOver || this.#calls.size === 0 ? "guest" : "calls";
     this.#cpuAtLook = cpuSeconds;
     if (pacedCpus && this.#alive) this.#brake.pace(cpuSeconds, pacedCpus);
 
     // Nothing less is sure to end a fork bomb, and a guest that cannot fork can run no command.
     if (outOfProcesses) this.#breach("processes", "guest");
     if (memory !== "within") {
-      const inFiles = this.#alive && this.#meter.temporaryBytes() > ((quotas.memory_mb ?? 0) * megabyte) / 2;
-      const lasting = memory === "over" && (ending !== undefined || this.#calls.size === 0);
-      this.#breach("memory_mb", inFiles || lasting || !this.#alive ? "guest" : "calls");
+      const beyondCure = !this.#alive || this.#meter.isClogged();
+      this.#breach("memory_mb", beyondCure ? "guest" : memory === "over" ? culprit : "calls");
     }
-    if (quotas.cpu_seconds && cpuSeconds - this.#cpuAtCall > quotas.cpu_seconds && !ending) {
+    if (quotas.cpu_seconds && cpuSeconds - this.#cpuAtCall > quotas.cpu_seconds) {
+      // What goes on running gets as much again, so that a guest is never ended for a command that is over.
       this.#cpuAtCall = cpuSeconds;
-      this.#breach("cpu_seconds", this.#calls.size > 0 ? "calls" : "guest");
+      if (!commandIsOver && this.#alive) this.#breach("cpu_seconds", culprit);
     }
   }
 
   async #lookAtDisk(): Promise<void> {
-    const duringCall = this.#calls.size > 0;
-    if (await this.#of.account.disk.overran()) this.#breach("disk_mb", duringCall ? "calls" : "guest");
+    const { account } = this.#of;
+    this.#lookingAtDisk = true;
+    await this.#heedDisk(account.disk.overran({ routine: ++account.busyLooks % looksPerRecount === 0 }));
+    this.#lookingAtDisk = false;
+  }
+
+  async #heedDisk(overran: Promise<boolean>): Promise<void> {
+    const culprit = this.#calls.size > 0 ? "calls" : "guest";
+    if (await overran) this.#breach("disk_mb", culprit);
   }
 
   #breach(breach: Breach, stop: "calls" | "guest"): void {

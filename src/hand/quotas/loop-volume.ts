@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { closeSync, existsSync, openSync, readdirSync, statSync } from "node:fs";
 import { mkdir, open, rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
 import { limits } from "../../protocol/limits.ts";
 import { volumeOf } from "../cell.ts";
@@ -19,7 +20,7 @@ export function canMountVolumes(): boolean {
   const installed = (name: string) => programFolders.some((folder) => existsSync(join(folder, name)));
   return (
     process.getuid?.() === 0 &&
-    ["mkfs.ext4", "e2fsck", "mount", "umount"].every(installed) &&
+    ["mkfs.ext4", "e2fsck", "losetup", "mount", "umount"].every(installed) &&
     succeeds(() => closeSync(openSync("/dev/loop-control", "r+")))
   );
 }
@@ -47,13 +48,21 @@ export async function mountImage(folder: string, { check }: { check: boolean }):
   await mkdir(volume, { recursive: true });
   if (isMounted(volume)) return;
   // It has work to do only if the machine went down. If it cannot mend the volume, the mount says so.
-  if (check) await run("e2fsck", "-p", imageOf(folder)).catch(() => {});
+  if (check && (await isLetGo(imageOf(folder)))) await run("e2fsck", "-p", imageOf(folder)).catch(() => {});
   await run("mount", "-n", "-t", "ext4", "-o", "loop,nosuid,nodev,discard,noinit_itable", imageOf(folder), volume);
 }
 
 export async function unmountImage(folder: string): Promise<void> {
   // Lazily, as a guest that has been killed may not have let go yet. The loop device frees itself.
   if (isMounted(volumeOf(folder))) await run("umount", "-n", "-l", volumeOf(folder));
+}
+
+/** A killed hand's mount may still be writing. If it stays, `mount` shares its loop device, which is safe. */
+async function isLetGo(image: string): Promise<boolean> {
+  for (const deadline = Date.now() + limits.killGraceMs; Date.now() < deadline; await setTimeout(limits.quotaLookMs)) {
+    if (!(await run("losetup", "--associated", image)).stdout) return true;
+  }
+  return false;
 }
 
 function isMounted(path: string): boolean {

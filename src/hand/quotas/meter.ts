@@ -37,11 +37,21 @@ export class Meter {
     return this.#cpu(this.#lazyTree(alive));
   }
 
-  /** The memory in files, which ending a command does not free. */
-  temporaryBytes(): number {
+  /** Whether ending a command would be no cure: files hold most of the memory, or process 1 was killed for it. */
+  isClogged(): boolean {
+    const bytes = this.#temporaryBytes();
+    return bytes === undefined || bytes > (this.#bounds.memoryBytes ?? 0) / 2;
+  }
+
+  /** Whether it holds too much memory, where no cgroup prevents that. */
+  isOverMemory(): boolean {
+    return this.#group.memoryKills() === undefined && this.#memory(this.#lazyTree(true)) === "over";
+  }
+
+  #temporaryBytes(): number | undefined {
     if (this.#isolation !== "bubblewrap") return 0;
     this.#init ??= treeOf(this.#root).drop(1).next().value?.pid;
-    return this.#init ? temporaryBytes(this.#init) : 0;
+    return this.#init && temporaryBytes(this.#init);
   }
 
   #lazyTree(alive: boolean): () => Process[] {
@@ -61,7 +71,7 @@ export class Meter {
     if (!memoryBytes) return "within";
     const kills = this.#group.memoryKills();
     if (kills === undefined)
-      return tree().length > 0 && holdsMore(tree(), memoryBytes - this.temporaryBytes()) ? "over" : "within";
+      return tree().length > 0 && holdsMore(tree(), memoryBytes - (this.#temporaryBytes() ?? 0)) ? "over" : "within";
     if (kills <= this.#memoryKills) return "within";
     this.#memoryKills = kills;
     return "killed";

@@ -7,6 +7,7 @@ import { type Disk, FixedDisk, WatchedDisk } from "./disk.ts";
 import { type Account, GuestEnclosure } from "./enclosure.ts";
 import type { Group } from "./group.ts";
 import { canMountVolumes, hasImage, isBlank, makeImage, mountImage, unmountImage } from "./loop-volume.ts";
+import { makeExpendable } from "./process-tree.ts";
 import { boundsOf, enforcementOf, type Means, megabyte } from "./terms.ts";
 import { Ticker } from "./ticker.ts";
 import type { Warden } from "./warden.ts";
@@ -26,7 +27,11 @@ export async function openWarden(name: string): Promise<Warden> {
   const reserved = new Map<string, Group>();
 
   const openAccount = async (folder: string, quotas: Quotas) => {
-    const account = accounts.get(folder) ?? { disk: await openDisk(folder, quotas, means), untold: new Set<string>() };
+    const account = accounts.get(folder) ?? {
+      disk: await openDisk(folder, quotas, means),
+      untold: new Set<string>(),
+      busyLooks: 0,
+    };
     accounts.set(folder, account);
     return account;
   };
@@ -57,8 +62,11 @@ export async function openWarden(name: string): Promise<Warden> {
       reserved.delete(folder);
       try {
         await group.take(guest.pid);
+        makeExpendable(guest.pid);
         group.limit(boundsOf(quotas, isolation));
         const account = await openAccount(folder, quotas);
+        // What the hand has put there, as when it restores a checkpoint, is not the next command's doing.
+        await account.disk.overran();
         const pacedCpus = means.cpu ? undefined : quotas.cpus;
         return new GuestEnclosure({ guest, isolation, quotas, group, account, pacedCpus, tickers });
       } catch (error) {
@@ -85,6 +93,6 @@ async function openDisk(folder: string, { disk_mb }: Quotas, means: Means): Prom
   }
   mkdirSync(volume, { recursive: true });
   const disk = new WatchedDisk(volume, bytesMax);
-  if (!blank) await disk.takeStock();
+  if (!blank) await disk.overran({ routine: true });
   return disk;
 }

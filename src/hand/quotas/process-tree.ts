@@ -1,6 +1,6 @@
 import { existsSync, statfsSync } from "node:fs";
 import { limits } from "../../protocol/limits.ts";
-import { fieldOf, foldersIn, peek, succeeds, wordsOf } from "./kernel-files.ts";
+import { fieldOf, foldersIn, peek, poke, succeeds, wordsOf } from "./kernel-files.ts";
 import { soon } from "./wait.ts";
 
 /** A guest as `/proc` shows it, for what no cgroup does. Its orphans go to its own process 1, so they stay in the tree. */
@@ -78,16 +78,19 @@ export function holdsMore(tree: readonly Process[], bytes: number): boolean {
   return total(resident) > bytes && total((pid) => share(pid) ?? resident(pid)) > bytes;
 }
 
-/** What the files in a bubblewrap guest's `/tmp` and `/dev/shm` take, which is memory. `init` is its process 1. */
-export function temporaryBytes(init: number): number {
-  let bytes = 0;
-  for (const path of ["tmp", "dev/shm"]) {
-    succeeds(() => {
-      const { blocks, bfree, bsize } = statfsSync(`/proc/${init}/root/${path}`);
-      bytes += (blocks - bfree) * bsize;
-    });
+/** The memory that files take in a bubblewrap guest, or nothing if `init`, its process 1, is dying. */
+export function temporaryBytes(init: number): number | undefined {
+  try {
+    const used = ["tmp", "dev/shm"].map((path) => statfsSync(`/proc/${init}/root/${path}`));
+    return used.reduce((sum, { blocks, bfree, bsize }) => sum + (blocks - bfree) * bsize, 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === "EACCES" ? 0 : undefined;
   }
-  return bytes;
+}
+
+/** Should the host itself run out of memory, the kernel ends a guest's process before the hand or the server. */
+export function makeExpendable(root: number): void {
+  for (const { pid } of treeOf(root)) succeeds(() => poke(`/proc/${pid}/oom_score_adj`, 500));
 }
 
 /** Stopped, traced, dead, or in a wait that it will leave only to take the signal. */
@@ -104,9 +107,9 @@ export function signalFreezer(root: number): Freezer {
   const pass = () => {
     let still = true;
     for (const found of treeOf(root)) {
-      // One that the guest itself has stopped stays so after the thaw.
-      const untouched = !stopped.has(found.pid) && found.state !== "T";
-      if (!untouched && allStill(found)) continue;
+      // One that the guest itself has stopped, or is tracing, stays so after the thaw.
+      const held = stopped.has(found.pid) || found.state.toUpperCase() === "T";
+      if (held && allStill(found)) continue;
       signal(found.pid, "SIGSTOP");
       stopped.add(found.pid);
       still = false;
