@@ -58,10 +58,33 @@ async function serve(route: Route, context: Context<Env>, options: AppOptions): 
           : readJson(request).then((value) => options.gate.clean(value)));
   const body = route.body === "raw" ? undefined : check(route.body, json, "body");
   const raw = { request, response: context.env.outgoing };
-  const call = { ...options.services, ...caller, params: context.req.param(), query, body, now: Date.now(), raw };
+  const call = {
+    ...options.services,
+    ...caller,
+    params: context.req.param(),
+    query,
+    body,
+    now: Date.now(),
+    raw,
+    gate: options.gate,
+  };
 
-  const reply = "handle" in route ? await route.handle(call) : await change(route, call, json);
+  const reply =
+    "handle" in route
+      ? await route.handle(call)
+      : await ("stage" in route ? stage(route, call, json) : change(route, call, json));
   return reply instanceof Response ? reply : context.json(reply);
+}
+
+async function stage(route: Extract<Route, { stage: unknown }>, call: Call<string, unknown, unknown>, json: unknown) {
+  const staged = await route.stage(call);
+  // A commit that reports a failure may still have happened, so from here on nothing is discarded.
+  let made: object | undefined;
+  try {
+    return await change({ ...route, change: async (_, tx) => (made = await staged.change(tx)) }, call, json);
+  } finally {
+    if (!made) await staged.discard();
+  }
 }
 
 function change(route: Extract<Route, { change: unknown }>, call: Call<string, unknown, unknown>, json: unknown) {

@@ -2,6 +2,7 @@ import type { ServerResponse } from "node:http";
 import type { z } from "zod";
 import type { MemorySearch } from "../memory/search.ts";
 import type { Models } from "../models/models.ts";
+import type { TextGate } from "../protocol/text.ts";
 import type { HandClient } from "../sandboxes/hand-client.ts";
 import type { Caller } from "../store/keys.ts";
 import type { Store, Transaction } from "../store/store.ts";
@@ -27,6 +28,8 @@ export interface Call<Path extends string, Query, Body> extends Services, Caller
   readonly query: Query;
   readonly body: Body;
   readonly now: number;
+  /** The body has passed it. Text that a route finds inside a file has not. */
+  readonly gate: TextGate;
   /** For the few routes whose request or reply is not JSON. */
   readonly raw: { readonly request: Request; readonly response: ServerResponse };
 }
@@ -41,11 +44,19 @@ interface Shape<Path extends string, Query, Body> {
   readonly form?: true;
 }
 
+/** A change whose slow part, such as writing a blob, is done. Every session waits while a transaction is open. */
+export interface Staged {
+  change(tx: Transaction): Promise<object>;
+  /** Undoes that part, if the change is refused or repeats an earlier one. */
+  discard(): Promise<void>;
+}
+
 /** A route answers with JSON, or with a `Response`. One that `change`s runs whole in one transaction. */
 export type Route<Path extends string = string, Query = unknown, Body = unknown> = Shape<Path, Query, Body> &
   (
     | { handle(call: Call<Path, Query, Body>): Promise<object> }
     | { change(call: Call<Path, Query, Body>, tx: Transaction): Promise<object> }
+    | { stage(call: Call<Path, Query, Body>): Promise<Staged> }
   );
 
 export function route<const Path extends string, Query, Body>(definition: Route<Path, Query, Body>): Route {

@@ -1,5 +1,4 @@
 import { z } from "zod";
-import { notBuiltType } from "./fields.ts";
 import { limits } from "./limits.ts";
 
 export const textBlock = z.strictObject({ type: z.literal("text"), text: z.string() });
@@ -15,7 +14,7 @@ const urlSource = z.strictObject({ type: z.literal("url"), url: z.url({ protocol
 
 const imageBlock = z.strictObject({
   type: z.literal("image"),
-  source: z.discriminatedUnion("type", [base64Source(imageMediaTypes), urlSource, notBuiltType("file")]),
+  source: z.discriminatedUnion("type", [base64Source(imageMediaTypes), urlSource]),
 });
 
 const documentBlock = z.strictObject({
@@ -24,7 +23,6 @@ const documentBlock = z.strictObject({
     base64Source(["application/pdf"]),
     z.strictObject({ type: z.literal("text"), media_type: z.literal("text/plain"), data: z.string() }),
     urlSource,
-    notBuiltType("file"),
   ]),
   title: z.string().nullish(),
   context: z.string().nullish(),
@@ -41,6 +39,19 @@ const searchResultBlock = z.strictObject({
 export const messageBlock = z.discriminatedUnion("type", [textBlock, imageBlock, documentBlock]);
 export const resultBlock = z.discriminatedUnion("type", [textBlock, imageBlock, documentBlock, searchResultBlock]);
 
+/** A client may also name a file, whose content takes the place of its id before the block is stored. */
+const fileSource = z.strictObject({ type: z.literal("file"), file_id: z.string() });
+const sentImage = imageBlock.extend({
+  source: z.discriminatedUnion("type", [...imageBlock.shape.source.options, fileSource]),
+});
+const sentDocument = documentBlock.extend({
+  source: z.discriminatedUnion("type", [...documentBlock.shape.source.options, fileSource]),
+});
+
+export const sentMessageBlock = z.discriminatedUnion("type", [textBlock, sentImage, sentDocument]);
+export const sentResultBlock = z.discriminatedUnion("type", [...sentMessageBlock.options, searchResultBlock]);
+
+export type SentMessageBlock = z.infer<typeof sentMessageBlock>;
 export type TextBlock = z.infer<typeof textBlock>;
 export type MessageBlock = z.infer<typeof messageBlock>;
 export type ResultBlock = z.infer<typeof resultBlock>;

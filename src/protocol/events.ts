@@ -1,7 +1,7 @@
 import type { SessionAgent } from "./agent.ts";
 import type { ResultBlock, TextBlock } from "./content.ts";
 import type { Metadata } from "./fields.ts";
-import type { Input } from "./inputs.ts";
+import type { SentInput } from "./inputs.ts";
 import type { JsonObject } from "./json.ts";
 import type { Allowances, Budget, SessionUsage, Tokens } from "./session.ts";
 
@@ -39,7 +39,7 @@ export interface SessionError {
 }
 
 export type EventBody =
-  | Input
+  | SentInput
   | { type: "agent.thinking" }
   | { type: "agent.thread_context_compacted"; drover: { by: "masking" | "summary" | "pruning"; through: number } }
   | { type: "agent.message"; content: TextBlock[] }
@@ -71,7 +71,7 @@ export type EventBody =
 export type SessionEvent = EventBody & { id: string; processed_at: string };
 
 /** An event that a client sent, which may still be waiting in the inbox. */
-export type SentEvent = Input & { id: string; processed_at: string | null };
+export type SentEvent = SentInput & { id: string; processed_at: string | null };
 
 export const previewTypes = ["agent.message", "agent.thinking"] as const;
 export type PreviewType = (typeof previewTypes)[number];

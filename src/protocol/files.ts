@@ -1,5 +1,5 @@
 import { z } from "zod";
-import * as field from "./fields.ts";
+import { limits } from "./limits.ts";
 
 export const uploadsPath = "/mnt/session/uploads";
 export const outputsPath = "/mnt/session/outputs";
@@ -27,7 +27,15 @@ export function overlap(a: string, b: string): boolean {
   return `${a}/`.startsWith(`${b}/`) || `${b}/`.startsWith(`${a}/`);
 }
 
-export const fileUpload = z.strictObject({ file: formFile, expires_in_seconds: field.notBuilt });
+const lifetime = z
+  .int()
+  .min(limits.fileLifeMsMin / 1000)
+  .max(limits.fileLifeMsMax / 1000);
+
+export const fileUpload = z.strictObject({
+  file: formFile,
+  expires_in_seconds: z.coerce.number().pipe(lifetime).optional(),
+});
 
 export const fileResourceParams = z.strictObject({
   type: z.literal("file"),
@@ -48,10 +56,10 @@ export interface FileMetadata {
   filename: string;
   mime_type: string;
   size_bytes: number;
-  downloadable: true;
+  downloadable: boolean;
   scope: { type: "session"; id: string } | null;
   created_at: string;
-  expires_at: null;
+  expires_at: string | null;
 }
 
 export interface FileResource {

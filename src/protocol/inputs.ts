@@ -1,15 +1,15 @@
 import { z } from "zod";
-import { messageBlock, resultBlock, textBlock } from "./content.ts";
+import { type MessageBlock, type ResultBlock, sentMessageBlock, sentResultBlock, textBlock } from "./content.ts";
 import { notBuiltType } from "./fields.ts";
 import { limits } from "./limits.ts";
 import { isBlank } from "./text.ts";
 
-/** The events that a client sends. The log stores them as they came. */
+/** The events that a client sends. The log stores them as they came, but for the content of files. */
 
 export const userMessage = z.strictObject({
   type: z.literal("user.message"),
   content: z
-    .array(messageBlock)
+    .array(sentMessageBlock)
     .max(limits.blocksMax)
     .refine((blocks) => blocks.some((block) => block.type !== "text" || !isBlank(block.text)), "must not be empty"),
 });
@@ -36,7 +36,7 @@ const toolConfirmation = z
 const customToolResult = z.strictObject({
   type: z.literal("user.custom_tool_result"),
   custom_tool_use_id: z.string(),
-  content: z.array(resultBlock).max(limits.blocksMax).optional(),
+  content: z.array(sentResultBlock).max(limits.blocksMax).optional(),
   is_error: z.boolean().nullish(),
 });
 
@@ -52,8 +52,27 @@ const input = z.discriminatedUnion("type", [
 
 export const eventsSend = z.strictObject({ events: z.array(input).min(1).max(limits.eventsPerSendMax) });
 
-export type Input = z.infer<typeof input>;
-export type Answer = z.infer<typeof toolConfirmation> | z.infer<typeof customToolResult>;
+export type SentInput = z.infer<typeof input>;
+
+/** For each block that was sent by `file_id`, by its index, that id. */
+type FromFiles = { from_files?: Record<number, string> };
+
+type UserMessage = { type: "user.message"; content: MessageBlock[] } & FromFiles;
+type CustomToolResult = Omit<z.infer<typeof customToolResult>, "content"> & { content?: ResultBlock[] } & FromFiles;
+
+export type Answer = z.infer<typeof toolConfirmation> | CustomToolResult;
+export type Input = UserMessage | Answer | z.infer<typeof systemMessage> | z.infer<typeof interrupt>;
+
+/** A stored input as its client sent it. */
+export function asSent(stored: Input): SentInput {
+  if (!("from_files" in stored)) return stored;
+  const { from_files, ...event } = stored;
+  const content = event.content?.map((block, index) => {
+    const file_id = from_files?.[index];
+    return file_id ? { ...block, source: { type: "file", file_id } } : block;
+  });
+  return { ...event, content } as SentInput;
+}
 
 export function isInput(change: { type: string }): change is Input {
   return change.type.startsWith("user.") || change.type === "system.message";

@@ -157,8 +157,13 @@ export const limits = {
   // Files and skills
   filesPerSessionMax: 500,
   outputFileBytesMax: 32 * MB,
+  fileLifeMsMin: hour,
+  fileLifeMsMax: 90 * 24 * hour,
+  inlinedBytesMax: 24 * MB,
+  skillBytesMax: 32 * MB,
   skillsPerAgentMax: 64,
   skillFilesMax: 1000,
+  skillEntriesMax: 5000,
   skillVersionsMax: 1000,
 
   // Egress

@@ -1,6 +1,7 @@
 import type { Entry, Fact, FactOf, Stop, ToolCall, TurnError } from "../protocol/entries.ts";
 import type { EventBody, SessionError, SessionEvent, Stopped } from "../protocol/events.ts";
 import { eventIdOf, replyEventIds } from "../protocol/ids.ts";
+import { asSent } from "../protocol/inputs.ts";
 
 /** The API's view of one entry. It needs no other entry, so any stretch of the log can be read alone, in either order. */
 export function eventsOf(entry: Entry, agentName: string): SessionEvent[] {
@@ -21,7 +22,7 @@ function bodiesOf(
     case "user.interrupt":
     case "user.tool_confirmation":
     case "user.custom_tool_result":
-      return [fact];
+      return [asSent(fact)];
     case "session.created":
     case "session.paused":
     case "session.stepped":

@@ -1,9 +1,10 @@
 import type { BlobFolder } from "../blobs/blobs.ts";
 import type { FileMetadata } from "../protocol/files.ts";
 import { idPattern, newId, type SessionRef } from "../protocol/ids.ts";
+import { limits } from "../protocol/limits.ts";
 import { blobFolderOf } from "./log.ts";
 import { byAge, type Listing } from "./paging.ts";
-import type { Reader, Transaction } from "./store.ts";
+import type { Reader, Store, Transaction } from "./store.ts";
 
 export interface StoredFile {
   readonly tenant: string;
@@ -16,6 +17,8 @@ export interface NewFile extends Pick<FileMetadata, "filename" | "mime_type"> {
   readonly sessionId: string | null;
   readonly content: Buffer;
   readonly now: number;
+  /** Only for an upload. */
+  readonly expiresAt?: number;
 }
 
 /** A session's files lie among its own blobs, and go with it. An upload has a folder to itself. */
@@ -26,7 +29,7 @@ function folderOf(tenant: string, { id, scope }: FileMetadata): BlobFolder {
 /** Makes the content durable. The file exists once `insertFile` has committed. */
 export async function writeContent(
   { blobs }: Reader,
-  { tenant, sessionId, content, now, ...given }: NewFile,
+  { tenant, sessionId, content, now, expiresAt, ...given }: NewFile,
 ): Promise<StoredFile> {
   const metadata: FileMetadata = {
     type: "file",
@@ -36,9 +39,35 @@ export async function writeContent(
     downloadable: true,
     scope: sessionId ? { type: "session", id: sessionId } : null,
     created_at: new Date(now).toISOString(),
-    expires_at: null,
+    expires_at: expiresAt === undefined ? null : new Date(expiresAt).toISOString(),
   };
   return { tenant, metadata, digest: await blobs.put(folderOf(tenant, metadata), content) };
+}
+
+/** Like `writeContent`, for a session's own copy of a file. It does not expire. */
+export async function copyContent(
+  { blobs }: Reader,
+  original: StoredFile,
+  sessionId: string,
+  now: number,
+): Promise<StoredFile> {
+  const { tenant, digest } = original;
+  const metadata: FileMetadata = {
+    ...original.metadata,
+    id: newId("file"),
+    scope: { type: "session", id: sessionId },
+    created_at: new Date(now).toISOString(),
+    expires_at: null,
+  };
+  await blobs.copy(folderOf(tenant, original.metadata), folderOf(tenant, metadata), digest);
+  return { tenant, metadata, digest };
+}
+
+export async function removeContent(
+  { blobs }: Reader,
+  { tenant, metadata }: Omit<StoredFile, "digest">,
+): Promise<void> {
+  if (!metadata.scope) await blobs.removeFolder(folderOf(tenant, metadata));
 }
 
 export function readContent({ blobs }: Reader, { tenant, metadata, digest }: StoredFile): Promise<Buffer> {
@@ -50,11 +79,11 @@ export async function insertFile(
   { tenant, metadata, digest }: StoredFile,
   output_path: string | null = null,
 ): Promise<void> {
-  const { id, scope, created_at } = metadata;
+  const { id, scope, created_at, expires_at } = metadata;
   const row = { tenant, id, session_id: scope?.id ?? null, output_path, created_at: Date.parse(created_at), digest };
   await db
     .insertInto("files")
-    .values({ ...row, body: JSON.stringify(metadata) })
+    .values({ ...row, expires_at: expires_at ? Date.parse(expires_at) : null, body: JSON.stringify(metadata) })
     .execute();
 }
 
@@ -79,6 +108,12 @@ export async function setOutput(
   if (file) await insertFile(tx, file, path);
 }
 
+/** A file expires on time, whenever its content is removed. */
+function metadataOf(body: string): FileMetadata {
+  const metadata = JSON.parse(body) as FileMetadata;
+  return { ...metadata, downloadable: !metadata.expires_at || Date.parse(metadata.expires_at) > Date.now() };
+}
+
 export async function findFile({ db }: Reader, tenant: string, id: string): Promise<StoredFile | undefined> {
   if (!idPattern.test(id)) return undefined;
   const row = await db
@@ -87,7 +122,7 @@ export async function findFile({ db }: Reader, tenant: string, id: string): Prom
     .where("tenant", "=", tenant)
     .where("id", "=", id)
     .executeTakeFirst();
-  return row && { tenant, metadata: JSON.parse(row.body) as FileMetadata, digest: row.digest };
+  return row && { tenant, metadata: metadataOf(row.body), digest: row.digest };
 }
 
 export async function listFiles(
@@ -100,11 +135,33 @@ export async function listFiles(
   if (filter.sessionId) query = query.where("session_id", "=", filter.sessionId);
   if (filter.ids) query = query.where("id", "in", filter.ids);
   const rows = await byAge(query, { ...listing, includeArchived: true }).execute();
-  return rows.map((row) => JSON.parse(row.body) as FileMetadata);
+  return rows.map((row) => metadataOf(row.body));
 }
 
 /** The content goes first, so that a crash leaves a file to delete again, and not content that nothing names. */
-export async function deleteFile({ db, blobs }: Transaction, { tenant, metadata }: StoredFile): Promise<void> {
-  if (!metadata.scope) await blobs.removeFolder(folderOf(tenant, metadata));
-  await db.deleteFrom("files").where("tenant", "=", tenant).where("id", "=", metadata.id).execute();
+export async function deleteFile(tx: Transaction, file: StoredFile): Promise<void> {
+  await removeContent(tx, file);
+  await tx.db.deleteFrom("files").where("tenant", "=", file.tenant).where("id", "=", file.metadata.id).execute();
+}
+
+/** Removes the content of a batch of expired files, which stay listed. Returns whether there may be more. */
+export async function collectExpiredFiles(store: Store, now: number): Promise<boolean> {
+  const expired = await store.db
+    .selectFrom("files")
+    .select(["tenant", "id", "body"])
+    .where("expires_at", "<=", now)
+    .limit(limits.logBatchEntries)
+    .execute();
+  const collect = async ({ tenant, id, body }: (typeof expired)[number]) => {
+    await removeContent(store, { tenant, metadata: metadataOf(body) });
+    await store.transaction(({ db }) =>
+      db
+        .updateTable("files")
+        .set({ expires_at: null })
+        .where((row) => row.and({ tenant, id }))
+        .execute(),
+    );
+  };
+  await Promise.all(expired.map(collect));
+  return expired.length === limits.logBatchEntries;
 }

@@ -5,12 +5,13 @@ import { initial } from "./migrations/001-initial.ts";
 import { memory } from "./migrations/002-memory.ts";
 import { files } from "./migrations/003-files.ts";
 import { sandboxes } from "./migrations/004-sandboxes.ts";
+import { fileExpiry } from "./migrations/005-file-expiry.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
 
 /** Each migration is a list of statements. Its number is its place here, from 1. */
-export const migrations: readonly (readonly Statement[])[] = [initial, memory, files, sandboxes];
+export const migrations: readonly (readonly Statement[])[] = [initial, memory, files, sandboxes, fileExpiry];
 
 const advisoryLock = 7474;
 

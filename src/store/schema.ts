@@ -138,6 +138,8 @@ export interface Schema {
   files: Owned & {
     session_id: string | null;
     output_path: string | null;
+    /** When its content is to be removed. Null once it has been. */
+    expires_at: number | null;
     created_at: number;
     digest: string;
     body: string;

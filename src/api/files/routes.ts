@@ -2,12 +2,13 @@ import mime from "mime";
 import { fileUpload } from "../../protocol/files.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
-import { deleteFile, insertFile, listFiles, readContent, writeContent } from "../../store/files.ts";
+import { deleteFile, insertFile, listFiles, readContent, removeContent, writeContent } from "../../store/files.ts";
 import type { Store } from "../../store/store.ts";
 import { download } from "../download.ts";
 import { requireFile } from "../lookup.ts";
 import { byAgeQuery, id, listOf, pageByAge, pageSize } from "../query.ts";
 import { route } from "../route.ts";
+import { requireDownloadable } from "./lookup.ts";
 
 const listQuery = byAgeQuery.extend({
   limit: pageSize(limits.eventPageSizeMax, 20),
@@ -29,20 +30,25 @@ export const fileRoutes = [
     path: "/v1/files",
     form: true,
     body: fileUpload,
-    async change({ tenant, body: { file }, now }, tx) {
-      const filename = clip(file.name.split(/[/\\]/).at(-1) || "unnamed", 255);
+    async stage({ store, tenant, body: { file, expires_in_seconds }, now }) {
+      const given = clip(file.name.split(/[/\\]/).at(-1) ?? "", 255);
       const stated = file.type === "application/octet-stream" ? "" : file.type;
+      const filename = given || ["unnamed", mime.getExtension(stated)].filter(Boolean).join(".");
       const mime_type = stated || mime.getType(filename) || "application/octet-stream";
-      const stored = await writeContent(tx, {
+      const expiresAt = expires_in_seconds && now + expires_in_seconds * 1000;
+      const stored = await writeContent(store, {
         tenant,
         sessionId: null,
         filename,
         mime_type,
         content: file.content,
         now,
+        expiresAt,
       });
-      await insertFile(tx, stored);
-      return stored.metadata;
+      return {
+        change: (tx) => insertFile(tx, stored).then(() => stored.metadata),
+        discard: () => removeContent(store, stored),
+      };
     },
   }),
   route({
@@ -69,7 +75,7 @@ export const fileRoutes = [
     method: "GET",
     path: "/v1/files/:file/content",
     async handle({ store, tenant, params }) {
-      const file = await requireFile(store, tenant, params.file);
+      const file = await requireDownloadable(store, tenant, params.file);
       return download(await readContent(store, file), file.metadata.filename, file.metadata.mime_type);
     },
   }),

@@ -9,6 +9,7 @@ import { enqueue, newItems, readInbox } from "../../store/inbox.ts";
 import { findEntry } from "../../store/log.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
 import type { Transaction } from "../../store/store.ts";
+import { inlineFiles } from "../files/inline.ts";
 import { requireSession } from "../lookup.ts";
 import { listOf } from "../query.ts";
 import { route } from "../route.ts";
@@ -35,7 +36,7 @@ export const eventRoutes = [
     async change(call, tx) {
       const session = await requireSession(tx, call.tenant, call.params.session);
       if (session.archived_at) throw invalid(`Cannot send events to archived session ${session.id}.`);
-      const { events } = call.body;
+      const events = await inlineFiles(tx, call, call.body.events, "events");
       const waiting = await readInbox(tx, session);
       const news = admit(events, {
         thread: session.thread,

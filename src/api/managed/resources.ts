@@ -6,9 +6,10 @@ import { newId, type SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { MountedStore, ResourceParams } from "../../protocol/session.ts";
 import { readsFiles } from "../../session/toolset.ts";
-import { insertFile, readContent, writeContent } from "../../store/files.ts";
+import { copyContent, insertFile } from "../../store/files.ts";
 import type { Transaction } from "../../store/store.ts";
-import { requireFile, requireMemoryStore } from "../lookup.ts";
+import { requireDownloadable } from "../files/lookup.ts";
+import { requireMemoryStore } from "../lookup.ts";
 import { mountSkills } from "../skills/versions.ts";
 
 /** Gives each store its place in the sandbox. Stores whose names come to the same are numbered. */
@@ -60,20 +61,12 @@ export async function mountFile(
   const { tenant } = session;
   if (mounted.length >= limits.filesPerSessionMax)
     throw invalid(`resources: a session can have had ${limits.filesPerSessionMax} files at most`);
-  const original = await requireFile(tx, tenant, params.file_id);
+  const original = await requireDownloadable(tx, tenant, params.file_id);
   const mount_path = `${uploadsPath}/${params.mount_path ?? original.metadata.id}`;
   const other = presentFiles(mounted).find(({ resource }) => overlap(resource.mount_path, mount_path));
   if (other) throw invalid(`mount_path: ${mount_path} conflicts with ${other.resource.mount_path}`);
 
-  const { filename, mime_type } = original.metadata;
-  const copy = await writeContent(tx, {
-    tenant,
-    sessionId: session.id,
-    filename,
-    mime_type,
-    content: await readContent(tx, original),
-    now,
-  });
+  const copy = await copyContent(tx, original, session.id, now);
   await insertFile(tx, copy);
   const { id: file_id, created_at } = copy.metadata;
   return {

@@ -21,6 +21,7 @@ import { blobFolderOf } from "../../store/log.ts";
 import { createSession, deleteSession, listSessions, type SessionRecord } from "../../store/sessions.ts";
 import type { Transaction } from "../../store/store.ts";
 import { outliveSession } from "../dreams/status.ts";
+import { inlineFiles } from "../files/inline.ts";
 import { requireAgent, requireEnvironment, requireOpenSession, requireSession } from "../lookup.ts";
 import { byAgeQuery, id, listOf, order, pageByAge, positive } from "../query.ts";
 import { route } from "../route.ts";
@@ -122,6 +123,7 @@ export const sessionRoutes = [
       const agent = await pinAgent(tx, tenant, body.agent, call.models);
       const environment = requireLive(await requireEnvironment(tx, tenant, body.environment_id));
       if (body.budget) await requirePrices(agent, call.models);
+      const events = await inlineFiles(tx, call, body.initial_events ?? [], "initial_events");
       const ref = { tenant, id: newId("sesn") };
       // Files and skills are copied to the session's blobs as they are found good. A refusal must not leave those behind.
       const mounted = await mountAll(tx, ref, agent, body.resources ?? [], call.now).catch(async (error: unknown) => {
@@ -142,7 +144,7 @@ export const sessionRoutes = [
           ...mounted,
         },
       );
-      return submit(tx, session, call, body.initial_events ?? []);
+      return submit(tx, session, call, events);
     },
   }),
   route({

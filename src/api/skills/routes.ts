@@ -9,7 +9,7 @@ import type { Transaction } from "../../store/store.ts";
 import { download } from "../download.ts";
 import { timestamp } from "../managed/normalise.ts";
 import { byAgeQuery, cursor, encodeCursor, pageByAge, pageSize } from "../query.ts";
-import { route } from "../route.ts";
+import { type Call, route } from "../route.ts";
 import { folderOf, requireSkill, requireVersion, type StoredVersion } from "./versions.ts";
 
 /** The older SDKs name their beta, and expect other fields. */
@@ -28,31 +28,24 @@ function versionView({ digest: _digest, ...version }: StoredVersion) {
   return { ...version, version: version.id, directory: version.name };
 }
 
-async function addVersion(
-  tx: Transaction,
-  { tenant, now }: { tenant: string; now: number },
-  skill: StoredSkill,
-  files: readonly FormFile[],
-) {
-  const { name, description, zip } = (await import("./bundle.ts")).bundleOf(files);
-  const [first] = skill.versions;
-  if (first && first.name !== name)
-    throw invalid(`SKILL.md: the skill's name is ${first.name}, and cannot become ${name}`);
+/** Checks an upload, and stores it as a version that no skill has yet. */
+async function writeVersion(
+  { store, tenant, now, gate, body }: Call<string, unknown, { files: FormFile[] }>,
+  skill_id: string,
+): Promise<StoredVersion> {
+  const { zip, ...about } = await (await import("./bundle.ts")).bundleOf(body.files);
+  const ids = { id: newId("skillver"), skill_id };
+  const digest = await store.blobs.put(folderOf(tenant, ids), zip);
+  return { type: "skill_version", ...ids, ...gate.clean(about), created_at: timestamp(now), digest };
+}
+
+async function addVersion(tx: Transaction, tenant: string, version: StoredVersion): Promise<void> {
+  const skill = await requireSkill(tx, tenant, version.skill_id);
+  const { name } = requireVersion(skill, "latest");
+  if (name !== version.name) throw invalid(`SKILL.md: the skill's name is ${name}, and cannot become ${version.name}`);
   if (skill.versions.length >= limits.skillVersionsMax)
     throw invalid(`The skill has ${limits.skillVersionsMax} versions. Delete some.`);
-  const ids = { id: newId("skillver"), skill_id: skill.id };
-  const digest = await tx.blobs.put(folderOf(tenant, ids), zip);
-  const version: StoredVersion = {
-    type: "skill_version",
-    ...ids,
-    name,
-    description,
-    created_at: timestamp(now),
-    digest,
-  };
-  const changed = { ...skill, display_name: skill.display_name || name, versions: [...skill.versions, version] };
-  await saveResource(tx, "skills", tenant, changed);
-  return changed;
+  await saveResource(tx, "skills", tenant, { ...skill, versions: [...skill.versions, version] });
 }
 
 export const skillRoutes = [
@@ -61,16 +54,16 @@ export const skillRoutes = [
     path: "/v1/skills",
     form: true,
     body: skillCreate,
-    async change(call, tx) {
-      const { files, display_title = "", display_name = display_title } = call.body;
-      const empty = {
-        id: newId("skill"),
-        display_name,
-        versions: [],
-        created_at: timestamp(call.now),
-        archived_at: null,
+    async stage(call) {
+      const { store, tenant, body } = call;
+      const id = newId("skill");
+      const version = await writeVersion(call, id);
+      const display_name = body.display_name || body.display_title || version.name;
+      const skill = { id, display_name, versions: [version], created_at: version.created_at, archived_at: null };
+      return {
+        change: (tx) => saveResource(tx, "skills", tenant, skill).then(() => skillView(skill, call.raw)),
+        discard: () => store.blobs.removeFolder([tenant, "skills", id]),
       };
-      return skillView(await addVersion(tx, call, empty, files), call.raw);
     },
   }),
   route({
@@ -104,9 +97,13 @@ export const skillRoutes = [
     path: "/v1/skills/:skill/versions",
     form: true,
     body: skillVersionCreate,
-    async change(call, tx) {
-      const skill = await requireSkill(tx, call.tenant, call.params.skill);
-      return versionView(requireVersion(await addVersion(tx, call, skill, call.body.files), "latest"));
+    async stage(call) {
+      const { store, tenant, params } = call;
+      const version = await writeVersion(call, (await requireSkill(store, tenant, params.skill)).id);
+      return {
+        change: (tx) => addVersion(tx, tenant, version).then(() => versionView(version)),
+        discard: () => store.blobs.removeFolder(folderOf(tenant, version)),
+      };
     },
   }),
   route({

@@ -46,12 +46,9 @@ export async function mountSkills(
 ): Promise<MountedSkill[]> {
   const mounted: MountedSkill[] = [];
   for (const version of await requireVersions(tx, session.tenant, references)) {
-    const zip = await tx.blobs.get(folderOf(session.tenant, version), version.digest);
-    mounted.push({
-      name: version.name,
-      description: version.description,
-      digest: await tx.blobs.put(blobFolderOf(session), zip),
-    });
+    const { name, description, digest } = version;
+    await tx.blobs.copy(folderOf(session.tenant, version), blobFolderOf(session), digest);
+    mounted.push({ name, description, digest });
   }
   return mounted;
 }

@@ -61,6 +61,7 @@ function* membersOf(zip: Buffer): Generator<Member> {
     // Windows PowerShell writes backslashes.
     const path = listed.toString("utf8", 46, nameEnd).replaceAll("\\", "/");
     if (/^[a-z]:\//i.test(path)) throw refusal(path, "has an absolute path");
+    if (path.includes("\ufffd")) throw refusal(path, "has a name that is not UTF-8");
     if (listed.readUInt16LE(8) & 1) throw refusal(path, "is encrypted");
     const local = record(localAt, 30, "PK\x03\x04");
     const packed = local.subarray(30 + local.readUInt16LE(26) + local.readUInt16LE(28)).subarray(0, packedSize);
