@@ -28,11 +28,11 @@ export class Client {
   ): Promise<Response> {
     const { url, key } = await this.#locate();
     const headers = { ...init.headers, "x-api-key": key };
-    const response = await fetch(url.replace(/\/+$/, "") + path, { ...init, method, headers, duplex: "half" }).catch(
-      (error: Error) => {
-        throw new MaybeRestarting(`Cannot reach Drover at ${url}: ${messageOf(error.cause ?? error)}.`);
-      },
-    );
+    // To be able to follow a redirect, fetch would keep all of an upload in memory.
+    const options = { ...init, method, headers, duplex: "half", redirect: "error", window: null } as const;
+    const response = await fetch(url.replace(/\/+$/, "") + path, options).catch((error: Error) => {
+      throw new MaybeRestarting(`Cannot reach Drover at ${url}: ${messageOf(error.cause ?? error)}.`);
+    });
     if (response.ok) return response;
     const reply = (await response.json().catch(() => undefined)) as { error?: { message?: string } } | undefined;
     const message = reply?.error?.message ?? `${url} answered ${response.status}.`;

@@ -16,7 +16,10 @@ export interface Span {
  */
 export class Spool implements AsyncDisposable {
   readonly #file: FileHandle;
+  /** Most files are small, so they are written a chunk at a time. */
+  readonly #pending: Uint8Array[] = [];
   #size = 0;
+  #written = 0;
 
   private constructor(file: FileHandle) {
     this.#file = file;
@@ -33,20 +36,27 @@ export class Spool implements AsyncDisposable {
   async add(content: Bytes): Promise<Span> {
     const from = this.#size;
     for await (const chunk of content) {
-      await this.#file.appendFile(chunk);
+      this.#pending.push(chunk);
       this.#size += chunk.length;
+      if (this.#size - this.#written >= limits.chunkBytes) await this.#flush();
     }
     return { from, size: this.#size - from };
   }
 
   /** In pieces of `chunkBytes`. */
   async *read({ from, size }: Span): AsyncGenerator<Buffer> {
+    if (from + size > this.#written) await this.#flush();
     for (let done = 0; done < size; done += limits.chunkBytes) {
       const piece = Buffer.allocUnsafe(Math.min(size - done, limits.chunkBytes));
       const { bytesRead } = await this.#file.read(piece, { position: from + done });
       assert(bytesRead === piece.length, "the spool holds what was added");
       yield piece;
     }
+  }
+
+  async #flush(): Promise<void> {
+    await this.#file.appendFile(Buffer.concat(this.#pending.splice(0)));
+    this.#written = this.#size;
   }
 
   [Symbol.asyncDispose](): Promise<void> {
