@@ -8,10 +8,11 @@ import { addStarters } from "./api/starter.ts";
 import { folderBlobs } from "./blobs/folder.ts";
 import { Scheduler } from "./brain/scheduler.ts";
 import { catalogueOf } from "./config/load.ts";
-import { deadlinesOf, egressPolicyOf, turnLimitsOf } from "./config/runtime.ts";
+import { deadlinesOf, sandboxPolicyOf, turnLimitsOf } from "./config/runtime.ts";
 import type { Config } from "./config/schema.ts";
 import { holdDataFolder, type ServerAddress } from "./host/data-folder.ts";
 import { startCollector } from "./jobs/collector.ts";
+import { startReaper } from "./jobs/reaper.ts";
 import { embeddingSecrets } from "./memory/embedder.ts";
 import { startSearch } from "./memory/search.ts";
 import { providerSecrets } from "./models/endpoints.ts";
@@ -24,11 +25,12 @@ import { limits } from "./protocol/limits.ts";
 import { TextGate } from "./protocol/text.ts";
 import { ReconnectingHand } from "./sandboxes/hand-client.ts";
 import { dialLocalHand } from "./sandboxes/local-hand.ts";
+import { Sandboxes } from "./sandboxes/sandboxes.ts";
 import { newSecret } from "./store/keys.ts";
 import { openSqlite } from "./store/sqlite/database.ts";
 import { Store } from "./store/store.ts";
 import { createGateway } from "./tools/gateway.ts";
-import { withMounts } from "./tools/sandbox/mounted.ts";
+import { inOpenSandbox } from "./tools/sandbox/opened.ts";
 import { sandboxTools } from "./tools/sandbox/source.ts";
 import { serverTools } from "./tools/server/source.ts";
 
@@ -82,12 +84,13 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
 
   const memory = started.use(await startSearch({ store, config: config.search, env, outbound, say, report }));
 
-  const hand = new ReconnectingHand(() => dialLocalHand(dataFolder, env));
+  const hand = new ReconnectingHand(() => dialLocalHand(dataFolder, env, config.sandboxes.modules));
+  const sandboxes = new Sandboxes({ store, hand, policy: sandboxPolicyOf(config, env), gate });
   const stopping = new AbortController();
   const key = newSecret();
   const authenticate = createAuthenticator(store, { admin: env.DROVER_API_KEY?.trim() || undefined, local: key });
   const app = createApp({
-    services: { store, models, hand, memory, stopping: stopping.signal },
+    services: { store, models, sandboxes, memory, stopping: stopping.signal },
     authenticate,
     gate,
     origin,
@@ -97,20 +100,21 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const address = { url: listener.url, key, temporary: options.temporary };
 
   const gateway = createGateway({
-    sandbox: withMounts(sandboxTools(hand, egressPolicyOf(config, env)), { hand, store, gate }),
+    sandbox: inOpenSandbox(sandboxTools(hand, sandboxes.policy.egress), sandboxes, gate),
     server: serverTools(store, memory),
   });
   const scheduler = new Scheduler(
-    { store, models, gateway, memory, gate, limits: turnLimitsOf(config), now: Date.now },
+    { store, models, gateway, sandboxes, memory, gate, limits: turnLimitsOf(config), now: Date.now },
     report,
   );
   started.defer(() => hand.close());
   started.use(startCollector(store, hand, report));
+  started.use(startReaper(sandboxes, report));
   started.defer(() => scheduler.stop());
   started.defer(() => listener.drain());
   started.defer(() => stopping.abort());
   scheduler.start();
-  hand.journal().catch((error: unknown) => say(`Sandboxes are unavailable: ${messageOf(error)}.`));
+  hand.info().catch((error: unknown) => say(`Sandboxes are unavailable: ${messageOf(error)}.`));
   folder.announce(address);
 
   const running = started.move();

@@ -1,8 +1,9 @@
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
+import { createServer, type IncomingMessage, ServerResponse } from "node:http";
+import type { AddressInfo, Socket } from "node:net";
 import { codeOf, messageOf, OperatorError } from "../protocol/errors.ts";
 import { limits } from "../protocol/limits.ts";
+import { forwardProtocol } from "../protocol/sandbox.ts";
 
 export interface Listener {
   readonly url: string;
@@ -17,13 +18,23 @@ export async function listen(
   let requests = 0;
   // Node's own idea of idle leaves out connections that have not yet sent anything.
   const closeIfDrained = () => requests === 0 && !http.listening && http.closeAllConnections();
-  const http = createServer({ keepAliveTimeout: limits.keepAliveMs }, (request, response) => {
+  const shouldUpgradeCallback = ({ headers }: IncomingMessage) => headers.upgrade === forwardProtocol;
+  const http = createServer({ keepAliveTimeout: limits.keepAliveMs, shouldUpgradeCallback }, (request, response) => {
     requests++;
     response.on("close", () => {
       requests--;
       closeIfDrained();
     });
     void handle(request, response);
+  });
+  // An upgrade is a request like any other, whose route may take over the socket.
+  http.on("upgrade", (request: IncomingMessage, socket: Socket, early: Buffer) => {
+    if (early.length > 0) socket.unshift(early);
+    const response = new ServerResponse(request);
+    response.assignSocket(socket.on("error", () => {}));
+    response.shouldKeepAlive = false;
+    response.on("finish", () => socket.destroySoon());
+    http.emit("request", request, response);
   });
 
   try {

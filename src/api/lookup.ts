@@ -1,6 +1,6 @@
 import type { Agent } from "../protocol/agent.ts";
 import type { Environment } from "../protocol/environment.ts";
-import { ApiError, notFound } from "../protocol/errors.ts";
+import { ApiError, invalid, notFound } from "../protocol/errors.ts";
 import type { MemoryStore } from "../protocol/memory.ts";
 import { findResource, listAgentVersions } from "../store/catalog.ts";
 import { findFile, type StoredFile } from "../store/files.ts";
@@ -46,4 +46,14 @@ export async function requireOpenSession(reader: Reader, tenant: string, id: str
   const session = await requireSession(reader, tenant, id);
   if (session.archived_at) throw new ApiError(400, `Session ${id} is archived, and so cannot change.`);
   return session;
+}
+
+export function requireAtRest({ id, status }: SessionRecord, action: string): void {
+  if (status === "idle" || status === "terminated") return;
+  throw invalid(`Cannot ${action} while session ${id} is running. Wait until it is idle, or send user.interrupt.`);
+}
+
+export function requireLive(environment: Environment): Environment {
+  if (!environment.archived_at) return environment;
+  throw new ApiError(400, `Environment ${environment.id} is archived.`, { code: "environment_archived" });
 }

@@ -3,7 +3,7 @@ import type { z } from "zod";
 import type { MemorySearch } from "../memory/search.ts";
 import type { Models } from "../models/models.ts";
 import type { TextGate } from "../protocol/text.ts";
-import type { HandClient } from "../sandboxes/hand-client.ts";
+import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { Caller } from "../store/keys.ts";
 import type { Store, Transaction } from "../store/store.ts";
 
@@ -11,7 +11,7 @@ import type { Store, Transaction } from "../store/store.ts";
 export interface Services {
   readonly store: Store;
   readonly models: Models;
-  readonly hand: HandClient;
+  readonly sandboxes: Sandboxes;
   readonly memory: MemorySearch;
   /** Aborted when the server stops, which ends the streams. */
   readonly stopping: AbortSignal;

@@ -1,5 +1,6 @@
 import { dreamRoutes } from "./dreams/routes.ts";
 import { blackboardRoutes } from "./drover/blackboard.ts";
+import { branchRoutes } from "./drover/branches.ts";
 import { contextRoutes } from "./drover/context.ts";
 import { controlRoutes } from "./drover/controls.ts";
 import { logRoutes } from "./drover/log.ts";
@@ -13,6 +14,9 @@ import { eventRoutes } from "./managed/events.ts";
 import { sessionRoutes } from "./managed/sessions.ts";
 import { memoryRoutes } from "./memory/routes.ts";
 import type { Route } from "./route.ts";
+import { buildRoutes } from "./sandboxes/builds.ts";
+import { portRoutes } from "./sandboxes/ports.ts";
+import { registryRoutes } from "./sandboxes/registry.ts";
 import { skillRoutes } from "./skills/routes.ts";
 
 /** Every route that needs a key. */
@@ -32,6 +36,10 @@ export const routes: readonly Route[] = [
   ...controlRoutes,
   ...blackboardRoutes,
   ...workspaceRoutes,
+  ...branchRoutes,
+  ...registryRoutes,
+  ...buildRoutes,
+  ...portRoutes,
 ];
 
 const unbuilt: [RegExp, string][] = [
@@ -41,7 +49,6 @@ const unbuilt: [RegExp, string][] = [
   [/^\/v1\/vaults\b/, "vaults"],
   [/^\/v1\/deployment(s|_runs)\b/, "deployments"],
   [/^\/v1\/tunnels\b/, "tunnels"],
-  [/^\/drover\/v1\/sessions\/[^/]+\/(fork|rewind)$/, "fork and rewind"],
 ];
 
 /** The feature that a path of the hosted API belongs to, if Drover lacks it. */

@@ -29,15 +29,19 @@ export class Draft {
     this.#add({ id, actor: "brain", source: sources[fact.type] ?? "drover", fact });
   }
 
-  take(item: InboxItem): void {
+  /** A rewind needs the `past` state that it names. */
+  take(item: InboxItem, past?: SessionState): void {
     this.#taken.push(item.id);
     this.inbox = this.inbox.filter((other) => other !== item);
-    this.#add({
-      id: item.id,
-      actor: item.actor,
-      source: item.actor === "brain" ? "model" : "client",
-      fact: item.change,
-    });
+    this.#add(
+      {
+        id: item.id,
+        actor: item.actor,
+        source: item.actor === "brain" ? "model" : "client",
+        fact: item.change,
+      },
+      past,
+    );
   }
 
   /** Hands over what is not yet in the log. */
@@ -45,10 +49,10 @@ export class Draft {
     return { entries: this.#entries.splice(0), taken: this.#taken.splice(0), state: this.state };
   }
 
-  #add(content: Pick<Entry, "id" | "actor" | "source" | "fact">): void {
+  #add(content: Pick<Entry, "id" | "actor" | "source" | "fact">, past?: SessionState): void {
     const { seq, at, thread } = this.state;
     const entry = { seq: seq + 1, format: entryFormat, at: Math.max(at, this.#now()), thread, ...content };
-    this.state = evolve(this.state, entry);
+    this.state = evolve(this.state, entry, past);
     this.#entries.push(entry);
   }
 }

@@ -59,5 +59,6 @@ export class Effects implements Disposable {
 
 function keyOf(effect: Effect): string {
   if (effect.type === "recall") return `recall ${effect.query}`;
+  if (effect.type === "checkpoint") return `checkpoint ${effect.sandbox.id} ${effect.notBefore}`;
   return `${effect.type} ${effect.type === "request" ? effect.request.id : effect.call.id}`;
 }

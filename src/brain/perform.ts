@@ -2,14 +2,17 @@ import type { Fact } from "../protocol/entries.ts";
 import { newEntryId } from "../protocol/ids.ts";
 import type { Effect, Write } from "../session/actions.ts";
 import { promptOf } from "../session/context/fit.ts";
-import type { OpenRequest, SessionState } from "../session/state.ts";
+import type { OpenRequest } from "../session/state.ts";
+import { sandboxOf } from "../session/toolset.ts";
 import type { Claim } from "../store/claim.ts";
+import { replay } from "../store/replay.ts";
 import { reviewReply } from "../tools/review.ts";
 import { searchStores } from "../tools/server/memory-search.ts";
+import { storeCheckpoints } from "./checkpoint.ts";
 import type { Draft } from "./draft.ts";
 import { intendRequest } from "./intend.ts";
 import { previewer } from "./previews.ts";
-import type { World } from "./world.ts";
+import type { Performer, World } from "./world.ts";
 
 export interface Outcome {
   readonly id: string;
@@ -19,8 +22,11 @@ export interface Outcome {
 /** Adds to the draft what `decide` asked for. */
 export async function write(world: World, claim: Claim, draft: Draft, action: Write): Promise<void> {
   switch (action.type) {
-    case "take":
-      return draft.take(action.item);
+    case "take": {
+      const { change } = action.item;
+      const past = change.type === "session.rewound" ? await replay(world.store, claim.session, change.to) : undefined;
+      return draft.take(action.item, past?.state);
+    }
     case "record":
       return draft.record(action.fact);
     case "intend_request":
@@ -37,18 +43,12 @@ export async function write(world: World, claim: Claim, draft: Draft, action: Wr
   }
 }
 
-export interface Performer {
-  readonly world: World;
-  readonly claim: Claim;
-  readonly state: SessionState;
-  readonly signal: AbortSignal;
-}
-
 /** Carries out an effect whose intent is on disk. What comes back from outside passes the text gate here. */
 export async function perform(performer: Performer, effect: Effect): Promise<Outcome> {
   const { world, claim, state, signal } = performer;
   const id = newEntryId();
   if (effect.type === "request") return { id, fact: world.gate.clean(await askModel(performer, effect.request, id)) };
+  if (effect.type === "checkpoint") return { id, fact: await storeCheckpoints(performer, effect) };
 
   if (effect.type === "recall") {
     const { stores, agent } = state.settings;
@@ -67,12 +67,21 @@ export async function perform(performer: Performer, effect: Effect): Promise<Out
 
   const { call, journal } = effect;
   const started = { session: claim.session, epoch: claim.epoch, state, call, journal, signal };
-  const { egress, content, is_error } = world.gate.clean(
+  const { egress, content, is_error, touched, wrote } = world.gate.clean(
     await (effect.type === "call" ? world.gateway.execute(started) : world.gateway.cancel(started)),
   );
+  const sandbox_id = touched ? sandboxOf(state.settings, call)?.id : undefined;
   return {
     id,
-    fact: { type: "tool.finished", call_id: call.id, runner: call.runner, result: { content, is_error }, egress },
+    fact: {
+      type: "tool.finished",
+      call_id: call.id,
+      runner: call.runner,
+      result: { content, is_error },
+      egress,
+      sandbox_id,
+      wrote,
+    },
   };
 }
 

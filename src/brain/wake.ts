@@ -22,7 +22,7 @@ export async function wake(world: World, session: SessionRef, watch: Watch): Pro
   const { claim, state, inbox } = await Claim.take(world.store, session);
   const draft = new Draft(state, inbox, () => world.now());
   using effects = new Effects(
-    (effect, signal) => perform({ world, claim, state: draft.state, signal }, effect),
+    (effect, signal) => perform({ world, claim, state: draft.state, latest: () => draft.state, signal }, effect),
     watch.bell.ring,
   );
   for (const fact of recover(state, world.now())) draft.record(fact);
@@ -61,5 +61,5 @@ async function commit({ gateway }: World, claim: Claim, draft: Draft): Promise<v
   if (entries.length === 0) return;
   await claim.append(batch);
   const finished = entries.flatMap(({ fact }) => (fact.type === "tool.finished" ? [fact.call_id] : []));
-  if (finished.length > 0) gateway.release(claim.session, finished);
+  if (finished.length > 0) gateway.forget(claim.session, finished);
 }

@@ -1,3 +1,5 @@
+import type { Socket } from "node:net";
+import { json } from "node:stream/consumers";
 import { setTimeout } from "node:timers/promises";
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { messageOf, OperatorError } from "../protocol/errors.ts";
@@ -13,12 +15,19 @@ type Locate = () => Address | Promise<Address>;
 class MaybeRestarting extends OperatorError {}
 
 /** The CLI's way to a server: the same API as any other client's. */
-export class Client {
+export class Client implements AsyncDisposable {
   readonly #locate: Locate;
+  readonly #started: AsyncDisposable | undefined;
 
   /** The address is looked up for each request, as a local server that restarts has a new key. */
-  constructor(locate: Locate) {
+  constructor(locate: Locate, started?: AsyncDisposable) {
     this.#locate = locate;
+    this.#started = started;
+  }
+
+  /** Stops any server that was started for this client. */
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.#started?.[Symbol.asyncDispose]();
   }
 
   async request(
@@ -34,9 +43,7 @@ export class Client {
       throw new MaybeRestarting(`Cannot reach Drover at ${url}: ${messageOf(error.cause ?? error)}.`);
     });
     if (response.ok) return response;
-    const reply = (await response.json().catch(() => undefined)) as { error?: { message?: string } } | undefined;
-    const message = reply?.error?.message ?? `${url} answered ${response.status}.`;
-    throw response.status === 401 ? new MaybeRestarting(message) : new OperatorError(message);
+    throw await failureOf(response.json(), url, response.status);
   }
 
   /** Waits for a server that is restarting. */
@@ -47,6 +54,22 @@ export class Client {
   async post<Reply>(path: string, body: object): Promise<Reply> {
     const init = { body: JSON.stringify(body), headers: { "content-type": "application/json" } };
     return (await (await this.request("POST", path, init)).json()) as Reply;
+  }
+
+  /** A connection that the server has switched to another protocol. */
+  async upgrade(path: string, protocol: string): Promise<Socket> {
+    const { url, key } = await this.#locate();
+    const { get } = url.startsWith("https:") ? await import("node:https") : await import("node:http");
+    const headers = { connection: "Upgrade", upgrade: protocol, "x-api-key": key };
+    return new Promise((resolve, reject) => {
+      get(url.replace(/\/+$/, "") + path, { headers, agent: false })
+        .on("upgrade", (_, socket, early) => {
+          if (early.length > 0) socket.unshift(early);
+          resolve(socket);
+        })
+        .on("response", (reply) => void failureOf(json(reply), url, reply.statusCode).then(reject))
+        .on("error", (error) => reject(new OperatorError(`Cannot reach Drover at ${url}: ${error.message}.`)));
+    });
   }
 
   /** Opens a session's stream. It goes on from where it was if the server restarts. */
@@ -75,6 +98,12 @@ export class Client {
     }
     return events();
   }
+}
+
+async function failureOf(body: Promise<unknown>, url: string, status: number | undefined): Promise<OperatorError> {
+  const reply = (await body.catch(() => undefined)) as { error?: { message?: string } } | undefined;
+  const message = reply?.error?.message ?? `${url} answered ${status}.`;
+  return status === 401 ? new MaybeRestarting(message) : new OperatorError(message);
 }
 
 async function persist(open: () => Promise<Response>): Promise<Response> {

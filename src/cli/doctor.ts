@@ -68,13 +68,18 @@ async function trySandbox(env: NodeJS.ProcessEnv): Promise<void> {
   const folder = cleanUp.adopt(mkdtempSync(join(tmpdir(), "drover-doctor-")), removeTree);
   const hand = cleanUp.adopt(new ReconnectingHand(() => dialLocalHand(folder, env)), (client) => client.close());
   const command = `for tool in cat chmod dd find grep head mv realpath sed sort stat tar xargs; do hash $tool || exit; done; echo >probe`;
-  const call = {
-    session: { tenant: "doctor", id: "probe" },
-    epoch: 1,
-    journal: await hand.journal(),
-    call_id: "probe",
+  const sandbox = { tenant: "doctor", id: "probe" };
+  const blueprint = {
+    environment_id: "probe",
+    driver: "bubblewrap",
+    mounts: [],
+    quotas: {},
+    checkpoints: null,
+    pool_max: 0,
   };
-  const outcome = await hand.request({ method: "execute", ...call, mounts: [], name: "bash", input: { command } });
+  await hand.request({ method: "open", sandbox, blueprint, layers: {}, supplied: {} });
+  const call = { session: sandbox, sandbox, epoch: 1, journal: (await hand.info()).journal, call_id: "probe" };
+  const outcome = await hand.request({ method: "execute", ...call, name: "bash", input: { command } });
   if (outcome.status !== "finished") throw new Error("the hand died");
   if (outcome.result.is_error)
     throw new Error(plainText(outcome.result.content).replace(/ The operator can run .*/, ""));

@@ -24,6 +24,34 @@ withData(program.command("run").description("give the starter agent a task, and 
   .option("--dir <folder>", "work on a copy of this folder")
   .action(async (task, options) => finish((await import("./run.ts")).run(task, options)));
 
+withData(
+  program.command("fork").description("copy a session and its files as they were at an event, and print the copy's id"),
+)
+  .argument("<session>")
+  .argument("[event]", "an event's id (default: the latest)")
+  .action(async (session, event, options) => finish((await import("./branch.ts")).fork(session, event, options)));
+
+withData(program.command("rewind").description("take a session and its files back to an event"))
+  .argument("<session>")
+  .argument("<event>", "an event's id")
+  .action(async (session, event, options) => finish((await import("./branch.ts")).rewind(session, event, options)));
+
+withData(program.command("diff").description("show how a session's workspace differs between two events"))
+  .argument("<session>")
+  .argument("[from]", "an event's id (default: before the session had changed anything)")
+  .argument("[to]", "an event's id (default: the latest)")
+  .option("--sandbox <name>", "which of the session's sandboxes (default: main)")
+  .action(async (session, from, to, options) => finish((await import("./branch.ts")).diff(session, from, to, options)));
+
+withData(program.command("port-forward").description("reach a server inside a session's sandbox, and keep that awake"))
+  .argument("<session>")
+  .argument("<port>", "the port inside the sandbox", port)
+  .option("--local-port <n>", "the port to listen on here (default: the same); 0 picks a free one", port)
+  .option("--sandbox <name>", "which of the session's sandboxes (default: main)")
+  .action(async (session, inner, options) =>
+    finish((await import("./port-forward.ts")).portForward(session, inner, options)),
+  );
+
 withData(program.command("doctor").description("say what works on this host, and how to mend what does not"))
   .option("--model <name>", "also make a real round trip, with a tool call, to this model")
   .action(async (options) => finish((await import("./doctor.ts")).doctor(options)));

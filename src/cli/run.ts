@@ -1,15 +1,14 @@
 import { mkdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { setTimeout } from "node:timers/promises";
 import * as tar from "tar";
-import { dataFolderOf, FolderInUse, findServer, type ServerAddress } from "../host/data-folder.ts";
+import { dataFolderOf } from "../host/data-folder.ts";
 import { messageOf, OperatorError } from "../protocol/errors.ts";
 import type { Stopped } from "../protocol/events.ts";
-import { limits } from "../protocol/limits.ts";
 import type { Session } from "../protocol/session.ts";
 import { starterIds } from "../protocol/starter.ts";
 import { clip, isBlank } from "../protocol/text.ts";
-import { Client } from "./client.ts";
+import type { Client } from "./client.ts";
+import { connect } from "./connect.ts";
 import type { DataOptions } from "./options.ts";
 import { pack } from "./pack.ts";
 import { note, stopRequested } from "./terminal.ts";
@@ -26,8 +25,7 @@ export async function run(task: string, options: RunOptions): Promise<number> {
     throw new OperatorError(`--dir: ${options.dir} is not a folder.`);
   }
   const dataFolder = dataFolderOf(options.data, process.env);
-  await using started = new AsyncDisposableStack();
-  const client = connect(dataFolder, options, started);
+  await using client = connect({ ...options, usesDefaultModel: !options.model });
 
   const { id } = await client.post<Session>("/v1/sessions", {
     agent: { type: "agent_with_overrides", id: starterIds.agent, model: options.model },
@@ -47,50 +45,6 @@ export async function run(task: string, options: RunOptions): Promise<number> {
   if (stop.stop_reason.type === "end_turn") return 0;
   note(`Session ${id} stopped before it had finished (${stop.drover?.cause ?? stop.stop_reason.type}).`);
   return 1;
-}
-
-/** Uses the server that `DROVER_URL` names or that holds the data folder. Failing both, it starts one for this run. */
-function connect(dataFolder: string, options: RunOptions, started: AsyncDisposableStack): Client {
-  const { env } = process;
-  const named = env.DROVER_URL ? { url: env.DROVER_URL, key: env.DROVER_API_KEY ?? "" } : undefined;
-  let known: ServerAddress | undefined = named ?? findServer(dataFolder);
-  if (known && options.config)
-    throw new OperatorError(`--config cannot apply, as a server is already running at ${known.url}.`);
-  if (named) return new Client(() => named);
-
-  let own: ServerAddress | undefined;
-  // A server that is restarting is waited for. When another run's ends, this run starts its own, and its session goes on.
-  return new Client(async () => {
-    for (const deadline = Date.now() + limits.reconnectMs; !own; await setTimeout(100)) {
-      known = findServer(dataFolder) ?? (known?.temporary ? undefined : known);
-      if (known) return known;
-      own = await startOwnServer(dataFolder, options, started).catch((error: unknown) => {
-        if (error instanceof FolderInUse && Date.now() < deadline) return undefined;
-        throw error;
-      });
-    }
-    return own;
-  });
-}
-
-async function startOwnServer(
-  dataFolder: string,
-  options: RunOptions,
-  started: AsyncDisposableStack,
-): Promise<ServerAddress> {
-  const { env } = process;
-  const { catalogueOf, loadConfig } = await import("../config/load.ts");
-  const { resolveModel } = await import("../models/endpoints.ts");
-  const { config } = await loadConfig(options.config, dataFolder, env);
-  await (await import("./setup.ts")).installSandbox(env);
-  const { startServer } = await import("../server.ts");
-  const server = started.use(
-    await startServer({ host: "127.0.0.1", port: 0, temporary: true, dataFolder, config, env, say: note }),
-  );
-  if (!options.model && resolveModel("default", catalogueOf(config, env)).type === "local") {
-    note("No model provider is configured, so a small open model runs on this machine.");
-  }
-  return server.address;
 }
 
 async function watch(client: Client, sessionId: string, task: string): Promise<{ stop: Stopped; usedTools: boolean }> {

@@ -24,7 +24,8 @@ export async function loadConfig(
   const file = named ?? [resolve("drover.yaml"), join(dataFolder, "drover.yaml")].find((path) => existsSync(path));
   const config = file ? await readConfig(file, env) : configSchema.parse({});
   const local = env.DROVER_LOCAL_MODEL || (file && config.local_model && resolve(dirname(file), config.local_model));
-  return { file, config: { ...config, local_model: local || undefined } };
+  const modules = config.sandboxes.modules.map((path) => resolve(dirname(file ?? "."), path));
+  return { file, config: { ...config, local_model: local || undefined, sandboxes: { ...config.sandboxes, modules } } };
 }
 
 export function catalogueOf(config: Config, env: NodeJS.ProcessEnv): Catalogue {

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { hostPattern } from "../protocol/environment.ts";
 import { limits } from "../protocol/limits.ts";
+import { isolations, quotas } from "../protocol/sandbox.ts";
 import { modelEntry, rule, text } from "./models.ts";
 import { searchConfig } from "./search.ts";
 
@@ -13,6 +14,11 @@ const privateHost = z
     (entry) => hostPattern.or(addressOrRange).safeParse(entry).success,
     "must be a host's name, an address, or a range such as 10.0.0.0/8",
   );
+
+const mirror = z
+  .url({ protocol: /^https?$/ })
+  .refine((url) => !/^\w+:\/\/[^/]*@/.test(url), "must hold no user or password, as sandboxes can read it")
+  .optional();
 
 export const configSchema = z.strictObject({
   models: z.record(z.string(), modelEntry).default({}),
@@ -32,6 +38,20 @@ export const configSchema = z.strictObject({
     })
     .prefault({}),
   search: searchConfig,
+  sandboxes: z
+    .strictObject({
+      weakest_driver: z.enum(isolations).default("bubblewrap"),
+      quotas: quotas.default({}),
+      require_quotas: z.boolean().default(false),
+      pool_max: z.int().min(0).max(limits.poolSizeMax).default(limits.poolSize),
+      pause_after_seconds: count(limits.pauseAfterMs / 1000),
+      release_after_seconds: count(limits.releaseAfterMs / 1000),
+      modules: z.array(text).default([]),
+    })
+    .prefault({}),
+  packages: z
+    .strictObject({ npm: mirror, pip: mirror, go: mirror, hosts: z.array(hostPattern).default([]) })
+    .prefault({}),
   egress: z
     .strictObject({
       allow_private: z

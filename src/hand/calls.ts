@@ -4,7 +4,10 @@ import type { CallOutcome, CallResult, HandRequestOf } from "../protocol/hand.ts
 import { type SessionRef, sessionKey } from "../protocol/ids.ts";
 import type { Journal } from "./journal.ts";
 
-export type RunCall = (request: HandRequestOf<"execute">, signal: AbortSignal) => Promise<CallResult>;
+type Run = (signal: AbortSignal) => Promise<CallResult>;
+
+/** Asked only for a call that is new. If it throws, the call is not recorded, and may be sent again. */
+export type PrepareCall = (request: HandRequestOf<"execute">) => Run;
 
 interface LiveCall {
   readonly session: string;
@@ -15,13 +18,13 @@ interface LiveCall {
 /** Runs each call at most once, however often and by whomever it is asked for. */
 export class Calls {
   readonly #journal: Journal;
-  readonly #run: RunCall;
+  readonly #prepare: PrepareCall;
   /** Calls that are running, or whose result the journal had no room for. */
   readonly #live = new Map<string, LiveCall>();
 
-  constructor(journal: Journal, run: RunCall) {
+  constructor(journal: Journal, prepare: PrepareCall) {
     this.#journal = journal;
-    this.#run = run;
+    this.#prepare = prepare;
   }
 
   async execute(request: HandRequestOf<"execute">): Promise<CallOutcome> {
@@ -29,7 +32,7 @@ export class Calls {
     const known = this.#known(request);
     if (known) return known;
     const controller = new AbortController();
-    const outcome = this.#start(session, request, controller.signal);
+    const outcome = this.#start(session, request, this.#prepare(request), controller.signal);
     this.#live.set(`${session}/${request.call_id}`, { session, outcome, controller });
     return outcome;
   }
@@ -45,7 +48,7 @@ export class Calls {
   }
 
   /** The brain has these outcomes in its log. */
-  release(ref: SessionRef, callIds: readonly string[]): void {
+  forget(ref: SessionRef, callIds: readonly string[]): void {
     const session = sessionKey(ref);
     for (const callId of callIds) {
       this.#live.delete(`${session}/${callId}`);
@@ -75,7 +78,12 @@ export class Calls {
     return this.#live.get(`${session}/${request.call_id}`)?.outcome ?? this.#journal.find(session, request.call_id);
   }
 
-  async #start(session: string, request: HandRequestOf<"execute">, signal: AbortSignal): Promise<CallOutcome> {
+  async #start(
+    session: string,
+    request: HandRequestOf<"execute">,
+    run: Run,
+    signal: AbortSignal,
+  ): Promise<CallOutcome> {
     try {
       // Should the hand die from here on, this is what the next one finds.
       this.#journal.put(session, request.call_id, { status: "unknown" });
@@ -84,12 +92,12 @@ export class Calls {
       const cause = isDiskFull(error) ? diskFullMessage : messageOf(error);
       return { status: "finished", result: errorResult(`The call was not run, as it could not be recorded. ${cause}`) };
     }
-    const outcome: CallOutcome = { status: "finished", result: await this.#run(request, signal) };
+    const outcome: CallOutcome = { status: "finished", result: await run(signal) };
     try {
       this.#journal.put(session, request.call_id, outcome);
       this.#live.delete(`${session}/${request.call_id}`);
     } catch {
-      // The disk is full. The outcome stays in memory until the brain releases it.
+      // The disk is full. The outcome stays in memory until the brain has it.
     }
     return outcome;
   }

@@ -1,91 +1,174 @@
-import { join } from "node:path";
-import { type HandMethod, type HandRequest, type HandResults, handProtocol } from "../protocol/hand.ts";
+import { mkdirSync } from "node:fs";
+import { join, resolve } from "node:path";
+import type { Duplex } from "node:stream";
+import { digestOf } from "../blobs/blobs.ts";
+import {
+  type HandInfo,
+  type HandRequest,
+  type HandRequestOf,
+  type HandResults,
+  handProtocol,
+} from "../protocol/hand.ts";
 import { sessionKey } from "../protocol/ids.ts";
+import type { JsonObject } from "../protocol/json.ts";
+import { limits } from "../protocol/limits.ts";
+import type { SandboxRef } from "../protocol/sandbox.ts";
 import { Calls } from "./calls.ts";
-import { cellAt } from "./cell.ts";
-import type { Driver, Guest } from "./drivers/driver.ts";
-import { withEgress } from "./egress/report.ts";
+import { removeTree } from "./cell.ts";
+import { Cells } from "./cells.ts";
+import type { Host } from "./drivers/driver.ts";
+import { ownDrivers } from "./drivers/index.ts";
+import { forward } from "./forward.ts";
 import { Journal } from "./journal.ts";
-import { Mounts } from "./mounts.ts";
-import { Sandboxes, type SandboxTarget } from "./sandboxes.ts";
-import { runTool } from "./tools/run-tool.ts";
+import { LowerLayers } from "./layers.ts";
+import { loadModules } from "./modules.ts";
+import { openWarden } from "./quotas/open.ts";
+import { runCall } from "./run-call.ts";
+import { Sandboxes } from "./sandboxes.ts";
 import type { ToolContext } from "./tools/script.ts";
-import { exportChunk, importChunk } from "./tools/transfer.ts";
+import { exportChunk, importArchive } from "./tools/transfer.ts";
+import { Transfers } from "./transfers.ts";
+
+type Question = Exclude<HandRequest, { method: "forward" }>;
 
 export interface Hand {
-  answer(request: HandRequest): Promise<HandResults[HandMethod]>;
+  answer(request: Question): Promise<HandResults[Question["method"]]>;
+  forward(request: HandRequestOf<"forward">): Promise<Duplex>;
   /** Resolves when the calls that are now running have ended. */
   settled(): Promise<void>;
   close(): Promise<void>;
 }
 
+export interface HandOptions extends Omit<Host, "scratch"> {
+  readonly journal: string;
+  readonly sandboxes: string;
+  readonly modules: readonly string[];
+}
+
 /** The hand's protocol, whatever carries the messages. */
-export async function openHand(paths: { journal: string; sandboxes: string }, driver: Driver): Promise<Hand> {
-  const journal = await Journal.open(paths.journal);
-  const sandboxes = new Sandboxes(paths.sandboxes, driver);
-  const inSandbox = <T>(target: SandboxTarget, work: (context: ToolContext) => Promise<T>) =>
-    sandboxes.use(target, (guest) => work({ guest, signal: new AbortController().signal }));
-  const calls = new Calls(journal, ({ name, input, ...target }, signal) =>
-    sandboxes.use(target, async (start, proxy) => {
-      let used: Guest | undefined;
-      const guest = async () => (used = await start());
-      const result = withEgress(
-        await runTool({ guest, signal, hasProxy: proxy !== undefined }, name, input),
-        proxy?.report() ?? [],
-      );
-      return { ...result, changed: used && mountsOf(target).changed() };
-    }),
+export async function openHand({
+  journal: journalFile,
+  sandboxes: root,
+  modules,
+  ...machine
+}: HandOptions): Promise<Hand> {
+  // Its lock comes first: all that follows assumes that the last hand is dead.
+  const journal = await Journal.open(journalFile);
+  const host = { ...machine, scratch: join(root, ".scratch") };
+  await removeTree(host.scratch);
+  mkdirSync(host.scratch, { recursive: true });
+  const { drivers, tools } = await loadModules(modules, { host, drivers: ownDrivers(host) });
+  const warden = await openWarden(digestOf(resolve(journalFile)).slice(0, 16));
+  const cells = new Cells(root, warden);
+  const transfers = new Transfers(join(host.scratch, "transfers"));
+  const layers = new LowerLayers(join(root, ".layers"), host.scratch);
+  const sandboxes = new Sandboxes({ cells, layers, transfers, drivers, warden });
+
+  let chores = Promise.allSettled(cells.strays().map((folder) => cells.remove(folder))).then(() => {});
+  const tidying = setInterval(
+    () => void (chores = chores.then(() => sandboxes.tidy()).catch(console.error)),
+    limits.reapEveryMs,
   );
 
-  const mountsOf = ({ session, mounts = [] }: Pick<SandboxTarget, "session"> & Partial<SandboxTarget>) =>
-    new Mounts(cellAt(join(paths.sandboxes, sessionKey(session)), { mounts, quotas: {} }));
+  const calls = new Calls(journal, (request) => {
+    const sandbox = sandboxes.require(request.sandbox);
+    return (signal) => runCall(sandbox, tools, request, signal);
+  });
 
-  async function answer(request: HandRequest): Promise<HandResults[HandMethod]> {
-    // A call is turned away by its epoch.
-    const needsSandbox = "mounts" in request && request.method !== "execute";
-    if (needsSandbox && journal.isRetired(sessionKey(request.session)))
-      throw new Error("The session's sandbox has been destroyed.");
+  const info = (): HandInfo => ({
+    protocol: handProtocol,
+    journal: journal.id,
+    pid: process.pid,
+    drivers: [...drivers].map(([name, driver]) => ({
+      name,
+      isolation: driver.isolation,
+      unavailable: driver.unavailable?.() ?? null,
+      quotas: warden.enforcement(driver.isolation),
+    })),
+    tools: [...tools.values()].map(({ name, description, input_schema }) => ({
+      name,
+      description,
+      inputSchema: input_schema as JsonObject,
+    })),
+  });
+
+  async function inSandbox<T>(ref: SandboxRef, work: (context: ToolContext) => Promise<T>): Promise<T> {
+    const sandbox = sandboxes.require(ref);
+    using _ = sandbox.use();
+    return await work({ guest: async () => (await sandbox.awake()).guest, signal: new AbortController().signal });
+  }
+
+  async function answer(request: Question): Promise<HandResults[Question["method"]]> {
     switch (request.method) {
       case "hello":
-        return { protocol: handProtocol, journal: journal.id, pid: process.pid };
+        return info();
+      case "goodbye":
+        return null;
+
       case "execute":
         return calls.execute(request);
       case "cancel":
         return calls.cancel(request);
+      case "forget":
+        calls.forget(request.session, request.call_ids);
+        return null;
+      case "retire":
+        await calls.retire(request.session);
+        return null;
+
+      case "transfer":
+        await transfers.write(request.transfer, request.offset, request.data);
+        return null;
+      case "open":
+        return transfers.use(Object.values(request.supplied), async () => {
+          if (journal.isRetired(sessionKey(request.sandbox))) throw new Error("the sandbox has been destroyed");
+          return sandboxes.open(request);
+        });
+      case "checkpoint":
+        return sandboxes.require(request.sandbox).nextOfCheckpoints(request.ids, request.stored);
+      case "list":
+        return sandboxes.list();
+      case "pause":
+        await sandboxes.find(request.sandbox)?.pause(request.unused_ms);
+        return null;
+      case "stop":
+        return sandboxes.require(request.sandbox).stopUnused(request.unused_ms, request.id);
       case "release":
-        calls.release(request.session, request.call_ids);
-        return null;
+        return sandboxes.release(request.sandbox, request.id);
       case "destroy":
-        // The files go even if the journal has no room to say so: that is how a full disk gets mended.
-        await calls.retire(request.session).finally(() => sandboxes.destroy(request.session));
+        // The files go before the journal needs room to say so: that is how a full disk gets mended.
+        await sandboxes.destroy(request.sandbox);
+        journal.retire(sessionKey(request.sandbox));
         return null;
+
       case "import":
-        await inSandbox(request, (context) => importChunk(context, request.transfer, request.data));
-        return null;
+        return inSandbox(request.sandbox, async (context) => {
+          const { transfer } = request;
+          await transfers.use([transfer], () => importArchive(context, transfer, transfers.pathOf(transfer)));
+          sandboxes.find(request.sandbox)?.capture(transfer);
+          return null;
+        });
       case "export":
         return {
-          data: await inSandbox(request, (context) => exportChunk(context, request.transfer, request.chunk)),
+          data: await inSandbox(request.sandbox, (context) => exportChunk(context, request.transfer, request.chunk)),
         };
-      case "versions":
-        return mountsOf(request).versions();
       case "put_files":
-        await sandboxes.use(request, async (sandbox) => (await sandbox()) && mountsOf(request).put(request));
+        sandboxes.require(request.sandbox).mounts.put(request);
         return null;
       case "changes":
-        return sandboxes.use(
-          request,
-          async (sandbox) => (await sandbox()) && mountsOf(request).changes(request.mount, request.bytes_max),
-        );
-      case "goodbye":
-        return null;
+        return sandboxes.require(request.sandbox).mounts.changes(request.mount, request.bytes_max);
     }
   }
 
   return {
     answer,
+    forward: async ({ sandbox, port }) => forward(sandboxes.require(sandbox), port),
     settled: () => calls.settled(),
     async close() {
-      await sandboxes.stopAll();
+      clearInterval(tidying);
+      await chores;
+      await sandboxes.close();
+      await warden.close();
       await journal.close();
     },
   };

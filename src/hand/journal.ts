@@ -63,7 +63,7 @@ export class Journal {
     this.#sql.run`delete from calls where session = ${session} and id = ${callId}`;
   }
 
-  /** Forgets a session's calls, and turns away every brain that it ever had. */
+  /** Forgets a session's calls, and turns away every brain that it ever had. For a sandbox, it marks its end. */
   retire(session: string): void {
     this.#sql.run`delete from calls where session = ${session}`;
     this.admit(session, Number.MAX_SAFE_INTEGER);

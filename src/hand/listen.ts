@@ -2,8 +2,9 @@ import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
 import { z } from "zod";
 import { receiveLines, sendLine } from "../net/lines.ts";
+import { splice } from "../net/splice.ts";
 import { describeProblem, messageOf } from "../protocol/errors.ts";
-import { type HandReply, handRequest } from "../protocol/hand.ts";
+import { type HandReply, handRequest, NotOpen } from "../protocol/hand.ts";
 import { limits } from "../protocol/limits.ts";
 import type { Hand } from "./hand.ts";
 
@@ -27,19 +28,26 @@ export async function serveHand(hand: Hand, socketPath: string): Promise<void> {
     let saidGoodbye = false;
     connections.add(socket);
     socket.on("close", () => {
-      connections.delete(socket);
-      leaveAfter(saidGoodbye ? 0 : limits.handGraceMs);
+      if (connections.delete(socket)) leaveAfter(saidGoodbye ? 0 : limits.handGraceMs);
     });
-    receiveLines(socket, (message) => {
+    const stopReading = receiveLines(socket, (message) => {
       const { n } = numbered.parse(message);
       const reply = (body: HandReply) => sendLine(socket, body);
       const request = handRequest.safeParse(message);
       if (!request.success) return reply({ n, error: describeProblem(request.error, "request") });
       saidGoodbye = request.data.method === "goodbye";
-      hand.answer(request.data).then(
-        (result) => reply({ n, result }),
-        (error: unknown) => reply({ n, error: messageOf(error) }),
-      );
+      const refuse = (error: unknown) =>
+        reply({ n, error: messageOf(error), ...(error instanceof NotOpen && { not_open: true }) });
+      if (request.data.method !== "forward")
+        return void hand.answer(request.data).then((result) => reply({ n, result }), refuse);
+      // It is no server's own connection, so the hand does not stay for it.
+      connections.delete(socket);
+      hand.forward(request.data).then((inner) => {
+        if (socket.destroyed) return void inner.destroy();
+        stopReading();
+        reply({ n, result: null });
+        splice(socket, inner);
+      }, refuse);
     });
   });
 

@@ -2,8 +2,6 @@ import { rmSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { handSocketName } from "../protocol/hand.ts";
-import { bubblewrapDriver } from "./drivers/bubblewrap/driver.ts";
-import { furnish } from "./drivers/furniture.ts";
 import { openHand } from "./hand.ts";
 import { serveHand } from "./listen.ts";
 
@@ -13,25 +11,27 @@ const { values } = parseArgs({
   options: {
     sandboxes: { type: "string", default: "sandboxes" },
     bubblewrap: { type: "string", default: "bwrap" },
+    cache: { type: "string", default: "cache" },
     hide: { type: "string", multiple: true, default: [] },
+    module: { type: "string", multiple: true, default: [] },
   },
 });
 
 // Under root the sandbox's user must be able to read its scripts. The data folder's own mode keeps others out.
 process.umask(0o022);
-const host = {
+const hand = await openHand({
+  journal: "journal.sqlite",
+  sandboxes: resolve(values.sandboxes),
   bubblewrap: values.bubblewrap,
+  cache: resolve(values.cache),
   secretFolders: values.hide,
-  cache: "",
-  scratch: resolve(values.sandboxes, ".scratch"),
-};
-const hand = await openHand(
-  { journal: "journal.sqlite", sandboxes: resolve(values.sandboxes) },
-  bubblewrapDriver(host, furnish(host)),
-);
+  modules: values.module,
+});
 // Holding the journal's lock proves that whoever left this socket is dead.
 rmSync(handSocketName, { force: true });
 writeFileSync("hand.pid", `${process.pid}\n`);
 await serveHand(hand, handSocketName);
 rmSync("hand.pid", { force: true });
 await hand.close();
+// An operator's module may hold something open.
+process.exit();

@@ -1,94 +1,213 @@
+import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { realNetwork } from "../net/guard.ts";
-import type { EgressRules } from "../protocol/egress.ts";
-import { messageOf } from "../protocol/errors.ts";
-import { type SessionRef, sessionKey } from "../protocol/ids.ts";
+import { type HandRequestOf, type HandResults, NotOpen, type Supply } from "../protocol/hand.ts";
+import { sessionKey as keyOf } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
-import type { Mount } from "../protocol/sandbox.ts";
-import { cellAt, prepareCell, removeTree } from "./cell.ts";
-import type { Driver, Guest } from "./drivers/driver.ts";
-import { EgressProxy } from "./egress/proxy.ts";
+import type { SandboxRef } from "../protocol/sandbox.ts";
+import { Turns } from "../protocol/turns.ts";
+import { cellAt, removeTree } from "./cell.ts";
+import type { Cells } from "./cells.ts";
+import { inheritedId } from "./checkpoints/checkpoints.ts";
+import { unpack } from "./checkpoints/unpack.ts";
+import type { Driver } from "./drivers/driver.ts";
+import type { LowerLayers } from "./layers.ts";
+import { Pool } from "./pool.ts";
+import type { Warden } from "./quotas/warden.ts";
+import { readRecord, recordFileOf, type SandboxRecord, writeRecord } from "./record.ts";
+import { Sandbox } from "./sandbox.ts";
+import type { Transfers } from "./transfers.ts";
 
-export interface SandboxTarget {
-  readonly session: SessionRef;
-  readonly mounts: readonly Mount[];
-  readonly egress?: EgressRules | null;
+export interface SandboxesParts {
+  readonly cells: Cells;
+  readonly layers: LowerLayers;
+  readonly transfers: Transfers;
+  readonly drivers: ReadonlyMap<string, Driver>;
+  readonly warden: Warden;
 }
 
-interface Slot {
-  sandbox?: Promise<Guest>;
-  proxy?: EgressProxy;
-  users: number;
-}
+const lowerNames = ["image", "packages"] as const;
 
-/** A hand's sandboxes, one for each session that has needed one. */
+/** A hand's sandboxes: opens, lists and removes them. */
 export class Sandboxes {
-  readonly #root: string;
-  readonly #driver: Driver;
-  /** Least recently used first. */
-  readonly #slots = new Map<string, Slot>();
+  readonly #parts: SandboxesParts;
+  readonly #open = new Map<string, Sandbox>();
+  readonly #pools = new Map<string, Pool>();
+  /** Opening and removing one sandbox take turns. */
+  readonly #turns = new Turns();
 
-  constructor(root: string, driver: Driver) {
-    this.#root = root;
-    this.#driver = driver;
+  constructor(parts: SandboxesParts) {
+    this.#parts = parts;
   }
 
-  /** Lends `work` a way to the session's sandbox, which starts when first asked for and again if it has ended. */
-  async use<T>(
-    { session, mounts, egress }: SandboxTarget,
-    work: (sandbox: () => Promise<Guest>, proxy?: EgressProxy) => Promise<T>,
-  ): Promise<T> {
-    const key = sessionKey(session);
-    const slot = this.#slots.get(key) ?? { users: 0 };
-    this.#slots.delete(key);
-    this.#slots.set(key, slot);
-    if (egress) (slot.proxy ??= new EgressProxy(egress, realNetwork)).rules = egress;
-    const proxy = egress ? slot.proxy : undefined;
-    slot.users++;
-    try {
-      return await work(async () => {
-        const start = () => this.#start(key, mounts);
-        slot.sandbox = slot.sandbox?.then((sandbox) => (sandbox.alive ? sandbox : start()), start) ?? start();
-        const sandbox = await slot.sandbox;
-        if (proxy) await sandbox.listen("proxy", proxy.accept);
-        return sandbox;
-      }, proxy);
-    } finally {
-      slot.users--;
-    }
+  /** It counts as lost, too, if its folder has gone from under it. */
+  require(ref: SandboxRef): Sandbox {
+    const sandbox = this.#open.get(keyOf(ref));
+    if (!sandbox || !this.#hasFiles(ref, sandbox)) throw new NotOpen();
+    return sandbox;
   }
 
-  async destroy(session: SessionRef): Promise<void> {
-    const key = sessionKey(session);
-    await this.#stop(key);
-    await removeTree(join(this.#root, key));
+  find(ref: SandboxRef): Sandbox | undefined {
+    return this.#open.get(keyOf(ref));
   }
 
-  async stopAll(): Promise<void> {
-    await Promise.all([...this.#slots.keys()].map((key) => this.#stop(key)));
-  }
+  /** Takes up the files that are here, or else makes the sandbox from its layers. */
+  open(request: HandRequestOf<"open">): Promise<HandResults["open"]> {
+    const { sandbox: ref, supplied, notice } = request;
+    const { cells, layers, transfers } = this.#parts;
+    const pathOf = (what: Supply) => supplied[what] && transfers.pathOf(supplied[what]);
+    return this.#turns.take(keyOf(ref), async () => {
+      const known = this.#open.get(keyOf(ref));
+      if (known && this.#hasFiles(ref, known)) return { versions: known.mounts.versions() };
+      const folder = cells.find(ref);
+      const inherited = !known && folder ? readRecord(folder) : undefined;
+      if (!inherited) await this.#remove(ref);
 
-  async #start(key: string, mounts: readonly Mount[]): Promise<Guest> {
-    try {
-      if (this.#slots.size > limits.sandboxesLiveMax) {
-        const idle = this.#slots.entries().find(([, slot]) => slot.users === 0);
-        if (!idle) throw new Error(`all ${limits.sandboxesLiveMax} sandboxes of this hand are busy`);
-        await this.#stop(idle[0]);
+      const { own, ...lower } = request.layers;
+      const record = inherited ?? { blueprint: request.blueprint, lower, notices: [], started: false };
+      const wants: Supply[] = [
+        ...lowerNames.filter((name) => record.lower[name] && !layers.has(ref.tenant, record.lower[name])),
+        ...(own && !inherited ? (["own"] as const) : []),
+        ...(own ? (["baseline"] as const) : []),
+      ];
+      if (wants.some((what) => !supplied[what])) return { wants };
+      for (const name of lowerNames) {
+        const [tree, archive] = [record.lower[name], pathOf(name)];
+        if (tree && archive && wants.includes(name)) await layers.add(ref.tenant, tree, archive);
       }
-      const cell = cellAt(join(this.#root, key), { mounts, quotas: {} });
-      prepareCell(cell);
-      return await this.#driver.start(cell);
+
+      const sandbox =
+        inherited && folder
+          ? await this.#load(ref.tenant, folder, record)
+          : ((own ? undefined : this.#poolFor(ref.tenant, record).take()) ??
+            (await this.#make(ref.tenant, record, pathOf("own"))));
+      if (!inherited) cells.assign(ref, sandbox.cell.folder);
+      const baseline = pathOf("baseline");
+      if (baseline) await sandbox.checkpoints?.assume(baseline);
+      if (inherited) sandbox.capture(inheritedId);
+      else if (own) sandbox.capture("unpacked", { trusts: true });
+      if (notice && !inherited) sandbox.tell(notice);
+      this.#open.set(keyOf(ref), sandbox);
+      return { versions: sandbox.mounts.versions() };
+    });
+  }
+
+  list(): HandResults["list"] {
+    const { cells } = this.#parts;
+    const refs = new Map(cells.list().map((ref) => [keyOf(ref), ref]));
+    for (const key of this.#open.keys()) refs.set(key, refOf(key));
+    const sandboxes = [...refs].map(([key, ref]) => {
+      const since = statSync(recordFileOf(cells.linkOf(ref)), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+      const stopped = {
+        state: "stopped",
+        unused_ms: Math.round(Date.now() - since),
+        usage: { awake_seconds: 0, cpu_seconds: 0 },
+      } as const;
+      return { ...ref, ...(this.#open.get(key)?.status ?? stopped) };
+    });
+    return { sandboxes, pools: [...this.#pools.values()].map((pool) => pool.status).filter(({ warm }) => warm > 0) };
+  }
+
+  /** Removes a sandbox whose files the server has stored, unless it has been used since that stop. */
+  release(ref: SandboxRef, stopId: string): Promise<boolean> {
+    return this.#turns.take(keyOf(ref), async () => {
+      if (!this.#open.get(keyOf(ref))?.isUnusedSince(stopId)) return false;
+      await this.#remove(ref);
+      return true;
+    });
+  }
+
+  destroy(ref: SandboxRef): Promise<void> {
+    return this.#turns.take(keyOf(ref), () => this.#remove(ref));
+  }
+
+  /** Lets go of what has not been needed for a while. */
+  async tidy(): Promise<void> {
+    for (const [key, pool] of this.#pools) {
+      if (pool.isUnwanted) this.#pools.delete(key);
+      await pool.resize();
+    }
+    const all = [...this.#open.values(), ...this.#pools.values().flatMap((pool) => pool.sandboxes)];
+    await this.#parts.layers.sweep(all.flatMap(({ cell }) => lowerNames.flatMap((name) => cell[name] ?? [])));
+    this.#parts.transfers.sweep();
+  }
+
+  async close(): Promise<void> {
+    await Promise.allSettled([
+      ...this.#pools.values().map((pool) => pool.close()),
+      ...this.#open.values().map((sandbox) => sandbox.close({ keepsFiles: true })),
+      this.#turns.settled(),
+    ]);
+  }
+
+  #hasFiles(ref: SandboxRef, { cell }: Sandbox): boolean {
+    return existsSync(recordFileOf(this.#parts.cells.linkOf(ref))) && existsSync(cell.files);
+  }
+
+  #poolFor(tenant: string, record: SandboxRecord): Pool {
+    const { blueprint, lower } = record;
+    const key = JSON.stringify([tenant, blueprint, lower]);
+    const discard = async (sandbox: Sandbox) => {
+      await sandbox.close({ keepsFiles: false });
+      await this.#parts.cells.remove(sandbox.cell.folder);
+    };
+    const make = async () => {
+      const sandbox = await this.#make(tenant, { blueprint, lower, notices: [], started: false });
+      await sandbox.warm().catch((error: unknown) => discard(sandbox).then(() => Promise.reject(error)));
+      return sandbox;
+    };
+    const pool = this.#pools.get(key) ?? new Pool({ tenant, blueprint }, { make, discard });
+    this.#pools.set(key, pool);
+    return pool;
+  }
+
+  async #make(tenant: string, record: SandboxRecord, archive?: string): Promise<Sandbox> {
+    const folder = this.#parts.cells.create();
+    try {
+      writeRecord(folder, record);
+      return await this.#load(tenant, folder, record, archive);
     } catch (error) {
-      const hint = "The operator can run `drover doctor` to find the cause.";
-      throw new Error(`No sandbox could be started, so nothing was run: ${messageOf(error)}. ${hint}`, {
-        cause: error,
-      });
+      await this.#parts.cells.remove(folder);
+      throw error;
     }
   }
 
-  async #stop(key: string): Promise<void> {
-    const sandbox = this.#slots.get(key)?.sandbox;
-    this.#slots.delete(key);
-    await (await sandbox?.catch(() => undefined))?.stop();
+  async #load(tenant: string, folder: string, record: SandboxRecord, archive?: string): Promise<Sandbox> {
+    const { drivers, layers, warden } = this.#parts;
+    const { blueprint, lower } = record;
+    const driver = drivers.get(blueprint.driver);
+    if (!driver) throw new Error(`this hand has no driver named ${blueprint.driver}`);
+    const [image, packages] = lowerNames.map((name) => lower[name] && layers.pathOf(tenant, lower[name]));
+    const cell = cellAt(folder, { image, packages, mounts: blueprint.mounts, quotas: blueprint.quotas });
+    await warden.openVolume(folder, blueprint.quotas);
+    await removeTree(join(folder, "spool"));
+    if (archive) await unpack(archive, cell.files);
+    return new Sandbox(cell, record, { driver, warden, makeRoom: () => this.#makeRoom() });
   }
+
+  async #makeRoom(): Promise<void> {
+    if (this.#open.size < limits.sandboxesLiveMax) return;
+    const live = [...this.#open.values()].filter((sandbox) => sandbox.isLive);
+    if (live.length < limits.sandboxesLiveMax) return;
+    const [idlest] = live
+      .filter(({ unusedMs }) => unusedMs !== null)
+      .sort((a, b) => (b.unusedMs ?? 0) - (a.unusedMs ?? 0));
+    if (!idlest)
+      throw new Error(`No sandbox could be started, as all ${limits.sandboxesLiveMax} of this hand are busy.`);
+    await idlest.stopUnused(0);
+  }
+
+  async #remove(ref: SandboxRef): Promise<void> {
+    const { cells } = this.#parts;
+    const sandbox = this.#open.get(keyOf(ref));
+    const folder = sandbox?.cell.folder ?? cells.find(ref);
+    this.#open.delete(keyOf(ref));
+    await sandbox?.close({ keepsFiles: false });
+    cells.unassign(ref);
+    if (folder) await cells.remove(folder);
+  }
+}
+
+function refOf(key: string): SandboxRef {
+  const [tenant = "", id = ""] = key.split("/");
+  return { tenant, id };
 }

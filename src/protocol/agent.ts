@@ -34,9 +34,13 @@ const inputSchema = z.looseObject({
   required: z.array(z.string()).nullish(),
 });
 
+export const toolName = z
+  .string()
+  .regex(/^[A-Za-z0-9_-]{1,128}$/, "must be 1 to 128 letters, digits, underscores or hyphens");
+
 const customToolParams = z.strictObject({
   type: z.literal("custom"),
-  name: z.string().regex(/^[A-Za-z0-9_-]{1,128}$/, "must be 1 to 128 letters, digits, underscores or hyphens"),
+  name: toolName,
   description: z.string().max(limits.systemCharsMax),
   input_schema: inputSchema,
   permission_policy: policy.nullish(),
@@ -67,6 +71,10 @@ export const agentExtras = z.strictObject({
   summary_model: modelName.nullish(),
   blackboard: z.boolean().nullish(),
   recall_memories: z.int().min(0).max(limits.recalledMemoriesMax).nullish(),
+  hand_tools: z
+    .array(z.strictObject({ name: toolName, permission_policy: policy.nullish() }))
+    .max(limits.toolsMax)
+    .nullish(),
 });
 
 export type AgentExtras = field.Present<z.infer<typeof agentExtras>>;

@@ -73,3 +73,9 @@ export function errorResult(text: string): ToolResult {
 export function plainText(blocks: readonly ResultBlock[]): string {
   return blocks.map((block) => (block.type === "text" ? block.text : `[${block.type}]`)).join("\n");
 }
+
+/** Adds Drover's own remarks to a tool's result. */
+export function withNotes<Result extends ToolResult>(result: Result, notes: readonly string[]): Result {
+  if (notes.length === 0) return result;
+  return { ...result, content: [...result.content, { type: "text", text: `\n[${notes.join("\n")}]` }] };
+}

@@ -9,6 +9,8 @@ export const egressRules = z.object({
   bytes_max: z.int(),
   /** A company's own proxies, as the usual variables name them. */
   upstream: z.object({ http: z.string(), https: z.string(), except: z.string() }),
+  /** For commands' environment: where package managers find the operator's mirrors. */
+  variables: z.record(z.string().regex(/^[A-Z_]+$/), z.string()).optional(),
 });
 
 export type EgressRules = z.infer<typeof egressRules>;

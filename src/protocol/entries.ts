@@ -1,13 +1,15 @@
 import type { SessionAgent } from "./agent.ts";
 import type { ToolResult } from "./content.ts";
 import type { EgressRecord } from "./egress.ts";
-import type { EnvironmentConfig } from "./environment.ts";
+import type { AttachedSandbox } from "./environment.ts";
 import type { Metadata } from "./fields.ts";
 import type { MountedFile } from "./files.ts";
 import type { Input } from "./inputs.ts";
 import type { JsonObject } from "./json.ts";
-import type { Allowances, Budget, MountedStore, SessionUsage, Tokens } from "./session.ts";
+import type { Allowances, Budget, MountedStore, Origin, SessionUsage, Spent, Tokens } from "./session.ts";
 import type { MountedSkill } from "./skills.ts";
+import type { ToolDefinition } from "./tools.ts";
+import type { Captured, Layers } from "./tree.ts";
 
 /** The format of the entries that this version writes. */
 export const entryFormat = 1;
@@ -16,7 +18,8 @@ export const entryFormat = 1;
 export interface Settings {
   readonly agent: SessionAgent;
   readonly environment_id: string;
-  readonly environment: EnvironmentConfig;
+  /** The first is `main`. */
+  readonly sandboxes: AttachedSandbox[];
   readonly title: string | null;
   readonly metadata: Metadata;
   readonly budget: Budget | null;
@@ -24,8 +27,19 @@ export interface Settings {
   readonly stores: MountedStore[];
   readonly files: MountedFile[];
   readonly skills: MountedSkill[];
+  /** Those of the agent's `hand_tools`, as the hand described them when the session began. */
+  readonly hand_tools?: ToolDefinition[];
+  readonly forked_from?: Origin;
   /** For a dream's session: the dream, and the sessions whose transcripts it reads. */
   readonly dream?: { readonly id: string; readonly session_ids: string[] };
+}
+
+interface GoingBack {
+  readonly event_id: string;
+  /** What each new sandbox begins with, by its id. One that is as it was made is left out. */
+  readonly layers: Record<string, Layers>;
+  /** Effects outside that were not undone, in words for the model. */
+  readonly remaining: string[];
 }
 
 /** A change from outside. It waits in the inbox until the brain moves it into the log. */
@@ -33,10 +47,16 @@ export type Change =
   | Input
   | {
       readonly type: "session.updated";
-      readonly settings: Partial<Pick<Settings, "agent" | "title" | "metadata" | "budget" | "limits" | "files">>;
+      readonly settings: Partial<
+        Pick<Settings, "agent" | "title" | "metadata" | "budget" | "limits" | "files" | "sandboxes">
+      >;
     }
   | { readonly type: "session.archived" }
   | { readonly type: "session.paused" | "session.stepped" | "session.resumed" }
+  /** The conversation goes back to position `to`, on new sandboxes. */
+  | ({ readonly type: "session.rewound"; readonly to: number; readonly sandboxes: AttachedSandbox[] } & GoingBack)
+  /** Its files were set by no call of this session's: by an upload, or because it has come from another. */
+  | { readonly type: "sandbox.changed"; readonly sandbox_id: string; readonly layers: Layers }
   /** A null value deletes the key. */
   | { readonly type: "blackboard.set"; readonly key: string; readonly version: number; readonly value: unknown };
 
@@ -140,6 +160,15 @@ export type Fact =
   | Change
   | Readonly<
       | { type: "session.created"; settings: Settings }
+      /** All before this is a copy of another session's log. */
+      | ({ type: "session.forked"; settings: Settings; spent: Spent } & GoingBack)
+      /** `seq` is the position of the call's result. The blobs are durable by now. */
+      | {
+          type: "sandbox.checkpointed";
+          sandbox_id: string;
+          lower: Omit<Layers, "own">;
+          checkpoints: ({ call_id: string; seq: number } & Captured)[];
+        }
       | { type: "thread.started" }
       | { type: "thread.rescheduled"; until: number; error?: TurnError }
       | { type: "thread.stopped"; stop: Stop; usage: SessionUsage; budget: Budget | null }
@@ -162,6 +191,10 @@ export type Fact =
           runner: ToolCall["runner"];
           result: ToolResult;
           egress?: EgressRecord[];
+          /** The sandbox whose files it may have changed. */
+          sandbox_id?: string;
+          /** The memory stores that it wrote to, by their mounts. */
+          wrote?: string[];
         }
     >;
 

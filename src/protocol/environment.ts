@@ -1,6 +1,8 @@
 import { z } from "zod";
+import type { EgressRecord } from "./egress.ts";
 import * as field from "./fields.ts";
 import { limits } from "./limits.ts";
+import { type Mount, type SandboxOptions, sandboxOptions } from "./sandbox.ts";
 
 export const hostPattern = z
   .string()
@@ -10,7 +12,19 @@ export const hostPattern = z
     "must be a host's name or IPv4 address, or *.domain, with no scheme, port or path",
   );
 
-const notGranted = z.literal(false, field.notBuiltMessage).nullish();
+/** In the order in which they install. */
+export const packageManagers = ["apt", "cargo", "gem", "go", "npm", "pip"] as const;
+export type PackageManager = (typeof packageManagers)[number];
+
+const packageList = z
+  .array(
+    z
+      .string()
+      .max(512)
+      .regex(/^[^\s\p{Cc}-][^\p{Cc}]*$/u, "must name a package, and be no option"),
+  )
+  .max(limits.packagesMax)
+  .nullish();
 
 const config = z.discriminatedUnion("type", [
   z.strictObject({
@@ -20,8 +34,8 @@ const config = z.discriminatedUnion("type", [
         z.strictObject({
           type: z.literal("limited"),
           allowed_hosts: z.array(hostPattern).max(limits.allowedHostsMax).nullish(),
-          allow_mcp_servers: notGranted,
-          allow_package_managers: notGranted,
+          allow_mcp_servers: z.literal(false, field.notBuiltMessage).nullish(),
+          allow_package_managers: z.boolean().nullish(),
         }),
         z.strictObject({ type: z.literal("unrestricted") }),
       ])
@@ -29,12 +43,12 @@ const config = z.discriminatedUnion("type", [
     packages: z
       .strictObject({
         type: z.literal("packages").optional(),
-        apt: field.notBuilt,
-        cargo: field.notBuilt,
-        gem: field.notBuilt,
-        go: field.notBuilt,
-        npm: field.notBuilt,
-        pip: field.notBuilt,
+        apt: packageList,
+        cargo: packageList,
+        gem: packageList,
+        go: packageList,
+        npm: packageList,
+        pip: packageList,
       })
       .nullish(),
   }),
@@ -43,6 +57,7 @@ const config = z.discriminatedUnion("type", [
 
 const sharedParams = {
   config: config.nullish(),
+  drover: sandboxOptions.optional(),
   description: field.description,
   scope: z.literal("organization", 'must be "organization": Drover has no personal accounts').nullish(),
 };
@@ -66,7 +81,7 @@ export interface EnvironmentConfig {
   networking:
     | { type: "unrestricted" }
     | { type: "limited"; allowed_hosts: string[]; allow_mcp_servers: boolean; allow_package_managers: boolean };
-  packages: { type: "packages" } & Record<"apt" | "cargo" | "gem" | "go" | "npm" | "pip", string[]>;
+  packages: { type: "packages" } & Record<PackageManager, string[]>;
 }
 
 export interface Environment {
@@ -75,9 +90,38 @@ export interface Environment {
   name: string;
   description: string | null;
   config: EnvironmentConfig;
+  drover: SandboxOptions;
   scope: "organization";
   metadata: field.Metadata;
   created_at: string;
   updated_at: string;
   archived_at: string | null;
+}
+
+/** One version of an environment's packages and set-up script, installed. */
+export interface Build {
+  type: "environment_build";
+  id: string;
+  environment_id: string;
+  version: number;
+  status: "building" | "succeeded" | "failed";
+  error: string | null;
+  log: string;
+  egress: EgressRecord[];
+  created_at: string;
+  ended_at: string | null;
+}
+
+/** What a sandbox is made from. It is fixed when the sandbox is recorded, whoever uses it later. */
+export interface SandboxSpec {
+  readonly environment_id: string;
+  readonly config: EnvironmentConfig;
+  readonly options: SandboxOptions;
+  readonly mounts: Mount[];
+}
+
+/** A sandbox as one session knows it. */
+export interface AttachedSandbox extends SandboxSpec {
+  readonly name: string;
+  readonly id: string;
 }

@@ -65,7 +65,7 @@ export type EventBody =
       metadata?: Metadata;
       agent?: SessionAgent;
       budget?: Budget | null;
-      drover?: { limits: Allowances };
+      drover?: { limits: Allowances } | { rewound_to: string } | { forked_at: string };
     };
 
 export type SessionEvent = EventBody & { id: string; processed_at: string };

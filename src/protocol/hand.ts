@@ -2,8 +2,10 @@ import { z } from "zod";
 import type { ToolResult } from "./content.ts";
 import { type EgressRecord, egressRules } from "./egress.ts";
 import { idPattern } from "./ids.ts";
-import { mount } from "./sandbox.ts";
-import { sandboxToolNames } from "./tools.ts";
+import { limits } from "./limits.ts";
+import { driverName, type Enforcement, type Isolation, mount, quotas } from "./sandbox.ts";
+import type { ToolDefinition } from "./tools.ts";
+import { type Captured, layerNames, layers, type TreeChange, type TreeRef } from "./tree.ts";
 
 /** The messages between a server and a hand: one JSON object a line. docs/hand-protocol.md describes them. */
 export const handProtocol = 1;
@@ -12,30 +14,73 @@ export const handSocketName = "hand.sock";
 
 const id = z.string().regex(idPattern);
 const session = z.object({ tenant: id, id });
-/** Any request that may start a sandbox says what to mount in it. */
-const sandbox = { session, mounts: z.array(mount).default([]) };
-const inMount = { ...sandbox, mount: z.string(), bytes_max: z.int() };
+const sandbox = session;
+const inMount = { sandbox, mount: z.string(), bytes_max: z.int() };
 const path = z
   .string()
   .refine((text) => text.split("/").every((name) => !/^\.{0,2}$/.test(name)), "must stay inside its mount");
 const call = { session, epoch: z.int().min(1), journal: id, call_id: id };
 
+/** How to make a sandbox. Sandboxes with the same blueprint and lower layers share a pool. */
+const blueprint = z.object({
+  environment_id: id,
+  driver: driverName,
+  mounts: z.array(mount),
+  quotas,
+  /** Null keeps nothing. With `compacts`, old checkpoints expire, so it pays to store anew once much is outdated. */
+  checkpoints: z.object({ exclude: z.array(z.string()), compacts: z.boolean() }).nullable(),
+  pool_max: z.int().min(0),
+});
+
+export type Blueprint = z.infer<typeof blueprint>;
+
+/** A layer comes as a tar archive. A baseline comes as JSON lines: a `BaselineRun`, and then each `BaselineLine`. */
+const supply = z.enum([...layerNames, "baseline"]);
+export type Supply = z.infer<typeof supply>;
+
+export interface BaselineRun {
+  readonly head: TreeRef;
+  readonly segments: number;
+  readonly bytes: number;
+}
+
+export type BaselineLine = TreeChange;
+
 export const handRequest = z.discriminatedUnion("method", [
   z.object({ method: z.literal("hello"), protocol: z.int() }),
+  z.object({ method: z.literal("goodbye") }),
+
   z.object({
     method: z.literal("execute"),
     ...call,
-    ...sandbox,
+    sandbox,
     egress: egressRules.nullish(),
-    name: z.enum(sandboxToolNames),
+    name: z.string(),
     input: z.unknown(),
   }),
   z.object({ method: z.literal("cancel"), ...call }),
-  z.object({ method: z.literal("release"), session, call_ids: z.array(id) }),
-  z.object({ method: z.literal("destroy"), session }),
-  z.object({ method: z.literal("import"), ...sandbox, transfer: id, data: z.string().nullable() }),
-  z.object({ method: z.literal("export"), ...sandbox, transfer: id, chunk: z.int().min(0) }),
-  z.object({ method: z.literal("versions"), session }),
+  z.object({ method: z.literal("forget"), session, call_ids: z.array(id) }),
+  z.object({ method: z.literal("retire"), session }),
+
+  z.object({ method: z.literal("transfer"), transfer: id, offset: z.int().min(0), data: z.string() }),
+  z.object({
+    method: z.literal("open"),
+    sandbox,
+    blueprint,
+    layers,
+    supplied: z.partialRecord(supply, id).default({}),
+    notice: z.string().max(limits.errorCharsMax).optional(),
+  }),
+  z.object({ method: z.literal("checkpoint"), sandbox, ids: z.array(id), stored: z.string().nullish() }),
+  z.object({ method: z.literal("list") }),
+  z.object({ method: z.literal("pause"), sandbox, unused_ms: z.int() }),
+  z.object({ method: z.literal("stop"), sandbox, unused_ms: z.int(), id }),
+  z.object({ method: z.literal("release"), sandbox, id }),
+  z.object({ method: z.literal("destroy"), sandbox }),
+  z.object({ method: z.literal("forward"), sandbox, port: z.int().min(0).max(65535) }),
+
+  z.object({ method: z.literal("import"), sandbox, transfer: id }),
+  z.object({ method: z.literal("export"), sandbox, transfer: id, chunk: z.int().min(0) }),
   z.object({
     method: z.literal("put_files"),
     ...inMount,
@@ -45,7 +90,6 @@ export const handRequest = z.discriminatedUnion("method", [
     settled: z.array(z.object({ path, digest: z.string().nullable() })),
   }),
   z.object({ method: z.literal("changes"), ...inMount }),
-  z.object({ method: z.literal("goodbye") }),
 ]);
 
 export type HandRequest = z.infer<typeof handRequest>;
@@ -57,6 +101,8 @@ export interface CallResult extends ToolResult {
   readonly egress?: EgressRecord[];
   /** The writable mounts that may have `changes`. */
   readonly changed?: string[];
+  /** The call may have changed the sandbox's files, so there is a checkpoint to ask for. */
+  readonly touched?: boolean;
 }
 
 export type CallOutcome =
@@ -68,21 +114,74 @@ export type CallOutcome =
   /** A newer brain has taken the session. */
   | Readonly<{ status: "stale" }>;
 
+export interface DriverInfo {
+  readonly name: string;
+  readonly isolation: Isolation;
+  /** Why it cannot work on this host, or null. */
+  readonly unavailable: string | null;
+  readonly quotas: Enforcement;
+}
+
+export interface HandInfo {
+  readonly protocol: number;
+  readonly journal: string;
+  readonly pid: number;
+  readonly drivers: DriverInfo[];
+  /** Those that the hand offers besides the six. */
+  readonly tools: ToolDefinition[];
+}
+
+export interface SandboxStatus {
+  readonly tenant: string;
+  readonly id: string;
+  /** A stopped sandbox has its files on the hand, and no process. */
+  readonly state: "running" | "paused" | "stopped";
+  /** Since its last call or forwarded connection ended. Null while it has one. */
+  readonly unused_ms: number | null;
+  /** Since this hand opened it. Time spent paused counts towards neither. */
+  readonly usage: { readonly awake_seconds: number; readonly cpu_seconds: number };
+}
+
 export interface HandResults {
-  hello: { protocol: number; journal: string; pid: number };
+  hello: HandInfo;
+  goodbye: null;
   execute: CallOutcome;
   cancel: CallOutcome;
-  release: null;
+  forget: null;
+  retire: null;
+  transfer: null;
+  /** Either what must first be supplied, or how far each source has been copied into the sandbox's mounts. */
+  open: { wants: Supply[] } | { versions: Record<string, number> };
+  /** Either the next segment to store, or what the stored ones hold. */
+  checkpoint:
+    | { segment: { digest: string; previous: string | null; data: string } }
+    | { captured: Record<string, Captured>; latest: TreeRef | null };
+  list: {
+    sandboxes: SandboxStatus[];
+    pools: { tenant: string; environment_id: string; driver: string; warm: number }[];
+  };
+  pause: null;
+  /** Null if it has been used meanwhile. Otherwise whether a background process was ended. */
+  stop: { busy: boolean } | null;
+  /** False if it has been used since that `stop`. */
+  release: boolean;
   destroy: null;
+  /** After this reply the connection carries the port's bytes. Port 0 has none, and only keeps the sandbox awake. */
+  forward: null;
   import: null;
   /** Base64, or null after the last chunk. */
   export: { data: string | null };
-  versions: Record<string, number>;
   put_files: null;
   /** A null digest is a deletion. A file that cannot be handed over has a `problem` and no `data`. */
   changes: { path: string; digest: string | null; data?: string; problem?: string }[];
-  goodbye: null;
 }
 
 /** `n` pairs a reply with its request. */
-export type HandReply = { n: number; result: HandResults[HandMethod] } | { n: number; error: string };
+export type HandReply = { n: number; result: HandResults[HandMethod] } | { n: number; error: string; not_open?: true };
+
+/** The hand has not opened that sandbox, or has lost it, and so did nothing. The server opens it and asks again. */
+export class NotOpen extends Error {
+  constructor() {
+    super("the sandbox is not open on its hand");
+  }
+}

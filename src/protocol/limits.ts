@@ -106,6 +106,7 @@ export const limits = {
   pauseAfterMs: 10 * minute,
   releaseAfterMs: hour,
   reapEveryMs: 30 * second,
+  sandboxMemoryBytes: 4096 * MB,
   poolSize: 4,
   poolSizeMax: 64,
   poolWindowMs: 5 * minute,
@@ -128,7 +129,9 @@ export const limits = {
   segmentBytes: 8 * MB,
   runSegmentsMax: 1000,
   segmentGraceMs: 10 * minute,
-  checkpointEveryMs: 200,
+  capturesKept: 1000,
+  checkpointEveryMs: 100,
+  checkpointWaitMs: 30 * second,
   checkpointEntriesMax: 1_000_000,
   checkpointBytesMax: 32 * 1024 * MB,
   checkpointFileBytesMax: 2048 * MB,
@@ -178,7 +181,7 @@ export const limits = {
   handMessageBytesMax: 64 * MB,
   handStartMs: 15 * second,
   handAttempts: 3,
-  releaseDelayMs: second,
+  forgetDelayMs: second,
   handGraceMs: minute,
 
   // Storage

@@ -1,5 +1,5 @@
 import type { Charge, ModelError, Opaque, ReplyEnding, ReplyPart, RequestIntent, WrittenPart } from "./entries.ts";
-import type { JsonObject } from "./json.ts";
+import type { ToolDefinition } from "./tools.ts";
 
 /** What goes to a model and what comes back, in no provider's terms. */
 
@@ -18,12 +18,6 @@ export type PromptMessage =
   | Readonly<{ role: "user"; parts: readonly PromptPart[] }>
   | Readonly<{ role: "assistant"; parts: readonly ReplyPart[] }>
   | Readonly<{ role: "tool"; results: readonly PromptResult[] }>;
-
-export interface ToolDefinition {
-  readonly name: string;
-  readonly description: string;
-  readonly inputSchema: JsonObject;
-}
 
 export interface Prompt {
   readonly system: string;

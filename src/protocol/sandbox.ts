@@ -1,5 +1,4 @@
 import { z } from "zod";
-import type { EnvironmentConfig } from "./environment.ts";
 import { limits } from "./limits.ts";
 
 /** Places inside every sandbox, whatever its driver. All three outlast the sandbox's processes. */
@@ -9,6 +8,8 @@ export const guestPaths = {
   /** Drover's own files, such as the shell's state. */
   state: "/var/lib/drover",
 } as const;
+
+export const shellStatePath = `${guestPaths.state}/shell`;
 
 /** Drover's own drivers, from the weakest isolation to the strongest. */
 export const isolations = ["bubblewrap", "gvisor", "microvm"] as const;
@@ -43,9 +44,16 @@ export type Mount = z.infer<typeof mount>;
 
 const seconds = z.int32().min(1);
 
+// Each wildcard multiplies the time that a match can take.
+const exclusion = z
+  .string()
+  .max(256)
+  .regex(/[^/]/, "must name something")
+  .refine((pattern) => pattern.split(/\*+/).length <= 4, "may have at most three wildcards");
+
 const checkpoints = z.strictObject({
   enabled: z.boolean().optional(),
-  exclude: z.array(z.string().min(1).max(256)).max(limits.exclusionsMax).optional(),
+  exclude: z.array(exclusion).max(limits.exclusionsMax).optional(),
   keep_last: z.int32().min(1).optional(),
   keep_seconds: seconds.optional(),
 });
@@ -69,21 +77,48 @@ export const sandboxOptions = z.strictObject({
 export type SandboxOptions = { [Key in keyof OptionsPatch]?: NonNullable<OptionsPatch[Key]> };
 type OptionsPatch = z.infer<typeof sandboxOptions>;
 
-/** What a sandbox is made from. It is fixed when the sandbox is recorded, whoever uses it later. */
-export interface SandboxSpec {
-  readonly environment_id: string;
-  readonly config: EnvironmentConfig;
-  readonly options: SandboxOptions;
-  readonly mounts: Mount[];
-}
-
-/** A sandbox as one session knows it. */
-export interface AttachedSandbox extends SandboxSpec {
-  readonly name: string;
-  readonly id: string;
-}
-
 export interface SandboxRef {
   readonly tenant: string;
   readonly id: string;
 }
+
+/** A new sandbox, or another session's: shared with it, or taken from it. */
+export const sandboxParams = z
+  .strictObject({
+    name: sandboxName.refine((name) => name !== mainSandbox, "is the name of the session's own sandbox"),
+    environment_id: z.string().optional(),
+    sandbox_id: z.string().optional(),
+    mode: z.enum(["share", "take"]).optional(),
+  })
+  .refine((params) => !(params.sandbox_id && params.environment_id), {
+    path: ["environment_id"],
+    message: "cannot be given with sandbox_id",
+  })
+  .refine((params) => params.sandbox_id ?? !params.mode, { path: ["mode"], message: "needs sandbox_id" });
+
+export type SandboxParams = z.infer<typeof sandboxParams>;
+
+type Side =
+  | { type: "file"; mode: string; size: number }
+  | { type: "folder" | "pipe"; mode: string }
+  | { type: "link"; target: string };
+
+export interface FileDiff {
+  /** From the workspace. */
+  readonly path: string;
+  readonly status: "added" | "changed" | "removed";
+  readonly before: Side | null;
+  readonly after: Side | null;
+  /** In the unified format. Null if the content is the same, is not text, or is past a limit. */
+  readonly patch: string | null;
+}
+
+export interface WorkspaceDiff {
+  readonly type: "workspace_diff";
+  readonly data: FileDiff[];
+  /** How many more paths differ. */
+  readonly omitted: number;
+}
+
+/** What a client asks to upgrade to, for a connection to a port in a sandbox. */
+export const forwardProtocol = "drover-tcp";

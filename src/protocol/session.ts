@@ -4,6 +4,7 @@ import * as field from "./fields.ts";
 import { type FileResource, fileResourceParams } from "./files.ts";
 import { userMessage } from "./inputs.ts";
 import { limits } from "./limits.ts";
+import { sandboxParams } from "./sandbox.ts";
 import { skillsParams } from "./skills.ts";
 
 const title = z.string().max(1024).nullish();
@@ -87,7 +88,14 @@ export const sessionCreate = z.strictObject({
     .array(resource)
     .max(limits.storesPerSessionMax + limits.filesPerSessionMax)
     .optional(),
-  drover: sessionExtras.optional(),
+  drover: sessionExtras
+    .extend({
+      sandboxes: z
+        .array(sandboxParams)
+        .max(limits.sandboxesPerSessionMax - 1)
+        .optional(),
+    })
+    .optional(),
   vault_ids: field.notBuilt,
 });
 
@@ -121,6 +129,16 @@ export const noTokens: Tokens = {
   cache_creation_input_tokens: 0,
 };
 
+/** What a session has used in its whole life. */
+export interface Spent {
+  readonly tokens: Tokens;
+  /** In millionths of a cent, so that sums are exact. Null once a model with no known price has been used. */
+  readonly microcents: number | null;
+  readonly steps: number;
+  readonly toolCalls: number;
+  readonly activeMs: number;
+}
+
 export type Phase =
   "init" | "planning" | "executing" | "waiting_tool" | "checkpointing" | "suspended" | "completed" | "failed";
 
@@ -132,6 +150,11 @@ export interface SessionUsage {
   output_tokens: number;
   cache_read_input_tokens: number;
   cache_creation: { ephemeral_5m_input_tokens: number; ephemeral_1h_input_tokens: number };
+}
+
+export interface Origin {
+  session_id: string;
+  event_id: string;
 }
 
 export interface Session {
@@ -150,7 +173,12 @@ export interface Session {
   resources: (MountedStore | FileResource)[];
   vault_ids: never[];
   deployment_id: null;
-  drover: { phase: Phase; limits: Allowances };
+  drover: {
+    phase: Phase;
+    limits: Allowances;
+    sandboxes: { name: string; id: string; environment_id: string }[];
+    forked_from: Origin | null;
+  };
   created_at: string;
   updated_at: string;
   archived_at: string | null;

@@ -39,3 +39,8 @@ export function clip(text: string, charsMax: number): string {
 export function isBlank(text: string): boolean {
   return !/\S/.test(text);
 }
+
+/** Makes text one word of bash, on one line, whatever it holds. */
+export function quote(text: string): string {
+  return `'${text.replaceAll("'", `'\\''`).replaceAll("\n", () => `'$'\\n''`)}'`;
+}

@@ -1,5 +1,12 @@
 import { z } from "zod";
+import type { JsonObject } from "./json.ts";
 import { limits } from "./limits.ts";
+
+export interface ToolDefinition {
+  readonly name: string;
+  readonly description: string;
+  readonly inputSchema: JsonObject;
+}
 
 const argument = z.string().refine((text) => !text.includes("\0"), "must not contain a NUL character");
 const path = argument.min(1).max(limits.pathCharsMax);
@@ -49,6 +56,11 @@ export const sandboxToolDescriptions: Record<SandboxToolName, string> = {
 
 export function isSandboxTool(name: string): name is SandboxToolName {
   return Object.hasOwn(sandboxToolInputs, name);
+}
+
+/** Whether a sandbox's tool leaves its files as they are. */
+export function isReadingTool(name: string): boolean {
+  return name === "read" || name === "glob" || name === "grep";
 }
 
 export const blackboardKey = z.string().regex(/^[\w.:-]{1,128}$/, "must be 1 to 128 letters, digits or . : _ -");

@@ -36,3 +36,6 @@ export type TreeEntry = Readonly<
 
 /** Null removes that one path. */
 export type TreeChange = readonly [path: TreePath, entry: TreeEntry | null];
+
+/** A sandbox's own layer as it was after a call. `left_out` names some of the paths that were past a limit. */
+export type Captured = Readonly<{ tree: TreeRef; left_out?: string[] } | { problem: string }>;

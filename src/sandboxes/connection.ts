@@ -1,12 +1,16 @@
 import type { Socket } from "node:net";
 import { receiveLines, sendLine } from "../net/lines.ts";
-import type { HandMethod, HandReply, HandRequest, HandResults } from "../protocol/hand.ts";
+import { type HandMethod, type HandReply, type HandRequest, type HandResults, NotOpen } from "../protocol/hand.ts";
 
 /** The connection broke, so the request may or may not have arrived. */
 export class HandLost extends Error {}
 
 /** The hand answered, and said no. */
 export class HandRefusal extends Error {}
+
+export function refusalOf(reply: Extract<HandReply, { error: string }>): Error {
+  return reply.not_open ? new NotOpen() : new HandRefusal(reply.error);
+}
 
 type Settle = (reply: HandReply | Error) => void;
 
@@ -46,7 +50,7 @@ export class HandConnection {
         signal?.removeEventListener("abort", giveUp);
         this.#pending.delete(n);
         if (reply instanceof Error) reject(reply);
-        else if ("error" in reply) reject(new HandRefusal(reply.error));
+        else if ("error" in reply) reject(refusalOf(reply));
         else resolve(reply.result as HandResults[Method]);
       };
       signal?.addEventListener("abort", giveUp);

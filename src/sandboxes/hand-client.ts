@@ -1,12 +1,23 @@
 import type { Socket } from "node:net";
-import { type HandMethod, type HandRequest, type HandResults, handProtocol } from "../protocol/hand.ts";
+import { receiveLine, sendLine } from "../net/lines.ts";
+import {
+  type HandInfo,
+  type HandMethod,
+  type HandReply,
+  type HandRequest,
+  type HandResults,
+  handProtocol,
+} from "../protocol/hand.ts";
 import { limits } from "../protocol/limits.ts";
-import { HandConnection, HandLost } from "./connection.ts";
+import type { SandboxRef } from "../protocol/sandbox.ts";
+import { HandConnection, HandLost, refusalOf } from "./connection.ts";
 
 /** The server's side of a hand. */
 export interface HandClient {
-  /** The id of the journal that a call made now would be recorded in. */
-  journal(): Promise<string>;
+  /** What the hand that a call made now would go to has said of itself. */
+  info(): Promise<HandInfo>;
+  /** A connection of its own, to a port inside a sandbox. */
+  forward(sandbox: SandboxRef, port: number): Promise<Socket>;
   request<Method extends HandMethod>(
     request: HandRequest & { method: Method },
     signal?: AbortSignal,
@@ -15,7 +26,7 @@ export interface HandClient {
 
 interface Link {
   readonly connection: HandConnection;
-  readonly journal: string;
+  readonly info: HandInfo;
 }
 
 /** Keeps one connection to a hand, and makes another when it breaks. */
@@ -28,8 +39,22 @@ export class ReconnectingHand implements HandClient {
     this.#dial = dial;
   }
 
-  async journal(): Promise<string> {
-    return (await this.#connect()).journal;
+  async info(): Promise<HandInfo> {
+    return (await this.#connect()).info;
+  }
+
+  async forward(sandbox: SandboxRef, port: number): Promise<Socket> {
+    await this.#connect();
+    const socket = await this.#dial();
+    try {
+      sendLine(socket, { n: 1, method: "forward", sandbox, port });
+      const reply = (await receiveLine(socket, AbortSignal.timeout(limits.commandMs))) as HandReply;
+      if ("error" in reply) throw refusalOf(reply);
+      return socket;
+    } catch (error) {
+      socket.destroy();
+      throw error;
+    }
   }
 
   async request<Method extends HandMethod>(request: HandRequest & { method: Method }, signal?: AbortSignal) {
@@ -39,7 +64,7 @@ export class ReconnectingHand implements HandClient {
       try {
         return await (await this.#connect()).connection.request<Method>(request, { timeoutMs, signal });
       } catch (error) {
-        // Asking twice is safe, as the hand knows a call by its id. Only a chunk of an import would count twice.
+        // Asking twice is safe, as the hand knows a call by its id. Only an import's archive dies with the hand.
         if (!(error instanceof HandLost) || request.method === "import" || attempt === limits.handAttempts) throw error;
       }
     }
@@ -73,7 +98,7 @@ export class ReconnectingHand implements HandClient {
         );
       }
       void connection.closed.then(() => (this.#link = undefined));
-      return { connection, journal: hello.journal };
+      return { connection, info: hello };
     } catch (error) {
       connection?.close();
       this.#link = undefined;

@@ -4,7 +4,7 @@ import { mkdir, open, readFile } from "node:fs/promises";
 import { connect, type Socket } from "node:net";
 import { extname, join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { findProgram } from "../host/programs.ts";
+import { cacheDir, findProgram } from "../host/programs.ts";
 import { handSocketName } from "../protocol/hand.ts";
 import { limits } from "../protocol/limits.ts";
 
@@ -13,7 +13,11 @@ const pollMs = 10;
 const handMain = join(import.meta.dirname, "..", "hand", `main${extname(import.meta.filename)}`);
 
 /** Connects to the hand of a data folder, and starts one if none is there. */
-export async function dialLocalHand(dataFolder: string, env: NodeJS.ProcessEnv): Promise<Socket> {
+export async function dialLocalHand(
+  dataFolder: string,
+  env: NodeJS.ProcessEnv,
+  modules: readonly string[] = [],
+): Promise<Socket> {
   if (process.platform !== "linux")
     throw new Error("sandboxes need Linux. `drover doctor` says how to run Drover in a VM");
   const folder = join(dataFolder, "hand");
@@ -23,7 +27,7 @@ export async function dialLocalHand(dataFolder: string, env: NodeJS.ProcessEnv):
 
   const logPath = join(folder, "hand.log");
   await using log = await open(logPath, "w");
-  const [program, ...args] = handCommand(dataFolder, env);
+  const [program, ...args] = handCommand(dataFolder, env, modules);
   // In its own session and with none of our variables: it must outlive us, and must never hold a provider's key.
   const child = spawn(program, args, {
     cwd: folder,
@@ -43,8 +47,16 @@ export async function dialLocalHand(dataFolder: string, env: NodeJS.ProcessEnv):
   throw new Error(`the hand did not start (${reason})`);
 }
 
-function handCommand(dataFolder: string, env: NodeJS.ProcessEnv): [string, ...string[]] {
-  const flags = ["--bubblewrap", findProgram("bwrap", env) ?? "bwrap", "--hide", dataFolder];
+function handCommand(dataFolder: string, env: NodeJS.ProcessEnv, modules: readonly string[]): [string, ...string[]] {
+  const flags = [
+    "--bubblewrap",
+    findProgram("bwrap", env) ?? "bwrap",
+    "--hide",
+    dataFolder,
+    "--cache",
+    cacheDir(env),
+    ...modules.flatMap((path) => ["--module", path]),
+  ];
   const node = [process.execPath, "--max-semi-space-size=2", handMain, ...flags] as const;
   if (process.getuid?.() !== 0) return [...node];
   // Root's sandboxes run as a user who cannot cross the data folder. The hand gets a mount namespace of its own, in

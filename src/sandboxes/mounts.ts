@@ -1,17 +1,16 @@
 import type { Settings } from "../protocol/entries.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { outputsPath } from "../protocol/files.ts";
-import type { HandMethod, HandRequest, HandRequestOf } from "../protocol/hand.ts";
-import type { SessionRef } from "../protocol/ids.ts";
+import { type HandMethod, type HandRequest, type HandRequestOf, NotOpen } from "../protocol/hand.ts";
 import { limits } from "../protocol/limits.ts";
 import { memoryLimits } from "../protocol/memory.ts";
-import type { Mount } from "../protocol/sandbox.ts";
+import type { Mount, SandboxRef } from "../protocol/sandbox.ts";
 import type { HandClient } from "./hand-client.ts";
 
 /** Holds what the server shows a sandbox of its own session, and of a dream's. */
 export const sessionMount = "/mnt/session";
 
-export function mountsOf({ stores }: Settings): Mount[] {
+export function mountsOf({ stores }: Pick<Settings, "stores">): Mount[] {
   return [
     { path: sessionMount, writable: false },
     { path: outputsPath, writable: true },
@@ -35,39 +34,30 @@ export interface Delivery extends Pick<HandRequestOf<"put_files">, "mount" | "so
 /** One brain's dealings with the mounts of its session's sandbox. */
 export class MountClient {
   readonly #hand: HandClient;
-  readonly #target: { session: SessionRef; mounts: Mount[] };
-  #versions: Promise<Record<string, number>> | undefined;
-  #journal: string | null = null;
+  readonly #sandbox: SandboxRef;
+  readonly #versions: Record<string, number>;
 
-  constructor(hand: HandClient, session: SessionRef, settings: Settings) {
+  /** `versions` are what the hand said on opening the sandbox. */
+  constructor(hand: HandClient, sandbox: SandboxRef, versions: Record<string, number>) {
     this.#hand = hand;
-    this.#target = { session, mounts: mountsOf(settings) };
+    this.#sandbox = sandbox;
+    this.#versions = versions;
   }
 
-  /** What was learnt of one hand says nothing of another. */
-  useJournal(journal: string | null): void {
-    if (journal !== this.#journal) this.#versions = undefined;
-    this.#journal = journal;
-  }
-
-  /** How far a source has been copied in. The hand is asked only once. */
-  async versionOf(source: string): Promise<number> {
-    this.#versions ??= this.#request({ method: "versions", session: this.#target.session }).catch((error: unknown) => {
-      this.#versions = undefined;
-      throw error;
-    });
-    return (await this.#versions)[source] ?? 0;
+  /** How far a source has been copied in. */
+  versionOf(source: string): number {
+    return this.#versions[source] ?? 0;
   }
 
   /** The version moves only with the last batch, so a delivery that breaks off is made again whole. */
   async deliver({ files, settled = [], version, ...where }: Delivery): Promise<void> {
-    const before = await this.versionOf(where.source);
+    const before = this.versionOf(where.source);
     const batch: { path: string; data: string | null }[] = [];
     const unsent = [...settled];
     const send = (upTo: number) =>
       this.#request({
         method: "put_files",
-        ...this.#target,
+        sandbox: this.#sandbox,
         ...where,
         bytes_max: bytesMaxIn(where.mount),
         version: upTo,
@@ -83,16 +73,16 @@ export class MountClient {
       bytes = 0;
     }
     await send(version);
-    Object.assign((await this.#versions) ?? {}, { [where.source]: version });
+    this.#versions[where.source] = version;
   }
 
   #request<Method extends HandMethod>(request: HandRequest & { method: Method }) {
     return this.#hand.request<Method>(request).catch((cause: unknown) => {
-      throw new MountFailure(messageOf(cause), { cause });
+      throw cause instanceof NotOpen ? cause : new MountFailure(messageOf(cause), { cause });
     });
   }
 
   changes(mount: string) {
-    return this.#request({ method: "changes", ...this.#target, mount, bytes_max: bytesMaxIn(mount) });
+    return this.#request({ method: "changes", sandbox: this.#sandbox, mount, bytes_max: bytesMaxIn(mount) });
   }
 }

@@ -1,42 +1,39 @@
-import { ApiError } from "../protocol/errors.ts";
-import type { HandRequestOf } from "../protocol/hand.ts";
 import { newId } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
-import type { HandClient } from "./hand-client.ts";
+import type { SandboxRef } from "../protocol/sandbox.ts";
+import type { Layers } from "../protocol/tree.ts";
+import { transfer } from "./placement.ts";
+import type { Sandboxes } from "./sandboxes.ts";
 
-type Target = Pick<HandRequestOf<"import">, "session" | "mounts">;
-
-/** Unpacks a tar archive into a session's workspace. Nothing is unpacked unless all of it arrives. Returns its size. */
+/**
+ * Unpacks a tar archive into a sandbox's workspace. Nothing is unpacked unless all of it arrives. Returns its size, and
+ * the checkpoint that holds the result: no layers if none is kept.
+ */
 export async function importWorkspace(
-  hand: HandClient,
-  target: Target,
+  sandboxes: Sandboxes,
+  sandbox: SandboxRef,
   archive: AsyncIterable<Uint8Array>,
-): Promise<number> {
-  const transfer = newId("xfer");
-  const send = (data: string | null) => hand.request({ method: "import", ...target, transfer, data });
-  const pending: Uint8Array[] = [];
-  const flush = () => send(Buffer.concat(pending.splice(0)).toString("base64"));
-  let received = 0;
-  let sent = 0;
-  for await (const chunk of archive) {
-    received += chunk.length;
-    if (received > limits.archiveBytesMax)
-      throw new ApiError(413, `The archive is over ${limits.archiveBytesMax} bytes.`);
-    pending.push(chunk);
-    if (received - sent < limits.archiveChunkBytes) continue;
-    await flush();
-    sent = received;
+): Promise<{ bytes: number; layers: Layers }> {
+  let bytes = 0;
+  async function* counted() {
+    for await (const chunk of archive) {
+      bytes += chunk.length;
+      yield chunk;
+    }
   }
-  await flush();
-  await send(null);
-  return received;
+  const id = await transfer(sandboxes.hand, counted());
+  await sandboxes.using(sandbox, () => sandboxes.hand.request({ method: "import", sandbox, transfer: id }));
+  const { captured, lower } = await sandboxes.checkpoint(sandbox, [id]);
+  const own = captured[id];
+  return { bytes, layers: own && "tree" in own ? { ...lower, own: own.tree } : {} };
 }
 
-/** A session's workspace as a tar archive. */
-export async function* exportWorkspace(hand: HandClient, target: Target): AsyncGenerator<Buffer> {
-  const transfer = newId("xfer");
+/** A sandbox's workspace as it is now, as a tar archive. */
+export async function* exportWorkspace(sandboxes: Sandboxes, sandbox: SandboxRef): AsyncGenerator<Buffer> {
+  const id = newId("xfer");
   for (let chunk = 0; chunk * limits.archiveChunkBytes <= limits.archiveBytesMax; chunk++) {
-    const { data } = await hand.request({ method: "export", ...target, transfer, chunk });
+    const ask = () => sandboxes.hand.request({ method: "export", sandbox, transfer: id, chunk });
+    const { data } = await (chunk === 0 ? sandboxes.using(sandbox, ask) : ask());
     if (data === null) return;
     yield Buffer.from(data, "base64");
   }

@@ -1,4 +1,5 @@
 import type { Fact, InboxItem, ToolCall } from "../protocol/entries.ts";
+import type { AttachedSandbox } from "../protocol/environment.ts";
 import type { OpenRequest } from "./state.ts";
 
 /** Something to write to the log. The brain applies these at once, and then decides again. */
@@ -18,13 +19,20 @@ export type Effect = Readonly<
   | { type: "request"; request: OpenRequest }
   /** A search only reads, so it needs no intent. */
   | { type: "recall"; query: string }
+  /** Storing twice does no harm, so it needs none either. */
+  | { type: "checkpoint"; sandbox: AttachedSandbox; notBefore: number }
   | { type: "call" | "cancel"; call: ToolCall; journal: string | null }
 >;
 
 export type Action = Write | Effect;
 
 export function isEffect(action: Action): action is Effect {
-  return action.type === "request" || action.type === "recall" || action.type === "call" || action.type === "cancel";
+  return (
+    action.type !== "take" &&
+    action.type !== "record" &&
+    action.type !== "intend_request" &&
+    action.type !== "intend_call"
+  );
 }
 
 export function record(fact: Fact): Write {

@@ -1,15 +1,5 @@
 import type { Charge, Hold, Settings } from "../protocol/entries.ts";
-import { noTokens, type SessionUsage, type Tokens } from "../protocol/session.ts";
-
-/** What a session has used in its whole life. */
-export interface Spent {
-  readonly tokens: Tokens;
-  /** In millionths of a cent, so that sums are exact. Null once a model with no known price has been used. */
-  readonly microcents: number | null;
-  readonly steps: number;
-  readonly toolCalls: number;
-  readonly activeMs: number;
-}
+import { noTokens, type SessionUsage, type Spent, type Tokens } from "../protocol/session.ts";
 
 export const nothingSpent: Spent = { tokens: noTokens, microcents: 0, steps: 0, toolCalls: 0, activeMs: 0 };
 

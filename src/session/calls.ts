@@ -5,6 +5,8 @@ import type { OpenCall, SessionState, Turn } from "./state.ts";
 
 /** The part of `evolve` that takes a call from the model's reply to its result. */
 
+export const interruptedReason = "The user interrupted this call before it finished.";
+
 export function opened(call: ToolCall): OpenCall {
   if (call.permission === "deny") return { call, stage: "denied", reason: call.refusal ?? "The call was denied." };
   return call.permission === "ask" ? { call, stage: "needs_confirmation" } : allowed(call);
@@ -29,10 +31,12 @@ export function closeCall(
   callId: string,
   result: ToolResult,
 ): Partial<SessionState> {
-  const last = history.at(-1);
+  // A fork's note may stand after the round whose calls it closes.
+  const index = history.findLastIndex((item) => item.type !== "note");
+  const last = history[index];
   const calls = turn.calls.filter((open) => open.call.id !== callId);
   if (last?.type !== "round" || calls.length === turn.calls.length) return {};
   const round = { ...last, end: seq, results: { ...last.results, [callId]: { ...result, seq } } };
   const recent = calls.length > 0 ? turn.recent : [...turn.recent, round].slice(-limits.loopStopRounds);
-  return { history: history.with(-1, round), turn: { ...turn, calls, recent, announced: false } };
+  return { history: history.with(index, round), turn: { ...turn, calls, recent, announced: false } };
 }

@@ -4,18 +4,32 @@ import { limits } from "../protocol/limits.ts";
 import { noTokens } from "../protocol/session.ts";
 import { type Action, record, type Situation, take } from "./actions.ts";
 import { limitReached, usageOf } from "./budget.ts";
+import { interruptedReason } from "./calls.ts";
+import { checkpointsDue } from "./checkpoints.ts";
 import { adopt } from "./context/summary.ts";
 import { afterFailure } from "./failure.ts";
 import { loopLength } from "./loops.ts";
 import { awaitsClient, type OpenCall, type OpenRequest, type SessionState } from "./state.ts";
 import { changesNothing } from "./toolset.ts";
 
-/** The ReAct harness: what is due now. An empty answer means that the session is waiting. */
+/** What is due now. An empty answer means that the session is waiting. */
 export function decide(state: SessionState, situation: Situation): Action[] {
+  if (state.status === "terminated") return [];
+  const actions = react(state, situation);
+  // A session that says it is idle has stored its files. Only an interrupt does not wait for that.
+  const waits = actions.some(isOrdinaryStop);
+  const storing = checkpointsDue(state, { atOnce: waits || state.status !== "running" });
+  return waits && storing.length > 0 ? storing : [...actions, ...storing];
+}
+
+function isOrdinaryStop(action: Action): boolean {
+  return action.type === "record" && action.fact.type === "thread.stopped" && action.fact.stop.reason !== "interrupted";
+}
+
+/** The ReAct harness. */
+function react(state: SessionState, situation: Situation): Action[] {
   const { turn } = state;
   const { inbox } = situation;
-  if (state.status === "terminated") return [];
-
   const ahead = beforeInterrupt(inbox);
   const immediate = ahead.filter((item, index) => isImmediate(state, item, index));
   if (immediate.length > 0) return immediate.map(take);
@@ -34,7 +48,15 @@ export function decide(state: SessionState, situation: Situation): Action[] {
       return situation.now < state.resumeAt ? [] : [record({ type: "thread.started" })];
     case "running":
       return advance(state, situation);
+    case "terminated":
+      return [];
   }
+}
+
+/** The next entries of a fork whose turn is still to be closed. None of its calls has started, so it needs no effect. */
+export function closing(state: SessionState): Fact[] {
+  const actions = state.turn.ending ? windDown(state, state.turn.ending) : [];
+  return actions.flatMap((action) => (action.type === "record" ? action.fact : []));
 }
 
 /** What a brain records first when it finds that the previous one died in mid-turn. */
@@ -140,10 +162,7 @@ function windDown(state: SessionState, ending: Stop): Action[] {
   if (calls.length === 0) return [stop(state, ending)];
   return calls.map((open) => {
     if (open.stage === "started") return { type: "cancel", call: open.call, journal: open.journal };
-    return fail(
-      open.call,
-      open.stage === "denied" ? open.reason : "The user interrupted this call before it finished.",
-    );
+    return fail(open.call, open.stage === "denied" ? open.reason : interruptedReason);
   });
 }
 

@@ -28,16 +28,22 @@ function bodiesOf(
     case "session.stepped":
     case "session.resumed":
     case "blackboard.set":
+    case "sandbox.changed":
+    case "sandbox.checkpointed":
     case "memory.recalled":
     case "loop.noticed":
     case "tool.started":
       return [];
     case "session.updated": {
-      const { limits, files, ...official } = fact.settings;
+      const { limits, files, sandboxes, ...official } = fact.settings;
       // The API has no event for a change of resources.
-      if (files) return [];
+      if (files ?? sandboxes) return [];
       return [{ type: "session.updated", ...official, ...(limits && { drover: { limits } }) }];
     }
+    case "session.rewound":
+      return [{ type: "session.updated", drover: { rewound_to: fact.event_id } }];
+    case "session.forked":
+      return [{ type: "session.updated", drover: { forked_at: fact.event_id } }];
     case "session.archived":
       return [{ type: "session.status_terminated" }];
     case "thread.started":

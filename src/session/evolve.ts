@@ -4,11 +4,13 @@ import type { Entry, FactOf, Stop } from "../protocol/entries.ts";
 import { clip } from "../protocol/text.ts";
 import { nothingSpent } from "./budget.ts";
 import { closeCall, confirmed, withCall } from "./calls.ts";
+import { checkpointed, setFromOutside, touched } from "./checkpoints.ts";
 import { masked, summarised } from "./context/history.ts";
 import { loopNotice } from "./loops.ts";
 import { lifts } from "./progress.ts";
 import { failed, replied, requested, summaryDrafted } from "./requests.ts";
-import { noTurn, type SessionState } from "./state.ts";
+import { forked, rewound } from "./rewind.ts";
+import { noTurn, noted, type SessionState } from "./state.ts";
 
 export function initialState({ fact, seq, at, thread }: Entry): SessionState {
   assert(fact.type === "session.created", "a log begins with session.created");
@@ -31,25 +33,31 @@ export function initialState({ fact, seq, at, thread }: Entry): SessionState {
     endpoints: {},
     lastModel: null,
     spent: nothingSpent,
+    sandboxes: {},
   };
 }
 
 export function fold([first, ...rest]: readonly Entry[]): SessionState {
   assert(first, "a log is never empty");
-  return rest.reduce(evolve, initialState(first));
+  const states = [initialState(first)];
+  const pastOf = ({ fact }: Entry) => (fact.type === "session.rewound" ? states[fact.to - 1] : undefined);
+  return rest.reduce(
+    (state, entry) => (states[entry.seq - 1] = evolve(state, entry, pastOf(entry))),
+    initialState(first),
+  );
 }
 
-/** The state after one more entry. Replay and live running are this same code. */
-export function evolve(before: SessionState, entry: Entry): SessionState {
+/** The state after one more entry. Replay and live running are this same code. A rewind needs the `past` state that it names. */
+export function evolve(before: SessionState, entry: Entry, past?: SessionState): SessionState {
   assert(entry.seq === before.seq + 1, "the log has a gap");
   // The time before a recovery is time that the server was down.
   const wasDown = entry.fact.type === "thread.rescheduled" && !entry.fact.error;
   const activeMs = before.spent.activeMs + (before.status === "running" && !wasDown ? entry.at - before.at : 0);
   const state = { ...before, seq: entry.seq, at: entry.at, spent: { ...before.spent, activeMs } };
-  return Object.assign(state, effectOf(state, entry));
+  return Object.assign(state, effectOf(state, entry, past));
 }
 
-function effectOf(state: SessionState, { fact, id }: Entry): Partial<SessionState> {
+function effectOf(state: SessionState, { fact, id }: Entry, past?: SessionState): Partial<SessionState> {
   const { turn } = state;
   const { step } = turn;
   switch (fact.type) {
@@ -68,8 +76,17 @@ function effectOf(state: SessionState, { fact, id }: Entry): Partial<SessionStat
       return { pause: turn.calls.length > 0 ? "calls" : "request", turn: { ...turn, announced: false } };
     case "session.resumed":
       return { pause: null, turn: { ...turn, announced: false } };
+    case "session.rewound":
+      assert(past?.seq === fact.to, "a rewind is given the state that it goes back to");
+      return rewound(state, fact, past);
+    case "session.forked":
+      return forked(state, fact);
     case "blackboard.set":
       return {};
+    case "sandbox.changed":
+      return { sandboxes: setFromOutside(state, [fact.sandbox_id]) };
+    case "sandbox.checkpointed":
+      return checkpointed(state, fact);
 
     case "thread.started":
       return { status: "running" };
@@ -128,7 +145,7 @@ function effectOf(state: SessionState, { fact, id }: Entry): Partial<SessionStat
         turn: withCall(turn, fact.call_id, (call) => ({ call, stage: "started", journal: fact.journal })),
       };
     case "tool.finished":
-      return closeCall(state, fact.call_id, fact.result);
+      return { ...closeCall(state, fact.call_id, fact.result), ...touched(state, fact) };
   }
 }
 
@@ -186,10 +203,6 @@ function compacted({ turn }: SessionState) {
       drafted: null,
     },
   };
-}
-
-function noted({ seq, history }: SessionState, text: string): Partial<SessionState> {
-  return { history: [...history, { type: "note", seq, end: seq, content: [{ type: "text", text }] }] };
 }
 
 function recalledNote({ memories }: FactOf<"memory.recalled">): string {

@@ -1,7 +1,6 @@
 import type { Change, Hold, ToolCall } from "../protocol/entries.ts";
 import type { Answer } from "../protocol/inputs.ts";
-import type { Phase, SessionStatus } from "../protocol/session.ts";
-import type { Spent } from "./budget.ts";
+import type { Phase, SessionStatus, Spent } from "../protocol/session.ts";
 import { awaitsClient, type SessionState } from "./state.ts";
 
 export interface AwaitedCall {
@@ -49,7 +48,7 @@ export function answeredId(answer: Answer): string {
 
 /** What the client still owes once the brain has taken `change`. */
 export function awaitedAfter(awaited: readonly AwaitedCall[], change: Change): readonly AwaitedCall[] {
-  if (change.type === "user.interrupt") return [];
+  if (change.type === "user.interrupt" || change.type === "session.rewound") return [];
   if (change.type !== "user.tool_confirmation" && change.type !== "user.custom_tool_result") return awaited;
   return awaited.flatMap((call) => {
     if (call.id !== answeredId(change)) return [call];
@@ -66,6 +65,8 @@ export function awaitedAfter(awaited: readonly AwaitedCall[], change: Change): r
 export function statusOf(progress: Progress, waiting: readonly Change[]): SessionStatus {
   if (waiting.some((change) => change.type === "session.archived")) return "terminated";
   if (progress.status !== "idle") return progress.status;
+  const rewind = waiting.findLastIndex((change) => change.type === "session.rewound");
+  if (rewind >= 0) return statusOf({ ...progress, awaited: [], hold: null }, waiting.slice(rewind + 1));
   if (waiting.reduce(awaitedAfter, progress.awaited).length > 0) return "idle";
   const resumes =
     progress.awaited.length > 0 ||

@@ -1,6 +1,6 @@
 import type { MessageBlock, ToolResult } from "../protocol/content.ts";
 import type { ModelError, ReplyPart, RequestIntent, Settings, Stop, ToolCall } from "../protocol/entries.ts";
-import type { Spent } from "./budget.ts";
+import type { Spent } from "../protocol/session.ts";
 
 /** A call that has no result yet. */
 export type OpenCall = Readonly<
@@ -130,6 +130,17 @@ export interface SessionState {
   /** The router's name for the endpoint that last answered. */
   readonly lastModel: string | null;
   readonly spent: Spent;
+  /** By id. */
+  readonly sandboxes: Readonly<Record<string, SandboxState>>;
+}
+
+export interface SandboxState {
+  /** The last position at which its files may have changed, or 0. */
+  readonly changedAt: number;
+  /** Calls whose checkpoints are still to be stored. */
+  readonly pending: readonly { readonly call_id: string; readonly seq: number; readonly at: number }[];
+  /** Calls whose checkpoints failed, and that no later one covers. */
+  readonly unsaved: readonly string[];
 }
 
 /** What a session has learnt of how an endpoint counts tokens. */
@@ -143,8 +154,12 @@ export interface EndpointLessons {
 }
 
 /** Raise this whenever the same log would fold to another state. Snapshots of other versions are ignored. */
-export const stateVersion = 1;
+export const stateVersion = 2;
 
 export function awaitsClient(open: OpenCall): boolean {
   return open.stage === "needs_confirmation" || open.stage === "needs_result";
+}
+
+export function noted({ seq, history }: SessionState, text: string): Pick<SessionState, "history"> {
+  return { history: [...history, { type: "note", seq, end: seq, content: [{ type: "text", text }] }] };
 }

@@ -1,9 +1,11 @@
 import { z } from "zod";
 import type { AgentTool, Policy, SessionAgent } from "../protocol/agent.ts";
 import type { Settings, ToolCall } from "../protocol/entries.ts";
+import type { AttachedSandbox } from "../protocol/environment.ts";
 import type { JsonObject } from "../protocol/json.ts";
-import type { ToolDefinition } from "../protocol/prompt.ts";
+import { mainSandbox } from "../protocol/sandbox.ts";
 import {
+  isSandboxTool,
   type SandboxToolName,
   type ServerToolName,
   sandboxToolDescriptions,
@@ -11,6 +13,7 @@ import {
   sandboxToolNames,
   serverToolDescriptions,
   serverToolInputs,
+  type ToolDefinition,
 } from "../protocol/tools.ts";
 import { memoised } from "./context/size.ts";
 
@@ -43,9 +46,36 @@ export function readsFiles({ tools }: SessionAgent): boolean {
   return toolsOf(tools).some(({ runner, name }) => runner === "drover" && (name === "bash" || name === "read"));
 }
 
+/** The agent's tools and the hand's. With more than one sandbox, the six can say which they are for. */
+export const sessionToolsOf = memoised(({ agent, sandboxes, hand_tools = [] }: Settings): readonly OfferedTool[] => {
+  const sandbox = {
+    type: "string",
+    enum: sandboxes.map(({ name }) => name),
+    description: `Which sandbox. Without it, ${mainSandbox}.`,
+  };
+  const own = toolsOf(agent.tools).map((tool) => {
+    if (sandboxes.length === 1 || tool.runner === "client") return tool;
+    return {
+      ...tool,
+      inputSchema: { ...tool.inputSchema, properties: { ...(tool.inputSchema.properties as JsonObject), sandbox } },
+    };
+  });
+  const policyOf = (name: string) =>
+    agent.drover.hand_tools?.find((tool) => tool.name === name)?.permission_policy?.type ?? "always_allow";
+  const others = hand_tools.filter(({ name }) => !own.some((tool) => tool.name === name));
+  return [...own, ...others.map((tool): OfferedTool => ({ ...tool, runner: "drover", policy: policyOf(tool.name) }))];
+});
+
+/** Where a call that a hand runs takes place. */
+export function sandboxOf({ sandboxes }: Settings, { name, input }: ToolCall): AttachedSandbox | undefined {
+  const wanted = (isSandboxTool(name) ? input.sandbox : undefined) ?? mainSandbox;
+  return sandboxes.find((sandbox) => sandbox.name === wanted);
+}
+
 /** All that the model may call. `recall` appears only once there is something to recall, and no other way to. */
-export function offeredTools({ agent, stores }: Settings, hasPagedOut: boolean): readonly OfferedTool[] {
-  const own = toolsOf(agent.tools);
+export function offeredTools(settings: Settings, hasPagedOut: boolean): readonly OfferedTool[] {
+  const { agent, stores } = settings;
+  const own = sessionToolsOf(settings);
   const ours: ServerToolName[] = [
     ...(agent.drover.blackboard ? (["blackboard_get", "blackboard_set"] as const) : []),
     ...(stores.length > 0 ? (["memory_search"] as const) : []),

@@ -2,8 +2,10 @@ import type { FactOf } from "../protocol/entries.ts";
 import { ApiError, invalid } from "../protocol/errors.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
+import { lineOf } from "../session/rewind.ts";
 import { enqueue, readInbox } from "./inbox.ts";
 import { readLog } from "./log.ts";
+import { readRewinds } from "./replay.ts";
 import type { SessionRecord } from "./sessions.ts";
 import type { Reader, Transaction } from "./store.ts";
 
@@ -15,14 +17,22 @@ export interface BlackboardVersion extends Omit<FactOf<"blackboard.set">, "type"
   readonly actor: string;
 }
 
-/** Every version of every key, oldest first. */
+const afterAnyLog = 2 ** 31;
+
+/** Every version of every key, oldest first, but for those that a rewind has undone. */
 export async function readBlackboard(reader: Reader, session: SessionRef): Promise<BlackboardVersion[]> {
   // The inbox is read first, so a write that moves to the log meanwhile is seen twice and not never.
-  const waiting = (await readInbox(reader, session)).map(({ change, ...item }) => ({ ...item, fact: change }));
+  const waiting = (await readInbox(reader, session)).map(({ change, ...item }) => ({
+    ...item,
+    seq: afterAnyLog + item.seq,
+    fact: change,
+  }));
   const logged = await Array.fromAsync(readLog(reader, session, { type: "blackboard.set" }));
+  const rewinds = waiting.flatMap(({ seq, fact }) => (fact.type === "session.rewound" ? { seq, to: fact.to } : []));
+  const isOnLine = lineOf([...(await readRewinds(reader, session)), ...rewinds]);
   const versions = new Map<string, BlackboardVersion>();
-  for (const { id, actor, fact } of [...logged, ...waiting]) {
-    if (fact.type === "blackboard.set")
+  for (const { id, seq, actor, fact } of [...logged, ...waiting]) {
+    if (fact.type === "blackboard.set" && isOnLine(seq))
       versions.set(id, { id, actor, key: fact.key, version: fact.version, value: fact.value });
   }
   return [...versions.values()];

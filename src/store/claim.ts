@@ -4,14 +4,16 @@ import type { Entry } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import type { SessionStatus } from "../protocol/session.ts";
-import { evolve, initialState } from "../session/evolve.ts";
 import { progressOf, statusOf } from "../session/progress.ts";
 import type { SessionState } from "../session/state.ts";
+import { holdCheckpoints } from "./checkpoints.ts";
 import { orderDisposal } from "./disposals.ts";
 import { readInbox, type WaitingItem } from "./inbox.ts";
-import { insertRows, readLog, toRows } from "./log.ts";
+import { insertRows, toRows } from "./log.ts";
+import { replay } from "./replay.ts";
+import { removeUser } from "./sandboxes.ts";
 import { updateSession } from "./sessions.ts";
-import { findSnapshot, saveSnapshot } from "./snapshots.ts";
+import { saveSnapshot } from "./snapshots.ts";
 import type { Store, Transaction } from "./store.ts";
 
 /** A newer brain has claimed the session, or it was deleted. */
@@ -51,15 +53,9 @@ export class Claim {
     }));
     if (!row) throw new StaleClaim();
     // No older brain can append from here on, so the log holds still.
-    const snapshot = await findSnapshot(store, session);
-    let state = snapshot?.state;
-    let lastHash = snapshot?.hash ?? "";
-    for await (const entry of readLog(store, session, { from: (state?.seq ?? 0) + 1 })) {
-      state = state ? evolve(state, entry) : initialState(entry);
-      lastHash = entry.hash;
-    }
-    if (!state) throw new StaleClaim();
-    return { claim: new Claim(store, session, row, lastHash), state, inbox };
+    const replayed = await replay(store, session);
+    if (!replayed) throw new StaleClaim();
+    return { claim: new Claim(store, session, row, replayed.hash), state: replayed.state, inbox };
   }
 
   /** The inbox items that have come since the last look. */
@@ -99,8 +95,12 @@ export class Claim {
         const seen = statusOf(progress, waiting);
         if (seen !== "idle") await this.#update(tx).set({ status: seen }).execute();
       }
-      if (progress.status === "terminated") await orderDisposal(tx, session, { blobs: false });
-      if (entries.some(({ seq }) => seq % limits.snapshotEveryEntries === 0))
+      await holdCheckpoints(tx, session, entries, state.settings);
+      if (progress.status === "terminated") {
+        await removeUser(tx, session);
+        await orderDisposal(tx, session, { blobs: false });
+      }
+      if (entries.some(({ seq, fact }) => seq % limits.snapshotEveryEntries === 0 || fact.type === "session.rewound"))
         await saveSnapshot(tx, session, { state, hash: last.hash });
       tx.afterCommit(() => this.#store.hints.publish(session, { type: "appended", entries }));
     });

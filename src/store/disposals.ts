@@ -1,7 +1,7 @@
 import type { SessionRef } from "../protocol/ids.ts";
 import type { Reader, Transaction } from "./store.ts";
 
-/** A session whose sandbox is to be destroyed, and its blobs too if it was deleted. */
+/** A session whose calls its hand is to forget, and its blobs too if it was deleted. */
 export interface Disposal {
   readonly session: SessionRef;
   readonly blobs: boolean;

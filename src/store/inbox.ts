@@ -1,4 +1,4 @@
-import type { Change, InboxItem } from "../protocol/entries.ts";
+import type { Change, InboxItem, Settings } from "../protocol/entries.ts";
 import { ApiError } from "../protocol/errors.ts";
 import { newEntryId, type SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
@@ -50,10 +50,7 @@ export async function enqueue(
 
   const changes = items.map((item) => item.change);
   const status = statusOf(session.progress, [...waiting.map((item) => item.change), ...changes]);
-  const settings = changes.reduce(
-    (before, change) => (change.type === "session.updated" ? { ...before, ...change.settings } : before),
-    session.settings,
-  );
+  const settings = changes.reduce(settingsAfter, session.settings);
   const archived_at = session.archived_at ?? (status === "terminated" ? now : null);
   const columns = { status, archived_at, updated_at: now, due_at: now, inbox_seq: session.inbox_seq + items.length };
   await updateSession(tx, session)
@@ -61,6 +58,11 @@ export async function enqueue(
     .execute();
   tx.afterCommit(() => tx.store.signals.emit("due", { tenant: session.tenant, id: session.id }));
   return { ...session, ...columns, settings };
+}
+
+function settingsAfter(before: Settings, change: Change): Settings {
+  if (change.type === "session.rewound") return { ...before, sandboxes: change.sandboxes };
+  return change.type === "session.updated" ? { ...before, ...change.settings } : before;
 }
 
 function refuseOverflow(items: readonly { bytes: number }[]): void {

@@ -156,7 +156,7 @@ export interface Schema {
   entries: EntryRow;
   snapshots: OfSession & { version: number; body: string };
   inbox: OfSession & { seq: number; id: string; actor: string; at: number; bytes: number; payload: string };
-  /** Sessions whose sandbox, and perhaps blobs, are still to be removed. */
+  /** Sessions whose calls, and perhaps blobs, are still to be removed. */
   disposals: OfSession & { blobs: 0 | 1 };
   memory_stores: CatalogRow & { revision: Generated<number>; indexed_revision: Generated<number> };
   memory_chunks: MemoryChunkRow;

@@ -3,12 +3,15 @@ import { idPattern, newEntryId, newId, type SessionRef } from "../protocol/ids.t
 import type { SessionStatus } from "../protocol/session.ts";
 import { initialState } from "../session/evolve.ts";
 import { type Progress, progressOf } from "../session/progress.ts";
+import type { SessionState } from "../session/state.ts";
 import { chainStart } from "./chain.ts";
 import { orderDisposal } from "./disposals.ts";
 import { insertRows, toRows } from "./log.ts";
 import { byAge, type Listing } from "./paging.ts";
-import type { SessionRow } from "./schema.ts";
+import { removeUser } from "./sandboxes.ts";
+import type { EntryRow, SessionRow } from "./schema.ts";
 import type { Reader, Transaction } from "./store.ts";
+import { letGo } from "./trees.ts";
 
 export interface SessionRecord extends Readonly<Omit<SessionRow, "settings" | "progress">> {
   readonly settings: Settings;
@@ -35,9 +38,22 @@ export async function createSession(
     source: "client",
     fact: { type: "session.created", settings },
   };
+  return insertSession(tx, session, initialState(first), await toRows(tx, session, chainStart, [first]), now);
+}
+
+/** A new session, with the log that led to its state. */
+export async function insertSession(
+  tx: Transaction,
+  session: SessionRef,
+  state: SessionState,
+  entries: readonly EntryRow[],
+  now: number,
+): Promise<SessionRecord> {
+  const { thread, settings } = state;
   const row: SessionRow = {
-    ...session,
-    thread: first.thread,
+    tenant: session.tenant,
+    id: session.id,
+    thread,
     agent_id: settings.agent.id,
     agent_version: settings.agent.version,
     environment_id: settings.environment_id,
@@ -46,13 +62,13 @@ export async function createSession(
     archived_at: null,
     status: "idle",
     settings: JSON.stringify(settings),
-    progress: JSON.stringify(progressOf(initialState(first))),
+    progress: JSON.stringify(progressOf(state)),
     epoch: 0,
     inbox_seq: 0,
     due_at: null,
   };
   await tx.db.insertInto("sessions").values(row).execute();
-  await insertRows(tx, await toRows(tx, session, chainStart, [first]));
+  await insertRows(tx, entries);
   return toRecord(row);
 }
 
@@ -105,6 +121,8 @@ export async function deleteSession(tx: Transaction, session: SessionRef): Promi
   for (const table of ["entries", "snapshots", "files", "inbox", "idempotency_keys"] as const) {
     await tx.db.deleteFrom(table).where("tenant", "=", session.tenant).where("session_id", "=", session.id).execute();
   }
+  await removeUser(tx, session);
+  await letGo(tx, session.tenant, session.id);
   await orderDisposal(tx, session, { blobs: true });
   tx.afterCommit(() => tx.store.hints.publish(session, { type: "deleted" }));
 }

@@ -23,6 +23,8 @@ interface Signals {
   /** A session has something new in its inbox. */
   due: [SessionRef];
   disposal: [];
+  /** A sandbox is on a hand, and may be idle for this many milliseconds. */
+  opened: [number];
   /** A memory has a new version. */
   memory: [];
 }

@@ -36,6 +36,7 @@ export async function findLayers({ db }: Reader, { tenant, holder, name = "", po
     .selectFrom("holds")
     .select(["layer", "segment", "changes"])
     .where((row) => row.and({ tenant, holder, name, position }))
+    .where((row) => row.or([row("expires_at", "is", null), row("expires_at", ">", Date.now())]))
     .execute();
   return Object.fromEntries(rows.map(({ layer, segment, changes }) => [layer, { segment, changes }]));
 }

@@ -16,14 +16,19 @@ export interface StartedCall {
   readonly signal: AbortSignal;
 }
 
+export interface CallEnd extends CallResult {
+  /** The memory stores that the call wrote to, by their mounts. */
+  readonly wrote?: string[];
+}
+
 /** Where some tools are carried out. */
 export interface ToolSource {
   /** What the call's intent must name, or the result of a call that cannot even begin. */
   prepare(call: ToolCall): Promise<{ journal: string | null } | { result: ToolResult }>;
   /** Runs the call, or attaches to it if it has run or is running. */
-  execute(started: StartedCall): Promise<CallResult>;
-  /** Stops the call, and returns what came of it. */
-  cancel(started: StartedCall): Promise<CallResult>;
+  execute(started: StartedCall): Promise<CallEnd>;
+  /** Stops the call, and returns what came of it. `cause` is why, if it is not that the user interrupted. */
+  cancel(started: StartedCall, cause?: string): Promise<CallEnd>;
   /** The log now has the results of these calls. */
-  release(session: SessionRef, callIds: string[]): void;
+  forget(session: SessionRef, callIds: string[]): void;
 }

@@ -139,7 +139,6 @@ describe("what is not built is refused by name", () => {
       { name: "e", config: { type: "cloud", networking: { type: "limited", allow_mcp_servers: true } } },
       "allow_mcp_servers",
     ],
-    ["environments", { name: "e", config: { type: "cloud", packages: { pip: ["numpy"] } } }, "packages.pip"],
     ["sessions", { ...session, vault_ids: ["vlt_1"] }, "vault_ids"],
     ["sessions", { ...session, resources: [{ type: "github_repository" }] }, "github_repository"],
     ["sessions", { ...session, async_tools: { type: "enabled" } }, "async_tools"],

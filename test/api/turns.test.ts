@@ -297,13 +297,13 @@ describe("the end of a session", () => {
         ...files.filter((file) => readFileSync(join(file.parentPath, file.name)).includes("canary-")).map(() => "blob"),
       ];
     };
-    expect(holders()).toEqual(["entries", "idempotency_keys", "blob"]);
+    expect(holders()).toEqual(["entries", "idempotency_keys", "blob", "blob"]);
 
     const stream = await rig.client.beta.sessions.events.stream(session.id);
     await rig.client.beta.sessions.delete(session.id);
     expect(typesOf(await Array.fromAsync(stream))).toEqual(["session.deleted"]);
     await until(() => !existsSync(session.folder));
-    expect(holders()).toEqual([]);
+    await expect.poll(holders, { timeout: 20_000 }).toEqual([]);
     await expect(session.retrieve()).rejects.toMatchObject({ status: 404 });
   });
 });

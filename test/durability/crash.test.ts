@@ -128,7 +128,7 @@ test.each([
 
   expect(resultsOf(await session.settled())).toEqual([
     expect.stringContaining("outcome of this call is unknown"),
-    "x\n",
+    expect.stringMatching(/^x\n\n\[The sandbox was restarted.*any process that was running has ended/),
   ]);
   expect(inside.filter(({ pid }) => isAlive(pid))).toEqual([]);
   await session.expectUsable();

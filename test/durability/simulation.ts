@@ -142,13 +142,14 @@ export class Simulation {
       gateway: {
         ...sandboxTools(
           {
-            journal: async () => this.journal.id,
+            info: async () => ({ journal: this.journal.id }),
             request: mortal((request) => this.#calls[request.method](request)),
           },
-          { allowPrivate: [] },
+          { allowPrivate: [], mirrors: { hosts: [] } },
         ),
-        release: (session, ids) => this.#calls.release(session, ids),
+        forget: (session, ids) => this.#calls.forget(session, ids),
       },
+      sandboxes: { checkpoint: mortal(async () => ({ captured: {}, lower: {} })) },
       gate: new TextGate([]),
       limits: { stepsPerTurn: 8, modelAttempts: 3, modelRetryBaseMs: 100, contextTokens: 100_000 },
       now: () => this.#now,
@@ -201,7 +202,7 @@ export class Simulation {
 
   #newHand() {
     const journal = this.journal;
-    const hand = new Calls(journal, async ({ call_id }, signal) => {
+    const hand = new Calls(journal, ({ call_id }) => async (signal) => {
       this.runs.push(call_id);
       if (!(await this.log()).some(({ fact }) => fact.type === "tool.started" && fact.call_id === call_id)) {
         this.violations.push("a command without its intent");
@@ -211,7 +212,10 @@ export class Simulation {
       await this.#meddle(how);
       // A dead hand records no result.
       if (hand !== this.#calls) await new Promise(() => {});
-      return signal.aborted ? errorResult("interrupted") : textResult(`ran ${call_id} \ud83d${" filler".repeat(250)}`);
+      const result = signal.aborted
+        ? errorResult("interrupted")
+        : textResult(`ran ${call_id} \ud83d${" filler".repeat(250)}`);
+      return { ...result, touched: true };
     });
     this.#calls = hand;
   }

@@ -86,7 +86,18 @@ export class Rig {
       environment_id: "env_starter",
       ...session,
     });
-    return new TestSession(this, created.id, requests);
+    return new TestSession(this, created, requests);
+  }
+
+  /** A session in an environment of its own, which has these options under `drover`. */
+  async sessionIn(drover: object, script: Script, { config = {}, ...more }: Json = {}): Promise<TestSession> {
+    const { status, body } = await this.http("POST", "/v1/environments", {
+      name: "test",
+      config: { type: "cloud", ...config },
+      drover,
+    });
+    expect(status, JSON.stringify(body)).toBe(200);
+    return this.session(script, { ...more, session: { environment_id: body.id, ...more.session } });
   }
 
   /** Has the model make these calls, one a step, and returns their results. */
@@ -108,15 +119,18 @@ export class TestSession {
   readonly rig: Rig;
   readonly id: string;
   readonly requests: Seen[];
+  /** Of the main sandbox. */
+  sandboxId: string;
 
-  constructor(rig: Rig, id: string, requests: Seen[]) {
+  constructor(rig: Rig, created: Json, requests: Seen[]) {
     this.rig = rig;
-    this.id = id;
+    this.id = created.id;
+    this.sandboxId = created.drover.sandboxes[0].id;
     this.requests = requests;
   }
 
   get folder(): string {
-    return join(this.rig.server.data, "hand", "sandboxes", "default", this.id);
+    return join(this.rig.server.data, "hand", "sandboxes", "default", this.sandboxId);
   }
 
   /** The host's path of the workspace's own layer. */
@@ -164,6 +178,25 @@ export class TestSession {
   /** One of Drover's own routes of this session. */
   async drover(method: string, path: string, body?: unknown) {
     return this.rig.http(method, `/drover/v1/sessions/${this.id}/${path}`, body);
+  }
+
+  /** The fork shares this session's script, and so its list of requests. */
+  async fork(event_id: string): Promise<TestSession> {
+    const { status, body } = await this.drover("POST", "fork", { event_id });
+    expect(status, JSON.stringify(body)).toBe(200);
+    return new TestSession(this.rig, body, this.requests);
+  }
+
+  async rewind(event_id: string): Promise<Json> {
+    const { status, body } = await this.drover("POST", "rewind", { event_id });
+    expect(status, JSON.stringify(body)).toBe(200);
+    this.sandboxId = body.drover.sandboxes[0].id;
+    return body;
+  }
+
+  /** What the registry says of the main sandbox. */
+  async sandbox(): Promise<Json> {
+    return (await this.rig.http("GET", `/drover/v1/sandboxes/${this.sandboxId}`)).body;
   }
 
   async facts(type: string): Promise<Json[]> {

@@ -1,6 +1,7 @@
 import { newAgent } from "../../src/api/managed/agents.ts";
 import { newEnvironment } from "../../src/api/managed/environments.ts";
 import { normaliseTools } from "../../src/api/managed/normalise.ts";
+import { specOf } from "../../src/api/sandboxes/attach.ts";
 import { enqueue, newItems, readInbox } from "../../src/store/inbox.ts";
 import { createSession, findSession } from "../../src/store/sessions.ts";
 
@@ -15,7 +16,7 @@ export async function newSession(store, { tenant = "default", tools = [], now = 
   const settings = {
     agent,
     environment_id: environment.id,
-    environment: environment.config,
+    sandboxes: [{ ...specOf(environment), name: "main", id: "sbx_test" }],
     title: null,
     metadata: {},
     budget: null,

@@ -3,9 +3,11 @@ import type { Dream, DreamCreate } from "../../protocol/dream.ts";
 import { ApiError, invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import type { MemoryStore } from "../../protocol/memory.ts";
+import { mainSandbox } from "../../protocol/sandbox.ts";
 import { noTokens } from "../../protocol/session.ts";
 import { starterEnvironment, starterIds } from "../../protocol/starter.ts";
 import { dreamSessionsPath } from "../../protocol/tools.ts";
+import { mountsOf } from "../../sandboxes/mounts.ts";
 import { saveResource } from "../../store/catalog.ts";
 import { enqueue, newItems } from "../../store/inbox.ts";
 import { changesSince, putMemory } from "../../store/memories.ts";
@@ -18,6 +20,7 @@ import { newEnvironment } from "../managed/environments.ts";
 import { timestamp } from "../managed/normalise.ts";
 import { mountStores } from "../managed/resources.ts";
 import { newMemoryStore } from "../memory/stores.ts";
+import { newSandbox, specOf } from "../sandboxes/attach.ts";
 import { listDreams } from "./status.ts";
 
 const system = `You keep an agent's long-term memory. Read the memory store, and the transcripts of finished sessions under ${dreamSessionsPath}.
@@ -50,19 +53,26 @@ export async function startDream(tx: Transaction, by: Starter, params: DreamCrea
   const id = newId("drm");
   const model = typeof params.model === "string" ? params.model : params.model.id;
   const agent = newAgent({ name: "Dream", model, system, tools: [{ type: "agent_toolset_20260401" }] }, models, now);
-  const session = await createSession(tx, by, {
-    agent: sessionAgentOf(agent),
-    environment_id: starterIds.environment,
-    environment: newEnvironment(starterEnvironment, now).config,
-    title: `Dream ${id}`,
-    metadata: {},
-    budget: null,
-    limits: {},
-    stores: await mountStores(tx, tenant, [{ type: "memory_store", memory_store_id: output.id }]),
-    files: [],
-    skills: [],
-    dream: { id, session_ids },
-  });
+  const stores = await mountStores(tx, tenant, [{ type: "memory_store", memory_store_id: output.id }]);
+  const ref = { tenant, id: newId("sesn") };
+  const environment = { ...newEnvironment(starterEnvironment, now), id: starterIds.environment };
+  const session = await createSession(
+    tx,
+    { ...by, ...ref },
+    {
+      agent: sessionAgentOf(agent),
+      environment_id: starterIds.environment,
+      sandboxes: [await newSandbox(tx, ref, mainSandbox, specOf(environment, mountsOf({ stores })), now)],
+      title: `Dream ${id}`,
+      metadata: {},
+      budget: null,
+      limits: {},
+      stores,
+      files: [],
+      skills: [],
+      dream: { id, session_ids },
+    },
+  );
   const text = ["Bring the memory store up to date.", params.instructions].filter(Boolean).join("\n\n");
   await enqueue(tx, session, [], newItems([{ type: "user.message", content: [{ type: "text", text }] }], by));
 

@@ -2,11 +2,11 @@ import { z } from "zod";
 import { promptDigest } from "../../models/digest.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { promptOf } from "../../session/context/fit.ts";
-import { evolve, initialState } from "../../session/evolve.ts";
-import type { SessionState } from "../../session/state.ts";
 import { findEntry, readLog } from "../../store/log.ts";
+import { readLine } from "../../store/replay.ts";
 import { requireSession } from "../lookup.ts";
 import { route } from "../route.ts";
+import { stateAt } from "./points.ts";
 
 export const contextRoutes = [
   route({
@@ -25,16 +25,13 @@ export const contextRoutes = [
       if (request?.fact.type !== "model.requested")
         throw new ApiError(404, "The model had not been asked anything by then.");
 
-      let state: SessionState | undefined;
+      const state = await stateAt(store, session, request.seq);
       const compactions: object[] = [];
-      for await (const entry of readLog(store, session, { to: request.seq })) {
-        state = state ? evolve(state, entry) : initialState(entry);
-        const { fact, seq } = entry;
+      for await (const { fact, seq } of readLine(store, session, { to: request.seq }, request.seq)) {
         // A summary stands for all that went before it.
         if (fact.type === "context.summarised") compactions.length = 0;
         if (fact.type.startsWith("context.")) compactions.push({ seq, ...fact });
       }
-      if (!state) throw new ApiError(404, "The session has been deleted.");
 
       const { type: _, paged_through: _paged, spare: _spare, summarises, ...intent } = request.fact;
       const prompt = promptOf(state, request.fact);

@@ -4,15 +4,22 @@ import {
   type EnvironmentCreate,
   environmentCreate,
   environmentUpdate,
+  packageManagers,
 } from "../../protocol/environment.ts";
-import { ApiError } from "../../protocol/errors.ts";
+import { ApiError, invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
+import { objectionTo } from "../../sandboxes/policy.ts";
+import { hasPackages } from "../../sandboxes/recipe.ts";
+import type { Sandboxes } from "../../sandboxes/sandboxes.ts";
+import { deleteBuilds, listBuilds } from "../../store/builds.ts";
 import { deleteResource, listResources, saveResource } from "../../store/catalog.ts";
 import { listSessions } from "../../store/sessions.ts";
-import { requireEnvironment } from "../lookup.ts";
+import type { Transaction } from "../../store/store.ts";
+import { requireEnvironment, requireLive } from "../lookup.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
-import { asArchived, mergeMetadata, timestamp, updatedText } from "./normalise.ts";
+import { imageLayerOf, requireHand } from "../sandboxes/attach.ts";
+import { asArchived, mergeMetadata, patched, timestamp, updatedText } from "./normalise.ts";
 
 const usualConfig: EnvironmentConfig = {
   type: "cloud",
@@ -22,14 +29,39 @@ const usualConfig: EnvironmentConfig = {
 
 /** What a request leaves out stays as it was. */
 function configured(before: EnvironmentConfig, params: EnvironmentCreate["config"]): EnvironmentConfig {
+  const given = params?.packages;
+  const packages = given === null ? usualConfig.packages : { ...before.packages };
+  for (const manager of packageManagers) if (given?.[manager] !== undefined) packages[manager] = given[manager] ?? [];
   const networking = params?.networking;
-  if (networking?.type !== "limited") return { ...before, networking: networking ?? before.networking };
-  const allowed_hosts =
-    networking.allowed_hosts ?? (before.networking.type === "limited" ? before.networking.allowed_hosts : []);
+  if (networking?.type !== "limited") return { ...before, packages, networking: networking ?? before.networking };
+  const earlier = before.networking.type === "limited" ? before.networking : undefined;
+  const allowed_hosts = networking.allowed_hosts ?? earlier?.allowed_hosts ?? [];
+  const allow_package_managers = networking.allow_package_managers ?? earlier?.allow_package_managers ?? false;
   return {
     ...before,
-    networking: { type: "limited", allowed_hosts, allow_mcp_servers: false, allow_package_managers: false },
+    packages,
+    networking: { type: "limited", allowed_hosts, allow_mcp_servers: false, allow_package_managers },
   };
+}
+
+/** Refuses now what could only fail at a session's first call. */
+async function saveWorkable(
+  tx: Transaction,
+  { tenant, sandboxes }: { tenant: string; sandboxes: Sandboxes },
+  environment: Environment,
+) {
+  const { config, drover } = environment;
+  if (hasPackages(config) && config.networking.type === "limited" && !config.networking.allow_package_managers)
+    throw invalid("config.packages: under limited networking they need allow_package_managers");
+  if (config.packages.apt.length > 0 && !drover.image)
+    throw invalid(
+      "config.packages.apt: needs drover.image, as the host's system folders are read-only. `drover image build` makes one",
+    );
+  await imageLayerOf(tx, tenant, drover.image);
+  const objection = drover.driver && objectionTo(sandboxes.policy, await requireHand(sandboxes.hand), drover);
+  if (objection) throw invalid(`drover.driver: ${objection}`);
+  await saveResource(tx, "environments", tenant, environment);
+  return environment;
 }
 
 export function newEnvironment(params: EnvironmentCreate, now: number): Environment {
@@ -39,6 +71,7 @@ export function newEnvironment(params: EnvironmentCreate, now: number): Environm
     name: params.name,
     description: params.description || null,
     config: configured(usualConfig, params.config),
+    drover: patched({}, params.drover),
     scope: "organization",
     metadata: params.metadata ?? {},
     created_at: timestamp(now),
@@ -47,21 +80,12 @@ export function newEnvironment(params: EnvironmentCreate, now: number): Environm
   };
 }
 
-export function requireLive(environment: Environment): Environment {
-  if (!environment.archived_at) return environment;
-  throw new ApiError(400, `Environment ${environment.id} is archived.`, { code: "environment_archived" });
-}
-
 export const environmentRoutes = [
   route({
     method: "POST",
     path: "/v1/environments",
     body: environmentCreate,
-    async change({ tenant, body, now }, tx) {
-      const environment = newEnvironment(body, now);
-      await saveResource(tx, "environments", tenant, environment);
-      return environment;
-    },
+    change: (call, tx) => saveWorkable(tx, call, newEnvironment(call.body, call.now)),
   }),
   route({
     method: "GET",
@@ -79,18 +103,19 @@ export const environmentRoutes = [
     method: "POST",
     path: "/v1/environments/:environment",
     body: environmentUpdate,
-    async change({ tenant, params, body, now }, tx) {
+    async change(call, tx) {
+      const { tenant, params, body, now } = call;
       const before = requireLive(await requireEnvironment(tx, tenant, params.environment));
       const environment: Environment = {
         ...before,
         name: body.name ?? before.name,
         config: configured(before.config, body.config),
+        drover: patched(before.drover, body.drover),
         description: updatedText(before.description, body.description),
         metadata: mergeMetadata(before.metadata, body.metadata),
         updated_at: timestamp(now),
       };
-      await saveResource(tx, "environments", tenant, environment);
-      return environment;
+      return saveWorkable(tx, call, environment);
     },
   }),
   route({
@@ -112,6 +137,7 @@ export const environmentRoutes = [
       const [user] = await listSessions(tx, tenant, { environmentId: id }, any);
       if (user)
         throw new ApiError(409, `Session ${user.id} refers to this environment. Delete its sessions, or archive it.`);
+      await deleteBuilds(tx, tenant, await listBuilds(tx, tenant, id));
       await deleteResource(tx, "environments", tenant, id);
       return { type: "environment_deleted", id, environment_id: id };
     },

@@ -6,6 +6,7 @@ import type { Change, FactOf, Settings } from "../../protocol/entries.ts";
 import { invalid } from "../../protocol/errors.ts";
 import { notBuilt } from "../../protocol/fields.ts";
 import { newId } from "../../protocol/ids.ts";
+import { mainSandbox } from "../../protocol/sandbox.ts";
 import {
   type AgentChoice,
   type Session,
@@ -14,20 +15,27 @@ import {
   sessionStatuses,
   sessionUpdate,
 } from "../../protocol/session.ts";
+import { mountsOf } from "../../sandboxes/mounts.ts";
 import { usageOf } from "../../session/budget.ts";
 import { phaseSeen } from "../../session/progress.ts";
-import { enqueue, newItems, readInbox } from "../../store/inbox.ts";
 import { blobFolderOf } from "../../store/log.ts";
 import { createSession, deleteSession, listSessions, type SessionRecord } from "../../store/sessions.ts";
 import type { Transaction } from "../../store/store.ts";
 import { outliveSession } from "../dreams/status.ts";
 import { inlineFiles } from "../files/inline.ts";
-import { requireAgent, requireEnvironment, requireOpenSession, requireSession } from "../lookup.ts";
+import {
+  requireAgent,
+  requireAtRest,
+  requireEnvironment,
+  requireLive,
+  requireOpenSession,
+  requireSession,
+} from "../lookup.ts";
 import { byAgeQuery, id, listOf, order, pageByAge, positive } from "../query.ts";
 import { route } from "../route.ts";
+import { attach, handToolsOf, newSandbox, specOf, submitChanges } from "../sandboxes/attach.ts";
 import { sessionAgentOf } from "./agents.ts";
 import { requirePrices, requireRaise } from "./budgets.ts";
-import { requireLive } from "./environments.ts";
 import {
   mergeMetadata,
   normaliseExtras,
@@ -41,7 +49,7 @@ import {
 import { mountAll, resourcesOf } from "./resources.ts";
 
 export function sessionView(session: SessionRecord, now: number): Session {
-  const { agent, environment_id, title, metadata, budget, limits } = session.settings;
+  const { agent, environment_id, title, metadata, budget, limits, sandboxes, forked_from = null } = session.settings;
   const usage = usageOf(session.progress.spent);
   const duration_seconds = Math.max((session.archived_at ?? now) - session.created_at, 0) / 1000;
   return {
@@ -60,7 +68,12 @@ export function sessionView(session: SessionRecord, now: number): Session {
     resources: resourcesOf(session.settings),
     vault_ids: [],
     deployment_id: null,
-    drover: { phase: phaseSeen(session.progress, session.status), limits },
+    drover: {
+      phase: phaseSeen(session.progress, session.status),
+      limits,
+      sandboxes: sandboxes.map(({ name, id, environment_id }) => ({ name, id, environment_id })),
+      forked_from,
+    },
     created_at: timestamp(session.created_at),
     updated_at: timestamp(session.updated_at),
     archived_at: session.archived_at === null ? null : timestamp(session.archived_at),
@@ -99,18 +112,13 @@ function changedSettings(before: Settings, params: SessionUpdate): FactOf<"sessi
   };
 }
 
-export function requireAtRest({ id, status }: SessionRecord, action: string): void {
-  if (status === "idle" || status === "terminated") return;
-  throw invalid(`Cannot ${action} while session ${id} is running. Wait until it is idle, or send user.interrupt.`);
-}
-
 export async function submit(
   tx: Transaction,
   session: SessionRecord,
   by: { actor: string; now: number },
   changes: Change[],
 ) {
-  return sessionView(await enqueue(tx, session, await readInbox(tx, session), newItems(changes, by)), by.now);
+  return sessionView(await submitChanges(tx, session, by, changes), by.now);
 }
 
 export const sessionRoutes = [
@@ -125,26 +133,31 @@ export const sessionRoutes = [
       if (body.budget) await requirePrices(agent, call.models);
       const events = await inlineFiles(tx, call, body.initial_events ?? [], "initial_events");
       const ref = { tenant, id: newId("sesn") };
-      // Files and skills are copied to the session's blobs as they are found good. A refusal must not leave those behind.
-      const mounted = await mountAll(tx, ref, agent, body.resources ?? [], call.now).catch(async (error: unknown) => {
+      const hand_tools = await handToolsOf(call.sandboxes.hand, agent);
+      try {
+        const mounted = await mountAll(tx, ref, agent, body.resources ?? [], call.now);
+        let session = await createSession(
+          tx,
+          { ...call, ...ref },
+          {
+            agent,
+            environment_id: environment.id,
+            sandboxes: [await newSandbox(tx, ref, mainSandbox, specOf(environment, mountsOf(mounted)), call.now)],
+            title: body.title || null,
+            metadata: body.metadata ?? {},
+            budget: body.budget ?? null,
+            limits: patched({}, body.drover?.limits),
+            hand_tools,
+            ...mounted,
+          },
+        );
+        for (const params of body.drover?.sandboxes ?? []) session = await attach(tx, session, params, call);
+        return await submit(tx, session, call, events);
+      } catch (error) {
+        // Files and skills are copied to the session's blobs as they are found good. A refusal must not leave those behind.
         await tx.blobs.removeFolder(blobFolderOf(ref));
         throw error;
-      });
-      const session = await createSession(
-        tx,
-        { ...call, ...ref },
-        {
-          agent,
-          environment_id: environment.id,
-          environment: environment.config,
-          title: body.title || null,
-          metadata: body.metadata ?? {},
-          budget: body.budget ?? null,
-          limits: patched({}, body.drover?.limits),
-          ...mounted,
-        },
-      );
-      return submit(tx, session, call, events);
+      }
     },
   }),
   route({

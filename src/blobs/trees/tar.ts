@@ -2,12 +2,10 @@ import assert from "node:assert";
 import { posix } from "node:path";
 import { Header, type HeaderData } from "tar";
 import type { TreeEntry, TreePath } from "../../protocol/tree.ts";
+import { opaqueAttribute } from "./overlay.ts";
 import type { Tree, TreeReader } from "./reader.ts";
 
 const blockBytes = 512;
-
-/** How an overlay mounted without privilege marks a folder as opaque. */
-export const opaqueAttribute = "user.overlay.opaque";
 
 /** A tree as a tar archive. Each path lies in a folder of the same archive, so unpacking it follows no link. */
 export async function* tarOf(tree: Tree, reader: TreeReader): AsyncGenerator<Buffer> {

@@ -1,8 +1,9 @@
 import { imageSize } from "image-size";
 import { imageMediaTypes, type ToolResult, textResult } from "../../protocol/content.ts";
 import { limits } from "../../protocol/limits.ts";
+import { quote } from "../../protocol/text.ts";
 import type { SandboxToolInput } from "../../protocol/tools.ts";
-import { quote, runChecked, type ToolContext, ToolError } from "./script.ts";
+import { runChecked, type ToolContext, ToolError } from "./script.ts";
 import { splice } from "./splice.ts";
 
 /** Every path is resolved by a program inside the sandbox, so no link can lead the host anywhere. */

@@ -1,12 +1,14 @@
 import { errorResult, type ToolResult } from "../../protocol/content.ts";
 import { diskFullMessage, isDiskFull, messageOf } from "../../protocol/errors.ts";
-import { sandboxToolInputs as inputs, type SandboxToolName } from "../../protocol/tools.ts";
+import { sandboxToolInputs as inputs, isSandboxTool, type SandboxToolName } from "../../protocol/tools.ts";
+import type { HandTool } from "../modules.ts";
 import { edit, read, write } from "./files.ts";
-import type { ToolContext } from "./script.ts";
+import { runOwnTool } from "./own-tool.ts";
+import type { CallContext } from "./script.ts";
 import { glob, grep } from "./search.ts";
 import { bash } from "./shell.ts";
 
-const tools: Record<SandboxToolName, (context: ToolContext, input: unknown) => Promise<ToolResult>> = {
+const tools: Record<SandboxToolName, (context: CallContext, input: unknown) => Promise<ToolResult>> = {
   bash: (context, input) => bash(context, inputs.bash.parse(input)),
   read: (context, input) => read(context, inputs.read.parse(input)),
   write: (context, input) => write(context, inputs.write.parse(input)),
@@ -16,9 +18,18 @@ const tools: Record<SandboxToolName, (context: ToolContext, input: unknown) => P
 };
 
 /** Whatever goes wrong, the model gets a result. */
-export async function runTool(context: ToolContext, name: SandboxToolName, input: unknown): Promise<ToolResult> {
+export async function runTool(
+  context: CallContext,
+  ownTools: ReadonlyMap<string, HandTool>,
+  name: string,
+  input: unknown,
+): Promise<ToolResult> {
   try {
-    return await tools[name](context, input);
+    if (isSandboxTool(name)) return await tools[name](context, input);
+    const own = ownTools.get(name);
+    return own
+      ? await runOwnTool(context, own, input)
+      : errorResult(`The call was not run: this hand has no tool ${name}.`);
   } catch (error) {
     return errorResult(isDiskFull(error) ? diskFullMessage : messageOf(error));
   }

@@ -1,4 +1,5 @@
 import { limits } from "../../protocol/limits.ts";
+import type { SandboxRef } from "../../protocol/sandbox.ts";
 import type { Guest } from "../drivers/driver.ts";
 import { Capture } from "./capture.ts";
 
@@ -6,18 +7,22 @@ import { Capture } from "./capture.ts";
 export interface ToolContext {
   /** Starts the sandbox if it is not running. */
   guest(): Promise<Guest>;
-  readonly hasProxy?: boolean;
   /** Aborted when the call is cancelled. */
   readonly signal: AbortSignal;
+  readonly overQuota?: AbortSignal;
+}
+
+/** What a call's tool may need besides. */
+export interface CallContext extends ToolContext {
+  readonly sandbox: SandboxRef;
+  /** Null if the sandbox has no proxy. */
+  readonly proxyVariables: Readonly<Record<string, string>> | null;
+  /** Ends every process of the sandbox. */
+  restart(): Promise<void>;
 }
 
 /** A failure that the model can act on. Its message becomes the call's result. */
 export class ToolError extends Error {}
-
-/** Makes text one word of bash, on one line, whatever it holds. */
-export function quote(text: string): string {
-  return `'${text.replaceAll("'", `'\\''`).replaceAll("\n", () => `'$'\\n''`)}'`;
-}
 
 export interface ScriptOptions {
   readonly input?: Uint8Array;
@@ -39,7 +44,7 @@ export async function runScript(context: ToolContext, script: string, options: S
   const stderr = new Capture(limits.outputBytesMax);
   const deadline = new AbortController();
   const timer = setTimeout(() => deadline.abort(), timeoutMs);
-  const signal = AbortSignal.any([context.signal, deadline.signal]);
+  const signal = AbortSignal.any([context.signal, deadline.signal, ...(context.overQuota ? [context.overQuota] : [])]);
   try {
     const status = await guest.run({ script, input, stdout: stdout.write, stderr: stderr.write, signal });
     const cause = context.signal.aborted ? "interrupted" : deadline.signal.aborted ? "timed_out" : "killed";

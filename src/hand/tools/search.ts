@@ -1,7 +1,8 @@
 import { type ToolResult, textResult } from "../../protocol/content.ts";
 import { limits } from "../../protocol/limits.ts";
+import { quote } from "../../protocol/text.ts";
 import type { SandboxToolInput } from "../../protocol/tools.ts";
-import { checked, failureOf, quote, runChecked, runScript, type ToolContext } from "./script.ts";
+import { checked, failureOf, runChecked, runScript, type ToolContext } from "./script.ts";
 
 /** Patterns are matched inside the sandbox, where one that runs away meets a deadline and stalls nobody else. */
 

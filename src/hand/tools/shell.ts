@@ -1,12 +1,14 @@
 import type { ToolResult } from "../../protocol/content.ts";
 import { proxyPort } from "../../protocol/egress.ts";
 import { limits } from "../../protocol/limits.ts";
-import { guestPaths } from "../../protocol/sandbox.ts";
+import { shellStatePath as stateFile } from "../../protocol/sandbox.ts";
+import { quote } from "../../protocol/text.ts";
 import type { SandboxToolInput } from "../../protocol/tools.ts";
 import { guestSockets } from "../drivers/driver.ts";
-import { quote, type Ran, runChecked, runScript, type ToolContext } from "./script.ts";
+import { type CallContext, type Ran, runChecked, runScript } from "./script.ts";
 
-const stateFile = `${guestPaths.state}/shell`;
+/** Variables that an image asks for. The shell's state carries them on. */
+const imageEnvFile = "/etc/drover/env";
 
 /**
  * Makes fresh processes look like one lasting shell. An EXIT trap alone would lose the state to a command that sets
@@ -15,7 +17,7 @@ const stateFile = `${guestPaths.state}/shell`;
  * It is all one line, so that errors name the command's own line numbers.
  */
 const prelude = [
-  `{ . ${stateFile}; } 2>/dev/null;`,
+  `{ if [[ -e ${stateFile} ]]; then . ${stateFile}; else . ${imageEnvFile}; fi; } 2>/dev/null;`,
   `_drover_save() { { local status=$? -; set +eux; if ((BASH_SUBSHELL == \${1:-0})); then`,
   `{ builtin shopt -p extglob; builtin declare -px; builtin declare -f;`,
   `builtin printf 'builtin cd -- %q\\nOLDPWD=%q\\nreturn\\n' "$PWD" "$OLDPWD"; } 1<>${stateFile};`,
@@ -37,9 +39,16 @@ const bridge = [
   `else echo "[This sandbox has no network, because socat is not installed on its host.]" >&2; fi;`,
 ].join(" ");
 
-export async function bash(context: ToolContext, input: SandboxToolInput<"bash">): Promise<ToolResult> {
+function networkOf({ proxyVariables }: CallContext): string {
+  if (!proxyVariables) return "";
+  return [...Object.entries(proxyVariables).map(([name, value]) => `export ${name}=${quote(value)};`), bridge].join(
+    " ",
+  );
+}
+
+export async function bash(context: CallContext, input: SandboxToolInput<"bash">): Promise<ToolResult> {
   if (input.restart) {
-    await (await context.guest()).stop();
+    await context.restart();
     await runChecked(context, `rm -f ${stateFile}`);
   }
   if (!input.command?.trim()) return { content: [{ type: "text", text: "The shell was restarted." }], is_error: false };
@@ -47,7 +56,7 @@ export async function bash(context: ToolContext, input: SandboxToolInput<"bash">
   const timeoutMs = input.timeout_ms || limits.commandMs;
   const ran = await runScript(
     context,
-    `${context.hasProxy ? bridge : ""} ${prelude} eval ${quote(input.command)}; { exit; } 2>/dev/null`,
+    `${networkOf(context)} ${prelude} eval ${quote(input.command)}; { exit; } 2>/dev/null`,
     { timeoutMs },
   );
   return { content: [{ type: "text", text: report(ran, timeoutMs) }], is_error: ran.end !== 0 };

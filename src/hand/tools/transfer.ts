@@ -1,3 +1,4 @@
+import { createReadStream } from "node:fs";
 import { limits } from "../../protocol/limits.ts";
 import { guestPaths } from "../../protocol/sandbox.ts";
 import { runChecked, type ToolContext } from "./script.ts";
@@ -14,13 +15,15 @@ function opening(transfer: string): string {
     [[ -e $archive ]] || find ${guestPaths.state} -maxdepth 1 -name '*.tar' -mmin +60 -delete`;
 }
 
-/** Adds a chunk to the archive. With null, it unpacks the archive into the workspace. */
-export async function importChunk(context: ToolContext, transfer: string, data: string | null): Promise<void> {
-  const step =
-    data === null
-      ? `trap 'rm -f "$archive"' EXIT; [[ -s $archive ]] || fail "The archive is empty."; tar -xf "$archive" --no-same-owner`
-      : `cat >>"$archive"`;
-  await runChecked(context, `${opening(transfer)}; ${step}`, { ...options, input: Buffer.from(data ?? "", "base64") });
+export async function importArchive(context: ToolContext, transfer: string, file: string): Promise<void> {
+  const keptOnlyIfWhole = `${opening(transfer)}; trap 'rm -f "$archive"' EXIT`;
+  for await (const input of createReadStream(file, { highWaterMark: limits.archiveChunkBytes }))
+    await runChecked(context, `${keptOnlyIfWhole}; cat >>"$archive"; trap - EXIT`, {
+      ...options,
+      input: input as Buffer,
+    });
+  const unpack = `[[ -s $archive ]] || fail "The archive is empty."; tar -xf "$archive" --no-same-owner`;
+  await runChecked(context, `${keptOnlyIfWhole}; ${unpack}`, options);
 }
 
 /** Chunk 0 packs the workspace. After the last chunk it returns null. */

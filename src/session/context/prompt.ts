@@ -5,7 +5,7 @@ import { skillsPath } from "../../protocol/skills.ts";
 import { isBlank } from "../../protocol/text.ts";
 import { contextPath } from "../../protocol/tools.ts";
 import type { HistoryItem, SessionState } from "../state.ts";
-import { type OfferedTool, offeredTools, readsFiles, toolsOf } from "../toolset.ts";
+import { type OfferedTool, offeredTools, readsFiles, sessionToolsOf } from "../toolset.ts";
 import { mediaIn, type Shown, showItem } from "./item.ts";
 import { textPart } from "./parts.ts";
 import { memoised, sum, tokensOfPrompt } from "./size.ts";
@@ -41,7 +41,7 @@ function systemPrompt({ settings, systemNotes }: SessionState): string {
 /** Half of what the system prompt and tools leave. In steps, so that a small change in that does not cut an old result differently. */
 function resultTokensIn(state: SessionState, { room }: View): number {
   const left =
-    room - tokensOfPrompt({ system: systemPrompt(state), tools: toolsOf(state.settings.agent.tools), messages: [] });
+    room - tokensOfPrompt({ system: systemPrompt(state), tools: sessionToolsOf(state.settings), messages: [] });
   const step = Math.floor(Math.log(Math.max(left / 2, 1)) / Math.log(1.25));
   return Math.min(Math.floor(1.25 ** step), limits.resultTokensMax);
 }

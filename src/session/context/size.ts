@@ -1,4 +1,5 @@
-import type { Prompt, PromptMessage, PromptPart, ToolDefinition } from "../../protocol/prompt.ts";
+import type { Prompt, PromptMessage, PromptPart } from "../../protocol/prompt.ts";
+import type { ToolDefinition } from "../../protocol/tools.ts";
 
 /** Our estimate of tokens. It needs no tokenizer, errs high for prose, and is corrected by what each endpoint reports. */
 

@@ -14,7 +14,7 @@ const inMount = (path: string) => posix.relative(sessionMount, path);
 export async function deliverUploads({ store, mounts, session }: Syncing, { files }: Settings): Promise<void> {
   for (const { resource, digest, removed } of files) {
     const version = removed ? 2 : 1;
-    if ((await mounts.versionOf(resource.id)) >= version) continue;
+    if (mounts.versionOf(resource.id) >= version) continue;
     const content = removed ? null : await store.blobs.get(blobFolderOf(session), digest);
     await mounts.deliver({
       mount: sessionMount,
@@ -26,7 +26,7 @@ export async function deliverUploads({ store, mounts, session }: Syncing, { file
 }
 
 export async function deliverSkills({ store, mounts, session }: Syncing, { skills }: Settings): Promise<void> {
-  if (skills.length === 0 || (await mounts.versionOf(skillsPath)) > 0) return;
+  if (skills.length === 0 || mounts.versionOf(skillsPath) > 0) return;
   const { unzipSync } = await import("fflate");
   async function* files() {
     for (const { digest } of skills) {

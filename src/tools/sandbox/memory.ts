@@ -14,7 +14,7 @@ export async function pullStore(
   settled: Delivery["settled"] = [],
 ): Promise<void> {
   const { mount_path: mount, memory_store_id: storeId } = mounted;
-  const have = await mounts.versionOf(mount);
+  const have = mounts.versionOf(mount);
   const { revision = have, files = [] } = (await changesSince(store, session.tenant, storeId, have)) ?? {};
   if (revision === have && settled.length === 0) return;
   const guestFiles = files.map(({ path, content }) => ({

@@ -3,7 +3,7 @@ import type { SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { type MountClient, sessionMount } from "../../sandboxes/mounts.ts";
 import { pagesOf, transcriptOf, transcriptPage } from "../../session/context/pages.ts";
-import { readLog } from "../../store/log.ts";
+import { readLine } from "../../store/replay.ts";
 import type { Store } from "../../store/store.ts";
 
 export interface Paging {
@@ -19,7 +19,7 @@ export async function deliverPages(
   mounts: MountClient,
   { session, through, folder }: Paging,
 ): Promise<void> {
-  const from = through > 0 ? (await mounts.versionOf(folder)) + 1 : 1;
+  const from = through > 0 ? mounts.versionOf(folder) + 1 : 1;
   if (from > through) return;
   const file = (path: string, content: Buffer) => ({
     path: posix.join(posix.relative(sessionMount, folder), path),
@@ -29,14 +29,15 @@ export async function deliverPages(
   async function* files() {
     let first = from;
     let transcript = "";
-    for await (const entry of readLog(store, session, { from, to: through })) {
+    for await (const entry of readLine(store, session, { from, to: through })) {
       for (const { path, content, encoding } of pagesOf(entry)) yield file(path, Buffer.from(content, encoding));
       transcript += transcriptOf(entry);
-      if (transcript && (entry.seq === through || transcript.length > limits.transcriptPageChars)) {
+      if (transcript.length > limits.transcriptPageChars) {
         yield file(transcriptPage(first), Buffer.from(transcript));
         [first, transcript] = [entry.seq + 1, ""];
       }
     }
+    if (transcript) yield file(transcriptPage(first), Buffer.from(transcript));
   }
   await mounts.deliver({ mount: sessionMount, source: folder, version: through, files: files() });
 }

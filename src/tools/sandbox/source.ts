@@ -1,75 +1,87 @@
 import assert from "node:assert";
-import { errorResult, type ToolResult } from "../../protocol/content.ts";
+import { errorResult } from "../../protocol/content.ts";
 import { messageOf } from "../../protocol/errors.ts";
-import type { CallOutcome, HandRequestOf } from "../../protocol/hand.ts";
+import { type CallOutcome, type CallResult, type HandRequestOf, NotOpen } from "../../protocol/hand.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
-import { isSandboxTool } from "../../protocol/tools.ts";
+import { isReadingTool } from "../../protocol/tools.ts";
 import { type EgressPolicy, egressRulesOf } from "../../sandboxes/egress.ts";
 import type { HandClient } from "../../sandboxes/hand-client.ts";
-import { mountsOf } from "../../sandboxes/mounts.ts";
+import { sandboxOf } from "../../session/toolset.ts";
 import { StaleClaim } from "../../store/claim.ts";
 import type { StartedCall, ToolSource } from "../source.ts";
 
-/** The six tools that run in a sandbox, at most once each. */
+/** The tools that a hand runs, at most once each. A sandbox that is not open is the caller's to open. */
 export function sandboxTools(hand: HandClient, policy: EgressPolicy): ToolSource {
   const address = ({ session, epoch, call, journal }: StartedCall) => {
     assert(journal, "the intent of a sandbox call names a journal");
     return { session, epoch, journal, call_id: call.id };
   };
-  const ask = (request: HandRequestOf<"execute" | "cancel">, signal: AbortSignal) =>
-    hand.request(request, signal).then(resultOf, (error: unknown) => unknownOutcome(messageOf(error)));
+  const ask = (request: HandRequestOf<"execute" | "cancel">, started: StartedCall) =>
+    hand.request(request, started.signal).then(
+      (outcome) => resultOf(outcome, started),
+      (error: unknown) =>
+        error instanceof NotOpen ? Promise.reject(error) : unknownOutcome(messageOf(error), started),
+    );
 
   return {
     prepare: () =>
-      hand.journal().then(
-        (journal) => ({ journal }),
-        (error: unknown) => ({
-          result: errorResult(`No sandbox could be started, so nothing was run: ${messageOf(error)}.`),
-        }),
+      hand.info().then(
+        ({ journal }) => ({ journal }),
+        (error: unknown) => ({ result: notStarted(messageOf(error)) }),
       ),
-    execute(started) {
-      const { name, input } = started.call;
-      const egress = egressRulesOf(policy, started.session.tenant, started.state.settings);
-      assert(isSandboxTool(name), "only sandbox tools are run by the server");
+    async execute(started) {
+      const { session, state, call } = started;
+      const attached = sandboxOf(state.settings, call);
+      if (!attached) return errorResult("The call was not run: this session has no such sandbox.");
+      const egress = egressRulesOf(policy, session.tenant, attached);
+      const sandbox = { tenant: session.tenant, id: attached.id };
       return ask(
-        { method: "execute", ...address(started), mounts: mountsOf(started.state.settings), egress, name, input },
-        started.signal,
+        { method: "execute", ...address(started), sandbox, egress, name: call.name, input: call.input },
+        started,
       );
     },
-    cancel: (started) => ask({ method: "cancel", ...address(started) }, started.signal),
-    release: batchedRelease(hand),
+    cancel: (started, cause) =>
+      ask({ method: "cancel", ...address(started) }, started).then((result) =>
+        cause && result === neverBegan ? notStarted(cause) : result,
+      ),
+    forget: batchedForget(hand),
   };
 }
 
-/** Releases in batches, off the path of any step. One that is lost costs a little room until its sandbox is destroyed. */
-function batchedRelease(hand: HandClient): ToolSource["release"] {
+/** In batches, off the path of any step. One that is lost costs a little room until its session is deleted. */
+function batchedForget(hand: HandClient): ToolSource["forget"] {
   const pending = new Map<SessionRef, string[]>();
   const flush = () => {
-    for (const [session, call_ids] of pending) hand.request({ method: "release", session, call_ids }).catch(() => {});
+    for (const [session, call_ids] of pending) hand.request({ method: "forget", session, call_ids }).catch(() => {});
     pending.clear();
   };
   return (session, callIds) => {
-    if (pending.size === 0) setTimeout(flush, limits.releaseDelayMs).unref();
+    if (pending.size === 0) setTimeout(flush, limits.forgetDelayMs).unref();
     pending.set(session, [...(pending.get(session) ?? []), ...callIds]);
   };
 }
 
-function resultOf(outcome: CallOutcome): ToolResult {
+const neverBegan = errorResult("The user interrupted this call before it began.");
+
+function notStarted(cause: string): CallResult {
+  return errorResult(`No sandbox could be started, so nothing was run: ${cause}${cause.includes("\n") ? "" : "."}`);
+}
+
+function resultOf(outcome: CallOutcome, started: StartedCall): CallResult {
   switch (outcome.status) {
     case "finished":
       return outcome.result;
     case "cancelled":
-      return errorResult("The user interrupted this call before it began.");
+      return neverBegan;
     case "unknown":
-      return unknownOutcome("the sandbox was lost while it ran");
+      return unknownOutcome("the sandbox was lost while it ran", started);
     case "stale":
       throw new StaleClaim();
   }
 }
 
-function unknownOutcome(cause: string): ToolResult {
-  return errorResult(
-    `The outcome of this call is unknown: ${cause}. It may have run in full, in part or not at all, and was not repeated. Check before you try again.`,
-  );
+function unknownOutcome(cause: string, { call }: StartedCall): CallResult {
+  const text = `The outcome of this call is unknown: ${cause}. It may have run in full, in part or not at all, and was not repeated. Check before you try again.`;
+  return { ...errorResult(text), touched: !isReadingTool(call.name) };
 }

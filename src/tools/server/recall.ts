@@ -2,7 +2,7 @@ import type { SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { ServerToolInput } from "../../protocol/tools.ts";
 import { transcriptOf } from "../../session/context/pages.ts";
-import { readLog } from "../../store/log.ts";
+import { readLine } from "../../store/replay.ts";
 import type { Store } from "../../store/store.ts";
 
 const excerptChars = 300;
@@ -18,7 +18,7 @@ export async function recall(
   const room = Math.min(charsMax, limits.recallCharsMax);
   let offset = input.offset ?? 0;
   let found = "";
-  for await (const entry of readLog(store, session, input)) {
+  for await (const entry of readLine(store, session, input)) {
     const whole = transcriptOf(entry);
     const text = words.length > 0 ? excerpt(whole, words) : whole.slice(offset);
     if (found.length + text.length > room) {

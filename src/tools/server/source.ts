@@ -81,5 +81,5 @@ export function serverTools(store: Store, memory: MemorySearch): ToolSource {
     });
   };
   // A write may have landed, so the true result is better than "interrupted". None of these takes long.
-  return { prepare: async () => ({ journal: null }), execute, cancel: execute, release: () => {} };
+  return { prepare: async () => ({ journal: null }), execute, cancel: execute, forget: () => {} };
 }

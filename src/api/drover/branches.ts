@@ -1,0 +1,122 @@
+import { z } from "zod";
+import type { FactOf } from "../../protocol/entries.ts";
+import type { AttachedSandbox } from "../../protocol/environment.ts";
+import { ApiError, invalid } from "../../protocol/errors.ts";
+import { newId, type SessionRef } from "../../protocol/ids.ts";
+import { isInput } from "../../protocol/inputs.ts";
+import type { Layers } from "../../protocol/tree.ts";
+import { outsideEffects, summariseEffects } from "../../session/rewind.ts";
+import type { SessionState } from "../../session/state.ts";
+import { dropOutputsAfter, prepareFork } from "../../store/fork.ts";
+import { readInbox } from "../../store/inbox.ts";
+import { blobFolderOf, readLog } from "../../store/log.ts";
+import { recordSandbox, removeUser, usersOf } from "../../store/sandboxes.ts";
+import type { SessionRecord } from "../../store/sessions.ts";
+import type { Store, Transaction } from "../../store/store.ts";
+import { requireAtRest, requireEnvironment, requireLive, requireOpenSession, requireSession } from "../lookup.ts";
+import { sessionView, submit } from "../managed/sessions.ts";
+import { route } from "../route.ts";
+import { layersIn, positionOf, settledState, stateAt } from "./points.ts";
+
+const point = z.strictObject({ event_id: z.string() });
+
+/** What a fork and a rewind share: new sandboxes that begin with the files of that event, and what cannot go back. */
+async function goingBack(store: Store, session: SessionRecord, past: SessionState, event_id: string) {
+  const copies = past.settings.sandboxes.map((original) => ({ original, sandbox: { ...original, id: newId("sbx") } }));
+  const beginnings = new Map<AttachedSandbox, Layers>();
+  for (const { original, sandbox } of copies) beginnings.set(sandbox, await layersIn(store, session, past, original));
+  const hasFiles = [...beginnings].filter(([, { own }]) => own);
+
+  const names = new Map(past.turn.calls.map(({ call }) => [call.id, call.name]));
+  const effects = new Set<string>();
+  for await (const entry of readLog(store, session, { from: past.seq + 1 }))
+    for (const effect of outsideEffects(entry, names)) effects.add(effect);
+
+  return {
+    sandboxes: [...beginnings.keys()],
+    fact: {
+      event_id,
+      layers: Object.fromEntries(hasFiles.map(([{ id }, layers]) => [id, layers])),
+      remaining: summariseEffects(effects),
+    },
+    async record(tx: Transaction, owner: SessionRef, now: number): Promise<void> {
+      // Asked again under the lock, as a checkpoint may have expired since.
+      for (const { original, sandbox } of copies)
+        await recordSandbox(tx, owner, sandbox, await layersIn(tx, session, past, original), now);
+    },
+  };
+}
+
+async function requireRewindable(tx: Transaction, session: SessionRecord): Promise<void> {
+  requireAtRest(session, "rewind");
+  if ((await readInbox(tx, session)).some(({ change }) => isInput(change)))
+    throw new ApiError(409, "The session has events that it has not yet taken. Let it go on, or send user.interrupt.");
+  const users = await usersOf(
+    tx,
+    session.tenant,
+    session.settings.sandboxes.map(({ id }) => id),
+  );
+  const other = users.find(({ id }) => id !== session.id);
+  if (other)
+    throw invalid(
+      `Cannot rewind while sandbox ${other.sandbox_id} is shared with session ${other.id}. Fork it instead.`,
+    );
+}
+
+export const branchRoutes = [
+  route({
+    method: "POST",
+    path: "/drover/v1/sessions/:session/fork",
+    body: point,
+    async stage({ store, tenant, actor, now, params, body: { event_id } }) {
+      const origin = await requireSession(store, tenant, params.session);
+      const seq = await positionOf(store, origin, event_id, "event_id");
+      const present = await settledState(store, origin, seq);
+      const past = seq === present.seq ? present : await stateAt(store, origin, seq);
+      const back = await goingBack(store, origin, past, event_id);
+      const { dream: _, ...inherited } = origin.settings;
+      const settings = { ...inherited, sandboxes: back.sandboxes, forked_from: { session_id: origin.id, event_id } };
+      const fact: FactOf<"session.forked"> = { type: "session.forked", ...back.fact, settings, spent: present.spent };
+
+      const fork = { tenant, id: newId("sesn") };
+      const discard = () => store.blobs.removeFolder(blobFolderOf(fork));
+      const insert = await prepareFork(store, { origin, past, fork, fact, actor, now }).catch((error: unknown) =>
+        discard().then(() => Promise.reject(error)),
+      );
+      return {
+        discard,
+        async change(tx) {
+          await requireSession(tx, tenant, origin.id);
+          requireLive(await requireEnvironment(tx, tenant, settings.environment_id));
+          await back.record(tx, fork, now);
+          return sessionView(await insert(tx), now);
+        },
+      };
+    },
+  }),
+  route({
+    method: "POST",
+    path: "/drover/v1/sessions/:session/rewind",
+    body: point,
+    async stage(call) {
+      const { store, tenant, now, params, body } = call;
+      const seen = await requireOpenSession(store, tenant, params.session);
+      requireAtRest(seen, "rewind");
+      const to = await positionOf(store, seen, body.event_id, "event_id");
+      await settledState(store, seen);
+      const past = await stateAt(store, seen, to);
+      const back = await goingBack(store, seen, past, body.event_id);
+      return {
+        async discard() {},
+        async change(tx) {
+          const session = await requireOpenSession(tx, tenant, seen.id);
+          await requireRewindable(tx, session);
+          await removeUser(tx, session);
+          await back.record(tx, session, now);
+          await dropOutputsAfter(tx, session, past.at);
+          return submit(tx, session, call, [{ type: "session.rewound", to, sandboxes: back.sandboxes, ...back.fact }]);
+        },
+      };
+    },
+  }),
+];

@@ -1,0 +1,163 @@
+import type { SessionAgent } from "../../protocol/agent.ts";
+import type { Change, Settings } from "../../protocol/entries.ts";
+import type { AttachedSandbox, Environment, SandboxSpec } from "../../protocol/environment.ts";
+import { ApiError, invalid, messageOf, notFound } from "../../protocol/errors.ts";
+import type { HandInfo } from "../../protocol/hand.ts";
+import { newId, type SessionRef } from "../../protocol/ids.ts";
+import { limits } from "../../protocol/limits.ts";
+import { type Mount, mainSandbox, type SandboxParams } from "../../protocol/sandbox.ts";
+import type { ToolDefinition } from "../../protocol/tools.ts";
+import type { Layers } from "../../protocol/tree.ts";
+import type { HandClient } from "../../sandboxes/hand-client.ts";
+import { findImage } from "../../store/images.ts";
+import { enqueue, newItems, readInbox } from "../../store/inbox.ts";
+import { addUser, findSandbox, recordSandbox, removeUser, updateSandbox } from "../../store/sandboxes.ts";
+import type { SessionRecord } from "../../store/sessions.ts";
+import type { Reader, Transaction } from "../../store/store.ts";
+import { findLayers, hold } from "../../store/trees.ts";
+import { requireAtRest, requireEnvironment, requireLive, requireSession } from "../lookup.ts";
+
+/** Giving sessions their sandboxes, and taking them away. */
+
+interface By {
+  readonly actor: string;
+  readonly now: number;
+}
+
+export function specOf(
+  { id, config, drover }: Pick<Environment, "id" | "config" | "drover">,
+  mounts: Mount[] = [],
+): SandboxSpec {
+  return { environment_id: id, config, options: drover, mounts };
+}
+
+/** The image that an environment names, as it is now. */
+export async function imageLayerOf(
+  reader: Reader,
+  tenant: string,
+  name: string | undefined,
+): Promise<Pick<Layers, "image">> {
+  if (name === undefined) return {};
+  const image = await findImage(reader, tenant, name);
+  if (!image)
+    throw invalid(`drover.image: there is no image ${JSON.stringify(name)}. \`drover image\` imports and builds them`);
+  return findLayers(reader, { tenant, holder: image.id });
+}
+
+/** Only records it. A hand makes it at the first call that needs it. */
+export async function newSandbox(
+  tx: Transaction,
+  owner: SessionRef,
+  name: string,
+  spec: SandboxSpec,
+  now: number,
+): Promise<AttachedSandbox> {
+  const sandbox = { ...spec, name, id: newId("sbx") };
+  await recordSandbox(tx, owner, sandbox, await imageLayerOf(tx, owner.tenant, spec.options.image), now);
+  return sandbox;
+}
+
+export function requireAttached(
+  { id, settings }: SessionRecord,
+  name: string = mainSandbox,
+  among = settings.sandboxes,
+): AttachedSandbox {
+  const sandbox = among.find((each) => each.name === name);
+  if (!sandbox) throw new ApiError(404, `Session ${id} has no sandbox named ${name}.`);
+  return sandbox;
+}
+
+export function submitChanges(
+  tx: Transaction,
+  session: SessionRecord,
+  by: By,
+  changes: Change[],
+): Promise<SessionRecord> {
+  return readInbox(tx, session).then((waiting) => enqueue(tx, session, waiting, newItems(changes, by)));
+}
+
+/** Adds a sandbox to a session that is locked and at rest. */
+export async function attach(
+  tx: Transaction,
+  session: SessionRecord,
+  params: SandboxParams,
+  by: By,
+): Promise<SessionRecord> {
+  const { tenant, settings } = session;
+  const { name, sandbox_id, environment_id = settings.environment_id } = params;
+  if (settings.sandboxes.some((other) => other.name === name))
+    throw new ApiError(409, `name: the session already has a sandbox named ${name}.`);
+  if (settings.sandboxes.length === limits.sandboxesPerSessionMax)
+    throw invalid(`A session can have ${limits.sandboxesPerSessionMax} sandboxes at most.`);
+  const adding = (sandbox: AttachedSandbox): Change => ({
+    type: "session.updated",
+    settings: { sandboxes: [...settings.sandboxes, sandbox] },
+  });
+  if (sandbox_id === undefined) {
+    const environment = requireLive(await requireEnvironment(tx, tenant, environment_id));
+    return submitChanges(tx, session, by, [adding(await newSandbox(tx, session, name, specOf(environment), by.now))]);
+  }
+
+  const record = await findSandbox(tx, { tenant, id: sandbox_id });
+  if (!record) throw notFound("sandbox", sandbox_id);
+  if (settings.sandboxes.some(({ id }) => id === record.id))
+    throw new ApiError(409, `sandbox_id: the session already uses ${record.id}.`);
+  const owner = await requireSession(tx, tenant, record.owner);
+  requireSameStores(record.spec, owner.settings, settings);
+  await addUser(tx, session, record.id);
+  if (params.mode === "take") {
+    requireAtRest(owner, "take its sandbox");
+    await updateSandbox(tx, record).set({ owner: session.id }).execute();
+    await detach(tx, owner, record.id, by);
+  }
+  const layers = await findLayers(tx, { tenant, holder: record.id });
+  await hold(tx, { tenant, holder: session.id, name: record.id }, { image: layers.image });
+  const hasFiles = layers.own ?? record.spec.options.checkpoints?.enabled === false;
+  const arrival: Change[] = hasFiles ? [{ type: "sandbox.changed", sandbox_id: record.id, layers }] : [];
+  return submitChanges(tx, session, by, [adding({ ...record.spec, name, id: record.id }), ...arrival]);
+}
+
+/** A sandbox shows its first session's memory stores. No other session may gain by that what it was not given. */
+function requireSameStores({ mounts }: SandboxSpec, owner: Settings, taker: Settings): void {
+  for (const { memory_store_id: id, mount_path, access } of owner.stores) {
+    if (!mounts.some(({ path }) => path === mount_path)) continue;
+    const own = taker.stores.find((store) => store.memory_store_id === id);
+    if (!own || (access === "read_write" && own.access !== access))
+      throw invalid(`sandbox_id: that sandbox shows memory store ${id} (${access}), so this session must have it too`);
+  }
+}
+
+/** A session that loses its main sandbox gets a new one. */
+export async function detach(
+  tx: Transaction,
+  session: SessionRecord,
+  sandboxId: string,
+  by: By,
+): Promise<SessionRecord> {
+  const sandboxes: AttachedSandbox[] = [];
+  for (const sandbox of session.settings.sandboxes) {
+    if (sandbox.id !== sandboxId) sandboxes.push(sandbox);
+    else if (sandbox.name === mainSandbox) sandboxes.push(await newSandbox(tx, session, mainSandbox, sandbox, by.now));
+  }
+  await removeUser(tx, session, sandboxId);
+  return submitChanges(tx, session, by, [{ type: "session.updated", settings: { sandboxes } }]);
+}
+
+export function requireHand(hand: HandClient): Promise<HandInfo> {
+  return hand
+    .info()
+    .catch((error: unknown) => Promise.reject(new ApiError(503, `No hand can be reached: ${messageOf(error)}.`)));
+}
+
+/** Pinned when the session begins, so that its prompt stays the same whatever becomes of the hand. */
+export async function handToolsOf(hand: HandClient, { drover }: SessionAgent): Promise<ToolDefinition[] | undefined> {
+  if (!drover.hand_tools?.length) return undefined;
+  const { tools } = await requireHand(hand);
+  return [...new Set(drover.hand_tools.map(({ name }) => name))].map((name) => {
+    const tool = tools.find((each) => each.name === name);
+    if (tool) return tool;
+    throw invalid(
+      `agent.drover.hand_tools: no hand offers ${name}. On offer: ${tools.map((each) => each.name).join(", ") || "none"}`,
+    );
+  });
+}

@@ -1,0 +1,106 @@
+import { invalid, notFound } from "../../protocol/errors.ts";
+import type { SandboxStatus } from "../../protocol/hand.ts";
+import { handProtocol } from "../../protocol/hand.ts";
+import { mainSandbox, sandboxParams } from "../../protocol/sandbox.ts";
+import { blueprintOf } from "../../sandboxes/policy.ts";
+import type { Sandboxes } from "../../sandboxes/sandboxes.ts";
+import { findSandbox, listSandboxes, type SandboxRecord, usersOf } from "../../store/sandboxes.ts";
+import { requireAtRest, requireOpenSession } from "../lookup.ts";
+import { timestamp } from "../managed/normalise.ts";
+import { sessionView } from "../managed/sessions.ts";
+import { byAgeQuery, pageByAge } from "../query.ts";
+import { route } from "../route.ts";
+import { attach, detach, requireAttached, requireHand } from "./attach.ts";
+
+const noUsage: SandboxStatus["usage"] = { awake_seconds: 0, cpu_seconds: 0 };
+
+/** The record, with what the hand says of each. */
+async function sandboxViews({ store, hand, policy }: Sandboxes, tenant: string, records: readonly SandboxRecord[]) {
+  const info = await requireHand(hand);
+  const present = (await hand.request({ method: "list" })).sandboxes.filter((status) => status.tenant === tenant);
+  const users = await usersOf(
+    store,
+    tenant,
+    records.map(({ id }) => id),
+  );
+  return records.map(({ id, owner, created_at, released, spec }) => {
+    const status = present.find((each) => each.id === id);
+    const { driver, quotas } = blueprintOf(policy, spec);
+    return {
+      type: "sandbox",
+      id,
+      state: status?.state ?? (released ? "released" : "unplaced"),
+      hand_id: status ? info.journal : null,
+      owner,
+      session_ids: users.flatMap((user) => (user.sandbox_id === id ? user.id : [])),
+      environment_id: spec.environment_id,
+      driver,
+      quotas,
+      enforcement: info.drivers.find(({ name }) => name === driver)?.quotas ?? null,
+      usage: status?.usage ?? noUsage,
+      created_at: timestamp(created_at),
+    };
+  });
+}
+
+export const registryRoutes = [
+  route({
+    method: "GET",
+    path: "/drover/v1/hands",
+    async handle({ sandboxes: { hand }, tenant }) {
+      await requireHand(hand);
+      const { journal, drivers, tools } = await hand.request({ method: "hello", protocol: handProtocol });
+      const { sandboxes, pools } = await hand.request({ method: "list" });
+      const count = (state: SandboxStatus["state"]) =>
+        sandboxes.filter((each) => each.tenant === tenant && each.state === state).length;
+      const local = {
+        type: "hand",
+        id: journal,
+        state: "connected",
+        drivers,
+        tools: tools.map(({ inputSchema, ...tool }) => ({ ...tool, input_schema: inputSchema })),
+        sandboxes: { running: count("running"), paused: count("paused"), stopped: count("stopped") },
+        pools: pools.flatMap(({ tenant: owner, ...pool }) => (owner === tenant ? pool : [])),
+      };
+      return { data: [local] };
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/drover/v1/sandboxes",
+    query: byAgeQuery,
+    handle: ({ store, sandboxes, tenant, query }) =>
+      pageByAge(query, async (listing) => sandboxViews(sandboxes, tenant, await listSandboxes(store, tenant, listing))),
+  }),
+  route({
+    method: "GET",
+    path: "/drover/v1/sandboxes/:sandbox",
+    async handle({ store, sandboxes, tenant, params }) {
+      const record = await findSandbox(store, { tenant, id: params.sandbox });
+      const [view] = await sandboxViews(sandboxes, tenant, record ? [record] : []);
+      if (!view) throw notFound("sandbox", params.sandbox);
+      return view;
+    },
+  }),
+  route({
+    method: "POST",
+    path: "/drover/v1/sessions/:session/sandboxes",
+    body: sandboxParams,
+    async change(call, tx) {
+      const session = await requireOpenSession(tx, call.tenant, call.params.session);
+      requireAtRest(session, "add a sandbox");
+      return sessionView(await attach(tx, session, call.body, call), call.now);
+    },
+  }),
+  route({
+    method: "DELETE",
+    path: "/drover/v1/sessions/:session/sandboxes/:name",
+    async change(call, tx) {
+      const session = await requireOpenSession(tx, call.tenant, call.params.session);
+      requireAtRest(session, "remove a sandbox");
+      const { id, name } = requireAttached(session, call.params.name);
+      if (name === mainSandbox) throw invalid("A session cannot be without its main sandbox.");
+      return sessionView(await detach(tx, session, id, call), call.now);
+    },
+  }),
+];

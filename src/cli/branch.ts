@@ -1,0 +1,59 @@
+import { styleText } from "node:util";
+import type { FileDiff, WorkspaceDiff } from "../protocol/sandbox.ts";
+import type { Session } from "../protocol/session.ts";
+import { connect } from "./connect.ts";
+import type { DataOptions } from "./options.ts";
+import { note, printable } from "./terminal.ts";
+
+/** `drover fork`, `rewind` and `diff`. */
+
+const pathOf = (session: string) => `/drover/v1/sessions/${encodeURIComponent(session)}`;
+
+export async function fork(session: string, event: string | undefined, options: DataOptions): Promise<number> {
+  await using client = connect(options);
+  const latest = async () => {
+    const reply = await client.request("GET", `${pathOf(session)}/log?limit=1&order=desc`);
+    return ((await reply.json()) as { data: { id: string }[] }).data[0]?.id;
+  };
+  console.log((await client.post<Session>(`${pathOf(session)}/fork`, { event_id: event ?? (await latest()) })).id);
+  return 0;
+}
+
+export async function rewind(session: string, event_id: string, options: DataOptions): Promise<number> {
+  await using client = connect(options);
+  const { id } = await client.post<Session>(`${pathOf(session)}/rewind`, { event_id });
+  note(`Session ${id} and its files are back at ${event_id}.`);
+  return 0;
+}
+
+export async function diff(
+  session: string,
+  from: string | undefined,
+  to: string | undefined,
+  options: DataOptions & { sandbox?: string },
+): Promise<number> {
+  await using client = connect(options);
+  const query = new URLSearchParams({ from: from ?? "", to: to ?? "", sandbox: options.sandbox ?? "" }).toString();
+  const { data, omitted } = (await (
+    await client.request("GET", `${pathOf(session)}/diff?${query}`)
+  ).json()) as WorkspaceDiff;
+  for (const file of data) {
+    console.log(styleText("bold", printable(headingOf(file).replaceAll("\n", "\\n"))));
+    // Into a file or a pipe it goes byte for byte, so that `patch -p1` can apply it.
+    if (file.patch) process.stdout.write(process.stdout.isTTY ? coloured(printable(file.patch)) : file.patch);
+  }
+  if (omitted > 0) note(`${omitted} more paths differ.`, "yellow");
+  return 0;
+}
+
+function headingOf({ status, path, before, after }: FileDiff): string {
+  const describe = (side: NonNullable<FileDiff["before"]>) => {
+    if (side.type === "link") return `link to ${side.target}`;
+    return side.type === "file" ? `${side.mode}, ${side.size} bytes` : `${side.type} ${side.mode}`;
+  };
+  return `${status} ${path} (${[before, after].flatMap((side) => (side ? describe(side) : [])).join(" → ")})`;
+}
+
+function coloured(patch: string): string {
+  return patch.replace(/^[+-].*/gm, (line) => styleText(line.startsWith("+") ? "green" : "red", line));
+}

@@ -1,0 +1,9 @@
+import { bubblewrapDriver } from "./bubblewrap/driver.ts";
+import type { Driver, Host } from "./driver.ts";
+import { furnish } from "./furniture.ts";
+
+/** Drover's own drivers, by the names that environments choose them by. */
+export function ownDrivers(host: Host): Map<string, Driver> {
+  const furniture = furnish(host);
+  return new Map([["bubblewrap", bubblewrapDriver(host, furniture)]]);
+}

@@ -1,0 +1,29 @@
+import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Blueprint } from "../protocol/hand.ts";
+import type { Layers } from "../protocol/tree.ts";
+
+/** What a later hand must know of a sandbox. It lies beside the files, and is lost with them. */
+export interface SandboxRecord {
+  readonly blueprint: Blueprint;
+  readonly lower: Omit<Layers, "own">;
+  /** For the model, with its next result. */
+  notices: string[];
+  /** Whether the end of its processes would be news to the model. Cleared only by a stop that loses nothing. */
+  started: boolean;
+}
+
+export const recordFileOf = (folder: string) => join(folder, "sandbox.json");
+
+export function readRecord(folder: string): SandboxRecord | undefined {
+  const file = recordFileOf(folder);
+  // It is not synced, so a power cut can leave it empty. The sandbox is then rebuilt.
+  const text = existsSync(file) && readFileSync(file, "utf8");
+  return text ? (JSON.parse(text) as SandboxRecord) : undefined;
+}
+
+export function writeRecord(folder: string, record: SandboxRecord): void {
+  const file = recordFileOf(folder);
+  writeFileSync(`${file}.draft`, JSON.stringify(record));
+  renameSync(`${file}.draft`, file);
+}

@@ -1,0 +1,219 @@
+import { join } from "node:path";
+import { realNetwork } from "../net/guard.ts";
+import type { EgressRules } from "../protocol/egress.ts";
+import type { HandResults, SandboxStatus } from "../protocol/hand.ts";
+import { limits } from "../protocol/limits.ts";
+import { prepareCell } from "./cell.ts";
+import { Checkpoints } from "./checkpoints/checkpoints.ts";
+import type { Cell, Driver } from "./drivers/driver.ts";
+import { EgressProxy } from "./egress/proxy.ts";
+import { Mounts } from "./mounts.ts";
+import { Processes } from "./processes.ts";
+import type { Warden } from "./quotas/warden.ts";
+import { type SandboxRecord, writeRecord } from "./record.ts";
+
+export interface SandboxParts {
+  readonly driver: Driver;
+  readonly warden: Warden;
+  /** Called before processes start. It throws if the hand has no room for more. */
+  makeRoom(): Promise<void>;
+}
+
+const restarted =
+  "The sandbox was restarted. Its files and the shell's directory, variables and functions are as they were, but any process that was running has ended, and /tmp is empty.";
+
+/** One sandbox on its hand: its files, and the processes that come and go on them. */
+export class Sandbox {
+  readonly cell: Cell;
+  readonly mounts: Mounts;
+  readonly checkpoints: Checkpoints | undefined;
+  proxy: EgressProxy | undefined;
+  readonly #record: SandboxRecord;
+  readonly #parts: SandboxParts;
+  #processes: Processes | undefined;
+  /** Starting, stopping, freezing and capturing take turns here. Commands run outside it, side by side. */
+  #turn: Promise<unknown> = Promise.resolve();
+  #users = 0;
+  #usedAt = Date.now();
+  /** The id of the `stop` that nothing has used the sandbox since. */
+  #stoppedBy: string | undefined;
+  #quiet: NodeJS.Timeout | undefined;
+  /** Whether a background process was found, if that has been looked into since the last use. */
+  #busy: boolean | undefined = false;
+  #earlier = { awake_seconds: 0, cpu_seconds: 0 };
+  #closed = false;
+
+  constructor(cell: Cell, record: SandboxRecord, parts: SandboxParts) {
+    this.cell = cell;
+    this.#record = record;
+    this.#parts = parts;
+    prepareCell(cell);
+    this.mounts = new Mounts(cell);
+    const { checkpoints } = record.blueprint;
+    this.checkpoints = checkpoints ? new Checkpoints(cell.files, join(cell.folder, "spool"), checkpoints) : undefined;
+  }
+
+  get status(): Omit<SandboxStatus, "tenant" | "id"> {
+    const live = this.#processes?.guest.alive ? this.#processes : undefined;
+    const { awake_seconds = 0, cpu_seconds = 0 } = live?.usage ?? {};
+    return {
+      state: live ? (live.isFrozen ? "paused" : "running") : "stopped",
+      unused_ms: this.unusedMs,
+      usage: {
+        awake_seconds: this.#earlier.awake_seconds + awake_seconds,
+        cpu_seconds: this.#earlier.cpu_seconds + cpu_seconds,
+      },
+    };
+  }
+
+  get isLive(): boolean {
+    return !!this.#processes?.guest.alive;
+  }
+
+  get unusedMs(): number | null {
+    return this.#users > 0 ? null : Date.now() - this.#usedAt;
+  }
+
+  /** Keeps the sandbox awake until the result is disposed of. */
+  use(egress?: EgressRules | null): Disposable {
+    if (egress) (this.proxy ??= new EgressProxy(egress, realNetwork)).rules = egress;
+    clearTimeout(this.#quiet);
+    this.#users++;
+    this.#stoppedBy = undefined;
+    return {
+      [Symbol.dispose]: () => {
+        this.#usedAt = Date.now();
+        this.#busy = undefined;
+        if (--this.#users === 0) this.#quiet = setTimeout(() => void this.#pauseIfQuiet(), limits.quietPauseMs).unref();
+      },
+    };
+  }
+
+  /** Its processes, started or thawed if need be, once any capture is over. */
+  awake(): Promise<Processes> {
+    return this.#inTurn(async () => {
+      if (this.#closed) throw new Error("The sandbox has been removed.");
+      const processes = this.#processes?.guest.alive ? this.#processes : await this.#start();
+      await processes.thaw();
+      if (this.proxy) await processes.guest.listen("proxy", this.proxy.accept);
+      return processes;
+    });
+  }
+
+  /** Starts its processes ahead of any call, and leaves them frozen. */
+  async warm(): Promise<void> {
+    await this.awake();
+    await this.pause(0);
+    if (this.#processes) this.#earlier.awake_seconds -= this.#processes.usage.awake_seconds;
+  }
+
+  tell(notice: string): void {
+    this.#save({ notices: [...this.#record.notices, notice] });
+  }
+
+  takeNotices(): string[] {
+    const { notices } = this.#record;
+    if (notices.length > 0) this.#save({ notices: [] });
+    return notices;
+  }
+
+  /** Begins a checkpoint, which the next command waits for. Background processes stand still meanwhile. */
+  capture(id: string, options?: { trusts: boolean }): void {
+    const { checkpoints } = this;
+    if (!checkpoints) return;
+    const work = async () => {
+      const running = this.#processes?.isFrozen ? undefined : this.#processes;
+      try {
+        await running?.freeze();
+        if (!this.#closed) await checkpoints.capture(id, options);
+      } finally {
+        await running?.thaw();
+      }
+    };
+    // A guest that cannot be frozen has no checkpoint of this id, which the server will find.
+    this.#inTurn(work).catch(() => {});
+  }
+
+  nextOfCheckpoints(ids: readonly string[], stored: string | null | undefined): Promise<HandResults["checkpoint"]> {
+    return this.#inTurn(async () => this.checkpoints?.next(ids, stored) ?? { captured: {}, latest: null });
+  }
+
+  /** Freezes it, whatever is running, unless it has been used more lately than this. */
+  pause(unusedMs: number): Promise<void> {
+    return this.#inTurn(async () => {
+      if ((this.unusedMs ?? -1) >= unusedMs) await this.#processes?.freeze();
+    });
+  }
+
+  /** Ends its processes, unless it has been used more lately than this. What they have written is captured as `id`. */
+  stopUnused(unusedMs: number, id?: string): Promise<HandResults["stop"]> {
+    return this.#inTurn(async () => {
+      if ((this.unusedMs ?? -1) < unusedMs) return null;
+      this.#stoppedBy = id;
+      await this.#stop({ isNews: await this.#isBusy() });
+      if (id) await this.checkpoints?.capture(id);
+      return { busy: this.#record.started };
+    });
+  }
+
+  isUnusedSince(stopId: string): boolean {
+    return this.#stoppedBy === stopId;
+  }
+
+  /** For a restart that the model has asked for, and so need not be told of. */
+  restart(): Promise<void> {
+    return this.#inTurn(() => this.#stop({ isNews: false }));
+  }
+
+  /** For good. With `keepsFiles`, a later hand may open it again. */
+  close({ keepsFiles }: { keepsFiles: boolean }): Promise<void> {
+    clearTimeout(this.#quiet);
+    this.#closed = true;
+    return this.#inTurn(async () => this.#stop({ isNews: !keepsFiles || (await this.#isBusy()) }));
+  }
+
+  async #start(): Promise<Processes> {
+    await this.#stop({ isNews: true });
+    await this.#parts.makeRoom();
+    prepareCell(this.cell);
+    this.#processes = await Processes.start(this.#parts.driver, this.#parts.warden, this.cell);
+    const { started, notices } = this.#record;
+    this.#save({ started: true, notices: started && !notices.includes(restarted) ? [...notices, restarted] : notices });
+    return this.#processes;
+  }
+
+  async #stop({ isNews }: { isNews: boolean }): Promise<void> {
+    const processes = this.#processes;
+    if (!processes) return;
+    this.#earlier = this.status.usage;
+    this.#processes = undefined;
+    await processes.stop();
+    if (!isNews) this.#save({ started: false });
+  }
+
+  async #isBusy(): Promise<boolean> {
+    if (!this.#processes?.guest.alive) return true;
+    this.#busy ??= await this.#processes.hasBackground();
+    return this.#busy;
+  }
+
+  #pauseIfQuiet(): Promise<void> {
+    return this.#inTurn(async () => {
+      if (this.#users === 0 && !(await this.#isBusy()) && this.#users === 0) await this.#processes?.freeze();
+    }).catch(() => {});
+  }
+
+  #save(change: Partial<SandboxRecord>): void {
+    try {
+      writeRecord(this.cell.folder, Object.assign(this.#record, change));
+    } catch {
+      // On a full disk the record lags. The command that frees some space must still run.
+    }
+  }
+
+  #inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const done = this.#turn.then(work);
+    this.#turn = done.catch(() => {});
+    return done;
+  }
+}

@@ -1,0 +1,66 @@
+import { isUtf8 } from "node:buffer";
+import { setImmediate } from "node:timers/promises";
+import { below, merged } from "../blobs/trees/merge.ts";
+import type { Tree, TreeReader } from "../blobs/trees/reader.ts";
+import { limits } from "../protocol/limits.ts";
+import { type FileDiff, guestPaths, type WorkspaceDiff } from "../protocol/sandbox.ts";
+import { fromTreePath, type Layers, layerNames, type TreeEntry } from "../protocol/tree.ts";
+
+/** The workspace that a sandbox with these layers sees. */
+export async function workspaceOf(reader: TreeReader, layers: Layers): Promise<Tree> {
+  const trees: Tree[] = [];
+  for (const head of layerNames.flatMap((name) => layers[name] ?? [])) trees.push((await reader.read(head)).tree);
+  return below(merged(trees), guestPaths.workspace.slice(1));
+}
+
+/** A new time alone is no change. */
+function essenceOf(entry: TreeEntry | undefined): string {
+  return JSON.stringify({ ...entry, mtime: undefined, inode: undefined });
+}
+
+function sideOf(entry: TreeEntry | undefined): FileDiff["before"] {
+  if (!entry || entry.type === "whiteout") return null;
+  if (entry.type === "link") return { type: "link", target: fromTreePath(entry.target) };
+  const mode = entry.mode.toString(8).padStart(4, "0");
+  return entry.type === "file" ? { type: "file", mode, size: entry.size } : { type: entry.type, mode };
+}
+
+export async function diffOf(reader: TreeReader, before: Tree, after: Tree): Promise<WorkspaceDiff> {
+  const { createTwoFilesPatch, FILE_HEADERS_ONLY } = await import("diff");
+  /** Nothing for what cannot be shown as text. */
+  async function textOf(entry: TreeEntry | undefined): Promise<string | undefined> {
+    if (entry?.type !== "file") return "";
+    if (entry.size > limits.diffFileBytesMax) return undefined;
+    const bytes = Buffer.concat(await Array.fromAsync(reader.content(entry)));
+    return isUtf8(bytes) && !bytes.includes(0) ? bytes.toString() : undefined;
+  }
+
+  const paths = [...new Set([...before.keys(), ...after.keys()])].filter(
+    (path) => essenceOf(before.get(path)) !== essenceOf(after.get(path)),
+  );
+  const data: FileDiff[] = [];
+  let chars = 0;
+  for (const treePath of paths.sort()) {
+    if (data.length === limits.diffFilesMax || chars > limits.pageBytesMax) break;
+    const path = fromTreePath(treePath);
+    const [old, next] = [before.get(treePath), after.get(treePath)];
+    const [oldText, newText] = [await textOf(old), await textOf(next)];
+    const nameOf = (side: string, entry: TreeEntry | undefined) =>
+      entry?.type === "file" ? `${side}/${path}` : "/dev/null";
+    const options = { context: 3, maxEditLength: limits.diffEditsMax, headerOptions: FILE_HEADERS_ONLY };
+    const hasPatch = oldText !== undefined && newText !== undefined && oldText !== newText;
+    const patch = hasPatch
+      ? createTwoFilesPatch(nameOf("a", old), nameOf("b", next), oldText, newText, undefined, undefined, options)
+      : undefined;
+    data.push({
+      path,
+      status: !old ? "added" : next ? "changed" : "removed",
+      before: sideOf(old),
+      after: sideOf(next),
+      patch: patch ?? null,
+    });
+    chars += patch?.length ?? 0;
+    await setImmediate();
+  }
+  return { type: "workspace_diff", data, omitted: paths.length - data.length };
+}

@@ -1,0 +1,83 @@
+import assert from "node:assert";
+import { TreeReader } from "../blobs/trees/reader.ts";
+import { tarOf } from "../blobs/trees/tar.ts";
+import type { BaselineLine, BaselineRun, HandRequestOf, HandResults, Supply } from "../protocol/hand.ts";
+import { newId } from "../protocol/ids.ts";
+import { limits } from "../protocol/limits.ts";
+import type { SandboxRef } from "../protocol/sandbox.ts";
+import type { Store } from "../store/store.ts";
+import { saveSegment } from "../store/trees.ts";
+import type { HandClient } from "./hand-client.ts";
+
+/** Moving a sandbox's files between the blob store and a hand. */
+
+export interface Ends {
+  readonly store: Store;
+  readonly hand: HandClient;
+}
+
+/** Sends bytes to a hand, and returns the id that a request can name them by. */
+export async function transfer(
+  hand: HandClient,
+  bytes: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+): Promise<string> {
+  const id = newId("xfer");
+  const pending: Uint8Array[] = [];
+  let [sent, received] = [0, 0];
+  const flush = async () => {
+    await hand.request({
+      method: "transfer",
+      transfer: id,
+      offset: sent,
+      data: Buffer.concat(pending.splice(0)).toString("base64"),
+    });
+    sent = received;
+  };
+  for await (const chunk of bytes) {
+    pending.push(chunk);
+    received += chunk.length;
+    if (received - sent >= limits.archiveChunkBytes) await flush();
+  }
+  await flush();
+  return id;
+}
+
+/** Has a hand open a sandbox, and supplies whatever it lacks for that. Returns the versions of its mounts. */
+export async function place(
+  { store, hand }: Ends,
+  opening: Omit<HandRequestOf<"open">, "method" | "supplied">,
+): Promise<Record<string, number>> {
+  const reader = new TreeReader(store.blobs, opening.sandbox.tenant);
+  async function* bytesOf(what: Supply): AsyncGenerator<Buffer> {
+    const head =
+      opening.layers[what === "baseline" ? "own" : what] ?? assert.fail(`the hand wants ${what}, and there is none`);
+    const { tree, run } = await reader.read(head);
+    if (what !== "baseline") return yield* tarOf(tree, reader);
+    const line = (value: BaselineRun | BaselineLine) => Buffer.from(`${JSON.stringify(value)}\n`);
+    yield line({ head, segments: run.segments, bytes: run.bytes });
+    for (const change of tree) yield line(change);
+  }
+
+  let wants: readonly Supply[] = [];
+  for (let attempt = 0; attempt <= limits.handAttempts; attempt++) {
+    const supplied: HandRequestOf<"open">["supplied"] = {};
+    for (const what of wants) supplied[what] = await transfer(hand, bytesOf(what));
+    const reply = await hand.request({ method: "open", ...opening, supplied });
+    if ("versions" in reply) return reply.versions;
+    wants = reply.wants;
+  }
+  throw new Error("the hand keeps losing its files");
+}
+
+export type Fetched = Exclude<HandResults["checkpoint"], { segment: unknown }>;
+
+/** Makes durable what a hand has captured, up to these ids at least. */
+export async function fetchCaptures({ store, hand }: Ends, sandbox: SandboxRef, ids: string[]): Promise<Fetched> {
+  for (let stored: string | undefined; ; ) {
+    const reply = await hand.request({ method: "checkpoint", sandbox, ids, stored });
+    if (!("segment" in reply)) return reply;
+    const { data, ...segment } = reply.segment;
+    await saveSegment(store, sandbox.tenant, { ...segment, bytes: Buffer.from(data, "base64") });
+    stored = segment.digest;
+  }
+}

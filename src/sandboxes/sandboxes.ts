@@ -1,0 +1,132 @@
+import { NotOpen } from "../protocol/hand.ts";
+import { sessionKey as keyOf, newId } from "../protocol/ids.ts";
+import { limits } from "../protocol/limits.ts";
+import type { SandboxRef } from "../protocol/sandbox.ts";
+import type { TextGate } from "../protocol/text.ts";
+import type { Captured, Layers } from "../protocol/tree.ts";
+import { Turns } from "../protocol/turns.ts";
+import { findSandbox, type SandboxRecord, updateSandbox } from "../store/sandboxes.ts";
+import type { Store } from "../store/store.ts";
+import { findLayers, hold, loosen } from "../store/trees.ts";
+import { Builds } from "./builds.ts";
+import type { HandClient } from "./hand-client.ts";
+import { rebuildNotice } from "./notices.ts";
+import { fetchCaptures, place } from "./placement.ts";
+import { blueprintOf, idleLimitsOf, objectionTo, type SandboxPolicy } from "./policy.ts";
+import { stepsOf } from "./recipe.ts";
+
+/** The calls that no checkpoint covers, as `callsAtRisk` gives them. */
+type AtRisk = readonly string[] | null;
+
+export interface Stored {
+  readonly captured: Record<string, Captured>;
+  readonly lower: Omit<Layers, "own">;
+}
+
+/** The sandbox gateway: brings a recorded sandbox onto a hand, stores its checkpoints, and lets it go again. */
+export class Sandboxes {
+  readonly store: Store;
+  readonly hand: HandClient;
+  readonly policy: SandboxPolicy;
+  readonly builds: Builds;
+  /** A sandbox's latest checkpoint moves only in its turn, so it is never opened from one that is being replaced. */
+  readonly #turns = new Turns();
+
+  constructor(parts: { store: Store; hand: HandClient; policy: SandboxPolicy; gate: TextGate }) {
+    this.store = parts.store;
+    this.hand = parts.hand;
+    this.policy = parts.policy;
+    this.builds = new Builds(parts);
+  }
+
+  /** Makes sure that its hand has it open. Returns how far each source has been copied into its mounts. */
+  open(ref: SandboxRef, atRisk: AtRisk = null): Promise<Record<string, number>> {
+    return this.#turns.take(keyOf(ref), () => this.#open(ref, atRisk));
+  }
+
+  /** Does something with a sandbox, and opens it first if that turns out to be needed. */
+  using<T>(ref: SandboxRef, work: () => Promise<T>): Promise<T> {
+    return reopening(work, () => this.open(ref));
+  }
+
+  /** Makes the hand's captures of these ids durable. The newest is from then on what the sandbox would be rebuilt from. */
+  checkpoint(ref: SandboxRef, ids: string[], atRisk: AtRisk = null): Promise<Stored> {
+    return this.#turns.take(keyOf(ref), () =>
+      reopening(
+        () => this.#checkpoint(ref, ids),
+        () => this.#open(ref, atRisk),
+      ),
+    );
+  }
+
+  /** Ends a sandbox that has not been used for this long. Its files leave the hand only if every one has been stored. */
+  release(record: SandboxRecord, unusedMs: number): Promise<void> {
+    const sandbox = { tenant: record.tenant, id: record.id };
+    return this.#turns.take(keyOf(sandbox), async () => {
+      const id = newId("xfer");
+      let unused_ms = unusedMs;
+      const stopped = await reopening(
+        () => this.hand.request({ method: "stop", sandbox, unused_ms, id }),
+        () => this.#open(sandbox, null).then(() => (unused_ms = 0)),
+      );
+      if (!stopped || record.spec.options.checkpoints?.enabled === false) return;
+      const last = (await this.#checkpoint(sandbox, [id])).captured[id];
+      if (!last || "problem" in last || last.left_out) return;
+      await this.#mark(sandbox, stopped.busy ? "busy" : "quiet");
+      if (!(await this.hand.request({ method: "release", sandbox, id }))) await this.#mark(sandbox, null);
+    });
+  }
+
+  async #open(sandbox: SandboxRef, atRisk: AtRisk): Promise<Record<string, number>> {
+    const { store, policy } = this;
+    const record = await findSandbox(store, sandbox);
+    if (!record) throw new Error("it has been removed");
+    const { tenant, spec } = record;
+    const objection = objectionTo(policy, await this.hand.info(), spec.options);
+    if (objection) throw new Error(objection);
+
+    const holder = { tenant, holder: sandbox.id };
+    const layers = await findLayers(store, holder);
+    if (!layers.packages && stepsOf(spec).length > 0) {
+      layers.packages = await this.builds.packagesFor({ tenant, spec, image: layers.image });
+      await store.transaction(async (tx) => (await findSandbox(tx, sandbox)) && hold(tx, holder, layers));
+    }
+    const notice = rebuildNotice(record, !!layers.own, atRisk);
+    const versions = await place(this, { sandbox, blueprint: blueprintOf(policy, spec), layers, notice });
+    if (record.released) await this.#mark(sandbox, null);
+    store.signals.emit("opened", Math.min(...Object.values(idleLimitsOf(policy, spec.options))));
+    return versions;
+  }
+
+  async #checkpoint(sandbox: SandboxRef, ids: string[]): Promise<Stored> {
+    const { tenant } = sandbox;
+    const holder = { tenant, holder: sandbox.id };
+    const { captured, latest } = await fetchCaptures(this, sandbox, ids);
+    const { own, ...lower } = await findLayers(this.store, holder);
+    if (latest && (latest.segment !== own?.segment || latest.changes !== own.changes)) {
+      await this.store.transaction(async (tx) => {
+        if (!(await findSandbox(tx, sandbox))) return;
+        await hold(tx, holder, { own: latest });
+        // Not at once: a brain may be about to log a checkpoint that lies in it.
+        if (own) await loosen(tx, [{ tenant, segment: own.segment }], Date.now() + limits.segmentGraceMs);
+      });
+    }
+    return { captured, lower };
+  }
+
+  async #mark(sandbox: SandboxRef, released: SandboxRecord["released"]): Promise<void> {
+    await this.store.transaction((tx) => updateSandbox(tx, sandbox).set({ released }).execute());
+  }
+}
+
+/** A hand that has not opened a sandbox does nothing with it, so asking again is safe. */
+export async function reopening<T>(work: () => Promise<T>, open: () => Promise<unknown>): Promise<T> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof NotOpen) || attempt === limits.handAttempts) throw error;
+    }
+    await open();
+  }
+}

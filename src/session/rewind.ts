@@ -1,0 +1,99 @@
+import { errorResult } from "../protocol/content.ts";
+import type { Entry, FactOf } from "../protocol/entries.ts";
+import { isSandboxTool, isServerTool } from "../protocol/tools.ts";
+import { closeCall, interruptedReason } from "./calls.ts";
+import { setFromOutside } from "./checkpoints.ts";
+import { noTurn, noted, type SessionState } from "./state.ts";
+
+/** Going back: what a rewind and a fork do to the state, and which entries a rewind leaves behind. */
+
+/** The conversation is as it was in `past`. Settings, spend and what is known of endpoints stay as they are. */
+export function rewound(
+  state: SessionState,
+  fact: FactOf<"session.rewound">,
+  past: SessionState,
+): Partial<SessionState> {
+  const closed = past.turn.calls.reduce(
+    (before, { call }) => ({ ...before, ...closeCall(before, call.id, errorResult(interruptedReason)) }),
+    past,
+  );
+  const { history, summary, systemNotes, droppedThrough, pagedThrough } = closed;
+  return {
+    summary,
+    systemNotes,
+    droppedThrough,
+    pagedThrough,
+    ...withRemaining({ ...state, history }, fact),
+    settings: { ...state.settings, sandboxes: fact.sandboxes },
+    sandboxes: setFromOutside({ ...state, sandboxes: {} }, Object.keys(fact.layers)),
+    status: "idle",
+    turn: noTurn,
+    lastStop: { reason: "interrupted" },
+  };
+}
+
+/** A turn that was under way then winds down as after an interrupt, so that the fork's events say how it ended. */
+export function forked(state: SessionState, fact: FactOf<"session.forked">): Partial<SessionState> {
+  const { turn } = state;
+  const calls = turn.calls.map(({ call }) => ({ call, stage: "denied", reason: interruptedReason }) as const);
+  const isOpen = state.status === "running" || state.status === "rescheduling" || turn.owed;
+  const ending = turn.owed ? null : turn.ending;
+  return {
+    ...withRemaining(state, fact),
+    settings: fact.settings,
+    spent: fact.spent,
+    sandboxes: setFromOutside({ ...state, sandboxes: {} }, Object.keys(fact.layers)),
+    status: isOpen ? "running" : "idle",
+    pause: null,
+    turn: isOpen ? { ...turn, calls, ending: ending ?? { reason: "interrupted" } } : noTurn,
+  };
+}
+
+function withRemaining(
+  state: SessionState,
+  { remaining }: { remaining: readonly string[] },
+): Pick<SessionState, "history"> {
+  if (remaining.length === 0) return { history: state.history };
+  const opening =
+    "[From the runtime] The conversation and the sandbox's files were taken back to this point. These later effects were not undone:";
+  return noted(state, [opening, ...remaining.map((effect) => `- ${effect}`)].join("\n"));
+}
+
+const effectsShown = 20;
+
+/** What an entry did outside the sandbox, which no rewind can undo. `names` collects the calls that have been met. */
+export function outsideEffects({ fact }: Entry, names: Map<string, string>): string[] {
+  switch (fact.type) {
+    case "model.replied":
+      for (const part of fact.parts) if (part.type === "tool_call") names.set(part.id, part.name);
+      return [];
+    case "user.custom_tool_result":
+      return [`a call to ${names.get(fact.custom_tool_use_id) ?? "one of the user's tools"}`];
+    case "tool.started": {
+      const name = names.get(fact.call_id) ?? "";
+      return !name || isSandboxTool(name) || isServerTool(name) ? [] : [`a call to ${name}`];
+    }
+    case "tool.finished":
+      return [
+        ...(fact.egress ?? []).flatMap(({ method, host, failure }) =>
+          failure ? [] : `${method === "CONNECT" ? "HTTPS" : method} requests to ${host}`,
+        ),
+        ...(fact.wrote ?? []).map((path) => `changes to the memory store at ${path}`),
+      ];
+    default:
+      return [];
+  }
+}
+
+export function summariseEffects(effects: ReadonlySet<string>): string[] {
+  const more = effects.size - effectsShown;
+  return [...[...effects].slice(0, effectsShown), ...(more > 0 ? [`${more} more`] : [])];
+}
+
+/** Whether a position is still part of the conversation, given all of a log's rewinds in order. */
+export function lineOf(rewinds: readonly { seq: number; to: number }[]): (seq: number) => boolean {
+  const cuts: { seq: number; to: number }[] = [];
+  // A rewind that a later one went back past has no say.
+  for (const rewind of rewinds.toReversed()) if (rewind.seq <= (cuts.at(-1)?.to ?? Infinity)) cuts.push(rewind);
+  return (seq) => !cuts.some((cut) => seq > cut.to && seq < cut.seq);
+}

@@ -1,0 +1,109 @@
+import assert from "node:assert";
+import { type Entry, entryFormat, type Fact, type FactOf, type Settings } from "../protocol/entries.ts";
+import type { FileMetadata } from "../protocol/files.ts";
+import { newEntryId, newId, type SessionRef } from "../protocol/ids.ts";
+import { closing } from "../session/decide.ts";
+import { evolve } from "../session/evolve.ts";
+import type { SessionState } from "../session/state.ts";
+import { chainStart } from "./chain.ts";
+import { holdCheckpoints } from "./checkpoints.ts";
+import { blobFolderOf, readLog, toRows } from "./log.ts";
+import { insertSession, type SessionRecord } from "./sessions.ts";
+import { saveSnapshot } from "./snapshots.ts";
+import type { Store, Transaction } from "./store.ts";
+import { copyHolds } from "./trees.ts";
+
+export interface Forking {
+  readonly origin: SessionRef;
+  /** The origin's state at the entry that the fork goes on from. */
+  readonly past: SessionState;
+  readonly fork: SessionRef;
+  readonly fact: FactOf<"session.forked">;
+  readonly actor: string;
+  readonly now: number;
+}
+
+/**
+ * A fork gets a copy of the log, chained anew, and references to the same checkpoints. All that takes time is done
+ * here, and what is returned only writes rows.
+ */
+export async function prepareFork(
+  store: Store,
+  forking: Forking,
+): Promise<(tx: Transaction) => Promise<SessionRecord>> {
+  const { origin, past, fork, actor, now } = forking;
+  const { settings, fileRows } = await copyFiles(store, forking);
+  const added: Entry[] = [];
+  let state = past;
+  const add = (fact: Fact, by: Pick<Entry, "actor" | "source">) => {
+    const entry = {
+      seq: state.seq + 1,
+      id: newEntryId(),
+      format: entryFormat,
+      at: Math.max(now, state.at),
+      thread: state.thread,
+      ...by,
+      fact,
+    };
+    state = evolve(state, entry);
+    added.push(entry);
+  };
+  add({ ...forking.fact, settings }, { actor, source: "client" });
+  for (let facts = closing(state); facts.length > 0; facts = closing(state))
+    for (const fact of facts) add(fact, { actor: "brain", source: "drover" });
+
+  const copied = await Array.fromAsync(
+    readLog(store, origin, { to: past.seq }),
+    ({ salt: _salt, digest: _digest, hash: _hash, ...entry }) => entry,
+  );
+  const rows = await toRows(store, fork, chainStart, [...copied, ...added]);
+  const hash = rows.at(-1)?.hash ?? assert.fail("a log is never empty");
+
+  return async (tx) => {
+    const session = await insertSession(tx, fork, state, rows, now);
+    await saveSnapshot(tx, fork, { state, hash });
+    await copyHolds(tx, origin.tenant, origin.id, fork.id, past.seq);
+    await holdCheckpoints(tx, fork, added, settings);
+    for (const row of fileRows) await tx.db.insertInto("files").values(row).execute();
+    return session;
+  };
+}
+
+/** The fork's own copies of the origin's uploads and skills, and of the outputs that it had by then. */
+async function copyFiles({ db, blobs }: Store, { origin, past, fork, fact: { settings } }: Forking) {
+  const rows = await db
+    .selectFrom("files")
+    .selectAll()
+    .where((row) => row.and({ tenant: origin.tenant, session_id: origin.id }))
+    .where((row) => row.or([row("output_path", "is", null), row("created_at", "<=", past.at)]))
+    .execute();
+  const ids = new Map(rows.map(({ id }) => [id, newId("file")]));
+  const fileRows = rows.map((row) => {
+    const id = ids.get(row.id) ?? row.id;
+    const metadata: FileMetadata = {
+      ...(JSON.parse(row.body) as FileMetadata),
+      id,
+      scope: { type: "session", id: fork.id },
+    };
+    return { ...row, id, session_id: fork.id, body: JSON.stringify(metadata) };
+  });
+  const files: Settings["files"] = settings.files.map(({ resource, ...rest }) => ({
+    ...rest,
+    resource: { ...resource, file_id: ids.get(resource.file_id) ?? resource.file_id },
+  }));
+  const digests = new Set(
+    [...rows, ...files.filter(({ removed }) => !removed), ...settings.skills].map(({ digest }) => digest),
+  );
+  await Promise.all(digests.values().map((digest) => blobs.copy(blobFolderOf(origin), blobFolderOf(fork), digest)));
+  return { settings: { ...settings, files }, fileRows };
+}
+
+/** Outputs that were written after a point leave the list. Earlier ones come back with the sandbox's next call. */
+export async function dropOutputsAfter({ db }: Transaction, { tenant, id }: SessionRef, at: number): Promise<void> {
+  await db
+    .deleteFrom("files")
+    .where((row) => row.and({ tenant, session_id: id }))
+    .where("output_path", "is not", null)
+    .where("created_at", ">", at)
+    .execute();
+}

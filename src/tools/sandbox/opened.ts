@@ -1,0 +1,103 @@
+import { withNotes } from "../../protocol/content.ts";
+import type { AttachedSandbox } from "../../protocol/environment.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import { NotOpen } from "../../protocol/hand.ts";
+import type { SessionRef } from "../../protocol/ids.ts";
+import { limits } from "../../protocol/limits.ts";
+import { mainSandbox } from "../../protocol/sandbox.ts";
+import { clip, type TextGate } from "../../protocol/text.ts";
+import { Turns } from "../../protocol/turns.ts";
+import { MountClient, MountFailure } from "../../sandboxes/mounts.ts";
+import { reopening, type Sandboxes } from "../../sandboxes/sandboxes.ts";
+import { callsAtRisk } from "../../session/checkpoints.ts";
+import { sandboxOf } from "../../session/toolset.ts";
+import type { CallEnd, StartedCall, ToolSource } from "../source.ts";
+import { collectMounts, deliverMounts } from "./mounted.ts";
+import type { Syncing } from "./syncing.ts";
+
+class NotOpened extends Error {}
+
+/**
+ * Opens a call's sandbox, brings its mounts up to date, and saves what the call wrote to them before its result is
+ * logged. A brain opens each once. After that, with nothing to move either way, it costs the hand no extra message.
+ */
+export function inOpenSandbox(source: ToolSource, sandboxes: Sandboxes, gate: TextGate): ToolSource {
+  const { hand, store } = sandboxes;
+  const opened = new WeakMap<SessionRef, Map<string, MountClient>>();
+  /** Calls that run side by side take turns at this. */
+  const turns = new Turns();
+
+  function synced<T>(
+    started: StartedCall,
+    sandbox: AttachedSandbox,
+    work: (syncing: Syncing) => Promise<T>,
+  ): Promise<T> {
+    const { session, state } = started;
+    const ref = { tenant: session.tenant, id: sandbox.id };
+    const clients = opened.get(session) ?? new Map<string, MountClient>();
+    opened.set(session, clients);
+    const open = () =>
+      sandboxes.open(ref, callsAtRisk(state, sandbox.id)).then(
+        (versions) => new MountClient(hand, ref, versions),
+        (cause: unknown) => Promise.reject(new NotOpened(messageOf(cause), { cause })),
+      );
+    return turns.take(`${session.id}/${sandbox.id}`, async () => {
+      const mounts = clients.get(sandbox.id) ?? (await open());
+      clients.set(sandbox.id, mounts);
+      return work({ store, gate, mounts, session });
+    });
+  }
+
+  const forgetting =
+    ({ session }: StartedCall, sandbox: AttachedSandbox) =>
+    async () =>
+      opened.get(session)?.delete(sandbox.id);
+
+  /** The hand's troubles become a note. The store's are thrown, so that the brain tries again and no write is lost. */
+  const noting = (what: string, kinds: readonly (new (...args: never[]) => Error)[]) => (error: unknown) => {
+    if (!kinds.some((kind) => error instanceof kind)) throw error;
+    return [clip(`${what}: ${messageOf(error)}`, limits.errorCharsMax)];
+  };
+
+  async function run(started: StartedCall, sandbox: AttachedSandbox): Promise<CallEnd> {
+    const deliver = async (syncing: Syncing) =>
+      sandbox.name === mainSandbox ? deliverMounts(syncing, started.state) : undefined;
+    const attempt = async () => {
+      const stale = await synced(started, sandbox, deliver).then(
+        () => [],
+        noting("The files under /mnt may be out of date", [MountFailure]),
+      );
+      return withNotes(await source.execute(started), stale);
+    };
+    return reopening(attempt, forgetting(started, sandbox)).catch((error: unknown) => {
+      if (!(error instanceof NotOpened || error instanceof NotOpen)) throw error;
+      // An earlier brain may have run it. Cancelling finds that out, and otherwise makes sure that it never runs.
+      return source.cancel(started, error.message);
+    });
+  }
+
+  async function ended(started: StartedCall, sandbox: AttachedSandbox | undefined, result: CallEnd): Promise<CallEnd> {
+    const { changed = [] } = result;
+    if (started.signal.aborted || sandbox?.name !== mainSandbox || changed.length === 0) return result;
+    const { settings } = started.state;
+    const collect = () => synced(started, sandbox, (syncing) => collectMounts(syncing, settings, changed));
+    const notes = await reopening(collect, forgetting(started, sandbox)).catch(
+      noting("Changes under /mnt are not saved yet", [MountFailure, NotOpened, NotOpen]),
+    );
+    const wrote = changed.filter((path) => settings.stores.some(({ mount_path }) => mount_path === path));
+    return {
+      ...withNotes(result, notes.length > 0 ? [clip(notes.join("\n"), limits.errorCharsMax)] : []),
+      ...(wrote.length > 0 && { wrote }),
+    };
+  }
+
+  return {
+    ...source,
+    async execute(started) {
+      const sandbox = sandboxOf(started.state.settings, started.call);
+      return sandbox ? ended(started, sandbox, await run(started, sandbox)) : source.execute(started);
+    },
+    cancel: async (started) =>
+      ended(started, sandboxOf(started.state.settings, started.call), await source.cancel(started)),
+  };
+}
