@@ -31,7 +31,7 @@ export class Processes {
   static async start(driver: Driver, warden: Warden, cell: Cell): Promise<Processes> {
     let guest: Guest | undefined;
     try {
-      guest = await driver.start(cell);
+      guest = await driver.start(warden.admit(cell));
       return new Processes(guest, await warden.enclose(guest, cell, driver.isolation));
     } catch (error) {
       await guest?.stop();

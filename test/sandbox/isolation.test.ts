@@ -1,7 +1,8 @@
-import { chmodSync, chownSync, existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { descendantsOf, root, scratchFolder, statusField } from "../support/processes.ts";
+import { dropRoot } from "../support/ordinary-user.ts";
+import { descendantsOf, scratchFolder, statusField } from "../support/processes.ts";
 import { providerKey, Rig, resultsOf, sharedRig } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
 import { apiKey } from "../support/server-process.ts";
@@ -89,16 +90,7 @@ test("it all works for an ordinary user, in a data folder with a long name", asy
   await using ordinary = new Rig();
   const { server } = ordinary;
   server.data = join(server.home, "long ".repeat(40), "data");
-  if (isRoot) {
-    // Root's checkout and Node may lie where no other user can read, so a private mount namespace shows them elsewhere.
-    chownSync(server.home, 60_000, 60_000);
-    // conda-forge's Node also looks for a file where it was installed, and minds being denied more than not finding it.
-    const ancestors = process.execPath.split("/").map((_, depth, names) => names.slice(0, depth).join("/") || "/");
-    const closed = ancestors.find((path) => (statSync(path).mode & 1) === 0);
-    const script = `mkdir -p checkout node && mount --bind "$0" checkout && mount --bind "$1" node && shift &&
-      ${closed ? `mount -t tmpfs tmpfs "${closed}" &&` : ""} exec setpriv --reuid=60000 --regid=60000 --clear-groups node/bin/node checkout/bin/drover.js "$@"`;
-    server.command = ["unshare", "--mount", "sh", "-c", script, root, join(process.execPath, "..", "..")];
-  }
+  dropRoot(server);
   await ordinary.start();
   const session = await ordinary.session(steps(bash("mkdir -p a/b; echo hi > a/b/f; cat a/b/f; chmod 0 a/b a")));
   expect(resultsOf(await session.turn())).toEqual(["hi\n"]);

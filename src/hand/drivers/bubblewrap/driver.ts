@@ -21,7 +21,7 @@ async function start(host: Host, furniture: Furniture, pipes: PipeStock, cell: C
   const channelFolder = join(cell.folder, "channel");
   rmSync(channelFolder, { recursive: true, force: true });
   mkdirSync(channelFolder);
-  const child = launch(host, cell, [...confine(furniture, cell, channelFolder), ...supervisor]);
+  const child = launch(host, cell, [...confine(furniture, cell, channelFolder), ...supervisor(cell.quotas.processes)]);
 
   let alive = true;
   let complaint = "";

@@ -2,10 +2,10 @@ import { limits } from "../../../protocol/limits.ts";
 import { guestPaths } from "../../../protocol/sandbox.ts";
 import { channelPath } from "./confinement.ts";
 
-const setUp = `
+const setUp = (processes: number) => `
 set -m
 ulimit -c 0
-ulimit -u ${limits.sandboxProcessesMax}
+ulimit -u ${processes}
 declare -A waiters
 
 # A process group is not enough: timeout, setsid and shells with job control all leave it.
@@ -52,4 +52,11 @@ const loop = `eval "$1"; shift; while read -r verb slot input; do case $verb in
 esac; done`.replaceAll("\n", " ");
 
 /** Process 1 of a sandbox. It reads `run SLOT INPUT` and `kill SLOT` from the hand, and ends when the hand does. */
-export const supervisor = ["bash", "--norc", "-c", loop, "bash", setUp];
+export const supervisor = (processes: number = limits.sandboxProcessesMax) => [
+  "bash",
+  "--norc",
+  "-c",
+  loop,
+  "bash",
+  setUp(processes),
+];
