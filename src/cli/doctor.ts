@@ -13,17 +13,19 @@ import { locateModel } from "../models/local/model-file.ts";
 import { createOutbound } from "../net/fetch.ts";
 import { plainText } from "../protocol/content.ts";
 import { messageOf } from "../protocol/errors.ts";
+import type { DriverInfo } from "../protocol/hand.ts";
 import { ReconnectingHand } from "../sandboxes/hand-client.ts";
 import { dialLocalHand } from "../sandboxes/local-hand.ts";
-import { diagnoseSandbox, type Finding } from "./diagnose.ts";
+import { diagnoseDrivers, diagnoseSandbox, type Finding } from "./diagnose.ts";
 import type { DataOptions } from "./options.ts";
 
 export async function doctor(options: DataOptions & { model?: string }): Promise<number> {
   const { env } = process;
   const dataFolder = dataFolderOf(options.data, env);
+  const { finding, drivers } = await probeSandbox(env);
   const findings: Finding[] = [
     { subject: "Node", works: true, detail: process.versions.node },
-    await examineSandbox(env),
+    finding,
     examineBridge(),
     examineDataFolder(dataFolder),
   ];
@@ -31,6 +33,7 @@ export async function doctor(options: DataOptions & { model?: string }): Promise
     const { file, config } = await loadConfig(options.config, dataFolder, env);
     findings.push(
       { subject: "Configuration", works: true, detail: file ?? "none, which is fine" },
+      ...diagnoseDrivers(drivers, config.sandboxes),
       ...(options.model
         ? await (await import("./round-trip.ts")).examineModels(options.model, config, env)
         : [await examineModel(config, env)]),
@@ -51,19 +54,27 @@ export function print(findings: readonly Finding[]): number {
 }
 
 export async function examineSandbox(env: NodeJS.ProcessEnv): Promise<Finding> {
+  return (await probeSandbox(env)).finding;
+}
+
+/** There are no drivers to tell of unless the default one works, as the others start inside it. */
+async function probeSandbox(env: NodeJS.ProcessEnv): Promise<{ finding: Finding; drivers: DriverInfo[] }> {
   const sysctl = (name: string) => {
     const file = join("/proc/sys", ...name.split("."));
     return existsSync(file) ? readFileSync(file, "utf8").trim() : undefined;
   };
   const path = process.platform === "linux" && findProgram("bwrap", env);
-  if (!path) return diagnoseSandbox({ platform: process.platform, sysctl });
+  if (!path) return { finding: diagnoseSandbox({ platform: process.platform, sysctl }), drivers: [] };
   const version = /\d+(\.\d+)+/.exec(spawnSync(path, ["--version"], { encoding: "utf8" }).stdout ?? "")?.[0] ?? "";
-  const failure = await trySandbox(env).then(() => undefined, messageOf);
-  return diagnoseSandbox({ platform: "linux", bubblewrap: { path: realpathSync(path), version }, failure, sysctl });
+  const facts = { platform: "linux", bubblewrap: { path: realpathSync(path), version }, sysctl } as const;
+  return trySandbox(env).then(
+    (drivers) => ({ finding: diagnoseSandbox(facts), drivers }),
+    (error: unknown) => ({ finding: diagnoseSandbox({ ...facts, failure: messageOf(error) }), drivers: [] }),
+  );
 }
 
 /** Goes the whole way that a tool call does, through a hand of its own. */
-async function trySandbox(env: NodeJS.ProcessEnv): Promise<void> {
+async function trySandbox(env: NodeJS.ProcessEnv): Promise<DriverInfo[]> {
   await using cleanUp = new AsyncDisposableStack();
   const folder = cleanUp.adopt(mkdtempSync(join(tmpdir(), "drover-doctor-")), removeTree);
   const hand = cleanUp.adopt(new ReconnectingHand(() => dialLocalHand(folder, env)), (client) => client.close());
@@ -78,11 +89,13 @@ async function trySandbox(env: NodeJS.ProcessEnv): Promise<void> {
     pool_max: 0,
   };
   await hand.request({ method: "open", sandbox, blueprint, layers: {}, supplied: {} });
-  const call = { session: sandbox, sandbox, epoch: 1, journal: (await hand.info()).journal, call_id: "probe" };
+  const { journal, drivers } = await hand.info();
+  const call = { session: sandbox, sandbox, epoch: 1, journal, call_id: "probe" };
   const outcome = await hand.request({ method: "execute", ...call, name: "bash", input: { command } });
   if (outcome.status !== "finished") throw new Error("the hand died");
   if (outcome.result.is_error)
     throw new Error(plainText(outcome.result.content).replace(/ The operator can run .*/, ""));
+  return drivers;
 }
 
 function examineBridge(): Finding {
