@@ -90,7 +90,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const key = newSecret();
   const authenticate = createAuthenticator(store, { admin: env.DROVER_API_KEY?.trim() || undefined, local: key });
   const app = createApp({
-    services: { store, models, sandboxes, memory, stopping: stopping.signal },
+    services: { store, models, sandboxes, memory, scratchFolder: dataFolder, stopping: stopping.signal },
     authenticate,
     gate,
     origin,

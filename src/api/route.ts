@@ -13,6 +13,8 @@ export interface Services {
   readonly models: Models;
   readonly sandboxes: Sandboxes;
   readonly memory: MemorySearch;
+  /** For what is too large for memory. The system's own temporary folder may be memory too. */
+  readonly scratchFolder: string;
   /** Aborted when the server stops, which ends the streams. */
   readonly stopping: AbortSignal;
 }

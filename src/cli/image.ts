@@ -2,27 +2,18 @@ import { createReadStream, statSync } from "node:fs";
 import { chmod, mkdtempDisposable } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { dataFolderOf, findServer } from "../host/data-folder.ts";
 import { bootstrapDebian, type DebianOptions } from "../host/debian.ts";
 import { describeProblem, OperatorError } from "../protocol/errors.ts";
 import { type Image, imageName } from "../protocol/image.ts";
 import { limits } from "../protocol/limits.ts";
-import { Client } from "./client.ts";
+import type { Client } from "./client.ts";
+import { connect } from "./connect.ts";
 import type { DataOptions } from "./options.ts";
 import { note, stopRequested } from "./terminal.ts";
 
 type Named = DataOptions & { readonly name: string };
 
 const imagesPath = "/drover/v1/images";
-
-function connect({ data }: DataOptions): Client {
-  const { env } = process;
-  const address = env.DROVER_URL
-    ? { url: env.DROVER_URL, key: env.DROVER_API_KEY ?? "" }
-    : findServer(dataFolderOf(data, env));
-  if (!address) throw new OperatorError("No server is running: start `drover serve`, or set DROVER_URL.");
-  return new Client(() => address);
-}
 
 export async function importImage(file: string, options: Named): Promise<number> {
   requireName(options);
@@ -32,12 +23,13 @@ export async function importImage(file: string, options: Named): Promise<number>
     throw new OperatorError(
       `${file} is a folder. Pack it: tar -C ${file} -c . | drover image import - --name ${options.name}`,
     );
-  return upload(connect(options), options.name, file === "-" ? process.stdin : createReadStream(file));
+  await using client = connect(options);
+  return await upload(client, options.name, file === "-" ? process.stdin : createReadStream(file));
 }
 
 export async function buildImage(options: Named & DebianOptions): Promise<number> {
   requireName(options);
-  const client = connect(options);
+  await using client = connect(options);
   // A wrong address or key should show before the minutes that a build takes.
   await client.request("GET", `${imagesPath}?limit=1`);
   await using folder = await mkdtempDisposable(join(tmpdir(), "drover-image-"));
@@ -49,7 +41,7 @@ export async function buildImage(options: Named & DebianOptions): Promise<number
 }
 
 export async function listImages(options: DataOptions): Promise<number> {
-  const client = connect(options);
+  await using client = connect(options);
   const rows = [["ID", "NAME", "SIZE", "CREATED"]];
   for (let page: string | null = ""; page !== null; ) {
     const response = await client.request("GET", `${imagesPath}?limit=${limits.pageSizeMax}&page=${page}`);
@@ -58,18 +50,14 @@ export async function listImages(options: DataOptions): Promise<number> {
     page = next_page;
   }
   const widthOf = (column: number) => Math.max(...rows.map((row) => row[column]?.length ?? 0));
-  for (const row of rows)
-    console.log(
-      row
-        .map((cell, column) => cell.padEnd(widthOf(column)))
-        .join("  ")
-        .trimEnd(),
-    );
+  const padded = rows.map((row) => row.map((cell, column) => cell.padEnd(widthOf(column))));
+  for (const row of padded) console.log(row.join("  ").trimEnd());
   return 0;
 }
 
 export async function removeImage(idOrName: string, options: DataOptions): Promise<number> {
-  const response = await connect(options).request("DELETE", `${imagesPath}/${encodeURIComponent(idOrName)}`);
+  await using client = connect(options);
+  const response = await client.request("DELETE", `${imagesPath}/${encodeURIComponent(idOrName)}`);
   note(`Removed ${((await response.json()) as Pick<Image, "id">).id}.`);
   return 0;
 }

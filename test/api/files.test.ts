@@ -323,6 +323,7 @@ test("a file that has expired is listed and cannot be used, and a session keeps 
   await expect(rig.session(steps(), mounting)).rejects.toThrow(/expired at/);
   await expect(session.send({ type: "user.message", content: [named("document", old)] })).rejects.toThrow(/expired at/);
   expect([resultsOf(await session.turn()), await (await files.download(fresh.id)).text()]).toEqual([["kept"], "kept"]);
+  await until(() => !existsSync(blobs("files", old.id)));
   await files.delete(old.id);
 });
 

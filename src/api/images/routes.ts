@@ -1,4 +1,3 @@
-import { tmpdir } from "node:os";
 import { z } from "zod";
 import { ApiError } from "../../protocol/errors.ts";
 import { type Image, imageName } from "../../protocol/image.ts";
@@ -22,10 +21,10 @@ export const imageRoutes = [
     path: "/drover/v1/images",
     query: z.strictObject({ name: imageName }),
     body: "raw",
-    async handle({ store, tenant, query, raw: { request } }) {
+    async handle({ store, tenant, scratchFolder, query, raw: { request } }) {
       const { importImage } = await import("./import.ts");
       const upload = request.body?.values({ preventCancel: true }) ?? [];
-      return importImage({ store, tenant, scratchFolder: tmpdir() }, query.name, upload);
+      return importImage({ store, tenant, scratchFolder }, query.name, upload);
     },
   }),
   route({

@@ -1,14 +1,12 @@
 import type { ToolResult } from "../../protocol/content.ts";
 import { proxyPort } from "../../protocol/egress.ts";
+import { imageEnvPath } from "../../protocol/image.ts";
 import { limits } from "../../protocol/limits.ts";
 import { shellStatePath as stateFile } from "../../protocol/sandbox.ts";
 import { quote } from "../../protocol/text.ts";
 import type { SandboxToolInput } from "../../protocol/tools.ts";
 import { guestSockets } from "../drivers/driver.ts";
 import { type CallContext, type Ran, runChecked, runScript } from "./script.ts";
-
-/** Variables that an image asks for. The shell's state carries them on. */
-const imageEnvFile = "/etc/drover/env";
 
 /**
  * Makes fresh processes look like one lasting shell. An EXIT trap alone would lose the state to a command that sets
@@ -17,7 +15,7 @@ const imageEnvFile = "/etc/drover/env";
  * It is all one line, so that errors name the command's own line numbers.
  */
 const prelude = [
-  `{ if [[ -e ${stateFile} ]]; then . ${stateFile}; else . ${imageEnvFile}; fi; } 2>/dev/null;`,
+  `{ if [[ -e ${stateFile} ]]; then . ${stateFile}; else . ${imageEnvPath}; fi; } 2>/dev/null;`,
   `_drover_save() { { local status=$? -; set +eux; if ((BASH_SUBSHELL == \${1:-0})); then`,
   `{ builtin shopt -p extglob; builtin declare -px; builtin declare -f;`,
   `builtin printf 'builtin cd -- %q\\nOLDPWD=%q\\nreturn\\n' "$PWD" "$OLDPWD"; } 1<>${stateFile};`,
