@@ -1,0 +1,238 @@
+import { execFileSync } from "node:child_process";
+import * as fs from "node:fs";
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import * as fc from "fast-check";
+import { expect, test } from "vitest";
+import { folderBlobs } from "../../src/blobs/folder.ts";
+import { merged } from "../../src/blobs/trees/merge.ts";
+import { segmentFolder, TreeReader } from "../../src/blobs/trees/reader.ts";
+import { tarOf } from "../../src/blobs/trees/tar.ts";
+import { Checkpoints } from "../../src/hand/checkpoints/checkpoints.ts";
+import { exclusionsOf } from "../../src/hand/checkpoints/exclusions.ts";
+import { unpack } from "../../src/hand/checkpoints/unpack.ts";
+import { limits } from "../../src/protocol/limits.ts";
+import { scratchFolder } from "../support/processes.ts";
+
+const bytes = (path) => Buffer.from(path, "latin1");
+
+/** Everything about a tree, read with none of the product's code. Hard links show as the first path of their group. */
+function describeTree(root) {
+  const firstOf = new Map();
+  const visit = (path) =>
+    fs
+      .readdirSync(bytes(root + path), "latin1")
+      .sort()
+      .flatMap((name) => {
+        const inner = `${path}/${name}`;
+        const location = bytes(root + inner);
+        const stats = fs.lstatSync(location);
+        const common = { path: inner, mode: stats.mode.toString(8), mtime: stats.mtimeMs };
+        if (stats.isSymbolicLink()) return { ...common, target: fs.readlinkSync(location, "latin1") };
+        if (stats.isDirectory()) return [common, ...visit(inner)];
+        if (!stats.isFile()) return common;
+        if (!firstOf.has(stats.ino)) firstOf.set(stats.ino, inner);
+        return { ...common, content: fs.readFileSync(location, "base64"), first: firstOf.get(stats.ino) };
+      });
+  return visit("");
+}
+
+/** Times come back to the microsecond. */
+const alike = (tree) => tree.map((entry) => ({ ...entry, mtime: expect.closeTo(entry.mtime, 2) }));
+
+/** A folder, the hand's side of its checkpoints, and a blob store. */
+function bench(options = {}) {
+  const scratch = scratchFolder();
+  fs.chmodSync(scratch, 0o755);
+  const [files, blobs] = [join(scratch, "files"), folderBlobs(join(scratch, "blobs"))];
+  fs.mkdirSync(files);
+  const checkpoints = new Checkpoints(files, join(scratch, "spool"), { exclude: [], compacts: false, ...options });
+  const segments = [];
+  return {
+    files,
+    checkpoints,
+    segments,
+    async store(ids) {
+      for (let stored; ; ) {
+        const reply = await checkpoints.next(ids, stored);
+        if (!reply.segment) return reply.captured;
+        const content = Buffer.from(reply.segment.data, "base64");
+        stored = await blobs.put(segmentFolder("t", reply.segment.digest), content);
+        segments.push({ ...reply.segment, data: undefined, size: content.length });
+      }
+    },
+    async restore(head) {
+      const reader = new TreeReader(blobs, "t");
+      const folder = fs.mkdtempSync(join(scratch, "restored-"));
+      fs.chmodSync(folder, 0o755);
+      await writeFile(join(folder, "tar"), tarOf((await reader.read(head)).tree, reader));
+      await unpack(join(folder, "tar"), join(folder, "files"));
+      return join(folder, "files");
+    },
+  };
+}
+
+const name = fc.constantFrom("a", "b", "a.b", ".git", "-r f", "new\nline", "\xff\xfe", "\xc3\xa9", "L".repeat(200));
+const path = fc.array(name, { minLength: 1, maxLength: 3 }).map((names) => names.join("/"));
+const operation = fc.record({
+  kind: fc.constantFrom(
+    "write",
+    "write",
+    "append",
+    "overwrite",
+    "mkdir",
+    "remove",
+    "move",
+    "symlink",
+    "link",
+    "chmod",
+    "touch",
+    "capture",
+    "capture",
+    "store",
+  ),
+  path,
+  other: path,
+  content: fc.uint8Array({ maxLength: 40 }),
+  mode: fc.constantFrom(0o700, 0o755, 0o744, 0o4711, 0o1777),
+});
+
+function apply(root, { kind, content, mode, ...paths }) {
+  const [at, other] = [paths.path, paths.other].map((each) => bytes(`${root}/${each}`));
+  const makeParent = (location) => fs.mkdirSync(location.subarray(0, location.lastIndexOf("/")), { recursive: true });
+  const operations = {
+    write: () => fs.writeFileSync(at, content),
+    append: () => fs.appendFileSync(at, content),
+    // The same size, and then the same time: only the inode's own time tells.
+    overwrite() {
+      const { size, atime, mtime } = fs.statSync(at);
+      fs.writeFileSync(at, Buffer.alloc(size, content[0] ?? 7));
+      fs.utimesSync(at, atime, mtime);
+    },
+    mkdir: () => fs.mkdirSync(at),
+    remove: () => fs.rmSync(at, { recursive: true }),
+    move: () => fs.renameSync(other, at),
+    // It never leads out of the tree, as the other operations follow it.
+    symlink: () => fs.symlinkSync(bytes(paths.other), at),
+    link: () => fs.statSync(other).isFile() && !fs.lstatSync(other).isSymbolicLink() && fs.linkSync(other, at),
+    chmod: () => fs.chmodSync(at, mode),
+    touch: () => fs.lutimesSync(at, 1, content.length * 1e7 + 0.5),
+  };
+  try {
+    makeParent(at);
+    operations[kind]();
+  } catch (error) {
+    // As for a real command, an operation that makes no sense there just fails.
+    if (!error.syscall && !error.code) throw error;
+  }
+}
+
+test("any sequence of file operations, checkpointed and restored, gives the same tree", async () => {
+  const kinds = new Set();
+  const property = fc.asyncProperty(
+    fc.array(operation, { minLength: 20, maxLength: 60 }),
+    fc.boolean(),
+    async (operations, settles) => {
+      const { files, checkpoints, store, restore } = bench();
+      const expected = new Map();
+      for (const each of [...operations, { kind: "capture" }]) {
+        if (each.kind === "store") await store([...expected.keys()]);
+        else if (each.kind !== "capture") apply(files, each);
+        else {
+          // Files that have stood for a while are trusted by their stamps, and fresh ones are not.
+          if (settles) await new Promise((resolve) => setTimeout(resolve, 25));
+          await checkpoints.capture(`c${expected.size}`);
+          expected.set(`c${expected.size}`, describeTree(files));
+        }
+      }
+      const captured = await store([...expected.keys()]);
+      for (const [id, tree] of expected) {
+        expect(describeTree(await restore(captured[id].tree)), id).toEqual(alike(tree));
+        for (const entry of tree)
+          kinds.add(
+            entry.target ? "link" : entry.first ? (entry.first === entry.path ? "file" : "hard link") : "folder",
+          );
+      }
+    },
+  );
+  await fc.assert(property, {
+    seed: Number(process.env.TREES_SEED ?? 1),
+    numRuns: Number(process.env.TREES_RUNS ?? 25),
+  });
+  expect(kinds).toEqual(new Set(["file", "folder", "link", "hard link"]));
+}, 600_000);
+
+test("only what is new is stored: nothing for no change, and no content for a copy, a move or the rest of a large file", async () => {
+  const { files, checkpoints, segments, store, restore } = bench();
+  const storedBy = async (id, command) => {
+    execFileSync("sh", ["-c", command], { cwd: files });
+    const before = segments.length;
+    await checkpoints.capture(id);
+    const { tree } = (await store([id]))[id];
+    return { tree, size: segments.slice(before).reduce((total, { size }) => total + size, 0) };
+  };
+  expect((await storedBy("a", "head -c 20M /dev/urandom > large; mkfifo pipe")).size).toBeGreaterThan(20 * 2 ** 20);
+  expect(segments.length).toBe(3);
+  expect((await storedBy("b", "true")).size).toBe(0);
+  expect((await storedBy("c", "cp large copy; mkdir d; mv large d")).size).toBeLessThan(5000);
+  const { tree, size } = await storedBy("d", "printf x | dd of=copy bs=1 seek=5000000 conv=notrunc status=none");
+  expect(size).toBeLessThan(limits.chunkBytes + 5000);
+  execFileSync("diff", ["-r", "-x", "pipe", files, await restore(tree)]);
+});
+
+test("where checkpoints expire, a run that is mostly outdated gives way to a new one", async () => {
+  const { files, checkpoints, segments, store, restore } = bench({ compacts: true });
+  let last;
+  for (const id of ["a", "b", "c", "d", "e", "f"]) {
+    execFileSync("sh", ["-c", "head -c 3M /dev/urandom > f"], { cwd: files });
+    await checkpoints.capture(id);
+    last = (await store([id]))[id];
+  }
+  expect(segments.map(({ previous }) => previous === null)).toEqual([true, false, false, false, false, true]);
+  execFileSync("diff", ["-r", files, await restore(last.tree)]);
+});
+
+test("a file or path past its limit is left out by name, and the rest is kept", async () => {
+  const { files, checkpoints, store, restore } = bench();
+  const deep = `for i in $(seq 25); do mkdir ${"d".repeat(200)}; cd d*; done`;
+  execFileSync("bash", ["-c", `echo kept > f; truncate -s ${limits.checkpointFileBytesMax + 1} huge; ${deep}`], {
+    cwd: files,
+  });
+  await checkpoints.capture("a");
+  const { tree, left_out } = (await store(["a"])).a;
+  expect(left_out.sort()).toEqual([expect.stringMatching(/^\/ddd/), "/huge"]);
+  expect(fs.readFileSync(join(await restore(tree), "f"), "utf8")).toBe("kept\n");
+});
+
+test("an upper layer hides what it whites out, covers with a file, or marks opaque", () => {
+  const [folder, file] = [
+    { type: "folder", mode: 0o755, mtime: 0 },
+    { type: "file", mode: 0o644, mtime: 0, size: 0, chunks: [] },
+  ];
+  const lower = new Map(
+    ["gone", "covered", "opaque", "plain"].flatMap((each) => [
+      [each, folder],
+      [`${each}/old`, file],
+    ]),
+  );
+  const upper = new Map(
+    Object.entries({
+      gone: { type: "whiteout" },
+      covered: file,
+      opaque: { ...folder, opaque: true },
+      "opaque/new": file,
+      plain: folder,
+    }),
+  );
+  expect([...merged([lower, upper]).keys()].sort()).toEqual(["covered", "opaque", "opaque/new", "plain", "plain/old"]);
+});
+
+test.each([
+  ["node_modules", "workspace/a/node_modules", "workspace/node_modules2"],
+  ["*.pyc", "workspace/.a/b.pyc", "workspace/pyc"],
+  ["target/debug/", "workspace/target/debug", "workspace/a/target/debug"],
+  ["~/.cache", "home/agent/.cache", "workspace/.cache"],
+  ["/var/cache/*", "var/cache/apt", "var/cache"],
+])("the exclusion %s matches %s and not %s", (pattern, inside, outside) => {
+  expect([inside, outside].map(exclusionsOf([pattern]))).toEqual([true, false]);
+});
