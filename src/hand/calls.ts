@@ -37,6 +37,10 @@ export class Calls {
     return outcome;
   }
 
+  async attach(request: HandRequestOf<"attach">): Promise<CallOutcome | null> {
+    return this.#known(request) ?? null;
+  }
+
   async cancel(request: HandRequestOf<"cancel">): Promise<CallOutcome> {
     const session = sessionKey(request.session);
     const known = this.#known(request);
@@ -71,7 +75,7 @@ export class Calls {
   }
 
   /** A promise for a live call, a value for one that is over, and undefined for one that never began. */
-  #known(request: HandRequestOf<"execute" | "cancel">): CallOutcome | Promise<CallOutcome> | undefined {
+  #known(request: HandRequestOf<"execute" | "attach" | "cancel">): CallOutcome | Promise<CallOutcome> | undefined {
     const session = sessionKey(request.session);
     if (!this.#journal.admit(session, request.epoch)) return { status: "stale" };
     if (request.journal !== this.#journal.id) return { status: "unknown" };

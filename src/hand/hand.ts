@@ -107,6 +107,8 @@ export async function openHand({
 
       case "execute":
         return calls.execute(request);
+      case "attach":
+        return calls.attach(request);
       case "cancel":
         return calls.cancel(request);
       case "forget":

@@ -58,6 +58,7 @@ export const handRequest = z.discriminatedUnion("method", [
     name: z.string(),
     input: z.unknown(),
   }),
+  z.object({ method: z.literal("attach"), ...call }),
   z.object({ method: z.literal("cancel"), ...call }),
   z.object({ method: z.literal("forget"), session, call_ids: z.array(id) }),
   z.object({ method: z.literal("retire"), session }),
@@ -146,6 +147,8 @@ export interface HandResults {
   hello: HandInfo;
   goodbye: null;
   execute: CallOutcome;
+  /** Null if it has not begun. */
+  attach: CallOutcome | null;
   cancel: CallOutcome;
   forget: null;
   retire: null;

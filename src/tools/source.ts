@@ -27,8 +27,8 @@ export interface ToolSource {
   prepare(call: ToolCall): Promise<{ journal: string | null } | { result: ToolResult }>;
   /** Runs the call, or attaches to it if it has run or is running. */
   execute(started: StartedCall): Promise<CallEnd>;
-  /** Stops the call, and returns what came of it. `cause` is why, if it is not that the user interrupted. */
-  cancel(started: StartedCall, cause?: string): Promise<CallEnd>;
+  /** Stops the call, and returns what came of it. */
+  cancel(started: StartedCall): Promise<CallEnd>;
   /** The log now has the results of these calls. */
   forget(session: SessionRef, callIds: string[]): void;
 }

@@ -14,15 +14,14 @@ const schemaSeen = (session) => session.requests.at(-1).body.tools.find(({ name 
 
 test("a session can use several named sandboxes, each with its own environment, and they fork together", async () => {
   const { body: other } = await rig.http("POST", "/v1/environments", {
-    name: "other",
-    drover: { quotas: { processes: 77 } },
+    name: "with a network",
   });
   const session = await rig.session(obedient, {
     session: { drover: { sandboxes: [{ name: "db", environment_id: other.id }] } },
   });
   await shell(session, "echo main > f");
-  const { text, id } = await shell(session, "ls; echo db > f; ulimit -u", { sandbox: "db" });
-  expect(Number(text)).toBeLessThan(100);
+  const { text, id } = await shell(session, "ls; echo db > f; echo ${http_proxy:+proxied}", { sandbox: "db" });
+  expect(text).toBe("proxied\n");
   expect(schemaSeen(session).properties.sandbox.enum).toEqual(["main", "db"]);
   expect((await call(session, "read", { file_path: "f", sandbox: "db" })).text).toBe("db\n");
   expect(await output(session, "touch wrong", { sandbox: "web" })).toContain("no such sandbox");

@@ -93,12 +93,16 @@ const operation = fc.record({
   ),
   path,
   other: path,
+  /** Which of the present paths to work on, so that most operations make sense. */
+  pick: fc.nat(),
   content: fc.uint8Array({ maxLength: 40 }),
   mode: fc.constantFrom(0o700, 0o755, 0o744, 0o4711, 0o1777),
 });
 
-function apply(root, { kind, content, mode, ...paths }) {
-  const [at, other] = [paths.path, paths.other].map((each) => bytes(`${root}/${each}`));
+function apply(root, { kind, content, mode, pick, ...paths }) {
+  const present = describeTree(root).filter((entry) => entry.first || !["link", "append", "overwrite"].includes(kind));
+  const picked = bytes(root + (present[pick % present.length]?.path ?? "/a"));
+  const at = ["write", "mkdir", "move", "symlink", "link"].includes(kind) ? bytes(`${root}/${paths.path}`) : picked;
   const makeParent = (location) => fs.mkdirSync(location.subarray(0, location.lastIndexOf("/")), { recursive: true });
   const operations = {
     write: () => fs.writeFileSync(at, content),
@@ -111,10 +115,10 @@ function apply(root, { kind, content, mode, ...paths }) {
     },
     mkdir: () => fs.mkdirSync(at),
     remove: () => fs.rmSync(at, { recursive: true }),
-    move: () => fs.renameSync(other, at),
+    move: () => fs.renameSync(picked, at),
     // It never leads out of the tree, as the other operations follow it.
     symlink: () => fs.symlinkSync(bytes(paths.other), at),
-    link: () => fs.statSync(other).isFile() && !fs.lstatSync(other).isSymbolicLink() && fs.linkSync(other, at),
+    link: () => fs.linkSync(picked, at),
     chmod: () => fs.chmodSync(at, mode),
     touch: () => fs.lutimesSync(at, 1, content.length * 1e7 + 0.5),
   };

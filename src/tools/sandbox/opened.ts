@@ -1,4 +1,5 @@
 import { withNotes } from "../../protocol/content.ts";
+import type { ToolCall } from "../../protocol/entries.ts";
 import type { AttachedSandbox } from "../../protocol/environment.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { NotOpen } from "../../protocol/hand.ts";
@@ -13,6 +14,7 @@ import { callsAtRisk } from "../../session/checkpoints.ts";
 import { sandboxOf } from "../../session/toolset.ts";
 import type { CallEnd, StartedCall, ToolSource } from "../source.ts";
 import { collectMounts, deliverMounts } from "./mounted.ts";
+import { type HandSource, notStarted } from "./source.ts";
 import type { Syncing } from "./syncing.ts";
 
 class NotOpened extends Error {}
@@ -21,11 +23,13 @@ class NotOpened extends Error {}
  * Opens a call's sandbox, brings its mounts up to date, and saves what the call wrote to them before its result is
  * logged. A brain opens each once. After that, with nothing to move either way, it costs the hand no extra message.
  */
-export function inOpenSandbox(source: ToolSource, sandboxes: Sandboxes, gate: TextGate): ToolSource {
+export function inOpenSandbox(source: HandSource, sandboxes: Sandboxes, gate: TextGate): ToolSource {
   const { hand, store } = sandboxes;
   const opened = new WeakMap<SessionRef, Map<string, MountClient>>();
   /** Calls that run side by side take turns at this. */
   const turns = new Turns();
+  /** The calls whose intent this process wrote, and that no earlier brain can have begun. */
+  const fresh = new WeakSet<ToolCall>();
 
   function synced<T>(
     started: StartedCall,
@@ -71,8 +75,7 @@ export function inOpenSandbox(source: ToolSource, sandboxes: Sandboxes, gate: Te
     };
     return reopening(attempt, forgetting(started, sandbox)).catch((error: unknown) => {
       if (!(error instanceof NotOpened || error instanceof NotOpen)) throw error;
-      // An earlier brain may have run it. Cancelling finds that out, and otherwise makes sure that it never runs.
-      return source.cancel(started, error.message);
+      return notStarted(error.message);
     });
   }
 
@@ -93,9 +96,16 @@ export function inOpenSandbox(source: ToolSource, sandboxes: Sandboxes, gate: Te
 
   return {
     ...source,
+    prepare(call) {
+      fresh.add(call);
+      return source.prepare(call);
+    },
     async execute(started) {
       const sandbox = sandboxOf(started.state.settings, started.call);
-      return sandbox ? ended(started, sandbox, await run(started, sandbox)) : source.execute(started);
+      if (!sandbox) return source.execute(started);
+      // Asked before the sandbox is opened. If that is a rebuild, the model must hear of this call's changes too.
+      const earlier = fresh.has(started.call) ? null : await source.attach(started);
+      return ended(started, sandbox, earlier ?? (await run(started, sandbox)));
     },
     cancel: async (started) =>
       ended(started, sandboxOf(started.state.settings, started.call), await source.cancel(started)),

@@ -11,18 +11,23 @@ import { sandboxOf } from "../../session/toolset.ts";
 import { StaleClaim } from "../../store/claim.ts";
 import type { StartedCall, ToolSource } from "../source.ts";
 
+export interface HandSource extends ToolSource {
+  /** What came of a call that has begun. It starts nothing, and needs no sandbox. */
+  attach(started: StartedCall): Promise<CallResult | null>;
+}
+
 /** The tools that a hand runs, at most once each. A sandbox that is not open is the caller's to open. */
-export function sandboxTools(hand: HandClient, policy: EgressPolicy): ToolSource {
+export function sandboxTools(hand: HandClient, policy: EgressPolicy): HandSource {
   const address = ({ session, epoch, call, journal }: StartedCall) => {
     assert(journal, "the intent of a sandbox call names a journal");
     return { session, epoch, journal, call_id: call.id };
   };
+  const lost = (started: StartedCall) => (error: unknown) => {
+    if (error instanceof NotOpen) throw error;
+    return unknownOutcome(messageOf(error), started);
+  };
   const ask = (request: HandRequestOf<"execute" | "cancel">, started: StartedCall) =>
-    hand.request(request, started.signal).then(
-      (outcome) => resultOf(outcome, started),
-      (error: unknown) =>
-        error instanceof NotOpen ? Promise.reject(error) : unknownOutcome(messageOf(error), started),
-    );
+    hand.request(request, started.signal).then((outcome) => resultOf(outcome, started), lost(started));
 
   return {
     prepare: () =>
@@ -41,10 +46,11 @@ export function sandboxTools(hand: HandClient, policy: EgressPolicy): ToolSource
         started,
       );
     },
-    cancel: (started, cause) =>
-      ask({ method: "cancel", ...address(started) }, started).then((result) =>
-        cause && result === neverBegan ? notStarted(cause) : result,
-      ),
+    attach: (started) =>
+      hand
+        .request({ method: "attach", ...address(started) }, started.signal)
+        .then((outcome) => outcome && resultOf(outcome, started), lost(started)),
+    cancel: (started) => ask({ method: "cancel", ...address(started) }, started),
     forget: batchedForget(hand),
   };
 }
@@ -62,9 +68,7 @@ function batchedForget(hand: HandClient): ToolSource["forget"] {
   };
 }
 
-const neverBegan = errorResult("The user interrupted this call before it began.");
-
-function notStarted(cause: string): CallResult {
+export function notStarted(cause: string): CallResult {
   return errorResult(`No sandbox could be started, so nothing was run: ${cause}${cause.includes("\n") ? "" : "."}`);
 }
 
@@ -73,7 +77,7 @@ function resultOf(outcome: CallOutcome, started: StartedCall): CallResult {
     case "finished":
       return outcome.result;
     case "cancelled":
-      return neverBegan;
+      return errorResult("The user interrupted this call before it began.");
     case "unknown":
       return unknownOutcome("the sandbox was lost while it ran", started);
     case "stale":
