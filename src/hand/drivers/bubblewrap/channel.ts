@@ -1,7 +1,8 @@
-import { closeSync, constants, openSync, unlinkSync, writeFileSync } from "node:fs";
+import { unlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { limits } from "../../../protocol/limits.ts";
 import type { Command } from "../driver.ts";
+import { writeScript } from "../supervision.ts";
 import { channelPath } from "./confinement.ts";
 import { Pipe } from "./pipe.ts";
 import type { PipeStock } from "./pipe-stock.ts";
@@ -99,15 +100,5 @@ export class Channel {
       if (!this.#lingering.delete(pipe)) reusable = false;
     }
     if (reusable) this.#free.push(slot);
-  }
-}
-
-/** In place, and ended by a NUL, as making or truncating a file would add to the work of the next fsync. */
-function writeScript(path: string, script: string): void {
-  const fd = openSync(path, constants.O_WRONLY | constants.O_CREAT);
-  try {
-    writeFileSync(fd, `${script}\0`);
-  } finally {
-    closeSync(fd);
   }
 }

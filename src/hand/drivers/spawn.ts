@@ -1,0 +1,34 @@
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { closeSync, constants, openSync } from "node:fs";
+import { guestUser } from "../cell.ts";
+import type { Cell } from "./driver.ts";
+
+export interface Spawning extends Pick<Cell, "entrances"> {
+  /** Files that it finds open for reading, from descriptor 3 on. */
+  readonly files?: readonly string[];
+  /** The command becomes `guestUser` by itself. */
+  readonly keepsUser?: boolean;
+}
+
+/** Starts a guest's first process: as `guestUser`, with no environment, and inside its cell's cgroups. */
+export function spawnGuest(
+  command: readonly [string, ...string[]],
+  { entrances, files = [], keepsUser }: Spawning,
+): ChildProcessWithoutNullStreams {
+  using opened = new DisposableStack();
+  const open = (path: string, flags: number) => opened.adopt(openSync(path, flags), closeSync);
+  // Opened here, as the guest's user may not.
+  const given = files.map((path) => open(path, constants.O_RDONLY));
+  const ways = (entrances?.() ?? []).map((path) => open(path, constants.O_WRONLY));
+  const fds = ways.map((_, index) => 3 + given.length + index);
+  const [program, ...args] = fds.length > 0 ? ["/bin/sh", "-c", entry(fds), ...command] : command;
+  const stdio = ["pipe" as const, "pipe" as const, "pipe" as const, ...given, ...ways];
+  const user = keepsUser ? undefined : guestUser;
+  return spawn(program, args, { cwd: "/", env: {}, stdio, ...user }) as ChildProcessWithoutNullStreams;
+}
+
+/** If a write fails, the warden moves the guest in before it runs anything. No descriptor of a cgroup goes further. */
+function entry(fds: readonly number[]): string {
+  const writes = fds.map((fd) => `echo 0 2>/dev/null >&${fd};`);
+  return [...writes, 'exec "$0" "$@"', ...fds.map((fd) => `${fd}>&-`)].join(" ");
+}
