@@ -57,6 +57,15 @@ export async function examineSandbox(env: NodeJS.ProcessEnv): Promise<Finding> {
   return (await probeSandbox(env)).finding;
 }
 
+/** Starts a guest under this driver, and runs a command in it. */
+export function examineDriver(env: NodeJS.ProcessEnv, driver: string): Promise<Finding> {
+  const subject = `Driver ${driver}`;
+  return trySandbox(env, driver).then(
+    () => ({ subject, works: true, detail: "a guest starts and runs commands" }),
+    (error: unknown) => ({ subject, works: false, detail: messageOf(error) }),
+  );
+}
+
 /** There are no drivers to tell of unless the default one works, as the others start inside it. */
 async function probeSandbox(env: NodeJS.ProcessEnv): Promise<{ finding: Finding; drivers: DriverInfo[] }> {
   const sysctl = (name: string) => {
@@ -74,7 +83,7 @@ async function probeSandbox(env: NodeJS.ProcessEnv): Promise<{ finding: Finding;
 }
 
 /** Goes the whole way that a tool call does, through a hand of its own. */
-async function trySandbox(env: NodeJS.ProcessEnv): Promise<DriverInfo[]> {
+async function trySandbox(env: NodeJS.ProcessEnv, driver = "bubblewrap"): Promise<DriverInfo[]> {
   await using cleanUp = new AsyncDisposableStack();
   const folder = cleanUp.adopt(mkdtempSync(join(tmpdir(), "drover-doctor-")), removeTree);
   const hand = cleanUp.adopt(new ReconnectingHand(() => dialLocalHand(folder, env)), (client) => client.close());
@@ -82,7 +91,7 @@ async function trySandbox(env: NodeJS.ProcessEnv): Promise<DriverInfo[]> {
   const sandbox = { tenant: "doctor", id: "probe" };
   const blueprint = {
     environment_id: "probe",
-    driver: "bubblewrap",
+    driver,
     mounts: [],
     quotas: {},
     checkpoints: null,

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { Command } from "commander";
+import { Command, Option } from "commander";
 import { diskFullMessage, isDiskFull, OperatorError } from "../protocol/errors.ts";
 import { port, withData } from "./options.ts";
 import { note } from "./terminal.ts";
@@ -59,7 +59,10 @@ withData(program.command("doctor").description("say what works on this host, and
 program
   .command("setup")
   .description("install the programs that sandboxes need")
-  .action(async () => finish((await import("./setup.ts")).setup()));
+  .addOption(
+    new Option("--sandbox <name>", "also install what this driver needs").choices(["bubblewrap", "gvisor", "microvm"]),
+  )
+  .action(async (options) => finish((await import("./setup.ts")).setup(options)));
 
 const image = program.command("image").description("manage the images that sandboxes can be based on");
 

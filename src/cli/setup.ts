@@ -1,5 +1,10 @@
+import { gvisorNeeds } from "../hand/drivers/gvisor/needs.ts";
+import type { Needs } from "../hand/drivers/jailed/needs.ts";
+import { microvmNeeds } from "../hand/drivers/microvm/needs.ts";
 import { installProgram } from "../host/install.ts";
-import { messageOf } from "../protocol/errors.ts";
+import { unpackKit } from "../host/unpack.ts";
+import { messageOf, OperatorError } from "../protocol/errors.ts";
+import type { Isolation } from "../protocol/sandbox.ts";
 import { note } from "./terminal.ts";
 
 /** Sandboxes see only the host's system folders, so the bridge to the proxy must come from the system's own packages. */
@@ -15,8 +20,23 @@ export async function installSandbox(env: NodeJS.ProcessEnv): Promise<void> {
     await installProgram(program, env, note).catch((error: unknown) => note(messageOf(error)));
 }
 
-export async function setup(): Promise<number> {
+const needsOf: Partial<Record<Isolation, Needs>> = { gvisor: gvisorNeeds, microvm: microvmNeeds };
+
+/** Installs what a driver needs beyond bubblewrap, or throws and says how. */
+export async function installDriver(name: Isolation, env: NodeJS.ProcessEnv, report: (line: string) => void) {
+  const needs = needsOf[name];
+  if (!needs) return;
+  for (const [program, apt] of Object.entries(needs.programs)) await installProgram({ program, apt }, env, report);
+  await unpackKit(needs.kit, env, report);
+}
+
+export async function setup({ sandbox = "bubblewrap" }: { sandbox?: Isolation }): Promise<number> {
   await installSandbox(process.env);
-  const { examineSandbox, print } = await import("./doctor.ts");
-  return print([await examineSandbox(process.env)]);
+  await installDriver(sandbox, process.env, note).catch((error: unknown) => {
+    throw new OperatorError(messageOf(error));
+  });
+  const { examineDriver, examineSandbox, print } = await import("./doctor.ts");
+  const findings = [await examineSandbox(process.env)];
+  if (sandbox !== "bubblewrap") findings.push(await examineDriver(process.env, sandbox));
+  return print(findings);
 }

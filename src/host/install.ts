@@ -40,7 +40,7 @@ export async function installProgram(
 
   const installer = chooseInstaller(source, env);
   report(`Installing ${source.program} from ${installer.origin}.`);
-  const failure = await run(installer, source.program, env, signal).catch((error: Error) => error.message);
+  const failure = await runInstaller(installer, source.program, env, signal).catch((error: Error) => error.message);
   signal?.throwIfAborted();
   const installed = find(source, env);
   if (installed) return installed;
@@ -86,10 +86,15 @@ function condaForge(manager: string, spec: string, plugin: string | undefined, e
 }
 
 /** Resolves to the reason if the installer failed. */
-async function run(installer: Installer, program: string, env: NodeJS.ProcessEnv, signal?: AbortSignal) {
+export async function runInstaller(
+  installer: Pick<Installer, "script" | "args">,
+  program: string,
+  env: NodeJS.ProcessEnv,
+  signal?: AbortSignal,
+) {
   const folder = join(cacheDir(env), "install");
   await mkdir(folder, { recursive: true });
-  const logPath = join(folder, `${program}.log`);
+  const logPath = join(folder, `${basename(program)}.log`);
   await using log = await open(logPath, "w");
   // The installer holds its own lock and deadline, and writes to a file, so it finishes safely if Drover dies first.
   const guards = [`${hostLimits.installMs / 1000}`, "flock", join(folder, "lock")];

@@ -1,6 +1,6 @@
 import { accessSync, constants, globSync, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { delimiter, isAbsolute, join } from "node:path";
+import { delimiter, isAbsolute, join, resolve } from "node:path";
 
 /** Holds what Drover fetched and could fetch again: programs and models. */
 export function cacheDir(env: NodeJS.ProcessEnv): string {
@@ -12,13 +12,13 @@ export function condaDir(env: NodeJS.ProcessEnv): string {
   return join(cacheDir(env), "conda");
 }
 
-/** The absolute path of a program on `PATH`, or else among those that Drover installed. */
+/** The absolute path of a program on `PATH`, or else among those that Drover installed. `name` may be that path. */
 export function findProgram(name: string, env: NodeJS.ProcessEnv): string | undefined {
   // A relative entry would let the working directory, which may hold an agent's files, supply the program.
   const onPath = (env.PATH ?? "").split(delimiter).filter(isAbsolute);
   const conda = condaDir(env);
   const installed = globSync("*", { cwd: conda }).map((entry) => join(conda, entry, "bin"));
-  return [...onPath, ...installed.sort()].map((folder) => join(folder, name)).find(isProgram);
+  return [...onPath, ...installed.sort()].map((folder) => resolve(folder, name)).find(isProgram);
 }
 
 function isProgram(path: string): boolean {

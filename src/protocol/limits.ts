@@ -100,6 +100,20 @@ export const limits = {
   sandboxShmBytes: 64 * MB,
   sandboxesLiveMax: 2048,
 
+  // Guests with a kernel of their own
+  guestBootMs: 2 * minute,
+  guestAnswerMs: 30 * second,
+  guestDrainMs: second,
+  guestLineBytesMax: 64,
+  guestStrangersMax: 256,
+  jailTmpBytes: 16 * MB,
+  clockCheckMs: 5 * second,
+  clockErrorMsMax: 20,
+  kvmProbeMs: 5 * second,
+  vmMemoryBytes: 4096 * MB,
+  vmKernelBytes: 128 * MB,
+  vmCpusMax: 8,
+
   // A sandbox's life
   sandboxesPerSessionMax: 8,
   quietPauseMs: 250,

@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { chownSync, copyFileSync, existsSync, lstatSync, mkdirSync, readlinkSync, writeFileSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { guestPaths } from "../../protocol/sandbox.ts";
 import { guestUser, makeGuestFolder } from "../cell.ts";
 import type { Host } from "./driver.ts";
@@ -29,7 +29,7 @@ export function furnish({ scratch, secretFolders }: Host): Furniture {
       return lazily("skeleton", makeSkeleton);
     },
     get lent() {
-      return lazily("lent", lendBridge);
+      return lazily("lent", lendPrograms);
     },
   };
 }
@@ -51,14 +51,21 @@ function makeSkeleton(folder: string): void {
   }
 }
 
-/** The host's `socat` with its loader and libraries, so that it runs on any image. */
-function lendBridge(folder: string): void {
+/** Copies of the host's programs with their loader and libraries, so that they run on any image. */
+function lendPrograms(folder: string): void {
   mkdirSync(join(folder, "lib"), { recursive: true });
-  const socat = ["/usr/local/bin/socat", "/usr/bin/socat"].find((path) => existsSync(path));
-  if (!socat) return;
-  const libraries = spawnSync("ldd", [socat], { encoding: "utf8" }).stdout.match(/\/\S+/g) ?? [];
-  for (const path of [socat, ...libraries]) copyFileSync(path, join(folder, "lib", basename(path)));
-  const loader = libraries.map((path) => basename(path)).find((name) => name.startsWith("ld-"));
-  const start = loader ? `${lentPath}/lib/${loader} --library-path ${lentPath}/lib` : "";
-  writeFileSync(join(folder, "socat"), `#!/bin/sh\nexec ${start} ${lentPath}/lib/socat "$@"\n`, { mode: 0o755 });
+  for (const name of ["socat", "setpriv"]) {
+    const program = systemProgram(name);
+    if (!program) continue;
+    const libraries = spawnSync("ldd", [program], { encoding: "utf8" }).stdout.match(/\/\S+/g) ?? [];
+    for (const path of [program, ...libraries]) copyFileSync(path, join(folder, "lib", basename(path)));
+    const loader = libraries.map((path) => basename(path)).find((file) => file.startsWith("ld-"));
+    const start = loader ? `${lentPath}/lib/${loader} --library-path ${lentPath}/lib` : "";
+    writeFileSync(join(folder, name), `#!/bin/sh\nexec ${start} ${lentPath}/lib/${name} "$@"\n`, { mode: 0o755 });
+  }
+}
+
+/** Finds a program, by name or path, among the system's folders, which are all of the host that a jail sees. */
+export function systemProgram(name: string): string | undefined {
+  return ["/usr/local/bin", "/usr/bin", "/bin"].map((folder) => resolve(folder, name)).find((path) => existsSync(path));
 }

@@ -7,10 +7,10 @@ import { type Guest, type GuestSocket, guestSockets } from "./driver.ts";
 /** Listens in a folder that the guest sees, until `ended`. The connections end then too. */
 export function socketsIn(folder: string, ended: Promise<void>): Guest["listen"] {
   const listening: Partial<Record<GuestSocket, Promise<void>>> = {};
-  return (socket, accept) => (listening[socket] ??= listen(folder, basename(guestSockets[socket]), accept, ended));
+  return (socket, accept) => (listening[socket] ??= listenIn(folder, basename(guestSockets[socket]), accept, ended));
 }
 
-async function listen(
+export async function listenIn(
   folder: string,
   name: string,
   accept: (client: Socket) => void,

@@ -60,6 +60,14 @@ const modestLength = [
   allow,
 ];
 
+const rulesFor =
+  (architecture: Architecture) =>
+  (calls: readonly SystemCall[], ...body: Instruction[]) =>
+    calls.flatMap((call) => {
+      const number = numberOf(call, architecture);
+      return number === undefined ? [] : when("equals", number, ...body);
+    });
+
 export const hasFilter = (architecture: string): architecture is Architecture => architecture in architectures;
 
 /**
@@ -67,11 +75,7 @@ export const hasFilter = (architecture: string): architecture is Architecture =>
  * the guest has only one user, and dpkg and tar would otherwise stop at the first file of another.
  */
 export function seccompFilter(architecture: Architecture, { asRoot }: { asRoot: boolean }): Buffer {
-  const on = (calls: readonly SystemCall[], ...body: Instruction[]) =>
-    calls.flatMap((call) => {
-      const number = numberOf(call, architecture);
-      return number === undefined ? [] : when("equals", number, ...body);
-    });
+  const on = rulesFor(architecture);
   const native = [
     load(field.call),
     // This takes in x32, whose calls are x64's with a high bit set.
@@ -86,6 +90,26 @@ export function seccompFilter(architecture: Architecture, { asRoot }: { asRoot: 
   ];
   // Another architecture, such as i386, numbers its calls otherwise.
   return assemble([load(field.architecture), [tests.equals, 1, 0, architectures[architecture]], kill, ...native]);
+}
+
+/**
+ * The filter for a program that serves a guest's files, and that confines itself. It gives those files the same rules for
+ * owners and preallocation as above.
+ */
+export function fileServerFilter(architecture: Architecture, { asRoot, unsupported }: FileRules): Buffer {
+  const on = rulesFor(architecture);
+  return assemble([
+    load(field.call),
+    ...on(["fallocate"], ...modestLength),
+    ...on(asRoot ? changesOwner : [], skipWith(errno.none)),
+    ...on(unsupported, skipWith(errno.EOPNOTSUPP)),
+    allow,
+  ]);
+}
+
+interface FileRules {
+  readonly asRoot: boolean;
+  readonly unsupported: readonly SystemCall[];
 }
 
 function assemble(program: readonly Instruction[]): Buffer {

@@ -15,6 +15,7 @@ const numbers = {
   fanotify_init: [300, 262],
   fchown: [93, 55],
   fchownat: [260, 54],
+  fgetxattr: [193, 10],
   finit_module: [313, 273],
   fsconfig: [431, 431],
   fsmount: [432, 432],

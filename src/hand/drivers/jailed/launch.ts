@@ -1,0 +1,113 @@
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { limits } from "../../../protocol/limits.ts";
+import { fileServerFilter, hasFilter } from "../bubblewrap/seccomp.ts";
+import type { SystemCall } from "../bubblewrap/system-calls.ts";
+import type { Cell, Guest } from "../driver.ts";
+import { listenIn, socketsIn } from "../sockets.ts";
+import { type Spawning, spawnGuest } from "../spawn.ts";
+import { Channel } from "./channel.ts";
+import { type Dialect, initFiles } from "./init.ts";
+import { channelFolders, channelSocket } from "./layout.ts";
+import { Line } from "./line.ts";
+import { Marks } from "./marks.ts";
+import { Output } from "./output.ts";
+import { Switchboard } from "./switchboard.ts";
+
+/** How to start a kernel that runs `bash initPath boot` with the jail's `machinePath` as its root. */
+export interface Launch {
+  readonly command: JailCommand;
+  readonly dialect: Dialect;
+  /** System calls that the jail answers with "not supported". */
+  readonly unsupported?: readonly SystemCall[];
+  /** More files for `handPath`. */
+  readonly files?: Readonly<Record<string, string>>;
+}
+
+export interface JailCommand extends Pick<Spawning, "keepsUser"> {
+  readonly line: readonly [string, ...string[]];
+}
+
+export function spawnJail({ line, keepsUser }: JailCommand, more: Omit<Spawning, "keepsUser"> = {}) {
+  const child = spawnGuest(line, { ...more, keepsUser });
+  let said = "";
+  const hear = (words: Buffer | string) => (said = (said + words.toString()).slice(-limits.errorCharsMax));
+  for (const stream of [child.stdout, child.stderr]) stream.on("data", hear);
+  child.on("error", (error) => hear(error.message));
+  return {
+    pid: child.pid,
+    kill: () => void child.kill("SIGKILL"),
+    /** Resolves to the last of what it printed. */
+    ended: new Promise<string>((resolve) => child.on("close", () => resolve(said.trim()))),
+  };
+}
+
+/** Resolves once the guest has run a first command, so that the caller's finds it warm. */
+export async function launch(
+  cell: Cell,
+  { command, dialect, files, unsupported = [] }: Launch,
+): Promise<{ guest: Guest; init: Line }> {
+  const folders = channelFolders(cell);
+  const marks = new Marks();
+  rmSync(folders.root, { recursive: true, force: true });
+  for (const folder of Object.values(folders)) mkdirSync(folder);
+  const contents = { ...files, ...initFiles(cell, marks, dialect) };
+  for (const [name, content] of Object.entries(contents)) writeFileSync(join(folders.hand, name), content);
+  if (!hasFilter(process.arch)) throw new Error(`there is no seccomp filter for ${process.arch}`);
+  const filter = join(folders.root, "seccomp");
+  writeFileSync(filter, fileServerFilter(process.arch, { asRoot: cell.image !== undefined, unsupported }));
+
+  const { promise: ended, resolve: end } = Promise.withResolvers<void>();
+  const switchboard = new Switchboard();
+  await listenIn(folders.hand, channelSocket, switchboard.accept, ended);
+  const jail = spawnJail(command, { entrances: cell.entrances, files: [filter] });
+  const over = new AbortController();
+  const stop = () => {
+    over.abort();
+    jail.kill();
+    return ended;
+  };
+  const endGuest = () => void stop();
+  void jail.ended.then(endGuest).then(end);
+
+  const connect = async () => {
+    const line = async (name: string) => new Line(await switchboard.expect(name), endGuest);
+    const output = async (name: string) => new Output(await switchboard.expect(name), marks, endGuest);
+    const [init, supervisor] = await Promise.all([line("init"), line("supervisor")]);
+    const openSlot = async (id: number) => {
+      init.tell(`slot ${id}`);
+      const [stdout, stderr] = await Promise.all([output(`${id}.out`), output(`${id}.err`)]);
+      return { id, stdout, stderr };
+    };
+    const channel = new Channel({ scripts: folders.scripts, supervisor, openSlot, over: over.signal });
+    // A second slot serves the next command while the first one's pipes are still closing.
+    await Promise.all([channel.addSlot(), channel.addSlot()]);
+    const status = await channel.run({ script: ":", stdout() {}, stderr() {}, signal: over.signal });
+    return status === 0 ? { init, channel } : undefined;
+  };
+  let silence = "the guest could run no command";
+  const deadline = setTimeout(() => {
+    silence = "the guest did not start in time";
+    endGuest();
+  }, limits.guestBootMs);
+  const connected = await Promise.race([connect(), ended]).catch(async (error: unknown) => {
+    await stop();
+    throw error;
+  });
+  clearTimeout(deadline);
+  if (!connected || !jail.pid) {
+    await stop();
+    throw new Error((await jail.ended) || silence);
+  }
+
+  const guest: Guest = {
+    pid: jail.pid,
+    run: (next) => connected.channel.run(next),
+    listen: socketsIn(folders.sockets, ended),
+    get alive() {
+      return !over.signal.aborted;
+    },
+    stop,
+  };
+  return { guest, init: connected.init };
+}

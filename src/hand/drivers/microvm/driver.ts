@@ -1,0 +1,34 @@
+import type { Driver, Host } from "../driver.ts";
+import { launch } from "../jailed/launch.ts";
+import { jail } from "../jailed/layout.ts";
+import { stage, unmet } from "../jailed/needs.ts";
+import type { Furniture } from "../view.ts";
+import { clockKeeper } from "./clock.ts";
+import { examineHardware, jailCommand } from "./hardware.ts";
+import { packInitramfs } from "./initramfs.ts";
+import { dialectOf, type Hardware, jailCapabilities, jailScript } from "./machine.ts";
+import { microvmNeeds } from "./needs.ts";
+
+/** QEMU's microvm machine: each guest has a Linux kernel of its own, and gets its files over virtiofs. */
+export function microvmDriver(host: Host, furniture: Furniture): Driver {
+  let shared: { kit: string; examined: Promise<Hardware> } | undefined;
+  const prepare = () => {
+    const kit = stage(microvmNeeds, host);
+    packInitramfs(kit);
+    return { kit, examined: examineHardware(host, furniture, kit) };
+  };
+  return {
+    isolation: "microvm",
+    unavailable: () => (process.arch === "x64" ? unmet(microvmNeeds, host) : "it needs an x86-64 host"),
+    async start(cell) {
+      shared ??= prepare();
+      const hardware = await shared.examined;
+      const walls = jail(furniture, cell, shared.kit, jailCapabilities);
+      const command = jailCommand(host, hardware, walls, ["bash", "-c", jailScript(cell, hardware)]);
+      const { guest, init } = await launch(cell, { command, dialect: dialectOf(cell, hardware) });
+      const thawed = clockKeeper(init);
+      await thawed();
+      return Object.assign(guest, { thawed });
+    },
+  };
+}
