@@ -1,6 +1,5 @@
 import { once } from "node:events";
 import type { Socket } from "node:net";
-import split from "split2";
 import { limits } from "../protocol/limits.ts";
 
 /**
@@ -8,15 +7,30 @@ import { limits } from "../protocol/limits.ts";
  * Returns what stops the reading, for a connection that goes on with other bytes once the peer has been told.
  */
 export function receiveLines(socket: Socket, receive: (message: unknown) => void): () => void {
+  // Each chunk is searched once. Line splitters search all that they hold again, which takes half a second for 5 MB.
+  const pieces: Buffer[] = [];
+  let bytes = 0;
+  const hold = (piece: Buffer) => {
+    bytes += piece.length;
+    if (bytes > limits.handMessageBytesMax) throw new Error("the line is too long");
+    pieces.push(piece);
+  };
   const drop = () => void socket.destroy();
-  const lines = split(
-    (line) => {
-      receive(JSON.parse(line));
-    },
-    { maxLength: limits.handMessageBytesMax },
-  );
-  socket.on("error", drop).pipe(lines).on("error", drop).resume();
-  return () => void socket.unpipe(lines);
+  const read = (chunk: Buffer) => {
+    try {
+      let start = 0;
+      for (let end; (end = chunk.indexOf("\n", start)) >= 0; start = end + 1) {
+        hold(chunk.subarray(start, end));
+        bytes = 0;
+        receive(JSON.parse(Buffer.concat(pieces.splice(0)).toString()));
+      }
+      if (start < chunk.length) hold(chunk.subarray(start));
+    } catch {
+      drop();
+    }
+  };
+  socket.on("error", drop).on("data", read).resume();
+  return () => void socket.off("data", read).pause();
 }
 
 export function sendLine(socket: Socket, message: unknown): void {
