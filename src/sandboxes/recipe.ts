@@ -43,7 +43,9 @@ const installers: Record<PackageManager, (packages: string) => string> = {
   go: (packages) => `for package in ${packages}; do
     [[ $package == *@* ]] || package+=@latest; GOPATH=/tmp/go GOCACHE=/tmp/go-cache go install "$package" || exit; done`,
   npm: (packages) => `npm install --global --no-audit --no-fund --no-update-notifier --cache /tmp/npm ${packages}`,
-  pip: (packages) => `python3 -m pip install --user --no-cache-dir --disable-pip-version-check ${packages}`,
+  // An image's own Python may be a venv, which has no place for a user's packages.
+  pip: (packages) => `place=$(python3 -c 'import site; print("--user" if site.ENABLE_USER_SITE else "")') &&
+    python3 -m pip install $place --no-cache-dir --disable-pip-version-check ${packages}`,
 };
 
 export interface Step {

@@ -8,8 +8,8 @@ import { type Furniture, guestEtc, lentPath, mountedFolders, systemPaths } from 
 
 const skeletonFiles = {
   "etc/hosts": guestEtc.hosts,
-  // A sandbox has one user, so apt cannot download as another.
-  "etc/apt/apt.conf.d/00drover": 'APT::Sandbox::User "root";\n',
+  // A sandbox has one user, so apt cannot download as another. With no terminal, dpkg counts no percentages.
+  "etc/apt/apt.conf.d/00drover": 'APT::Sandbox::User "root";\nDpkg::Use-Pty "false";\n',
 };
 
 /** Makes what the guests of a hand share. What only an image needs is made when one first asks. */
