@@ -5,6 +5,7 @@ import type { BaselineLine, BaselineRun, HandRequestOf, HandResults, Supply } fr
 import { newId } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
+import { Turns } from "../protocol/turns.ts";
 import type { Store } from "../store/store.ts";
 import { saveSegment } from "../store/trees.ts";
 import type { HandClient } from "./hand-client.ts";
@@ -42,6 +43,9 @@ export async function transfer(
   return id;
 }
 
+/** Sandboxes that lack the same layer take turns, so that the first supplies it and the rest find it there. */
+const sharedSupplies = new Turns();
+
 /** Has a hand open a sandbox, and supplies whatever it lacks for that. Returns the versions of its mounts. */
 export async function place(
   { store, hand }: Ends,
@@ -58,15 +62,21 @@ export async function place(
     for (const change of tree) yield line(change);
   }
 
-  let wants: readonly Supply[] = [];
-  for (let attempt = 0; attempt <= limits.handAttempts; attempt++) {
-    const supplied: HandRequestOf<"open">["supplied"] = {};
-    for (const what of wants) supplied[what] = await transfer(hand, bytesOf(what));
-    const reply = await hand.request({ method: "open", ...opening, supplied });
-    if ("versions" in reply) return reply.versions;
-    wants = reply.wants;
+  const ask = (supplied: HandRequestOf<"open">["supplied"]) => hand.request({ method: "open", ...opening, supplied });
+  async function supply(reply: HandResults["open"]): Promise<Record<string, number>> {
+    for (let attempt = 0; "wants" in reply; attempt++) {
+      if (attempt === limits.handAttempts) throw new Error("the hand keeps losing its files");
+      const supplied: HandRequestOf<"open">["supplied"] = {};
+      for (const what of reply.wants) supplied[what] = await transfer(hand, bytesOf(what));
+      reply = await ask(supplied);
+    }
+    return reply.versions;
   }
-  throw new Error("the hand keeps losing its files");
+
+  const first = await ask({});
+  const shared = (["image", "packages"] as const).find((layer) => "wants" in first && first.wants.includes(layer));
+  if (!shared) return supply(first);
+  return sharedSupplies.take(opening.layers[shared]?.segment ?? shared, async () => supply(await ask({})));
 }
 
 export type Fetched = Exclude<HandResults["checkpoint"], { segment: unknown }>;

@@ -153,7 +153,7 @@ test("under limited networking the agent reaches package servers only if the env
   await expect(environment({ packages: { npm: ["--registry=x"] } })).rejects.toThrow(/be no option/);
 });
 
-describe("on an image", () => {
+describe("on an image", { timeout: 180_000 }, () => {
   beforeAll(async () => {
     const sources = tarOf(
       file("etc/apt/sources.list", `${published.aptSource}\n`),
@@ -205,6 +205,17 @@ describe("on an image", () => {
     expect(segments()).toEqual(expect.arrayContaining(own));
     await rig.client.beta.sessions.delete(session.id);
     await until(() => !segments().some((digest) => own.includes(digest)));
+  });
+
+  test("sessions that start together have their image sent to the hand once", async () => {
+    const { size_bytes } = await importRootfs(rig, "popular");
+    const popular = await environment({ image: "popular" });
+    const written = () =>
+      Number(/^wchar: (\d+)/m.exec(readFileSync(`/proc/${rig.server.running.child.pid}/io`, "utf8"))[1]);
+    const before = written();
+    expect(await Promise.all([1, 2, 3].map((n) => popular.run(`echo ${n}`)))).toEqual(["1\n", "2\n", "3\n"]);
+    // Base64 adds a third.
+    expect(Math.floor((written() - before) / size_bytes)).toBe(1);
   });
 
   test("a manager that the image lacks is named", async () => {
