@@ -49,9 +49,9 @@ export async function startDrover(modelUrl: string, config: object = {}) {
   const client = new Client(() => ({ url: line.toString().replace("listening on ", "").trim(), key: "bench" }));
   const handPid = join(data, "hand", "hand.pid");
 
-  async function create(model: string, drover: object = {}): Promise<string> {
+  async function create(model: string, drover: object = {}, environment_id = "env_starter"): Promise<string> {
     const agent = { type: "agent_with_overrides", id: "agent_starter", model, drover };
-    return (await client.post<Session>("/v1/sessions", { agent, environment_id: "env_starter" })).id;
+    return (await client.post<Session>("/v1/sessions", { agent, environment_id })).id;
   }
 
   /** Opens the stream, and returns what runs a turn. That resolves to whether the turn ended well. */

@@ -1,14 +1,18 @@
 // `npm run bench` runs every section, and `npm run bench -- steps` only those named. docs/performance.md has the method.
 import { cpus } from "node:os";
+import { benchCheckpoints } from "./checkpoints.ts";
 import { benchContext } from "./context.ts";
 import { benchFailover } from "./failover.ts";
 import { type BenchModel, startModel } from "./model.ts";
+import { benchSandboxes } from "./sandboxes.ts";
 import { benchSteps } from "./steps.ts";
 
 const sections: Record<string, (model: BenchModel) => Promise<void>> = {
   steps: benchSteps,
   context: benchContext,
   failover: benchFailover,
+  sandboxes: benchSandboxes,
+  checkpoints: benchCheckpoints,
 };
 
 const named = process.argv.slice(2);

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import { realNetwork } from "../net/guard.ts";
 import type { EgressRules } from "../protocol/egress.ts";
 import type { HandResults, SandboxStatus } from "../protocol/hand.ts";
@@ -124,6 +125,8 @@ export class Sandbox {
     const work = async () => {
       const running = this.#processes?.isFrozen ? undefined : this.#processes;
       try {
+        // The call's result goes out first, so that the model thinks meanwhile.
+        await setImmediate();
         await running?.freeze();
         if (!this.#closed) await checkpoints.capture(id, options);
       } finally {
