@@ -62,7 +62,7 @@ async function besideGit(files: number): Promise<void> {
 
 async function forks(model: BenchModel): Promise<void> {
   await using drover = await startDrover(model.url);
-  heading("Forks", "answer, ms", "first turn, ms");
+  heading("Forks, ms", "answer", "first turn");
   for (const files of [50, ...sizes]) {
     const script = (body: string) => {
       const step = count(body, '"tool_result"');

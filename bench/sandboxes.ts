@@ -21,8 +21,11 @@ export async function benchSandboxes(model: BenchModel): Promise<void> {
 
 async function handOf({ client }: Drover) {
   const reply = await client.get("/drover/v1/hands");
-  const [hand] = ((await reply.json()) as { data: { drivers: DriverInfo[]; pools: { environment_id: string }[] }[] })
-    .data;
+  const [hand] = (
+    (await reply.json()) as {
+      data: { drivers: DriverInfo[]; sandboxes: { paused: number }; pools: { environment_id: string }[] }[];
+    }
+  ).data;
   if (!hand) throw new Error("There is no hand.");
   return hand;
 }
@@ -94,7 +97,7 @@ async function besideSandboxRuntime(): Promise<void> {
   }
   process.chdir(before);
   await SandboxManager.reset();
-  heading("A command", "Drover", "sandbox-runtime", "times faster");
+  heading("A command, beside sandbox-runtime", "Drover", "the library", "times faster");
   row(`${command}, ms`, median(ours), median(theirs), median(theirs) / median(ours));
 }
 
@@ -129,7 +132,8 @@ async function crowd(model: BenchModel): Promise<void> {
     sessions.push(session);
   };
   while (sessions.length < sandboxes) await Promise.all(Array.from({ length: 10 }, start));
-  await setTimeout(1000);
+  const isPaused = async () => (await handOf(drover)).sandboxes.paused === sandboxes;
+  while (!(await isPaused())) await setTimeout(200);
   const live = census();
   const own = descendantsOf(hand).reduce((total, pid) => total + pssOf(pid), 0) / sandboxes;
   heading(`${sandboxes} live sandboxes`, "MB each");

@@ -42,6 +42,8 @@ export class Sandbox {
   /** Whether a background process was found, if that has been looked into since the last use. */
   #busy: boolean | undefined = false;
   #earlier = { awake_seconds: 0, cpu_seconds: 0 };
+  /** Frozen until its next use, and not just for a capture. */
+  #isPaused = false;
   #closed = false;
 
   constructor(cell: Cell, record: SandboxRecord, parts: SandboxParts) {
@@ -58,7 +60,7 @@ export class Sandbox {
     const live = this.#processes?.guest.alive ? this.#processes : undefined;
     const { awake_seconds = 0, cpu_seconds = 0 } = live?.usage ?? {};
     return {
-      state: live ? (live.isFrozen ? "paused" : "running") : "stopped",
+      state: live ? (this.#isPaused ? "paused" : "running") : "stopped",
       unused_ms: this.unusedMs,
       usage: {
         awake_seconds: this.#earlier.awake_seconds + awake_seconds,
@@ -95,6 +97,7 @@ export class Sandbox {
     return this.#inTurn(async () => {
       if (this.#closed) throw new Error("The sandbox has been removed.");
       const processes = this.#processes?.guest.alive ? this.#processes : await this.#start();
+      this.#isPaused = false;
       await processes.thaw();
       if (this.proxy) await processes.guest.listen("proxy", this.proxy.accept);
       return processes;
@@ -144,7 +147,7 @@ export class Sandbox {
   /** Freezes it, whatever is running, unless it has been used more lately than this. */
   pause(unusedMs: number): Promise<void> {
     return this.#inTurn(async () => {
-      if ((this.unusedMs ?? -1) >= unusedMs) await this.#processes?.freeze();
+      if ((this.unusedMs ?? -1) >= unusedMs) await this.#pause();
     });
   }
 
@@ -200,9 +203,14 @@ export class Sandbox {
     return this.#busy;
   }
 
+  async #pause(): Promise<void> {
+    await this.#processes?.freeze();
+    this.#isPaused = true;
+  }
+
   #pauseIfQuiet(): Promise<void> {
     return this.#inTurn(async () => {
-      if (this.#users === 0 && !(await this.#isBusy()) && this.#users === 0) await this.#processes?.freeze();
+      if (this.#users === 0 && !(await this.#isBusy()) && this.#users === 0) await this.#pause();
     }).catch(() => {});
   }
 

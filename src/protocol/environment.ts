@@ -118,6 +118,8 @@ export interface SandboxSpec {
   readonly config: EnvironmentConfig;
   readonly options: SandboxOptions;
   readonly mounts: Mount[];
+  /** The memory stores among those. */
+  readonly stores: { readonly id: string; readonly writable: boolean }[];
 }
 
 /** A sandbox as one session knows it. */

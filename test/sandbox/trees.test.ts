@@ -52,7 +52,7 @@ function bench(options = {}) {
     files,
     checkpoints,
     segments,
-    async store(ids) {
+    store: async (ids) => {
       for (let stored; ; ) {
         const reply = await checkpoints.next(ids, stored);
         if (!reply.segment) return reply.captured;
@@ -61,7 +61,7 @@ function bench(options = {}) {
         segments.push({ ...reply.segment, data: undefined, size: content.length });
       }
     },
-    async restore(head) {
+    restore: async (head) => {
       const reader = new TreeReader(blobs, "t");
       const folder = fs.mkdtempSync(join(scratch, "restored-"));
       fs.chmodSync(folder, 0o755);

@@ -7,7 +7,6 @@ import { mainSandbox } from "../../protocol/sandbox.ts";
 import { noTokens } from "../../protocol/session.ts";
 import { starterEnvironment, starterIds } from "../../protocol/starter.ts";
 import { dreamSessionsPath } from "../../protocol/tools.ts";
-import { mountsOf } from "../../sandboxes/mounts.ts";
 import { saveResource } from "../../store/catalog.ts";
 import { enqueue, newItems } from "../../store/inbox.ts";
 import { changesSince, putMemory } from "../../store/memories.ts";
@@ -62,7 +61,7 @@ export async function startDream(tx: Transaction, by: Starter, params: DreamCrea
     {
       agent: sessionAgentOf(agent),
       environment_id: starterIds.environment,
-      sandboxes: [await newSandbox(tx, ref, mainSandbox, specOf(environment, mountsOf({ stores })), now)],
+      sandboxes: [await newSandbox(tx, ref, mainSandbox, specOf(environment, { stores }), now)],
       title: `Dream ${id}`,
       metadata: {},
       budget: null,

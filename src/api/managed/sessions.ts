@@ -15,7 +15,6 @@ import {
   sessionStatuses,
   sessionUpdate,
 } from "../../protocol/session.ts";
-import { mountsOf } from "../../sandboxes/mounts.ts";
 import { usageOf } from "../../session/budget.ts";
 import { phaseSeen } from "../../session/progress.ts";
 import { blobFolderOf } from "../../store/log.ts";
@@ -142,7 +141,7 @@ export const sessionRoutes = [
           {
             agent,
             environment_id: environment.id,
-            sandboxes: [await newSandbox(tx, ref, mainSandbox, specOf(environment, mountsOf(mounted)), call.now)],
+            sandboxes: [await newSandbox(tx, ref, mainSandbox, specOf(environment, mounted), call.now)],
             title: body.title || null,
             metadata: body.metadata ?? {},
             budget: body.budget ?? null,

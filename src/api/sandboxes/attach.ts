@@ -5,10 +5,11 @@ import { ApiError, invalid, messageOf, notFound } from "../../protocol/errors.ts
 import type { HandInfo } from "../../protocol/hand.ts";
 import { newId, type SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
-import { type Mount, mainSandbox, type SandboxParams } from "../../protocol/sandbox.ts";
+import { mainSandbox, type SandboxParams } from "../../protocol/sandbox.ts";
 import type { ToolDefinition } from "../../protocol/tools.ts";
 import type { Layers } from "../../protocol/tree.ts";
 import type { HandClient } from "../../sandboxes/hand-client.ts";
+import { mountsOf } from "../../sandboxes/mounts.ts";
 import { findImage } from "../../store/images.ts";
 import { enqueue, newItems, readInbox } from "../../store/inbox.ts";
 import { addUser, findSandbox, recordSandbox, removeUser, updateSandbox } from "../../store/sandboxes.ts";
@@ -24,11 +25,16 @@ interface By {
   readonly now: number;
 }
 
+/** `shows` is given for a session's main sandbox. */
 export function specOf(
   { id, config, drover }: Pick<Environment, "id" | "config" | "drover">,
-  mounts: Mount[] = [],
+  shows?: Pick<Settings, "stores">,
 ): SandboxSpec {
-  return { environment_id: id, config, options: drover, mounts };
+  const stores = (shows?.stores ?? []).map(({ memory_store_id, access }) => ({
+    id: memory_store_id,
+    writable: access === "read_write",
+  }));
+  return { environment_id: id, config, options: drover, mounts: shows ? mountsOf(shows) : [], stores };
 }
 
 /** The image that an environment names, as it is now. */
@@ -102,10 +108,10 @@ export async function attach(
   if (!record) throw notFound("sandbox", sandbox_id);
   if (settings.sandboxes.some(({ id }) => id === record.id))
     throw new ApiError(409, `sandbox_id: the session already uses ${record.id}.`);
-  const owner = await requireSession(tx, tenant, record.owner);
-  requireSameStores(record.spec, owner.settings, settings);
+  requireSameStores(record.spec, settings);
   await addUser(tx, session, record.id);
   if (params.mode === "take") {
+    const owner = await requireSession(tx, tenant, record.owner);
     requireAtRest(owner, "take its sandbox");
     await updateSandbox(tx, record).set({ owner: session.id }).execute();
     await detach(tx, owner, record.id, by);
@@ -118,12 +124,13 @@ export async function attach(
 }
 
 /** A sandbox shows its first session's memory stores. No other session may gain by that what it was not given. */
-function requireSameStores({ mounts }: SandboxSpec, owner: Settings, taker: Settings): void {
-  for (const { memory_store_id: id, mount_path, access } of owner.stores) {
-    if (!mounts.some(({ path }) => path === mount_path)) continue;
+function requireSameStores({ stores }: SandboxSpec, taker: Settings): void {
+  for (const { id, writable } of stores) {
     const own = taker.stores.find((store) => store.memory_store_id === id);
-    if (!own || (access === "read_write" && own.access !== access))
-      throw invalid(`sandbox_id: that sandbox shows memory store ${id} (${access}), so this session must have it too`);
+    if (!own || (writable && own.access !== "read_write"))
+      throw invalid(
+        `sandbox_id: that sandbox shows memory store ${id}${writable ? ", writable" : ""}, so this session must have it too`,
+      );
   }
 }
 
