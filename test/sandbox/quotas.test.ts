@@ -5,22 +5,16 @@ import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { ownPlaces } from "../../src/hand/quotas/hierarchies.ts";
 import { fieldOf, peek } from "../../src/hand/quotas/kernel-files.ts";
 import type { Enforcement, Quotas } from "../../src/protocol/sandbox.ts";
+import { obedient, order } from "../support/obedient.ts";
 import { dropRoot } from "../support/ordinary-user.ts";
 import { descendantsOf, isAlive, until } from "../support/processes.ts";
 import { Rig, resultsOf } from "../support/rig.ts";
 import { importRootfs } from "../support/rootfs.ts";
-import { bash, type Script } from "../support/scripted/server.ts";
 
 // Every load here has an end of its own, at a size that the host would bear if no quota held.
 
 const MB = 1024 * 1024;
 const ended = "All of its processes were ended";
-
-/** Runs each message that starts with `$ `. */
-const obedient: Script = ({ messages }) => {
-  const last = messages.at(-1);
-  return last?.role === "user" && last.text.startsWith("$ ") ? { calls: [bash(last.text.slice(2))] } : { text: "done" };
-};
 
 const cgroupsOf = (pid: number) =>
   ownPlaces(peek("/proc/self/mountinfo"), peek(`/proc/${pid}/cgroup`))
@@ -44,10 +38,8 @@ describe.each(["the tests' own user", "an ordinary user"])("as %s", (user) => {
   let marks = 0;
 
   async function sandbox(quotas: Quotas, more = {}) {
-    const drover = { quotas, pool_max: 0, ...more };
-    const { id } = await rig.client.beta.environments.create({ name: "quotas", drover } as never);
-    const session = await rig.session(obedient, { session: { environment_id: id } });
-    const run = async (command: string) => resultsOf(await session.turn(`$ ${command}`)).join();
+    const session = await rig.sessionIn({ quotas, pool_max: 0, ...more }, obedient);
+    const run = async (command: string) => resultsOf(await session.turn(order("bash", { command }))).join();
     /** Leaves a process running there, and returns the host's id for it. */
     const plant = async () => {
       const sleep = `sleep ${1000 + marks++}`;
@@ -223,8 +215,8 @@ print("traced", os.waitpid(child, 0)[1])`;
 test("on an image a change of owner succeeds and does nothing", async () => {
   await using rig = await new Rig().start();
   const { name } = await importRootfs(rig);
-  const { id } = await rig.client.beta.environments.create({ name: "image", drover: { image: name } } as never);
-  const session = await rig.session(obedient, { session: { environment_id: id } });
-  expect(resultsOf(await session.turn("$ touch file; chown 5:5 file && stat -c %u:%g file"))).toEqual(["0:0\n"]);
+  const session = await rig.sessionIn({ image: name }, obedient);
+  const command = "touch file; chown 5:5 file && stat -c %u:%g file";
+  expect(resultsOf(await session.turn(order("bash", { command })))).toEqual(["0:0\n"]);
   await session.expectUsable();
 });
