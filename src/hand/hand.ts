@@ -21,6 +21,7 @@ import { ownDrivers } from "./drivers/index.ts";
 import { forward } from "./forward.ts";
 import { Journal } from "./journal.ts";
 import { LowerLayers } from "./layers.ts";
+import { markAtWork } from "./machine.ts";
 import { loadModules } from "./modules.ts";
 import { openWarden } from "./quotas/open.ts";
 import { runCall } from "./run-call.ts";
@@ -63,6 +64,7 @@ export async function openHand({
   const transfers = new Transfers(join(host.scratch, "transfers"));
   const layers = new LowerLayers(join(root, ".layers"), host.scratch);
   const sandboxes = new Sandboxes({ cells, layers, transfers, drivers, warden });
+  const atWork = await markAtWork(root, () => sandboxes.distrust());
 
   let chores = Promise.allSettled(cells.strays().map((folder) => cells.remove(folder))).then(() => {});
   const tidying = setInterval(
@@ -171,6 +173,7 @@ export async function openHand({
       await chores;
       await sandboxes.close();
       await warden.close();
+      atWork[Symbol.dispose]();
       await journal.close();
     },
   };

@@ -44,6 +44,10 @@ export class LowerLayers {
     }
   }
 
+  clear(): Promise<void> {
+    return removeTree(this.#root);
+  }
+
   /** `inUse` are paths that `pathOf` gave. The server supplies a layer again if it is wanted after all. */
   async sweep(inUse: readonly string[]): Promise<void> {
     for (const path of new Set(inUse)) if (existsSync(path)) utimesSync(dirname(path), new Date(), new Date());

@@ -4,6 +4,7 @@ import { parseArgs } from "node:util";
 import { handSocketName } from "../protocol/hand.ts";
 import { openHand } from "./hand.ts";
 import { serveHand } from "./listen.ts";
+import { closeInheritedDescriptors } from "./machine.ts";
 
 /** The local hand's process. The server starts it in the hand's folder, with an empty environment. */
 
@@ -17,6 +18,7 @@ const { values } = parseArgs({
   },
 });
 
+closeInheritedDescriptors();
 // Under root the sandbox's user must be able to read its scripts. The data folder's own mode keeps others out.
 process.umask(0o022);
 const hand = await openHand({

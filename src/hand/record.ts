@@ -11,15 +11,17 @@ export interface SandboxRecord {
   notices: string[];
   /** Whether the end of its processes would be news to the model. Cleared only by a stop that loses nothing. */
   started: boolean;
+  /** The machine stopped under it, so a checkpoint is to be preferred to its files. */
+  torn?: boolean;
 }
 
 export const recordFileOf = (folder: string) => join(folder, "sandbox.json");
 
 export function readRecord(folder: string): SandboxRecord | undefined {
   const file = recordFileOf(folder);
-  // It is not synced, so a power cut can leave it empty. The sandbox is then rebuilt.
-  const text = existsSync(file) && readFileSync(file, "utf8");
-  return text ? (JSON.parse(text) as SandboxRecord) : undefined;
+  // It is not synced, so a power cut can leave it empty or zeroed. The sandbox is then rebuilt.
+  const text = existsSync(file) ? readFileSync(file, "utf8") : "";
+  return text.endsWith("}") ? (JSON.parse(text) as SandboxRecord) : undefined;
 }
 
 export function writeRecord(folder: string, record: SandboxRecord): void {

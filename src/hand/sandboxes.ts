@@ -59,10 +59,11 @@ export class Sandboxes {
       const known = this.#open.get(keyOf(ref));
       if (known && this.#hasFiles(ref, known)) return { versions: known.mounts.versions() };
       const folder = cells.find(ref);
-      const inherited = !known && folder ? readRecord(folder) : undefined;
+      const { own, ...lower } = request.layers;
+      const found = !known && folder ? readRecord(folder) : undefined;
+      const inherited = found && !(found.torn && own) ? { ...found, torn: undefined } : undefined;
       if (!inherited) await this.#remove(ref);
 
-      const { own, ...lower } = request.layers;
       const record = inherited ?? { blueprint: request.blueprint, lower, notices: [], started: false };
       const wants: Supply[] = [
         ...lowerNames.filter((name) => record.lower[name] && !layers.has(ref.tenant, record.lower[name])),
@@ -80,12 +81,12 @@ export class Sandboxes {
           ? await this.#load(ref.tenant, folder, record)
           : ((own ? undefined : this.#poolFor(ref.tenant, record).take()) ??
             (await this.#make(ref.tenant, record, pathOf("own"))));
+      if (notice && !inherited) sandbox.tell(notice);
       if (!inherited) cells.assign(ref, sandbox.cell.folder);
       const baseline = pathOf("baseline");
       if (baseline) await sandbox.checkpoints?.assume(baseline);
       if (inherited) sandbox.capture(inheritedId);
       else if (own) sandbox.capture("unpacked", { trusts: true });
-      if (notice && !inherited) sandbox.tell(notice);
       this.#open.set(keyOf(ref), sandbox);
       return { versions: sandbox.mounts.versions() };
     });
@@ -118,6 +119,16 @@ export class Sandboxes {
 
   destroy(ref: SandboxRef): Promise<void> {
     return this.#turns.take(keyOf(ref), () => this.#remove(ref));
+  }
+
+  /** Before any is opened: nothing that lies here can be relied on. */
+  async distrust(): Promise<void> {
+    const { cells, layers } = this.#parts;
+    await layers.clear();
+    for (const folder of cells.list().flatMap((ref) => cells.find(ref) ?? [])) {
+      const record = readRecord(folder);
+      if (record) writeRecord(folder, { ...record, torn: true });
+    }
   }
 
   /** Lets go of what has not been needed for a while. */

@@ -23,7 +23,7 @@ export function rebuildNotice(
       !hasCheckpoint &&
       atRisk &&
       `The sandbox was lost, and none of its files were kept: this is a new one. ${processesGone}`,
-    hasCheckpoint && atRisk?.length && `What these calls changed is lost: ${atRisk.join("; ")}.`,
+    !released && hasCheckpoint && atRisk?.length && `What these calls changed is lost: ${atRisk.join("; ")}.`,
     excluded.length > 0 && `Files that match ${excluded.join(", ")} are not kept, and are gone.`,
   ].filter(Boolean);
   return sentences.length > 0 ? clip(sentences.join(" "), limits.errorCharsMax - 10) : undefined;

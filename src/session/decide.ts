@@ -16,13 +16,14 @@ import { changesNothing } from "./toolset.ts";
 export function decide(state: SessionState, situation: Situation): Action[] {
   if (state.status === "terminated") return [];
   const actions = react(state, situation);
-  // A session that says it is idle has stored its files. Only an interrupt does not wait for that.
-  const waits = actions.some(isOrdinaryStop);
+  const waits = actions.some(needsFilesStored);
   const storing = checkpointsDue(state, { atOnce: waits || state.status !== "running" });
   return waits && storing.length > 0 ? storing : [...actions, ...storing];
 }
 
-function isOrdinaryStop(action: Action): boolean {
+/** A session that says it is idle, or ends, has stored its files. Only an interrupt does not wait for that. */
+function needsFilesStored(action: Action): boolean {
+  if (action.type === "take") return action.item.change.type === "session.archived";
   return action.type === "record" && action.fact.type === "thread.stopped" && action.fact.stop.reason !== "interrupted";
 }
 

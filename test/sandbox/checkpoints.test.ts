@@ -2,6 +2,7 @@ import { readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { blobsOf, downloaded, loseHand, obedient, output, shell } from "../support/obedient.ts";
+import { dropRoot } from "../support/ordinary-user.ts";
 import { descendantsOf, isAlive, until } from "../support/processes.ts";
 import { Rig, resultsOf, sharedRig, userMessage } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
@@ -18,30 +19,35 @@ const awkward = String.raw`
 const inventory = String.raw`(cd /workspace; find . ~ /mnt/session/outputs -mindepth 1 -printf '%p %y %m %n %l %.19T+\n' 2>&1 | LC_ALL=C sort | od -c | md5sum
   cat private ~/.note /mnt/session/outputs/report; git -C nested log --format=%s; stat -c '%a %y' old; stat -c %a closed/inner)`;
 
-test("a sandbox whose hand and disk are gone is rebuilt faithfully, and the model is told what was lost", async () => {
-  await using own = await new Rig().start();
-  const session = await own.session(obedient);
-  await shell(
-    session,
-    `${awkward}; cd empty; export KEPT='a b'; greet() { echo hello; }; touch /tmp/scratch; sleep 300 &`,
-  );
-  const before = await output(session, inventory);
-  expect(before).toMatch(/secret\nhome\nreport\nfirst\n644 2001-02-03 04:05:06.789000000 \+0000\n0\n/);
-
-  await loseHand(own);
-  const [after, notice] = (await output(session, inventory)).split("\n[");
-  expect(after).toBe(before);
-  expect(notice).toBe(
-    "The sandbox was lost, and has been rebuilt from its last checkpoint. Any process that was running has ended, and /tmp is empty.]",
-  );
-  expect(
-    await output(
+test.each(["the tests' own user", "an ordinary user"])(
+  "a sandbox whose hand and disk are gone is rebuilt faithfully, and the model is told what was lost, as %s",
+  async (user) => {
+    await using own = new Rig();
+    if (user === "an ordinary user") dropRoot(own.server);
+    await own.start();
+    const session = await own.session(obedient);
+    await shell(
       session,
-      "echo $KEPT $PWD; greet; ls /tmp; cd ..; echo two >> hard; cat harder; chmod 700 closed/inner; ls closed/inner",
-    ),
-  ).toBe("a b /workspace/empty\nhello\none\ntwo\nf\n");
-  await session.expectUsable();
-});
+      `${awkward}; cd empty; export KEPT='a b'; greet() { echo hello; }; touch /tmp/scratch; sleep 300 &`,
+    );
+    const before = await output(session, inventory);
+    expect(before).toMatch(/secret\nhome\nreport\nfirst\n644 2001-02-03 04:05:06.789000000 \+0000\n0\n/);
+
+    await loseHand(own);
+    const [after, notice] = (await output(session, inventory)).split("\n[");
+    expect(after).toBe(before);
+    expect(notice).toBe(
+      "The sandbox was lost, and has been rebuilt from its last checkpoint. Any process that was running has ended, and /tmp is empty.]",
+    );
+    expect(
+      await output(
+        session,
+        "echo $KEPT $PWD; greet; ls /tmp; cd ..; echo two >> hard; cat harder; chmod 700 closed/inner; ls closed/inner",
+      ),
+    ).toBe("a b /workspace/empty\nhello\none\ntwo\nf\n");
+    await session.expectUsable();
+  },
+);
 
 test("a folder that goes from under a live sandbox is noticed at the next call", async () => {
   const session = await rig.session(obedient);
@@ -190,4 +196,25 @@ test("after a restart only what has changed is stored again", async () => {
     "1\n2\n",
     3 * 2 ** 20,
   ]);
+});
+
+test("files that a power cut may have torn give way to the checkpoint", async () => {
+  await using own = await new Rig().start();
+  const session = await own.session(obedient);
+  await shell(session, "echo whole > f");
+  await own.server.stop("SIGKILL");
+  await own.server.killHand();
+  writeFileSync(join(session.workspace, "f"), "");
+  writeFileSync(join(own.server.data, "hand", "sandboxes", ".boot"), "an earlier boot");
+  await own.server.start();
+  expect(await output(session, "cat f")).toMatch(/^whole\n\n\[The sandbox was lost, and has been rebuilt/);
+});
+
+test("a session that is terminated in mid-call stores its files first", async () => {
+  const session = await rig.session(steps(bash("echo kept > f; sleep 60")));
+  await session.send(userMessage("go"));
+  await until(() => session.file("f"));
+  await session.drover("POST", "terminate");
+  await until(async () => (await session.facts("session.archived"))[0]);
+  expect(readFileSync(join(await downloaded(session), "f"), "utf8")).toBe("kept\n");
 });

@@ -98,3 +98,12 @@ test("it all works for an ordinary user, in a data folder with a long name", asy
   await ordinary.client.beta.sessions.delete(session.id);
   await expect.poll(() => existsSync(session.folder), { timeout: 20_000 }).toBe(false);
 });
+
+test("a descriptor that the operator's shell left open reaches no sandbox", async () => {
+  await using own = new Rig();
+  const secret = join(own.server.home, "secret");
+  writeFileSync(secret, "canary-descriptor");
+  own.server.command = ["bash", "-c", 'exec "$@" 200<"$0"', secret, ...own.server.command];
+  await own.start();
+  expect(await own.calls(bash("cat <&200"))).toEqual([expect.stringContaining("Bad file descriptor")]);
+});
