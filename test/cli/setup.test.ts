@@ -6,7 +6,7 @@ import { boots, examineHardware } from "../../src/hand/drivers/microvm/hardware.
 import { microvmNeeds } from "../../src/hand/drivers/microvm/needs.ts";
 import { cacheDir, findProgram } from "../../src/host/programs.ts";
 import { limits } from "../../src/protocol/limits.ts";
-import { installMs, obedientSession, perform, provideDriver } from "../support/drivers.ts";
+import { installMs, orderedSession, perform, provideDriver } from "../support/drivers.ts";
 import { droverBin, launch, scratchFolder } from "../support/processes.ts";
 import { Rig } from "../support/rig.ts";
 
@@ -14,7 +14,7 @@ test(
   "a driver that is not set up names the command that mends it, and works once that has run",
   async () => {
     await using rig = await new Rig().start();
-    const session = await obedientSession(rig, { driver: "gvisor" });
+    const session = await orderedSession(rig, { driver: "gvisor" });
     expect(await perform(session, "uname -r")).toEqual([expect.stringContaining("drover setup --sandbox gvisor")]);
 
     await provideDriver("gvisor", rig.server.home);

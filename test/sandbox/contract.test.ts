@@ -11,7 +11,7 @@ import { Client } from "../../src/cli/client.ts";
 import { removeTree } from "../../src/hand/cell.ts";
 import { proxyPort } from "../../src/protocol/egress.ts";
 import { forwardProtocol, isolations } from "../../src/protocol/sandbox.ts";
-import { installMs, obedientSession, orders, perform, provideDriver } from "../support/drivers.ts";
+import { installMs, orderedSession, orders, perform, provideDriver } from "../support/drivers.ts";
 import { onLoopback } from "../support/network.ts";
 import { dropRoot } from "../support/ordinary-user.ts";
 import { descendantsOf, isAlive, statusField, until } from "../support/processes.ts";
@@ -43,12 +43,12 @@ describe.each(isolations)("%s", { timeout: 240_000 }, (driver) => {
   const run = (...calls: Parameters<typeof orders>) => perform(session, ...calls);
   const paused = () => until(async () => (await session.sandbox()).state === "paused", 60_000);
   const appears = (name: string) => until(() => session.file(name) !== undefined, 60_000);
-  const guestProcesses = (on = rig) => descendantsOf(on.server.handPid).map(({ pid }) => pid);
+  const guestProcesses = () => descendantsOf(rig.server.handPid).map(({ pid }) => pid);
 
   beforeAll(async () => {
     await provideDriver(driver, rig.server.home);
     await rig.start(setup);
-    session = await obedientSession(rig, { driver, quotas: { memory_mb: 512 } }, networked);
+    session = await orderedSession(rig, { driver, quotas: { memory_mb: 512 } }, networked);
   }, installMs);
   afterEach(() => rig.expectNoFaults());
   afterAll(() => rig[Symbol.asyncDispose]());
@@ -218,32 +218,43 @@ describe.each(isolations)("%s", { timeout: 240_000 }, (driver) => {
     for (const { id } of [session, fork]) await rig.client.beta.sessions.delete(id);
     await until(() => !running.some(isAlive) && !existsSync(session.folder) && !existsSync(fork.folder));
   });
+});
 
-  test("an image is its root, and quotas hold, also for an ordinary user", async () => {
-    await using ordinary = new Rig();
-    await provideDriver(driver, ordinary.server.home);
+describe("for an ordinary user", { timeout: 240_000 }, () => {
+  const ordinary = new Rig();
+  beforeAll(async () => {
+    for (const driver of isolations) await provideDriver(driver, ordinary.server.home);
     dropRoot(ordinary.server);
-    await ordinary.start(setup);
-    await importRootfs(ordinary);
+    await importRootfs(await ordinary.start(setup));
+  }, installMs);
+  afterAll(() => ordinary[Symbol.asyncDispose]());
+
+  test.each(isolations)("%s runs on an image and a built layer, and holds its quotas", async (driver) => {
     const quotas = { processes: 24, memory_mb: 64 };
-    const small = await obedientSession(ordinary, { driver, image: "small", quotas }, networked);
+    const small = await orderedSession(
+      ordinary,
+      { driver, image: "small", setup_script: "echo built >/etc/built", quotas },
+      networked,
+    );
     const [system, proxied] = await perform(
       small,
-      ". /etc/os-release; echo $ID $UID; echo own >/usr/bin/own; chown 5:5 /usr/bin/own; rm /usr/bin/gzip; cat /usr/bin/own; hash gzip curl 2>&1 | wc -l; chroot / true 2>/dev/null || echo confined",
+      ". /etc/os-release; echo $ID $UID; echo own >/usr/bin/own; chown 5:5 /usr/bin/own; ln /usr/bin/gzip /old; rm /old /usr/bin/gzip; cat /etc/built /usr/bin/own; hash gzip curl 2>&1 | wc -l; chroot / true 2>/dev/null || echo confined",
       String.raw`exec 3<>/dev/tcp/127.0.0.1/${proxyPort}; printf 'GET ${siteUrl}/image HTTP/1.0\r\n\r\n' >&3; tail -n 1 <&3`,
     );
-    expect([system, proxied]).toEqual(["drover-test 0\nown\n2\nconfined\n", "/image false\n"]);
+    expect([system, proxied]).toEqual(["drover-test 0\nbuilt\nown\n2\nconfined\n", "/image false\n"]);
     expect([small.file("../usr/bin/own"), existsSync("/usr/bin/own")]).toEqual(["own\n", false]);
 
     // Each offender is bounded, and says so if it gets to its end. dash gives up at the first fork that fails.
     const results = await perform(
       small,
       'sh -c \'trap "kill \\$all" EXIT; for n in $(seq 60); do sleep 100 & all="$all $!"; done; echo unlimited\'',
-      "printf -v hoard %400000000s; sleep 30; echo unlimited",
+      "printf -v piece %4000000s; for n in {1..100}; do hoard[n]=$piece; done; sleep 30; echo unlimited",
       "cat /usr/bin/own",
     );
     expect(results.join()).not.toContain("unlimited");
     expect(results[0]).toMatch(/Cannot fork|limit of 24 processes/);
+    expect(results[1]).toContain("memory limit of 64 MB");
     expect(results[2]).toMatch(/^own\n/);
+    await ordinary.client.beta.sessions.delete(small.id);
   });
 });

@@ -18,16 +18,16 @@ export async function provideDriver(driver: Isolation, home: string): Promise<vo
 }
 
 /** Makes the calls that the user's latest message lists, so that one session, and one boot, can serve many tests. */
-const obedient: Script = ({ messages }) => {
+const ordered: Script = ({ messages }) => {
   const last = messages.at(-1);
   return last?.role === "user" && last.text.startsWith("[") ? { calls: JSON.parse(last.text) } : { text: "done" };
 };
 
-export function obedientSession(rig: Rig, drover: object, more: Json = {}): Promise<TestSession> {
-  return rig.sessionIn({ pool_max: 0, ...drover }, obedient, more);
+export function orderedSession(rig: Rig, drover: object, more: Json = {}): Promise<TestSession> {
+  return rig.sessionIn({ pool_max: 0, ...drover }, ordered, more);
 }
 
-/** What to say to an obedient session. A string is a command. */
+/** What to say to such a session. A string is a command. */
 export const orders = (...calls: (string | ScriptedCall)[]) =>
   JSON.stringify(calls.map((call) => (typeof call === "string" ? bash(call) : call)));
 

@@ -48,6 +48,8 @@ export interface Guest {
   readonly pid: number;
   /** Called after each thaw, for a guest that must catch up, as with its clock. */
   thawed?(): Promise<void>;
+  /** For a guest whose own kernel holds it to its memory: whether that has killed a process since this was last asked. */
+  ranOutOfMemory?(): boolean;
   readonly alive: boolean;
   /** Ends every process inside. The files stay. */
   stop(): Promise<void>;

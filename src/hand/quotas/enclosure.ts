@@ -113,6 +113,8 @@ export class GuestEnclosure implements Enclosure {
     await this.#stopping;
     const diskFull = describeBreach("disk_mb", disk.bytesMax / megabyte);
     if (disk.full) untold.add(diskFull);
+    const { guest, quotas } = this.#of;
+    if (guest.ranOutOfMemory?.() && quotas.memory_mb) untold.add(describeBreach("memory_mb", quotas.memory_mb));
     const sentences = [...untold];
     untold.clear();
     return sentences;

@@ -5,7 +5,7 @@ import { limits } from "../../protocol/limits.ts";
 import { shellStatePath as stateFile } from "../../protocol/sandbox.ts";
 import { quote } from "../../protocol/text.ts";
 import type { SandboxToolInput } from "../../protocol/tools.ts";
-import { guestSockets } from "../drivers/driver.ts";
+import { startBridge } from "../drivers/bridge.ts";
 import { type CallContext, type Ran, runChecked, runScript } from "./script.ts";
 
 /**
@@ -26,15 +26,11 @@ const prelude = [
 ].join(" ");
 
 const proxyUrl = `http://127.0.0.1:${proxyPort}`;
-const bridgePid = "/dev/shm/.drover-bridge";
 
 /** Points programs at the proxy, and starts the bridge to its socket unless that is running. One line, as above. */
 const bridge = [
   `export {http,https}_proxy=${proxyUrl} {HTTP,HTTPS}_PROXY=${proxyUrl} {no_proxy,NO_PROXY}=localhost,127.0.0.1,::1 NODE_USE_ENV_PROXY=1;`,
-  `{ read -r <${bridgePid} && kill -0 "$REPLY"; } 2>/dev/null || if hash socat 2>/dev/null; then`,
-  `(setsid socat TCP-LISTEN:${proxyPort},bind=127.0.0.1,fork,reuseaddr,backlog=256 UNIX-CONNECT:${guestSockets.proxy} &>/dev/null & echo $! >${bridgePid};`,
-  `for _ in {1..1000}; do : </dev/tcp/127.0.0.1/${proxyPort} && break; sleep 0.002; done) 2>/dev/null;`,
-  `else echo "[This sandbox has no network, because socat is not installed on its host.]" >&2; fi;`,
+  startBridge,
 ].join(" ");
 
 function networkOf({ proxyVariables }: CallContext): string {

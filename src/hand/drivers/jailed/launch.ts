@@ -1,6 +1,8 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import type { Readable } from "node:stream";
 import { limits } from "../../../protocol/limits.ts";
+import { startBridge } from "../bridge.ts";
 import { fileServerFilter, hasFilter } from "../bubblewrap/seccomp.ts";
 import type { SystemCall } from "../bubblewrap/system-calls.ts";
 import type { Cell, Guest } from "../driver.ts";
@@ -24,6 +26,13 @@ export interface Launch {
   readonly files?: Readonly<Record<string, string>>;
 }
 
+export interface Launched {
+  readonly guest: Guest;
+  readonly init: Line;
+  /** What the kernel prints from now on. */
+  readonly console: Readable;
+}
+
 export interface JailCommand extends Pick<Spawning, "keepsUser"> {
   readonly line: readonly [string, ...string[]];
 }
@@ -36,17 +45,19 @@ export function spawnJail({ line, keepsUser }: JailCommand, more: Omit<Spawning,
   child.on("error", (error) => hear(error.message));
   return {
     pid: child.pid,
+    console: child.stdout,
     kill: () => void child.kill("SIGKILL"),
     /** Resolves to the last of what it printed. */
     ended: new Promise<string>((resolve) => child.on("close", () => resolve(said.trim()))),
   };
 }
 
+/** Does ahead of time what would slow a first call: starting the bridge, and making an emulator translate the shell's builtins. */
+const warmUp = `${startBridge} f() { local -; set +eux; }; trap f EXIT ERR; alias a=f; f
+  eval "$(shopt -p extglob; declare -px; declare -f; printf 'cd -- %q' "$PWD")"; . /dev/null; exit 0`;
+
 /** Resolves once the guest has run a first command, so that the caller's finds it warm. */
-export async function launch(
-  cell: Cell,
-  { command, dialect, files, unsupported = [] }: Launch,
-): Promise<{ guest: Guest; init: Line }> {
+export async function launch(cell: Cell, { command, dialect, files, unsupported = [] }: Launch): Promise<Launched> {
   const folders = channelFolders(cell);
   const marks = new Marks();
   rmSync(folders.root, { recursive: true, force: true });
@@ -82,7 +93,7 @@ export async function launch(
     const channel = new Channel({ scripts: folders.scripts, supervisor, openSlot, over: over.signal });
     // A second slot serves the next command while the first one's pipes are still closing.
     await Promise.all([channel.addSlot(), channel.addSlot()]);
-    const status = await channel.run({ script: ":", stdout() {}, stderr() {}, signal: over.signal });
+    const status = await channel.run({ script: warmUp, stdout() {}, stderr() {}, signal: over.signal });
     return status === 0 ? { init, channel } : undefined;
   };
   let silence = "the guest could run no command";
@@ -109,5 +120,5 @@ export async function launch(
     },
     stop,
   };
-  return { guest, init: connected.init };
+  return { guest, init: connected.init, console: jail.console };
 }

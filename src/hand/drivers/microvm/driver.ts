@@ -4,9 +4,11 @@ import { jail } from "../jailed/layout.ts";
 import { stage, unmet } from "../jailed/needs.ts";
 import type { Furniture } from "../view.ts";
 import { clockKeeper } from "./clock.ts";
+import { dialectOf } from "./dialect.ts";
 import { examineHardware, jailCommand } from "./hardware.ts";
 import { packInitramfs } from "./initramfs.ts";
-import { dialectOf, type Hardware, jailCapabilities, jailScript } from "./machine.ts";
+import { type Hardware, jailCapabilities, jailScript } from "./machine.ts";
+import { watchForKills } from "./memory.ts";
 import { microvmNeeds } from "./needs.ts";
 
 /** QEMU's microvm machine: each guest has a Linux kernel of its own, and gets its files over virtiofs. */
@@ -25,10 +27,10 @@ export function microvmDriver(host: Host, furniture: Furniture): Driver {
       const hardware = await shared.examined;
       const walls = jail(furniture, cell, shared.kit, jailCapabilities);
       const command = jailCommand(host, hardware, walls, ["bash", "-c", jailScript(cell, hardware)]);
-      const { guest, init } = await launch(cell, { command, dialect: dialectOf(cell, hardware) });
+      const { guest, init, console } = await launch(cell, { command, dialect: dialectOf(cell, hardware) });
       const thawed = clockKeeper(init);
       await thawed();
-      return Object.assign(guest, { thawed });
+      return Object.assign(guest, { thawed, ranOutOfMemory: watchForKills(console) });
     },
   };
 }

@@ -4,16 +4,14 @@ import { join } from "node:path";
 import { initPath } from "../jailed/init.ts";
 import { kitPath, machineEnv } from "../jailed/layout.ts";
 import { modules } from "./needs.ts";
-
-/** The tags of the two virtiofs devices. Both show the machine, but the guest's kernel caches only the first. */
-export const shares = { cached: "cached", live: "live" } as const;
+import type { Share } from "./shares.ts";
 
 /** Loads what it takes to mount the machine, and hands over to the init that lies there. */
 const init = `#!/busybox sh
 set -e
 for module in ${modules.join(" ")}; do /busybox insmod $module; done
 /busybox mkdir /machine
-/busybox mount -t virtiofs -o nosuid,nodev ${shares.cached} /machine
+/busybox mount -t virtiofs -o nosuid,nodev ${"cached" satisfies Share} /machine
 /busybox mount -t devtmpfs dev /machine/dev
 /busybox mount -t proc proc /machine/proc
 export PATH=${machineEnv.PATH}
