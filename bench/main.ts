@@ -2,6 +2,7 @@
 import { cpus } from "node:os";
 import { benchCheckpoints } from "./checkpoints.ts";
 import { benchContext } from "./context.ts";
+import { benchDrivers } from "./drivers.ts";
 import { benchFailover } from "./failover.ts";
 import { type BenchModel, startModel } from "./model.ts";
 import { benchSandboxes } from "./sandboxes.ts";
@@ -12,6 +13,7 @@ const sections: Record<string, (model: BenchModel) => Promise<void>> = {
   context: benchContext,
   failover: benchFailover,
   sandboxes: benchSandboxes,
+  drivers: benchDrivers,
   checkpoints: benchCheckpoints,
 };
 

@@ -9,7 +9,7 @@ export function correctionMs(guestMs: number, askedMs: number, answeredMs: numbe
 
 /**
  * Returns a function that sets the guest's clock right. The guest's counter runs on through a pause, but its kernel starts
- * from whole seconds, drifts, and loses a gap of more than some minutes. So the check is rare, and a step rarer still.
+ * from whole seconds, and drifts. So the check is rare, and a step rarer still.
  */
 export function clockKeeper(init: Pick<Line, "ask">): () => Promise<void> {
   let checkedMs = 0;
