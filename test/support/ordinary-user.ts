@@ -12,6 +12,6 @@ export function dropRoot(server: ServerProcess): void {
   const ancestors = process.execPath.split("/").map((_, depth, names) => names.slice(0, depth).join("/") || "/");
   const closed = ancestors.find((path) => (statSync(path).mode & 1) === 0);
   const script = `mkdir -p checkout node && mount --bind "$0" checkout && mount --bind "$1" node && shift &&
-    ${closed ? `mount -t tmpfs tmpfs "${closed}" &&` : ""} exec setpriv --reuid=60000 --regid=60000 --clear-groups node/bin/node checkout/bin/drover.js "$@"`;
+    ${closed ? `mount -t tmpfs tmpfs "${closed}" &&` : ""} exec setpriv --reuid=60000 --regid=60000 --groups=60001 node/bin/node checkout/bin/drover.js "$@"`;
   server.command = ["unshare", "--mount", "sh", "-c", script, root, join(process.execPath, "..", "..")];
 }

@@ -102,6 +102,8 @@ export function fileServerFilter(architecture: Architecture, { asRoot, unsupport
     load(field.call),
     ...on(["fallocate"], ...modestLength),
     ...on(asRoot ? changesOwner : [], skipWith(errno.none)),
+    // A user namespace cannot drop the groups of the user who made it, and virtiofsd would stop for that.
+    ...on(["setgroups"], skipWith(errno.none)),
     ...on(unsupported, skipWith(errno.EOPNOTSUPP)),
     allow,
   ]);

@@ -48,6 +48,7 @@ const numbers = {
   quotactl_fd: [443, 443],
   reboot: [169, 142],
   request_key: [249, 218],
+  setgroups: [116, 159],
   setns: [308, 268],
   settimeofday: [164, 170],
   socket: [41, 198],
