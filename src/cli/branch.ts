@@ -39,7 +39,7 @@ export async function diff(
   ).json()) as WorkspaceDiff;
   for (const file of data) {
     console.log(styleText("bold", printable(headingOf(file).replaceAll("\n", "\\n"))));
-    // Into a file or a pipe it goes byte for byte, so that `patch -p1` can apply it.
+    // Into a file or a pipe it goes byte for byte, so that it can be applied.
     if (file.patch) process.stdout.write(process.stdout.isTTY ? coloured(printable(file.patch)) : file.patch);
   }
   if (omitted > 0) note(`${omitted} more paths differ.`, "yellow");

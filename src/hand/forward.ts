@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import { type Duplex, Transform } from "node:stream";
+import { addAbortSignal, type Duplex, Transform } from "node:stream";
 import { limits } from "../protocol/limits.ts";
 import { type Guest, guestSockets } from "./drivers/driver.ts";
 import type { Sandbox } from "./sandbox.ts";
@@ -39,8 +39,9 @@ class Forwards {
     const script = `${bridge("TCP4:127.0.0.1")} 2>/dev/null || ${bridge("TCP6:[::1]")}`;
     const fail = () => reject(new Error(`nothing in the sandbox answers on port ${port}`));
     const ended = this.#guest.run({ script, stdout() {}, stderr() {}, signal: over.signal });
+    over.signal.addEventListener("abort", fail);
     // A quick exchange can be over before its connection has been accepted.
-    ended.then((status) => (status === 0 ? over.signal.addEventListener("abort", fail) : fail()), reject);
+    ended.then((status) => status === 0 || fail(), reject);
     try {
       return (await promise).on("error", () => {}).on("close", () => over.abort());
     } finally {
@@ -52,7 +53,7 @@ class Forwards {
 
 const forwards = new WeakMap<Guest, Forwards>();
 
-/** A connection to a port on the sandbox's own loopback, or for port 0 to nothing. The sandbox stays awake for as long as it is open. */
+/** A connection to a port on the sandbox's loopback, or for port 0 to nothing. It keeps the sandbox awake. */
 export async function forward(sandbox: Sandbox, port: number): Promise<Duplex> {
   using held = new DisposableStack();
   held.use(sandbox.use());
@@ -62,5 +63,9 @@ export async function forward(sandbox: Sandbox, port: number): Promise<Duplex> {
   const socket: Duplex =
     port === 0 ? new Transform({ transform: (_chunk, _encoding, done) => done() }) : await ofGuest.connect(port);
   const kept = held.move();
+  addAbortSignal(
+    sandbox.closed,
+    socket.on("error", () => {}),
+  );
   return socket.on("close", () => kept.dispose());
 }

@@ -37,6 +37,8 @@ export interface Hand {
   forward(request: HandRequestOf<"forward">): Promise<Duplex>;
   /** Resolves when the calls that are now running have ended. */
   settled(): Promise<void>;
+  /** For an exit that cannot wait for `close`, and that is no crash of the machine. */
+  leaveInOrder(): void;
   close(): Promise<void>;
 }
 
@@ -129,7 +131,10 @@ export async function openHand({
           return sandboxes.open(request);
         });
       case "checkpoint":
-        return sandboxes.require(request.sandbox).nextOfCheckpoints(request.ids, request.stored);
+        return sandboxes.require(request.sandbox).nextOfCheckpoints(request);
+      case "capture":
+        sandboxes.require(request.sandbox).capture(request.id);
+        return null;
       case "list":
         return sandboxes.list();
       case "pause":
@@ -168,6 +173,7 @@ export async function openHand({
     answer,
     forward: async ({ sandbox, port }) => forward(sandboxes.require(sandbox), port),
     settled: () => calls.settled(),
+    leaveInOrder: () => atWork[Symbol.dispose](),
     async close() {
       clearInterval(tidying);
       await chores;

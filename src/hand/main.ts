@@ -29,6 +29,13 @@ const hand = await openHand({
   secretFolders: values.hide,
   modules: values.module,
 });
+// As when the machine shuts down. The guests end with this process.
+process.on("SIGTERM", () => {
+  hand.leaveInOrder();
+  process.exit(143);
+});
+// An operator's module may drop a promise, and that is no reason to end every sandbox.
+process.on("unhandledRejection", console.error);
 // Holding the journal's lock proves that whoever left this socket is dead.
 rmSync(handSocketName, { force: true });
 writeFileSync("hand.pid", `${process.pid}\n`);

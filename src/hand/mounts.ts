@@ -67,6 +67,18 @@ export class Mounts {
     return changes.map(({ content, ...change }) => ({ ...change, data: content?.toString("base64") }));
   }
 
+  /** Files that came from a checkpoint may differ from what the server has by now, or may be about to go. */
+  expectChanges(): void {
+    const present = (mount: string) => this.changes(mount, 0).map(({ path }): [string, string] => [path, "unknown"]);
+    for (const mount of this.changed()) {
+      try {
+        this.#synced.known[mount] = present(mount);
+      } catch {
+        // It holds too many files, as `changes` will say.
+      }
+    }
+  }
+
   /** Looks without reading any file. If it cannot tell, a mount counts as changed, and `changes` says why. */
   changed(): string[] {
     const hasChanged = (mount: string) => {

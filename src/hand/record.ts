@@ -7,12 +7,10 @@ import type { Layers } from "../protocol/tree.ts";
 export interface SandboxRecord {
   readonly blueprint: Blueprint;
   readonly lower: Omit<Layers, "own">;
-  /** For the model, with its next result. */
-  notices: string[];
+  /** For the model, with its next result. `told` are the shells whose sessions have had it. */
+  notices: { text: string; told: string[] }[];
   /** Whether the end of its processes would be news to the model. Cleared only by a stop that loses nothing. */
   started: boolean;
-  /** The machine stopped under it, so a checkpoint is to be preferred to its files. */
-  torn?: boolean;
 }
 
 export const recordFileOf = (folder: string) => join(folder, "sandbox.json");

@@ -11,10 +11,11 @@ import { runTool } from "./tools/run-tool.ts";
 export async function runCall(
   sandbox: Sandbox,
   tools: ReadonlyMap<string, HandTool>,
-  { sandbox: ref, call_id, name, input, egress: rules }: HandRequestOf<"execute">,
+  { sandbox: { tenant, id }, shell, call_id, name, input, egress: rules }: HandRequestOf<"execute">,
   cancelled: AbortSignal,
 ): Promise<CallResult> {
   using _ = sandbox.use(rules);
+  const notices = sandbox.listenAs(shell);
   const overQuota = new AbortController();
   let watch: Watch | undefined;
   const limitsMet: string[] = [];
@@ -26,7 +27,8 @@ export async function runCall(
 
   const result = await runTool(
     {
-      sandbox: ref,
+      sandbox: { tenant, id },
+      shell,
       signal: cancelled,
       overQuota: overQuota.signal,
       proxyVariables: rules ? (rules.variables ?? {}) : null,
@@ -45,7 +47,7 @@ export async function runCall(
 
   await endWatch();
   const egress = sandbox.proxy?.report() ?? [];
-  const notes = [...sandbox.takeNotices(), ...limitsMet, ...egressNotes(egress)];
+  const notes = [...notices(), ...limitsMet, ...egressNotes(egress)];
   if (touched) sandbox.capture(call_id);
   return {
     ...withNotes(result, notes),

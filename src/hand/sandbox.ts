@@ -1,9 +1,12 @@
-import { join } from "node:path";
+import { setMaxListeners } from "node:events";
+import { existsSync } from "node:fs";
+import { basename, join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { realNetwork } from "../net/guard.ts";
 import type { EgressRules } from "../protocol/egress.ts";
-import type { HandResults, SandboxStatus } from "../protocol/hand.ts";
+import type { HandRequestOf, HandResults, Opened, SandboxStatus } from "../protocol/hand.ts";
 import { limits } from "../protocol/limits.ts";
+import { shellStatePath } from "../protocol/sandbox.ts";
 import { prepareCell } from "./cell.ts";
 import { Checkpoints } from "./checkpoints/checkpoints.ts";
 import type { Cell, Driver } from "./drivers/driver.ts";
@@ -20,6 +23,7 @@ export interface SandboxParts {
   makeRoom(): Promise<void>;
 }
 
+const noticesKept = 4;
 const restarted =
   "The sandbox was restarted. Its files and the shell's directory, variables and functions are as they were, but any process that was running has ended, and /tmp is empty.";
 
@@ -44,12 +48,13 @@ export class Sandbox {
   #earlier = { awake_seconds: 0, cpu_seconds: 0 };
   /** Frozen until its next use, and not just for a capture. */
   #isPaused = false;
-  #closed = false;
+  readonly #closing = new AbortController();
 
   constructor(cell: Cell, record: SandboxRecord, parts: SandboxParts) {
     this.cell = cell;
     this.#record = record;
     this.#parts = parts;
+    setMaxListeners(0, this.#closing.signal);
     prepareCell(cell);
     this.mounts = new Mounts(cell);
     const { checkpoints } = record.blueprint;
@@ -67,6 +72,15 @@ export class Sandbox {
         cpu_seconds: this.#earlier.cpu_seconds + cpu_seconds,
       },
     };
+  }
+
+  get opened(): Opened {
+    return { instance: basename(this.cell.folder), versions: this.mounts.versions() };
+  }
+
+  /** Aborted once it is closed. */
+  get closed(): AbortSignal {
+    return this.#closing.signal;
   }
 
   get isLive(): boolean {
@@ -95,7 +109,7 @@ export class Sandbox {
   /** Its processes, started or thawed if need be, once any capture is over. */
   awake(): Promise<Processes> {
     return this.#inTurn(async () => {
-      if (this.#closed) throw new Error("The sandbox has been removed.");
+      if (this.closed.aborted) throw new Error("The sandbox has been removed.");
       const processes = this.#processes?.guest.alive ? this.#processes : await this.#start();
       this.#isPaused = false;
       await processes.thaw();
@@ -111,14 +125,30 @@ export class Sandbox {
     if (this.#processes) this.#earlier.awake_seconds -= this.#processes.usage.awake_seconds;
   }
 
-  tell(notice: string): void {
-    this.#save({ notices: [...this.#record.notices, notice] });
+  /** Once its own layer has been unpacked from a checkpoint, and that checkpoint assumed. */
+  takeUpRestored(): void {
+    const leftOut = this.checkpoints?.leftOut;
+    if (leftOut) this.tell(`These were too large to be kept in the checkpoint, and are gone: ${leftOut}.`);
+    this.mounts.expectChanges();
+    this.capture("unpacked", { trusts: true });
   }
 
-  takeNotices(): string[] {
-    const { notices } = this.#record;
-    if (notices.length > 0) this.#save({ notices: [] });
-    return notices;
+  tell(text: string): void {
+    const others = this.#record.notices.filter((notice) => notice.text !== text);
+    this.#save({ notices: [...others, { text, told: [] }].slice(-noticesKept) });
+  }
+
+  /** Called before a session's call. What it returns gives the notices for that call's result. */
+  listenAs(shell = ""): () => string[] {
+    // A session that has only now come need not hear what another already has.
+    const isNew = shell !== "" && !existsSync(join(this.cell.files, shellStatePath(shell)));
+    const stale = isNew ? this.#record.notices.filter(({ told }) => told.length > 0) : [];
+    return () => {
+      const unheard = this.#record.notices.filter(({ told }) => !told.includes(shell));
+      for (const { told } of unheard) told.push(shell);
+      if (unheard.length > 0) this.#save({});
+      return unheard.filter((notice) => !stale.includes(notice)).map(({ text }) => text);
+    };
   }
 
   /** Begins a checkpoint, which the next command waits for. Background processes stand still meanwhile. */
@@ -131,17 +161,16 @@ export class Sandbox {
         // The call's result goes out first, so that the model thinks meanwhile.
         await setImmediate();
         await running?.freeze();
-        if (!this.#closed) await checkpoints.capture(id, options);
+        if (!this.closed.aborted) await checkpoints.capture(id, options);
       } finally {
         await running?.thaw();
       }
     };
-    // A guest that cannot be frozen has no checkpoint of this id, which the server will find.
-    this.#inTurn(work).catch(() => {});
+    void this.#inTurn(() => work().catch((error: unknown) => checkpoints.fail(id, error)));
   }
 
-  nextOfCheckpoints(ids: readonly string[], stored: string | null | undefined): Promise<HandResults["checkpoint"]> {
-    return this.#inTurn(async () => this.checkpoints?.next(ids, stored) ?? { captured: {}, latest: null });
+  nextOfCheckpoints(request: HandRequestOf<"checkpoint">): Promise<HandResults["checkpoint"]> {
+    return this.#inTurn(async () => this.checkpoints?.next(request) ?? { captured: {}, latest: null });
   }
 
   /** Freezes it, whatever is running, unless it has been used more lately than this. */
@@ -158,7 +187,9 @@ export class Sandbox {
       this.#stoppedBy = id;
       await this.#stop({ isNews: await this.#isBusy() });
       if (id) await this.checkpoints?.capture(id);
-      return { busy: this.#record.started };
+      const room = (this.cell.quotas.disk_mb ?? Infinity) * 2 ** 20;
+      // A file system needs some room of its own, so one that is nearly full might not take the same files again.
+      return { busy: this.#record.started, fits: (this.checkpoints?.weight ?? 0) < room * 0.75 };
     });
   }
 
@@ -174,7 +205,7 @@ export class Sandbox {
   /** For good. With `keepsFiles`, a later hand may open it again. */
   close({ keepsFiles }: { keepsFiles: boolean }): Promise<void> {
     clearTimeout(this.#quiet);
-    this.#closed = true;
+    this.#closing.abort();
     return this.#inTurn(async () => this.#stop({ isNews: !keepsFiles || (await this.#isBusy()) }));
   }
 
@@ -183,8 +214,8 @@ export class Sandbox {
     await this.#parts.makeRoom();
     prepareCell(this.cell);
     this.#processes = await Processes.start(this.#parts.driver, this.#parts.warden, this.cell);
-    const { started, notices } = this.#record;
-    this.#save({ started: true, notices: started && !notices.includes(restarted) ? [...notices, restarted] : notices });
+    if (this.#record.started) this.tell(restarted);
+    else this.#save({ started: true });
     return this.#processes;
   }
 

@@ -42,7 +42,8 @@ export class Sandboxes {
   /** It counts as lost, too, if its folder has gone from under it. */
   require(ref: SandboxRef): Sandbox {
     const sandbox = this.#open.get(keyOf(ref));
-    if (!sandbox || !this.#hasFiles(ref, sandbox)) throw new NotOpen();
+    const isSame = sandbox && (ref.instance ?? sandbox.opened.instance) === sandbox.opened.instance;
+    if (!isSame || !this.#hasFiles(ref, sandbox)) throw new NotOpen();
     return sandbox;
   }
 
@@ -57,11 +58,10 @@ export class Sandboxes {
     const pathOf = (what: Supply) => supplied[what] && transfers.pathOf(supplied[what]);
     return this.#turns.take(keyOf(ref), async () => {
       const known = this.#open.get(keyOf(ref));
-      if (known && this.#hasFiles(ref, known)) return { versions: known.mounts.versions() };
+      if (known && this.#hasFiles(ref, known)) return known.opened;
       const folder = cells.find(ref);
       const { own, ...lower } = request.layers;
-      const found = !known && folder ? readRecord(folder) : undefined;
-      const inherited = found && !(found.torn && own) ? { ...found, torn: undefined } : undefined;
+      const inherited = !known && folder ? await this.#inherit(folder) : undefined;
       if (!inherited) await this.#remove(ref);
 
       const record = inherited ?? { blueprint: request.blueprint, lower, notices: [], started: false };
@@ -81,14 +81,16 @@ export class Sandboxes {
           ? await this.#load(ref.tenant, folder, record)
           : ((own ? undefined : this.#poolFor(ref.tenant, record).take()) ??
             (await this.#make(ref.tenant, record, pathOf("own"))));
-      if (notice && !inherited) sandbox.tell(notice);
-      if (!inherited) cells.assign(ref, sandbox.cell.folder);
       const baseline = pathOf("baseline");
       if (baseline) await sandbox.checkpoints?.assume(baseline);
       if (inherited) sandbox.capture(inheritedId);
-      else if (own) sandbox.capture("unpacked", { trusts: true });
+      else {
+        if (notice) sandbox.tell(notice);
+        if (own) sandbox.takeUpRestored();
+        cells.assign(ref, sandbox.cell.folder);
+      }
       this.#open.set(keyOf(ref), sandbox);
-      return { versions: sandbox.mounts.versions() };
+      return sandbox.opened;
     });
   }
 
@@ -125,10 +127,7 @@ export class Sandboxes {
   async distrust(): Promise<void> {
     const { cells, layers } = this.#parts;
     await layers.clear();
-    for (const folder of cells.list().flatMap((ref) => cells.find(ref) ?? [])) {
-      const record = readRecord(folder);
-      if (record) writeRecord(folder, { ...record, torn: true });
-    }
+    for (const ref of cells.list()) cells.unassign(ref);
   }
 
   /** Lets go of what has not been needed for a while. */
@@ -148,6 +147,13 @@ export class Sandboxes {
       ...this.#open.values().map((sandbox) => sandbox.close({ keepsFiles: true })),
       this.#turns.settled(),
     ]);
+  }
+
+  /** The record of what an earlier hand left, if the files are there too. */
+  async #inherit(folder: string): Promise<SandboxRecord | undefined> {
+    const record = readRecord(folder);
+    if (record) await this.#parts.warden.openVolume(folder, record.blueprint.quotas);
+    return existsSync(cellAt(folder, { mounts: [], quotas: {} }).files) ? record : undefined;
   }
 
   #hasFiles(ref: SandboxRef, { cell }: Sandbox): boolean {

@@ -11,14 +11,16 @@ import { Job } from "./job.ts";
  */
 export function startReaper(sandboxes: Sandboxes, report: (error: unknown) => void): AsyncDisposable {
   const { store, hand, builds } = sandboxes;
+  /** Those whose files cannot leave their hand. They are not tried again until they have been used. */
+  const staying = new Set<string>();
 
   /** Returns how soon it is worth another look. */
   async function tend(status: SandboxStatus, record: SandboxRecord, idleMs: number): Promise<number> {
     const { pauseMs, releaseMs } = idleLimitsOf(sandboxes.policy, record.spec.options);
-    const keepsNothing = record.spec.options.checkpoints?.enabled === false;
-    if (idleMs >= releaseMs && !(keepsNothing && status.state === "stopped"))
-      await sandboxes.release(record, releaseMs);
-    else if (idleMs >= pauseMs && status.state === "running")
+    if (idleMs < releaseMs || status.state !== "stopped") staying.delete(status.id);
+    if (idleMs >= releaseMs) {
+      if (!staying.has(status.id) && !(await sandboxes.release(record, releaseMs))) staying.add(status.id);
+    } else if (idleMs >= pauseMs && status.state === "running")
       await hand.request({ method: "pause", sandbox: status, unused_ms: pauseMs });
     return Math.min(...[pauseMs, releaseMs].map((limit) => (idleMs < limit ? limit - idleMs : limit)));
   }
@@ -26,6 +28,7 @@ export function startReaper(sandboxes: Sandboxes, report: (error: unknown) => vo
   async function reap(job: Job): Promise<void> {
     // The hand is asked first. A sandbox is recorded before it is made, so none that it lists can still be awaiting its record.
     const { sandboxes: present } = await hand.request({ method: "list" });
+    for (const id of staying.difference(new Set(present.map((status) => status.id)))) staying.delete(id);
     for (const [tenant, statuses] of Map.groupBy(present, (status) => status.tenant)) {
       const ids = statuses.map(({ id }) => id);
       const records = new Map((await findSandboxes(store, tenant, ids)).map((record) => [record.id, record]));

@@ -55,7 +55,7 @@ export type Change =
   | { readonly type: "session.paused" | "session.stepped" | "session.resumed" }
   /** The conversation goes back to position `to`, on new sandboxes. */
   | ({ readonly type: "session.rewound"; readonly to: number; readonly sandboxes: AttachedSandbox[] } & GoingBack)
-  /** Its files were set by no call of this session's: by an upload, or because it has come from another. */
+  /** Its files were set by no call of this session's: by an upload, by background processes, or because it has come from another. */
   | { readonly type: "sandbox.changed"; readonly sandbox_id: string; readonly layers: Layers }
   /** A null value deletes the key. */
   | { readonly type: "blackboard.set"; readonly key: string; readonly version: number; readonly value: unknown };

@@ -126,4 +126,6 @@ export interface SandboxSpec {
 export interface AttachedSandbox extends SandboxSpec {
   readonly name: string;
   readonly id: string;
+  /** Set for a session that was given a share in it. */
+  readonly shell?: string;
 }

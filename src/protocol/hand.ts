@@ -14,7 +14,8 @@ export const handSocketName = "hand.sock";
 
 const id = z.string().regex(idPattern);
 const session = z.object({ tenant: id, id });
-const sandbox = session;
+/** With `instance`, it counts as not open if it has been made anew since `open` gave that. */
+const sandbox = session.extend({ instance: id.optional() });
 const inMount = { sandbox, mount: z.string(), bytes_max: z.int() };
 const path = z
   .string()
@@ -54,6 +55,7 @@ export const handRequest = z.discriminatedUnion("method", [
     method: z.literal("execute"),
     ...call,
     sandbox,
+    shell: id.optional(),
     egress: egressRules.nullish(),
     name: z.string(),
     input: z.unknown(),
@@ -72,7 +74,14 @@ export const handRequest = z.discriminatedUnion("method", [
     supplied: z.partialRecord(supply, id).default({}),
     notice: z.string().max(limits.errorCharsMax).optional(),
   }),
-  z.object({ method: z.literal("checkpoint"), sandbox, ids: z.array(id), stored: z.string().nullish() }),
+  z.object({
+    method: z.literal("checkpoint"),
+    sandbox,
+    ids: z.array(id),
+    stored: z.string().nullish(),
+    broken: z.boolean().optional(),
+  }),
+  z.object({ method: z.literal("capture"), sandbox, id }),
   z.object({ method: z.literal("list") }),
   z.object({ method: z.literal("pause"), sandbox, unused_ms: z.int() }),
   z.object({ method: z.literal("stop"), sandbox, unused_ms: z.int(), id }),
@@ -143,6 +152,12 @@ export interface SandboxStatus {
   readonly usage: { readonly awake_seconds: number; readonly cpu_seconds: number };
 }
 
+export interface Opened {
+  readonly instance: string;
+  /** How far each source has been copied into the sandbox's mounts. */
+  readonly versions: Record<string, number>;
+}
+
 export interface HandResults {
   hello: HandInfo;
   goodbye: null;
@@ -153,8 +168,9 @@ export interface HandResults {
   forget: null;
   retire: null;
   transfer: null;
-  /** Either what must first be supplied, or how far each source has been copied into the sandbox's mounts. */
-  open: { wants: Supply[] } | { versions: Record<string, number> };
+  /** What must first be supplied, if anything. */
+  open: { wants: Supply[] } | Opened;
+  capture: null;
   /** Either the next segment to store, or what the stored ones hold. */
   checkpoint:
     | { segment: { digest: string; previous: string | null; data: string } }
@@ -164,8 +180,8 @@ export interface HandResults {
     pools: { tenant: string; environment_id: string; driver: string; warm: number }[];
   };
   pause: null;
-  /** Null if it has been used meanwhile. Otherwise whether a background process was ended. */
-  stop: { busy: boolean } | null;
+  /** Null if it has been used meanwhile. `busy`: a background process was ended. `fits`: its checkpoint is sure to fit its quota. */
+  stop: { busy: boolean; fits: boolean } | null;
   /** False if it has been used since that `stop`. */
   release: boolean;
   destroy: null;

@@ -149,6 +149,7 @@ export const limits = {
   checkpointEntriesMax: 1_000_000,
   checkpointBytesMax: 32 * 1024 * MB,
   checkpointFileBytesMax: 2048 * MB,
+  spoolReserveBytes: 64 * MB,
   exclusionsMax: 64,
   diffFilesMax: 1000,
   diffFileBytesMax: MB,

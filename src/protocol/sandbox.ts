@@ -9,7 +9,8 @@ export const guestPaths = {
   state: "/var/lib/drover",
 } as const;
 
-export const shellStatePath = `${guestPaths.state}/shell`;
+/** Each session that shares a sandbox has a shell of its own there. The first has no name. */
+export const shellStatePath = (shell?: string) => `${guestPaths.state}/shell${shell ? `-${shell}` : ""}`;
 
 /** Drover's own drivers, from the weakest isolation to the strongest. */
 export const isolations = ["bubblewrap", "gvisor", "microvm"] as const;
@@ -80,6 +81,8 @@ type OptionsPatch = z.infer<typeof sandboxOptions>;
 export interface SandboxRef {
   readonly tenant: string;
   readonly id: string;
+  /** Which making of it on its hand. */
+  readonly instance?: string;
 }
 
 /** A new sandbox, or another session's: shared with it, or taken from it. */

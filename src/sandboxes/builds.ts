@@ -6,7 +6,7 @@ import type { Build, SandboxSpec } from "../protocol/environment.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { newId } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
-import { type SandboxRef, shellStatePath } from "../protocol/sandbox.ts";
+import { type SandboxRef } from "../protocol/sandbox.ts";
 import type { TextGate } from "../protocol/text.ts";
 import type { TreeRef } from "../protocol/tree.ts";
 import { deleteBuilds, insertBuild, listBuilds, outdatedBuilds, updateBuild } from "../store/builds.ts";
@@ -145,7 +145,7 @@ export class Builds {
     const info = await hand.info();
     const objection = objectionTo(policy, info, spec.options);
     if (objection) throw new Error(objection);
-    const checkpoints = { exclude: [shellStatePath], compacts: false };
+    const checkpoints = { exclude: [], compacts: false };
     await place(this.#parts, {
       sandbox,
       blueprint: { ...blueprintOf(policy, spec), mounts: [], checkpoints, pool_max: 0 },
@@ -158,7 +158,15 @@ export class Builds {
       const call = { session: sandbox, epoch: 1, journal: info.journal, call_id: title };
       const input = { command, timeout_ms: Math.max(deadline - Date.now(), 1) };
       const egress = egressRulesOf(policy.egress, tenant, spec);
-      const outcome = await hand.request({ method: "execute", ...call, sandbox, egress, name: "bash", input });
+      const outcome = await hand.request({
+        method: "execute",
+        ...call,
+        sandbox,
+        shell: "build",
+        egress,
+        name: "bash",
+        input,
+      });
       if (outcome.status !== "finished") throw new Error("its sandbox was lost");
       seen.log += `# ${title}\n${plainText(outcome.result.content).trimEnd()}\n`;
       seen.egress.push(...(outcome.result.egress ?? []));

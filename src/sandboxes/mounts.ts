@@ -1,7 +1,7 @@
 import type { Settings } from "../protocol/entries.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { outputsPath } from "../protocol/files.ts";
-import { type HandMethod, type HandRequest, type HandRequestOf, NotOpen } from "../protocol/hand.ts";
+import { type HandMethod, type HandRequest, type HandRequestOf, NotOpen, type Opened } from "../protocol/hand.ts";
 import { limits } from "../protocol/limits.ts";
 import { memoryLimits } from "../protocol/memory.ts";
 import type { Mount, SandboxRef } from "../protocol/sandbox.ts";
@@ -34,13 +34,12 @@ export interface Delivery extends Pick<HandRequestOf<"put_files">, "mount" | "so
 /** One brain's dealings with the mounts of its session's sandbox. */
 export class MountClient {
   readonly #hand: HandClient;
-  readonly #sandbox: SandboxRef;
+  readonly sandbox: SandboxRef;
   readonly #versions: Record<string, number>;
 
-  /** `versions` are what the hand said on opening the sandbox. */
-  constructor(hand: HandClient, sandbox: SandboxRef, versions: Record<string, number>) {
+  constructor(hand: HandClient, sandbox: SandboxRef, { instance, versions }: Opened) {
     this.#hand = hand;
-    this.#sandbox = sandbox;
+    this.sandbox = { ...sandbox, instance };
     this.#versions = versions;
   }
 
@@ -57,7 +56,7 @@ export class MountClient {
     const send = (upTo: number) =>
       this.#request({
         method: "put_files",
-        sandbox: this.#sandbox,
+        sandbox: this.sandbox,
         ...where,
         bytes_max: bytesMaxIn(where.mount),
         version: upTo,
@@ -83,6 +82,6 @@ export class MountClient {
   }
 
   changes(mount: string) {
-    return this.#request({ method: "changes", sandbox: this.#sandbox, mount, bytes_max: bytesMaxIn(mount) });
+    return this.#request({ method: "changes", sandbox: this.sandbox, mount, bytes_max: bytesMaxIn(mount) });
   }
 }

@@ -1,13 +1,13 @@
 import assert from "node:assert";
 import { TreeReader } from "../blobs/trees/reader.ts";
 import { tarOf } from "../blobs/trees/tar.ts";
-import type { BaselineLine, BaselineRun, HandRequestOf, HandResults, Supply } from "../protocol/hand.ts";
+import type { BaselineLine, BaselineRun, HandRequestOf, HandResults, Opened, Supply } from "../protocol/hand.ts";
 import { newId } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
 import { Turns } from "../protocol/turns.ts";
 import type { Store } from "../store/store.ts";
-import { saveSegment } from "../store/trees.ts";
+import { BrokenRun, saveSegment } from "../store/trees.ts";
 import type { HandClient } from "./hand-client.ts";
 
 /** Moving a sandbox's files between the blob store and a hand. */
@@ -46,31 +46,31 @@ export async function transfer(
 /** Sandboxes that lack the same layer take turns, so that the first supplies it and the rest find it there. */
 const sharedSupplies = new Turns();
 
-/** Has a hand open a sandbox, and supplies whatever it lacks for that. Returns the versions of its mounts. */
+/** Has a hand open a sandbox, and supplies whatever it lacks for that. */
 export async function place(
   { store, hand }: Ends,
   opening: Omit<HandRequestOf<"open">, "method" | "supplied">,
-): Promise<Record<string, number>> {
+): Promise<Opened> {
   const reader = new TreeReader(store.blobs, opening.sandbox.tenant);
   async function* bytesOf(what: Supply): AsyncGenerator<Buffer> {
     const head =
       opening.layers[what === "baseline" ? "own" : what] ?? assert.fail(`the hand wants ${what}, and there is none`);
     const { tree, run } = await reader.read(head);
-    if (what !== "baseline") return yield* tarOf(tree, reader);
+    if (what !== "baseline") return yield* tarOf(tree, reader, { sparse: true });
     const line = (value: BaselineRun | BaselineLine) => Buffer.from(`${JSON.stringify(value)}\n`);
     yield line({ head, segments: run.segments, bytes: run.bytes });
     for (const change of tree) yield line(change);
   }
 
   const ask = (supplied: HandRequestOf<"open">["supplied"]) => hand.request({ method: "open", ...opening, supplied });
-  async function supply(reply: HandResults["open"]): Promise<Record<string, number>> {
+  async function supply(reply: HandResults["open"]): Promise<Opened> {
     for (let attempt = 0; "wants" in reply; attempt++) {
       if (attempt === limits.handAttempts) throw new Error("the hand keeps losing its files");
       const supplied: HandRequestOf<"open">["supplied"] = {};
       for (const what of reply.wants) supplied[what] = await transfer(hand, bytesOf(what));
       reply = await ask(supplied);
     }
-    return reply.versions;
+    return reply;
   }
 
   const first = await ask({});
@@ -83,11 +83,13 @@ export type Fetched = Exclude<HandResults["checkpoint"], { segment: unknown }>;
 
 /** Makes durable what a hand has captured, up to these ids at least. */
 export async function fetchCaptures({ store, hand }: Ends, sandbox: SandboxRef, ids: string[]): Promise<Fetched> {
-  for (let stored: string | undefined; ; ) {
-    const reply = await hand.request({ method: "checkpoint", sandbox, ids, stored });
+  for (let last: { stored?: string; broken?: true } = {}; ; ) {
+    const reply = await hand.request({ method: "checkpoint", sandbox, ids, ...last });
     if (!("segment" in reply)) return reply;
     const { data, ...segment } = reply.segment;
-    await saveSegment(store, sandbox.tenant, { ...segment, bytes: Buffer.from(data, "base64") });
-    stored = segment.digest;
+    last = await saveSegment(store, sandbox.tenant, { ...segment, bytes: Buffer.from(data, "base64") }).then(
+      () => ({ stored: segment.digest }),
+      (error: unknown) => (error instanceof BrokenRun ? { broken: true as const } : Promise.reject(error)),
+    );
   }
 }

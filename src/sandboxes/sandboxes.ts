@@ -1,4 +1,4 @@
-import { NotOpen } from "../protocol/hand.ts";
+import { NotOpen, type Opened } from "../protocol/hand.ts";
 import { sessionKey as keyOf, newId } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
@@ -39,8 +39,8 @@ export class Sandboxes {
     this.builds = new Builds(parts);
   }
 
-  /** Makes sure that its hand has it open. Returns how far each source has been copied into its mounts. */
-  open(ref: SandboxRef, atRisk: AtRisk = null): Promise<Record<string, number>> {
+  /** Makes sure that its hand has it open. */
+  open(ref: SandboxRef, atRisk: AtRisk = null): Promise<Opened> {
     return this.#turns.take(keyOf(ref), () => this.#open(ref, atRisk));
   }
 
@@ -59,25 +59,44 @@ export class Sandboxes {
     );
   }
 
-  /** Ends a sandbox that has not been used for this long. Its files leave the hand only if every one has been stored. */
-  release(record: SandboxRecord, unusedMs: number): Promise<void> {
+  /** Its files as they are now, with all that background processes have written. No process is started. */
+  async present(ref: SandboxRef): Promise<Layers> {
+    const id = newId("xfer");
+    // If no hand has it open, nothing has run in it since it was last stored.
+    const isOpen = await this.hand.request({ method: "capture", sandbox: ref, id }).then(
+      () => true,
+      () => false,
+    );
+    if (isOpen) await this.checkpoint(ref, [id]);
+    return findLayers(this.store, { tenant: ref.tenant, holder: ref.id });
+  }
+
+  /**
+   * Ends a sandbox that has not been used for this long. Its files leave the hand only if all are stored and can come
+   * back. Returns false if they cannot.
+   */
+  release(record: SandboxRecord, unusedMs: number): Promise<boolean> {
     const sandbox = { tenant: record.tenant, id: record.id };
     return this.#turns.take(keyOf(sandbox), async () => {
       const id = newId("xfer");
-      let unused_ms = unusedMs;
-      const stopped = await reopening(
-        () => this.hand.request({ method: "stop", sandbox, unused_ms, id }),
-        () => this.#open(sandbox, null).then(() => (unused_ms = 0)),
-      );
-      if (!stopped || record.spec.options.checkpoints?.enabled === false) return;
+      const stop = (unused_ms: number) => this.hand.request({ method: "stop", sandbox, unused_ms, id });
+      const stopped = await stop(unusedMs).catch(async (error: unknown) => {
+        if (!(error instanceof NotOpen)) throw error;
+        // An earlier hand left it, and opening it would count as a use.
+        await this.#open(sandbox, null);
+        return stop(0);
+      });
+      if (!stopped) return true;
+      if (record.spec.options.checkpoints?.enabled === false) return false;
       const last = (await this.#checkpoint(sandbox, [id])).captured[id];
-      if (!last || "problem" in last || last.left_out) return;
+      if (!stopped.fits || !last || "problem" in last || last.left_out) return false;
       await this.#mark(sandbox, stopped.busy ? "busy" : "quiet");
       if (!(await this.hand.request({ method: "release", sandbox, id }))) await this.#mark(sandbox, null);
+      return true;
     });
   }
 
-  async #open(sandbox: SandboxRef, atRisk: AtRisk): Promise<Record<string, number>> {
+  async #open(sandbox: SandboxRef, atRisk: AtRisk): Promise<Opened> {
     const { store, policy } = this;
     const record = await findSandbox(store, sandbox);
     if (!record) throw new Error("it has been removed");
@@ -92,10 +111,10 @@ export class Sandboxes {
       await store.transaction(async (tx) => (await findSandbox(tx, sandbox)) && hold(tx, holder, layers));
     }
     const notice = rebuildNotice(record, !!layers.own, atRisk);
-    const versions = await place(this, { sandbox, blueprint: blueprintOf(policy, spec), layers, notice });
+    const opened = await place(this, { sandbox, blueprint: blueprintOf(policy, spec), layers, notice });
     if (record.released) await this.#mark(sandbox, null);
     store.signals.emit("opened", Math.min(...Object.values(idleLimitsOf(policy, spec.options))));
-    return versions;
+    return opened;
   }
 
   async #checkpoint(sandbox: SandboxRef, ids: string[]): Promise<Stored> {

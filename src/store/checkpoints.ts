@@ -50,6 +50,9 @@ async function expireAllBut(
     .execute();
 }
 
+// So that the hold that is found has not expired by the time that it is read.
+const expirySlackMs = 60_000;
+
 /** A sandbox's files from a position on, or nothing if they are not kept. At 0 they are its lower layers alone. */
 export async function findCheckpoint(
   reader: Reader,
@@ -67,6 +70,7 @@ export async function findCheckpoint(
     .selectFrom("holds")
     .select("position")
     .where((row) => row.and({ ...holder, layer: "own" }))
+    .where((row) => row.or([row("expires_at", "is", null), row("expires_at", ">", Date.now() + expirySlackMs)]))
     .orderBy("position")
     .limit(1)
     .executeTakeFirst();

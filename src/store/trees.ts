@@ -18,16 +18,22 @@ export interface Holder {
   readonly position?: number;
 }
 
+/** The segment that a new one builds on has been collected. */
+export class BrokenRun extends Error {}
+
 /** The row comes first, so no blob is ever unknown. Its writer has `segmentGraceMs` to hold it or build on it. */
 export async function saveSegment(store: Store, tenant: string, { digest, previous, bytes }: Segment): Promise<void> {
   const row = { tenant, digest, previous, loose_at: Date.now() + limits.segmentGraceMs };
-  await store.transaction(({ db }) =>
-    db
+  await store.transaction(async ({ db }) => {
+    const earlier = db.selectFrom("segments").select("digest").where("tenant", "=", tenant);
+    if (previous && !(await earlier.where("digest", "=", previous).executeTakeFirst()))
+      throw new BrokenRun("storing took too long");
+    await db
       .insertInto("segments")
       .values(row)
       .onConflict((conflict) => conflict.doNothing())
-      .execute(),
-  );
+      .execute();
+  });
   await store.blobs.put(segmentFolder(tenant, digest), bytes);
 }
 

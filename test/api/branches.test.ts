@@ -283,3 +283,27 @@ test("a diff lists what changed between two events, and the commands do the same
     stderr: expect.stringContaining("names no event"),
   });
 });
+
+test("what a background process wrote after the last call shows in a diff, and outlasts a rewind", async () => {
+  const session = await rig.session(obedient);
+  const { events } = await shell(
+    session,
+    "(until [ -e /workspace/go ]; do sleep 0.02; done; rm go; echo built > result) &",
+  );
+  execFileSync("touch", [join(session.workspace, "go")]);
+  await until(() => session.file("result"));
+  expect((await session.drover("GET", "diff")).body.data.map(({ path }) => path)).toEqual(["result"]);
+  await session.rewind(events.at(-1).id);
+  expect(plain(await output(session, "ls"))).toBe("(no output)");
+  await session.rewind((await session.log()).find(({ fact }) => fact.type === "sandbox.changed").id);
+  expect(plain(await output(session, "ls"))).toBe("result\n");
+});
+
+test("an output that a fork's first call removes leaves its list", async () => {
+  const origin = await rig.session(obedient);
+  const fork = await origin.fork((await shell(origin, "echo x > /mnt/session/outputs/draft")).id);
+  await shell(fork, "cd /mnt/session/outputs; mv draft final");
+  expect(
+    (await Array.fromAsync(rig.client.beta.files.list({ scope_id: fork.id }))).map(({ filename }) => filename),
+  ).toEqual(["final"]);
+});

@@ -218,3 +218,66 @@ test("a session that is terminated in mid-call stores its files first", async ()
   await until(async () => (await session.facts("session.archived"))[0]);
   expect(readFileSync(join(await downloaded(session), "f"), "utf8")).toBe("kept\n");
 });
+
+test("a sandbox that is rebuilt in mid-turn gets its mounts again before the next call", async () => {
+  const store = await rig.client.beta.memoryStores.create({ name: "notes" });
+  await rig.client.beta.memoryStores.memories.create(store.id, { path: "/old.md", content: "old\n" });
+  const session = await rig.session(
+    steps(bash("true"), async () => {
+      rmSync(realpathSync(session.folder), { recursive: true });
+      await downloaded(session);
+      return { calls: [bash("echo more >> /mnt/memory/notes/old.md; cat /mnt/memory/notes/old.md")] };
+    }),
+    { session: { resources: [{ type: "memory_store", memory_store_id: store.id }] } },
+  );
+  expect(resultsOf(await session.turn())[1]).toMatch(/^old\nmore\n/);
+});
+
+test("closed folders come back over a lower layer as they were, and what was left out is named", async () => {
+  const session = await rig.sessionIn(
+    { setup_script: "mkdir ro gone; touch ro/old gone/old stays; export LEAK=1" },
+    obedient,
+  );
+  const { id } = await shell(
+    session,
+    "rm -r ro gone; mkdir ro a b; chmod 555 ro; echo x > a/f; ln a/f b/f; chmod 644 a; truncate -s 3G model.bin",
+  );
+  const fork = await session.fork(id);
+  const [listing, notices] = (await output(fork, "ls . ro; stat -c %a a ro; cat b/f; echo ${LEAK-}")).split("\n[");
+  expect(listing).toBe(".:\na\nb\nro\nstays\n\nro:\n644\n555\nx\n\n");
+  expect(notices).toContain("are gone: /workspace/model.bin.");
+  expect(await output(await fork.fork((await shell(fork, "true")).id), "true")).not.toContain("model.bin");
+  expect(
+    (await session.drover("GET", "diff")).body.data.flatMap(({ status, path }) => (status === "removed" ? path : [])),
+  ).toEqual(["gone", "gone/old", "ro/old"]);
+});
+
+test("going back to before the first change keeps the lower layers, whatever has expired", async () => {
+  const session = await rig.sessionIn({ setup_script: "date +%N > built", checkpoints: { keep_last: 1 } }, obedient);
+  const first = await shell(session, "cat built; touch a");
+  await shell(session, "touch b");
+  const { environment_id } = await session.retrieve();
+  await rig.http("POST", `/drover/v1/environments/${environment_id}/builds`);
+  await until(
+    async () =>
+      (await rig.http("GET", `/drover/v1/environments/${environment_id}/builds`)).body.data[0].status === "succeeded",
+  );
+  expect(await output(await session.fork(first.events[0].id), "cat built; ls")).toBe(`${first.text}built\n`);
+});
+
+test("a file that the disk has no room to copy is left out, and the server goes on", async () => {
+  await using own = new Rig();
+  const { server } = own;
+  const script = 'mkdir "$0" && mount -t tmpfs -o size=120m tmpfs "$0" && exec "$@"';
+  const asRoot = process.getuid() === 0 ? [] : ["--map-current-user", "--keep-caps"];
+  server.command = ["unshare", "--mount", ...asRoot, "sh", "-c", script, server.data, ...server.command];
+  await own.start();
+  const session = await own.session(obedient);
+  expect(await output(session, "df -m --output=size . | tail -1")).toMatch(/^ *120\n$/);
+  await shell(session, "head -c 70M /dev/urandom > large; echo small > small");
+  expect((await session.facts("sandbox.checkpointed")).at(-1).checkpoints).toMatchObject([
+    { left_out: ["/workspace/large"] },
+  ]);
+  expect((await session.drover("GET", "diff")).body.data.map(({ path }) => path)).toEqual(["small"]);
+  await session.expectUsable();
+});

@@ -8,9 +8,13 @@ import { bash, steps } from "../support/scripted/server.ts";
 
 /** Every address here is one of our own servers on loopback. A sandbox keeps 127.0.0.1 for itself, so they use others. */
 const reached = [];
+const rest = Promise.withResolvers();
 const site = (request, response) => {
   reached.push(`${request.socket.localAddress} ${request.url}`);
   if (request.url === "/away") response.writeHead(302, { location: closedUrl }).end();
+  else if (request.url === "/slow")
+    response.write("first", () => void rest.promise.then(() => response.end(Buffer.alloc(3_000_000))));
+  else if (request.url === "/pieces") response.write("one", () => response.end("two"));
   else if (request.url === "/large") response.end(Buffer.alloc(3_000_000));
   else void text(request).then((body) => response.end(`${request.method} ${request.headers.host} ${body}`.trim()));
 };
@@ -48,7 +52,11 @@ test("real clients get through by HTTP and HTTPS, and each request is in the log
     `GET 127.0.0.2:${secure.port}`,
     `GET ${openHost}`,
   ]);
-  expect((await session.facts("tool.finished")).flatMap((fact) => fact.egress ?? [])).toMatchObject([
+  // A tunnel's last bytes can pass just after its call has ended, and it is then listed again.
+  const records = (await session.facts("tool.finished")).flatMap((fact) => fact.egress ?? []);
+  expect(
+    records.filter(({ method }, index) => records.findIndex((other) => other.method === method) === index),
+  ).toMatchObject([
     { method: "POST", host: "127.0.0.2", port: open.port, bytes: 4 + results[1].length },
     { method: "CONNECT", port: secure.port },
     { method: "GET" },
@@ -157,4 +165,24 @@ test("requests go on through a company's proxy, whose password the sandbox never
     ["127.0.0.2:81"],
   ]);
   expect(results[2]).not.toContain("canary");
+});
+
+test("a transfer that outlives its call goes on being recorded, and an old client gets no chunks", async () => {
+  const letGo = () => {
+    rest.resolve();
+    return { calls: [bash("until [ -e over ]; do sleep 0.02; done")] };
+  };
+  const session = await sessionIn(undefined, [
+    bash(`(curl -sN ${openHost}/slow > got; touch over) & until [ -s got ]; do sleep 0.02; done`),
+    letGo,
+    bash(
+      String.raw`printf 'GET http://${openHost}/pieces HTTP/1.0\r\n\r\n' | socat -t 5 - TCP:127.0.0.1:3128,shut-none | tail -1`,
+    ),
+  ]);
+  expect(resultsOf(await session.turn()).slice(1)).toEqual([
+    expect.stringContaining("moved its 1000000 bytes"),
+    "onetwo",
+  ]);
+  const [first, second] = (await session.facts("tool.finished")).map((fact) => fact.egress[0]);
+  expect([first.bytes, second.bytes > 1_000_000]).toEqual([5, true]);
 });

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { call, obedient, order, output, shell } from "../support/obedient.ts";
@@ -154,4 +154,16 @@ test("a module that cannot be used is named, with the reason", async () => {
   await own.server.running.printed(
     /Sandboxes are unavailable: .*bad\.mjs cannot be used: tools\[0\]\.name: is the name of a built-in tool/,
   );
+});
+
+test("sessions that share a sandbox each have their own shell, and each hears when it was lost", async () => {
+  const [owner, guest, late] = [await rig.session(obedient), await rig.session(obedient), await rig.session(obedient)];
+  const theirs = { sandbox: "theirs" };
+  await shell(owner, "mkdir a; cd a; export WHO=owner");
+  for (const session of [guest, late]) await attach(session, { name: "theirs", sandbox_id: owner.sandboxId });
+  expect(await output(guest, "echo ${WHO-nobody} $PWD; export WHO=guest", theirs)).toBe("nobody /workspace\n");
+  rmSync(realpathSync(owner.folder), { recursive: true });
+  expect(await output(guest, "echo $WHO", theirs)).toMatch(/^guest\n\n\[The sandbox was lost/);
+  expect(await output(owner, "echo $WHO $PWD")).toMatch(/^owner \/workspace\/a\n\n\[The sandbox was lost/);
+  expect([await output(owner, "echo"), await output(late, "echo", theirs)]).toEqual(["\n", "\n"]);
 });

@@ -54,7 +54,7 @@ function bench(options = {}) {
     segments,
     store: async (ids) => {
       for (let stored; ; ) {
-        const reply = await checkpoints.next(ids, stored);
+        const reply = await checkpoints.next({ ids, stored });
         if (!reply.segment) return reply.captured;
         const content = Buffer.from(reply.segment.data, "base64");
         stored = await blobs.put(segmentFolder("t", reply.segment.digest), content);
@@ -65,7 +65,7 @@ function bench(options = {}) {
       const reader = new TreeReader(blobs, "t");
       const folder = fs.mkdtempSync(join(scratch, "restored-"));
       fs.chmodSync(folder, 0o755);
-      await writeFile(join(folder, "tar"), tarOf((await reader.read(head)).tree, reader));
+      await writeFile(join(folder, "tar"), tarOf((await reader.read(head)).tree, reader, { sparse: true }));
       await unpack(join(folder, "tar"), join(folder, "files"));
       return join(folder, "files");
     },
@@ -96,7 +96,7 @@ const operation = fc.record({
   /** Which of the present paths to work on, so that most operations make sense. */
   pick: fc.nat(),
   content: fc.uint8Array({ maxLength: 40 }),
-  mode: fc.constantFrom(0o700, 0o755, 0o744, 0o4711, 0o1777),
+  mode: fc.constantFrom(0o700, 0o755, 0o744, 0o4711, 0o1777, ...(process.getuid() === 0 ? [0, 0o555, 0o644] : [])),
 });
 
 function apply(root, { kind, content, mode, pick, ...paths }) {
@@ -116,8 +116,8 @@ function apply(root, { kind, content, mode, pick, ...paths }) {
     mkdir: () => fs.mkdirSync(at),
     remove: () => fs.rmSync(at, { recursive: true }),
     move: () => fs.renameSync(picked, at),
-    // It never leads out of the tree, as the other operations follow it.
-    symlink: () => fs.symlinkSync(bytes(paths.other), at),
+    // It leads into the tree or nowhere, as the other operations follow it.
+    symlink: () => fs.symlinkSync(bytes(pick % 3 ? paths.other : `/no/such/folder/${paths.other}`), at),
     link: () => fs.linkSync(picked, at),
     chmod: () => fs.chmodSync(at, mode),
     touch: () => fs.lutimesSync(at, 1, content.length * 1e7 + 0.5),
@@ -235,8 +235,37 @@ test.each([
   ["node_modules", "workspace/a/node_modules", "workspace/node_modules2"],
   ["*.pyc", "workspace/.a/b.pyc", "workspace/pyc"],
   ["target/debug/", "workspace/target/debug", "workspace/a/target/debug"],
+  ["lib", "workspace/lib", "var/lib"],
   ["~/.cache", "home/agent/.cache", "workspace/.cache"],
   ["/var/cache/*", "var/cache/apt", "var/cache"],
 ])("the exclusion %s matches %s and not %s", (pattern, inside, outside) => {
   expect([inside, outside].map(exclusionsOf([pattern]))).toEqual([true, false]);
+});
+
+test("holes come back as holes", async () => {
+  const { files, checkpoints, store, restore } = bench();
+  const script = "truncate -s 64M empty ends; printf x >> ends; echo y > begins; truncate -s 9M begins; ln begins twin";
+  execFileSync("sh", ["-c", script], { cwd: files });
+  await checkpoints.capture("a");
+  const restored = await restore((await store(["a"])).a.tree);
+  execFileSync("diff", ["-r", files, restored]);
+  expect(Number.parseInt(execFileSync("du", ["-sk", restored], { encoding: "utf8" }), 10)).toBeLessThan(1200);
+});
+
+test("after a capture has failed, or the server has lost part of a run, the next builds on nothing", async () => {
+  const { files, checkpoints, segments, store, restore } = bench();
+  execFileSync("sh", ["-c", "head -c 9M /dev/urandom > f; touch ../spool"], { cwd: files });
+  await checkpoints.capture("a");
+  expect((await store(["a"])).a).toHaveProperty("problem");
+  fs.rmSync(join(files, "..", "spool"));
+  await checkpoints.capture("b");
+  expect((await checkpoints.next({ ids: ["b"] })).segment.previous).toBeNull();
+  expect(await checkpoints.next({ ids: ["b"], broken: true })).toMatchObject({
+    captured: { b: { problem: expect.any(String) } },
+    latest: null,
+  });
+  await checkpoints.capture("c");
+  const { tree } = (await store(["c"])).c;
+  expect(segments.at(-2).previous).toBeNull();
+  execFileSync("diff", ["-r", files, await restore(tree)]);
 });

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import type { FactOf } from "../../protocol/entries.ts";
 import type { AttachedSandbox } from "../../protocol/environment.ts";
@@ -5,8 +6,10 @@ import { ApiError, invalid } from "../../protocol/errors.ts";
 import { newId, type SessionRef } from "../../protocol/ids.ts";
 import { isInput } from "../../protocol/inputs.ts";
 import type { Layers } from "../../protocol/tree.ts";
+import { sandboxStateOf } from "../../session/checkpoints.ts";
 import { outsideEffects, summariseEffects } from "../../session/rewind.ts";
 import type { SessionState } from "../../session/state.ts";
+import { findCheckpoint } from "../../store/checkpoints.ts";
 import { dropOutputsAfter, prepareFork } from "../../store/fork.ts";
 import { readInbox } from "../../store/inbox.ts";
 import { blobFolderOf, readLog } from "../../store/log.ts";
@@ -15,7 +18,7 @@ import type { SessionRecord } from "../../store/sessions.ts";
 import type { Store, Transaction } from "../../store/store.ts";
 import { requireAtRest, requireEnvironment, requireLive, requireOpenSession, requireSession } from "../lookup.ts";
 import { sessionView, submit } from "../managed/sessions.ts";
-import { route } from "../route.ts";
+import { route, type Services } from "../route.ts";
 import { layersIn, positionOf, settledState, stateAt } from "./points.ts";
 
 const point = z.strictObject({ event_id: z.string() });
@@ -45,6 +48,25 @@ async function goingBack(store: Store, session: SessionRecord, past: SessionStat
         await recordSandbox(tx, owner, sandbox, await layersIn(tx, session, past, original), now);
     },
   };
+}
+
+/** What background processes have written since the last call is in no entry yet, and a rewind is to erase nothing. */
+async function logBackgroundWork(
+  call: Services & { actor: string; now: number },
+  session: SessionRecord,
+): Promise<void> {
+  const { store, sandboxes } = call;
+  const state = await settledState(store, session);
+  for (const { id } of state.settings.sandboxes) {
+    const layers = await sandboxes.present({ tenant: session.tenant, id });
+    const logged = await findCheckpoint(store, session, id, sandboxStateOf(state, id).changedAt);
+    if (!layers.own || isDeepStrictEqual(layers.own, logged?.own)) continue;
+    await store.transaction(async (tx) =>
+      submit(tx, await requireOpenSession(tx, session.tenant, session.id), call, [
+        { type: "sandbox.changed", sandbox_id: id, layers },
+      ]),
+    );
+  }
 }
 
 async function requireRewindable(tx: Transaction, session: SessionRecord): Promise<void> {
@@ -103,6 +125,7 @@ export const branchRoutes = [
       const seen = await requireOpenSession(store, tenant, params.session);
       requireAtRest(seen, "rewind");
       const to = await positionOf(store, seen, body.event_id, "event_id");
+      await logBackgroundWork(call, seen);
       await settledState(store, seen);
       const past = await stateAt(store, seen, to);
       const back = await goingBack(store, seen, past, body.event_id);

@@ -9,9 +9,8 @@ import { HandRefusal } from "../../sandboxes/connection.ts";
 import { diffOf, workspaceOf } from "../../sandboxes/diff.ts";
 import { exportWorkspace, importWorkspace } from "../../sandboxes/workspace.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
-import type { Store } from "../../store/store.ts";
 import { requireAtRest, requireOpenSession, requireSession } from "../lookup.ts";
-import { route } from "../route.ts";
+import { route, type Services } from "../route.ts";
 import { requireAttached, submitChanges } from "../sandboxes/attach.ts";
 import { layersIn, positionOf, settledState, stateAt } from "./points.ts";
 
@@ -22,20 +21,23 @@ function explain(error: unknown): never {
   throw new ApiError(error instanceof HandRefusal ? 400 : 503, `The workspace could not be moved: ${messageOf(error)}`);
 }
 
-/** From the checkpoints alone, so no sandbox is woken. Without a position it is the latest. */
-async function workspaceAt(
-  store: Store,
-  reader: TreeReader,
+/** A sandbox's layers at an event. With none they are the latest: as it is now, or as it was when it was archived. */
+async function layersAt(
+  { store, sandboxes }: Services,
   session: SessionRecord,
   name: string | undefined,
-  seq?: number,
+  eventId: string | undefined,
+  field: string,
 ) {
+  const seq = eventId === undefined ? undefined : await positionOf(store, session, eventId, field);
   const present = await settledState(store, session, seq);
   const state = seq === undefined ? present : await stateAt(store, session, seq);
-  return workspaceOf(
-    reader,
-    await layersIn(store, session, state, requireAttached(session, name, state.settings.sandboxes)),
-  );
+  const sandbox = requireAttached(session, name, state.settings.sandboxes);
+  const now =
+    seq === undefined && !session.archived_at
+      ? await sandboxes.present({ tenant: session.tenant, id: sandbox.id }).catch(explain)
+      : {};
+  return now.own ? now : layersIn(store, session, state, sandbox);
 }
 
 /** Waiting for the first chunk lets a failure be a status, and not a cut stream. */
@@ -78,45 +80,29 @@ export const workspaceRoutes = [
     method: "GET",
     path: "/drover/v1/sessions/:session/workspace",
     query: inSandbox.extend({ event_id: z.string().optional() }),
-    async handle({ store, sandboxes, tenant, params, query: { sandbox, event_id } }) {
+    async handle(call) {
+      const { store, sandboxes, tenant, params, query } = call;
       const session = await requireSession(store, tenant, params.session);
-      if (event_id === undefined && !session.archived_at)
-        return archiveReply(exportWorkspace(sandboxes, { tenant, id: requireAttached(session, sandbox).id }));
-      const seq = event_id === undefined ? undefined : await positionOf(store, session, event_id, "event_id");
+      if (query.event_id === undefined && !session.archived_at)
+        return archiveReply(exportWorkspace(sandboxes, { tenant, id: requireAttached(session, query.sandbox).id }));
       const reader = new TreeReader(store.blobs, tenant);
-      return archiveReply(tarOf(await workspaceAt(store, reader, session, sandbox, seq), reader));
+      const layers = await layersAt(call, session, query.sandbox, query.event_id, "event_id");
+      return archiveReply(tarOf(await workspaceOf(reader, layers), reader));
     },
   }),
   route({
     method: "GET",
     path: "/drover/v1/sessions/:session/diff",
     query: inSandbox.extend({ from: z.string().optional(), to: z.string().optional() }),
-    async handle({ store, tenant, params, query: { sandbox, from, to } }) {
-      const session = await requireSession(store, tenant, params.session);
-      const reader = new TreeReader(store.blobs, tenant);
-      const at = async (eventId: string | undefined, field: string) =>
-        workspaceAt(
-          store,
-          reader,
-          session,
-          sandbox,
-          eventId === undefined ? undefined : await positionOf(store, session, eventId, field),
-        );
-      const after = await at(to, "to");
-      if (from !== undefined) return diffOf(reader, await at(from, "from"), after);
+    async handle(call) {
+      const { sandbox, from, to } = call.query;
+      const session = await requireSession(call.store, call.tenant, call.params.session);
+      const after = await layersAt(call, session, sandbox, to, "to");
       // With no `from`, it is what the session has done to the workspace that its environment gave it.
-      const state = await stateAt(
-        store,
-        session,
-        to === undefined ? undefined : await positionOf(store, session, to, "to"),
-      );
-      const { own: _, ...lower } = await layersIn(
-        store,
-        session,
-        state,
-        requireAttached(session, sandbox, state.settings.sandboxes),
-      );
-      return diffOf(reader, await workspaceOf(reader, lower), after);
+      const before =
+        from === undefined ? { ...after, own: undefined } : await layersAt(call, session, sandbox, from, "from");
+      const reader = new TreeReader(call.store.blobs, call.tenant);
+      return diffOf(reader, await workspaceOf(reader, before), await workspaceOf(reader, after));
     },
   }),
 ];

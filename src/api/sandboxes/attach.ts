@@ -3,7 +3,7 @@ import type { Change, Settings } from "../../protocol/entries.ts";
 import type { AttachedSandbox, Environment, SandboxSpec } from "../../protocol/environment.ts";
 import { ApiError, invalid, messageOf, notFound } from "../../protocol/errors.ts";
 import type { HandInfo } from "../../protocol/hand.ts";
-import { newId, type SessionRef } from "../../protocol/ids.ts";
+import { newId, randomText, type SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { mainSandbox, type SandboxParams } from "../../protocol/sandbox.ts";
 import type { ToolDefinition } from "../../protocol/tools.ts";
@@ -110,8 +110,10 @@ export async function attach(
     throw new ApiError(409, `sandbox_id: the session already uses ${record.id}.`);
   requireSameStores(record.spec, settings);
   await addUser(tx, session, record.id);
+  let shell: string | undefined = randomText(12);
   if (params.mode === "take") {
     const owner = await requireSession(tx, tenant, record.owner);
+    shell = owner.settings.sandboxes.find(({ id }) => id === record.id)?.shell;
     requireAtRest(owner, "take its sandbox");
     await updateSandbox(tx, record).set({ owner: session.id }).execute();
     await detach(tx, owner, record.id, by);
@@ -120,7 +122,7 @@ export async function attach(
   await hold(tx, { tenant, holder: session.id, name: record.id }, { image: layers.image });
   const hasFiles = layers.own ?? record.spec.options.checkpoints?.enabled === false;
   const arrival: Change[] = hasFiles ? [{ type: "sandbox.changed", sandbox_id: record.id, layers }] : [];
-  return submitChanges(tx, session, by, [adding({ ...record.spec, name, id: record.id }), ...arrival]);
+  return submitChanges(tx, session, by, [adding({ ...record.spec, name, id: record.id, shell }), ...arrival]);
 }
 
 /** A sandbox shows its first session's memory stores. No other session may gain by that what it was not given. */

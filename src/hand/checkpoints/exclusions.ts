@@ -3,10 +3,16 @@ import { outputsPath } from "../../protocol/files.ts";
 import { guestPaths, shellStatePath } from "../../protocol/sandbox.ts";
 import { fromTreePath, type TreePath } from "../../protocol/tree.ts";
 
+/** A link that is in no sandbox. Its target says what its checkpoint had to leave out. */
+export const leftOutPath = ".drover-left-out";
+
+const leadsTo = (path: string, goal: string) => `${goal}/`.startsWith(`${path}/`);
+const isShellState = (path: string) => leadsTo(path, guestPaths.state) || path.startsWith(shellStatePath());
+
 /** The rest of `/mnt` is copied in from the store, and the rest of Drover's own folder is scratch. */
 function isDerived(path: string): boolean {
-  if (path.startsWith(`${guestPaths.state}/`)) return path !== shellStatePath;
-  return path.startsWith("/mnt/") && !`${outputsPath}/`.startsWith(`${path}/`) && !path.startsWith(`${outputsPath}/`);
+  if (path.startsWith(`${guestPaths.state}/`) || path === `/${leftOutPath}`) return true;
+  return path.startsWith("/mnt/") && !leadsTo(path, outputsPath) && !path.startsWith(`${outputsPath}/`);
 }
 
 /** A pattern with no slash matches a name anywhere. Any other is a path from the root or, failing that, the workspace. */
@@ -18,5 +24,6 @@ export function exclusionsOf(patterns: readonly string[]): (path: TreePath) => b
       return pattern.startsWith("/") ? pattern : `${guestPaths.workspace}/${pattern.replace(/^\.\//, "")}`;
     });
   const matches = picomatch(globs, { dot: true, noextglob: true, nobrace: true, nonegate: true });
-  return (path) => isDerived(`/${path}`) || (globs.length > 0 && matches(`/${fromTreePath(path)}`));
+  return (path) =>
+    !isShellState(`/${path}`) && (isDerived(`/${path}`) || (globs.length > 0 && matches(`/${fromTreePath(path)}`)));
 }

@@ -3,6 +3,7 @@ import { posix } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { getAttributeSync } from "@napi-rs/xattr";
+import { denseSize } from "../../blobs/trees/holes.ts";
 import { opaqueAttribute } from "../../blobs/trees/overlay.ts";
 import { limits } from "../../protocol/limits.ts";
 import { shellStatePath } from "../../protocol/sandbox.ts";
@@ -11,6 +12,7 @@ import { isLocked, locationOf, Pinned } from "./pinned.ts";
 
 /** Where a scan puts what it finds. */
 export interface Sink {
+  hasRoomFor(bytes: number): boolean;
   addChunk(content: Uint8Array): Promise<string>;
   addChange(change: TreeChange): Promise<void>;
 }
@@ -86,11 +88,16 @@ export class Scanner {
       folder.children?.delete(name);
     }
     let isWhole = true;
+    let added = 0;
     for (const name of names) {
       const path = folder.path ? `${folder.path}/${name}` : name;
       if (folder.children?.has(name) || this.#excludes(path)) continue;
-      if (this.#bytesOf(path).length < limits.pathCharsMax) this.#childOf(folder, name);
-      else isWhole = !this.#leftOut.push(path);
+      const fits =
+        this.#bytesOf(path).length < limits.pathCharsMax && this.#count + added < limits.checkpointEntriesMax;
+      if (fits) this.#childOf(folder, name);
+      else this.#leftOut.push(path);
+      added += Number(fits);
+      isWhole &&= fits;
     }
     if (isWhole) stamp(folder, stats);
     await this.#visitChildren(folder);
@@ -107,12 +114,18 @@ export class Scanner {
   }
 
   async #visitOther(known: Known, stats: Stats | undefined): Promise<void> {
-    if (stats?.isFile() && stats.size > limits.checkpointFileBytesMax) {
+    if (stats?.isFile() && !(this.#trusts && known.entry) && !this.#fits(known, stats)) {
       this.#leftOut.push(known.path);
       return this.#report(known, undefined);
     }
     if (!(this.#trusts && known.entry)) await this.#report(known, stats && (await this.#read(known, stats)));
     if (stats) stamp(known, stats);
+  }
+
+  #fits({ entry }: Known, { size, blocks }: Stats): boolean {
+    const dense = Math.min(size, blocks * 512);
+    const total = this.#bytes - sizeOf(entry) + dense;
+    return size <= limits.checkpointFileBytesMax && total <= limits.checkpointBytesMax && this.#sink.hasRoomFor(dense);
   }
 
   /** A socket has no entry: it means nothing without its process. */
@@ -129,7 +142,7 @@ export class Scanner {
       type: "file",
       ...modeAndTime(stats),
       // It is written after every command. Only what it says can make a checkpoint differ.
-      ...(`/${path}` === shellStatePath && { mtime: 0 }),
+      ...(`/${path}`.startsWith(shellStatePath()) && { mtime: 0 }),
       ...(await this.#readContent(path, stats.size)),
       ...(stats.nlink > 1 && { inode: stats.ino }),
     };
@@ -166,15 +179,9 @@ export class Scanner {
     if (isDeepStrictEqual(entry, known.entry)) return;
     this.#set(known, entry);
     await this.#sink.addChange([known.path, entry ?? null]);
-    if (!entry) return;
-    if (this.#count > limits.checkpointEntriesMax)
-      throw new RangeError(`it holds over ${limits.checkpointEntriesMax} files`);
-    if (this.#bytes > limits.checkpointBytesMax)
-      throw new RangeError(`it holds over ${limits.checkpointBytesMax} bytes`);
   }
 
   #set(known: Known, entry: TreeEntry | undefined): void {
-    const sizeOf = (each: TreeEntry | undefined) => (each?.type === "file" ? each.size : 0);
     this.#bytes += sizeOf(entry) - sizeOf(known.entry);
     this.#count += Number(!!entry) - Number(!!known.entry);
     known.entry = entry;
@@ -199,6 +206,10 @@ export class Scanner {
     await setImmediate();
     this.#sliceEnd = performance.now() + sliceMs;
   }
+}
+
+function sizeOf(entry: TreeEntry | undefined): number {
+  return entry?.type === "file" ? denseSize(entry) : 0;
 }
 
 function isSame(known: Known, stats: Stats): boolean {

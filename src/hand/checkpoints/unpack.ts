@@ -28,6 +28,7 @@ export async function unpack(archive: string, folder: string): Promise<void> {
     ...guestUser,
   });
   const [complaint, [status]] = await Promise.all([text(tar.stderr as Readable), once(tar, "close")]);
-  if (status !== 0)
+  // Some losses, such as that of an attribute, are only warnings to tar.
+  if (status !== 0 || complaint)
     throw new Error(`its files could not be unpacked (${clip(complaint.trim(), 500) || "it took too long"})`);
 }

@@ -16,7 +16,7 @@ export function targetOf(url: URL): Target {
 
 /** Where a request goes, or a `Refused`. The list is checked first, so a name that is not on it is not even looked up. */
 export async function destinationOf(
-  { host }: Target,
+  { host, port }: Target,
   isTunnel: boolean,
   rules: EgressRules,
   network: Network,
@@ -27,7 +27,7 @@ export async function destinationOf(
   const { http, https, except } = rules.upstream;
   const proxy = isTunnel ? https || http : http;
   const vetted = vet(host, rules.allow_private, network);
-  if (!proxy || isExcepted(host, except)) return { type: "direct", addresses: await vetted };
+  if (!proxy || isExcepted({ host, port }, except)) return { type: "direct", addresses: await vetted };
   // Behind a company's proxy, outside names often do not resolve here. One that does must still be public.
   await vetted.catch((error: unknown) => {
     if (error instanceof Refused) throw error;
@@ -35,10 +35,11 @@ export async function destinationOf(
   return { type: "proxy", url: new URL(proxy.includes("://") ? proxy : `http://${proxy}`) };
 }
 
-function isExcepted(host: string, noProxy: string): boolean {
+function isExcepted({ host, port }: Target, noProxy: string): boolean {
   return noProxy
     .toLowerCase()
     .split(/[\s,]+/)
+    .map((entry) => (isIP(entry) ? entry : entry.replace(new RegExp(`:${port}$`), "")))
     .some((entry) => {
       const domain = entry.replace(/^\*?\./, "");
       return (

@@ -26,6 +26,8 @@ export class EgressProxy {
   readonly #network: Network;
   readonly #http = createServer((incoming, response) => void this.#forward(incoming, response));
   #exchanges: Exchange[] = [];
+  /** All that have moved bytes since the last report, which may have held them already. */
+  readonly #continued = new Set<Exchange>();
   #bytes = 0;
   #connections = 0;
 
@@ -48,8 +50,11 @@ export class EgressProxy {
 
   /** The requests since the last report. */
   report(): EgressRecord[] {
-    const records = this.#exchanges.map((exchange) => ({ ...exchange }));
+    const exchanges = [...new Set([...this.#exchanges, ...this.#continued])];
+    const records = exchanges.map((exchange) => ({ ...exchange }));
+    for (const exchange of exchanges) exchange.bytes = 0;
     this.#exchanges = [];
+    this.#continued.clear();
     this.#bytes = 0;
     return records;
   }
@@ -73,6 +78,7 @@ export class EgressProxy {
       if (client.destroyed) throw new Error("the client hung up");
       const count = ({ length }: Buffer) => {
         exchange.bytes += length;
+        this.#continued.add(exchange);
         this.#bytes += length;
         if (this.#bytes <= this.rules.bytes_max) return;
         exchange.failure = overBytes;
@@ -130,7 +136,7 @@ export class EgressProxy {
       const outgoing = request({ createConnection: () => socket, method, path, headers }).on("error", fail);
       outgoing.on("response", (reply) => {
         try {
-          response.writeHead(reply.statusCode ?? 502, endToEnd(reply.headers));
+          response.writeHead(reply.statusCode ?? 502, endToEnd({ ...reply.headers, "transfer-encoding": undefined }));
           pipeline(reply.on("data", count), response, () => socket.destroy());
         } catch (error) {
           // Node reads some replies that it will not write, such as one with the status 099.
@@ -146,7 +152,9 @@ export class EgressProxy {
 }
 
 function endToEnd(headers: IncomingHttpHeaders): IncomingHttpHeaders {
-  return Object.fromEntries(Object.entries(headers).filter(([name]) => !hopByHop.test(name)));
+  return Object.fromEntries(
+    Object.entries(headers).filter(([name, value]) => value !== undefined && !hopByHop.test(name)),
+  );
 }
 
 function refusal(error: unknown) {

@@ -15,6 +15,7 @@ export interface ToolContext {
 /** What a call's tool may need besides. */
 export interface CallContext extends ToolContext {
   readonly sandbox: SandboxRef;
+  readonly shell: string | undefined;
   /** Null if the sandbox has no proxy. */
   readonly proxyVariables: Readonly<Record<string, string>> | null;
   /** Ends every process of the sandbox. */

@@ -2,7 +2,7 @@ import type { ToolResult } from "../../protocol/content.ts";
 import { proxyPort } from "../../protocol/egress.ts";
 import { imageEnvPath } from "../../protocol/image.ts";
 import { limits } from "../../protocol/limits.ts";
-import { shellStatePath as stateFile } from "../../protocol/sandbox.ts";
+import { shellStatePath } from "../../protocol/sandbox.ts";
 import { quote } from "../../protocol/text.ts";
 import type { SandboxToolInput } from "../../protocol/tools.ts";
 import { startBridge } from "../drivers/bridge.ts";
@@ -14,16 +14,17 @@ import { type CallContext, type Ran, runChecked, runScript } from "./script.ts";
  * in place, as truncating would make ext4 flush it; the `return` at its end hides what is left of a longer one.
  * It is all one line, so that errors name the command's own line numbers.
  */
-const prelude = [
-  `{ if [[ -e ${stateFile} ]]; then . ${stateFile}; else . ${imageEnvPath}; fi; } 2>/dev/null;`,
-  `_drover_save() { { local status=$? -; set +eux; if ((BASH_SUBSHELL == \${1:-0})); then`,
-  `{ builtin shopt -p extglob; builtin declare -px; builtin declare -f;`,
-  `builtin printf 'builtin cd -- %q\\nOLDPWD=%q\\nreturn\\n' "$PWD" "$OLDPWD"; } 1<>${stateFile};`,
-  `fi; return $status; } 2>/dev/null; };`,
-  `exit() { _drover_save && :; _drover_saved=$?; builtin exit "\${@-$_drover_saved}"; };`,
-  `shopt -s expand_aliases; alias exec='exec $(_drover_save 1)';`,
-  `trap '[[ -v _drover_saved ]] || _drover_save || :' EXIT; trap '_drover_save && :' ERR;`,
-].join(" ");
+const preludeFor = (stateFile: string) =>
+  [
+    `{ if [[ -e ${stateFile} ]]; then . ${stateFile}; else . ${imageEnvPath}; fi; } 2>/dev/null;`,
+    `_drover_save() { { local status=$? -; set +eux; if ((BASH_SUBSHELL == \${1:-0})); then`,
+    `{ builtin shopt -p extglob; builtin declare -px; builtin declare -f;`,
+    `builtin printf 'builtin cd -- %q\\nOLDPWD=%q\\nreturn\\n' "$PWD" "$OLDPWD"; } 1<>${stateFile};`,
+    `fi; return $status; } 2>/dev/null; };`,
+    `exit() { _drover_save && :; _drover_saved=$?; builtin exit "\${@-$_drover_saved}"; };`,
+    `shopt -s expand_aliases; alias exec='exec $(_drover_save 1)';`,
+    `trap '[[ -v _drover_saved ]] || _drover_save || :' EXIT; trap '_drover_save && :' ERR;`,
+  ].join(" ");
 
 const proxyUrl = `http://127.0.0.1:${proxyPort}`;
 
@@ -41,6 +42,7 @@ function networkOf({ proxyVariables }: CallContext): string {
 }
 
 export async function bash(context: CallContext, input: SandboxToolInput<"bash">): Promise<ToolResult> {
+  const stateFile = shellStatePath(context.shell);
   if (input.restart) {
     await context.restart();
     await runChecked(context, `rm -f ${stateFile}`);
@@ -50,7 +52,7 @@ export async function bash(context: CallContext, input: SandboxToolInput<"bash">
   const timeoutMs = input.timeout_ms || limits.commandMs;
   const ran = await runScript(
     context,
-    `${networkOf(context)} ${prelude} eval ${quote(input.command)}; { exit; } 2>/dev/null`,
+    `${networkOf(context)} ${preludeFor(stateFile)} eval ${quote(input.command)}; { exit; } 2>/dev/null`,
     { timeoutMs },
   );
   return { content: [{ type: "text", text: report(ran, timeoutMs) }], is_error: ran.end !== 0 };

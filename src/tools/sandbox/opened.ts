@@ -42,7 +42,7 @@ export function inOpenSandbox(source: HandSource, sandboxes: Sandboxes, gate: Te
     opened.set(session, clients);
     const open = () =>
       sandboxes.open(ref, callsAtRisk(state, sandbox.id)).then(
-        (versions) => new MountClient(hand, ref, versions),
+        (made) => new MountClient(hand, ref, made),
         (cause: unknown) => Promise.reject(new NotOpened(messageOf(cause), { cause })),
       );
     return turns.take(`${session.id}/${sandbox.id}`, async () => {
@@ -64,14 +64,18 @@ export function inOpenSandbox(source: HandSource, sandboxes: Sandboxes, gate: Te
   };
 
   async function run(started: StartedCall, sandbox: AttachedSandbox): Promise<CallEnd> {
-    const deliver = async (syncing: Syncing) =>
-      sandbox.name === mainSandbox ? deliverMounts(syncing, started.state) : undefined;
+    // The call is for the making of the sandbox that the mounts were brought up to date in, and for no later one.
+    let instance: string | undefined;
+    const deliver = async (syncing: Syncing) => {
+      instance = syncing.mounts.sandbox.instance;
+      if (sandbox.name === mainSandbox) await deliverMounts(syncing, started.state);
+    };
     const attempt = async () => {
       const stale = await synced(started, sandbox, deliver).then(
         () => [],
         noting("The files under /mnt may be out of date", [MountFailure]),
       );
-      return withNotes(await source.execute(started), stale);
+      return withNotes(await source.execute(started, instance), stale);
     };
     return reopening(attempt, forgetting(started, sandbox)).catch((error: unknown) => {
       if (!(error instanceof NotOpened || error instanceof NotOpen)) throw error;

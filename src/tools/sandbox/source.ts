@@ -12,6 +12,7 @@ import { StaleClaim } from "../../store/claim.ts";
 import type { StartedCall, ToolSource } from "../source.ts";
 
 export interface HandSource extends ToolSource {
+  execute(started: StartedCall, instance?: string): Promise<CallResult>;
   /** What came of a call that has begun. It starts nothing, and needs no sandbox. */
   attach(started: StartedCall): Promise<CallResult | null>;
 }
@@ -35,14 +36,22 @@ export function sandboxTools(hand: HandClient, policy: EgressPolicy): HandSource
         ({ journal }) => ({ journal }),
         (error: unknown) => ({ result: notStarted(messageOf(error)) }),
       ),
-    async execute(started) {
+    async execute(started, instance) {
       const { session, state, call } = started;
       const attached = sandboxOf(state.settings, call);
       if (!attached) return errorResult("The call was not run: this session has no such sandbox.");
       const egress = egressRulesOf(policy, session.tenant, attached);
-      const sandbox = { tenant: session.tenant, id: attached.id };
+      const sandbox = { tenant: session.tenant, id: attached.id, instance };
       return ask(
-        { method: "execute", ...address(started), sandbox, egress, name: call.name, input: call.input },
+        {
+          method: "execute",
+          ...address(started),
+          sandbox,
+          shell: attached.shell,
+          egress,
+          name: call.name,
+          input: call.input,
+        },
         started,
       );
     },
