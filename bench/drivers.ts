@@ -48,6 +48,7 @@ async function measure(driver: Driver, folder: string): Promise<number[]> {
   const { signal } = new AbortController();
   const context = {
     sandbox: { tenant: "bench", id: "bench" },
+    shell: undefined,
     guest: async () => guest,
     restart: () => guest.stop(),
     proxyVariables: {},

@@ -102,6 +102,7 @@ async function besideSandboxRuntime(): Promise<void> {
 }
 
 const read = (path: string) => readFileSync(path, "utf8");
+const isZombie = (pid: string) => /\) Z /.test(read(`/proc/${pid}/stat`));
 
 function descendantsOf(pid: string): string[] {
   const children = globSync(`/proc/${pid}/task/*/children`).flatMap((file) => read(file).split(" ").filter(Boolean));
@@ -135,7 +136,10 @@ async function crowd(model: BenchModel): Promise<void> {
   const isPaused = async () => (await handOf(drover)).sandboxes.paused === sandboxes;
   while (!(await isPaused())) await setTimeout(200);
   const live = census();
-  const own = descendantsOf(hand).reduce((total, pid) => total + pssOf(pid), 0) / sandboxes;
+  const own =
+    descendantsOf(hand)
+      .filter((pid) => !isZombie(pid))
+      .reduce((total, pid) => total + pssOf(pid), 0) / sandboxes;
   heading(`${sandboxes} live sandboxes`, "MB each");
   row("PSS of their processes", own);
   row("  with their share of the hand's growth", own + (pssOf(hand) - handBefore) / sandboxes);

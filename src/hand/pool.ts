@@ -8,7 +8,7 @@ export interface PoolParts {
 }
 
 /** Filling waits this long after a take, so that it does not slow the call that took. */
-const refillDelayMs = 100;
+const refillDelayMs = 500;
 const burstMs = 10_000;
 
 /** How many to keep warm: as many as were taken in the busiest ten seconds of late. */

@@ -67,6 +67,7 @@ export class Processes {
 
   /** Whether a command has left something running. If the guest cannot say, it has. */
   async hasBackground(): Promise<boolean> {
+    if (this.enclosure.isStill()) return false;
     await this.thaw();
     const context = { guest: async () => this.guest, signal: new AbortController().signal };
     return (await runScript(context, anyBackground, { timeoutMs: limits.sandboxStartMs })).end !== 1;

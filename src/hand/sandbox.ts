@@ -156,10 +156,12 @@ export class Sandbox {
     const { checkpoints } = this;
     if (!checkpoints) return;
     const work = async () => {
-      const running = this.#processes?.isFrozen ? undefined : this.#processes;
+      // The call's result goes out first, so that the model thinks meanwhile.
+      await setImmediate();
+      const processes = this.#processes;
+      const isAtRest = processes?.isFrozen || (this.#users === 0 && processes?.enclosure.isStill());
+      const running = isAtRest ? undefined : processes;
       try {
-        // The call's result goes out first, so that the model thinks meanwhile.
-        await setImmediate();
         await running?.freeze();
         if (!this.closed.aborted) await checkpoints.capture(id, options);
       } finally {

@@ -116,7 +116,7 @@ export const limits = {
 
   // A sandbox's life
   sandboxesPerSessionMax: 8,
-  quietPauseMs: 250,
+  quietPauseMs: second,
   pauseAfterMs: 10 * minute,
   releaseAfterMs: hour,
   reapEveryMs: 30 * second,
@@ -144,7 +144,7 @@ export const limits = {
   runSegmentsMax: 1000,
   segmentGraceMs: 10 * minute,
   capturesKept: 1000,
-  checkpointEveryMs: 100,
+  checkpointEveryMs: 2 * second,
   checkpointWaitMs: 30 * second,
   checkpointEntriesMax: 1_000_000,
   checkpointBytesMax: 32 * 1024 * MB,

@@ -7,7 +7,7 @@ import type { SandboxState, SessionState } from "./state.ts";
 
 /** What the log says of each sandbox's files: which calls have changed them, and which of those are stored. */
 
-const untouched: SandboxState = { changedAt: 0, pending: [], unsaved: [] };
+const untouched: SandboxState = { changedAt: 0, storedAt: 0, pending: [], unsaved: [] };
 const unsavedKept = 20;
 
 export function sandboxStateOf({ sandboxes }: SessionState, id: string): SandboxState {
@@ -20,10 +20,10 @@ export function touched(
 ): Partial<SessionState> {
   const attached = state.settings.sandboxes.find((sandbox) => sandbox.id === id);
   if (!attached) return {};
-  const { seq, at } = state;
+  const { seq } = state;
   const before = sandboxStateOf(state, attached.id);
   const keeps = attached.options.checkpoints?.enabled !== false;
-  const pending = keeps ? [...before.pending, { call_id, seq, at }] : [];
+  const pending = keeps ? [...before.pending, { call_id, seq }] : [];
   return { sandboxes: { ...state.sandboxes, [attached.id]: { ...before, changedAt: seq, pending } } };
 }
 
@@ -34,7 +34,7 @@ export function checkpointed(state: SessionState, fact: FactOf<"sandbox.checkpoi
     before.unsaved,
   );
   const pending = before.pending.filter(({ seq }) => !fact.checkpoints.some((checkpoint) => checkpoint.seq === seq));
-  return { sandboxes: { ...state.sandboxes, [fact.sandbox_id]: { ...before, pending, unsaved } } };
+  return { sandboxes: { ...state.sandboxes, [fact.sandbox_id]: { ...before, storedAt: state.at, pending, unsaved } } };
 }
 
 /** These sandboxes' files were set by something other than a call. */
@@ -43,13 +43,12 @@ export function setFromOutside(state: SessionState, ids: readonly string[]): Ses
   return { ...state.sandboxes, ...Object.fromEntries(changed) };
 }
 
-/** Within a turn, storing waits a moment, so that quick calls share a blob. */
+/** Within a turn, a store that would come soon after the last one waits, so that quick calls share a blob. */
 export function checkpointsDue(state: SessionState, { atOnce }: { atOnce: boolean }): Effect[] {
   return state.settings.sandboxes.flatMap((sandbox): Effect[] => {
-    const [oldest] = sandboxStateOf(state, sandbox.id).pending;
-    return oldest
-      ? [{ type: "checkpoint", sandbox, notBefore: atOnce ? 0 : oldest.at + limits.checkpointEveryMs }]
-      : [];
+    const { pending, storedAt } = sandboxStateOf(state, sandbox.id);
+    const notBefore = atOnce || storedAt === 0 ? 0 : storedAt + limits.checkpointEveryMs;
+    return pending.length > 0 ? [{ type: "checkpoint", sandbox, notBefore }] : [];
   });
 }
 

@@ -137,8 +137,10 @@ export interface SessionState {
 export interface SandboxState {
   /** The last position at which its files may have changed, or 0. */
   readonly changedAt: number;
+  /** The time of its last `sandbox.checkpointed`. */
+  readonly storedAt: number;
   /** Calls whose checkpoints are still to be stored. */
-  readonly pending: readonly { readonly call_id: string; readonly seq: number; readonly at: number }[];
+  readonly pending: readonly { readonly call_id: string; readonly seq: number }[];
   /** Calls whose checkpoints failed, and that no later one covers. */
   readonly unsaved: readonly string[];
 }

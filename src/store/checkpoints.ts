@@ -3,7 +3,7 @@ import type { SessionRef } from "../protocol/ids.ts";
 import type { Layers } from "../protocol/tree.ts";
 import { keptBy } from "../session/checkpoints.ts";
 import type { Reader, Transaction } from "./store.ts";
-import { findLayers, hold } from "./trees.ts";
+import { findLayers, holdAll } from "./trees.ts";
 
 /** A session holds the files of each of its sandboxes at each position where they changed. Position 0 holds the image. */
 
@@ -15,7 +15,10 @@ export async function holdCheckpoints(
 ): Promise<void> {
   const kept = entries.flatMap(keptBy);
   for (const [name, ofSandbox] of Map.groupBy(kept, ({ sandboxId }) => sandboxId)) {
-    for (const { position, layers } of ofSandbox) await hold(tx, { tenant, holder: id, name, position }, layers);
+    await holdAll(
+      tx,
+      ofSandbox.map(({ position, layers }) => [{ tenant, holder: id, name, position }, layers]),
+    );
     const { keep_last, keep_seconds } =
       settings.sandboxes.find((sandbox) => sandbox.id === name)?.options.checkpoints ?? {};
     const now = entries.at(-1)?.at ?? 0;

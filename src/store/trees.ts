@@ -48,24 +48,25 @@ export async function findLayers({ db }: Reader, { tenant, holder, name = "", po
 }
 
 /** Adds these layers to what the holder has, in place of any of the same name. */
-export async function hold(
-  tx: Transaction,
-  { tenant, holder, name = "", position = 0 }: Holder,
-  layers: Layers,
-): Promise<void> {
-  const rows = layerNames.flatMap((layer) =>
-    layers[layer] ? { tenant, holder, name, position, layer, ...layers[layer] } : [],
+export function hold(tx: Transaction, holder: Holder, layers: Layers): Promise<void> {
+  return holdAll(tx, [[holder, layers]]);
+}
+
+export async function holdAll({ db }: Transaction, holds: readonly (readonly [Holder, Layers])[]): Promise<void> {
+  const rows = holds.flatMap(([{ tenant, holder, name = "", position = 0 }, layers]) =>
+    layerNames.flatMap((layer) => (layers[layer] ? { tenant, holder, name, position, layer, ...layers[layer] } : [])),
   );
-  if (rows.length === 0) return;
-  await tx.db
-    .insertInto("holds")
-    .values(rows)
-    .onConflict((conflict) =>
-      conflict
-        .columns(["tenant", "holder", "name", "position", "layer"])
-        .doUpdateSet((row) => ({ segment: row.ref("excluded.segment"), changes: row.ref("excluded.changes") })),
-    )
-    .execute();
+  for (let from = 0; from < rows.length; from += limits.logBatchEntries) {
+    await db
+      .insertInto("holds")
+      .values(rows.slice(from, from + limits.logBatchEntries))
+      .onConflict((conflict) =>
+        conflict
+          .columns(["tenant", "holder", "name", "position", "layer"])
+          .doUpdateSet((row) => ({ segment: row.ref("excluded.segment"), changes: row.ref("excluded.changes") })),
+      )
+      .execute();
+  }
 }
 
 /** A fork's own references to what its origin held up to a position. */

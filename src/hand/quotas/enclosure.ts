@@ -32,6 +32,8 @@ export interface Holding {
 
 // Looking at a guest of a thousand processes through /proc is slow, so it waits this many times as long as a look took.
 const restFactor = 5;
+// Bubblewrap itself, and the supervisor.
+const bubblewrapTasks = 2;
 const looksPerRecount = limits.diskRecountMs / limits.quotaLookMs;
 
 /** Looks at a guest while it runs, and stops what passes a quota. */
@@ -61,6 +63,7 @@ export class GuestEnclosure implements Enclosure {
   async freeze(): Promise<void> {
     if (!this.#alive) return;
     this.#frozen = true;
+    this.#of.group.rest();
     this.#schedule("idle");
     if (await this.#brake.hold("hand")) return;
     await this.thaw();
@@ -72,6 +75,10 @@ export class GuestEnclosure implements Enclosure {
     this.#frozen = false;
     this.#schedule("busy");
     await this.#brake.release("hand");
+  }
+
+  isStill(): boolean {
+    return this.#alive && this.#of.isolation === "bubblewrap" && this.#meter.tasks() <= bubblewrapTasks;
   }
 
   watch(): Watch {
@@ -142,7 +149,10 @@ export class GuestEnclosure implements Enclosure {
   #look({ commandIsOver = false } = {}): void {
     if (this.#stopping) return;
     const { quotas, pacedCpus } = this.#of;
-    const { cpuSeconds, memory, outOfProcesses } = this.#meter.read(this.#alive);
+    const { cpuSeconds, memory, outOfProcesses } = this.#meter.read(
+      this.#alive,
+      !commandIsOver || !!(pacedCpus ?? quotas.cpu_seconds),
+    );
     const culprit = commandIsOver || this.#calls.size === 0 ? "guest" : "calls";
     this.#cpuAtLook = cpuSeconds;
     if (pacedCpus && this.#alive) this.#brake.pace(cpuSeconds, pacedCpus);

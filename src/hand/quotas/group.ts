@@ -3,7 +3,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { limits } from "../../protocol/limits.ts";
 import { type Bounds, type Place, settingsOf } from "./hierarchies.ts";
-import { fieldOf, peek, poke, succeeds, wordsOf } from "./kernel-files.ts";
+import { fieldOf, Gauges, peek, poke, succeeds, wordsOf } from "./kernel-files.ts";
 import { type Freezer, signal, treeOf } from "./process-tree.ts";
 import { soon } from "./wait.ts";
 
@@ -13,6 +13,7 @@ const isThreaded = ({ version, controllers }: Place) => version === 2 && control
 export class Group {
   readonly #places: readonly Place[];
   readonly #unified: string | undefined;
+  readonly #gauges = new Gauges();
 
   constructor(places: readonly Place[]) {
     this.#places = places;
@@ -77,15 +78,27 @@ export class Group {
   memoryKills(): number | undefined {
     const place = this.#of("memory");
     const file = place?.version === 2 ? "memory.events" : "memory.oom_control";
-    return place && fieldOf(peek(join(place.folder, file)), "oom_kill");
+    return place && fieldOf(this.#gauges.read(`${place.folder}/${file}`), "oom_kill");
   }
 
   forksRefused(): number | undefined {
     const place = this.#of("pids");
-    return place && fieldOf(peek(join(place.folder, "pids.events")), "max");
+    return place && fieldOf(this.#gauges.read(`${place.folder}/pids.events`), "max");
+  }
+
+  /** Its processes and threads. */
+  tasks(): number | undefined {
+    const place = this.#of("pids");
+    return place && Number.parseInt(this.#gauges.read(`${place.folder}/pids.current`), 10);
+  }
+
+  /** Gives up its descriptors until the next reading, so that idle guests hold none. */
+  rest(): void {
+    this.#gauges.close();
   }
 
   async remove(): Promise<void> {
+    this.rest();
     for (const { folder } of this.#places) await removeGroup(folder);
   }
 

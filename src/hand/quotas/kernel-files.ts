@@ -2,6 +2,7 @@ import { closeSync, constants, openSync, readdirSync, readSync, writeSync } from
 
 /** The files of `/proc` and of cgroups, which vanish with what they describe. */
 
+const gaugeBytes = 4096;
 const scratch = Buffer.allocUnsafe(64 * 1024);
 
 /** Empty if the file is gone. `readFileSync` would allocate 64 KiB for each, as they state no size. */
@@ -52,4 +53,25 @@ export const wordsOf = (text: string): string[] => text.match(/\S+/g) ?? [];
 /** The number after `key` in lines such as `oom_kill 2` or `Pss_Anon:  8 kB`, or 0. */
 export function fieldOf(text: string, key: string): number {
   return Number(new RegExp(`^${key}:?\\s+(\\d+)`, "m").exec(text)?.[1] ?? 0);
+}
+
+/** Short files that are read at every step. Reading one that is already open costs a quarter as much. */
+export class Gauges {
+  readonly #open = new Map<string, number>();
+
+  /** Empty if the file is gone. */
+  read(path: string): string {
+    try {
+      const fd = this.#open.get(path) ?? openSync(path, "r");
+      this.#open.set(path, fd);
+      return scratch.toString("latin1", 0, readSync(fd, scratch, 0, gaugeBytes, 0));
+    } catch {
+      return "";
+    }
+  }
+
+  close(): void {
+    for (const fd of this.#open.values()) closeSync(fd);
+    this.#open.clear();
+  }
 }

@@ -27,14 +27,22 @@ export class Meter {
     this.#isolation = isolation;
   }
 
-  /** `alive` is false once the guest's process id may be another's. */
-  read(alive: boolean): Reading {
+  /** `alive` is false once the guest's process id may be another's. Without `withCpu` the CPU time is the last known. */
+  read(alive: boolean, withCpu = true): Reading {
     const tree = this.#lazyTree(alive);
-    return { cpuSeconds: this.#cpu(tree), memory: this.#memory(tree), outOfProcesses: this.#outOfProcesses(tree) };
+    return {
+      cpuSeconds: withCpu ? this.#cpu(tree) : this.#cpuSeconds,
+      memory: this.#memory(tree),
+      outOfProcesses: this.#outOfProcesses(tree),
+    };
   }
 
   cpuSeconds(alive: boolean): number {
     return this.#cpu(this.#lazyTree(alive));
+  }
+
+  tasks(): number {
+    return this.#group.tasks() ?? this.#lazyTree(true)().length;
   }
 
   /** Whether ending a command would be no cure: files hold most of the memory, or process 1 was killed for it. */

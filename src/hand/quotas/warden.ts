@@ -22,6 +22,8 @@ export interface Enclosure {
   /** Resolves once no process of the guest runs. A frozen guest can still be stopped, and still dies with the hand. */
   freeze(): Promise<void>;
   thaw(): Promise<void>;
+  /** Whether it is certain that nothing lives in the guest but its supervisor. It is cheaper than a freeze. */
+  isStill(): boolean;
   /** Watches over one call. Several may be under way. */
   watch(): Watch;
   /** CPU time used so far. */
