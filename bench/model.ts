@@ -2,12 +2,14 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
+import { setTimeout } from "node:timers/promises";
 
 export interface Turn {
   /** A call to make, or else the text that ends the turn. */
   readonly call?: { name: string; input: object };
   readonly text?: string;
   readonly status?: number;
+  readonly afterMs?: number;
 }
 
 /** Answers from the request's text, which it need not parse. */
@@ -19,8 +21,9 @@ export const count = (body: string, needle: string) => body.split(needle).length
 export async function startModel() {
   const scripts = new Map<string, Script>();
   const server = createServer((request, response) => {
-    void text(request).then((body) => {
+    void text(request).then(async (body) => {
       const turn = scripts.get(/"model":"([^"]+)"/.exec(body)?.[1] ?? "")?.(body) ?? { status: 404 };
+      if (turn.afterMs) await setTimeout(turn.afterMs);
       response.writeHead(turn.status ?? 200, { "content-type": "text/event-stream" });
       response.end(turn.status ? "" : frames(turn, Math.ceil(body.length / 4)));
     });

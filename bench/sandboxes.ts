@@ -4,8 +4,11 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
 import { SandboxManager } from "@anthropic-ai/sandbox-runtime";
+import { installDriver } from "../src/cli/setup.ts";
 import { installProgram } from "../src/host/install.ts";
+import type { Entry } from "../src/protocol/entries.ts";
 import type { DriverInfo } from "../src/protocol/hand.ts";
+import { isolations } from "../src/protocol/sandbox.ts";
 import { type Drover, startDrover } from "./contenders.ts";
 import { startHand } from "./hand.ts";
 import { type BenchModel, count } from "./model.ts";
@@ -30,16 +33,21 @@ async function handOf({ client }: Drover) {
   return hand;
 }
 
-/** As the model sees it: from its reply with the call to the request with the result, two commits of the log included. */
+/** From a call's intent to its result in the log, so one commit is included. The model takes a moment to think. */
 async function firstCalls(model: BenchModel): Promise<void> {
+  for (const name of isolations) await installDriver(name, process.env, console.log);
   await using drover = await startDrover(model.url);
-  const asked: number[] = [];
-  const id = model.add(
-    (body) => (
-      asked.push(performance.now()),
-      count(body, '"tool_result"') < 2 ? { call: { name: "bash", input: { command } } } : {}
-    ),
+  const id = model.add((body) =>
+    count(body, '"tool_result"') < 2 ? { call: { name: "bash", input: { command } }, afterMs: 150 } : {},
   );
+  async function callsOf(session: string): Promise<number[]> {
+    const { data } = (await (await drover.client.get(`/drover/v1/sessions/${session}/log`)).json()) as {
+      data: Entry[];
+    };
+    const timesOf = (type: string) => data.flatMap(({ fact, at }) => (fact.type === type ? at : []));
+    const started = timesOf("tool.started");
+    return timesOf("tool.finished").map((at, index) => at - (started[index] ?? Number.NaN));
+  }
   heading("A session's calls, ms", "first", "second");
 
   async function measure(label: string, options: { driver: string; pool_max: number }, rounds: number) {
@@ -54,22 +62,21 @@ async function firstCalls(model: BenchModel): Promise<void> {
       const session = await drover.create(`anthropic/${id}`, {}, environment.id);
       const turn = await drover.ready(session);
       while (round > 0 && options.pool_max > 0 && !(await isWarm())) await setTimeout(50);
-      asked.length = 0;
       if (!(await turn())) throw new Error(`A session failed on ${options.driver}.`);
-      const [begun = 0, first = 0, second = 0] = asked;
-      if (round > 0) [firsts[round - 1], seconds[round - 1]] = [first - begun, second - first];
+      const [first = 0, second = 0] = await callsOf(session);
+      if (round > 0) [firsts[round - 1], seconds[round - 1]] = [first, second];
       await drover.client.request("DELETE", `/v1/sessions/${session}`);
       await setTimeout(60);
     }
     if (label !== "warm-up") row(label, median(firsts), median(seconds));
   }
 
-  await measure("warm-up", { driver: "bubblewrap", pool_max: 0 }, 60);
+  await measure("warm-up", { driver: "bubblewrap", pool_max: 0 }, 30);
   for (const { name: driver, unavailable } of (await handOf(drover)).drivers) {
     if (unavailable) throw new Error(`The driver ${driver} cannot be measured: ${unavailable}`);
     const isQuick = driver === "bubblewrap";
-    await measure(`${driver}, started for it`, { driver, pool_max: 0 }, isQuick ? 31 : 3);
-    await measure(`${driver}, from the pool`, { driver, pool_max: 1 }, isQuick ? 31 : 7);
+    await measure(`${driver}, started for it`, { driver, pool_max: 0 }, isQuick ? 21 : 1);
+    await measure(`${driver}, from the pool`, { driver, pool_max: 1 }, isQuick ? 21 : 5);
   }
 }
 
