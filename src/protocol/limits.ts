@@ -86,6 +86,7 @@ export const limits = {
   fileToolMs: minute,
   killGraceMs: 2 * second,
   outputBytesMax: 30_000,
+  floodBytesMax: 1024 * MB,
   readBytesMax: 100_000,
   editBytesMax: 16 * MB,
   editMatchesMax: 10_000,
@@ -128,6 +129,7 @@ export const limits = {
   forwardConnectMs: 10 * second,
 
   // Quotas
+  censusEveryMs: 2 * second,
   quotaLookMs: 100,
   quotaIdleLookMs: second,
   rateHoldMsMax: second,
@@ -150,6 +152,8 @@ export const limits = {
   checkpointBytesMax: 32 * 1024 * MB,
   checkpointFileBytesMax: 2048 * MB,
   spoolReserveBytes: 64 * MB,
+  scanThreadEntries: 4000,
+  scanThreadIdleMs: minute,
   exclusionsMax: 64,
   diffFilesMax: 1000,
   diffFileBytesMax: MB,

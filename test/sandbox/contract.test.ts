@@ -255,6 +255,10 @@ describe("for an ordinary user", { timeout: 240_000 }, () => {
     expect(results[0]).toMatch(/Cannot fork|limit of 24 processes/);
     expect(results[1]).toContain("memory limit of 64 MB");
     expect(results[2]).toMatch(/^own\n/);
+    // Bash keeps trying, so this one stays at the limit until it is ended.
+    const [persistent] = await perform(small, "for n in {1..60}; do sleep 100 & done; wait; echo unlimited");
+    expect(persistent).toMatch(/limit of 24 processes.*All of its processes were ended/s);
+    await small.expectUsable();
     await ordinary.client.beta.sessions.delete(small.id);
   });
 });

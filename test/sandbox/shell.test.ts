@@ -54,6 +54,13 @@ describe("results", () => {
     expect(other).toEqual(["unharmed\n"]);
     expect(statusField(rig.server.handPid, "VmHWM") - before).toBeLessThan(150_000);
   });
+
+  test("of a command that never stops printing say that it was stopped", async () => {
+    expect(await run("yes", "echo next")).toEqual([
+      expect.stringMatching(/printed over 1073741824 bytes and was stopped\.\]$/),
+      "next\n",
+    ]);
+  });
 });
 
 describe("the shell looks lasting", () => {

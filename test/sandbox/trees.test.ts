@@ -269,3 +269,15 @@ test("after a capture has failed, or the server has lost part of a run, the next
   expect(segments.at(-2).previous).toBeNull();
   execFileSync("diff", ["-r", files, await restore(tree)]);
 });
+
+test("a layer that is large enough for a second thread has each change found, in either half", async () => {
+  const { files, checkpoints, store, restore } = bench();
+  const change = async (id, script) => {
+    execFileSync("bash", ["-c", `${script}; sleep 0.05`], { cwd: files });
+    await checkpoints.capture(id);
+  };
+  await change("a", `mkdir a m z; touch {a,m,z}/{1..${limits.scanThreadEntries / 2}}`);
+  await change("b", "for d in a z; do echo x > $d/1; rm $d/2; chmod 700 $d/3; done; mv m moved; ln -s moved m");
+  await change("c", "echo y | tee a/4 z/4");
+  expect(describeTree(await restore((await store(["c"])).c.tree))).toEqual(alike(describeTree(files)));
+});

@@ -9,6 +9,7 @@ import { limits } from "../../protocol/limits.ts";
 import { shellStatePath } from "../../protocol/sandbox.ts";
 import type { TreeChange, TreeEntry, TreePath } from "../../protocol/tree.ts";
 import { isLocked, locationOf, Pinned } from "./pinned.ts";
+import { compareAside, isSame, isUnchanged, type Stamp } from "./stamps.ts";
 
 /** Where a scan puts what it finds. */
 export interface Sink {
@@ -17,14 +18,13 @@ export interface Sink {
   addChange(change: TreeChange): Promise<void>;
 }
 
-interface Known {
+interface Known extends Stamp {
   readonly path: TreePath;
   readonly location: string | Buffer;
   /** As the sink last heard of it. */
   entry: TreeEntry | undefined;
-  /** While these stay the same, so does the entry, and for a folder the names in it. */
-  ino: number;
-  ctime: number;
+  /** This scan has already found it the same. */
+  vouched: boolean;
   children: Map<string, Known> | undefined;
 }
 
@@ -69,8 +69,30 @@ export class Scanner {
   /** Returns the paths that were past a limit. `trusts` is for files that were just unpacked from what was assumed. */
   async scan({ trusts = false } = {}): Promise<TreePath[]> {
     [this.#leftOut, this.#trusts, this.#sliceEnd] = [[], trusts, performance.now() + sliceMs];
+    if (this.#count >= limits.scanThreadEntries && !trusts) await this.#vouch();
     await this.#visitFolder(this.#root, lstatSync(this.#root.location));
     return this.#leftOut;
+  }
+
+  /** Finds the files that are the same, half of them on another thread. */
+  async #vouch(): Promise<void> {
+    const files: (Known & { location: string })[] = [];
+    const gather = ({ children }: Known) => {
+      for (const child of children?.values() ?? []) {
+        if (child.children) gather(child);
+        else if (child.entry?.type === "file" && typeof child.location === "string")
+          files.push(child as (typeof files)[number]);
+      }
+    };
+    gather(this.#root);
+    const others = files.splice(files.length / 2);
+    const aside = compareAside(others);
+    for (const [index, file] of files.entries()) {
+      if (index % 64 === 0 && performance.now() > this.#sliceEnd) await this.#giveWay();
+      file.vouched = isUnchanged(file);
+    }
+    const same = await aside;
+    for (const [index, file] of others.entries()) file.vouched = same[index] === 1;
   }
 
   async #visitFolder(folder: Known, stats: Stats): Promise<void> {
@@ -106,6 +128,10 @@ export class Scanner {
   async #visitChildren({ children }: Known): Promise<void> {
     let seen = 0;
     for (const child of children?.values() ?? []) {
+      if (child.vouched) {
+        child.vouched = false;
+        continue;
+      }
       if (seen++ % 64 === 0 && performance.now() > this.#sliceEnd) await this.#giveWay();
       const stats = lstatSync(child.location, quietly);
       if (stats?.isDirectory()) await this.#visitFolder(child, stats);
@@ -195,7 +221,15 @@ export class Scanner {
   }
 
   #newKnown(path: TreePath): Known {
-    return { path, location: locationOf(this.#bytesOf(path)), entry: undefined, ino: 0, ctime: 0, children: undefined };
+    return {
+      path,
+      location: locationOf(this.#bytesOf(path)),
+      entry: undefined,
+      ino: 0,
+      ctime: 0,
+      vouched: false,
+      children: undefined,
+    };
   }
 
   #bytesOf(path: TreePath): string {
@@ -210,10 +244,6 @@ export class Scanner {
 
 function sizeOf(entry: TreeEntry | undefined): number {
   return entry?.type === "file" ? denseSize(entry) : 0;
-}
-
-function isSame(known: Known, stats: Stats): boolean {
-  return known.ctime === stats.ctimeMs && known.ino === stats.ino;
 }
 
 function stamp(known: Known, stats: Stats): void {

@@ -2,6 +2,7 @@ import { limits } from "../../protocol/limits.ts";
 import type { Isolation, Quotas } from "../../protocol/sandbox.ts";
 import type { Guest } from "../drivers/driver.ts";
 import { Brake } from "./brake.ts";
+import { isOutOfProcesses } from "./census.ts";
 import type { Disk } from "./disk.ts";
 import type { Group } from "./group.ts";
 import { Meter } from "./meter.ts";
@@ -48,6 +49,8 @@ export class GuestEnclosure implements Enclosure {
   #stopping: Promise<void> | undefined;
   #lookingAtDisk = false;
   #restUntil = 0;
+  #censusAt = Infinity;
+  #census: Promise<void> | undefined;
   #cpuAtLook = 0;
   #cpuAtCall = 0;
 
@@ -86,6 +89,7 @@ export class GuestEnclosure implements Enclosure {
     const call = new AbortController();
     if (quotas.cpu_seconds) this.#cpuAtCall = this.cpuSeconds();
     if (this.#calls.size === 0) account.disk.mark();
+    if (!this.#census) this.#censusAt = performance.now() + limits.censusEveryMs;
     this.#calls.add(call);
     this.#schedule("busy");
     return { signal: call.signal, end: () => this.#end(call) };
@@ -116,6 +120,7 @@ export class GuestEnclosure implements Enclosure {
     // The call still counts as under way, so that what it did is not blamed on the background.
     if (!this.#closed) this.#look({ commandIsOver: true });
     await this.#heedDisk(disk.overran());
+    if (!this.#of.guest.alive) await this.#census;
     this.#calls.delete(call);
     await this.#stopping;
     const diskFull = describeBreach("disk_mb", disk.bytesMax / megabyte);
@@ -134,6 +139,8 @@ export class GuestEnclosure implements Enclosure {
     this.#look();
     this.#restUntil = start + (performance.now() - start) * restFactor;
     const busy = this.#calls.size > 0 || this.#cpuAtLook > before;
+    if (this.#calls.size > 0 && this.#of.isolation !== "bubblewrap" && start > this.#censusAt)
+      this.#census = this.#countInside();
     if (busy && !this.#lookingAtDisk) void this.#lookAtDisk();
     this.#schedule(busy ? "busy" : "idle");
   };
@@ -168,6 +175,15 @@ export class GuestEnclosure implements Enclosure {
       this.#cpuAtCall = cpuSeconds;
       if (!commandIsOver && this.#alive) this.#breach("cpu_seconds", culprit);
     }
+  }
+
+  async #countInside(): Promise<void> {
+    const { guest, quotas } = this.#of;
+    this.#censusAt = Infinity;
+    const isOut = quotas.processes && (await isOutOfProcesses(guest, quotas.processes).catch(() => false));
+    if (isOut) this.#breach("processes", "guest");
+    this.#census = undefined;
+    this.#censusAt = performance.now() + limits.censusEveryMs;
   }
 
   async #lookAtDisk(): Promise<void> {

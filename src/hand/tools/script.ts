@@ -32,7 +32,7 @@ export interface ScriptOptions {
 }
 
 export interface Ran {
-  readonly end: number | "interrupted" | "timed_out" | "killed";
+  readonly end: number | "interrupted" | "timed_out" | "flooded" | "killed";
   readonly stdout: Capture;
   readonly stderr: Capture;
 }
@@ -43,12 +43,18 @@ export async function runScript(context: ToolContext, script: string, options: S
   const guest = await context.guest();
   const stdout = new Capture(stdoutBytesMax);
   const stderr = new Capture(limits.outputBytesMax);
-  const deadline = new AbortController();
-  const timer = setTimeout(() => deadline.abort(), timeoutMs);
-  const signal = AbortSignal.any([context.signal, deadline.signal, ...(context.overQuota ? [context.overQuota] : [])]);
+  const bound = new AbortController();
+  const timer = setTimeout(() => bound.abort("timed_out"), timeoutMs);
+  const into = (capture: Capture) => (chunk: Buffer) => {
+    capture.write(chunk);
+    if (stdout.total + stderr.total > limits.floodBytesMax) bound.abort("flooded");
+  };
+  const signal = AbortSignal.any([context.signal, bound.signal, ...(context.overQuota ? [context.overQuota] : [])]);
   try {
-    const status = await guest.run({ script, input, stdout: stdout.write, stderr: stderr.write, signal });
-    const cause = context.signal.aborted ? "interrupted" : deadline.signal.aborted ? "timed_out" : "killed";
+    const status = await guest.run({ script, input, stdout: into(stdout), stderr: into(stderr), signal });
+    const cause = context.signal.aborted
+      ? "interrupted"
+      : ((bound.signal.reason as Ran["end"] | undefined) ?? "killed");
     return { end: status ?? cause, stdout, stderr };
   } finally {
     clearTimeout(timer);
@@ -58,6 +64,7 @@ export async function runScript(context: ToolContext, script: string, options: S
 const endings = {
   interrupted: "The user interrupted this call before it finished.",
   timed_out: "The call took too long and was stopped.",
+  flooded: "The call printed too much and was stopped.",
   killed: "The call was killed before it finished.",
 };
 

@@ -74,6 +74,8 @@ function describeEnd(end: Ran["end"], timeoutMs: number): string {
       return "[The user interrupted this command.]";
     case "timed_out":
       return `[The command timed out after ${timeoutMs} ms and was stopped.]`;
+    case "flooded":
+      return `[The command printed over ${limits.floodBytesMax} bytes and was stopped.]`;
     case "killed":
       return "[The command was killed.]";
     default:
