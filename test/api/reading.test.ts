@@ -121,7 +121,10 @@ describe("history", () => {
     const session = await rig.session(steps(bash("true")));
     await session.turn();
     const log = await session.log();
-    expect(log.map(({ fact, source }) => `${source} ${fact.type}`)).toEqual([
+    const story = log.map(({ fact, source }) => `${source} ${fact.type}`);
+    // The checkpoint is stored while the model is asked, so either may end first.
+    expect(story.splice(story.indexOf("drover sandbox.checkpointed"), 1)).toEqual(["drover sandbox.checkpointed"]);
+    expect(story).toEqual([
       "client session.created",
       "drover thread.started",
       "client user.message",

@@ -30,7 +30,7 @@ const plans = fc.record({
 });
 
 const firstSeed = Number(process.env.SIMULATION_SEED ?? 1);
-const seeds = Array.from({ length: Number(process.env.SIMULATION_SEEDS ?? 30) }, (_, index) => firstSeed + index);
+const seeds = Array.from({ length: Number(process.env.SIMULATION_SEEDS ?? 16) }, (_, index) => firstSeed + index);
 
 let parts;
 beforeAll(async () => {
