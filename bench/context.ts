@@ -1,4 +1,4 @@
-import { readdirSync, statSync } from "node:fs";
+import { globSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { type Drover, startDrover } from "./contenders.ts";
@@ -38,11 +38,9 @@ function storedBytes({ data }: Drover): number {
   const pages = database
     .prepare("select page_count * page_size as bytes from pragma_page_count, pragma_page_size")
     .get();
-  const files = readdirSync(join(data, "hand"), { recursive: true, encoding: "utf8" }).filter((path) =>
-    path.includes("/mnt/"),
-  );
+  const files = globSync("hand/sandboxes/.cells/*/volume/files/mnt/**", { cwd: data });
   return files
-    .map((path) => statSync(join(data, "hand", path)))
+    .map((path) => statSync(join(data, path)))
     .reduce((sum, stats) => sum + (stats.isFile() ? stats.size : 0), Number(pages?.bytes));
 }
 
