@@ -1,4 +1,5 @@
 import { existsSync, statfsSync } from "node:fs";
+import { constants } from "node:os";
 import { limits } from "../../protocol/limits.ts";
 import { fieldOf, foldersIn, peek, poke, succeeds, wordsOf } from "./kernel-files.ts";
 import { soon } from "./wait.ts";
@@ -110,9 +111,11 @@ export function signalFreezer(root: number): Freezer {
       // One that the guest itself has stopped, or is tracing, stays so after the thaw.
       const held = stopped.has(found.pid) || found.state.toUpperCase() === "T";
       if (held && allStill(found)) continue;
+      still = false;
+      // So does one that has yet to act on the guest's signal.
+      if (isAboutToStop(found.pid)) continue;
       signal(found.pid, "SIGSTOP");
       stopped.add(found.pid);
-      still = false;
     }
     return still;
   };
@@ -123,4 +126,9 @@ export function signalFreezer(root: number): Freezer {
       stopped.clear();
     },
   };
+}
+
+function isAboutToStop(pid: number): boolean {
+  const pending = /^ShdPnd:\s+(\w+)/m.exec(peek(`/proc/${pid}/status`))?.[1] ?? "0";
+  return ((BigInt(`0x${pending}`) >> BigInt(constants.signals.SIGSTOP - 1)) & 1n) === 1n;
 }
