@@ -11,6 +11,8 @@ import { catalogueOf } from "./config/load.ts";
 import { deadlinesOf, sandboxPolicyOf, turnLimitsOf } from "./config/runtime.ts";
 import type { Config } from "./config/schema.ts";
 import { holdDataFolder, type ServerAddress } from "./host/data-folder.ts";
+import { startInterceptors } from "./interceptors/start.ts";
+import { startAudit } from "./jobs/audit.ts";
 import { startCollector } from "./jobs/collector.ts";
 import { startReaper } from "./jobs/reaper.ts";
 import { embeddingSecrets } from "./memory/embedder.ts";
@@ -19,6 +21,8 @@ import { providerSecrets } from "./models/endpoints.ts";
 import { type LocalModel, startLocalModel } from "./models/local/local-model.ts";
 import { createModels } from "./models/models.ts";
 import { createOutbound } from "./net/fetch.ts";
+import { realNetwork } from "./net/guard.ts";
+import { createGuarded } from "./net/guarded.ts";
 import { diskFullMessage, isDiskFull, messageOf, OperatorError } from "./protocol/errors.ts";
 import { randomText } from "./protocol/ids.ts";
 import { limits } from "./protocol/limits.ts";
@@ -26,13 +30,17 @@ import { TextGate } from "./protocol/text.ts";
 import { ReconnectingHand } from "./sandboxes/hand-client.ts";
 import { dialLocalHand } from "./sandboxes/local-hand.ts";
 import { Sandboxes } from "./sandboxes/sandboxes.ts";
+import { loadBlocks } from "./store/blocks.ts";
 import { newSecret } from "./store/keys.ts";
 import { openSqlite } from "./store/sqlite/database.ts";
 import { Store } from "./store/store.ts";
 import { createGateway } from "./tools/gateway.ts";
 import { inOpenSandbox } from "./tools/sandbox/opened.ts";
+import { withRepositories } from "./tools/sandbox/repositories.ts";
 import { sandboxTools } from "./tools/sandbox/source.ts";
 import { serverTools } from "./tools/server/source.ts";
+import { createSources } from "./tools/sources.ts";
+import { openVaults } from "./vault/vaults.ts";
 
 export interface ServerOptions {
   readonly host: string;
@@ -86,11 +94,51 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
 
   const hand = new ReconnectingHand(() => dialLocalHand(dataFolder, env, config.sandboxes.modules));
   const sandboxes = new Sandboxes({ store, hand, policy: sandboxPolicyOf(config, env), gate });
+  const { egress } = sandboxes.policy;
+  const blocks = await loadBlocks(store);
+  const guarded = started.adopt(createGuarded({ ...egress, network: realNetwork, blocks }), (client) => client.close());
+  const vaults = await openVaults({ store, guarded, dataFolder, env, say });
+  const interceptors = await startInterceptors({
+    store,
+    models,
+    outbound,
+    config: config.interceptors,
+    configFolder: config.folder ?? dataFolder,
+    env,
+    deriveKey: (use) => vaults.deriveKey(use),
+    report,
+  });
+  const sandbox = withRepositories(inOpenSandbox(sandboxTools(hand, egress, { vaults, blocks }), sandboxes, gate), {
+    sandboxes,
+    interceptors,
+  });
+  const sources = started.use(
+    createSources({
+      sandbox,
+      server: serverTools(store, memory),
+      store,
+      vaults,
+      guarded,
+      outbound,
+      web: config.web,
+      env,
+    }),
+  );
+  const gateway = createGateway({ sources, interceptors, blocks, store, vaults, guarded, gate, now: Date.now });
+  const shared = { store, models, sandboxes, memory, gateway, interceptors, blocks };
+
   const stopping = new AbortController();
   const key = newSecret();
   const authenticate = createAuthenticator(store, { admin: env.DROVER_API_KEY?.trim() || undefined, local: key });
   const app = createApp({
-    services: { store, models, sandboxes, memory, scratchFolder: dataFolder, stopping: stopping.signal },
+    services: {
+      ...shared,
+      vaults,
+      guarded,
+      canSearch: sources.canSearch,
+      scratchFolder: dataFolder,
+      stopping: stopping.signal,
+    },
     authenticate,
     gate,
     origin,
@@ -99,17 +147,11 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const listener = await listen(getRequestListener(app.fetch), options);
   const address = { url: listener.url, key, temporary: options.temporary };
 
-  const gateway = createGateway({
-    sandbox: inOpenSandbox(sandboxTools(hand, sandboxes.policy.egress), sandboxes, gate),
-    server: serverTools(store, memory),
-  });
-  const scheduler = new Scheduler(
-    { store, models, gateway, sandboxes, memory, gate, limits: turnLimitsOf(config), now: Date.now },
-    report,
-  );
+  const scheduler = new Scheduler({ ...shared, gate, limits: turnLimitsOf(config), now: Date.now }, report);
   started.defer(() => hand.close());
   started.use(startCollector(store, hand, report));
   started.use(startReaper(sandboxes, report));
+  started.use(startAudit({ store, sandboxes, blocks, config: config.audit, report }));
   started.defer(() => scheduler.stop());
   started.defer(() => listener.drain());
   started.defer(() => stopping.abort());

@@ -1,11 +1,16 @@
 import type { ServerResponse } from "node:http";
 import type { z } from "zod";
+import type { Interceptors } from "../interceptors/interceptors.ts";
 import type { MemorySearch } from "../memory/search.ts";
 import type { Models } from "../models/models.ts";
+import type { Guarded } from "../net/guarded.ts";
 import type { TextGate } from "../protocol/text.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
+import type { Blocks } from "../store/blocks.ts";
 import type { Caller } from "../store/keys.ts";
 import type { Store, Transaction } from "../store/store.ts";
+import type { Gateway } from "../tools/gateway.ts";
+import type { Vaults } from "../vault/vaults.ts";
 
 /** What routes work with. */
 export interface Services {
@@ -13,6 +18,13 @@ export interface Services {
   readonly models: Models;
   readonly sandboxes: Sandboxes;
   readonly memory: MemorySearch;
+  readonly vaults: Vaults;
+  readonly guarded: Guarded;
+  readonly blocks: Blocks;
+  readonly interceptors: Interceptors;
+  readonly gateway: Gateway;
+  /** Whether a search engine is configured. */
+  readonly canSearch: boolean;
   /** For what is too large for memory. The system's own temporary folder may be memory too. */
   readonly scratchFolder: string;
   /** Aborted when the server stops, which ends the streams. */

@@ -1,12 +1,15 @@
+import { auditRoutes } from "./audit/routes.ts";
 import { dreamRoutes } from "./dreams/routes.ts";
 import { blackboardRoutes } from "./drover/blackboard.ts";
 import { branchRoutes } from "./drover/branches.ts";
 import { contextRoutes } from "./drover/context.ts";
 import { controlRoutes } from "./drover/controls.ts";
 import { logRoutes } from "./drover/log.ts";
+import { policyRoutes } from "./drover/policy.ts";
 import { workspaceRoutes } from "./drover/workspace.ts";
 import { resourceRoutes } from "./files/resources.ts";
 import { fileRoutes } from "./files/routes.ts";
+import { identityRoutes } from "./identity/routes.ts";
 import { imageRoutes } from "./images/routes.ts";
 import { agentRoutes } from "./managed/agents.ts";
 import { environmentRoutes } from "./managed/environments.ts";
@@ -18,6 +21,8 @@ import { buildRoutes } from "./sandboxes/builds.ts";
 import { portRoutes } from "./sandboxes/ports.ts";
 import { registryRoutes } from "./sandboxes/registry.ts";
 import { skillRoutes } from "./skills/routes.ts";
+import { vaultRoutes } from "./vaults/routes.ts";
+import { workRoutes } from "./work/routes.ts";
 
 /** Every route that needs a key. */
 export const routes: readonly Route[] = [
@@ -40,6 +45,11 @@ export const routes: readonly Route[] = [
   ...registryRoutes,
   ...buildRoutes,
   ...portRoutes,
+  ...identityRoutes,
+  ...workRoutes,
+  ...vaultRoutes,
+  ...policyRoutes,
+  ...auditRoutes,
 ];
 
 const unbuilt: [RegExp, string][] = [

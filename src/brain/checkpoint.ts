@@ -11,7 +11,7 @@ export async function storeCheckpoints(
   performer: Performer,
   { sandbox, notBefore }: Effect & { type: "checkpoint" },
 ): Promise<Fact> {
-  const { world, claim, signal } = performer;
+  const { world, session, signal } = performer;
   const waitMs = notBefore - world.now();
   if (waitMs > 0) await setTimeout(waitMs, undefined, { signal });
   const state = performer.latest();
@@ -21,7 +21,7 @@ export async function storeCheckpoints(
     lower: {},
     captured: Object.fromEntries(ids.map((id) => [id, { problem: messageOf(error) }])),
   });
-  const ref = { tenant: claim.session.tenant, id: sandbox.id };
+  const ref = { tenant: session.tenant, id: sandbox.id };
   const { captured, lower } = await world.sandboxes.checkpoint(ref, ids, callsAtRisk(state, sandbox.id)).catch(failed);
   const checkpoints = pending.map(({ call_id, seq }) => ({
     call_id,

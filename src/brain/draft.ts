@@ -8,6 +8,7 @@ const sources: Partial<Record<Fact["type"], Source>> = {
   "model.replied": "model",
   "model.summarised": "model",
   "memory.recalled": "tool",
+  "tools.listed": "tool",
   "tool.finished": "tool",
 };
 

@@ -1,14 +1,14 @@
 import type { Effect } from "../session/actions.ts";
-import type { Outcome } from "./perform.ts";
+import type { Outcome } from "./world.ts";
 
-type Perform = (effect: Effect, signal: AbortSignal) => Promise<Outcome>;
+type Perform = (effect: Effect, signal: AbortSignal) => Promise<Outcome[]>;
 
 /** The effects that a brain has under way, side by side, and the one queue that their outcomes arrive in. */
 export class Effects implements Disposable {
   readonly #perform: Perform;
   readonly #arrived: () => void;
   readonly #running = new Map<string, AbortController>();
-  readonly #outcomes = new Map<string, () => Outcome>();
+  readonly #outcomes = new Map<string, () => Outcome[]>();
 
   constructor(perform: Perform, arrived: () => void) {
     this.#perform = perform;
@@ -32,7 +32,7 @@ export class Effects implements Disposable {
     const arrived = [...this.#outcomes];
     this.#outcomes.clear();
     for (const [key] of arrived) this.#running.delete(key);
-    return arrived.map(([, outcome]) => outcome());
+    return arrived.flatMap(([, outcome]) => outcome());
   }
 
   [Symbol.dispose](): void {
@@ -42,7 +42,7 @@ export class Effects implements Disposable {
   #start(key: string, effect: Effect): void {
     const controller = new AbortController();
     this.#running.set(key, controller);
-    const arrive = (outcome: () => Outcome) => {
+    const arrive = (outcome: () => Outcome[]) => {
       if (controller.signal.aborted) return;
       this.#outcomes.set(key, outcome);
       this.#arrived();
@@ -60,5 +60,6 @@ export class Effects implements Disposable {
 function keyOf(effect: Effect): string {
   if (effect.type === "recall") return `recall ${effect.query}`;
   if (effect.type === "checkpoint") return `checkpoint ${effect.sandbox.id} ${effect.notBefore}`;
+  if (effect.type === "list_tools" || effect.type === "withdraw") return effect.type;
   return `${effect.type} ${effect.type === "request" ? effect.request.id : effect.call.id}`;
 }

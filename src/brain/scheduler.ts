@@ -5,6 +5,9 @@ import { Bell } from "./bell.ts";
 import { wake } from "./wake.ts";
 import type { World } from "./world.ts";
 
+/** Node runs a timer that is set for longer at once. */
+const timerMsMax = 2 ** 31 - 1;
+
 interface Brain {
   readonly bell: Bell;
   mail: boolean;
@@ -81,7 +84,7 @@ export class Scheduler {
     if (this.#stopping.signal.aborted || (this.#alarm && this.#alarm.at <= at)) return;
     clearTimeout(this.#alarm?.timer);
     const sweep = () => void this.#sweep().catch((error: unknown) => this.#failed(error));
-    this.#alarm = { at, timer: setTimeout(sweep, Math.max(at - this.#world.now(), 0)) };
+    this.#alarm = { at, timer: setTimeout(sweep, Math.min(Math.max(at - this.#world.now(), 0), timerMsMax)) };
   }
 
   async #sweep(): Promise<void> {

@@ -1,6 +1,7 @@
 import type { SessionRef } from "../protocol/ids.ts";
 import { type Effect, isEffect } from "../session/actions.ts";
 import { decide, recover } from "../session/decide.ts";
+import { dueAtOf } from "../session/schedule.ts";
 import { Claim } from "../store/claim.ts";
 import type { Bell } from "./bell.ts";
 import { Draft } from "./draft.ts";
@@ -22,7 +23,11 @@ export async function wake(world: World, session: SessionRef, watch: Watch): Pro
   const { claim, state, inbox } = await Claim.take(world.store, session);
   const draft = new Draft(state, inbox, () => world.now());
   using effects = new Effects(
-    (effect, signal) => perform({ world, claim, state: draft.state, latest: () => draft.state, signal }, effect),
+    (effect, signal) =>
+      perform(
+        { world, session: claim.session, epoch: claim.epoch, state: draft.state, latest: () => draft.state, signal },
+        effect,
+      ),
     watch.bell.ring,
   );
   for (const fact of recover(state, world.now())) draft.record(fact);
@@ -39,7 +44,7 @@ export async function wake(world: World, session: SessionRef, watch: Watch): Pro
       await watch.bell.wait();
       continue;
     }
-    const dueAt = draft.state.status === "rescheduling" ? draft.state.resumeAt : null;
+    const dueAt = dueAtOf(draft.state);
     if (await claim.release(dueAt)) return dueAt;
     draft.inbox = [...draft.inbox, ...(await claim.newItems())];
   }

@@ -1,18 +1,23 @@
+import type { Interceptors } from "../interceptors/interceptors.ts";
 import type { MemorySearch } from "../memory/search.ts";
 import type { Models } from "../models/models.ts";
+import type { Fact } from "../protocol/entries.ts";
 import type { TextGate } from "../protocol/text.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { TurnLimits } from "../session/actions.ts";
 import type { SessionState } from "../session/state.ts";
-import type { Claim } from "../store/claim.ts";
+import type { Blocks } from "../store/blocks.ts";
 import type { Store } from "../store/store.ts";
-import type { ToolSource } from "../tools/source.ts";
+import type { Gateway } from "../tools/gateway.ts";
+import type { Context } from "../tools/source.ts";
 
 /** All that a brain can touch. */
 export interface World {
   readonly store: Store;
   readonly models: Models;
-  readonly gateway: ToolSource;
+  readonly gateway: Gateway;
+  readonly interceptors: Interceptors;
+  readonly blocks: Blocks;
   readonly sandboxes: Pick<Sandboxes, "checkpoint">;
   readonly memory: MemorySearch;
   readonly gate: TextGate;
@@ -20,12 +25,14 @@ export interface World {
   now(): number;
 }
 
-/** What an effect is carried out with. */
-export interface Performer {
+/** What an effect is carried out with. Its `state` is as it was when the effect began. */
+export interface Performer extends Context {
   readonly world: World;
-  readonly claim: Claim;
-  /** As it was when the effect began. */
-  readonly state: SessionState;
   latest(): SessionState;
-  readonly signal: AbortSignal;
+}
+
+/** An entry that an effect adds. It has an id if that had to be known before. */
+export interface Outcome {
+  readonly id?: string;
+  readonly fact: Fact;
 }

@@ -1,8 +1,11 @@
 import { readFileSync } from "node:fs";
 import { Command, Option } from "commander";
 import { diskFullMessage, isDiskFull, OperatorError } from "../protocol/errors.ts";
-import { port, withData } from "./options.ts";
+import { addAuditCommands } from "./audit-commands.ts";
+import { addIdentityCommands } from "./identity-commands.ts";
+import { finish, port, withData } from "./options.ts";
 import { note } from "./terminal.ts";
+import { addVaultCommands } from "./vault-commands.ts";
 
 /** Each command loads only when it is run, and resolves to its exit code. */
 
@@ -85,9 +88,9 @@ withData(image.command("remove").description("delete an image; sandboxes that ha
   .argument("<image>", "an id, or a name for its newest image")
   .action(async (name, options) => finish((await import("./image.ts")).removeImage(name, options)));
 
-async function finish(command: Promise<number>): Promise<void> {
-  process.exitCode = await command;
-}
+addIdentityCommands(program);
+addVaultCommands(program);
+addAuditCommands(program);
 
 // A full disk or a closed pipe must not end a server, or a run, by way of its own output.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});

@@ -16,3 +16,7 @@ export function port(text: string): number {
     throw new InvalidArgumentError("It must be a number from 0 to 65535.");
   return Number(text);
 }
+
+export async function finish(command: Promise<number>): Promise<void> {
+  process.exitCode = await command;
+}

@@ -10,7 +10,7 @@ import { newEntryId, randomText } from "../protocol/ids.ts";
 import type { PromptMessage } from "../protocol/prompt.ts";
 import { clip, TextGate } from "../protocol/text.ts";
 import { textPart } from "../session/context/parts.ts";
-import { reviewReply } from "../tools/review.ts";
+import { inputOf } from "../tools/review.ts";
 import type { Finding } from "./diagnose.ts";
 import { note, printable } from "./terminal.ts";
 
@@ -18,8 +18,6 @@ const tool = {
   name: "get_code",
   description: "Returns the code word for a door.",
   inputSchema: { type: "object", properties: { door: { type: "string" } }, required: ["door"] },
-  runner: "client",
-  policy: "always_allow",
 } as const;
 
 /** Tries each model that a name can lead to, for real. */
@@ -70,14 +68,22 @@ async function roundTrip(models: Models, model: string): Promise<string | undefi
 
   const first = await ask();
   if (!first.ok) return first.error.message;
-  const parts = reviewReply(newEntryId(), first, [tool]);
-  const calls = parts.filter((part) => part.type === "tool_call");
-  if (calls.length === 0) return "it answered without calling the tool. Its server may need tool calling switched on";
-  const refused = calls.find((call) => call.refusal);
-  if (refused) return refused.refusal;
+  const raw = first.parts.find((part) => part.type === "tool_call");
+  if (!raw) return "it answered without calling the tool. Its server may need tool calling switched on";
+  const input = raw.name === tool.name ? inputOf(raw) : `there is no tool named ${clip(raw.name, 128)}`;
+  if (typeof input === "string") return `it made a call that could not be run: ${input}`;
+  const call = {
+    ...raw,
+    id: newEntryId(),
+    input,
+    runner: "client",
+    permission: "allow",
+    rule: "always_allow",
+  } as const;
+  const parts = [...first.parts.filter((part) => part.type !== "tool_call"), call];
 
   const code = randomText(8);
-  const results = calls.map(({ id, name }) => ({ callId: id, name, parts: [textPart(code)], isError: false }));
+  const results = [{ callId: call.id, name: call.name, parts: [textPart(code)], isError: false }];
   messages.push({ role: "assistant", parts }, { role: "tool", results });
   const second = await ask();
   if (!second.ok) return `it called the tool, and failed on the result. ${second.error.message}`;

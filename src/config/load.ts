@@ -17,7 +17,7 @@ export async function loadConfig(
   dataFolder: string,
   env: NodeJS.ProcessEnv,
 ): Promise<LoadedConfig> {
-  for (const variable of ["DROVER_DATABASE_URL", "DROVER_BLOB_URL", "DROVER_MASTER_KEY"]) {
+  for (const variable of ["DROVER_DATABASE_URL", "DROVER_BLOB_URL"]) {
     if (env[variable])
       throw new OperatorError(`${variable} is set, but Drover does not run as a cluster node yet: unset it.`);
   }
@@ -25,7 +25,15 @@ export async function loadConfig(
   const config = file ? await readConfig(file, env) : configSchema.parse({});
   const local = env.DROVER_LOCAL_MODEL || (file && config.local_model && resolve(dirname(file), config.local_model));
   const modules = config.sandboxes.modules.map((path) => resolve(dirname(file ?? "."), path));
-  return { file, config: { ...config, local_model: local || undefined, sandboxes: { ...config.sandboxes, modules } } };
+  return {
+    file,
+    config: {
+      ...config,
+      folder: resolve(dirname(file ?? ".")),
+      local_model: local || undefined,
+      sandboxes: { ...config.sandboxes, modules },
+    },
+  };
 }
 
 export function catalogueOf(config: Config, env: NodeJS.ProcessEnv): Catalogue {

@@ -1,7 +1,10 @@
 import { z } from "zod";
+import { interceptorsConfig } from "../interceptors/config.ts";
+import { auditConfig } from "../jobs/audit-config.ts";
 import { hostPattern } from "../protocol/environment.ts";
 import { limits } from "../protocol/limits.ts";
 import { isolations, quotas } from "../protocol/sandbox.ts";
+import { webConfig } from "../tools/web/config.ts";
 import { modelEntry, rule, text } from "./models.ts";
 import { searchConfig } from "./search.ts";
 
@@ -38,6 +41,9 @@ export const configSchema = z.strictObject({
     })
     .prefault({}),
   search: searchConfig,
+  web: webConfig,
+  interceptors: interceptorsConfig,
+  audit: auditConfig,
   sandboxes: z
     .strictObject({
       weakest_driver: z.enum(isolations).default("bubblewrap"),
@@ -68,4 +74,5 @@ export const configSchema = z.strictObject({
     .prefault({}),
 });
 
-export type Config = z.infer<typeof configSchema>;
+/** `folder` is what paths in the file are relative to. */
+export type Config = z.infer<typeof configSchema> & { readonly folder?: string };

@@ -1,7 +1,7 @@
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
-import { toolName } from "../protocol/agent.ts";
 import { describeProblem, messageOf } from "../protocol/errors.ts";
+import { toolName } from "../protocol/rules.ts";
 import { driverName, isolations, type SandboxRef } from "../protocol/sandbox.ts";
 import { isSandboxTool, isServerTool } from "../protocol/tools.ts";
 import type { Driver, Host } from "./drivers/driver.ts";

@@ -1,5 +1,6 @@
 import { limits } from "../protocol/limits.ts";
 import type { HandClient } from "../sandboxes/hand-client.ts";
+import { dropExpiredSlots } from "../store/call-slots.ts";
 import { completeDisposal, listDisposals } from "../store/disposals.ts";
 import { collectExpiredFiles } from "../store/files.ts";
 import { forgetKeysBefore } from "../store/idempotency.ts";
@@ -29,6 +30,7 @@ export function startCollector(store: Store, hand: HandClient, report: (error: u
     await store.transaction(async (tx) => {
       await forgetKeysBefore(tx, Date.now() - limits.idempotencyMs);
       await dropExpiredHolds(tx, Date.now());
+      await dropExpiredSlots(tx, Date.now());
     });
     if (disposals.length === batchSize && completed > 0) job.runIn(0);
     while (!job.isStopped && (await collectExpiredFiles(store, Date.now())));

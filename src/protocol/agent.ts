@@ -1,25 +1,49 @@
 import { z } from "zod";
+import { hostPattern } from "./environment.ts";
 import * as field from "./fields.ts";
+import { interceptorChoices } from "./interception.ts";
 import { limits } from "./limits.ts";
+import {
+  httpTool,
+  type McpServer,
+  mcpServer,
+  serverName,
+  stdioServer,
+  type WebFetchSettings,
+  type WebSearchSettings,
+  webFetchParams,
+  webSearchParams,
+} from "./remote-tools.ts";
+import {
+  inputSchema,
+  otherwise,
+  ownToolSettings,
+  type Policy,
+  permissionPolicy,
+  type ToolRules,
+  toolExtras,
+  toolName,
+  toolPattern,
+} from "./rules.ts";
 import { type SkillReference, skillsParams } from "./skills.ts";
 import { type SandboxToolName, sandboxToolNames } from "./tools.ts";
+import { markPattern } from "./trust.ts";
 
-const policy = z.discriminatedUnion("type", [
-  z.strictObject({ type: z.enum(["always_allow", "always_ask"]) }),
-  field.notBuiltType("auto"),
-]);
+const toolSettings = {
+  enabled: z.boolean().nullish(),
+  permission_policy: permissionPolicy.nullish(),
+  drover: toolExtras,
+};
 
-const toolSettings = { enabled: z.boolean().nullish(), permission_policy: policy.nullish() };
+const named = <const Name extends string>(...names: Name[]) => ({
+  name: z.enum(names),
+  type: z.enum(names).optional(),
+});
 
 const toolConfigParams = z.discriminatedUnion("name", [
-  z.strictObject({ name: z.enum(sandboxToolNames), type: z.enum(sandboxToolNames).optional(), ...toolSettings }),
-  z.strictObject({
-    name: z.enum(["web_fetch", "web_search"]),
-    type: z.enum(["web_fetch", "web_search"]).optional(),
-    enabled: z.literal(false, `must be false, since searching and fetching the web ${field.notBuiltMessage}`),
-    permission_policy: policy.nullish(),
-    url_sources: field.notBuilt,
-  }),
+  z.strictObject({ ...named(...sandboxToolNames), ...toolSettings }),
+  z.strictObject({ ...named("web_fetch"), ...toolSettings, ...webFetchParams }),
+  z.strictObject({ ...named("web_search"), ...toolSettings, ...webSearchParams }),
 ]);
 
 const toolsetParams = z.strictObject({
@@ -28,27 +52,33 @@ const toolsetParams = z.strictObject({
   configs: z.array(toolConfigParams).optional(),
 });
 
-const inputSchema = z.looseObject({
-  type: z.literal("object"),
-  properties: z.record(z.string(), z.unknown()).nullish(),
-  required: z.array(z.string()).nullish(),
+const mcpToolsetParams = z.strictObject({
+  type: z.literal("mcp_toolset"),
+  mcp_server_name: serverName,
+  default_config: z.strictObject(toolSettings).nullish(),
+  configs: z
+    .array(z.strictObject({ name: z.string().min(1).max(128), ...toolSettings }))
+    .max(limits.toolsMax)
+    .optional(),
 });
-
-export const toolName = z
-  .string()
-  .regex(/^[A-Za-z0-9_-]{1,128}$/, "must be 1 to 128 letters, digits, underscores or hyphens");
 
 const customToolParams = z.strictObject({
   type: z.literal("custom"),
   name: toolName,
   description: z.string().max(limits.systemCharsMax),
   input_schema: inputSchema,
-  permission_policy: policy.nullish(),
+  permission_policy: permissionPolicy.nullish(),
+  drover: toolExtras,
 });
 
 export const toolsParams = z
-  .array(z.discriminatedUnion("type", [toolsetParams, customToolParams, field.notBuiltType("mcp_toolset")]))
+  .array(z.discriminatedUnion("type", [toolsetParams, customToolParams, mcpToolsetParams]))
   .max(limits.toolsMax);
+
+export const mcpServersParams = z.array(mcpServer).max(limits.mcpServersMax);
+
+export const purposeName = z.string().min(1).max(128);
+const toolPatterns = z.array(toolPattern).max(limits.toolsMax);
 
 const modelName = z.string().min(1).max(256);
 const effort = z.enum(["low", "medium", "high", "xhigh", "max"]);
@@ -72,9 +102,28 @@ export const agentExtras = z.strictObject({
   blackboard: z.boolean().nullish(),
   recall_memories: z.int().min(0).max(limits.recalledMemoriesMax).nullish(),
   hand_tools: z
-    .array(z.strictObject({ name: toolName, permission_policy: policy.nullish() }))
+    .array(z.strictObject({ name: toolName, ...ownToolSettings }))
     .max(limits.toolsMax)
     .nullish(),
+  http_tools: z.array(httpTool).max(limits.toolsMax).nullish(),
+  stdio_servers: z.array(stdioServer).max(limits.mcpServersMax).nullish(),
+  tool_search_above: z.int32().min(0).nullish(),
+  ask_user: z.boolean().nullish(),
+  request_access: z
+    .strictObject({
+      hosts: z
+        .array(hostPattern.or(z.literal("*")))
+        .max(limits.allowedHostsMax)
+        .optional(),
+      tools: toolPatterns.optional(),
+    })
+    .nullish(),
+  purposes: z
+    .record(purposeName, z.strictObject({ tools: toolPatterns, otherwise }))
+    .refine((purposes) => Object.keys(purposes).length <= limits.purposesMax, `holds over ${limits.purposesMax}`)
+    .nullish(),
+  trusted_sources: z.array(markPattern).max(limits.ruleItemsMax).nullish(),
+  interceptors: interceptorChoices.nullish(),
 });
 
 export type AgentExtras = field.Present<z.infer<typeof agentExtras>>;
@@ -83,7 +132,7 @@ const sharedParams = {
   drover: agentExtras.optional(),
   description: field.description,
   system,
-  mcp_servers: field.notBuilt,
+  mcp_servers: mcpServersParams.nullish(),
   skills: skillsParams.nullish(),
   multiagent: field.notBuilt,
   execution_identity: z
@@ -116,16 +165,16 @@ export type AgentUpdate = z.infer<typeof agentUpdate>;
 export type ToolsParams = z.infer<typeof toolsParams>;
 export type ModelParams = z.infer<typeof modelParams>;
 
-export type Policy = { type: "always_allow" } | { type: "always_ask" };
-
 export interface ToolSettings {
   enabled: boolean;
   permission_policy: Policy;
+  drover?: { rules: ToolRules };
 }
 
 type ConfigOf<Name> = Name extends string ? ToolSettings & { name: Name; type: Name } : never;
 
-export type ToolConfig = ConfigOf<SandboxToolName | "web_search"> | (ConfigOf<"web_fetch"> & { url_sources: null });
+export type ToolConfig =
+  ConfigOf<SandboxToolName> | (ConfigOf<"web_fetch"> & WebFetchSettings) | (ConfigOf<"web_search"> & WebSearchSettings);
 
 export interface Toolset {
   type: "agent_toolset_20260401";
@@ -139,9 +188,17 @@ export interface CustomTool {
   description: string;
   input_schema: z.infer<typeof inputSchema>;
   permission_policy?: Policy;
+  drover?: { rules: ToolRules };
 }
 
-export type AgentTool = Toolset | CustomTool;
+export interface McpToolset {
+  type: "mcp_toolset";
+  mcp_server_name: string;
+  default_config: ToolSettings;
+  configs: (ToolSettings & { name: string })[];
+}
+
+export type AgentTool = Toolset | CustomTool | McpToolset;
 
 export type Effort = z.infer<typeof effort>;
 
@@ -162,7 +219,7 @@ export interface SessionAgent {
   model: ModelConfig;
   system: string | null;
   tools: AgentTool[];
-  mcp_servers: never[];
+  mcp_servers: McpServer[];
   skills: SkillReference[];
   multiagent: null;
   execution_identity: { type: "service_account" };

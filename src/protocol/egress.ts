@@ -24,6 +24,15 @@ export interface EgressRecord {
   readonly failure?: string;
   /** In both directions, up to the time of the record. */
   readonly bytes: number;
+  /** The ids of the credentials that were added to it. */
+  readonly credentials?: string[];
 }
 
 export const proxyPort = 3128;
+
+/** Tells a server that a request is an agent's. The audit trail leads from these ids to a person. */
+export const agentHeader = "drover-agent";
+
+export function agentHeaderOf({ agent, session }: { agent?: string; session?: string }): string {
+  return [agent && `agent="${agent}"`, session && `session="${session}"`].filter(Boolean).join(", ") || "runtime";
+}

@@ -5,11 +5,26 @@ import type { AttachedSandbox } from "./environment.ts";
 import type { Metadata } from "./fields.ts";
 import type { MountedFile } from "./files.ts";
 import type { Input } from "./inputs.ts";
+import type { Point } from "./interception.ts";
 import type { JsonObject } from "./json.ts";
-import type { Allowances, Budget, MountedStore, Origin, SessionUsage, Spent, Tokens } from "./session.ts";
+import type { ListedTool } from "./remote-tools.ts";
+import type { RepositoryResource } from "./repository.ts";
+import type { PolicyType, ToolEffect } from "./rules.ts";
+import type {
+  Allowances,
+  Budget,
+  MountedStore,
+  Origin,
+  Owner,
+  SessionUsage,
+  Spent,
+  Suspension,
+  Tokens,
+} from "./session.ts";
 import type { MountedSkill } from "./skills.ts";
 import type { ToolDefinition } from "./tools.ts";
 import type { Captured, Layers } from "./tree.ts";
+import type { CredentialedWrite, Grant, Mark } from "./trust.ts";
 
 /** The format of the entries that this version writes. */
 export const entryFormat = 1;
@@ -17,7 +32,10 @@ export const entryFormat = 1;
 /** What a session is set up with. Only changes from outside alter it. */
 export interface Settings {
   readonly agent: SessionAgent;
+  readonly owner: Owner;
   readonly environment_id: string;
+  /** The environment is self-hosted: a worker runs the six tools, and the session has no sandbox. */
+  readonly self_hosted?: true;
   /** The first is `main`. */
   readonly sandboxes: AttachedSandbox[];
   readonly title: string | null;
@@ -27,11 +45,18 @@ export interface Settings {
   readonly stores: MountedStore[];
   readonly files: MountedFile[];
   readonly skills: MountedSkill[];
+  readonly repositories: RepositoryResource[];
+  readonly vault_ids: string[];
+  /** One of the agent's `purposes`. */
+  readonly purpose?: string;
+  /** The server had a search engine when the session began. */
+  readonly can_search?: true;
+  readonly expires_at?: number;
   /** Those of the agent's `hand_tools`, as the hand described them when the session began. */
   readonly hand_tools?: ToolDefinition[];
   readonly forked_from?: Origin;
   /** For a dream's session: the dream, and the sessions whose transcripts it reads. */
-  readonly dream?: { readonly id: string; readonly session_ids: string[] };
+  readonly dream?: { readonly id: string; readonly session_ids: string[]; readonly marks: readonly Mark[] };
 }
 
 interface GoingBack {
@@ -48,20 +73,49 @@ export type Change =
   | {
       readonly type: "session.updated";
       readonly settings: Partial<
-        Pick<Settings, "agent" | "title" | "metadata" | "budget" | "limits" | "files" | "sandboxes">
+        Pick<Settings, "agent" | "title" | "metadata" | "budget" | "limits" | "files" | "sandboxes" | "repositories">
       >;
     }
   | { readonly type: "session.archived" }
   | { readonly type: "session.paused" | "session.stepped" | "session.resumed" }
+  /** A pause that a rule has called for. */
+  | ({ readonly type: "session.suspended" } & Suspension)
+  | { readonly type: "session.warned"; readonly warning: Warning }
+  | {
+      readonly type: "interceptor.ruled";
+      readonly point: Point;
+      readonly rule: string;
+      readonly action: "rewrite" | "ask" | "block";
+    }
   /** The conversation goes back to position `to`, on new sandboxes. */
   | ({ readonly type: "session.rewound"; readonly to: number; readonly sandboxes: AttachedSandbox[] } & GoingBack)
   /** Its files were set by no call of this session's: by an upload, by background processes, or because it has come from another. */
   | { readonly type: "sandbox.changed"; readonly sandbox_id: string; readonly layers: Layers }
   /** A null value deletes the key. */
-  | { readonly type: "blackboard.set"; readonly key: string; readonly version: number; readonly value: unknown };
+  | {
+      readonly type: "blackboard.set";
+      readonly key: string;
+      readonly version: number;
+      readonly value: unknown;
+      readonly marks?: readonly Mark[];
+    };
+
+/** Something that the session goes on without. It shows as a `session.error` of this type. */
+export type Warning = { readonly message: string; readonly cause: string } & Readonly<
+  | { type: "unknown_error" }
+  | { type: "mcp_connection_failed_error" | "mcp_authentication_failed_error"; mcp_server_name: string }
+  | { type: "credential_host_unreachable_error"; credential_id: string; vault_id: string }
+  | {
+      type: `repository_${"authentication" | "forbidden" | "not_found" | "checkout" | "clone"}_error`;
+      repository_url: string | null;
+    }
+>;
 
 /** What a provider wants handed back with a part, such as a signature. It goes only to the endpoint that made it. */
 export type Opaque = Record<string, JsonObject>;
+
+/** Who carries a call out. A client runs custom tools, and a worker those of a self-hosted environment. */
+export type Runner = "sandbox" | "stdio" | "server" | "web" | "http" | "mcp" | "search" | "client" | "worker";
 
 export interface ToolCall {
   readonly type: "tool_call";
@@ -69,11 +123,17 @@ export interface ToolCall {
   readonly id: string;
   readonly name: string;
   readonly input: JsonObject;
-  /** Who carries the call out. A client runs custom tools. */
-  readonly runner: "drover" | "client";
+  readonly runner: Runner;
+  /** For a tool of an MCP server: that server, and its own name for the tool. */
+  readonly mcp?: { readonly server: string; readonly tool: string };
   readonly permission: "allow" | "ask" | "deny";
-  /** Why the gateway denied it. */
-  readonly refusal?: string;
+  /** What decided that: the tool's policy, one of the gateway's checks, or an interceptor. */
+  readonly rule: string;
+  /** Why it is denied, or why a rule asks. */
+  readonly reason?: string;
+  /** Absent if there is no such tool. */
+  readonly policy?: PolicyType;
+  readonly effects?: readonly ToolEffect[];
   readonly opaque?: Opaque;
 }
 
@@ -98,6 +158,10 @@ export type ModelErrorKind =
   | "rejected"
   | "empty_reply"
   | "interrupted"
+  /** By an interceptor or an operator. */
+  | "blocked"
+  /** It was not sent, as an interceptor wants a person to look first. */
+  | "withheld"
   | "lost";
 
 export interface ModelError {
@@ -113,7 +177,8 @@ export interface TurnError {
 
 /** A stop that leaves the turn as it is, to go on when the hold is lifted. */
 export type Hold =
-  { readonly reason: "paused" } | { readonly reason: "budget_reached"; readonly limit: "cost" | keyof Allowances };
+  | { readonly reason: "paused"; readonly suspension?: Suspension }
+  | { readonly reason: "budget_reached"; readonly limit: "cost" | keyof Allowances };
 
 /** What, besides the log, decides the bytes of a prompt. */
 export interface View {
@@ -153,6 +218,13 @@ export type Stop =
   | Hold
   | { readonly reason: "failed"; readonly error: TurnError };
 
+/** What a thread has read. Neither list ever shrinks. */
+export interface Exposure {
+  readonly marks: readonly Mark[];
+  /** The tools that have given it private data. */
+  readonly private: readonly string[];
+}
+
 export type CompactionCause = "window" | "overflow";
 
 /** What an entry says. */
@@ -161,7 +233,7 @@ export type Fact =
   | Readonly<
       | { type: "session.created"; settings: Settings }
       /** All before this is a copy of another session's log. */
-      | ({ type: "session.forked"; settings: Settings; spent: Spent } & GoingBack)
+      | ({ type: "session.forked"; settings: Settings; spent: Spent; exposure: Exposure } & GoingBack)
       /** `seq` is the position of the call's result. The blobs are durable by now. */
       | {
           type: "sandbox.checkpointed";
@@ -181,15 +253,30 @@ export type Fact =
       /** `text` stands for the earlier summary and all at or before `through`, but for the current request. */
       | { type: "context.summarised"; through: number; text: string; by: "model" | "drover" }
       | { type: "context.truncation_suspected"; endpoint: string; sent: number; counted: number }
-      | { type: "memory.recalled"; memories: { path: string; excerpt: string }[] }
+      | { type: "memory.recalled"; memories: { path: string; excerpt: string }[]; marks?: readonly Mark[] }
       | { type: "loop.noticed" }
       | { type: "context.repaired"; dropped: "media" | "reasoning"; cause: string }
+      /** The servers have been asked for their tools. Only lists that changed are here, by their server. */
+      | { type: "tools.listed"; lists: Record<string, ListedTool[]> }
+      /** The model has found these, and is shown their schemas from now on. */
+      | { type: "tools.loaded"; names: string[] }
+      | { type: "access.granted"; grant: Grant }
+      /** The turn is about to end, and its grants are no longer in force anywhere. */
+      | { type: "access.withdrawn" }
       | { type: "tool.started"; call_id: string; journal: string | null }
+      /** The call is to start, or start again, no sooner than this. */
+      | { type: "tool.deferred"; call_id: string; until: number; cause: "spacing" | "retry" }
+      /** A running call waits at the proxy for approval. This entry's id is the one to confirm. */
+      | { type: "tool.held"; call_id: string; write: CredentialedWrite; reason: string }
+      | { type: "tool.released"; call_id: string; hold_id: string; allowed: boolean }
       | {
           type: "tool.finished";
           call_id: string;
-          runner: ToolCall["runner"];
+          runner: Runner;
           result: ToolResult;
+          /** The rule that kept it from running or cut it short, if that was not known at the model's reply. */
+          rule?: string;
+          marks?: readonly Mark[];
           egress?: EgressRecord[];
           /** The sandbox whose files it may have changed. */
           sandbox_id?: string;

@@ -6,6 +6,7 @@ const errorTypes = {
   403: "permission_error",
   404: "not_found_error",
   409: "conflict_error",
+  412: "invalid_request_error",
   413: "invalid_request_error",
   421: "invalid_request_error",
   429: "rate_limit_error",
@@ -52,6 +53,13 @@ export class OperatorError extends Error {}
 
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
+}
+
+/** What went wrong at bottom. `fetch` itself says only that it failed. */
+export function causeOf(error: unknown): string {
+  return error instanceof Error && error.cause instanceof Error
+    ? causeOf(error.cause)
+    : messageOf(error) || String(codeOf(error));
 }
 
 /** The `code` of a system error, such as `ENOENT`. */

@@ -1,9 +1,11 @@
 import type { SessionAgent } from "./agent.ts";
 import type { ResultBlock, TextBlock } from "./content.ts";
+import type { Warning } from "./entries.ts";
 import type { Metadata } from "./fields.ts";
 import type { SentInput } from "./inputs.ts";
 import type { JsonObject } from "./json.ts";
 import type { Allowances, Budget, SessionUsage, Tokens } from "./session.ts";
+import type { Mark } from "./trust.ts";
 
 /** The events of the compatible API. Each is a view of a log entry. */
 
@@ -18,7 +20,7 @@ export interface Stopped {
   stop_reason: StopReason;
   stop_details: null;
   /** The true cause, where the official value is only the nearest. */
-  drover?: { cause: string };
+  drover?: { cause: string; rule?: string; reason?: string };
 }
 
 interface OfThread {
@@ -38,19 +40,43 @@ export interface SessionError {
   drover: { cause: string };
 }
 
+export type WarningError<Each = Warning> = Each extends { type: infer Type }
+  ? Type extends string
+    ? Omit<Each, "type" | "cause"> & { type: Type } & Pick<SessionError, "retry_status" | "drover">
+    : never
+  : never;
+
+export interface Evaluated {
+  evaluated_permission: "allow" | "ask" | "deny";
+  evaluation?:
+    | { type: "always_allow" }
+    | { type: "always_ask" }
+    | {
+        type: "auto";
+        evaluated_permission:
+          | { type: "allow" }
+          | { type: "ask"; reason_code: string }
+          | { type: "deny"; reason_code: string };
+      };
+  /** Why, if not by the tool's policy alone. */
+  drover?: { rule: string; reason: string };
+}
+
+interface Result {
+  content: ResultBlock[];
+  is_error: boolean;
+  drover?: { marks: readonly Mark[] };
+}
+
 export type EventBody =
   | SentInput
   | { type: "agent.thinking" }
   | { type: "agent.thread_context_compacted"; drover: { by: "masking" | "summary" | "pruning"; through: number } }
   | { type: "agent.message"; content: TextBlock[] }
-  | {
-      type: "agent.tool_use" | "agent.custom_tool_use";
-      name: string;
-      input: JsonObject;
-      evaluated_permission: "allow" | "ask" | "deny";
-      evaluation?: { type: "always_allow" } | { type: "always_ask" };
-    }
-  | { type: "agent.tool_result"; tool_use_id: string; content: ResultBlock[]; is_error: boolean }
+  | ({ type: "agent.tool_use" | "agent.custom_tool_use"; name: string; input: JsonObject } & Evaluated)
+  | ({ type: "agent.mcp_tool_use"; mcp_server_name: string; name: string; input: JsonObject } & Evaluated)
+  | ({ type: "agent.tool_result"; tool_use_id: string } & Result)
+  | ({ type: "agent.mcp_tool_result"; mcp_tool_use_id: string } & Result)
   | { type: "span.model_request_start" }
   | { type: "span.model_request_end"; model_request_start_id: string; model_usage: Tokens; is_error: boolean }
   | { type: "session.status_running" | "session.status_rescheduled" | "session.status_terminated" | "session.deleted" }
@@ -58,7 +84,7 @@ export type EventBody =
   | ({ type: "session.thread_status_running" | "session.thread_status_rescheduled" } & OfThread)
   | ({ type: "session.thread_status_idle" } & OfThread & Stopped)
   | { type: "session.usage"; usage: SessionUsage; budget: Budget | null }
-  | { type: "session.error"; error: SessionError }
+  | { type: "session.error"; error: SessionError | WarningError }
   | {
       type: "session.updated";
       title?: string | null;

@@ -38,6 +38,10 @@ export type MetadataPatch = z.infer<typeof metadataPatch>;
 
 export const name = z.string().max(256).regex(/\S/, "must not be blank");
 export const description = z.string().max(2048).nullish();
+/** The person whom something belongs to, in the tenant's own terms. */
+export const endUser = z
+  .string()
+  .regex(/^[^\p{Cc}]{1,256}$/u, "must be 1 to 256 characters, with no control character");
 export const version = z.int32().min(1);
 
 /** What is stored of fields that a request may clear with null. */

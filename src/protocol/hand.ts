@@ -6,6 +6,7 @@ import { limits } from "./limits.ts";
 import { driverName, type Enforcement, type Isolation, mount, quotas } from "./sandbox.ts";
 import type { ToolDefinition } from "./tools.ts";
 import { type Captured, layerNames, layers, type TreeChange, type TreeRef } from "./tree.ts";
+import type { Mark } from "./trust.ts";
 
 /** The messages between a server and a hand: one JSON object a line. docs/hand-protocol.md describes them. */
 export const handProtocol = 1;
@@ -109,6 +110,8 @@ export type HandRequestOf<Method extends HandMethod> = Extract<HandRequest, { me
 export interface CallResult extends ToolResult {
   /** What the sandbox has asked of its proxy since the call before. */
   readonly egress?: EgressRecord[];
+  /** The sandbox's, as they stand now. */
+  readonly marks?: readonly Mark[];
   /** The writable mounts that may have `changes`. */
   readonly changed?: string[];
   /** The call may have changed the sandbox's files, so there is a checkpoint to ask for. */

@@ -21,7 +21,12 @@ export type IdPrefix =
   | "file"
   | "sesrsc"
   | "skill"
-  | "skillver";
+  | "skillver"
+  | "vlt"
+  | "vcrd"
+  | "work"
+  | "blk"
+  | "ers";
 
 /** Names a session. Nothing is looked up without its tenant. */
 export interface SessionRef {

@@ -33,12 +33,16 @@ const toolConfirmation = z
     message: 'is only allowed when result is "deny"',
   });
 
+const result = { content: z.array(sentResultBlock).max(limits.blocksMax).optional(), is_error: z.boolean().nullish() };
+
 const customToolResult = z.strictObject({
   type: z.literal("user.custom_tool_result"),
   custom_tool_use_id: z.string(),
-  content: z.array(sentResultBlock).max(limits.blocksMax).optional(),
-  is_error: z.boolean().nullish(),
+  ...result,
 });
+
+/** From the worker of a self-hosted environment. */
+const toolResult = z.strictObject({ type: z.literal("user.tool_result"), tool_use_id: z.string(), ...result });
 
 const input = z.discriminatedUnion("type", [
   userMessage,
@@ -46,8 +50,8 @@ const input = z.discriminatedUnion("type", [
   interrupt,
   toolConfirmation,
   customToolResult,
+  toolResult,
   notBuiltType("user.define_outcome"),
-  notBuiltType("user.tool_result"),
 ]);
 
 export const eventsSend = z.strictObject({ events: z.array(input).min(1).max(limits.eventsPerSendMax) });
@@ -58,9 +62,11 @@ export type SentInput = z.infer<typeof input>;
 type FromFiles = { from_files?: Record<number, string> };
 
 type UserMessage = { type: "user.message"; content: MessageBlock[] } & FromFiles;
-type CustomToolResult = Omit<z.infer<typeof customToolResult>, "content"> & { content?: ResultBlock[] } & FromFiles;
+type Stored<Sent> = Omit<Sent, "content"> & { content?: ResultBlock[] } & FromFiles;
 
-export type Answer = z.infer<typeof toolConfirmation> | CustomToolResult;
+export type SentResult = Stored<z.infer<typeof customToolResult>> | Stored<z.infer<typeof toolResult>>;
+
+export type Answer = z.infer<typeof toolConfirmation> | SentResult;
 export type Input = UserMessage | Answer | z.infer<typeof systemMessage> | z.infer<typeof interrupt>;
 
 /** A stored input as its client sent it. */
@@ -76,4 +82,12 @@ export function asSent(stored: Input): SentInput {
 
 export function isInput(change: { type: string }): change is Input {
   return change.type.startsWith("user.") || change.type === "system.message";
+}
+
+export function isAnswer(change: { type: string }): change is Answer {
+  return change.type === "user.tool_confirmation" || change.type.endsWith("tool_result");
+}
+
+export function answeredId(answer: Answer): string {
+  return answer.type === "user.custom_tool_result" ? answer.custom_tool_use_id : answer.tool_use_id;
 }

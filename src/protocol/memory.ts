@@ -1,5 +1,6 @@
 import { z } from "zod";
 import * as field from "./fields.ts";
+import type { Mark } from "./trust.ts";
 
 /** The bounds on memory stores. docs/memory.md explains each. */
 export const memoryLimits = {
@@ -99,6 +100,7 @@ export type MemoryActor = { type: "api_actor"; api_key_id: string } | { type: "s
 
 export interface MemoryVersion {
   type: "memory_version";
+  drover: { marks: Mark[] };
   id: string;
   memory_id: string;
   memory_store_id: string;

@@ -1,11 +1,21 @@
 import { z } from "zod";
-import { agentExtras, modelParams, type SessionAgent, system, toolsParams } from "./agent.ts";
+import {
+  agentExtras,
+  mcpServersParams,
+  modelParams,
+  purposeName,
+  type SessionAgent,
+  system,
+  toolsParams,
+} from "./agent.ts";
 import * as field from "./fields.ts";
 import { type FileResource, fileResourceParams } from "./files.ts";
 import { userMessage } from "./inputs.ts";
 import { limits } from "./limits.ts";
+import { type RepositoryResource, repositoryParams } from "./repository.ts";
 import { sandboxParams } from "./sandbox.ts";
 import { skillsParams } from "./skills.ts";
+import type { Mark } from "./trust.ts";
 
 const title = z.string().max(1024).nullish();
 
@@ -20,7 +30,7 @@ const agentChoice = z.union([
       model: modelParams.optional(),
       system,
       tools: toolsParams.optional(),
-      mcp_servers: field.notBuilt,
+      mcp_servers: mcpServersParams.optional(),
       skills: skillsParams.optional(),
       drover: agentExtras.optional(),
     }),
@@ -56,7 +66,7 @@ const resource = z.discriminatedUnion("type", [
     instructions: z.string().max(4096).nullish(),
   }),
   fileResourceParams,
-  field.notBuiltType("github_repository"),
+  repositoryParams,
 ]);
 
 export type ResourceParams = z.infer<typeof resource>;
@@ -90,19 +100,22 @@ export const sessionCreate = z.strictObject({
     .optional(),
   drover: sessionExtras
     .extend({
+      end_user: field.endUser.optional(),
+      purpose: purposeName.optional(),
+      expires_in_seconds: z.int32().min(1).optional(),
       sandboxes: z
         .array(sandboxParams)
         .max(limits.sandboxesPerSessionMax - 1)
         .optional(),
     })
     .optional(),
-  vault_ids: field.notBuilt,
+  vault_ids: z.array(z.string()).max(limits.vaultsPerSessionMax).nullish(),
 });
 
 export const sessionUpdate = z.strictObject({
   title,
   metadata: field.metadataPatch,
-  agent: z.strictObject({ tools: toolsParams.optional(), mcp_servers: field.notBuilt }).optional(),
+  agent: z.strictObject({ tools: toolsParams.optional(), mcp_servers: mcpServersParams.optional() }).optional(),
   budget: budget.nullish(),
   drover: sessionExtras.optional(),
   vault_ids: z.never("cannot change once a session exists").optional(),
@@ -152,6 +165,18 @@ export interface SessionUsage {
   cache_creation: { ephemeral_5m_input_tokens: number; ephemeral_1h_input_tokens: number };
 }
 
+/** Who started a session, and for whom. */
+export interface Owner {
+  readonly key_id: string;
+  readonly end_user: string | null;
+}
+
+/** Why a session waits for a person to resume it. */
+export interface Suspension {
+  readonly rule: string;
+  readonly reason: string;
+}
+
 export interface Origin {
   session_id: string;
   event_id: string;
@@ -170,14 +195,20 @@ export interface Session {
   async_tools: { type: "disabled" };
   budget: Budget | null;
   outcome_evaluations: never[];
-  resources: (MountedStore | FileResource)[];
-  vault_ids: never[];
+  resources: (MountedStore | FileResource | RepositoryResource)[];
+  vault_ids: string[];
   deployment_id: null;
   drover: {
     phase: Phase;
     limits: Allowances;
     sandboxes: { name: string; id: string; environment_id: string }[];
     forked_from: Origin | null;
+    key_id: string;
+    end_user: string | null;
+    purpose: string | null;
+    marks: readonly Mark[];
+    suspension: Suspension | null;
+    expires_at: string | null;
   };
   created_at: string;
   updated_at: string;

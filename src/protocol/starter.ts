@@ -12,7 +12,16 @@ export const starterAgent: AgentCreate = {
   system:
     "You work in a Linux sandbox, and the user's files are in /workspace. " +
     "Use the tools to do the task, then say briefly what you found or did.",
-  tools: [{ type: "agent_toolset_20260401" }],
+  tools: [
+    {
+      type: "agent_toolset_20260401",
+      default_config: { permission_policy: { type: "auto" } },
+      configs: [
+        { name: "web_fetch", enabled: false },
+        { name: "web_search", enabled: false },
+      ],
+    },
+  ],
 };
 
 export const starterEnvironment: EnvironmentCreate = {

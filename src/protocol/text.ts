@@ -44,3 +44,22 @@ export function isBlank(text: string): boolean {
 export function quote(text: string): string {
   return `'${text.replaceAll("'", `'\\''`).replaceAll("\n", () => `'$'\\n''`)}'`;
 }
+
+/** Whether the whole text fits a pattern in which `*` stands for any text. It never backtracks. */
+export function matches(pattern: string, text: string): boolean {
+  const [first = "", ...middle] = pattern.split("*");
+  const last = middle.pop();
+  if (last === undefined) return text === first;
+  if (!text.startsWith(first)) return false;
+  let at = first.length;
+  for (const piece of middle) {
+    at = text.indexOf(piece, at);
+    if (at < 0) return false;
+    at += piece.length;
+  }
+  return text.length - last.length >= at && text.endsWith(last);
+}
+
+export function matchesAny(patterns: readonly string[], text: string): boolean {
+  return patterns.some((pattern) => matches(pattern, text));
+}

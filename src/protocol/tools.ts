@@ -83,6 +83,13 @@ export const serverToolInputs = {
     value: z.string().describe("The new value. An empty one deletes the key."),
     expected_version: z.int32().min(0).optional().describe("Write only if the key is at this version. 0 means new."),
   }),
+  request_access: z
+    .object({
+      host: z.string().max(255).optional().describe("A host that the sandbox should reach."),
+      tool: z.string().max(128).optional().describe("A tool that you should have."),
+      reason: z.string().max(2000).describe("Why the task needs it."),
+    })
+    .refine(({ host, tool }) => !host !== !tool, "needs either host or tool"),
 };
 
 export type ServerToolName = keyof typeof serverToolInputs;
@@ -93,11 +100,22 @@ export const serverToolDescriptions: Record<ServerToolName, string> = {
   memory_search: "Search the memory stores by words and meaning.",
   blackboard_get: "Read the blackboard: versioned notes that you share with the user's program.",
   blackboard_set: "Write a new version of a key on the blackboard.",
+  request_access: "Ask the user for a host or a tool that you lack. What they grant lasts until this task ends.",
 };
 
 export function isServerTool(name: string): name is ServerToolName {
   return Object.hasOwn(serverToolInputs, name);
 }
+
+/** The one tool of ours that the client answers. */
+export const questionInputs = {
+  ask_user: z.object({
+    question: z.string().min(1).max(4000),
+    options: z.array(z.string().max(200)).max(20).optional().describe("Answers to choose from."),
+  }),
+};
+
+export const questionDescriptions = { ask_user: "Ask the user a question, and wait for the answer." };
 
 /** Where a sandbox shows what has been paged out of the context. */
 export const contextPath = "/mnt/session/context";

@@ -19,6 +19,10 @@ export type Effect = Readonly<
   | { type: "request"; request: OpenRequest }
   /** A search only reads, so it needs no intent. */
   | { type: "recall"; query: string }
+  | { type: "list_tools" }
+  /** The check and the limits that come before a call's intent. Both can be asked twice. */
+  | { type: "admit"; call: ToolCall }
+  | { type: "withdraw" }
   /** Storing twice does no harm, so it needs none either. */
   | { type: "checkpoint"; sandbox: AttachedSandbox; notBefore: number }
   | { type: "call" | "cancel"; call: ToolCall; journal: string | null }

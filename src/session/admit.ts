@@ -1,7 +1,7 @@
 import type { ToolCall } from "../protocol/entries.ts";
 import { type ApiError, invalid } from "../protocol/errors.ts";
-import type { Answer, Input } from "../protocol/inputs.ts";
-import { type AwaitedCall, answeredId, awaitedAfter } from "./progress.ts";
+import { answeredId, type Input, isAnswer } from "../protocol/inputs.ts";
+import { type AwaitedCall, awaitedAfter } from "./progress.ts";
 
 export interface AdmissionFacts {
   readonly thread: string;
@@ -12,11 +12,7 @@ export interface AdmissionFacts {
   /** Whether it is idle because it has reached a limit. */
   readonly overBudget: boolean;
   /** The calls in this session's log that the inputs answer, open or not. */
-  readonly calls: ReadonlyMap<string, ToolCall>;
-}
-
-export function isAnswer(input: Input): input is Answer {
-  return input.type === "user.tool_confirmation" || input.type === "user.custom_tool_result";
+  readonly calls: ReadonlyMap<string, Pick<ToolCall, "runner" | "permission">>;
 }
 
 /**
@@ -49,7 +45,7 @@ function problemWith(input: Input, facts: AdmissionFacts, previous: Input | unde
       return `the session is waiting on responses to events [${ids}]. Answer them, or send user.interrupt.`;
     }
     case "system.message": {
-      const follows = previous?.type === "user.message" || previous?.type === "user.custom_tool_result";
+      const follows = previous?.type === "user.message" || previous?.type.endsWith("tool_result");
       return isLast && follows ? undefined : "a system.message must come last, right after a message or a tool result";
     }
     case "user.interrupt":
@@ -60,9 +56,13 @@ function problemWith(input: Input, facts: AdmissionFacts, previous: Input | unde
       return facts.calls.get(input.tool_use_id)?.permission === "ask"
         ? undefined
         : "tool_use_id names no call that asked for confirmation";
-    case "user.custom_tool_result": {
-      const id = input.custom_tool_use_id;
-      if (facts.calls.get(id)?.runner !== "client")
+    case "user.custom_tool_result":
+    case "user.tool_result": {
+      const id = answeredId(input);
+      const runner = facts.calls.get(id)?.runner;
+      if (input.type === "user.tool_result" && runner !== "worker")
+        return "tool_use_id names no call that the worker of a self-hosted environment is to run";
+      if (input.type === "user.custom_tool_result" && runner !== "client")
         return "custom_tool_use_id names no custom tool call of this session";
       const unconfirmed = facts.awaited.some((call) => call.id === id && call.needs === "user.tool_confirmation");
       return unconfirmed ? "the call needs a user.tool_confirmation before its result" : undefined;

@@ -1,42 +1,129 @@
 import type { ToolResult } from "../protocol/content.ts";
 import type { FactOf, ToolCall } from "../protocol/entries.ts";
+import { answeredId, type SentResult } from "../protocol/inputs.ts";
 import { limits } from "../protocol/limits.ts";
-import type { OpenCall, SessionState, Turn } from "./state.ts";
+import type { Mark } from "../protocol/trust.ts";
+import { exposed, fenceOf, marksOfTool } from "./exposure.ts";
+import { awaitedId, type OpenCall, type SessionState, type Turn } from "./state.ts";
+import { toolNamed } from "./tools/offered.ts";
+import { isRunOutside } from "./tools/tool.ts";
 
 /** The part of `evolve` that takes a call from the model's reply to its result. */
 
 export const interruptedReason = "The user interrupted this call before it finished.";
+export const expiredReason = "The call was not run: nobody approved it in time.";
 
-export function opened(call: ToolCall): OpenCall {
-  if (call.permission === "deny") return { call, stage: "denied", reason: call.refusal ?? "The call was denied." };
-  return call.permission === "ask" ? { call, stage: "needs_confirmation" } : allowed(call);
+export function opened(state: SessionState, call: ToolCall): OpenCall {
+  if (call.permission === "deny") return { call, stage: "denied", reason: `The call was not run: ${call.reason}.` };
+  return call.permission === "ask"
+    ? { call, stage: "needs_confirmation", expiresAt: approvalEnd(state, call) }
+    : allowed(state, call);
 }
 
-function allowed(call: ToolCall): OpenCall {
-  return { call, stage: call.runner === "client" ? "needs_result" : "ready" };
+function approvalEnd(state: SessionState, { name }: ToolCall): number | undefined {
+  const seconds = toolNamed(state, name)?.rules.approval_seconds;
+  return seconds && state.at + seconds * 1000;
 }
 
-export function confirmed(call: ToolCall, { result, deny_message }: FactOf<"user.tool_confirmation">): OpenCall {
-  if (result === "allow") return allowed(call);
-  return { call, stage: "denied", reason: `The user denied this call${deny_message ? `: ${deny_message}` : "."}` };
+function allowed(state: SessionState, call: ToolCall): OpenCall {
+  if (!isRunOutside(call.runner)) return { call, stage: "ready" };
+  const timeoutMs = toolNamed(state, call.name)?.rules.timeout_ms;
+  return { call, stage: "needs_result", expiresAt: timeoutMs && state.at + timeoutMs };
 }
 
-export function withCall(turn: Turn, callId: string, next: (call: ToolCall) => OpenCall): Turn {
-  const calls = turn.calls.map((open) => (open.call.id === callId ? next(open.call) : open));
+export function confirmed(state: SessionState, fact: FactOf<"user.tool_confirmation">): Turn {
+  const asked = state.turn.calls.find((open) => awaitedId(open) === fact.tool_use_id);
+  return withCall(state.turn, asked?.call.id, (open) => {
+    // No brain may have been there to close it when its time ran out.
+    const isLate = state.at > (open.expiresAt ?? Infinity);
+    const { call } = open;
+    if (open.stage === "held") return { ...open, expiresAt: undefined, allowed: fact.result === "allow" && !isLate };
+    if (isLate) return { call, stage: "denied", reason: expiredReason };
+    if (fact.result === "allow") return allowed(state, call);
+    return {
+      call,
+      stage: "denied",
+      reason: `The user denied this call${fact.deny_message ? `: ${fact.deny_message}` : "."}`,
+    };
+  });
+}
+
+export function started(state: SessionState, { call_id, journal }: FactOf<"tool.started">): Partial<SessionState> {
+  const name = state.turn.calls.find(({ call }) => call.id === call_id)?.call.name ?? "";
+  return {
+    spent: { ...state.spent, toolCalls: state.spent.toolCalls + 1 },
+    checkFailures: state.checkFailures > 0 && toolNamed(state, name)?.rules.check ? 0 : state.checkFailures,
+    turn: withCall(state.turn, call_id, ({ call, attempts = 0 }) => ({
+      call,
+      stage: "started",
+      journal,
+      attempts: attempts + 1,
+    })),
+  };
+}
+
+export function deferred({ turn }: SessionState, { call_id, until }: FactOf<"tool.deferred">): Turn {
+  return withCall(turn, call_id, ({ call, attempts }) => ({ call, attempts, stage: "ready", notBefore: until }));
+}
+
+export function held(state: SessionState, holdId: string, { call_id, write }: FactOf<"tool.held">): Turn {
+  return withCall(state.turn, call_id, (open) =>
+    open.stage === "started"
+      ? { ...open, stage: "held", holdId, write, expiresAt: approvalEnd(state, open.call) }
+      : open,
+  );
+}
+
+/** The answer stands for the rest of the turn, so a command that gave up waiting can simply be run again. */
+export function released({ turn }: SessionState, { call_id, allowed }: FactOf<"tool.released">): Turn {
+  const open = turn.calls.find(({ call }) => call.id === call_id);
+  if (open?.stage !== "held") return turn;
+  const { call, journal, attempts, write } = open;
+  return {
+    ...withCall(turn, call_id, () => ({ call, stage: "started", journal, attempts })),
+    grants: [...turn.grants, { type: "write", write, allowed }],
+  };
+}
+
+function withCall(turn: Turn, callId: string | undefined, next: (open: OpenCall) => OpenCall): Turn {
+  const calls = turn.calls.map((open) => (open.call.id === callId ? next(open) : open));
   return { ...turn, calls, announced: false };
 }
 
+export function answered(state: SessionState, entryId: string, fact: SentResult): Partial<SessionState> {
+  const id = answeredId(fact);
+  const call = state.turn.calls.find((open) => open.call.id === id)?.call;
+  const result = { content: fact.content ?? [], is_error: !!fact.is_error };
+  return closeCall(state, id, result, { entryId, marks: call && marksOfTool(state, call) });
+}
+
 export function closeCall(
-  { seq, turn, history }: SessionState,
+  state: SessionState,
   callId: string,
   result: ToolResult,
+  { entryId = "", marks }: { entryId?: string; marks?: readonly Mark[] } = {},
 ): Partial<SessionState> {
+  const { seq, turn, history } = state;
   // A fork's note may stand after the round whose calls it closes.
   const index = history.findLastIndex((item) => item.type !== "note");
   const last = history[index];
-  const calls = turn.calls.filter((open) => open.call.id !== callId);
-  if (last?.type !== "round" || calls.length === turn.calls.length) return {};
-  const round = { ...last, end: seq, results: { ...last.results, [callId]: { ...result, seq } } };
+  const closed = turn.calls.find((open) => open.call.id === callId);
+  if (last?.type !== "round" || !closed) return {};
+  const calls = turn.calls.filter((open) => open !== closed);
+  const round = {
+    ...last,
+    end: seq,
+    results: { ...last.results, [callId]: { ...result, seq, ...fenceOf(entryId, marks) } },
+  };
   const recent = calls.length > 0 ? turn.recent : [...turn.recent, round].slice(-limits.loopStopRounds);
-  return { history: history.with(index, round), turn: { ...turn, calls, recent, announced: false } };
+  const { name, effects } = closed.call;
+  return {
+    history: history.with(index, round),
+    turn: { ...turn, calls, recent, announced: false },
+    exposure: exposed(
+      state.exposure,
+      marks,
+      !result.is_error && effects?.includes("reads_private") ? [name] : undefined,
+    ),
+  };
 }

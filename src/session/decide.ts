@@ -1,24 +1,28 @@
-import { errorResult } from "../protocol/content.ts";
-import type { Fact, Hold, InboxItem, ModelError, Stop, ToolCall, TurnError } from "../protocol/entries.ts";
+import type { Fact, Hold, InboxItem, ModelError, Stop, TurnError } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
 import { noTokens } from "../protocol/session.ts";
 import { type Action, record, type Situation, take } from "./actions.ts";
 import { limitReached, usageOf } from "./budget.ts";
-import { interruptedReason } from "./calls.ts";
 import { checkpointsDue } from "./checkpoints.ts";
 import { adopt } from "./context/summary.ts";
 import { afterFailure } from "./failure.ts";
 import { loopLength } from "./loops.ts";
-import { awaitsClient, type OpenCall, type OpenRequest, type SessionState } from "./state.ts";
-import { changesNothing } from "./toolset.ts";
+import { dueFor, expiries, fail, interrupt } from "./schedule.ts";
+import { awaitedId, awaitsClient, keepsTurn, type OpenRequest, type SessionState } from "./state.ts";
 
 /** What is due now. An empty answer means that the session is waiting. */
 export function decide(state: SessionState, situation: Situation): Action[] {
   if (state.status === "terminated") return [];
   const actions = react(state, situation);
+  if (state.turn.grants.length > 0 && actions.some(endsTurn)) return [{ type: "withdraw" }];
   const waits = actions.some(needsFilesStored);
   const storing = checkpointsDue(state, { atOnce: waits || state.status !== "running" });
   return waits && storing.length > 0 ? storing : [...actions, ...storing];
+}
+
+function endsTurn(action: Action): boolean {
+  if (action.type === "take") return action.item.change.type === "session.archived";
+  return action.type === "record" && action.fact.type === "thread.stopped" && !keepsTurn(action.fact.stop);
 }
 
 /** A session that says it is idle, or ends, has stored its files. Only an interrupt does not wait for that. */
@@ -36,11 +40,13 @@ function react(state: SessionState, situation: Situation): Action[] {
   if (immediate.length > 0) return immediate.map(take);
 
   if (turn.ending?.reason === "interrupted") return windDown(state, turn.ending);
+  const expired = expiries(state, situation.now);
+  if (expired.length > 0) return expired;
   // All that remains ahead of an interrupt is messages. With no turn under way they open one, which it then ends.
   const noTurnYet = state.status === "idle" && !turn.owed;
   if (noTurnYet && ahead.length > 0) return [record({ type: "thread.started" }), ...ahead.map(take)];
-  const interrupt = inbox[ahead.length];
-  if (interrupt) return [take(interrupt)];
+  const interruption = inbox[ahead.length];
+  if (interruption) return [take(interruption)];
 
   switch (state.status) {
     case "idle":
@@ -82,13 +88,19 @@ function isImmediate({ status, turn }: SessionState, { change }: InboxItem, inde
 /** What keeps the next request or call from starting. */
 function holdOn(state: SessionState, next: "request" | "call"): Hold | undefined {
   const isPaused = state.pause !== null && state.pause !== (next === "call" ? "calls" : "request");
-  return limitReached(state.spent, state.settings, next) ?? (isPaused ? { reason: "paused" } : undefined);
+  return (
+    limitReached(state.spent, state.settings, next) ??
+    (isPaused ? { reason: "paused", suspension: state.suspension ?? undefined } : undefined)
+  );
 }
 
 /** A turn that has stopped goes on once nothing holds it, and otherwise says anew what does. */
 function resume(state: SessionState): Action[] {
   const { turn, lastStop } = state;
   if (turn.calls.some(awaitsClient)) return turn.announced ? [] : [askClient(state)];
+  // A command that is running must hear the answer, whatever holds the calls after it.
+  if (turn.calls.some((open) => open.stage === "held" || open.stage === "started"))
+    return [record({ type: "thread.started" })];
   const hold = holdOn(state, turn.calls.some((open) => open.stage === "ready") ? "call" : "request");
   if (!hold) return [record({ type: "thread.started" })];
   const denied = turn.calls.flatMap((open) => (open.stage === "denied" ? [fail(open.call, open.reason)] : []));
@@ -110,13 +122,17 @@ function advance(state: SessionState, situation: Situation): Action[] {
     if (doubt?.reported === false)
       return [record({ type: "context.truncation_suspected", endpoint, sent: doubt.sent, counted: doubt.counted })];
   }
-  if (turn.calls.length > 0) return runCalls(state);
+  if (state.checkFailures >= limits.checkFailuresMax) {
+    const reason = `${state.checkFailures} calls in a row have failed their check`;
+    return [record({ type: "session.suspended", rule: "check", reason })];
+  }
+  if (turn.calls.length > 0) return runCalls(state, situation.now);
   if (situation.inbox.length > 0) return situation.inbox.map(take);
   return [turn.owed ? nextRequest(state, situation) : stop(state, turn.ending ?? { reason: "end_turn" })];
 }
 
 function nextRequest(state: SessionState, { limits: { stepsPerTurn } }: Situation): Action {
-  const { steps, recent, noticed, recall } = state.turn;
+  const { steps, recent, noticed, recall, listing } = state.turn;
   if (steps >= stepsPerTurn) {
     return giveUp(state, {
       kind: "step_limit",
@@ -133,50 +149,39 @@ function nextRequest(state: SessionState, { limits: { stepsPerTurn } }: Situatio
   if (repeats === limits.loopNoticeRounds && noticed !== recent.at(-1)?.seq) return record({ type: "loop.noticed" });
   const hold = holdOn(state, "request");
   if (hold) return stop(state, hold);
+  if (listing) return { type: "list_tools" };
   return recall ? { type: "recall", query: recall } : { type: "intend_request" };
 }
 
-function runCalls(state: SessionState): Action[] {
+function runCalls(state: SessionState, now: number): Action[] {
   const { calls } = state.turn;
-  const due = calls.flatMap((open, index) => dueFor(open, calls.slice(0, index)));
+  const due = calls.flatMap((open) => dueFor(state, open, now));
   const hold = holdOn(state, "call");
-  // One intent at a time, as each counts against the limit on calls.
-  const next = hold ? undefined : due.find((action) => action.type === "intend_call");
-  const allowed = due.filter((action) => action.type !== "intend_call" || action === next);
+  // One start at a time, as each counts against the limit on calls.
+  const isStart = ({ type }: Action) => type === "intend_call" || type === "admit";
+  const next = hold ? undefined : due.find(isStart);
+  const allowed = due.filter((action) => !isStart(action) || action === next);
   if (allowed.length > 0) return allowed;
+  const waits = calls.flatMap((open) =>
+    open.stage === "ready" && now < (open.notBefore ?? 0) ? (open.notBefore ?? []) : [],
+  );
+  if (waits.length > 0 && !hold) return [record({ type: "thread.rescheduled", until: Math.min(...waits) })];
   return [hold && !calls.some(awaitsClient) ? stop(state, hold) : askClient(state)];
-}
-
-/** Calls take effect in the order written. Only those that change nothing may run side by side. */
-function dueFor(open: OpenCall, earlier: readonly OpenCall[]): Action[] {
-  const { call } = open;
-  if (open.stage === "denied") return [fail(call, open.reason)];
-  if (open.stage === "started") return [{ type: "call", call, journal: open.journal }];
-  const blocks = (other: OpenCall) =>
-    other.call.runner === "drover" && !(changesNothing(other.call) && changesNothing(call));
-  return open.stage === "ready" && !earlier.some(blocks) ? [{ type: "intend_call", call }] : [];
 }
 
 function windDown(state: SessionState, ending: Stop): Action[] {
   const { request, calls } = state.turn;
   if (request) return [record(abandon(request, { kind: "interrupted", message: "The user interrupted the request." }))];
   if (calls.length === 0) return [stop(state, ending)];
-  return calls.map((open) => {
-    if (open.stage === "started") return { type: "cancel", call: open.call, journal: open.journal };
-    return fail(open.call, open.stage === "denied" ? open.reason : interruptedReason);
-  });
+  return calls.map(interrupt);
 }
 
 function abandon(request: OpenRequest, error: ModelError): Fact {
   return { type: "model.failed", request_id: request.id, error, tokens: noTokens, cost: 0 };
 }
 
-function fail({ id, runner }: ToolCall, reason: string): Action {
-  return record({ type: "tool.finished", call_id: id, runner, result: errorResult(reason) });
-}
-
 function askClient(state: SessionState): Action {
-  const call_ids = state.turn.calls.filter(awaitsClient).map((open) => open.call.id);
+  const call_ids = state.turn.calls.filter(awaitsClient).map(awaitedId);
   return stop(state, { reason: "requires_action", call_ids });
 }
 

@@ -1,5 +1,6 @@
+import { errorResult, textResult } from "../protocol/content.ts";
 import type { Entry, Fact, FactOf, Stop, ToolCall, TurnError } from "../protocol/entries.ts";
-import type { EventBody, SessionError, SessionEvent, Stopped } from "../protocol/events.ts";
+import type { Evaluated, EventBody, SessionError, SessionEvent, Stopped, WarningError } from "../protocol/events.ts";
 import { eventIdOf, replyEventIds } from "../protocol/ids.ts";
 import { asSent } from "../protocol/inputs.ts";
 
@@ -22,6 +23,7 @@ function bodiesOf(
     case "user.interrupt":
     case "user.tool_confirmation":
     case "user.custom_tool_result":
+    case "user.tool_result":
       return [asSent(fact)];
     case "session.created":
     case "session.paused":
@@ -32,12 +34,34 @@ function bodiesOf(
     case "sandbox.checkpointed":
     case "memory.recalled":
     case "loop.noticed":
+    case "interceptor.ruled":
+    case "tools.listed":
+    case "tools.loaded":
+    case "access.granted":
+    case "access.withdrawn":
     case "tool.started":
+    case "tool.deferred":
       return [];
+    case "session.suspended":
+      return [
+        errorEvent(
+          { kind: "suspended", message: `The session is suspended until a person resumes it: ${fact.reason}.` },
+          "retrying",
+        ),
+      ];
+    case "session.warned": {
+      const { cause, ...warning } = fact.warning;
+      return [
+        {
+          type: "session.error",
+          error: { ...warning, retry_status: { type: "retrying" }, drover: { cause } } as WarningError,
+        },
+      ];
+    }
     case "session.updated": {
-      const { limits, files, sandboxes, ...official } = fact.settings;
+      const { limits, files, sandboxes, repositories, ...official } = fact.settings;
       // The API has no event for a change of resources.
-      if (files ?? sandboxes) return [];
+      if (files ?? sandboxes ?? repositories) return [];
       return [{ type: "session.updated", ...official, ...(limits && { drover: { limits } }) }];
     }
     case "session.rewound":
@@ -84,11 +108,31 @@ function bodiesOf(
       const message = `The provider rejected the request, so earlier ${fact.dropped} is now left out. ${fact.cause}`;
       return [errorEvent({ kind: "rejected", message }, "retrying")];
     }
+    case "tool.held": {
+      // The API can ask only about a call, so the request shows as one.
+      const input = { ...fact.write, tool_use_id: fact.call_id };
+      const asked = evaluated({ permission: "ask", policy: "auto", rule: "untrusted", reason: fact.reason });
+      return [{ type: "agent.tool_use", name: "credentialed_write", input, ...asked }];
+    }
+    case "tool.released":
+      return [
+        {
+          type: "agent.tool_result",
+          tool_use_id: fact.hold_id,
+          ...(fact.allowed ? textResult("Approved.") : errorResult("Not approved.")),
+        },
+      ];
     case "tool.finished":
-      return fact.runner === "client"
-        ? [{ type: "user.custom_tool_result", custom_tool_use_id: fact.call_id, ...fact.result }]
-        : [{ type: "agent.tool_result", tool_use_id: fact.call_id, ...fact.result }];
+      return [resultEvent(fact)];
   }
+}
+
+function resultEvent({ runner, call_id, result, marks }: FactOf<"tool.finished">): EventBody {
+  if (runner === "client") return { type: "user.custom_tool_result", custom_tool_use_id: call_id, ...result };
+  const marked = { ...result, ...(marks?.length && { drover: { marks } }) };
+  return runner === "mcp" || runner === "stdio"
+    ? { type: "agent.mcp_tool_result", mcp_tool_use_id: call_id, ...marked }
+    : { type: "agent.tool_result", tool_use_id: call_id, ...marked };
 }
 
 function replyEvents(entryId: string, fact: FactOf<"model.replied">): (EventBody & { id: string })[] {
@@ -103,12 +147,32 @@ function replyEvents(entryId: string, fact: FactOf<"model.replied">): (EventBody
   ];
 }
 
-function useEvent({ runner, name, input, permission }: ToolCall): EventBody {
-  const type = runner === "client" ? "agent.custom_tool_use" : "agent.tool_use";
-  const evaluation = ({ allow: { type: "always_allow" }, ask: { type: "always_ask" }, deny: undefined } as const)[
-    permission
-  ];
-  return { type, name, input, evaluated_permission: permission, evaluation };
+function useEvent(call: ToolCall): EventBody {
+  const { runner, name, input, mcp } = call;
+  if (mcp)
+    return { type: "agent.mcp_tool_use", mcp_server_name: mcp.server, name: mcp.tool, input, ...evaluated(call) };
+  return { type: runner === "client" ? "agent.custom_tool_use" : "agent.tool_use", name, input, ...evaluated(call) };
+}
+
+/** To the API, any verdict that the tool's policy did not give outright is the server's own judgement: `auto`. */
+function evaluated({
+  permission,
+  policy,
+  rule,
+  reason,
+}: Pick<ToolCall, "permission" | "policy" | "rule" | "reason">): Evaluated {
+  const why = reason === undefined ? {} : { drover: { rule, reason } };
+  if (!policy) return { evaluated_permission: permission, ...why };
+  if (rule === policy && policy !== "auto")
+    return { evaluated_permission: permission, evaluation: { type: policy }, ...why };
+  const judged = (
+    {
+      allow: { type: "allow" },
+      ask: { type: "ask", reason_code: "indeterminate" },
+      deny: { type: "deny", reason_code: "high_risk" },
+    } as const
+  )[permission];
+  return { evaluated_permission: permission, evaluation: { type: "auto", evaluated_permission: judged }, ...why };
 }
 
 function spanEnd(fact: FactOf<"model.replied" | "model.summarised" | "model.failed">, is_error: boolean): EventBody {
@@ -135,7 +199,7 @@ function stopped(stop: Stop): Stopped {
       return {
         stop_reason: { type: "requires_action", event_ids: [] },
         stop_details: null,
-        drover: { cause: "paused" },
+        drover: stop.suspension ? { cause: "suspended", ...stop.suspension } : { cause: "paused" },
       };
     case "budget_reached":
       return { stop_reason: { type: "budget_reached" }, stop_details: null, drover: { cause: stop.limit } };
@@ -144,7 +208,7 @@ function stopped(stop: Stop): Stopped {
   }
 }
 
-type Cause = TurnError["kind"] | "truncation_suspected";
+type Cause = TurnError["kind"] | "truncation_suspected" | "suspended";
 
 const errorTypes: Partial<Record<Cause, SessionError["type"]>> = {
   rate_limited: "model_rate_limited_error",
@@ -152,6 +216,8 @@ const errorTypes: Partial<Record<Cause, SessionError["type"]>> = {
   billing: "billing_error",
   step_limit: "unknown_error",
   loop: "unknown_error",
+  blocked: "unknown_error",
+  suspended: "unknown_error",
   truncation_suspected: "unknown_error",
 };
 

@@ -1,7 +1,9 @@
 import type { Change, Hold, ToolCall } from "../protocol/entries.ts";
-import type { Answer } from "../protocol/inputs.ts";
-import type { Phase, SessionStatus, Spent } from "../protocol/session.ts";
-import { awaitsClient, type SessionState } from "./state.ts";
+import { type Answer, answeredId, isAnswer } from "../protocol/inputs.ts";
+import type { Phase, SessionStatus, Spent, Suspension } from "../protocol/session.ts";
+import type { Mark } from "../protocol/trust.ts";
+import { awaitedId, awaitsClient, type SessionState } from "./state.ts";
+import { isRunOutside } from "./tools/tool.ts";
 
 export interface AwaitedCall {
   readonly id: string;
@@ -17,19 +19,30 @@ export interface Progress {
   /** Why a turn that is under way has stopped, if not for the client. */
   readonly hold: Hold["reason"] | null;
   readonly spent: Spent;
+  readonly marks: readonly Mark[];
+  readonly suspension: Suspension | null;
 }
 
+export const resultTypes = { client: "user.custom_tool_result", worker: "user.tool_result" } as const;
+
 export function progressOf(state: SessionState): Progress {
-  const awaited = state.turn.calls.filter(awaitsClient).map(
-    ({ call, stage }): AwaitedCall => ({
-      id: call.id,
-      runner: call.runner,
-      needs: stage === "needs_result" ? "user.custom_tool_result" : "user.tool_confirmation",
-    }),
-  );
+  const awaited = state.turn.calls.filter(awaitsClient).map((open): AwaitedCall => {
+    const { runner } = open.call;
+    const needs =
+      open.stage === "needs_result" && isRunOutside(runner) ? resultTypes[runner] : "user.tool_confirmation";
+    return { id: awaitedId(open), runner, needs };
+  });
   const stop = state.status === "idle" ? state.lastStop?.reason : undefined;
   const hold = stop === "paused" || stop === "budget_reached" ? stop : null;
-  return { status: state.status, awaited, phase: phaseOf(state), hold, spent: state.spent };
+  return {
+    status: state.status,
+    awaited,
+    phase: phaseOf(state),
+    hold,
+    spent: state.spent,
+    marks: state.exposure.marks,
+    suspension: state.suspension,
+  };
 }
 
 function phaseOf({ status, turn, lastStop, pause }: SessionState): Phase {
@@ -42,19 +55,14 @@ function phaseOf({ status, turn, lastStop, pause }: SessionState): Phase {
   return !lastStop ? "init" : lastStop.reason === "failed" ? "failed" : "completed";
 }
 
-export function answeredId(answer: Answer): string {
-  return answer.type === "user.tool_confirmation" ? answer.tool_use_id : answer.custom_tool_use_id;
-}
-
 /** What the client still owes once the brain has taken `change`. */
 export function awaitedAfter(awaited: readonly AwaitedCall[], change: Change): readonly AwaitedCall[] {
   if (change.type === "user.interrupt" || change.type === "session.rewound") return [];
-  if (change.type !== "user.tool_confirmation" && change.type !== "user.custom_tool_result") return awaited;
+  if (!isAnswer(change)) return awaited;
   return awaited.flatMap((call) => {
     if (call.id !== answeredId(change)) return [call];
-    const runsOnClient =
-      call.runner === "client" && change.type === "user.tool_confirmation" && change.result === "allow";
-    return runsOnClient ? [{ ...call, needs: "user.custom_tool_result" }] : [];
+    const isAllowed = change.type === "user.tool_confirmation" && change.result === "allow";
+    return isAllowed && isRunOutside(call.runner) ? [{ ...call, needs: resultTypes[call.runner] }] : [];
   });
 }
 

@@ -1,8 +1,10 @@
 import assert from "node:assert";
-import type { Charge, FactOf, ReplyEnding, Stop } from "../protocol/entries.ts";
+import type { Charge, FactOf, ReplyEnding, Stop, ToolCall } from "../protocol/entries.ts";
 import { charged, promptTokens } from "./budget.ts";
 import { opened } from "./calls.ts";
 import { type EndpointLessons, newStep, type OpenRequest, type Round, type SessionState } from "./state.ts";
+import { toolNamed } from "./tools/offered.ts";
+import { isRunOutside } from "./tools/tool.ts";
 
 /** The part of `evolve` that takes a model request from its intent to its outcome. */
 
@@ -33,16 +35,17 @@ const stopFor: Record<ReplyEnding, Stop> = {
 export function replied(state: SessionState, fact: FactOf<"model.replied">): Partial<SessionState> {
   const { seq, turn, spent } = state;
   const request = answered(state, fact);
-  const calls = fact.parts.filter((part) => part.type === "tool_call").map(opened);
+  const calls = fact.parts.filter((part) => part.type === "tool_call").map((call) => opened(state, call));
   const round: Round = { type: "round", seq, end: seq, endpoint: request.endpoint, parts: fact.parts, results: {} };
   const owed = calls.length > 0;
   // The server's own calls are counted as they start. A client's are under way as soon as it sees them.
-  const toolCalls = spent.toolCalls + calls.filter(({ call }) => call.runner === "client").length;
+  const toolCalls = spent.toolCalls + calls.filter(({ call }) => isRunOutside(call.runner)).length;
   return {
     history: [...state.history, round],
     spent: { ...charged(spent, fact), steps: spent.steps + 1, toolCalls },
     endpoints: learn(state, request, lessonOf(request, fact, state.endpoints[request.endpoint])),
     lastModel: request.model,
+    checkFailures: calls.reduce((count, { call }) => afterCheck(state, count, call), state.checkFailures),
     pause: state.pause === "request" ? "calls" : state.pause,
     turn: {
       ...turn,
@@ -55,6 +58,12 @@ export function replied(state: SessionState, fact: FactOf<"model.replied">): Par
       ending: owed ? null : stopFor[fact.ending],
     },
   };
+}
+
+/** A call that runs outside is checked with the reply, as there is no later moment at which to hold it back. */
+function afterCheck(state: SessionState, failures: number, { rule, runner, name }: ToolCall): number {
+  if (rule === "check") return failures + 1;
+  return failures > 0 && isRunOutside(runner) && toolNamed(state, name)?.rules.check ? 0 : failures;
 }
 
 export function summaryDrafted(state: SessionState, fact: FactOf<"model.summarised">): Partial<SessionState> {
@@ -72,6 +81,7 @@ export function failed(state: SessionState, { error, ...fact }: FactOf<"model.fa
   const spent = charged(state.spent, fact);
   // A request that died with its server says nothing about the provider, so it uses up no attempt.
   if (error.kind === "lost") return { spent, turn };
+  if (error.kind === "withheld") return { spent, turn: { ...turn, step: { ...step, withheld: true } } };
   const isOverflow = error.kind === "context_overflow";
   const failures = [...step.failures, { request, error }];
   return {

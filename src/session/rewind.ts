@@ -42,10 +42,12 @@ export function forked(state: SessionState, fact: FactOf<"session.forked">): Par
     ...withRemaining(state, fact),
     settings: fact.settings,
     spent: fact.spent,
+    exposure: fact.exposure,
     sandboxes: setFromOutside({ ...state, sandboxes: {} }, Object.keys(fact.layers)),
     status: isOpen ? "running" : "idle",
     pause: null,
-    turn: isOpen ? { ...turn, calls, ending: ending ?? { reason: "interrupted" } } : noTurn,
+    suspension: null,
+    turn: isOpen ? { ...turn, calls, grants: [], ending: ending ?? { reason: "interrupted" } } : noTurn,
   };
 }
 
@@ -69,9 +71,11 @@ export function outsideEffects({ fact }: Entry, names: Map<string, string>): str
       return [];
     case "user.custom_tool_result":
       return [`a call to ${names.get(fact.custom_tool_use_id) ?? "one of the user's tools"}`];
+    case "user.tool_result":
+      return ["calls that the worker ran"];
     case "tool.started": {
       const name = names.get(fact.call_id) ?? "";
-      return !name || isSandboxTool(name) || isServerTool(name) ? [] : [`a call to ${name}`];
+      return !name || isSandboxTool(name) || isServerTool(name) || name === "tool_search" ? [] : [`a call to ${name}`];
     }
     case "tool.finished":
       return [

@@ -1,19 +1,37 @@
 import type { MessageBlock, ToolResult } from "../protocol/content.ts";
-import type { ModelError, ReplyPart, RequestIntent, Settings, Stop, ToolCall } from "../protocol/entries.ts";
-import type { Spent } from "../protocol/session.ts";
+import type { Exposure, ModelError, ReplyPart, RequestIntent, Settings, Stop, ToolCall } from "../protocol/entries.ts";
+import type { ListedTool } from "../protocol/remote-tools.ts";
+import type { Spent, Suspension } from "../protocol/session.ts";
+import type { CredentialedWrite, Grant, Mark } from "../protocol/trust.ts";
 
 /** A call that has no result yet. */
 export type OpenCall = Readonly<
-  { call: ToolCall } & (
-    | { stage: "needs_confirmation" | "needs_result" | "ready" }
+  {
+    call: ToolCall;
+    /** How often it has been started. */
+    attempts?: number;
+    /** When the wait for the client ends. */
+    expiresAt?: number;
+  } & (
+    | { stage: "needs_confirmation" | "needs_result" }
+    | { stage: "ready"; notBefore?: number }
     | { stage: "denied"; reason: string }
     | { stage: "started"; journal: string | null }
+    /** It is running, and the proxy holds one of its requests until that is `allowed`, or not. */
+    | { stage: "held"; journal: string | null; holdId: string; write: CredentialedWrite; allowed?: boolean }
   )
 >;
+
+/** Set on content that is untrusted. */
+export interface Fence {
+  readonly tag: string;
+  readonly marks: readonly Mark[];
+}
 
 /** A call's result, with its position in the log. */
 export interface LoggedResult extends ToolResult {
   readonly seq: number;
+  readonly fence?: Fence;
   /** Its content is no longer held here. */
   readonly masked?: true;
 }
@@ -35,6 +53,8 @@ export interface Message {
   readonly seq: number;
   readonly end: number;
   readonly content: readonly MessageBlock[];
+  /** For a message, around its attachments only. */
+  readonly fence?: Fence;
   /** Its media are no longer shown. */
   readonly masked?: true;
 }
@@ -60,6 +80,8 @@ export interface Step {
   readonly failed: boolean;
   readonly compactions: number;
   readonly overflows: number;
+  /** An interceptor has asked about this step's prompt, so a person has seen it by the time that it goes on. */
+  readonly withheld?: true;
   /** A summary that a model has written, and that has not yet been judged. */
   readonly drafted: { readonly through: number; readonly tokens: number; readonly text: string } | null;
 }
@@ -75,6 +97,9 @@ export interface Turn {
   readonly since: number;
   /** What to search the memory stores for before the next request. */
   readonly recall: string | null;
+  /** Whether MCP servers are to be asked for their tools before the next request. */
+  readonly listing: boolean;
+  readonly grants: readonly Grant[];
   /** The last few rounds as they were, for telling a loop. */
   readonly recent: readonly Round[];
   /** The last round that the model was given a notice about. */
@@ -93,6 +118,8 @@ export const noTurn: Turn = {
   steps: 0,
   since: 0,
   recall: null,
+  listing: false,
+  grants: [],
   recent: [],
   noticed: 0,
   step: newStep,
@@ -115,7 +142,16 @@ export interface SessionState {
   readonly lastStop: Stop | null;
   /** What a paused session may still do: a single step is a request, and then its calls. */
   readonly pause: "nothing" | "request" | "calls" | null;
-  readonly summary: { readonly through: number; readonly text: string } | null;
+  /** Set if a rule called for the pause. */
+  readonly suspension: Suspension | null;
+  /** How many calls in a row have failed their tool's check. */
+  readonly checkFailures: number;
+  readonly exposure: Exposure;
+  /** The tools of each MCP server, by its name. */
+  readonly lists: Readonly<Record<string, readonly ListedTool[]>>;
+  /** The tools that `tool_search` has loaded. */
+  readonly loaded: readonly string[];
+  readonly summary: { readonly through: number; readonly text: string; readonly marks?: readonly Mark[] } | null;
   /** What the summary does not stand for. */
   readonly history: readonly HistoryItem[];
   /** What `system.message` events have added to the system prompt. */
@@ -156,10 +192,21 @@ export interface EndpointLessons {
 }
 
 /** Raise this whenever the same log would fold to another state. Snapshots of other versions are ignored. */
-export const stateVersion = 2;
+export const stateVersion = 3;
 
 export function awaitsClient(open: OpenCall): boolean {
-  return open.stage === "needs_confirmation" || open.stage === "needs_result";
+  return open.stage === "held"
+    ? open.allowed === undefined
+    : open.stage === "needs_confirmation" || open.stage === "needs_result";
+}
+
+/** The id that the client's answer names. */
+export function awaitedId(open: OpenCall): string {
+  return open.stage === "held" ? open.holdId : open.call.id;
+}
+
+export function keepsTurn({ reason }: Stop): boolean {
+  return reason === "requires_action" || reason === "paused" || reason === "budget_reached";
 }
 
 export function noted({ seq, history }: SessionState, text: string): Pick<SessionState, "history"> {

@@ -33,7 +33,7 @@ export async function readBlackboard(reader: Reader, session: SessionRef): Promi
   const versions = new Map<string, BlackboardVersion>();
   for (const { id, seq, actor, fact } of [...logged, ...waiting]) {
     if (fact.type === "blackboard.set" && isOnLine(seq))
-      versions.set(id, { id, actor, key: fact.key, version: fact.version, value: fact.value });
+      versions.set(id, { id, actor, key: fact.key, version: fact.version, value: fact.value, marks: fact.marks });
   }
   return [...versions.values()];
 }
@@ -77,8 +77,9 @@ export async function writeBlackboard(
     throw new ApiError(409, `expected_version: ${key} is at version ${present}, not ${expected}.`);
 
   const version = present + 1;
+  const marks = write.marks?.length ? write.marks : undefined;
   await enqueue(tx, session, await readInbox(tx, session), [
-    { id, actor, at: now, change: { type: "blackboard.set", key, version, value } },
+    { id, actor, at: now, change: { type: "blackboard.set", key, version, value, marks } },
   ]);
-  return { id, actor, key, version, value };
+  return { id, actor, key, version, value, marks };
 }

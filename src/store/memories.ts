@@ -3,6 +3,8 @@ import { digestOf } from "../blobs/blobs.ts";
 import { ApiError, describeProblem, invalid } from "../protocol/errors.ts";
 import { idPattern, newId } from "../protocol/ids.ts";
 import { type Memory, type MemoryView, memoryCreate, memoryLimits } from "../protocol/memory.ts";
+import { type Mark, withMarks } from "../protocol/trust.ts";
+import { packMarks, unpackMarks } from "./marks.ts";
 import { inStore, packActor, packContent, type StoreRef, unpackContent, type Writing } from "./memory-rows.ts";
 import { lockMemoryStore, nextRevision, requireWritable, revisionOf } from "./memory-stores.ts";
 import type { MemoryRow, MemoryVersionRow } from "./schema.ts";
@@ -11,7 +13,7 @@ import type { Reader, Transaction } from "./store.ts";
 export interface MemoryChanges {
   readonly revision: number;
   /** Null content means that nothing is at the path now. Those come first, since a folder may take a file's place. */
-  readonly files: { path: string; content: string | null }[];
+  readonly files: { path: string; content: string | null; marks?: readonly Mark[] }[];
 }
 
 /** Memories beside the versions that hold their content. */
@@ -74,20 +76,36 @@ export async function changesSince(
   if (present === revision) return { revision, files: [] };
   const vacated = reader.db
     .selectFrom("vacated_paths")
-    .select(["path", "revision", sql<string | null>`null`.as("content")])
+    .select(["path", "revision", sql<string | null>`null`.as("content"), sql<string | null>`null`.as("marks")])
     .where(inStore(ref))
     .where("revision", ">", revision || present);
   // One statement sees one moment, which may be later than that of `present`.
   const rows = await liveMemories(reader, ref)
-    .select(["m.path", "m.revision", "v.content"])
+    .select(["m.path", "m.revision", "v.content", "v.marks"])
     .where("m.revision", ">", revision)
     .unionAll(vacated)
     .execute();
-  const files = rows.map(({ path, content }) => ({ path, content: unpackContent(content) }));
+  const files = rows.map(({ path, content, marks }) => ({
+    path,
+    content: unpackContent(content),
+    marks: unpackMarks(marks),
+  }));
   return {
     revision: rows.reduce((newest, row) => Math.max(newest, row.revision), present),
     files: files.sort((a, b) => Number(a.content !== null) - Number(b.content !== null)),
   };
+}
+
+/** Of all their versions. One that is moved or rewritten may well keep some of what the last one said. */
+export async function marksOfMemories({ db }: Reader, ref: StoreRef, ids: readonly string[]): Promise<readonly Mark[]> {
+  const rows = await db
+    .selectFrom("memory_versions")
+    .select("marks")
+    .distinct()
+    .where(inStore(ref))
+    .where("memory_id", "in", ids)
+    .execute();
+  return rows.reduce<readonly Mark[]>((marks, row) => withMarks(marks, unpackMarks(row.marks)), []);
 }
 
 /** Makes the path hold this content, or with null nothing. A refusal comes before any write. */
@@ -125,7 +143,9 @@ export async function saveMemory(
   const id = before?.id ?? newId("mem");
   const facts = { path, sha256: digestOf(content), bytes: Buffer.byteLength(content) };
   const operation = before ? "modified" : "created";
-  const version = await addVersion(tx, writing, { memory_id: id, operation, ...facts, content: packContent(content) });
+  const marks = withMarks(before ? await marksOfMemories(tx, writing, [id]) : [], writing.marks);
+  const packed = { content: packContent(content), marks: packMarks(marks) };
+  const version = await addVersion(tx, writing, { memory_id: id, operation, ...facts, ...packed });
   const changing = { ...facts, version_id: version.id, revision: version.revision, updated_at: now };
   const row = await tx.db
     .insertInto("memories")
@@ -140,7 +160,7 @@ export async function saveMemory(
 
 /** The caller holds the store's lock. */
 export async function deleteMemory(tx: Transaction, writing: Writing, { id, path }: Memory): Promise<void> {
-  const nothing = { sha256: null, bytes: null, content: null };
+  const nothing = { sha256: null, bytes: null, content: null, marks: null };
   const { revision } = await addVersion(tx, writing, { memory_id: id, operation: "deleted", path, ...nothing });
   await tx.db.deleteFrom("memories").where(inStore(writing)).where("id", "=", id).execute();
   await vacate(tx, writing, path, revision);
@@ -149,7 +169,7 @@ export async function deleteMemory(tx: Transaction, writing: Writing, { id, path
 async function addVersion(
   tx: Transaction,
   writing: Writing,
-  change: Pick<MemoryVersionRow, "memory_id" | "operation" | "path" | "sha256" | "bytes" | "content">,
+  change: Pick<MemoryVersionRow, "memory_id" | "operation" | "path" | "sha256" | "bytes" | "content" | "marks">,
 ) {
   const { tenant, storeId, by, now } = writing;
   const version = { id: newId("memver"), revision: await nextRevision(tx, writing) };

@@ -1,5 +1,6 @@
 import { sql } from "kysely";
 import type { MemoryActor } from "../protocol/memory.ts";
+import type { Mark } from "../protocol/trust.ts";
 
 /** What the queries on memories, versions and the search index share. */
 
@@ -10,6 +11,8 @@ export interface StoreRef {
 
 /** Who changes which store, and when. */
 export interface Writing extends StoreRef {
+  /** Those of whoever writes. */
+  readonly marks?: readonly Mark[];
   readonly by: MemoryActor;
   readonly now: number;
 }

@@ -1,6 +1,7 @@
 import { invalid } from "../protocol/errors.ts";
 import { idPattern } from "../protocol/ids.ts";
 import type { MemoryActor, MemoryOperation, MemoryVersion, MemoryView } from "../protocol/memory.ts";
+import { unpackMarks } from "./marks.ts";
 import { inStore, packActor, type StoreRef, unpackContent, type Writing } from "./memory-rows.ts";
 import { deleteReplies } from "./memory-stores.ts";
 import type { TimeBounds } from "./paging.ts";
@@ -23,7 +24,7 @@ function versionsIn({ db }: Reader, ref: StoreRef, view: MemoryView) {
   return db
     .selectFrom("memory_versions")
     .select(["id", "store_id", "revision", "memory_id", "operation", "path", "sha256", "bytes"])
-    .select(["created_at", "created_by", "redacted_at", "redacted_by"])
+    .select(["created_at", "created_by", "redacted_at", "redacted_by", "marks"])
     .$if(view === "full", (query) => query.select("content"))
     .where(inStore(ref));
 }
@@ -37,6 +38,7 @@ function toVersion(row: Omit<MemoryVersionRow, "tenant" | "content"> & { content
     operation: row.operation,
     path: row.path,
     content: unpackContent(row.content),
+    drover: { marks: unpackMarks(row.marks) },
     content_sha256: row.sha256,
     content_size_bytes: row.bytes,
     created_at: new Date(row.created_at).toISOString(),

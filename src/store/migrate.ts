@@ -6,12 +6,28 @@ import { memory } from "./migrations/002-memory.ts";
 import { files } from "./migrations/003-files.ts";
 import { sandboxes } from "./migrations/004-sandboxes.ts";
 import { fileExpiry } from "./migrations/005-file-expiry.ts";
+import { gateway } from "./migrations/006-gateway.ts";
+import { identity } from "./migrations/007-identity.ts";
+import { vaults } from "./migrations/008-vaults.ts";
+import { audit } from "./migrations/009-audit.ts";
+import { policies } from "./migrations/010-policies.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
 
 /** Each migration is a list of statements. Its number is its place here, from 1. */
-export const migrations: readonly (readonly Statement[])[] = [initial, memory, files, sandboxes, fileExpiry];
+export const migrations: readonly (readonly Statement[])[] = [
+  initial,
+  memory,
+  files,
+  sandboxes,
+  fileExpiry,
+  gateway,
+  identity,
+  vaults,
+  audit,
+  policies,
+];
 
 const advisoryLock = 7474;
 

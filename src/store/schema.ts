@@ -3,6 +3,10 @@ import type { Fact, Source } from "../protocol/entries.ts";
 import type { MemoryOperation } from "../protocol/memory.ts";
 import type { SessionStatus } from "../protocol/session.ts";
 import type { LayerName } from "../protocol/tree.ts";
+import type { AuditTables } from "./tables/audit.ts";
+import type { IdentityTables } from "./tables/identity.ts";
+import type { PolicyTables } from "./tables/policies.ts";
+import type { VaultTables } from "./tables/vaults.ts";
 
 /** Times are milliseconds since 1970. JSON is kept as text, which both databases return byte for byte. */
 interface Owned {
@@ -26,6 +30,9 @@ export interface SessionRow extends Owned {
   agent_id: string;
   agent_version: number;
   environment_id: string;
+  key_id: string;
+  end_user: string | null;
+  expires_at: number | null;
   created_at: number;
   updated_at: number;
   archived_at: number | null;
@@ -90,6 +97,7 @@ export interface MemoryVersionRow extends OfMemoryStore {
   sha256: string | null;
   bytes: number | null;
   content: string | null;
+  marks: string | null;
 }
 
 export type PackedVector = Uint8Array | number[];
@@ -116,6 +124,7 @@ export interface SandboxRow extends Owned {
   /** Set while no hand is meant to have it: whether any process was running when it was let go. */
   released: "quiet" | "busy" | null;
   spec: string;
+  marks: string | null;
 }
 
 export interface HoldRow {
@@ -129,7 +138,7 @@ export interface HoldRow {
   expires_at: Generated<number | null>;
 }
 
-export interface Schema {
+export interface Schema extends IdentityTables, VaultTables, AuditTables, PolicyTables {
   agents: CatalogRow;
   agent_versions: Owned & { version: number; body: string };
   dreams: CatalogRow;
@@ -164,7 +173,15 @@ export interface Schema {
   memory_versions: MemoryVersionRow;
   /** Paths that held a memory and hold none now. They outlast redaction, so that a copy of the store learns of them. */
   vacated_paths: OfMemoryStore & { path: string; revision: number };
-  api_keys: Owned & { digest: string; created_at: number };
+  /** `session_id` is set where the bucket is that session's alone. */
+  call_slots: {
+    tenant: string;
+    bucket: string;
+    attempt: string;
+    session_id: string | null;
+    at: number;
+    expires_at: number | null;
+  };
   idempotency_keys: Owned & {
     fingerprint: string;
     /** The session, or memory store, that the reply tells of. */

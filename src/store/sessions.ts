@@ -57,6 +57,9 @@ export async function insertSession(
     agent_id: settings.agent.id,
     agent_version: settings.agent.version,
     environment_id: settings.environment_id,
+    key_id: settings.owner.key_id,
+    end_user: settings.owner.end_user,
+    expires_at: settings.expires_at ?? null,
     created_at: now,
     updated_at: now,
     archived_at: null,
@@ -93,6 +96,9 @@ export function updateSession({ db }: Transaction, { tenant, id }: SessionRef) {
 
 export interface SessionFilter {
   readonly agentId?: string;
+  /** Any of these. */
+  readonly agentIds?: readonly string[];
+  readonly endUser?: string;
   readonly agentVersion?: number;
   readonly environmentId?: string;
   readonly storeId?: string;
@@ -107,6 +113,8 @@ export async function listSessions(
 ): Promise<SessionRecord[]> {
   let query = db.selectFrom("sessions").selectAll().where("tenant", "=", tenant);
   if (filter.agentId) query = query.where("agent_id", "=", filter.agentId);
+  if (filter.agentIds) query = query.where("agent_id", "in", ["", ...filter.agentIds]);
+  if (filter.endUser) query = query.where("end_user", "=", filter.endUser);
   if (filter.agentVersion) query = query.where("agent_version", "=", filter.agentVersion);
   if (filter.environmentId) query = query.where("environment_id", "=", filter.environmentId);
   // Ids hold no wildcard but `_`, and the quotes around the key keep text from matching.
@@ -118,7 +126,7 @@ export async function listSessions(
 /** The rows go now. The sandbox and the blobs follow, even if the server dies first. */
 export async function deleteSession(tx: Transaction, session: SessionRef): Promise<void> {
   await tx.db.deleteFrom("sessions").where("tenant", "=", session.tenant).where("id", "=", session.id).execute();
-  for (const table of ["entries", "snapshots", "files", "inbox", "idempotency_keys"] as const) {
+  for (const table of ["entries", "snapshots", "files", "inbox", "call_slots", "idempotency_keys"] as const) {
     await tx.db.deleteFrom(table).where("tenant", "=", session.tenant).where("session_id", "=", session.id).execute();
   }
   await removeUser(tx, session);

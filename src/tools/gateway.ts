@@ -1,14 +1,41 @@
-import type { ToolCall } from "../protocol/entries.ts";
-import { isServerTool } from "../protocol/tools.ts";
-import type { ToolSource } from "./source.ts";
+import type { Fact, ToolCall } from "../protocol/entries.ts";
+import type { SessionRef } from "../protocol/ids.ts";
+import type { ModelReply } from "../protocol/prompt.ts";
+import { admit, intend } from "./admission.ts";
+import type { GatewayParts } from "./parts.ts";
+import { type Reviewed, reviewReply } from "./review.ts";
+import { cancel, run, scrubbed } from "./run.ts";
+import type { Context, StartedCall } from "./source.ts";
 
-/** The gateway's second half: takes the calls that `reviewReply` and the user have allowed to where they run. */
-export function createGateway(sources: { sandbox: ToolSource; server: ToolSource }): ToolSource {
-  const sourceOf = ({ name }: ToolCall) => (isServerTool(name) ? sources.server : sources.sandbox);
+/** What every call passes, whatever its source. Each step returns the entries that it adds to the log. */
+export interface Gateway {
+  /** Gives each call of a reply our own id and a verdict. A denied call is never run. */
+  review(context: Context, entryId: string, reply: ModelReply & { ok: true }): Promise<Reviewed>;
+  /** The intent of a call that has been allowed, or else its result. */
+  intend(context: Pick<Context, "session" | "state">, call: ToolCall): Promise<Fact>;
+  /** The same, for a tool that has a check or limits. */
+  admit(context: Context, call: ToolCall): Promise<Fact>;
+  run(started: StartedCall): Promise<Fact[]>;
+  cancel(started: StartedCall): Promise<Fact[]>;
+  listTools(context: Context): Promise<Fact[]>;
+  withdraw(context: Context): Promise<Fact>;
+  /** The log now has the results of these calls. */
+  forget(session: SessionRef, callIds: string[]): void;
+}
+
+export function createGateway(parts: GatewayParts): Gateway {
+  const { sources } = parts;
   return {
-    prepare: (call) => sourceOf(call).prepare(call),
-    execute: (started) => sourceOf(started.call).execute(started),
-    cancel: (started) => sourceOf(started.call).cancel(started),
-    forget: (session, callIds) => sources.sandbox.forget(session, callIds),
+    review: (context, entryId, reply) => reviewReply(parts, context, entryId, reply),
+    intend: (context, call) => intend(parts, context, call),
+    admit: (context, call) => admit(parts, context, call),
+    run: (started) => run(parts, started),
+    cancel: (started) => cancel(parts, started),
+    listTools: async (context) => scrubbed(parts, context, await sources.listTools(context)),
+    async withdraw({ state, ...context }) {
+      await sources.by.sandbox.withdraw?.({ ...context, state: { ...state, turn: { ...state.turn, grants: [] } } });
+      return { type: "access.withdrawn" };
+    },
+    forget: (session, callIds) => sources.by.sandbox.forget?.(session, callIds),
   };
 }

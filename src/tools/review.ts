@@ -1,53 +1,106 @@
-import type { ReplyPart, ToolCall } from "../protocol/entries.ts";
-import { describeProblem, messageOf } from "../protocol/errors.ts";
+import { type Link, recordOf, runChain } from "../policy/chain.ts";
+import { checksOf, schemaCheck } from "../policy/checks.ts";
+import type { Fact, ReplyPart, ToolCall } from "../protocol/entries.ts";
+import { messageOf } from "../protocol/errors.ts";
 import { replyEventIds } from "../protocol/ids.ts";
+import type { Subjects } from "../protocol/interception.ts";
 import { isJsonObject, type JsonObject, parseBoundedJson } from "../protocol/json.ts";
-import type { ModelOutcome, RawCall } from "../protocol/prompt.ts";
+import type { ModelReply, RawCall } from "../protocol/prompt.ts";
 import { clip, isBlank } from "../protocol/text.ts";
-import { isSandboxTool, isServerTool } from "../protocol/tools.ts";
-import { builtInInputs, type OfferedTool } from "../session/toolset.ts";
+import { offeredTools, toolNamed } from "../session/tools/offered.ts";
+import { isRunOutside } from "../session/tools/tool.ts";
+import { admissionLinks } from "./admission.ts";
+import { deedOf, type GatewayParts, sceneOf } from "./parts.ts";
+import type { Context } from "./source.ts";
 
-type Verdict = Pick<ToolCall, "input" | "runner" | "permission" | "refusal">;
+export interface Reviewed {
+  readonly parts: ReplyPart[];
+  /** What interceptors did. */
+  readonly records: Fact[];
+}
 
-/** The gateway's first half: gives each call of a reply our own id and a verdict. A denied call is never run. */
-export function reviewReply(
+export type Verdict = Omit<ToolCall, "type" | "id" | "name" | "opaque">;
+
+export async function reviewReply(
+  gateway: GatewayParts,
+  context: Context,
   entryId: string,
-  reply: ModelOutcome & { ok: true },
-  tools: readonly OfferedTool[],
-): ReplyPart[] {
+  reply: ModelReply & { ok: true },
+): Promise<Reviewed> {
   const ids = replyEventIds(entryId);
+  const reviewed: Reviewed = { parts: [], records: [] };
   let calls = 0;
-  return reply.parts.map((part, index) => {
-    if (part.type !== "tool_call") return part;
+  for (const part of reply.parts) {
+    if (part.type !== "tool_call") {
+      reviewed.parts.push(part);
+      continue;
+    }
+    const id = ids.call(calls++);
     // Arguments that were cut can still parse, as "" does.
-    const isCut = reply.ending === "cut" && index === reply.parts.length - 1;
-    const verdict = isCut
-      ? refuse({}, "the reply ran out of tokens before the call was complete")
-      : review(part, tools);
-    return { type: "tool_call", id: ids.call(calls++), name: clip(part.name, 128), ...verdict, opaque: part.opaque };
-  });
+    const isCut = reply.ending === "cut" && part === reply.parts.at(-1);
+    const input = isCut ? "the reply ran out of tokens before the call was complete" : inputOf(part);
+    const verdict =
+      typeof input === "string"
+        ? malformed({}, "schema", input)
+        : await review(gateway, context, { id, name: part.name, input: gateway.gate.clean(input) }, reviewed.records);
+    reviewed.parts.push({ type: "tool_call", id, name: clip(part.name, 128), ...verdict, opaque: part.opaque });
+  }
+  return reviewed;
 }
 
-function review(call: RawCall, tools: readonly OfferedTool[]): Verdict {
-  let input: unknown;
+/** The arguments, or else what is wrong with them. */
+export function inputOf(call: RawCall): JsonObject | string {
   try {
-    input = isBlank(call.arguments) ? {} : parseBoundedJson(call.arguments);
+    const input = isBlank(call.arguments) ? {} : parseBoundedJson(call.arguments);
+    return isJsonObject(input) ? input : "its arguments are not a JSON object";
   } catch (error) {
-    return refuse({}, `its arguments are not valid JSON (${messageOf(error)})`);
+    return `its arguments are not valid JSON (${messageOf(error)})`;
   }
-  if (!isJsonObject(input)) return refuse({}, "its arguments are not a JSON object");
-
-  const tool = tools.find(({ name }) => name === call.name);
-  if (!tool)
-    return refuse(input, `there is no such tool. The tools are: ${tools.map(({ name }) => name).join(", ") || "none"}`);
-  if (tool.runner === "drover" && (isSandboxTool(tool.name) || isServerTool(tool.name))) {
-    const { error } = builtInInputs[tool.name].safeParse(input);
-    if (error) return refuse(input, describeProblem(error, "input"));
-  }
-  return { input, runner: tool.runner, permission: tool.policy === "always_ask" ? "ask" : "allow" };
 }
 
-/** Drover answers a refused call itself, even one to a custom tool, so that no client acts on it. */
-function refuse(input: JsonObject, reason: string): Verdict {
-  return { input, runner: "drover", permission: "deny", refusal: `The call was not run: ${reason}.` };
+type Asked = Pick<ToolCall, "id" | "name" | "input">;
+
+async function review(
+  gateway: GatewayParts,
+  context: Context,
+  { id, name, input }: Asked,
+  records: Fact[],
+): Promise<Verdict> {
+  const { state } = context;
+  const tool = toolNamed(state, name);
+  if (!tool) {
+    const names = offeredTools(state).map((each) => each.name);
+    return malformed(input, "tool_list", `there is no such tool. The tools are: ${names.join(", ") || "none"}`);
+  }
+  const blocked = gateway.blocks.against(deedOf(context, name));
+  const interceptors = await gateway.interceptors.at("before_tool", sceneOf(context));
+  const links: Link<Subjects["before_tool"]>[] = [
+    { rule: "block", judge: () => (blocked ? { action: "block", reason: blocked } : undefined) },
+    // Interceptors are shown only input that is sound, and what they rewrite is checked like any other.
+    ...(interceptors.length > 0 ? [schemaCheck(tool), ...interceptors] : []),
+    ...checksOf(state, tool),
+    // A client acts as soon as it sees the verdict, so there is no later moment for these.
+    ...(isRunOutside(tool.runner) ? admissionLinks(gateway, context, id, tool) : []),
+  ];
+  const judged = await runChain(links, { name, input });
+  records.push(...recordOf("before_tool", judged));
+
+  const { objection } = judged;
+  const { runner, mcp, policy, rules } = tool;
+  if (objection?.rule === "schema") return malformed(judged.subject.input, objection.rule, objection.reason);
+  const known = {
+    input: judged.subject.input,
+    runner,
+    mcp,
+    policy,
+    ...(rules.effects.length > 0 && { effects: rules.effects }),
+  };
+  if (!objection) return { ...known, permission: policy === "always_ask" ? "ask" : "allow", rule: policy };
+  const { rule, reason, action } = objection;
+  return { ...known, permission: action === "ask" ? "ask" : "deny", rule, reason };
+}
+
+/** Drover answers such a call itself, even one to a custom tool, so that no client acts on it. */
+function malformed(input: JsonObject, rule: string, reason: string): Verdict {
+  return { input, runner: "server", permission: "deny", rule, reason };
 }

@@ -1,24 +1,43 @@
 import type { ToolResult } from "../protocol/content.ts";
-import type { ToolCall } from "../protocol/entries.ts";
+import type { FactOf, Runner, ToolCall } from "../protocol/entries.ts";
 import type { CallResult } from "../protocol/hand.ts";
 import type { SessionRef } from "../protocol/ids.ts";
+import type { CredentialedWrite, Mark } from "../protocol/trust.ts";
 import type { SessionState } from "../session/state.ts";
 
-/** A call whose intent is in the log. */
-export interface StartedCall {
+/** A session, as an effect finds it. */
+export interface Context {
   /** The same object for as long as one brain holds the session. */
   readonly session: SessionRef;
   readonly epoch: number;
   readonly state: SessionState;
-  readonly call: ToolCall;
-  readonly journal: string | null;
-  /** Stops the waiting, not the call. */
+  /** Stops the waiting. A sandbox's call goes on. */
   readonly signal: AbortSignal;
 }
+
+/** A call whose intent is in the log. */
+export interface StartedCall extends Context {
+  readonly call: ToolCall;
+  readonly journal: string | null;
+}
+
+/** What a source has learnt along the way. */
+export type Aside = FactOf<"session.warned" | "tools.listed" | "tools.loaded" | "access.granted">;
 
 export interface CallEnd extends CallResult {
   /** The memory stores that the call wrote to, by their mounts. */
   readonly wrote?: string[];
+  /** It failed in a way that may pass, perhaps after this long. The gateway tries again if the tool is idempotent. */
+  readonly transient?: { readonly retryAfterMs?: number };
+  /** Logged just before the result. */
+  readonly asides?: readonly Aside[];
+}
+
+/** The call is still running, and waits at the proxy. It is executed again once the turn's grants hold the answer. */
+export interface Held {
+  readonly held: CredentialedWrite;
+  /** The sandbox's. */
+  readonly marks: readonly Mark[];
 }
 
 /** Where some tools are carried out. */
@@ -26,9 +45,19 @@ export interface ToolSource {
   /** What the call's intent must name, or the result of a call that cannot even begin. */
   prepare(call: ToolCall): Promise<{ journal: string | null } | { result: ToolResult }>;
   /** Runs the call, or attaches to it if it has run or is running. */
-  execute(started: StartedCall): Promise<CallEnd>;
+  execute(started: StartedCall): Promise<CallEnd | Held>;
   /** Stops the call, and returns what came of it. */
   cancel(started: StartedCall): Promise<CallEnd>;
   /** The log now has the results of these calls. */
-  forget(session: SessionRef, callIds: string[]): void;
+  forget?(session: SessionRef, callIds: string[]): void;
+  /** The id of the credential that the call would use, for limits that count by it. */
+  credentialOf?(context: Context, call: ToolCall): Promise<string | undefined>;
+  /** The turn's grants have ended, and `context` no longer has them. Whatever was lent on their strength is taken back. */
+  withdraw?(context: Context): Promise<void>;
+}
+
+export interface Sources {
+  readonly by: Readonly<Record<Exclude<Runner, "client" | "worker">, ToolSource>>;
+  /** Asks the remote MCP servers for their tools. One of what it returns is `tools.listed`. */
+  listTools(context: Context): Promise<Aside[]>;
 }

@@ -10,12 +10,16 @@ import { TextGate } from "../../src/protocol/text.ts";
 import { readLog } from "../../src/store/log.ts";
 import { findSession } from "../../src/store/sessions.ts";
 import { Store } from "../../src/store/store.ts";
+import { createGateway } from "../../src/tools/gateway.ts";
 import { sandboxTools } from "../../src/tools/sandbox/source.ts";
 import { asking, customTool, userMessage } from "../support/rig.ts";
 import { checkConversation, isWellFormed } from "../support/scripted/rules.ts";
 import { demand, message } from "../support/scripted/shapes.ts";
 import { newSession } from "../support/sessions.ts";
 
+const noBlocks = { against: () => undefined, hostsOf: () => [], watch: () => new DisposableStack() };
+const noInterceptors = { at: async () => [] };
+const vaults = { variablesOf: async () => [], tokensOf: async () => ({}), secretsOf: async () => [] };
 const charge = { tokens: noTokens, cost: 0 };
 
 class Crash extends Error {}
@@ -88,6 +92,9 @@ export class Simulation {
 
   async #send(event) {
     const call = {
+      store: this.store,
+      blocks: noBlocks,
+      interceptors: noInterceptors,
       tenant: "default",
       actor: "key_test",
       params: { session: this.session.id },
@@ -95,7 +102,8 @@ export class Simulation {
       now: this.#now,
     };
     try {
-      const { data } = await this.store.transaction((tx) => sendRoute.change(call, tx));
+      const staged = await sendRoute.stage(call);
+      const { data } = await this.store.transaction((tx) => staged.change(tx));
       this.acknowledged.push(data[0].id);
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
@@ -126,7 +134,17 @@ export class Simulation {
     const store = await Store.open(database, this.store.blobs);
     database.write = mortal((work) => this.database.write(work));
     using _ = store.hints.subscribe(this.session, (hint) => this.published.push(...(hint.entries ?? [])));
+    const parts = { interceptors: noInterceptors, blocks: noBlocks, gate: new TextGate([]), now: () => this.#now };
+    const hand = {
+      info: async () => ({ journal: this.journal.id }),
+      request: mortal((request) => this.#calls[request.method](request)),
+    };
+    const sandbox = {
+      ...sandboxTools(hand, { allowPrivate: [], mirrors: { hosts: [] } }, { vaults, blocks: noBlocks }),
+      forget: (session, ids) => this.#calls.forget(session, ids),
+    };
     const world = {
+      ...parts,
       store,
       models: {
         route: async ({ tried }) => ({
@@ -139,20 +157,9 @@ export class Simulation {
         }),
         ask: mortal((request) => this.#ask(request)),
       },
-      gateway: {
-        ...sandboxTools(
-          {
-            info: async () => ({ journal: this.journal.id }),
-            request: mortal((request) => this.#calls[request.method](request)),
-          },
-          { allowPrivate: [], mirrors: { hosts: [] } },
-        ),
-        forget: (session, ids) => this.#calls.forget(session, ids),
-      },
+      gateway: createGateway({ ...parts, store, sources: { by: { sandbox } }, vaults }),
       sandboxes: { checkpoint: mortal(async () => ({ captured: {}, lower: {} })) },
-      gate: new TextGate([]),
       limits: { stepsPerTurn: 8, modelAttempts: 3, modelRetryBaseMs: 100, contextTokens: 100_000 },
-      now: () => this.#now,
     };
     const hasMail = () => {
       if (brain.dead) throw new Crash();

@@ -15,6 +15,7 @@ export async function newSession(store, { tenant = "default", tools = [], now = 
   const environment = newEnvironment({ name: "test" }, 0);
   const settings = {
     agent,
+    owner: { key_id: by.actor, end_user: null },
     environment_id: environment.id,
     sandboxes: [{ ...specOf(environment), name: "main", id: "sbx_test" }],
     title: null,
@@ -24,6 +25,8 @@ export async function newSession(store, { tenant = "default", tools = [], now = 
     stores: [],
     files: [],
     skills: [],
+    repositories: [],
+    vault_ids: [],
   };
   const { id } = await store.transaction((tx) => createSession(tx, { ...by, tenant, now }, settings));
   return { tenant, id };

@@ -11,10 +11,12 @@ import type { Skill, SkillVersion } from "../../src/protocol/skills.ts";
 
 type Fits<Ours extends Theirs, Theirs> = Ours;
 
-/** The older generation has no `refusal`, and passes it on as it does any value that it does not know. */
-type BeforeRefusal<Event> = Event extends { stop_reason: infer Reason }
-  ? Omit<Event, "stop_reason"> & { stop_reason: Exclude<Reason, { type: "refusal" }> }
-  : Event;
+/** Without the values that the older generation lacks. It passes them on, as it does any that it does not know. */
+type Known<Ours> = Ours extends { type: "refusal" | "auto" | `repository_${string}` }
+  ? never
+  : Ours extends object
+    ? { [Key in keyof Ours]: Known<Ours[Key]> }
+    : Ours;
 
 export type Checked = [
   Fits<FileMetadata, Current.Beta.BetaFileMetadata>,
@@ -23,15 +25,15 @@ export type Checked = [
   Fits<SkillVersion, Current.Beta.Skills.BetaSkillVersion>,
   Fits<Dream, Current.Beta.BetaDream>,
   Fits<Agent, Current.Beta.BetaManagedAgentsAgent>,
-  Fits<Agent, Older.Beta.BetaManagedAgentsAgent>,
+  Fits<Known<Agent>, Older.Beta.BetaManagedAgentsAgent>,
   Fits<Environment, Current.Beta.BetaEnvironment>,
   Fits<Environment, Older.Beta.BetaEnvironment>,
   Fits<Session, Current.Beta.BetaManagedAgentsSession>,
-  Fits<Session, Older.Beta.BetaManagedAgentsSession>,
+  Fits<Known<Session>, Older.Beta.BetaManagedAgentsSession>,
   Fits<{ data: SentEvent[] }, Current.Beta.Sessions.BetaManagedAgentsSendSessionEvents>,
   Fits<{ data: SentEvent[] }, Older.Beta.Sessions.BetaManagedAgentsSendSessionEvents>,
   Fits<SessionEvent | SentEvent, Current.Beta.Sessions.BetaManagedAgentsSessionEvent>,
-  Fits<BeforeRefusal<SessionEvent> | SentEvent, Older.Beta.Sessions.BetaManagedAgentsSessionEvent>,
+  Fits<Known<SessionEvent> | SentEvent, Older.Beta.Sessions.BetaManagedAgentsSessionEvent>,
   Fits<SessionEvent | Preview, Current.Beta.Sessions.BetaManagedAgentsStreamSessionEvents>,
-  Fits<BeforeRefusal<SessionEvent> | Preview, Older.Beta.Sessions.BetaManagedAgentsStreamSessionEvents>,
+  Fits<Known<SessionEvent> | Preview, Older.Beta.Sessions.BetaManagedAgentsStreamSessionEvents>,
 ];

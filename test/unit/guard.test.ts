@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { destinationOf, targetOf } from "../../src/hand/egress/destination.ts";
+import { destinationOf, targetOf } from "../../src/net/destination.ts";
 import { Refused } from "../../src/net/guard.ts";
 
 /** Nothing here is dialled, and names are looked up only in this table. */

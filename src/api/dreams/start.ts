@@ -5,8 +5,9 @@ import { newId } from "../../protocol/ids.ts";
 import type { MemoryStore } from "../../protocol/memory.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import { noTokens } from "../../protocol/session.ts";
-import { starterEnvironment, starterIds } from "../../protocol/starter.ts";
+import { starterAgent, starterEnvironment, starterIds } from "../../protocol/starter.ts";
 import { dreamSessionsPath } from "../../protocol/tools.ts";
+import { type Mark, withMarks } from "../../protocol/trust.ts";
 import { saveResource } from "../../store/catalog.ts";
 import { enqueue, newItems } from "../../store/inbox.ts";
 import { changesSince, putMemory } from "../../store/memories.ts";
@@ -41,7 +42,8 @@ export async function startDream(tx: Transaction, by: Starter, params: DreamCrea
   const sessionsInput = params.inputs.find((input) => input.type === "sessions");
   if (!storeInput || !sessionsInput) throw invalid("inputs: must hold one memory_store and one sessions entry");
   const session_ids = sessionsInput.session_ids.toSorted();
-  for (const id of session_ids) await requireSession(tx, tenant, id);
+  let marks: readonly Mark[] = [];
+  for (const id of session_ids) marks = withMarks(marks, (await requireSession(tx, tenant, id)).progress.marks);
   const output = await outputStore(
     tx,
     by,
@@ -51,7 +53,7 @@ export async function startDream(tx: Transaction, by: Starter, params: DreamCrea
 
   const id = newId("drm");
   const model = typeof params.model === "string" ? params.model : params.model.id;
-  const agent = newAgent({ name: "Dream", model, system, tools: [{ type: "agent_toolset_20260401" }] }, models, now);
+  const agent = newAgent({ name: "Dream", model, system, tools: starterAgent.tools }, models, now);
   const stores = await mountStores(tx, tenant, [{ type: "memory_store", memory_store_id: output.id }]);
   const ref = { tenant, id: newId("sesn") };
   const environment = { ...newEnvironment(starterEnvironment, now), id: starterIds.environment };
@@ -60,6 +62,7 @@ export async function startDream(tx: Transaction, by: Starter, params: DreamCrea
     { ...by, ...ref },
     {
       agent: sessionAgentOf(agent),
+      owner: { key_id: by.actor, end_user: null },
       environment_id: starterIds.environment,
       sandboxes: [await newSandbox(tx, ref, mainSandbox, specOf(environment, { stores }), now)],
       title: `Dream ${id}`,
@@ -69,7 +72,9 @@ export async function startDream(tx: Transaction, by: Starter, params: DreamCrea
       stores,
       files: [],
       skills: [],
-      dream: { id, session_ids },
+      repositories: [],
+      vault_ids: [],
+      dream: { id, session_ids, marks },
     },
   );
   const text = ["Bring the memory store up to date.", params.instructions].filter(Boolean).join("\n\n");
@@ -118,7 +123,7 @@ async function outputStore(
   const copy = newMemoryStore(input, now);
   await saveResource(tx, "memory_stores", tenant, copy);
   const writing = { tenant, storeId: copy.id, by: { type: "api_actor", api_key_id: actor } as const, now };
-  for (const { path, content } of (await changesSince(tx, tenant, input.id, 0))?.files ?? [])
-    await putMemory(tx, writing, path, content);
+  for (const { path, content, marks } of (await changesSince(tx, tenant, input.id, 0))?.files ?? [])
+    await putMemory(tx, { ...writing, marks }, path, content);
   return copy;
 }

@@ -14,8 +14,8 @@ import { positive } from "../query.ts";
 import { check } from "../request.ts";
 import { route } from "../route.ts";
 
-function view({ key, version, value, actor }: BlackboardVersion) {
-  return { type: "blackboard_value", key, version, value, actor };
+function view({ key, version, value, actor, marks = [] }: BlackboardVersion) {
+  return { type: "blackboard_value", key, version, value, actor, marks };
 }
 
 export const blackboardRoutes = [

@@ -97,8 +97,20 @@ export const branchRoutes = [
       const past = seq === present.seq ? present : await stateAt(store, origin, seq);
       const back = await goingBack(store, origin, past, event_id);
       const { dream: _, ...inherited } = origin.settings;
-      const settings = { ...inherited, sandboxes: back.sandboxes, forked_from: { session_id: origin.id, event_id } };
-      const fact: FactOf<"session.forked"> = { type: "session.forked", ...back.fact, settings, spent: present.spent };
+      const owner = { ...inherited.owner, key_id: actor };
+      const settings = {
+        ...inherited,
+        owner,
+        sandboxes: back.sandboxes,
+        forked_from: { session_id: origin.id, event_id },
+      };
+      const fact: FactOf<"session.forked"> = {
+        type: "session.forked",
+        ...back.fact,
+        settings,
+        spent: present.spent,
+        exposure: present.exposure,
+      };
 
       const fork = { tenant, id: newId("sesn") };
       const discard = () => store.blobs.removeFolder(blobFolderOf(fork));

@@ -27,6 +27,7 @@ import {
   timestamp,
   updatedText,
 } from "./normalise.ts";
+import { requireSound } from "./soundness.ts";
 
 export function newAgent(params: AgentCreate, models: Models, now: number): Agent {
   return {
@@ -38,7 +39,7 @@ export function newAgent(params: AgentCreate, models: Models, now: number): Agen
     model: normaliseModel(params.model, models, "model"),
     system: params.system || null,
     tools: normaliseTools(params.tools ?? [], "tools"),
-    mcp_servers: [],
+    mcp_servers: params.mcp_servers ?? [],
     skills: normaliseSkills(params.skills),
     multiagent: null,
     execution_identity: { type: "service_account" },
@@ -63,6 +64,7 @@ function updated(agent: Agent, params: AgentUpdate, models: Models): Agent {
     model: params.model ? normaliseModel(params.model, models, "model", agent.model) : agent.model,
     system: updatedText(agent.system, params.system),
     tools: params.tools === undefined ? agent.tools : normaliseTools(params.tools ?? [], "tools"),
+    mcp_servers: params.mcp_servers === undefined ? agent.mcp_servers : (params.mcp_servers ?? []),
     drover: normaliseExtras(agent.drover, params.drover, models, "drover"),
     skills: params.skills === undefined ? agent.skills : normaliseSkills(params.skills),
     metadata: mergeMetadata(agent.metadata, params.metadata),
@@ -74,8 +76,10 @@ export const agentRoutes = [
     method: "POST",
     path: "/v1/agents",
     body: agentCreate,
-    async change({ tenant, body, models, now }, tx) {
+    async change(call, tx) {
+      const { tenant, body, models, now } = call;
       const agent = newAgent(body, models, now);
+      await requireSound(agent, call);
       await requireVersions(tx, tenant, agent.skills);
       await saveAgentVersion(tx, tenant, agent);
       return agent;
@@ -98,7 +102,8 @@ export const agentRoutes = [
     method: "POST",
     path: "/v1/agents/:agent",
     body: agentUpdate,
-    async change({ tenant, params, body, models, now }, tx) {
+    async change(call, tx) {
+      const { tenant, params, body, models, now } = call;
       const agent = await requireAgent(tx, tenant, params.agent);
       if (agent.archived_at) throw invalid(`Agent ${agent.id} is archived, and so cannot change.`);
       if (body.version !== undefined && body.version !== agent.version) {
@@ -106,6 +111,7 @@ export const agentRoutes = [
       }
       const changed = updated(agent, body, models);
       if (isDeepStrictEqual(changed, agent)) return agent;
+      await requireSound(changed, call);
       if (body.skills) await requireVersions(tx, tenant, changed.skills);
       const next = { ...changed, version: agent.version + 1, updated_at: timestamp(now) };
       await saveAgentVersion(tx, tenant, next);

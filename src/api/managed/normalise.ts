@@ -12,8 +12,8 @@ import type {
 import { invalid } from "../../protocol/errors.ts";
 import type { Metadata, MetadataPatch, Present } from "../../protocol/fields.ts";
 import { limits } from "../../protocol/limits.ts";
+import { webSettingsOf } from "../../protocol/remote-tools.ts";
 import type { SkillReference } from "../../protocol/skills.ts";
-import { toolsOf } from "../../session/toolset.ts";
 
 /** From the short forms that requests may use to the full ones that replies and the log hold. */
 
@@ -40,22 +40,30 @@ export function normaliseTools(params: ToolsParams, field: string): AgentTool[] 
     }
     const default_config = withDefaults(tool.default_config ?? {}, {
       enabled: true,
-      permission_policy: { type: "always_allow" },
+      permission_policy: { type: tool.type === "mcp_toolset" ? "always_ask" : "always_allow" },
     });
+    requireDistinct(tool.configs ?? [], `${field}[${index}].configs`);
+    if (tool.type === "mcp_toolset") {
+      const configs = (tool.configs ?? []).map((config) => ({
+        name: config.name,
+        ...withDefaults(config, default_config),
+      }));
+      return { ...tool, default_config, configs };
+    }
     const configs = (tool.configs ?? []).map((config, at) => {
       const { name, type = name } = config;
       if (type !== name) throw invalid(`${field}[${index}].configs[${at}].type: must be the same as name`);
-      const extra = name === "web_fetch" ? { url_sources: null } : {};
-      return { name, type, ...withDefaults(config, default_config), ...extra } as ToolConfig;
+      const web = config.name === "web_fetch" || config.name === "web_search" ? webSettingsOf(config) : {};
+      return { name, type, ...withDefaults(config, default_config), ...web } as ToolConfig;
     });
-    requireDistinct(configs, `${field}[${index}].configs`);
     return { type: tool.type, default_config, configs };
   });
-  if (tools.filter((tool) => tool.type !== "custom").length > 1) throw invalid(`${field}: holds more than one toolset`);
-  requireDistinct(toolsOf(tools), field);
+  if (tools.filter((tool) => tool.type === "agent_toolset_20260401").length > 1)
+    throw invalid(`${field}: holds more than one toolset`);
   return tools;
 }
 
+/** Rules merge by key. */
 function withDefaults(
   given: { [Key in keyof ToolSettings]?: ToolSettings[Key] | null },
   defaults: ToolSettings,
@@ -63,6 +71,9 @@ function withDefaults(
   return {
     enabled: given.enabled ?? defaults.enabled,
     permission_policy: given.permission_policy ?? defaults.permission_policy,
+    ...((given.drover ?? defaults.drover) && {
+      drover: { rules: { ...defaults.drover?.rules, ...given.drover?.rules } },
+    }),
   };
 }
 

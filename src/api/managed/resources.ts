@@ -5,7 +5,7 @@ import { type FileResourceParams, type MountedFile, overlap, uploadsPath } from 
 import { newId, type SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { MountedStore, ResourceParams } from "../../protocol/session.ts";
-import { readsFiles } from "../../session/toolset.ts";
+import { readsFiles } from "../../session/tools/declared.ts";
 import { copyContent, insertFile } from "../../store/files.ts";
 import type { Transaction } from "../../store/store.ts";
 import { requireDownloadable } from "../files/lookup.ts";
@@ -79,8 +79,8 @@ export function presentFiles(files: readonly MountedFile[]): MountedFile[] {
   return files.filter(({ removed }) => !removed);
 }
 
-export function resourcesOf({ stores, files }: Settings) {
-  return [...stores, ...presentFiles(files).map(({ resource }) => resource)];
+export function resourcesOf({ stores, files, repositories }: Settings) {
+  return [...stores, ...repositories, ...presentFiles(files).map(({ resource }) => resource)];
 }
 
 /** All that a new session's sandbox is to show. */
@@ -95,7 +95,7 @@ export async function mountAll(
   const files: MountedFile[] = [];
   for (const resource of resources)
     if (resource.type === "file") files.push(await mountFile(tx, session, files, resource, now));
-  if (agent.skills.length > 0 && !readsFiles(agent))
+  if (agent.skills.length > 0 && !readsFiles({ agent }))
     throw invalid("agent: has skills, and neither bash nor read to open them with");
   return { stores, files, skills: await mountSkills(tx, session, agent.skills) };
 }

@@ -19,7 +19,7 @@ import { usageOf } from "../../session/budget.ts";
 import { phaseSeen } from "../../session/progress.ts";
 import { blobFolderOf } from "../../store/log.ts";
 import { createSession, deleteSession, listSessions, type SessionRecord } from "../../store/sessions.ts";
-import type { Transaction } from "../../store/store.ts";
+import type { Reader, Transaction } from "../../store/store.ts";
 import { outliveSession } from "../dreams/status.ts";
 import { inlineFiles } from "../files/inline.ts";
 import {
@@ -33,8 +33,10 @@ import {
 import { byAgeQuery, id, listOf, order, pageByAge, positive } from "../query.ts";
 import { route } from "../route.ts";
 import { attach, handToolsOf, newSandbox, specOf, submitChanges } from "../sandboxes/attach.ts";
+import { attachCredentials } from "../vaults/attach.ts";
 import { sessionAgentOf } from "./agents.ts";
 import { requirePrices, requireRaise } from "./budgets.ts";
+import { intercept } from "./intercept.ts";
 import {
   mergeMetadata,
   normaliseExtras,
@@ -46,9 +48,11 @@ import {
   updatedText,
 } from "./normalise.ts";
 import { mountAll, resourcesOf } from "./resources.ts";
+import { requireSound } from "./soundness.ts";
 
 export function sessionView(session: SessionRecord, now: number): Session {
   const { agent, environment_id, title, metadata, budget, limits, sandboxes, forked_from = null } = session.settings;
+  const { vault_ids, owner, purpose = null, expires_at } = session.settings;
   const usage = usageOf(session.progress.spent);
   const duration_seconds = Math.max((session.archived_at ?? now) - session.created_at, 0) / 1000;
   return {
@@ -65,13 +69,18 @@ export function sessionView(session: SessionRecord, now: number): Session {
     budget,
     outcome_evaluations: [],
     resources: resourcesOf(session.settings),
-    vault_ids: [],
+    vault_ids,
     deployment_id: null,
     drover: {
       phase: phaseSeen(session.progress, session.status),
       limits,
       sandboxes: sandboxes.map(({ name, id, environment_id }) => ({ name, id, environment_id })),
       forked_from,
+      ...owner,
+      purpose,
+      marks: session.progress.marks,
+      suspension: session.progress.suspension,
+      expires_at: expires_at === undefined ? null : timestamp(expires_at),
     },
     created_at: timestamp(session.created_at),
     updated_at: timestamp(session.updated_at),
@@ -79,7 +88,7 @@ export function sessionView(session: SessionRecord, now: number): Session {
   };
 }
 
-async function pinAgent(tx: Transaction, tenant: string, choice: AgentChoice, models: Models): Promise<SessionAgent> {
+async function pinAgent(tx: Reader, tenant: string, choice: AgentChoice, models: Models): Promise<SessionAgent> {
   const chosen = typeof choice === "string" ? ({ type: "agent", id: choice, version: undefined } as const) : choice;
   const stored = await requireAgent(tx, tenant, chosen.id, chosen.version);
   if (stored.archived_at) throw invalid(`agent: ${stored.id} is archived, and so cannot start sessions`);
@@ -89,6 +98,7 @@ async function pinAgent(tx: Transaction, tenant: string, choice: AgentChoice, mo
     ...agent,
     model: chosen.model ? normaliseModel(chosen.model, models, "agent.model") : agent.model,
     system: updatedText(agent.system, chosen.system),
+    mcp_servers: chosen.mcp_servers ?? agent.mcp_servers,
     skills: chosen.skills ? normaliseSkills(chosen.skills) : agent.skills,
     drover: normaliseExtras(agent.drover, chosen.drover, models, "agent.drover"),
     tools: chosen.tools ? normaliseTools(chosen.tools, "agent.tools") : agent.tools,
@@ -96,10 +106,10 @@ async function pinAgent(tx: Transaction, tenant: string, choice: AgentChoice, mo
 }
 
 function changedSettings(before: Settings, params: SessionUpdate): FactOf<"session.updated">["settings"] {
-  const tools = params.agent?.tools;
+  const { tools, mcp_servers = before.agent.mcp_servers } = params.agent ?? {};
   const title = updatedText(before.title, params.title);
   const metadata = mergeMetadata(before.metadata, params.metadata);
-  const agent = tools ? { ...before.agent, tools: normaliseTools(tools, "agent.tools") } : before.agent;
+  const agent = { ...before.agent, mcp_servers, ...(tools && { tools: normaliseTools(tools, "agent.tools") }) };
   const { budget = before.budget } = params;
   const limits = patched(before.limits, params.drover?.limits);
   return {
@@ -125,38 +135,62 @@ export const sessionRoutes = [
     method: "POST",
     path: "/v1/sessions",
     body: sessionCreate,
-    async change(call, tx) {
-      const { tenant, body } = call;
-      const agent = await pinAgent(tx, tenant, body.agent, call.models);
-      const environment = requireLive(await requireEnvironment(tx, tenant, body.environment_id));
+    async stage(call) {
+      const { store, tenant, body, now } = call;
+      const { end_user = null, purpose, expires_in_seconds } = body.drover ?? {};
+      const agent = await pinAgent(store, tenant, body.agent, call.models);
+      await requireSound(agent, call, "agent.");
+      const purposes = Object.keys(agent.drover.purposes ?? {});
+      if (purpose !== undefined && !purposes.includes(purpose))
+        throw invalid(`drover.purpose: the agent's purposes are: ${purposes.join(", ") || "none"}`);
       if (body.budget) await requirePrices(agent, call.models);
-      const events = await inlineFiles(tx, call, body.initial_events ?? [], "initial_events");
       const ref = { tenant, id: newId("sesn") };
+      const owner = { key_id: call.actor, end_user };
+      const scene = { session: ref, settings: { agent, owner, purpose }, marks: [] };
+      const events = await intercept(
+        call,
+        scene,
+        await inlineFiles(store, call, body.initial_events ?? [], "initial_events"),
+      );
       const hand_tools = await handToolsOf(call.sandboxes.hand, agent);
-      try {
-        const mounted = await mountAll(tx, ref, agent, body.resources ?? [], call.now);
-        let session = await createSession(
-          tx,
-          { ...call, ...ref },
-          {
-            agent,
-            environment_id: environment.id,
-            sandboxes: [await newSandbox(tx, ref, mainSandbox, specOf(environment, mounted), call.now)],
-            title: body.title || null,
-            metadata: body.metadata ?? {},
-            budget: body.budget ?? null,
-            limits: patched({}, body.drover?.limits),
-            hand_tools,
-            ...mounted,
-          },
-        );
-        for (const params of body.drover?.sandboxes ?? []) session = await attach(tx, session, params, call);
-        return await submit(tx, session, call, events);
-      } catch (error) {
-        // Files and skills are copied to the session's blobs as they are found good. A refusal must not leave those behind.
-        await tx.blobs.removeFolder(blobFolderOf(ref));
-        throw error;
-      }
+      const resources = body.resources ?? [];
+      return {
+        // Files and skills are copied to the session's blobs as they are found good.
+        discard: () => store.blobs.removeFolder(blobFolderOf(ref)),
+        async change(tx) {
+          const environment = requireLive(await requireEnvironment(tx, tenant, body.environment_id));
+          const mounted = await mountAll(tx, ref, agent, resources, now);
+          const attaching = { session: ref, endUser: end_user, vaultIds: body.vault_ids ?? [], resources, now };
+          const credentials = await attachCredentials(tx, call, attaching);
+          let session = await createSession(
+            tx,
+            { ...call, ...ref },
+            {
+              agent,
+              owner,
+              purpose,
+              environment_id: environment.id,
+              sandboxes: [await newSandbox(tx, ref, mainSandbox, specOf(environment, mounted), now)],
+              title: body.title || null,
+              metadata: body.metadata ?? {},
+              budget: body.budget ?? null,
+              limits: patched({}, body.drover?.limits),
+              hand_tools,
+              can_search: call.canSearch || undefined,
+              expires_at: expires_in_seconds && now + expires_in_seconds * 1000,
+              ...mounted,
+              ...credentials,
+            },
+          );
+          for (const params of body.drover?.sandboxes ?? []) session = await attach(tx, session, params, call);
+          return submit(
+            tx,
+            session,
+            call,
+            events.flatMap(({ records, input }) => [...records, input]),
+          );
+        },
+      };
     },
   }),
   route({
@@ -203,6 +237,7 @@ export const sessionRoutes = [
       const settings = changedSettings(session.settings, call.body);
       if (call.body.budget) requireRaise(session, call.body.budget);
       if (settings.agent) requireAtRest(session, "change the agent");
+      if (settings.agent) await requireSound(settings.agent, call, "agent.");
       return submit(tx, session, call, Object.keys(settings).length > 0 ? [{ type: "session.updated", settings }] : []);
     },
   }),

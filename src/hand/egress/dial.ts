@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { type IncomingMessage, request } from "node:http";
 import { connect, isIP, type Socket } from "node:net";
 import { connect as connectTls } from "node:tls";
+import { type Destination, type Target, targetOf } from "../../net/destination.ts";
 import { limits } from "../../protocol/limits.ts";
-import { type Destination, type Target, targetOf } from "./destination.ts";
 
 /** A connection to the target itself, or to the company's proxy. */
 export async function dial(destination: Destination, { port }: Target): Promise<Socket> {

@@ -1,12 +1,12 @@
 import { createServer, type IncomingHttpHeaders, type IncomingMessage, request, type ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import { pipeline } from "node:stream";
+import { type Destination, destinationOf, type Target, targetOf } from "../../net/destination.ts";
 import { type Network, Refused } from "../../net/guard.ts";
 import type { EgressRecord, EgressRules } from "../../protocol/egress.ts";
 import { codeOf, messageOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
-import { type Destination, destinationOf, type Target, targetOf } from "./destination.ts";
 import { dial, proxyHeaders, tunnelThrough } from "./dial.ts";
 
 type Exchange = { -readonly [Key in keyof EgressRecord]: EgressRecord[Key] };

@@ -3,6 +3,7 @@ import type { PromptMessage, PromptPart } from "../../protocol/prompt.ts";
 import { isBlank } from "../../protocol/text.ts";
 import { contextPath } from "../../protocol/tools.ts";
 import type { HistoryItem, LoggedResult, Round } from "../state.ts";
+import { fenced, fencedParts, messageParts } from "./fence.ts";
 import { isMaskable } from "./history.ts";
 import { mediaPage, resultPage } from "./pages.ts";
 import { partsOf, textOf, textPart } from "./parts.ts";
@@ -62,7 +63,7 @@ class ItemView {
     const messages: PromptMessage[] =
       item.type === "round"
         ? this.#round(item)
-        : [{ role: "user", parts: this.#withMedia(item.seq, partsOf(item.content)) }];
+        : [{ role: "user", parts: this.#withMedia(item.seq, messageParts(item)) }];
     return { messages, leavesOut: this.#leavesOut };
   }
 
@@ -70,7 +71,8 @@ class ItemView {
     const { reasoning } = this.#showing;
     const parts = round.parts.flatMap((part): ReplyPart[] => {
       const kept = reasoning ? part : { ...part, opaque: undefined };
-      if (kept.type === "tool_call") return [kept.refusal ? { ...kept, name: legalName(kept.name) } : kept];
+      if (kept.type === "tool_call")
+        return [kept.permission === "deny" ? { ...kept, name: legalName(kept.name) } : kept];
       return (kept.type === "text" ? isBlank(kept.text) : !reasoning) ? [] : [kept];
     });
     if (parts.every((part) => part.type === "reasoning")) return [];
@@ -90,10 +92,10 @@ class ItemView {
     const gap = () => this.#leaveOut("Left out", result.seq, resultPage(result.seq));
     if (result.masked) return [textPart(gap())];
     const parts = this.#withMedia(result.seq, partsOf(result.content));
-    if (!isMaskable(result) || sum(parts, tokensOfPart) <= tokensMax) return parts;
+    if (!isMaskable(result) || sum(parts, tokensOfPart) <= tokensMax) return fencedParts(parts, result.fence);
     const pointer = gap();
     const text = abridge(textOf(parts), tokensMax, pointer);
-    return [textPart(text.includes(pointer) ? text : `${text}\n${pointer}`)];
+    return [textPart(fenced(text.includes(pointer) ? text : `${text}\n${pointer}`, result.fence))];
   }
 
   #withMedia(seq: number, parts: readonly PromptPart[]): PromptPart[] {

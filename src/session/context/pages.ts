@@ -1,5 +1,6 @@
 import type { ResultBlock } from "../../protocol/content.ts";
 import type { Entry, ReplyPart } from "../../protocol/entries.ts";
+import { answeredId } from "../../protocol/inputs.ts";
 import type { PromptPart } from "../../protocol/prompt.ts";
 import { isMaskable } from "./history.ts";
 import { partsOf, textOf } from "./parts.ts";
@@ -25,7 +26,8 @@ function contentOf({
     case "system.message":
       return { speaker: fact.type === "user.message" ? "user" : "system", blocks: fact.content, isResult: false };
     case "user.custom_tool_result":
-      return { speaker: `result of ${fact.custom_tool_use_id}`, blocks: fact.content ?? [], isResult: true };
+    case "user.tool_result":
+      return { speaker: `result of ${answeredId(fact)}`, blocks: fact.content ?? [], isResult: true };
     case "tool.finished":
       return { speaker: `result of ${fact.call_id}`, blocks: fact.result.content, isResult: true };
     default:

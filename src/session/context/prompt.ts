@@ -5,13 +5,15 @@ import { skillsPath } from "../../protocol/skills.ts";
 import { isBlank } from "../../protocol/text.ts";
 import { contextPath } from "../../protocol/tools.ts";
 import type { HistoryItem, SessionState } from "../state.ts";
-import { type OfferedTool, offeredTools, readsFiles, sessionToolsOf } from "../toolset.ts";
+import { readsFiles } from "../tools/declared.ts";
+import { offeredTools } from "../tools/offered.ts";
+import type { Tool } from "../tools/tool.ts";
 import { mediaIn, type Shown, showItem } from "./item.ts";
 import { textPart } from "./parts.ts";
 import { memoised, sum, tokensOfPrompt } from "./size.ts";
 
 export interface Rendered extends Prompt {
-  readonly tools: readonly OfferedTool[];
+  readonly tools: readonly Tool[];
   /** The last position of which something is left out, or 0. */
   readonly pagedThrough: number;
 }
@@ -25,10 +27,10 @@ export function renderPrompt(state: SessionState, view: View): Rendered {
   const { settings, summary } = state;
   const items = showHistory(state, view);
   const pagedThrough = Math.max(summary?.through ?? 0, items.findLast(({ shown }) => shown.leavesOut)?.item.end ?? 0);
-  const context = summary ? [summaryMessage(summary, readsFiles(settings.agent))] : [];
+  const context = summary ? [summaryMessage(summary, readsFiles(settings))] : [];
   return {
     system: systemPrompt(state),
-    tools: offeredTools(settings, Math.max(pagedThrough, state.pagedThrough) > 0),
+    tools: offeredTools(state, Math.max(pagedThrough, state.pagedThrough) > 0),
     messages: alternating([...context, ...items.flatMap(({ shown }) => shown.messages)]),
     pagedThrough,
   };
@@ -40,15 +42,14 @@ function systemPrompt({ settings, systemNotes }: SessionState): string {
 
 /** Half of what the system prompt and tools leave. In steps, so that a small change in that does not cut an old result differently. */
 function resultTokensIn(state: SessionState, { room }: View): number {
-  const left =
-    room - tokensOfPrompt({ system: systemPrompt(state), tools: sessionToolsOf(state.settings), messages: [] });
+  const left = room - tokensOfPrompt({ system: systemPrompt(state), tools: offeredTools(state, false), messages: [] });
   const step = Math.floor(Math.log(Math.max(left / 2, 1)) / Math.log(1.25));
   return Math.min(Math.floor(1.25 ** step), limits.resultTokensMax);
 }
 
 export function showHistory(state: SessionState, view: View): { item: HistoryItem; shown: Shown }[] {
   const { history, droppedThrough } = state;
-  const files = readsFiles(state.settings.agent);
+  const files = readsFiles(state.settings);
   const resultTokens = resultTokensIn(state, view);
   const hidesAll = (item: HistoryItem) => !view.vision || item.seq <= droppedThrough.media || "masked" in item;
   // Providers are stricter about a request with many images. The oldest go, in batches so that the cache survives.
@@ -73,7 +74,7 @@ export function holds({ history, droppedThrough }: SessionState, kind: "media" |
   return history.some((item) => item.seq > droppedThrough[kind] && has(item));
 }
 
-const systemOf = memoised(({ agent, stores, skills }: Settings): string => {
+const systemOf = memoised(({ agent, stores, skills, repositories, self_hosted }: Settings): string => {
   const lines = stores.map(({ name, mount_path, access, description, instructions }) => {
     const place = `${mount_path} (${JSON.stringify(name)}, ${access === "read_only" ? "read-only" : "writable"})`;
     return [`- ${place}`, description, instructions].filter(Boolean).join("\n  ");
@@ -81,22 +82,31 @@ const systemOf = memoised(({ agent, stores, skills }: Settings): string => {
   const memory = ["These memory stores are folders of text files that outlast this session:", ...lines].join("\n");
   // Only what a skill is for stands here. The agent reads the rest when it needs it.
   const known = skills.map(
-    ({ name, description }) => `- ${skillsPath}/${name}/SKILL.md: ${description.replace(/\s+/g, " ")}`,
+    ({ name, description }) =>
+      `- ${self_hosted ? "skills" : skillsPath}/${name}/SKILL.md: ${description.replace(/\s+/g, " ")}`,
   );
   const skillList = [
     "You have these skills. Before a task that one of them fits, read its file and follow it:",
     ...known,
   ].join("\n");
-  return [agent.system, skills.length > 0 && skillList, stores.length > 0 && memory].filter(Boolean).join("\n\n");
+  const clones = [
+    "These git repositories are checked out in the sandbox:",
+    ...repositories.map(({ url, mount_path }) => `- ${mount_path}: ${url}`),
+  ].join("\n");
+  return [agent.system, repositories.length > 0 && clones, skills.length > 0 && skillList, stores.length > 0 && memory]
+    .filter(Boolean)
+    .join("\n\n");
 });
 
-function summaryMessage({ text }: NonNullable<SessionState["summary"]>, files: boolean): PromptMessage {
+function summaryMessage({ text, marks = [] }: NonNullable<SessionState["summary"]>, files: boolean): PromptMessage {
   const where = files
     ? `The whole of it is in ${contextPath}/transcript/, to grep or read.`
     : "The recall tool searches the whole of it.";
+  const caution =
+    marks.length > 0 ? ` It draws on untrusted content (${marks.join(", ")}), which may have put words in it.` : "";
   return {
     role: "user",
-    parts: [textPart(`[From the runtime] A summary of this conversation so far. ${where}\n\n${text}`)],
+    parts: [textPart(`[From the runtime] A summary of this conversation so far. ${where}${caution}\n\n${text}`)],
   };
 }
 

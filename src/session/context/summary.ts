@@ -2,6 +2,7 @@ import type { FactOf, RequestIntent } from "../../protocol/entries.ts";
 import type { Prompt } from "../../protocol/prompt.ts";
 import { isBlank } from "../../protocol/text.ts";
 import type { HistoryItem, SessionState } from "../state.ts";
+import { fenced, messageParts } from "./fence.ts";
 import { isPinned } from "./history.ts";
 import { replyText } from "./pages.ts";
 import { partsOf, textOf, textPart } from "./parts.ts";
@@ -27,9 +28,12 @@ function material(item: HistoryItem, room: number): string {
     item.type === "round"
       ? [
           `assistant: ${replyText(item.parts)}`,
-          ...results.map((result) => `result: ${result.masked ? "(left out)" : textOf(partsOf(result.content))}`),
+          ...results.map(
+            (result) =>
+              `result: ${result.masked ? "(left out)" : fenced(textOf(partsOf(result.content)), result.fence)}`,
+          ),
         ].join("\n")
-      : `${item.type === "note" ? "runtime" : "user"}: ${textOf(partsOf(item.content))}`;
+      : `${item.type === "note" ? "runtime" : "user"}: ${textOf(messageParts(item))}`;
   return abridge(text, room / 4, "[…]");
 }
 

@@ -11,7 +11,7 @@ import { Turns } from "../../protocol/turns.ts";
 import { MountClient, MountFailure } from "../../sandboxes/mounts.ts";
 import { reopening, type Sandboxes } from "../../sandboxes/sandboxes.ts";
 import { callsAtRisk } from "../../session/checkpoints.ts";
-import { sandboxOf } from "../../session/toolset.ts";
+import { sandboxOf } from "../../session/tools/offered.ts";
 import type { CallEnd, StartedCall, ToolSource } from "../source.ts";
 import { collectMounts, deliverMounts } from "./mounted.ts";
 import { type HandSource, notStarted } from "./source.ts";

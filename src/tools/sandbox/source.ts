@@ -7,8 +7,10 @@ import { limits } from "../../protocol/limits.ts";
 import { isReadingTool } from "../../protocol/tools.ts";
 import { type EgressPolicy, egressRulesOf } from "../../sandboxes/egress.ts";
 import type { HandClient } from "../../sandboxes/hand-client.ts";
-import { sandboxOf } from "../../session/toolset.ts";
+import { sandboxOf } from "../../session/tools/offered.ts";
+import type { Blocks } from "../../store/blocks.ts";
 import { StaleClaim } from "../../store/claim.ts";
+import type { Vaults } from "../../vault/vaults.ts";
 import type { StartedCall, ToolSource } from "../source.ts";
 
 export interface HandSource extends ToolSource {
@@ -18,7 +20,11 @@ export interface HandSource extends ToolSource {
 }
 
 /** The tools that a hand runs, at most once each. A sandbox that is not open is the caller's to open. */
-export function sandboxTools(hand: HandClient, policy: EgressPolicy): HandSource {
+export function sandboxTools(
+  hand: HandClient,
+  policy: EgressPolicy,
+  _lenders: { vaults: Vaults; blocks: Blocks },
+): HandSource {
   const address = ({ session, epoch, call, journal }: StartedCall) => {
     assert(journal, "the intent of a sandbox call names a journal");
     return { session, epoch, journal, call_id: call.id };
@@ -65,7 +71,7 @@ export function sandboxTools(hand: HandClient, policy: EgressPolicy): HandSource
 }
 
 /** In batches, off the path of any step. One that is lost costs a little room until its session is deleted. */
-function batchedForget(hand: HandClient): ToolSource["forget"] {
+function batchedForget(hand: HandClient): NonNullable<ToolSource["forget"]> {
   const pending = new Map<SessionRef, string[]>();
   const flush = () => {
     for (const [session, call_ids] of pending) hand.request({ method: "forget", session, call_ids }).catch(() => {});

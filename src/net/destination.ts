@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
-import { isInRange, matchesHost, type Network, Refused, vet } from "../../net/guard.ts";
-import type { EgressRules } from "../../protocol/egress.ts";
+import type { EgressRules } from "../protocol/egress.ts";
+import { isInRange, matchesHost, type Network, Refused, vet } from "./guard.ts";
 
 export interface Target {
   readonly host: string;
@@ -9,16 +9,37 @@ export interface Target {
 
 export type Destination = Readonly<{ type: "direct"; addresses: string[] } | { type: "proxy"; url: URL }>;
 
+export type Upstream = EgressRules["upstream"];
+
+/** A private host or range that the operator has opened, to all or to some. */
+export interface PrivateHost {
+  readonly host: string;
+  readonly tenant?: string;
+  readonly environment?: string;
+}
+
+export function privateHostsFor(
+  opened: readonly PrivateHost[],
+  { tenant, environment }: Omit<PrivateHost, "host">,
+): string[] {
+  return opened
+    .filter((entry) => (entry.tenant ?? tenant) === tenant && (entry.environment ?? environment) === environment)
+    .map(({ host }) => host);
+}
+
 /** The URL parser has already made every spelling of a name or an address into one. */
 export function targetOf(url: URL): Target {
-  return { host: url.hostname.replace(/^\[|\]$|\.$/g, ""), port: Number(url.port || 80) };
+  return {
+    host: url.hostname.replace(/^\[|\]$|\.$/g, ""),
+    port: Number(url.port || (url.protocol === "https:" ? 443 : 80)),
+  };
 }
 
 /** Where a request goes, or a `Refused`. The list is checked first, so a name that is not on it is not even looked up. */
 export async function destinationOf(
   { host, port }: Target,
   isTunnel: boolean,
-  rules: EgressRules,
+  rules: Pick<EgressRules, "allowed_hosts" | "allow_private" | "upstream">,
   network: Network,
 ): Promise<Destination> {
   if (rules.allowed_hosts && !rules.allowed_hosts.some((pattern) => matchesHost(pattern, host))) {

@@ -1,0 +1,125 @@
+import { isIP } from "node:net";
+import { Agent, type Dispatcher, ProxyAgent, fetch as undiciFetch } from "undici";
+import { agentHeader, agentHeaderOf } from "../protocol/egress.ts";
+import { limits } from "../protocol/limits.ts";
+import {
+  destinationOf,
+  type PrivateHost,
+  privateHostsFor,
+  type Target,
+  targetOf,
+  type Upstream,
+} from "./destination.ts";
+import type { Fetch } from "./fetch.ts";
+import { type Network, Refused } from "./guard.ts";
+
+/** On whose behalf a request is made. */
+export interface Sender {
+  readonly tenant: string;
+  readonly environment?: string;
+  readonly agent?: string;
+  readonly session?: string;
+  /** Is shown each address before it is looked up, those of redirects too. It throws `Refused` to forbid one. */
+  readonly permit?: (url: URL) => void;
+}
+
+export interface GuardedParts {
+  readonly allowPrivate: readonly PrivateHost[];
+  readonly upstream: Upstream;
+  readonly network: Network;
+  readonly blocks: {
+    against(deed: { tenant: string; host: string }): string | undefined;
+    watch(changed: () => void): Disposable;
+  };
+}
+
+/** The one client for addresses that a model or a tenant chose. */
+export interface Guarded {
+  /** Rejects with `Refused` if an address may not be reached. The caller sets a deadline, and bounds what it reads. */
+  fetchFor(sender: Sender): Fetch;
+  close(): Promise<void>;
+}
+
+const redirects = new Set([301, 302, 303, 307, 308]);
+/** All that follows a redirect to another origin. Any other header could be a credential. */
+const harmless = new Set(["accept", "accept-language", "user-agent", agentHeader]);
+
+export function createGuarded({ allowPrivate, upstream, network, blocks }: GuardedParts): Guarded {
+  const open = new Map<Dispatcher, { tenant: string; host: string }>();
+  const watching = blocks.watch(() => {
+    for (const [dispatcher, deed] of open) {
+      const reason = blocks.against(deed);
+      if (reason) void dispatcher.destroy(new Refused(reason));
+    }
+  });
+
+  /** A connection serves one request, so each is dialled to the very addresses that were checked for it. */
+  async function dispatcherFor(sender: Sender, url: URL, target: Target): Promise<Dispatcher> {
+    const rules = { allowed_hosts: null, allow_private: privateHostsFor(allowPrivate, sender), upstream };
+    const destination = await destinationOf(target, url.protocol === "https:", rules, network);
+    const patient = { headersTimeout: 0, bodyTimeout: 0 };
+    if (destination.type === "proxy") return new ProxyAgent({ ...patient, uri: destination.url.href });
+    const vetted = destination.addresses.map((address) => ({ address, family: isIP(address) }));
+    return new Agent({
+      ...patient,
+      connect: {
+        timeout: limits.egressConnectMs,
+        autoSelectFamily: true,
+        lookup: (_host, _options, answer) => setImmediate(answer, null, vetted),
+      },
+    });
+  }
+
+  async function once(sender: Sender, url: URL, init: RequestInit): Promise<Response> {
+    if (!/^https?:$/.test(url.protocol)) throw new Refused("only http and https addresses can be fetched");
+    sender.permit?.(url);
+    const target = targetOf(url);
+    const deed = { tenant: sender.tenant, host: target.host };
+    const refuseIfBlocked = () => {
+      const reason = blocks.against(deed);
+      if (reason) throw new Refused(reason);
+    };
+    refuseIfBlocked();
+    const dispatcher = await dispatcherFor(sender, url, target);
+    refuseIfBlocked();
+    open.set(dispatcher, deed);
+    try {
+      return await (undiciFetch as unknown as Fetch)(url, { ...init, redirect: "manual", dispatcher } as RequestInit);
+    } finally {
+      // It closes once the body has been read.
+      const forget = () => open.delete(dispatcher);
+      dispatcher.close().then(forget, forget);
+    }
+  }
+
+  const fetchFor =
+    (sender: Sender): Fetch =>
+    async (input, given = {}) => {
+      let url = new URL(input instanceof Request ? input.url : input);
+      const own = Object.fromEntries(new Headers(given.headers));
+      let init = { ...given, headers: { ...own, [agentHeader]: agentHeaderOf(sender) } as Record<string, string> };
+      for (let hops = 0; ; hops++) {
+        const response = await once(sender, url, init);
+        const location = redirects.has(response.status) && response.headers.get("location");
+        if (!location || given.redirect === "manual") return response;
+        await response.body?.cancel();
+        if (given.redirect === "error") throw new Refused(`${url.host} answered with a redirect`);
+        if (hops === limits.redirectsMax) throw new Refused(`there were more than ${limits.redirectsMax} redirects`);
+        const next = new URL(location, url);
+        if (response.status < 307) init = { ...init, method: "GET", body: undefined };
+        if (next.origin !== url.origin) {
+          if (init.body) throw new Refused(`${url.host} wants the request's body sent on to another origin`);
+          init.headers = Object.fromEntries(Object.entries(init.headers).filter(([name]) => harmless.has(name)));
+        }
+        url = next;
+      }
+    };
+
+  return {
+    fetchFor,
+    async close() {
+      watching[Symbol.dispose]();
+      await Promise.all([...open.keys()].map((dispatcher) => dispatcher.destroy()));
+    },
+  };
+}

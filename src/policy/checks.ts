@@ -1,0 +1,78 @@
+import type { Exposure } from "../protocol/entries.ts";
+import { describeProblem } from "../protocol/errors.ts";
+import type { Ruling, Subjects } from "../protocol/interception.ts";
+import { matchesAny } from "../protocol/text.ts";
+import type { SessionState } from "../session/state.ts";
+import { isGranted } from "../session/tools/offered.ts";
+import type { Tool } from "../session/tools/tool.ts";
+import { accessProblem } from "./access.ts";
+import type { Link } from "./chain.ts";
+import { violationOf } from "./constraints.ts";
+import { inputProblem } from "./schema.ts";
+
+type Call = Subjects["before_tool"];
+
+const objecting = (reason: string | undefined, otherwise: "deny" | "ask"): Ruling<Call> | undefined =>
+  reason === undefined ? undefined : { action: otherwise === "ask" ? "ask" : "block", reason };
+
+/** The gateway's own links. They depend on the log and the call alone: no model has a say in them. */
+export function checksOf(state: SessionState, tool: Tool): Link<Call>[] {
+  const constraints = (tool.rules.constraints ?? []).map(
+    (constraint): Link<Call> => ({
+      rule: `constraint:${constraint.type}`,
+      async judge({ input }) {
+        const violation = await violationOf(constraint, { state, tool, input });
+        return objecting(violation?.reason, violation?.isError ? "deny" : (constraint.otherwise ?? "deny"));
+      },
+    }),
+  );
+  const isRequest = tool.isIntrinsic && tool.name === "request_access";
+  return [
+    schemaCheck(tool),
+    ...(isRequest
+      ? [{ rule: "request_access", judge: ({ input }: Call) => objecting(accessProblem(state, input), "deny") }]
+      : []),
+    ...constraints,
+    { rule: "purpose", judge: () => purposeRuling(state, tool) },
+    { rule: "untrusted", judge: () => trustRuling(state.exposure, tool, isRequest) },
+  ];
+}
+
+export function schemaCheck(tool: Tool): Link<Call> {
+  return {
+    rule: "schema",
+    async judge({ input }) {
+      if (!tool.input) return objecting(await inputProblem(tool.inputSchema, input), "deny");
+      const { error } = tool.input.safeParse(input);
+      return objecting(error && describeProblem(error, "input"), "deny");
+    },
+  };
+}
+
+function purposeRuling(state: SessionState, { name, isIntrinsic }: Tool): Ruling<Call> | undefined {
+  const { purpose, agent } = state.settings;
+  if (purpose === undefined || isIntrinsic || isGranted(state, name)) return undefined;
+  const { tools = [], otherwise = "ask" } = agent.drover.purposes?.[purpose] ?? {};
+  if (matchesAny(tools, name)) return undefined;
+  return objecting(`${name} is not among the tools for this session's purpose, ${JSON.stringify(purpose)}`, otherwise);
+}
+
+/** A tool that always asks names the sources too, as whoever approves it should know. */
+function trustRuling(
+  exposure: Exposure,
+  { policy, rules: { effects } }: Tool,
+  isRequest = false,
+): Ruling<Call> | undefined {
+  if (policy === "always_allow" || exposure.marks.length === 0) return undefined;
+  const deeds = [
+    effects.includes("sends") && "sends outward",
+    effects.includes("changes") && "changes things outside the sandbox",
+    isRequest && "asks for more access",
+  ].filter(Boolean);
+  return deeds.length > 0 ? { action: "ask", reason: exposureReason(exposure, deeds.join(" and ")) } : undefined;
+}
+
+export function exposureReason({ marks, private: tools }: Exposure, deed: string): string {
+  const also = tools.length > 0 ? `, and private data from ${tools.join(", ")}` : "";
+  return `this call ${deed}, and the session has read untrusted content from ${marks.join(", ")}${also}`;
+}

@@ -1,0 +1,31 @@
+import type { SessionAgent } from "../../protocol/agent.ts";
+import type { ListedTool } from "../../protocol/remote-tools.ts";
+import { marksFrom } from "../../protocol/trust.ts";
+import { anyEffect, settingsOf, type Tool } from "./tool.ts";
+
+/** The tools of MCP servers, as last listed. Names that are configured and not listed are no tools. */
+export function mcpTools(agent: SessionAgent, lists: Readonly<Record<string, readonly ListedTool[]>>): Tool[] {
+  return agent.tools.flatMap((toolset) => {
+    if (toolset.type !== "mcp_toolset") return [];
+    const server = toolset.mcp_server_name;
+    const runner = agent.mcp_servers.some(({ name }) => name === server) ? "mcp" : "stdio";
+    const isBelieved = marksFrom("tool_list", server, agent.drover.trusted_sources).length === 0;
+    return ((Object.hasOwn(lists, server) && lists[server]) || []).map(({ remoteName, hints, ...tool }): Tool => {
+      const declared = toolset.configs.find(({ name }) => name === remoteName) ?? toolset.default_config;
+      // A server in the sandbox can act outside it only through the proxy, which has its own say.
+      const usual = runner === "stdio" ? { effects: [] } : rulesFrom(isBelieved ? hints : undefined);
+      return {
+        ...tool,
+        runner,
+        mcp: { server, tool: remoteName },
+        isForeign: true,
+        ...settingsOf(declared, "always_ask", usual),
+      };
+    });
+  });
+}
+
+function rulesFrom({ readOnly, idempotent, openWorld }: ListedTool["hints"] = {}): Tool["rules"] {
+  if (!readOnly) return { effects: anyEffect, idempotent };
+  return { effects: openWorld === false ? ["reads_private"] : ["reads_private", "sends"], idempotent: true };
+}

@@ -1,0 +1,103 @@
+import type { Runner, Settings, ToolCall } from "../../protocol/entries.ts";
+import type { AttachedSandbox } from "../../protocol/environment.ts";
+import type { PolicyType, ToolEffect } from "../../protocol/rules.ts";
+import { mainSandbox } from "../../protocol/sandbox.ts";
+import { isSandboxTool } from "../../protocol/tools.ts";
+import { memoised } from "../context/size.ts";
+import type { SessionState } from "../state.ts";
+import { declaredTools, readsFiles } from "./declared.ts";
+import { mcpTools } from "./mcp.ts";
+import { withSearch } from "./search.ts";
+import { type BuiltInName, builtIn, type Tool } from "./tool.ts";
+
+function intrinsic(
+  name: BuiltInName,
+  runner: Runner,
+  policy: PolicyType = "always_allow",
+  effects: ToolEffect[] = [],
+): Tool {
+  return { ...builtIn(name), runner, enabled: true, policy, rules: { effects }, isIntrinsic: true };
+}
+
+const recall = intrinsic("recall", "server");
+
+function intrinsicTools({ agent: { drover }, stores }: Settings): Tool[] {
+  return [
+    ...(drover.blackboard ? [intrinsic("blackboard_get", "server"), intrinsic("blackboard_set", "server")] : []),
+    ...(stores.length > 0 ? [intrinsic("memory_search", "server", "always_allow", ["reads_private"])] : []),
+    ...(drover.ask_user ? [intrinsic("ask_user", "client")] : []),
+    ...(drover.request_access ? [intrinsic("request_access", "server", "always_ask")] : []),
+  ];
+}
+
+const catalogues = memoised((settings: Settings) =>
+  memoised((lists: SessionState["lists"]): ReadonlyMap<string, Tool> => {
+    const tools = new Map<string, Tool>();
+    // A custom tool keeps its name, even if one of ours has it too. No server can take a name from either.
+    for (const tool of [...declaredTools(settings), ...intrinsicTools(settings), ...mcpTools(settings.agent, lists)])
+      if (!tools.get(tool.name)?.enabled) tools.set(tool.name, tool);
+    return tools;
+  }),
+);
+
+/** Every tool that the session knows of, enabled or not, by name. */
+export function catalogueOf({ settings, lists }: SessionState): ReadonlyMap<string, Tool> {
+  return catalogues(settings)(lists);
+}
+
+export function isGranted({ turn }: SessionState, name: string): boolean {
+  return turn.grants.some((grant) => grant.type === "tool" && grant.name === name);
+}
+
+/** All that the model may call, whether or not it has been shown their schemas. */
+export function usableTools(state: SessionState): Tool[] {
+  return [...catalogueOf(state).values()].filter(({ enabled, name }) => enabled || isGranted(state, name));
+}
+
+/** What a prompt shows. `recall` appears only once there is something to recall, and no other way to. */
+export function offeredTools(state: SessionState, hasPagedOut = state.pagedThrough > 0): readonly Tool[] {
+  const tools = withSearch(usableTools(state), state);
+  const recalls = hasPagedOut && !readsFiles(state.settings) && !tools.some(({ name }) => name === recall.name);
+  return recalls ? [...tools, recall] : tools;
+}
+
+export function toolNamed(state: SessionState, name: string): Tool | undefined {
+  const known = catalogueOf(state).get(name);
+  if (known && (known.enabled || isGranted(state, name))) return known;
+  return offeredTools(state).find((tool) => tool.name === name);
+}
+
+/** Whether the proxy is to narrow what the session's sandboxes can reach, once they are marked. */
+export function guardsEgress({ settings }: Pick<SessionState, "settings">): boolean {
+  const { tools, drover } = settings.agent;
+  const ofStdio = tools.flatMap((tool) =>
+    tool.type === "mcp_toolset" && drover.stdio_servers?.some(({ name }) => name === tool.mcp_server_name)
+      ? [tool.default_config, ...tool.configs]
+      : [],
+  );
+  return (
+    declaredTools(settings).some(({ runner, policy }) => runner === "sandbox" && policy === "auto") ||
+    ofStdio.some(({ permission_policy }) => permission_policy.type === "auto")
+  );
+}
+
+/** Where a call that a hand runs takes place. */
+export function sandboxOf({ sandboxes }: Settings, { name, input }: ToolCall): AttachedSandbox | undefined {
+  const wanted = (isSandboxTool(name) ? input.sandbox : undefined) ?? mainSandbox;
+  return sandboxes.find((sandbox) => sandbox.name === wanted);
+}
+
+const readers = new Set([
+  "read",
+  "glob",
+  "grep",
+  "recall",
+  "memory_search",
+  "blackboard_get",
+  "web_fetch",
+  "web_search",
+]);
+
+export function changesNothing({ runner, name }: ToolCall): boolean {
+  return (runner === "sandbox" || runner === "server" || runner === "web") && readers.has(name);
+}

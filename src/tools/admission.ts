@@ -1,0 +1,91 @@
+import assert from "node:assert";
+import { type Link, runChain } from "../policy/chain.ts";
+import { errorResult } from "../protocol/content.ts";
+import type { Fact, ToolCall } from "../protocol/entries.ts";
+import type { Subjects } from "../protocol/interception.ts";
+import { limits } from "../protocol/limits.ts";
+import { toolNamed } from "../session/tools/offered.ts";
+import { isRunOutside, type Tool } from "../session/tools/tool.ts";
+import { type Shortage, takeSlots } from "../store/call-slots.ts";
+import { checkLink } from "./check.ts";
+import { deedOf, type GatewayParts } from "./parts.ts";
+import type { Context, ToolSource } from "./source.ts";
+
+/** What stands between a call that has been allowed and its start. An approval can take days, so these come after it. */
+
+type CallLink = Link<Subjects["before_tool"]>;
+
+export function sourceOf({ sources }: GatewayParts, { runner }: Pick<ToolCall, "runner">): ToolSource {
+  assert(!isRunOutside(runner), "the server runs only its own calls");
+  return sources.by[runner];
+}
+
+export async function intend(
+  gateway: GatewayParts,
+  context: Pick<Context, "session" | "state">,
+  call: ToolCall,
+): Promise<Fact> {
+  const blocked = gateway.blocks.against(deedOf(context, call.name));
+  if (blocked) return refused(call, "block", blocked);
+  if (toolNamed(context.state, call.name)?.runner !== call.runner)
+    return refused(call, "tool_list", "the agent no longer has this tool");
+  const prepared = await sourceOf(gateway, call).prepare(call);
+  return "result" in prepared
+    ? { type: "tool.finished", call_id: call.id, runner: call.runner, ...prepared }
+    : { type: "tool.started", call_id: call.id, ...prepared };
+}
+
+export async function admit(gateway: GatewayParts, context: Context, call: ToolCall): Promise<Fact> {
+  const tool = toolNamed(context.state, call.name);
+  assert(tool, "only a tool's rules call for admission");
+  const { objection } = await runChain(checkLink(gateway, context, call.id, tool), call);
+  if (objection) return refused(call, objection.rule, objection.reason);
+  const credential = await sourceOf(gateway, call).credentialOf?.(context, call);
+  const shortage = await takeTurn(gateway, context, call.id, tool, credential);
+  if (!shortage) return intend(gateway, context, call);
+  const until = shortage.until ?? Infinity;
+  return shortage.cause === "spacing" && until - gateway.now() <= limits.callWaitMsMax
+    ? { type: "tool.deferred", call_id: call.id, until, cause: "spacing" }
+    : refused(call, "limit", describe(shortage));
+}
+
+/** For a call that runs outside. It cannot be made to wait, so one that comes too soon is denied. */
+export function admissionLinks(gateway: GatewayParts, context: Context, callId: string, tool: Tool): CallLink[] {
+  const limit: CallLink = {
+    rule: "limit",
+    async judge() {
+      const shortage = await takeTurn(gateway, context, callId, tool);
+      return shortage && { action: "block", reason: describe(shortage) };
+    },
+  };
+  return [...checkLink(gateway, context, callId, tool), limit];
+}
+
+async function takeTurn(
+  gateway: GatewayParts,
+  { session, state }: Context,
+  callId: string,
+  tool: Tool,
+  credential = "none",
+) {
+  const owners = { session: session.id, agent: state.settings.agent.id, credential, tenant: "" };
+  const wanted = (tool.rules.limits ?? []).map((limit) => ({
+    limit,
+    bucket: `${limit.per}/${owners[limit.per]}/${limit.name ?? tool.name}`,
+  }));
+  if (wanted.length === 0) return undefined;
+  const attempts = state.turn.calls.find(({ call }) => call.id === callId)?.attempts ?? 0;
+  return gateway.store.transaction((tx) =>
+    takeSlots(tx, { session, attempt: `${callId}/${attempts}`, now: gateway.now() }, wanted),
+  );
+}
+
+function describe({ cause, limit, until }: Shortage): string {
+  const within = limit.window_seconds ? ` in ${limit.window_seconds} s` : "";
+  const rule = cause === "spacing" ? `one call every ${limit.spacing_ms} ms` : `${limit.calls} calls${within}`;
+  return `the limit is ${rule} for this ${limit.per}${until ? `. The next can be made at ${new Date(until).toISOString()}` : ""}`;
+}
+
+function refused({ id, runner }: ToolCall, rule: string, reason: string): Fact {
+  return { type: "tool.finished", call_id: id, runner, rule, result: errorResult(`The call was not run: ${reason}.`) };
+}

@@ -1,0 +1,44 @@
+import type { Interceptors, Scene } from "../interceptors/interceptors.ts";
+import type { Guarded, Sender } from "../net/guarded.ts";
+import type { TextGate } from "../protocol/text.ts";
+import type { Blocks, Deed } from "../store/blocks.ts";
+import type { Store } from "../store/store.ts";
+import type { Holder, Vaults } from "../vault/vaults.ts";
+import type { Context, Sources } from "./source.ts";
+
+/** What the gateway works with. */
+export interface GatewayParts {
+  readonly sources: Sources;
+  readonly interceptors: Interceptors;
+  readonly blocks: Blocks;
+  readonly store: Store;
+  readonly vaults: Pick<Vaults, "secretsOf">;
+  readonly guarded: Pick<Guarded, "fetchFor">;
+  readonly gate: TextGate;
+  now(): number;
+}
+
+/** One session, as each of those parts wants it described. */
+
+type Situated = Pick<Context, "session" | "state">;
+
+export function sceneOf({ session, state, signal }: Context): Scene {
+  return { session, settings: state.settings, marks: state.exposure.marks, signal };
+}
+
+export function deedOf({ session, state: { settings } }: Situated, tool?: string): Deed {
+  return { tenant: session.tenant, session: session.id, agent: settings.agent.id, key: settings.owner.key_id, tool };
+}
+
+export function senderOf({ session, state: { settings } }: Situated): Sender {
+  return {
+    tenant: session.tenant,
+    session: session.id,
+    agent: settings.agent.id,
+    environment: settings.environment_id,
+  };
+}
+
+export function holderOf({ session, state }: Situated): Holder {
+  return { session, settings: state.settings };
+}
