@@ -15,8 +15,10 @@ export interface ServerKeys {
 
 export function createAuthenticator(store: Store, keys: ServerKeys): Authenticate {
   // Looked up by digest, so that the time taken says nothing about a key.
-  const known = new Map<string, Caller>([[digestOf(keys.local), { tenant: defaultTenant, actor: "key_local" }]]);
-  if (keys.admin) known.set(digestOf(keys.admin), { tenant: defaultTenant, actor: "key_admin" });
+  const known = new Map<string, Caller>([
+    [digestOf(keys.local), { tenant: defaultTenant, actor: "key_local", operator: true }],
+  ]);
+  if (keys.admin) known.set(digestOf(keys.admin), { tenant: defaultTenant, actor: "key_admin", operator: true });
 
   return async (headers) => {
     const secret = headers.get("x-api-key") || /^Bearer +(.+)$/i.exec(headers.get("authorization") ?? "")?.[1];

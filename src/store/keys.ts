@@ -7,6 +7,8 @@ export interface Caller {
   readonly tenant: string;
   /** The key's id. */
   readonly actor: string;
+  /** Whoever runs the server, as against a tenant's admin. The operator may act in any tenant. */
+  readonly operator: boolean;
 }
 
 export function newSecret(): string {
@@ -27,10 +29,11 @@ export async function hasKeys({ db }: Reader): Promise<boolean> {
   return (await db.selectFrom("api_keys").select("id").limit(1).executeTakeFirst()) !== undefined;
 }
 
-export function findCaller({ db }: Reader, secret: string): Promise<Caller | undefined> {
-  return db
+export async function findCaller({ db }: Reader, secret: string): Promise<Caller | undefined> {
+  const found = await db
     .selectFrom("api_keys")
     .select(["tenant", "id as actor"])
     .where("digest", "=", digestOf(secret))
     .executeTakeFirst();
+  return found && { ...found, operator: true };
 }
