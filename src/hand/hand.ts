@@ -149,6 +149,12 @@ export async function openHand({
         await sandboxes.destroy(request.sandbox);
         journal.retire(sessionKey(request.sandbox));
         return null;
+      case "halt":
+        await sandboxes.find(request.sandbox)?.halt();
+        return null;
+      case "block":
+        for (const sandbox of sandboxes.of(request.tenant)) sandbox.proxy?.block(request.hosts);
+        return null;
 
       case "import":
         return inSandbox(request.sandbox, async (context) => {

@@ -204,6 +204,13 @@ export class Sandbox {
     return this.#inTurn(() => this.#stop({ isNews: false }));
   }
 
+  /** Ends its processes and its way out at once, whoever is using it. */
+  halt(): Promise<void> {
+    this.proxy?.close();
+    this.proxy = undefined;
+    return this.#inTurn(() => this.#stop({ isNews: true }));
+  }
+
   /** For good. With `keepsFiles`, a later hand may open it again. */
   close({ keepsFiles }: { keepsFiles: boolean }): Promise<void> {
     clearTimeout(this.#quiet);

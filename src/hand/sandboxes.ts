@@ -51,6 +51,11 @@ export class Sandboxes {
     return this.#open.get(keyOf(ref));
   }
 
+  /** Those of a tenant that are open. */
+  of(tenant: string): Sandbox[] {
+    return [...this.#open].flatMap(([key, sandbox]) => (refOf(key).tenant === tenant ? sandbox : []));
+  }
+
   /** Takes up the files that are here, or else makes the sandbox from its layers. */
   open(request: HandRequestOf<"open">): Promise<HandResults["open"]> {
     const { sandbox: ref, supplied, notice } = request;

@@ -4,6 +4,7 @@ import { z } from "zod";
 export const egressRules = z.object({
   /** Null allows any public host. */
   allowed_hosts: z.array(z.string()).nullable(),
+  blocked_hosts: z.array(z.string()).optional(),
   allow_private: z.array(z.string()),
   requests_max: z.int(),
   bytes_max: z.int(),

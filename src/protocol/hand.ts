@@ -88,6 +88,8 @@ export const handRequest = z.discriminatedUnion("method", [
   z.object({ method: z.literal("stop"), sandbox, unused_ms: z.int(), id }),
   z.object({ method: z.literal("release"), sandbox, id }),
   z.object({ method: z.literal("destroy"), sandbox }),
+  z.object({ method: z.literal("halt"), sandbox }),
+  z.object({ method: z.literal("block"), tenant: id, hosts: z.array(z.string()) }),
   z.object({ method: z.literal("forward"), sandbox, port: z.int().min(0).max(65535) }),
 
   z.object({ method: z.literal("import"), sandbox, transfer: id }),
@@ -188,6 +190,10 @@ export interface HandResults {
   /** False if it has been used since that `stop`. */
   release: boolean;
   destroy: null;
+  /** Its processes have ended, whatever they were doing, and its loan is gone. Its files stay. One that is not open has neither. */
+  halt: null;
+  /** `hosts` are all that are now blocked for the tenant. Connections to them have been cut. */
+  block: null;
   /** After this reply the connection carries the port's bytes. Port 0 has none, and only keeps the sandbox awake. */
   forward: null;
   import: null;

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdir, open, readFile } from "node:fs/promises";
 import { connect, type Socket } from "node:net";
-import { extname, join } from "node:path";
+import { extname, join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { cacheDir, findProgram } from "../host/programs.ts";
 import { handSocketName } from "../protocol/hand.ts";
@@ -28,11 +28,11 @@ export async function dialLocalHand(
   const logPath = join(folder, "hand.log");
   await using log = await open(logPath, "w");
   const [program, ...args] = handCommand(dataFolder, env, modules);
-  // In its own session and with none of our variables: it must outlive us, and must never hold a provider's key.
+  // In its own session and with no secret of ours: it must outlive us, and must never hold a provider's key.
   const child = spawn(program, args, {
     cwd: folder,
     detached: true,
-    env: { PATH: "/usr/bin:/bin" },
+    env: { PATH: "/usr/bin:/bin", NODE_EXTRA_CA_CERTS: env.NODE_EXTRA_CA_CERTS && resolve(env.NODE_EXTRA_CA_CERTS) },
     stdio: ["ignore", log.fd, log.fd],
   });
   child.unref();

@@ -2,7 +2,7 @@ import { createServer, type IncomingHttpHeaders, type IncomingMessage, request, 
 import type { Socket } from "node:net";
 import { pipeline } from "node:stream";
 import { type Destination, destinationOf, type Target, targetOf } from "../../net/destination.ts";
-import { type Network, Refused } from "../../net/guard.ts";
+import { matchesHost, type Network, Refused } from "../../net/guard.ts";
 import type { EgressRecord, EgressRules } from "../../protocol/egress.ts";
 import { codeOf, messageOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
@@ -28,6 +28,7 @@ export class EgressProxy {
   #exchanges: Exchange[] = [];
   /** All that have moved bytes since the last report, which may have held them already. */
   readonly #continued = new Set<Exchange>();
+  readonly #outward = new Map<Socket, string>();
   #bytes = 0;
   #connections = 0;
 
@@ -47,6 +48,20 @@ export class EgressProxy {
     client.on("close", () => this.#connections--);
     this.#http.emit("connection", client);
   };
+
+  block(hosts: string[]): void {
+    this.rules = { ...this.rules, blocked_hosts: hosts };
+    for (const [socket, host] of this.#outward) if (this.#isBlocked(host)) socket.destroy(new Error("blocked"));
+  }
+
+  close(): void {
+    this.rules = { ...this.rules, allowed_hosts: [] };
+    for (const socket of this.#outward.keys()) socket.destroy(new Error("closed"));
+  }
+
+  #isBlocked(host: string): boolean {
+    return !!this.rules.blocked_hosts?.some((pattern) => matchesHost(pattern, host));
+  }
 
   /** The requests since the last report. */
   report(): EgressRecord[] {
@@ -71,9 +86,12 @@ export class EgressProxy {
       if (this.#exchanges.length > rules.requests_max)
         throw new Refused(`this call has made its ${rules.requests_max} requests`);
       if (this.#bytes > rules.bytes_max) throw new Refused(overBytes);
+      if (this.#isBlocked(target.host)) throw new Refused(`an operator has blocked ${exchange.host}`);
       const destination = await destinationOf(target, method === "CONNECT", rules, this.#network);
       const opened = await dial(destination, target);
       socket = opened;
+      this.#outward.set(opened, target.host);
+      opened.once("close", () => this.#outward.delete(opened));
       if (method === "CONNECT" && destination.type === "proxy") await tunnelThrough(opened, destination.url, target);
       if (client.destroyed) throw new Error("the client hung up");
       const count = ({ length }: Buffer) => {

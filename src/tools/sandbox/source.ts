@@ -23,7 +23,7 @@ export interface HandSource extends ToolSource {
 export function sandboxTools(
   hand: HandClient,
   policy: EgressPolicy,
-  _lenders: { vaults: Vaults; blocks: Blocks },
+  { blocks }: { vaults: Vaults; blocks: Blocks },
 ): HandSource {
   const address = ({ session, epoch, call, journal }: StartedCall) => {
     assert(journal, "the intent of a sandbox call names a journal");
@@ -46,7 +46,8 @@ export function sandboxTools(
       const { session, state, call } = started;
       const attached = sandboxOf(state.settings, call);
       if (!attached) return errorResult("The call was not run: this session has no such sandbox.");
-      const egress = egressRulesOf(policy, session.tenant, attached);
+      const rules = egressRulesOf(policy, session.tenant, attached);
+      const egress = rules && { ...rules, blocked_hosts: blocks.hostsOf(session.tenant) };
       const sandbox = { tenant: session.tenant, id: attached.id, instance };
       return ask(
         {
