@@ -42,6 +42,15 @@ export interface Skill {
   updated_at: string;
 }
 
+/** Something in a skill that its user should know of. It never quotes the skill. */
+export interface SkillFinding {
+  readonly rule: string;
+  readonly file: string;
+  /** Where the rule first fits in that file, from 1. */
+  readonly line: number;
+  readonly message: string;
+}
+
 export interface SkillVersion {
   type: "skill_version";
   id: string;
