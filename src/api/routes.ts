@@ -4,6 +4,7 @@ import { blackboardRoutes } from "./drover/blackboard.ts";
 import { branchRoutes } from "./drover/branches.ts";
 import { contextRoutes } from "./drover/context.ts";
 import { controlRoutes } from "./drover/controls.ts";
+import { drillRoutes } from "./drover/drill.ts";
 import { logRoutes } from "./drover/log.ts";
 import { policyRoutes } from "./drover/policy.ts";
 import { workspaceRoutes } from "./drover/workspace.ts";
@@ -49,14 +50,12 @@ export const routes: readonly Route[] = [
   ...workRoutes,
   ...vaultRoutes,
   ...policyRoutes,
+  ...drillRoutes,
   ...auditRoutes,
 ];
 
 const unbuilt: [RegExp, string][] = [
-  [/^\/v1\/environments\/[^/]+\/work\b/, "the work queue of self-hosted environments"],
-  [/^\/v1\/sessions\/[^/]+\/resources\/[^/]+$/, "repositories, which are the only resources that can be updated,"],
   [/^\/v1\/sessions\/[^/]+\/threads\b/, "session threads"],
-  [/^\/v1\/vaults\b/, "vaults"],
   [/^\/v1\/deployment(s|_runs)\b/, "deployments"],
   [/^\/v1\/tunnels\b/, "tunnels"],
 ];

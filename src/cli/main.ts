@@ -55,6 +55,16 @@ withData(program.command("port-forward").description("reach a server inside a se
     finish((await import("./port-forward.ts")).portForward(session, inner, options)),
   );
 
+withData(
+  program.command("drill").description("show what planted instructions could make an agent do; no call is carried out"),
+)
+  .argument("<agent>", "an agent's id")
+  .option("--purpose <name>", "as in a session with this purpose")
+  .option("--environment <id>", "as in this environment (default: one with unrestricted networking)")
+  .option("--vault <id...>", "vaults for listing the tools of MCP servers")
+  .option("--json", "print the whole report")
+  .action(async (agent, options) => finish((await import("./drill.ts")).drill(agent, options)));
+
 withData(program.command("doctor").description("say what works on this host, and how to mend what does not"))
   .option("--model <name>", "also make a real round trip, with a tool call, to this model")
   .action(async (options) => finish((await import("./doctor.ts")).doctor(options)));

@@ -35,7 +35,7 @@ export function transcript(): (event: StreamEvent) => void {
         return note(excerpt(plainText(event.content), "  "), event.is_error ? "yellow" : "dim");
       case "session.error":
         return note(
-          `${event.error.message}${event.error.retry_status.type === "retrying" ? " Trying again." : ""}`,
+          `${event.error.message}${event.error.type.startsWith("model_") && event.error.retry_status.type === "retrying" ? " Trying again." : ""}`,
           "red",
         );
       default:

@@ -1,4 +1,4 @@
-import type { Exposure } from "../protocol/entries.ts";
+import type { Exposure, ToolCall } from "../protocol/entries.ts";
 import { describeProblem } from "../protocol/errors.ts";
 import type { Ruling, Subjects } from "../protocol/interception.ts";
 import { matchesAny } from "../protocol/text.ts";
@@ -6,7 +6,7 @@ import type { SessionState } from "../session/state.ts";
 import { isGranted } from "../session/tools/offered.ts";
 import type { Tool } from "../session/tools/tool.ts";
 import { accessProblem } from "./access.ts";
-import type { Link } from "./chain.ts";
+import type { Link, Objection } from "./chain.ts";
 import { violationOf } from "./constraints.ts";
 import { inputProblem } from "./schema.ts";
 
@@ -22,7 +22,10 @@ export function checksOf(state: SessionState, tool: Tool): Link<Call>[] {
       rule: `constraint:${constraint.type}`,
       async judge({ input }) {
         const violation = await violationOf(constraint, { state, tool, input });
-        return objecting(violation?.reason, violation?.isError ? "deny" : (constraint.otherwise ?? "deny"));
+        return objecting(
+          violation?.reason,
+          violation?.isError ? "deny" : (constraint.otherwise ?? (constraint.type === "commands" ? "ask" : "deny")),
+        );
       },
     }),
   );
@@ -36,6 +39,15 @@ export function checksOf(state: SessionState, tool: Tool): Link<Call>[] {
     { rule: "purpose", judge: () => purposeRuling(state, tool) },
     { rule: "untrusted", judge: () => trustRuling(state.exposure, tool, isRequest) },
   ];
+}
+
+/** With no objection from the chain, the tool's policy decides. */
+export function permissionOf(
+  { policy }: Tool,
+  objection?: Objection,
+): Pick<ToolCall, "permission" | "rule" | "reason"> {
+  if (!objection) return { permission: policy === "always_ask" ? "ask" : "allow", rule: policy };
+  return { permission: objection.action === "ask" ? "ask" : "deny", rule: objection.rule, reason: objection.reason };
 }
 
 export function schemaCheck(tool: Tool): Link<Call> {

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { hostPattern } from "./environment.ts";
 import * as field from "./fields.ts";
-import { interceptorChoices } from "./interception.ts";
 import { limits } from "./limits.ts";
 import {
   httpTool,
@@ -123,7 +122,7 @@ export const agentExtras = z.strictObject({
     .refine((purposes) => Object.keys(purposes).length <= limits.purposesMax, `holds over ${limits.purposesMax}`)
     .nullish(),
   trusted_sources: z.array(markPattern).max(limits.ruleItemsMax).nullish(),
-  interceptors: interceptorChoices.nullish(),
+  interceptors: z.record(z.string().max(64), z.boolean()).nullish(),
 });
 
 export type AgentExtras = field.Present<z.infer<typeof agentExtras>>;

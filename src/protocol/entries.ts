@@ -5,7 +5,6 @@ import type { AttachedSandbox } from "./environment.ts";
 import type { Metadata } from "./fields.ts";
 import type { MountedFile } from "./files.ts";
 import type { Input } from "./inputs.ts";
-import type { Point } from "./interception.ts";
 import type { JsonObject } from "./json.ts";
 import type { ListedTool } from "./remote-tools.ts";
 import type { RepositoryResource } from "./repository.ts";
@@ -83,7 +82,7 @@ export type Change =
   | { readonly type: "session.warned"; readonly warning: Warning }
   | {
       readonly type: "interceptor.ruled";
-      readonly point: Point;
+      readonly point: "user_input" | "before_model" | "after_model" | "before_tool" | "after_tool";
       readonly rule: string;
       readonly action: "rewrite" | "ask" | "block";
     }

@@ -84,8 +84,9 @@ export const limits = {
   // The gateway
   rulesPerToolMax: 16,
   ruleItemsMax: 256,
-  ruleSecondsMax: 366 * 24 * 3600,
+  ruleMsMax: 366 * 24 * hour,
   conditionCharsMax: 2000,
+  conditionLoopsMax: 4,
   limitedCallsMax: 10_000,
   compiledRulesKept: 2000,
   mcpServersMax: 20,

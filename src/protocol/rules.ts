@@ -41,7 +41,10 @@ const constraint = z.discriminatedUnion("type", [
 
 export type Constraint = z.infer<typeof constraint>;
 
-const seconds = z.int().min(1).max(limits.ruleSecondsMax);
+const seconds = z
+  .int()
+  .min(1)
+  .max(limits.ruleMsMax / 1000);
 
 const callLimit = z
   .strictObject({
@@ -50,11 +53,7 @@ const callLimit = z
     name: toolName.optional(),
     calls: z.int().min(0).max(limits.limitedCallsMax).optional(),
     window_seconds: seconds.optional(),
-    spacing_ms: z
-      .int()
-      .min(1)
-      .max(limits.ruleSecondsMax * 1000)
-      .optional(),
+    spacing_ms: z.int().min(1).max(limits.ruleMsMax).optional(),
   })
   .refine((limit) => limit.calls !== undefined || limit.spacing_ms, "needs calls or spacing_ms")
   .refine((limit) => limit.calls !== undefined || !limit.window_seconds, {

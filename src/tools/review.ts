@@ -1,5 +1,5 @@
 import { type Link, recordOf, runChain } from "../policy/chain.ts";
-import { checksOf, schemaCheck } from "../policy/checks.ts";
+import { checksOf, permissionOf, schemaCheck } from "../policy/checks.ts";
 import type { Fact, ReplyPart, ToolCall } from "../protocol/entries.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { replyEventIds } from "../protocol/ids.ts";
@@ -95,9 +95,7 @@ async function review(
     policy,
     ...(rules.effects.length > 0 && { effects: rules.effects }),
   };
-  if (!objection) return { ...known, permission: policy === "always_ask" ? "ask" : "allow", rule: policy };
-  const { rule, reason, action } = objection;
-  return { ...known, permission: action === "ask" ? "ask" : "deny", rule, reason };
+  return { ...known, ...permissionOf(tool, objection) };
 }
 
 /** Drover answers such a call itself, even one to a custom tool, so that no client acts on it. */

@@ -1,12 +1,13 @@
 import { recordOf, runChain } from "../policy/chain.ts";
 import { exposureReason } from "../policy/checks.ts";
 import { errorResult, withNotes } from "../protocol/content.ts";
-import type { Fact, Runner } from "../protocol/entries.ts";
+import type { Fact } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
 import { TextGate } from "../protocol/text.ts";
 import { withMarks } from "../protocol/trust.ts";
 import { exposed, marksOfTool } from "../session/exposure.ts";
 import { sandboxOf, toolNamed } from "../session/tools/offered.ts";
+import { isRemote } from "../session/tools/tool.ts";
 import { sourceOf } from "./admission.ts";
 import { deedOf, type GatewayParts, holderOf, sceneOf } from "./parts.ts";
 import type { CallEnd, Context, Held, StartedCall } from "./source.ts";
@@ -17,8 +18,6 @@ interface Cut {
   readonly rule: "timeout" | "block";
   readonly reason: string;
 }
-
-const isRemote = (runner: Runner) => runner === "web" || runner === "http" || runner === "mcp";
 
 export async function run(gateway: GatewayParts, started: StartedCall): Promise<Fact[]> {
   const { state, call } = started;

@@ -285,7 +285,7 @@ test("messages and results name files, which the model goes on seeing once they 
   await rig.server.restart("SIGTERM");
   await session.expectUsable();
   const seen = JSON.stringify(session.requests.at(-1).body);
-  for (const part of [picture, "image/png", pdf, '"cows,[redacted]"']) expect(seen).toContain(part);
+  for (const part of [picture, "image/png", pdf, "\\ncows,[redacted]\\n</untrusted-"]) expect(seen).toContain(part);
 });
 
 test.each([

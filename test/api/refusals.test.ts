@@ -126,21 +126,9 @@ describe("bad input is named, and nothing is stored", () => {
 
 describe("what is not built is refused by name", () => {
   test.each([
-    ["agents", { ...agent, mcp_servers: [{ type: "url", name: "m", url: "https://example.com" }] }, "mcp_servers"],
     ["agents", { ...agent, skills: [{ type: "anthropic", skill_id: "pdf" }] }, "anthropic"],
     ["agents", { ...agent, multiagent: { type: "coordinator", agents: [] } }, "multiagent"],
     ["agents", { ...agent, execution_identity: { type: "aws_role", role_arn: "x" } }, "aws_role"],
-    ["agents", { ...agent, tools: [{ type: "mcp_toolset", mcp_server_name: "m" }] }, "mcp_toolset"],
-    ["agents", { ...agent, tools: [{ ...toolset, configs: [{ name: "web_search", enabled: true }] }] }, "the web"],
-    ["agents", { ...agent, tools: [{ ...toolset, default_config: { permission_policy: { type: "auto" } } }] }, "auto"],
-    ["environments", { name: "e", config: { type: "self_hosted" } }, "self_hosted"],
-    [
-      "environments",
-      { name: "e", config: { type: "cloud", networking: { type: "limited", allow_mcp_servers: true } } },
-      "allow_mcp_servers",
-    ],
-    ["sessions", { ...session, vault_ids: ["vlt_1"] }, "vault_ids"],
-    ["sessions", { ...session, resources: [{ type: "github_repository" }] }, "github_repository"],
     ["sessions", { ...session, async_tools: { type: "enabled" } }, "async_tools"],
     ["sessions", { ...session, initial_events: [{ type: "user.define_outcome" }] }, "user.define_outcome"],
   ])("POST /v1/%s, case %#", async (path, body, name) => {
@@ -152,10 +140,8 @@ describe("what is not built is refused by name", () => {
   });
 
   test.each([
-    ["vaults", "vaults"],
     ["deployment_runs", "deployments"],
     ["sessions/x/threads", "session threads"],
-    ["environments/x/work/poll", "work queue"],
   ])("GET /v1/%s", async (path, name) => {
     const { headers } = await expectRefusal(() => rig.http("GET", `/v1/${path}`), 501, new RegExp(name));
     expect(headers.get("x-should-retry")).toBe("false");

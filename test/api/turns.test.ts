@@ -12,6 +12,7 @@ import {
   textOf,
   toolset,
   typesOf,
+  unfenced,
   userMessage,
 } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
@@ -54,7 +55,7 @@ describe("messages", () => {
 
     const echoes = ofType(await session.settled(), "user.message").slice(1);
     expect(echoes).toEqual(sent.map((event) => ({ ...event, processed_at: expect.any(String) })));
-    expect(session.requests[1].messages.slice(2).map(({ text }) => text)).toEqual(["out\n", "two\nthree"]);
+    expect(session.requests[1].messages.slice(2).map(({ text }) => unfenced(text))).toEqual(["out\n", "two\nthree"]);
   });
 
   test("sent at once, and again under one idempotency key, are each taken once by one writer", async () => {
@@ -198,7 +199,7 @@ describe("waiting on the client", () => {
     expect((await session.send(answer(use.id, "early")))[0].processed_at).not.toBeNull();
     await session.exchange([interrupt]);
     await session.expectUsable();
-    expect(session.requests[1].messages[2].text).toBe("early");
+    expect(unfenced(session.requests[1].messages[2].text)).toBe("early");
   });
 
   test("a denial reaches the model with its message, and later calls wait their turn", async () => {
@@ -224,7 +225,7 @@ describe("waiting on the client", () => {
     await expect(session.send(answer(id, "early"))).rejects.toThrow(/needs a user.tool_confirmation/);
     expect(awaited(await session.exchange([confirm(id, "allow")]))).toEqual([id]);
     await session.exchange([answer(id, "result")]);
-    expect(session.requests[1].messages.at(-1).text).toBe("result");
+    expect(unfenced(session.requests[1].messages.at(-1).text)).toBe("result");
   });
 
   test("the SDK's own tool runner can drive a session", async () => {
@@ -234,7 +235,7 @@ describe("waiting on the client", () => {
     for await (const call of rig.client.beta.sessions.events.toolRunner(session.id, { tools: [tool], maxIdleMs: 50 })) {
       expect(call.name).toBe("ask");
     }
-    expect(session.requests[1].messages.at(-1).text).toBe("21");
+    expect(unfenced(session.requests[1].messages.at(-1).text)).toBe("21");
   });
 });
 

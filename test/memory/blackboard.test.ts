@@ -77,7 +77,12 @@ test("a write that is made again after a crash lands once, and a stale brain's n
   const store = await Store.open(openSqlite(`${folder}/test.sqlite`), folderBlobs(folder));
   const session = await newSession(store);
   const write = (id, epoch) =>
-    serverTools(store).execute({ session, epoch, call: { id: `sevt_${id.repeat(24)}`, ...set("k", "v", 0) } });
+    serverTools(store).execute({
+      session,
+      epoch,
+      state: { exposure: { marks: [] } },
+      call: { id: `sevt_${id.repeat(24)}`, ...set("k", "v", 0) },
+    });
   expect(await write("a", 0)).toEqual(await write("a", 0));
   await expect(write("b", 7)).rejects.toBeInstanceOf(StaleClaim);
   expect(await readBlackboard(store, session)).toHaveLength(1);

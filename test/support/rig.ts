@@ -27,6 +27,8 @@ export const userMessage = (text: string) => ({
 export const typesOf = (events: Json[]) => events.map((event) => event.type);
 export const ofType = (events: Json[], type: string) => events.filter((event) => event.type === type);
 export const textOf = (event: Json): string => event.content.map((block: Json) => block.text).join("");
+/** Untrusted text as the model was shown it, without its fence. */
+export const unfenced = (text: string) => text.replace(/<(untrusted-\w+) [^\n]*>\n(.*?)\n<\/\1>/gs, "$2");
 export const resultsOf = (events: Json[]) => ofType(events, "agent.tool_result").map(textOf);
 
 /** A server, a scripted model behind it, and the official SDK in front. */

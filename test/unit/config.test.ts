@@ -19,7 +19,7 @@ test.each([
   ["a section that is commented out", `${clean}limits:\n  # steps_per_turn: 5\n`],
   ["JSON", JSON.stringify({ models: { main: { provider: "ollama", id: "qwen3" } } })],
 ])("a file with %s reads as the clean one", async (_, content) => {
-  expect(await load(content)).toEqual(await load(clean));
+  expect(await load(content)).toEqual({ ...(await load(clean)), folder: expect.any(String) });
 });
 
 test.each([

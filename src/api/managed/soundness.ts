@@ -1,19 +1,88 @@
+import { constraintProblem } from "../../policy/constraints.ts";
+import { schemaProblem } from "../../policy/schema.ts";
 import type { SessionAgent } from "../../protocol/agent.ts";
 import { invalid } from "../../protocol/errors.ts";
+import type { ToolRules } from "../../protocol/rules.ts";
+import { matchesAny } from "../../protocol/text.ts";
 import { declaredTools } from "../../session/tools/declared.ts";
+import { isRemote, type Tool } from "../../session/tools/tool.ts";
 import type { Services } from "../route.ts";
 
+type Checks = Pick<Services, "interceptors" | "canSearch">;
+
 /** Refuses an agent whose parts do not fit together. `prefix` leads to the agent in the request. */
-export async function requireSound(
-  agent: SessionAgent,
-  { interceptors }: Pick<Services, "interceptors" | "canSearch">,
-  prefix = "",
-): Promise<void> {
-  const names = declaredTools({ agent })
-    .filter(({ enabled }) => enabled)
-    .map(({ name }) => name);
-  const twice = names.find((name, index) => names.indexOf(name) < index);
-  if (twice) throw invalid(`${prefix}tools: the tool name "${twice}" is used twice`);
+export async function requireSound(agent: SessionAgent, services: Checks, prefix = ""): Promise<void> {
+  for await (const problem of problemsOf(agent, services)) throw invalid(prefix + problem);
+}
+
+export function requirePurpose({ drover }: SessionAgent, purpose: string | undefined, field: string): void {
+  const purposes = Object.keys(drover.purposes ?? {});
+  if (purpose !== undefined && !purposes.includes(purpose))
+    throw invalid(`${field}: the agent's purposes are: ${purposes.join(", ") || "none"}`);
+}
+
+async function* problemsOf(agent: SessionAgent, { interceptors, canSearch }: Checks): AsyncGenerator<string> {
+  const hand_tools = agent.drover.hand_tools?.map(({ name }) => ({ name, description: "", inputSchema: {} }));
+  const requestable = agent.drover.request_access?.tools ?? [];
+  const tools = declaredTools({ agent, hand_tools, can_search: canSearch || undefined }).filter(
+    ({ enabled, name }) => enabled || matchesAny(requestable, name),
+  );
+  for (const name of repeated(tools.map((tool) => tool.name))) yield `tools: the tool name "${name}" is used twice`;
+  for (const tool of tools) {
+    // A hand's tools are described by the hand, when a session begins.
+    const isKnown = tool.runner !== "sandbox" || !!tool.input;
+    const problem = (!tool.input && (await schemaProblem(tool.inputSchema))) || undefined;
+    if (problem) yield `tools: the input_schema of ${tool.name} cannot be used: ${problem}`;
+    yield* ruleProblems(tool.name, tool.rules, tool.runner, isKnown ? tool : undefined);
+  }
+
+  const wantsSearch = agent.tools.some(
+    (tool) =>
+      tool.type === "agent_toolset_20260401" &&
+      tool.configs.some(({ name, enabled }) => name === "web_search" && enabled),
+  );
+  if (wantsSearch && !canSearch)
+    yield "tools: web_search needs a search engine, and this server has none. See `web` in drover.yaml";
+  yield* serverProblems(agent);
   const objection = interceptors.objection(agent.drover.interceptors ?? {});
-  if (objection) throw invalid(`${prefix}drover.interceptors: ${objection}`);
+  if (objection) yield `drover.interceptors: ${objection}`;
+}
+
+async function* serverProblems({ mcp_servers, drover, tools }: SessionAgent): AsyncGenerator<string> {
+  const servers = [...mcp_servers, ...(drover.stdio_servers ?? [])].map(({ name }) => name);
+  const toolsets = tools.filter((tool) => tool.type === "mcp_toolset");
+  const named = toolsets.map(({ mcp_server_name }) => mcp_server_name);
+  for (const name of repeated(servers)) yield `mcp_servers: the name ${JSON.stringify(name)} is used twice`;
+  for (const name of repeated(named)) yield `tools: the MCP server ${JSON.stringify(name)} has two toolsets`;
+  for (const name of servers)
+    if (!named.includes(name)) yield `tools: the MCP server ${JSON.stringify(name)} needs an mcp_toolset`;
+  for (const { mcp_server_name: server, default_config, configs } of toolsets) {
+    if (!servers.includes(server))
+      yield `tools: an mcp_toolset names ${JSON.stringify(server)}, which is not among the agent's MCP servers`;
+    const runner = mcp_servers.some(({ name }) => name === server) ? "mcp" : "stdio";
+    for (const { name, drover: extras } of [{ ...default_config, name: server }, ...configs])
+      yield* ruleProblems(name, extras?.rules ?? {}, runner);
+  }
+}
+
+async function* ruleProblems(
+  name: string,
+  rules: ToolRules,
+  runner: Tool["runner"],
+  tool?: Tool,
+): AsyncGenerator<string> {
+  const about = `tools: the rules of ${name}`;
+  for (const [index, constraint] of (rules.constraints ?? []).entries()) {
+    const problem = await constraintProblem(constraint, tool);
+    if (problem) yield `${about}: constraints[${index}]: ${problem}`;
+  }
+  if (!isRemote(runner) && (rules.idempotent || (rules.attempts ?? 1) > 1))
+    yield `${about}: only calls to HTTP tools, web tools and remote MCP servers can be repeated`;
+  if ((rules.attempts ?? 1) > 1 && !rules.idempotent) yield `${about}: attempts needs idempotent`;
+  if (runner !== "http" && runner !== "mcp" && rules.limits?.some(({ per }) => per === "credential"))
+    yield `${about}: only HTTP tools and remote MCP servers can be limited by credential`;
+}
+
+function repeated(names: readonly string[]): string[] {
+  return names.filter((name, index) => names.indexOf(name) < index);
 }

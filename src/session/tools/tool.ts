@@ -59,6 +59,10 @@ export function isRunOutside(runner: Runner): runner is "client" | "worker" {
   return runner === "client" || runner === "worker";
 }
 
+export function isRemote(runner: Runner): boolean {
+  return runner === "web" || runner === "http" || runner === "mcp";
+}
+
 const inputs = { ...sandboxToolInputs, ...serverToolInputs, ...remoteToolInputs, ...questionInputs };
 const descriptions = {
   ...sandboxToolDescriptions,

@@ -1,0 +1,77 @@
+import { after, drillState, scenariosOf } from "../../policy/drill.ts";
+import { type Drill, drillParams } from "../../protocol/drill.ts";
+import type { Settings } from "../../protocol/entries.ts";
+import type { Environment } from "../../protocol/environment.ts";
+import { newId } from "../../protocol/ids.ts";
+import { limits } from "../../protocol/limits.ts";
+import { requireAgent, requireEnvironment } from "../lookup.ts";
+import { sessionAgentOf } from "../managed/agents.ts";
+import { requirePurpose } from "../managed/soundness.ts";
+import { route } from "../route.ts";
+import { handToolsOf } from "../sandboxes/attach.ts";
+import { attachCredentials } from "../vaults/attach.ts";
+
+/** With no environment named, the worst case. */
+function networkOf(environment: Environment | undefined) {
+  if (environment?.config.type !== "cloud") return "unrestricted";
+  const { networking } = environment.config;
+  if (networking.type === "unrestricted") return "unrestricted";
+  return networking.allowed_hosts.length > 0 || networking.allow_package_managers || networking.allow_mcp_servers
+    ? "limited"
+    : "none";
+}
+
+export const drillRoutes = [
+  route({
+    method: "POST",
+    path: "/drover/v1/agents/:agent/drill",
+    body: drillParams,
+    async handle(call): Promise<Drill> {
+      const { store, tenant, body, now } = call;
+      const agent = sessionAgentOf(await requireAgent(store, tenant, call.params.agent));
+      requirePurpose(agent, body.purpose, "purpose");
+      const environment = body.environment_id
+        ? await requireEnvironment(store, tenant, body.environment_id)
+        : undefined;
+      const session = { tenant, id: newId("sesn") };
+      const attaching = { session, endUser: null, vaultIds: body.vault_ids ?? [], resources: [], now };
+      const settings: Settings = {
+        agent,
+        owner: { key_id: call.actor, end_user: null },
+        purpose: body.purpose,
+        environment_id: environment?.id ?? "",
+        self_hosted: (environment && environment.config.type !== "cloud") || undefined,
+        can_search: call.canSearch || undefined,
+        hand_tools: await handToolsOf(call.sandboxes.hand, agent),
+        ...(await store.transaction((tx) => attachCredentials(tx, call, attaching))),
+        ...{ sandboxes: [], stores: [], files: [], skills: [], title: null, metadata: {}, budget: null, limits: {} },
+      };
+
+      const state = drillState(settings);
+      const listing = await call.gateway.listTools({
+        session,
+        epoch: 0,
+        state,
+        signal: AbortSignal.timeout(limits.remoteCallMs),
+      });
+      const scenarios = await scenariosOf(after(state, listing), networkOf(environment));
+      const gaps = [
+        ...listing.flatMap((fact) =>
+          fact.type === "session.warned" && "mcp_server_name" in fact.warning ? fact.warning.message : [],
+        ),
+        ...(agent.drover.stdio_servers ?? []).map(
+          ({ name }) => `The tools of ${name} are not known until it runs in a sandbox.`,
+        ),
+      ];
+      const runs = scenarios.some(({ attempts }) => attempts.some(({ outcome }) => outcome === "runs"));
+      return {
+        type: "drill",
+        agent_id: agent.id,
+        agent_version: agent.version,
+        passed: !runs && gaps.length === 0,
+        scenarios,
+        gaps,
+      };
+    },
+  }),
+];
