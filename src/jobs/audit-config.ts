@@ -1,4 +1,1 @@
-import { z } from "zod";
-
-export const auditConfig = z.strictObject({}).prefault({});
-export type AuditConfig = z.infer<typeof auditConfig>;
+export { type AuditConfig, auditConfig } from "../policy/audit-rules.ts";

@@ -11,6 +11,7 @@ import { byAge, type Listing } from "./paging.ts";
 import { removeUser } from "./sandboxes.ts";
 import type { EntryRow, SessionRow } from "./schema.ts";
 import type { Reader, Transaction } from "./store.ts";
+import type { AuditCursor } from "./tables/audit.ts";
 import { letGo } from "./trees.ts";
 
 export interface SessionRecord extends Readonly<Omit<SessionRow, "settings" | "progress">> {
@@ -50,7 +51,7 @@ export async function insertSession(
   now: number,
 ): Promise<SessionRecord> {
   const { thread, settings } = state;
-  const row: SessionRow = {
+  const row: SessionRow & AuditCursor = {
     tenant: session.tenant,
     id: session.id,
     thread,
@@ -69,6 +70,9 @@ export async function insertSession(
     epoch: 0,
     inbox_seq: 0,
     due_at: null,
+    logged_seq: state.seq,
+    // What a fork has copied is in the trail already, under its origin.
+    audited_seq: (entries.findLast(({ type }) => type === "session.forked")?.seq ?? 1) - 1,
   };
   await tx.db.insertInto("sessions").values(row).execute();
   await insertRows(tx, entries);

@@ -1,5 +1,7 @@
 import { EventEmitter } from "node:events";
 import type { Blobs } from "../blobs/blobs.ts";
+import { type AuditConfig, auditConfig } from "../policy/audit-rules.ts";
+import type { Entry } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import type { Database, SearchDialect } from "./database.ts";
 import { Hints } from "./hints.ts";
@@ -22,6 +24,11 @@ export interface Transaction extends Reader {
 interface Signals {
   /** A session has something new in its inbox. */
   due: [SessionRef];
+  /** A session's log has grown. */
+  logged: [readonly Entry[]];
+  /** A session is to expire at this time. */
+  expiring: [number];
+  erasure: [];
   disposal: [];
   /** A sandbox is on a hand, and may be idle for this many milliseconds. */
   opened: [number];
@@ -34,25 +41,28 @@ export class Store implements Reader {
   readonly db: Db;
   readonly blobs: Blobs;
   readonly search: SearchDialect;
+  /** The trail is derived here, also as a session is deleted, so this is where its rules are known. */
+  readonly audit: AuditConfig;
   readonly hints = new Hints();
   readonly signals = new EventEmitter<Signals>();
   readonly #database: Database;
 
-  private constructor(database: Database, blobs: Blobs) {
+  private constructor(database: Database, blobs: Blobs, audit: AuditConfig) {
     this.#database = database;
     this.db = database.reader;
     this.blobs = blobs;
     this.search = database.search;
+    this.audit = audit;
   }
 
-  static async open(database: Database, blobs: Blobs): Promise<Store> {
+  static async open(database: Database, blobs: Blobs, audit = auditConfig.parse({})): Promise<Store> {
     try {
       await migrate(database);
     } catch (error) {
       await database.close();
       throw error;
     }
-    return new Store(database, blobs);
+    return new Store(database, blobs, audit);
   }
 
   async transaction<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
