@@ -189,7 +189,7 @@ describe("waiting on the client", () => {
     const partial = await session.exchange([answer(b, "B")]);
     expect([typesOf(partial).includes("session.status_running"), awaited(partial)]).toEqual([false, [a]]);
     expect(typesOf(await session.exchange([answer(b, "again"), answer(a, "A")]))).toContain("session.status_running");
-    expect(session.requests[1].messages.slice(2).map(({ text }) => text)).toEqual(["A", "B", "free\n"]);
+    expect(session.requests[1].messages.slice(2).map(({ text }) => unfenced(text))).toEqual(["A", "B", "free\n"]);
   });
 
   test("an answer is accepted before any idle", async () => {
