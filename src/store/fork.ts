@@ -12,6 +12,7 @@ import { insertSession, type SessionRecord } from "./sessions.ts";
 import { saveSnapshot } from "./snapshots.ts";
 import type { Store, Transaction } from "./store.ts";
 import { copyHolds } from "./trees.ts";
+import { copySecrets } from "./vaults.ts";
 
 export interface Forking {
   readonly origin: SessionRef;
@@ -64,6 +65,7 @@ export async function prepareFork(
     await saveSnapshot(tx, fork, { state, hash });
     await copyHolds(tx, origin.tenant, origin.id, fork.id, past.seq);
     await holdCheckpoints(tx, fork, added, settings);
+    await copySecrets(tx, origin, fork);
     for (const row of fileRows) await tx.db.insertInto("files").values(row).execute();
     return session;
   };

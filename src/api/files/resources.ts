@@ -1,18 +1,28 @@
 import { z } from "zod";
-import { notFound } from "../../protocol/errors.ts";
-import { fileResourceParams, type MountedFile } from "../../protocol/files.ts";
+import type { Settings } from "../../protocol/entries.ts";
+import { invalid, notFound } from "../../protocol/errors.ts";
+import { type FileResource, fileResourceParams, type MountedFile } from "../../protocol/files.ts";
 import { limits } from "../../protocol/limits.ts";
+import { type RepositoryResource, repositoryUpdate } from "../../protocol/repository.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
+import { dropSecretsOf } from "../../store/vaults.ts";
 import { requireOpenSession, requireSession } from "../lookup.ts";
+import { timestamp } from "../managed/normalise.ts";
 import { mountFile, presentFiles, resourcesOf } from "../managed/resources.ts";
 import { submit } from "../managed/sessions.ts";
 import { cursor, encodeCursor, pageSize } from "../query.ts";
 import { route } from "../route.ts";
 
-function requireResource({ settings }: SessionRecord, id: string): MountedFile {
-  const found = presentFiles(settings.files).find(({ resource }) => resource.id === id);
+function requireResource({ settings }: SessionRecord, id: string): FileResource | RepositoryResource {
+  const files = presentFiles(settings.files).map(({ resource }) => resource);
+  const found = [...files, ...settings.repositories].find((resource) => resource.id === id);
   if (!found) throw notFound("resource of this session", id);
   return found;
+}
+
+function without({ files, repositories }: Settings, gone: FileResource | RepositoryResource) {
+  if (gone.type !== "file") return { repositories: repositories.filter((each) => each !== gone) };
+  return { files: files.map((file): MountedFile => (file.resource === gone ? { ...file, removed: true } : file)) };
 }
 
 export const resourceRoutes = [
@@ -46,7 +56,22 @@ export const resourceRoutes = [
     method: "GET",
     path: "/v1/sessions/:session/resources/:resource",
     handle: async ({ store, tenant, params }) =>
-      requireResource(await requireSession(store, tenant, params.session), params.resource).resource,
+      requireResource(await requireSession(store, tenant, params.session), params.resource),
+  }),
+  route({
+    method: "POST",
+    path: "/v1/sessions/:session/resources/:resource",
+    body: repositoryUpdate,
+    async change(call, tx) {
+      const session = await requireOpenSession(tx, call.tenant, call.params.session);
+      const before = requireResource(session, call.params.resource);
+      if (before.type === "file") throw invalid(`Resource ${before.id} is a file, and only a repository has a token.`);
+      await call.vaults.safe.saveToken(tx, session, before.id, call.body.authorization_token);
+      const updated = { ...before, updated_at: timestamp(call.now) };
+      const repositories = session.settings.repositories.map((each) => (each === before ? updated : each));
+      await submit(tx, session, call, [{ type: "session.updated", settings: { repositories } }]);
+      return updated;
+    },
   }),
   route({
     method: "DELETE",
@@ -54,11 +79,9 @@ export const resourceRoutes = [
     async change(call, tx) {
       const session = await requireOpenSession(tx, call.tenant, call.params.session);
       const gone = requireResource(session, call.params.resource);
-      const files = session.settings.files.map(
-        (file): MountedFile => (file === gone ? { ...file, removed: true } : file),
-      );
-      await submit(tx, session, call, [{ type: "session.updated", settings: { files } }]);
-      return { type: "session_resource_deleted", id: gone.resource.id, session_resource_id: gone.resource.id };
+      await dropSecretsOf(tx, session, gone.id);
+      await submit(tx, session, call, [{ type: "session.updated", settings: without(session.settings, gone) }]);
+      return { type: "session_resource_deleted", id: gone.id, session_resource_id: gone.id };
     },
   }),
 ];

@@ -1,9 +1,15 @@
 import type { Settings } from "../../protocol/entries.ts";
 import { invalid } from "../../protocol/errors.ts";
-import type { SessionRef } from "../../protocol/ids.ts";
+import { overlap } from "../../protocol/files.ts";
+import { newId, type SessionRef } from "../../protocol/ids.ts";
+import { vaultLimits } from "../../protocol/limits-vault.ts";
+import { mountPath, type RepositoryResource, repositoryName } from "../../protocol/repository.ts";
+import { guestPaths } from "../../protocol/sandbox.ts";
 import type { ResourceParams } from "../../protocol/session.ts";
 import type { Transaction } from "../../store/store.ts";
+import { timestamp } from "../managed/normalise.ts";
 import type { Services } from "../route.ts";
+import { requireVault } from "./lookup.ts";
 
 export interface Attaching {
   readonly session: SessionRef;
@@ -15,10 +21,51 @@ export interface Attaching {
 
 /** Checks a new session's vaults, and seals its repositories' tokens. */
 export async function attachCredentials(
-  _tx: Transaction,
-  _services: Pick<Services, "vaults">,
-  { vaultIds }: Attaching,
+  tx: Transaction,
+  { vaults }: Pick<Services, "vaults">,
+  attaching: Attaching,
 ): Promise<Pick<Settings, "vault_ids" | "repositories">> {
-  if (vaultIds.length > 0) throw invalid("vault_ids: is not supported by Drover yet");
-  return { vault_ids: [], repositories: [] };
+  const vault_ids = await checkVaults(tx, attaching);
+  const repositories = repositoriesOf(attaching);
+  for (const { resource, token } of repositories)
+    if (token) await vaults.safe.saveToken(tx, attaching.session, resource.id, token);
+  return { vault_ids, repositories: repositories.map(({ resource }) => resource) };
+}
+
+async function checkVaults(tx: Transaction, { session, endUser, vaultIds }: Attaching): Promise<string[]> {
+  const ids = [...new Set(vaultIds)];
+  // Sorted, so that two sessions lock the same vaults in the same order.
+  for (const id of ids.toSorted()) {
+    const { archived_at, drover } = await requireVault(tx, session.tenant, id);
+    const field = `vault_ids[${vaultIds.indexOf(id)}]`;
+    if (archived_at) throw invalid(`${field}: vault ${id} is archived`);
+    if (drover.end_user !== null && drover.end_user !== endUser)
+      throw invalid(`${field}: vault ${id} belongs to an end user, and the session's drover.end_user is not that one`);
+  }
+  return ids;
+}
+
+function repositoriesOf({ resources, now }: Attaching) {
+  const found: { resource: RepositoryResource; token: string | null | undefined }[] = [];
+  for (const [index, params] of resources.entries()) {
+    if (params.type !== "github_repository") continue;
+    if (found.length === vaultLimits.repositoriesPerSessionMax)
+      throw invalid(`resources: holds over ${vaultLimits.repositoriesPerSessionMax} repositories`);
+    const { type, url, checkout = null } = params;
+    const name = repositoryName(url);
+    const mount_path =
+      params.mount_path ?? mountPath.safeParse(`${guestPaths.workspace}/${name.split("/").at(-1)}`).data;
+    if (!mount_path) throw invalid(`resources[${index}].mount_path: is required, as the URL gives no folder's name`);
+    // The proxy knows a repository by its URL, and could not tell whose token and branches were meant.
+    if (found.some(({ resource }) => repositoryName(resource.url).toLowerCase() === name.toLowerCase()))
+      throw invalid(`resources[${index}]: names ${name} a second time`);
+    const other = found.find(({ resource }) => overlap(resource.mount_path, mount_path));
+    if (other)
+      throw invalid(`resources[${index}].mount_path: ${mount_path} conflicts with ${other.resource.mount_path}`);
+    const drover = { branches: params.drover?.branches ?? null };
+    const times = { created_at: timestamp(now), updated_at: timestamp(now) };
+    const resource = { type, id: newId("sesrsc"), url, mount_path, checkout, drover, ...times };
+    found.push({ resource, token: params.authorization_token });
+  }
+  return found;
 }

@@ -1,0 +1,26 @@
+import { ApiError } from "../../protocol/errors.ts";
+import type { Caller } from "../../store/keys.ts";
+import { route } from "../route.ts";
+
+function requireOperator({ operator }: Caller): void {
+  if (!operator) throw new ApiError(403, "The master key is the operator's, and this key is a tenant's.");
+}
+
+export const masterKeyRoutes = [
+  route({
+    method: "GET",
+    path: "/drover/v1/master_key",
+    handle(call) {
+      requireOperator(call);
+      return call.vaults.keyring.describe();
+    },
+  }),
+  route({
+    method: "POST",
+    path: "/drover/v1/master_key/rotate",
+    handle(call) {
+      requireOperator(call);
+      return call.vaults.keyring.rotate(call.now);
+    },
+  }),
+];

@@ -1,0 +1,52 @@
+import type { SessionRef } from "../protocol/ids.ts";
+import type { Credential } from "../protocol/vault.ts";
+import { type CredentialRef, findCredential, type StoredCredential, saveCredential } from "../store/credentials.ts";
+import type { Reader, Transaction } from "../store/store.ts";
+import { saveSealedToken, sealedTokensOf } from "../store/vaults.ts";
+import type { Secrets } from "./auth.ts";
+import type { Keyring } from "./keyring.ts";
+
+export interface OpenCredential extends StoredCredential {
+  readonly secrets: Secrets;
+}
+
+const credentialPlace = ({ tenant, vault_id, id }: CredentialRef) => ["credential", tenant, vault_id, id];
+const tokenPlace = (session: SessionRef, id: string) => ["repository", session.tenant, id];
+
+/** The only way by which a secret goes into the store or comes out of it. */
+export class Safe {
+  readonly #keyring: Keyring;
+
+  constructor(keyring: Keyring) {
+    this.#keyring = keyring;
+  }
+
+  async save(tx: Transaction, tenant: string, credential: Credential, secrets: Secrets): Promise<void> {
+    const sealed = await this.#keyring.seal(tx, credentialPlace({ ...credential, tenant }), JSON.stringify(secrets));
+    await saveCredential(tx, tenant, credential, sealed);
+  }
+
+  async open(reader: Reader, stored: StoredCredential): Promise<OpenCredential> {
+    const text = await this.#keyring.unseal(reader, credentialPlace(stored), stored.sealed ?? "");
+    return { ...stored, secrets: JSON.parse(text) as Secrets };
+  }
+
+  /** Undefined if it is archived or gone. Given a transaction, it locks the row. */
+  async find(reader: Reader | Transaction, ref: CredentialRef): Promise<OpenCredential | undefined> {
+    const stored = await findCredential(reader, ref);
+    return stored?.sealed ? this.open(reader, stored) : undefined;
+  }
+
+  async saveToken(tx: Transaction, session: SessionRef, repositoryId: string, token: string): Promise<void> {
+    const sealed = await this.#keyring.seal(tx, tokenPlace(session, repositoryId), token);
+    await saveSealedToken(tx, session, repositoryId, sealed);
+  }
+
+  /** By the ids of their repositories. */
+  async tokens(reader: Reader, session: SessionRef): Promise<Record<string, string>> {
+    const tokens: Record<string, string> = {};
+    for (const { id, sealed } of await sealedTokensOf(reader, session))
+      tokens[id] = await this.#keyring.unseal(reader, tokenPlace(session, id), sealed);
+    return tokens;
+  }
+}
