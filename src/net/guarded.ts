@@ -1,6 +1,7 @@
 import { isIP } from "node:net";
 import { Agent, type Dispatcher, ProxyAgent, fetch as undiciFetch } from "undici";
 import { agentHeader, agentHeaderOf } from "../protocol/egress.ts";
+import { causeOf } from "../protocol/errors.ts";
 import { limits } from "../protocol/limits.ts";
 import {
   destinationOf,
@@ -12,6 +13,7 @@ import {
 } from "./destination.ts";
 import type { Fetch } from "./fetch.ts";
 import { type Network, Refused } from "./guard.ts";
+import { type Hop, metered } from "./hop.ts";
 
 /** On whose behalf a request is made. */
 export interface Sender {
@@ -21,7 +23,12 @@ export interface Sender {
   readonly session?: string;
   /** Is shown each address before it is looked up, those of redirects too. It throws `Refused` to forbid one. */
   readonly permit?: (url: URL) => void;
+  /** Is given each request as it begins, to read once it is over. */
+  readonly witness?: (hop: Readonly<Hop>) => void;
 }
+
+/** No connection came about, so the host has seen nothing of the request. */
+export class Unreached extends Error {}
 
 export interface GuardedParts {
   readonly allowPrivate: readonly PrivateHost[];
@@ -35,7 +42,7 @@ export interface GuardedParts {
 
 /** The one client for addresses that a model or a tenant chose. */
 export interface Guarded {
-  /** Rejects with `Refused` if an address may not be reached. The caller sets a deadline, and bounds what it reads. */
+  /** Rejects with `Refused` if an address may not be reached, and `Unreached` if it cannot. The caller sets a deadline, and bounds what it reads. */
   fetchFor(sender: Sender): Fetch;
   close(): Promise<void>;
 }
@@ -72,19 +79,33 @@ export function createGuarded({ allowPrivate, upstream, network, blocks }: Guard
 
   async function once(sender: Sender, url: URL, init: RequestInit): Promise<Response> {
     if (!/^https?:$/.test(url.protocol)) throw new Refused("only http and https addresses can be fetched");
+    if (url.username || url.password) throw new Refused("an address must not hold a user name or password");
+    const hop: Hop = { method: init.method ?? "GET", ...targetOf(url), stage: "checking", bytes: 0 };
+    sender.witness?.(hop);
+    try {
+      return await send(sender, url, init, hop);
+    } catch (error) {
+      hop.failure = causeOf(error);
+      if (error instanceof Refused || hop.stage === "sent" || init.signal?.aborted) throw error;
+      throw new Unreached(`${hop.host} could not be reached`, { cause: error });
+    }
+  }
+
+  async function send(sender: Sender, url: URL, init: RequestInit, hop: Hop): Promise<Response> {
     sender.permit?.(url);
-    const target = targetOf(url);
-    const deed = { tenant: sender.tenant, host: target.host };
+    const deed = { tenant: sender.tenant, host: hop.host };
     const refuseIfBlocked = () => {
       const reason = blocks.against(deed);
       if (reason) throw new Refused(reason);
     };
     refuseIfBlocked();
-    const dispatcher = await dispatcherFor(sender, url, target);
+    const dispatcher = await dispatcherFor(sender, url, hop);
     refuseIfBlocked();
     open.set(dispatcher, deed);
+    hop.stage = "dialling";
     try {
-      return await (undiciFetch as unknown as Fetch)(url, { ...init, redirect: "manual", dispatcher } as RequestInit);
+      const request = { ...init, redirect: "manual", dispatcher: dispatcher.compose(metered(hop)) };
+      return await (undiciFetch as unknown as Fetch)(url, request as RequestInit);
     } finally {
       // It closes once the body has been read.
       const forget = () => open.delete(dispatcher);
@@ -105,8 +126,9 @@ export function createGuarded({ allowPrivate, upstream, network, blocks }: Guard
         await response.body?.cancel();
         if (given.redirect === "error") throw new Refused(`${url.host} answered with a redirect`);
         if (hops === limits.redirectsMax) throw new Refused(`there were more than ${limits.redirectsMax} redirects`);
-        const next = new URL(location, url);
-        if (response.status < 307) init = { ...init, method: "GET", body: undefined };
+        const next = URL.parse(location, url.href);
+        if (!next) throw new Refused(`${url.host} answered with a redirect to no valid address`);
+        if (response.status < 307 && init.method !== "HEAD") init = { ...init, method: "GET", body: undefined };
         if (next.origin !== url.origin) {
           if (init.body) throw new Refused(`${url.host} wants the request's body sent on to another origin`);
           init.headers = Object.fromEntries(Object.entries(init.headers).filter(([name]) => harmless.has(name)));

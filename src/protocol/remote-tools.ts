@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { limits } from "./limits.ts";
+import { sourcesLimits } from "./limits-sources.ts";
 import { inputSchema, ownToolSettings, toolName } from "./rules.ts";
 import type { ToolDefinition } from "./tools.ts";
 
@@ -19,14 +20,52 @@ export const stdioServer = z.strictObject({
 });
 export type StdioServer = z.infer<typeof stdioServer>;
 
-export const httpTool = z.strictObject({
-  name: toolName,
-  description: z.string().max(limits.systemCharsMax),
-  input_schema: inputSchema,
-  method: z.enum(["GET", "POST", "PUT", "PATCH", "DELETE"]).optional(),
-  url: httpUrl,
-  ...ownToolSettings,
-});
+/** Where an argument stands in an HTTP tool's address. */
+export const urlArgument = /\{([\w.-]+)\}/g;
+
+const urlTemplate = httpUrl
+  .regex(/^https?:\/\/[^/?#{}@\\]+([/?]|$)/i, "must have a fixed host, and no user name or password")
+  .refine(
+    (url) => !/[{}#\\\s]/.test(url.replace(urlArgument, "")),
+    "must hold no #, \\ or space, and braces only as {argument}",
+  );
+
+const headerName = z
+  .string()
+  .regex(/^[\w-]{1,128}$/, "must be a header's name")
+  .refine((name) => !/^((proxy-)?authorization|cookie)$/i.test(name), "is a secret, which belongs in a vault")
+  .refine(
+    (name) =>
+      !/^(host|connection|keep-alive|upgrade|expect|content-length|transfer-encoding|idempotency-key|drover-agent)$/i.test(
+        name,
+      ),
+    "is set by Drover",
+  );
+
+export const httpTool = z
+  .strictObject({
+    name: toolName,
+    description: z.string().max(limits.systemCharsMax),
+    input_schema: inputSchema,
+    method: z.enum(["GET", "POST", "PUT", "PATCH", "DELETE"]).optional(),
+    url: urlTemplate,
+    headers: z
+      .record(headerName, z.string().regex(/^[ -~]{0,4096}$/, "must be at most 4096 printable ASCII characters"))
+      .refine(
+        (all) => Object.keys(all).length <= sourcesLimits.httpHeadersMax,
+        `holds over ${sourcesLimits.httpHeadersMax}`,
+      )
+      .optional(),
+    /** Where the arguments go that the address does not name. */
+    arguments_in: z.enum(["query", "body"]).optional(),
+    ...ownToolSettings,
+  })
+  .superRefine(({ url, input_schema, method, arguments_in }, context) => {
+    const refuse = (key: string, message: string) => context.addIssue({ code: "custom", path: [key], message });
+    if (method === "GET" && arguments_in === "body") refuse("arguments_in", "must be query, as a GET has no body");
+    for (const [, name = ""] of url.matchAll(urlArgument))
+      if (!input_schema.required?.includes(name)) refuse("url", `names {${name}}, which input_schema does not require`);
+  });
 export type HttpTool = z.infer<typeof httpTool>;
 
 /** A tool of an MCP server. `name` is ours: legal, unique and stable. */
