@@ -97,7 +97,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const { egress } = sandboxes.policy;
   const blocks = await loadBlocks(store);
   const guarded = started.adopt(createGuarded({ ...egress, network: realNetwork, blocks }), (client) => client.close());
-  const vaults = await openVaults({ store, guarded, dataFolder, env, say });
+  const vaults = started.use(await openVaults({ store, guarded, dataFolder, env, say }));
   const interceptors = await startInterceptors({
     store,
     models,

@@ -8,7 +8,11 @@ const api = () => rig.client.beta.vaults;
 const url = "https://mcp.example.test/mcp";
 const newVault = (more = {}) => api().create({ display_name: "mine", ...more });
 const sessionWith = (session: object) => rig.session(steps(), { session });
-const repository = (more = {}) => ({ type: "github_repository", url: "https://git.example.test/team/app.git", ...more });
+const repository = (more = {}) => ({
+  type: "github_repository",
+  url: "https://git.example.test/team/app.git",
+  ...more,
+});
 
 describe("vaults", () => {
   test("are made, changed, listed by end user, archived and deleted", async () => {
