@@ -70,7 +70,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const report = reporter(say);
 
   const folder = started.use(holdDataFolder(dataFolder));
-  const store = await openStore(dataFolder);
+  const store = await openStore(dataFolder, config.audit);
   started.defer(() => store.close());
 
   const outbound = createOutbound(env);
@@ -163,12 +163,12 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   return { address, store, localModel, [Symbol.asyncDispose]: () => running.disposeAsync() };
 }
 
-async function openStore(dataFolder: string): Promise<Store> {
+async function openStore(dataFolder: string, audit: Config["audit"]): Promise<Store> {
   const file = join(dataFolder, "drover.sqlite");
   try {
     // Made here so that it is private even in a folder that is not. SQLite gives its other files the same mode.
     writeFileSync(file, "", { flag: "a", mode: 0o600 });
-    return await Store.open(openSqlite(file), folderBlobs(join(dataFolder, "blobs")));
+    return await Store.open(openSqlite(file), folderBlobs(join(dataFolder, "blobs")), audit);
   } catch (error) {
     if (error instanceof OperatorError || isDiskFull(error)) throw error;
     throw new OperatorError(`Cannot open ${file}: ${messageOf(error)}.`, { cause: error });

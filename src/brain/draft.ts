@@ -1,3 +1,4 @@
+import { ownActor } from "../protocol/audit.ts";
 import { type Entry, entryFormat, type Fact, type InboxItem, type Source } from "../protocol/entries.ts";
 import { newEntryId } from "../protocol/ids.ts";
 import { evolve } from "../session/evolve.ts";
@@ -38,7 +39,7 @@ export class Draft {
       {
         id: item.id,
         actor: item.actor,
-        source: item.actor === "brain" ? "model" : "client",
+        source: item.actor === "brain" ? "model" : item.actor === ownActor ? "drover" : "client",
         fact: item.change,
       },
       past,

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { interceptorsConfig } from "../interceptors/config.ts";
-import { auditConfig } from "../jobs/audit-config.ts";
+import { auditConfig } from "../policy/audit-rules.ts";
 import { hostPattern } from "../protocol/environment.ts";
 import { limits } from "../protocol/limits.ts";
 import { isolations, quotas } from "../protocol/sandbox.ts";

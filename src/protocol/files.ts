@@ -76,5 +76,7 @@ export interface MountedFile {
   readonly resource: FileResource;
   /** Of its content, among the session's blobs. */
   readonly digest: string;
+  /** The id of the file that it is a copy of. */
+  readonly copied_from?: string;
   readonly removed?: true;
 }

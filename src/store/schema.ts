@@ -3,7 +3,7 @@ import type { Fact, Source } from "../protocol/entries.ts";
 import type { MemoryOperation } from "../protocol/memory.ts";
 import type { SessionStatus } from "../protocol/session.ts";
 import type { LayerName } from "../protocol/tree.ts";
-import type { AuditTables } from "./tables/audit.ts";
+import type { AuditCursor, AuditTables } from "./tables/audit.ts";
 import type { IdentityTables } from "./tables/identity.ts";
 import type { PolicyTables } from "./tables/policies.ts";
 import type { VaultTables } from "./tables/vaults.ts";
@@ -25,7 +25,7 @@ export interface CatalogRow extends Owned {
   body: string;
 }
 
-export interface SessionRow extends Owned {
+export interface SessionRow extends Owned, AuditCursor {
   thread: string;
   agent_id: string;
   agent_version: number;
