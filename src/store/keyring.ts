@@ -1,3 +1,5 @@
+import type { Credential } from "../protocol/vault.ts";
+import { saveCredential } from "./credentials.ts";
 import type { Reader, Transaction } from "./store.ts";
 import type { KeyringRow } from "./tables/vaults.ts";
 
@@ -14,8 +16,20 @@ export async function offerKeyring({ db }: Transaction, row: KeyringRow): Promis
     .execute();
 }
 
-/** False if it is no longer `before`. */
-export async function replaceKeyring({ db }: Transaction, before: KeyringRow, after: KeyringRow): Promise<boolean> {
-  const query = db.updateTable("keyring").set(after).where("sealed", "=", before.sealed);
-  return (await query.executeTakeFirst()).numUpdatedRows > 0;
+/** It does nothing if the row is no longer `before`. */
+export async function replaceKeyring({ db }: Transaction, before: KeyringRow, after: KeyringRow): Promise<void> {
+  await db.updateTable("keyring").set(after).where("sealed", "=", before.sealed).execute();
+}
+
+/** Drops the keyring of that master key with all that it sealed, in every tenant. Returns the credentials archived. */
+export async function dropKeyring(tx: Transaction, masterId: string, now: number): Promise<number | undefined> {
+  const { db } = tx;
+  const { numDeletedRows } = await db.deleteFrom("keyring").where("master_id", "=", masterId).executeTakeFirst();
+  if (!numDeletedRows) return undefined;
+  await db.deleteFrom("repository_tokens").execute();
+  const rows = await db.selectFrom("credentials").select(["tenant", "body"]).where("sealed", "is not", null).execute();
+  const archived_at = new Date(now).toISOString();
+  for (const { tenant, body } of rows)
+    await saveCredential(tx, tenant, { ...(JSON.parse(body) as Credential), archived_at }, null);
+  return rows.length;
 }

@@ -7,6 +7,7 @@ import { activeCredentials } from "../store/credentials.ts";
 import type { Store } from "../store/store.ts";
 import { valuesOf } from "./auth.ts";
 import { Keyring } from "./keyring.ts";
+import { giveUpIfLost } from "./lost-key.ts";
 import { keySourceOf } from "./master-key.ts";
 import { bestFor, type Match } from "./match.ts";
 import { isExpiring, Refresher } from "./refresh.ts";
@@ -67,7 +68,9 @@ export interface VaultParts {
 
 export async function openVaults(parts: VaultParts): Promise<Vaults> {
   const { store, guarded, now = Date.now } = parts;
-  const keyring = await Keyring.open(store, keySourceOf(parts.env, parts.dataFolder, parts.say));
+  const source = keySourceOf(parts.env, parts.dataFolder, parts.say);
+  await giveUpIfLost(parts, source, now());
+  const keyring = await Keyring.open(store, source);
   const safe = new Safe(keyring);
   const refresher = new Refresher({ store, safe, now });
   const placeholderKey = keyring.derive("placeholder");

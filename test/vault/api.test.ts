@@ -1,9 +1,10 @@
 import { describe, expect, test } from "vitest";
 import { providerKey, sharedRig } from "../support/rig.ts";
 import { steps } from "../support/scripted/server.ts";
+import { startIssuer } from "./issuer.ts";
 import { bearer, newSecret, oauth, variable } from "./support.ts";
 
-const rig = sharedRig();
+const rig = sharedRig({ config: { egress: { allow_private: ["127.0.0.1"] } } });
 const api = () => rig.client.beta.vaults;
 const url = "https://mcp.example.test/mcp";
 const newVault = (more = {}) => api().create({ display_name: "mine", ...more });
@@ -142,6 +143,55 @@ describe("credentials", () => {
       { type: "static_bearer" },
     ])
       await expect(api().credentials.update(id, { vault_id, auth })).rejects.toThrow(/cannot change/);
+  });
+});
+
+describe("mcp_oauth_validate", () => {
+  async function validate(auth) {
+    const { id: vault_id } = await newVault();
+    const { id } = await api().credentials.create(vault_id, { auth });
+    const verdict = await api().credentials.mcpOAuthValidate(id, { vault_id });
+    expect(JSON.stringify(verdict)).not.toMatch(/canary|Basic \w/);
+    return verdict;
+  }
+  const refused = {
+    method: "initialize",
+    http_response: { status_code: 401, body: '{"refused":"Bearer [redacted]"}' },
+  };
+
+  test("finds a token valid, after a refresh if need be", async () => {
+    using issuer = await startIssuer();
+    const valid = { status: "valid", has_refresh_token: true, mcp_probe: null };
+    expect(await validate(issuer.stale({}, { access_token: issuer.access }))).toMatchObject({
+      ...valid,
+      refresh: null,
+    });
+    expect(await validate(issuer.stale())).toMatchObject({ ...valid, refresh: { status: "succeeded" } });
+  });
+
+  test("shows why one is invalid, without the secrets that the servers echo", async () => {
+    using issuer = await startIssuer();
+    expect(await validate(oauth(issuer.url, null))).toMatchObject({
+      status: "invalid",
+      mcp_probe: refused,
+      refresh: { status: "no_refresh_token" },
+    });
+    expect(await validate(oauth(issuer.url))).toMatchObject({
+      status: "invalid",
+      mcp_probe: refused,
+      refresh: {
+        status: "failed",
+        http_response: { status_code: 400, body: expect.stringContaining("invalid_grant") },
+      },
+    });
+  });
+
+  test("cannot tell when a server is down", async () => {
+    using issuer = await startIssuer();
+    issuer.before = () => [503, {}];
+    expect(await validate(issuer.stale())).toMatchObject({ status: "unknown", refresh: { status: "failed" } });
+    issuer[Symbol.dispose]();
+    expect(await validate(issuer.stale())).toMatchObject({ status: "unknown", mcp_probe: { http_response: null } });
   });
 });
 

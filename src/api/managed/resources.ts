@@ -72,6 +72,7 @@ export async function mountFile(
   return {
     resource: { type: "file", id: newId("sesrsc"), file_id, mount_path, created_at, updated_at: created_at },
     digest: copy.digest,
+    copied_from: original.metadata.id,
   };
 }
 
