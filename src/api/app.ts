@@ -1,13 +1,18 @@
+import { createHmac } from "node:crypto";
 import type { HttpBindings } from "@hono/node-server";
 import { type Context, Hono } from "hono";
-import { digestOf } from "../blobs/blobs.ts";
 import { originHeader } from "../models/models.ts";
 import { ApiError, diskFullMessage, invalid, isDiskFull } from "../protocol/errors.ts";
 import { newId } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { clip, type TextGate } from "../protocol/text.ts";
 import { once } from "../store/idempotency.ts";
-import type { Authenticate } from "./auth.ts";
+import type { Caller } from "../store/keys.ts";
+import { type Rule, requireAllowed, ruleOf } from "./access.ts";
+import { auditRequest } from "./audit/requests.ts";
+import { type Authenticate, tenantHeader } from "./auth.ts";
+import { OpenRequests } from "./identity/open-requests.ts";
+import { requireReach } from "./identity/reach.ts";
 import { check, readForm, readJson, readQuery } from "./request.ts";
 import type { Call, Route, Services } from "./route.ts";
 import { routes, unbuiltFeature } from "./routes.ts";
@@ -21,6 +26,10 @@ export interface AppOptions {
   readonly report: (error: unknown) => void;
 }
 
+interface App extends AppOptions {
+  readonly openRequests: OpenRequests;
+}
+
 type Env = { Bindings: HttpBindings };
 
 export function createApp(options: AppOptions): Hono<Env> {
@@ -30,7 +39,12 @@ export function createApp(options: AppOptions): Hono<Env> {
     return next();
   });
   app.get("/healthz", (context) => context.json({ status: "ok" }));
-  for (const route of routes) app.on(route.method, route.path, (context) => serve(route, context, options));
+  const parts = { ...options, openRequests: new OpenRequests() };
+  options.services.blocks.watch(() => parts.openRequests.recheck());
+  for (const route of routes) {
+    const rule = ruleOf(route);
+    app.on(route.method, route.path, (context) => serve(route, rule, context, parts));
+  }
   app.all("*", async ({ req }) => {
     if (req.header(originHeader) === options.origin) throw new ApiError(421, ownBaseUrl);
     await options.authenticate(req.raw.headers);
@@ -46,34 +60,60 @@ const ownBaseUrl =
   "The model's base URL points at this very Drover server, which is no model provider. " +
   "ANTHROPIC_BASE_URL (or base_url) should name Drover for clients only: unset it where the server runs.";
 
-async function serve(route: Route, context: Context<Env>, options: AppOptions): Promise<Response> {
-  const request = context.req.raw;
-  const caller = await options.authenticate(request.headers);
+/** Every request that may change something, and every one that is forbidden, goes into the audit trail. */
+async function serve(route: Route, rule: Rule, context: Context<Env>, app: App): Promise<Response> {
+  const caller = await app.authenticate(context.req.raw.headers);
+  const audit = (status: number, id?: unknown) => {
+    const { method, path, hot } = route;
+    if (method === "GET" && status !== 403) return undefined;
+    const { tenant, actor } = caller;
+    const answered = { tenant, actor, method, path, params: context.req.param(), status, now: Date.now() };
+    const audited = auditRequest(app.services, typeof id === "string" ? { ...answered, id } : answered).catch(
+      app.report,
+    );
+    return hot ? undefined : audited;
+  };
+  const reply = await perform(route, rule, caller, context, app).catch(async (error: unknown) => {
+    await audit(toApiError(error).status);
+    throw error;
+  });
+  await (reply instanceof Response ? audit(reply.status) : audit(200, "id" in reply && reply.id));
+  return reply instanceof Response ? reply : context.json(reply);
+}
+
+/** All that can be decided before the body is read. */
+async function admit(route: Route, rule: Rule, caller: Caller, context: Context<Env>, { services }: App) {
+  const { tenant, actor, operator } = caller;
+  if ((context.req.header(tenantHeader) ?? tenant) !== tenant)
+    throw new ApiError(403, `${tenantHeader}: this key belongs to "${tenant}".`);
+  // A tenant's admin can block keys, and must not be able to shut the operator out.
+  const blocked = !operator && services.blocks.against({ tenant, key: actor });
+  if (blocked) throw new ApiError(403, `Cannot use this key: ${blocked}.`);
+  requireAllowed(caller, rule);
+  await requireReach(services.store, caller, route.method, context.req.param());
+  return caller;
+}
+
+async function perform(route: Route, rule: Rule, caller: Caller, context: Context<Env>, app: App): Promise<object> {
+  const { gate, openRequests } = app;
+  const raw = { request: context.req.raw, response: context.env.outgoing };
+  const { request } = raw;
+  await admit(route, rule, caller, context, app);
+  openRequests.watch(raw.response, caller, async () =>
+    admit(route, rule, await app.authenticate(request.headers), context, app),
+  );
+
   const query = check(route.query, readQuery(request.url), "query");
   const json =
     route.method === "GET" || route.body === "raw"
       ? {}
-      : await (route.form
-          ? readForm(request, options.gate)
-          : readJson(request).then((value) => options.gate.clean(value)));
+      : await (route.form ? readForm(request, gate) : readJson(request).then((value) => gate.clean(value)));
   const body = route.body === "raw" ? undefined : check(route.body, json, "body");
-  const raw = { request, response: context.env.outgoing };
-  const call = {
-    ...options.services,
-    ...caller,
-    params: context.req.param(),
-    query,
-    body,
-    now: Date.now(),
-    raw,
-    gate: options.gate,
-  };
-
-  const reply =
-    "handle" in route
-      ? await route.handle(call)
-      : await ("stage" in route ? stage(route, call, json) : change(route, call, json));
-  return reply instanceof Response ? reply : context.json(reply);
+  const params = context.req.param();
+  const call = { ...app.services, ...caller, params, query, body, now: Date.now(), raw, gate, openRequests };
+  await rule.guard?.(call);
+  if ("handle" in route) return route.handle(call);
+  return "stage" in route ? stage(route, call, json) : change(route, call, json);
 }
 
 async function stage(route: Extract<Route, { stage: unknown }>, call: Call<string, unknown, unknown>, json: unknown) {
@@ -87,7 +127,7 @@ async function stage(route: Extract<Route, { stage: unknown }>, call: Call<strin
   }
 }
 
-function change(route: Extract<Route, { change: unknown }>, call: Call<string, unknown, unknown>, json: unknown) {
+async function change(route: Extract<Route, { change: unknown }>, call: Call<string, unknown, unknown>, json: unknown) {
   const { request } = call.raw;
   const key = request.headers.get("idempotency-key");
   if (key === null) return call.store.transaction((tx) => route.change(call, tx));
@@ -97,29 +137,40 @@ function change(route: Extract<Route, { change: unknown }>, call: Call<string, u
   const { pathname } = new URL(request.url);
   const attempt = {
     tenant: call.tenant,
-    key,
-    fingerprint: digestOf(JSON.stringify([route.method, pathname, json])),
+    // One API key must not be given the reply to another.
+    key: `${call.actor} ${key}`,
+    // A body can hold a secret, which could be guessed against a plain digest.
+    fingerprint: createHmac("sha256", call.vaults.deriveKey("idempotency"))
+      .update(JSON.stringify([route.method, pathname, json]))
+      .digest("hex"),
     now: call.now,
   };
-  return call.store.transaction((tx) =>
+  let fresh: object | undefined;
+  const kept = await call.store.transaction((tx) =>
     once(tx, attempt, async () => {
-      const reply = await route.change(call, tx);
-      // A reply is erased with the session or memory store that it tells of.
+      fresh = await route.change(call, tx);
+      const reply = route.shownOnce ? { ...fresh, [route.shownOnce]: null } : fresh;
+      // A reply is erased with the session, memory store or vault that it tells of.
       const subject = `${pathname} ${"id" in reply ? String(reply.id) : ""}`;
       return {
         reply,
-        sessionId: route.method === "DELETE" ? null : (/\b(sesn|memstore)_\w+/.exec(subject)?.[0] ?? null),
+        sessionId: route.method === "DELETE" ? null : (/\b(sesn|memstore|vlt)_\w+/.exec(subject)?.[0] ?? null),
       };
     }),
   );
+  return fresh ?? kept;
 }
 
 function errorReply(thrown: unknown, context: Context<Env>, { gate, report }: AppOptions): Response {
   const { incoming, outgoing } = context.env;
   // A client that hangs up in mid-request is no fault of ours.
   if (!(thrown instanceof ApiError) && !incoming.errored) report(thrown);
-  const { status, type, message, code, fields } = toApiError(thrown);
-  const error = { type, ...gate.clean({ message, ...fields }), details: code ? { error_code: code } : undefined };
+  const { status, type, message, code, fields, details } = toApiError(thrown);
+  const error = {
+    type,
+    ...gate.clean({ message, ...fields }),
+    details: code ? { error_code: code, ...details } : undefined,
+  };
   // The SDKs retry these by default, and the answer would be the same.
   if (status === 409 || status === 501) context.header("x-should-retry", "false");
   if (status === 429) context.header("retry-after", "1");

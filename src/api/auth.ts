@@ -1,10 +1,17 @@
 import { digestOf } from "../blobs/blobs.ts";
-import { ApiError } from "../protocol/errors.ts";
+import { ApiError, notFound } from "../protocol/errors.ts";
+import { type Key, keyScopes } from "../protocol/identity.ts";
 import { defaultTenant } from "../protocol/ids.ts";
-import { type Caller, findCaller } from "../store/keys.ts";
+import { type Caller, findKey, findKeyBySecret } from "../store/keys.ts";
 import type { Store } from "../store/store.ts";
+import { findTenant } from "../store/tenants.ts";
+import { findWorkByToken } from "../store/work.ts";
+import { isOver, tokenPrefix } from "./work/lease.ts";
 
+/** Says whose key a request carries. What that key may do is decided in access.ts. */
 export type Authenticate = (headers: Headers) => Promise<Caller>;
+
+export const tenantHeader = "anthropic-workspace-id";
 
 export interface ServerKeys {
   /** From `DROVER_API_KEY`. It takes the place of the key that was made at first start. */
@@ -14,20 +21,56 @@ export interface ServerKeys {
 }
 
 export function createAuthenticator(store: Store, keys: ServerKeys): Authenticate {
+  const operator = (actor: string): Caller => ({ tenant: defaultTenant, actor, operator: true, scopes: keyScopes });
   // Looked up by digest, so that the time taken says nothing about a key.
-  const known = new Map<string, Caller>([
-    [digestOf(keys.local), { tenant: defaultTenant, actor: "key_local", operator: true }],
-  ]);
-  if (keys.admin) known.set(digestOf(keys.admin), { tenant: defaultTenant, actor: "key_admin", operator: true });
+  const known = new Map([[digestOf(keys.local), operator("key_local")]]);
+  if (keys.admin) known.set(digestOf(keys.admin), operator("key_admin"));
+
+  async function holderOf(secret: string, now: number): Promise<Caller> {
+    if (secret.startsWith(tokenPrefix)) return holderOfToken(store, secret, now);
+    const key = await findKeyBySecret(store, secret);
+    return callerOf(key?.operator && keys.admin ? undefined : key, now);
+  }
 
   return async (headers) => {
     const secret = headers.get("x-api-key") || /^Bearer +(.+)$/i.exec(headers.get("authorization") ?? "")?.[1];
     if (!secret) throw new ApiError(401, "Send your Drover key in the x-api-key header, or as a bearer token.");
-    const caller = known.get(digestOf(secret)) ?? (keys.admin ? undefined : await findCaller(store, secret));
-    if (!caller) throw new ApiError(401, "This is not a key of this Drover server.");
-    if ((headers.get("anthropic-workspace-id") ?? caller.tenant) !== caller.tenant) {
-      throw new ApiError(403, `anthropic-workspace-id: this key belongs to "${caller.tenant}".`);
-    }
-    return caller;
+    const caller = known.get(digestOf(secret)) ?? (await holderOf(secret, Date.now()));
+    const tenant = headers.get(tenantHeader) ?? caller.tenant;
+    if (!caller.operator || tenant === caller.tenant) return caller;
+    if (!(await findTenant(store, tenant))) throw notFound("tenant", tenant);
+    return { ...caller, tenant };
+  };
+}
+
+const unknownKey = () => new ApiError(401, "This is not a key of this Drover server.");
+
+function callerOf(key: Key | undefined, now: number): Caller {
+  if (!key) throw unknownKey();
+  if (key.revoked_at) throw new ApiError(401, `Key ${key.id} was revoked at ${key.revoked_at}.`);
+  const validUntil = key.expires_at ? Date.parse(key.expires_at) : undefined;
+  if (validUntil !== undefined && validUntil <= now)
+    throw new ApiError(401, `Key ${key.id} expired at ${key.expires_at}.`);
+  return {
+    tenant: key.tenant,
+    actor: key.id,
+    operator: key.operator,
+    scopes: key.scopes,
+    agentIds: key.agent_ids ?? undefined,
+    environmentId: key.environment_id ?? undefined,
+    validUntil,
+  };
+}
+
+/** A token is the environment key that polled its item, narrowed to that item. It goes when that key does. */
+async function holderOfToken(store: Store, token: string, now: number): Promise<Caller> {
+  const work = await findWorkByToken(store, token);
+  if (!work?.key_id) throw unknownKey();
+  const poller = callerOf(await findKey(store, work.tenant, work.key_id), now);
+  return {
+    ...poller,
+    scopes: ["work:session"],
+    work: { id: work.id, sessionId: work.session_id, isOver: isOver(work, now) },
+    validUntil: Math.min(poller.validUntil ?? Infinity, work.lease_ends_at ?? Infinity),
   };
 }

@@ -24,6 +24,12 @@ export async function requireEnvironment(reader: Reader, tenant: string, id: str
   return environment;
 }
 
+export async function requireSelfHosted(reader: Reader, tenant: string, id: string): Promise<Environment> {
+  const environment = await requireEnvironment(reader, tenant, id);
+  if (environment.config.type === "self_hosted") return environment;
+  throw invalid(`Environment ${id} is not self-hosted, and so has no work queue and no keys.`);
+}
+
 export async function requireMemoryStore(reader: Reader, tenant: string, id: string): Promise<MemoryStore> {
   const store = await findResource(reader, "memory_stores", tenant, id);
   if (!store) throw notFound("memory store", id);
@@ -51,6 +57,11 @@ export async function requireOpenSession(reader: Reader, tenant: string, id: str
 export function requireAtRest({ id, status }: SessionRecord, action: string): void {
   if (status === "idle" || status === "terminated") return;
   throw invalid(`Cannot ${action} while session ${id} is running. Wait until it is idle, or send user.interrupt.`);
+}
+
+export function requireOurSandboxes({ id, settings }: SessionRecord, action: string): void {
+  if (settings.self_hosted)
+    throw invalid(`Session ${id} cannot ${action}: its environment is self-hosted, so it has no sandbox of Drover's.`);
 }
 
 export function requireLive(environment: Environment): Environment {

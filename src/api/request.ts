@@ -68,6 +68,7 @@ export async function readJson(request: Request): Promise<unknown> {
   try {
     return bytes.length === 0 ? {} : parseBoundedJson(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
   } catch (error) {
-    throw invalid(`The request body is not valid JSON: ${messageOf(error)}`);
+    // V8 quotes the text around the fault, which may be a secret.
+    throw invalid(`The request body is not valid JSON: ${messageOf(error).replace(/, (\.\.\.)?".*/s, "")}`);
   }
 }

@@ -11,6 +11,7 @@ import type { Caller } from "../store/keys.ts";
 import type { Store, Transaction } from "../store/store.ts";
 import type { Gateway } from "../tools/gateway.ts";
 import type { Vaults } from "../vault/vaults.ts";
+import type { OpenRequests } from "./identity/open-requests.ts";
 
 /** What routes work with. */
 export interface Services {
@@ -44,6 +45,7 @@ export interface Call<Path extends string, Query, Body> extends Services, Caller
   readonly now: number;
   /** The body has passed it. Text that a route finds inside a file has not. */
   readonly gate: TextGate;
+  readonly openRequests: OpenRequests;
   /** For the few routes whose request or reply is not JSON. */
   readonly raw: { readonly request: Request; readonly response: ServerResponse };
 }
@@ -56,6 +58,10 @@ interface Shape<Path extends string, Query, Body> {
   readonly body?: z.ZodType<Body> | "raw";
   /** The body is a multipart form, and not JSON. */
   readonly form?: true;
+  /** A field of the reply that is never stored. An idempotent repeat has null there. */
+  readonly shownOnce?: string;
+  /** The reply does not wait for its line in the audit trail. */
+  readonly hot?: true;
 }
 
 /** A change whose slow part, such as writing a blob, is done. Every session waits while a transaction is open. */

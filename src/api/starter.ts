@@ -1,20 +1,29 @@
 import type { Models } from "../models/models.ts";
 import { defaultTenant } from "../protocol/ids.ts";
 import { starterAgent, starterEnvironment, starterIds } from "../protocol/starter.ts";
-import { listResources, saveAgentVersion, saveResource } from "../store/catalog.ts";
-import type { Store } from "../store/store.ts";
+import { findResource, saveAgentVersion, saveResource } from "../store/catalog.ts";
+import type { Store, Transaction } from "../store/store.ts";
+import type { TenantRow } from "../store/tables/identity.ts";
+import { insertTenant } from "../store/tenants.ts";
 import { newAgent } from "./managed/agents.ts";
 import { newEnvironment } from "./managed/environments.ts";
 
-/** Gives an empty store an agent and an environment. Agents cannot be deleted, so this happens once. */
-export function addStarters(store: Store, models: Models, now: number): Promise<void> {
-  return store.transaction(async (tx) => {
-    const any = { limit: 1, order: "asc", created: {}, includeArchived: true } as const;
-    if ((await listResources(tx, "agents", defaultTenant, any)).length > 0) return;
-    await saveAgentVersion(tx, defaultTenant, { ...newAgent(starterAgent, models, now), id: starterIds.agent });
-    await saveResource(tx, "environments", defaultTenant, {
-      ...newEnvironment(starterEnvironment, now),
-      id: starterIds.environment,
-    });
+/** Makes a tenant, with an agent and an environment. Returns false if its id is taken. */
+export async function foundTenant(tx: Transaction, tenant: TenantRow, models: Models): Promise<boolean> {
+  const { id, created_at: now } = tenant;
+  if (!(await insertTenant(tx, tenant))) return false;
+  // In an older data folder, the default tenant had its starters before it had a row.
+  if (await findResource(tx, "agents", id, starterIds.agent)) return true;
+  await saveAgentVersion(tx, id, { ...newAgent(starterAgent, models, now), id: starterIds.agent });
+  await saveResource(tx, "environments", id, {
+    ...newEnvironment(starterEnvironment, now),
+    id: starterIds.environment,
   });
+  return true;
+}
+
+/** Gives an empty store its default tenant. */
+export async function addStarters(store: Store, models: Models, now: number): Promise<void> {
+  const tenant = { id: defaultTenant, name: "Default", created_at: now, archived_at: null };
+  await store.transaction((tx) => foundTenant(tx, tenant, models));
 }

@@ -8,7 +8,8 @@ import { limits } from "../protocol/limits.ts";
 
 export type StreamEvent = SessionEvent | Preview;
 
-type Address = { url: string; key: string };
+/** Only the operator's key can act in a tenant other than its own. */
+type Address = { url: string; key: string; tenant?: string };
 type Locate = () => Address | Promise<Address>;
 
 /** How a restart can look: nothing listens, or the new server listens before its new key has been read. */
@@ -35,8 +36,8 @@ export class Client implements AsyncDisposable {
     path: string,
     init: Pick<RequestInit, "body"> & { headers?: Record<string, string> } = {},
   ): Promise<Response> {
-    const { url, key } = await this.#locate();
-    const headers = { ...init.headers, "x-api-key": key };
+    const { url, ...credentials } = await this.#locate();
+    const headers = { ...init.headers, ...headersOf(credentials) };
     // To be able to follow a redirect, fetch would keep all of an upload in memory.
     const options = { ...init, method, headers, duplex: "half", redirect: "error", window: null } as const;
     const response = await fetch(url.replace(/\/+$/, "") + path, options).catch((error: Error) => {
@@ -56,11 +57,22 @@ export class Client implements AsyncDisposable {
     return (await (await this.request("POST", path, init)).json()) as Reply;
   }
 
+  /** Every item of a listing. */
+  async *list<Item>(path: string, query: Record<string, string> = {}): AsyncGenerator<Item> {
+    for (let page: string | null = ""; page !== null; ) {
+      const parameters = new URLSearchParams({ ...query, limit: `${limits.pageSizeMax}`, page });
+      const response = await this.request("GET", `${path}?${parameters.toString()}`);
+      const { data, next_page } = (await response.json()) as { data: Item[]; next_page: string | null };
+      yield* data;
+      page = next_page;
+    }
+  }
+
   /** A connection that the server has switched to another protocol. */
   async upgrade(path: string, protocol: string): Promise<Socket> {
-    const { url, key } = await this.#locate();
+    const { url, ...credentials } = await this.#locate();
     const { get } = url.startsWith("https:") ? await import("node:https") : await import("node:http");
-    const headers = { connection: "Upgrade", upgrade: protocol, "x-api-key": key };
+    const headers = { connection: "Upgrade", upgrade: protocol, ...headersOf(credentials) };
     return new Promise((resolve, reject) => {
       get(url.replace(/\/+$/, "") + path, { headers, agent: false })
         .on("upgrade", (_, socket, early) => {
@@ -98,6 +110,10 @@ export class Client implements AsyncDisposable {
     }
     return events();
   }
+}
+
+function headersOf({ key, tenant }: Omit<Address, "url">): Record<string, string> {
+  return { "x-api-key": key, ...(tenant && { "anthropic-workspace-id": tenant }) };
 }
 
 async function failureOf(body: Promise<unknown>, url: string, status: number | undefined): Promise<OperatorError> {

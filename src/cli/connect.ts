@@ -1,6 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import { dataFolderOf, FolderInUse, findServer, type ServerAddress } from "../host/data-folder.ts";
 import { OperatorError } from "../protocol/errors.ts";
+import { idPattern } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { Client } from "./client.ts";
 import type { DataOptions } from "./options.ts";
@@ -8,31 +9,36 @@ import { note } from "./terminal.ts";
 
 interface ConnectOptions extends DataOptions {
   readonly usesDefaultModel?: boolean;
+  /** Without it, `DROVER_TENANT`, and failing that the key's own. */
+  readonly tenant?: string;
 }
 
 /** Uses the server that `DROVER_URL` names or that holds the data folder. Failing both, it starts one for this command. */
 export function connect(options: ConnectOptions): Client {
   const { env } = process;
   const dataFolder = dataFolderOf(options.data, env);
+  const tenant = options.tenant ?? (env.DROVER_TENANT || undefined);
+  if (tenant !== undefined && !idPattern.test(tenant))
+    throw new OperatorError(`${JSON.stringify(tenant)} is not the id of a tenant.`);
   const started = new AsyncDisposableStack();
   const named = env.DROVER_URL ? { url: env.DROVER_URL, key: env.DROVER_API_KEY ?? "" } : undefined;
   let known: ServerAddress | undefined = named ?? findServer(dataFolder);
   if (known && options.config)
     throw new OperatorError(`--config cannot apply, as a server is already running at ${known.url}.`);
-  if (named) return new Client(() => named);
+  if (named) return new Client(() => ({ ...named, tenant }));
 
   let own: ServerAddress | undefined;
   // A server that is restarting is waited for. When another command's ends, this one starts its own, and its session goes on.
   return new Client(async () => {
     for (const deadline = Date.now() + limits.reconnectMs; !own; await setTimeout(100)) {
       known = findServer(dataFolder) ?? (known?.temporary ? undefined : known);
-      if (known) return known;
+      if (known) return { ...known, tenant };
       own = await startOwnServer(dataFolder, options, started).catch((error: unknown) => {
         if (error instanceof FolderInUse && Date.now() < deadline) return undefined;
         throw error;
       });
     }
-    return own;
+    return { ...own, tenant };
   }, started);
 }
 

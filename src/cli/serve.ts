@@ -1,9 +1,10 @@
 import { catalogueOf, loadConfig } from "../config/load.ts";
 import { dataFolderOf } from "../host/data-folder.ts";
 import { resolveModel } from "../models/endpoints.ts";
+import { keyScopes } from "../protocol/identity.ts";
 import { defaultTenant } from "../protocol/ids.ts";
 import { type RunningServer, startServer } from "../server.ts";
-import { hasKeys, issueKey } from "../store/keys.ts";
+import { hasOperatorKey, issueKey } from "../store/keys.ts";
 import type { DataOptions } from "./options.ts";
 import { installSandbox } from "./setup.ts";
 import { note, stopRequested } from "./terminal.ts";
@@ -33,7 +34,8 @@ export async function serve(options: DataOptions & { port: number; host: string 
 }
 
 async function issueFirstKey({ store }: RunningServer): Promise<void> {
-  if (await hasKeys(store)) return;
-  const key = await store.transaction((tx) => issueKey(tx, defaultTenant, Date.now()));
-  console.log(`This is your API key. It is shown only once:\n\n  export DROVER_API_KEY=${key}\n`);
+  if (await hasOperatorKey(store)) return;
+  const terms = { tenant: defaultTenant, name: "First start", scopes: keyScopes };
+  const { secret } = await store.transaction((tx) => issueKey(tx, terms, Date.now()));
+  console.log(`This is your API key. It is shown only once:\n\n  export DROVER_API_KEY=${secret}\n`);
 }

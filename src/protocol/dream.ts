@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { endUser } from "./fields.ts";
 import { limits } from "./limits.ts";
 import type { Tokens } from "./session.ts";
 
@@ -26,6 +27,7 @@ export const dreamCreate = z.strictObject({
   model: z.union([modelName, z.strictObject({ id: modelName, speed: z.literal("standard").nullish() })]),
   instructions: z.string().max(4096).nullish(),
   output_behavior: outputBehavior.default({ type: "create_new" }),
+  drover: z.strictObject({ end_user: endUser.optional() }).optional(),
 });
 
 export type DreamCreate = z.infer<typeof dreamCreate>;
@@ -44,6 +46,7 @@ export interface Dream {
   session_id: string;
   usage: Tokens;
   error: { type: string; message: string } | null;
+  drover: { end_user: string | null };
   created_at: string;
   ended_at: string | null;
   archived_at: string | null;

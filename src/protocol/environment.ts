@@ -34,7 +34,7 @@ const config = z.discriminatedUnion("type", [
         z.strictObject({
           type: z.literal("limited"),
           allowed_hosts: z.array(hostPattern).max(limits.allowedHostsMax).nullish(),
-          allow_mcp_servers: z.literal(false, field.notBuiltMessage).nullish(),
+          allow_mcp_servers: z.boolean().nullish(),
           allow_package_managers: z.boolean().nullish(),
         }),
         z.strictObject({ type: z.literal("unrestricted") }),
@@ -52,7 +52,7 @@ const config = z.discriminatedUnion("type", [
       })
       .nullish(),
   }),
-  field.notBuiltType("self_hosted"),
+  z.strictObject({ type: z.literal("self_hosted") }),
 ]);
 
 const sharedParams = {
@@ -89,7 +89,7 @@ export interface Environment {
   id: string;
   name: string;
   description: string | null;
-  config: EnvironmentConfig;
+  config: EnvironmentConfig | { type: "self_hosted" };
   drover: SandboxOptions;
   scope: "organization";
   metadata: field.Metadata;

@@ -26,17 +26,20 @@ export class ApiError extends Error {
   readonly code: string | undefined;
   /** What this type of error carries beside its message. */
   readonly fields: Readonly<Record<string, string>> | undefined;
+  /** What goes with `code`. */
+  readonly details: object | undefined;
 
   constructor(
     status: ErrorStatus,
     message: string,
-    options: { code?: string; type?: string; fields?: Record<string, string> } = {},
+    options: { code?: string; type?: string; fields?: Record<string, string>; details?: object } = {},
   ) {
     super(message);
     this.status = status;
     this.type = options.type ?? errorTypes[status];
     this.code = options.code;
     this.fields = options.fields;
+    this.details = options.details;
   }
 }
 

@@ -45,12 +45,14 @@ export const memoryStoreCreate = z.strictObject({
   name: storeName,
   description: storeDescription,
   metadata: field.metadata.optional(),
+  drover: z.strictObject({ end_user: field.endUser.optional() }).optional(),
 });
 
 export const memoryStoreUpdate = z.strictObject({
   name: storeName.nullish(),
   description: storeDescription,
   metadata: field.metadataPatch,
+  drover: z.strictObject({ end_user: z.never("cannot change once a store exists").optional() }).optional(),
 });
 
 export const memoryCreate = z.strictObject({ path: memoryPath, content: memoryContent });
@@ -71,6 +73,7 @@ export interface MemoryStore {
   name: string;
   description: string;
   metadata: field.Metadata;
+  drover: { end_user: string | null };
   created_at: string;
   updated_at: string;
   archived_at: string | null;

@@ -1,3 +1,4 @@
+import { sql } from "kysely";
 import type { Agent } from "../protocol/agent.ts";
 import type { Dream } from "../protocol/dream.ts";
 import type { Environment } from "../protocol/environment.ts";
@@ -42,8 +43,16 @@ export async function listResources<K extends Kind>(
   kind: K,
   tenant: string,
   listing: Listing,
+  { ids, endUser }: { ids?: readonly string[]; endUser?: string } = {},
 ): Promise<Catalog[K][]> {
-  const rows = await byAge(rowsOf(reader, kind, tenant), listing).execute();
+  let query = rowsOf(reader, kind, tenant);
+  if (ids) query = query.where("id", "in", ids);
+  if (endUser !== undefined) {
+    // The test for a substring that both databases spell alike, and that minds case. No string in JSON can hold this.
+    const owned = `"drover":${JSON.stringify({ end_user: endUser })}`;
+    query = query.where(sql<boolean>`replace(body, ${owned}, '') <> body`);
+  }
+  const rows = await byAge(query, listing).execute();
   return rows.map((row) => JSON.parse(row.body) as Catalog[K]);
 }
 

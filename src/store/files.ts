@@ -128,12 +128,17 @@ export async function findFile({ db }: Reader, tenant: string, id: string): Prom
 export async function listFiles(
   { db }: Reader,
   tenant: string,
-  filter: { sessionId?: string; ids?: string[] },
+  filter: { sessionId?: string; ids?: string[]; agentIds?: readonly string[] },
   listing: Listing,
 ): Promise<FileMetadata[]> {
   let query = db.selectFrom("files").select("body").where("tenant", "=", tenant);
   if (filter.sessionId) query = query.where("session_id", "=", filter.sessionId);
   if (filter.ids) query = query.where("id", "in", filter.ids);
+  if (filter.agentIds) {
+    const sessions = db.selectFrom("sessions").select("id").where("tenant", "=", tenant);
+    const theirs = sessions.where("agent_id", "in", filter.agentIds);
+    query = query.where((row) => row.or([row("session_id", "is", null), row("session_id", "in", theirs)]));
+  }
   const rows = await byAge(query, { ...listing, includeArchived: true }).execute();
   return rows.map((row) => metadataOf(row.body));
 }

@@ -1,39 +1,113 @@
 import { digestOf } from "../blobs/blobs.ts";
-import { newId, randomText } from "../protocol/ids.ts";
+import { type Key, keyScopes, type Scope } from "../protocol/identity.ts";
+import { idPattern, newId, randomText } from "../protocol/ids.ts";
+import { byAge, type Listing } from "./paging.ts";
 import type { Reader, Transaction } from "./store.ts";
+import type { KeyRow } from "./tables/identity.ts";
 
-/** Who is making a request. */
+/** Who is making a request, and how far their key reaches. */
 export interface Caller {
   readonly tenant: string;
-  /** The key's id. */
+  /** The key's id. For the token of a work item, that of the environment key which polled it. */
   readonly actor: string;
   /** Whoever runs the server, as against a tenant's admin. The operator may act in any tenant. */
   readonly operator: boolean;
+  readonly scopes: readonly Scope[];
+  /** The only agents that it may know of, with their sessions. */
+  readonly agentIds?: readonly string[];
+  /** For a worker: its environment, and with a token its item. */
+  readonly environmentId?: string;
+  readonly work?: { readonly id: string; readonly sessionId: string; readonly isOver: boolean };
+  readonly validUntil?: number;
+}
+
+export interface KeyTerms extends Pick<Caller, "tenant" | "scopes" | "agentIds" | "environmentId" | "validUntil"> {
+  readonly name: string;
+  /** Without it, the key is the operator's. */
+  readonly issuer?: string;
 }
 
 export function newSecret(): string {
   return `drv_${randomText(40)}`;
 }
 
-/** Returns the secret, which is not kept. It is random enough that a plain digest protects it. */
-export async function issueKey({ db }: Transaction, tenant: string, now: number): Promise<string> {
+function toKey(row: KeyRow): Key {
+  const time = (at: number | null) => (at === null ? null : new Date(at).toISOString());
+  return {
+    type: "key",
+    id: row.id,
+    tenant: row.tenant,
+    name: row.name,
+    operator: row.operator === 1,
+    scopes: row.operator ? keyScopes : (JSON.parse(row.scopes) as Scope[]),
+    agent_ids: row.agent_ids === null ? null : (JSON.parse(row.agent_ids) as string[]),
+    environment_id: row.environment_id,
+    created_by: row.created_by,
+    created_at: new Date(row.created_at).toISOString(),
+    expires_at: time(row.expires_at),
+    revoked_at: time(row.revoked_at),
+  };
+}
+
+/** The secret is not kept. It is random enough that a plain digest protects it. */
+export async function issueKey({ db }: Transaction, terms: KeyTerms, now: number): Promise<Key & { secret: string }> {
   const secret = newSecret();
-  await db
-    .insertInto("api_keys")
-    .values({ tenant, id: newId("key"), digest: digestOf(secret), created_at: now })
+  const row: KeyRow = {
+    tenant: terms.tenant,
+    id: newId("key"),
+    digest: digestOf(secret),
+    name: terms.name,
+    operator: terms.issuer ? 0 : 1,
+    scopes: JSON.stringify(terms.scopes),
+    agent_ids: terms.agentIds ? JSON.stringify(terms.agentIds) : null,
+    environment_id: terms.environmentId ?? null,
+    created_by: terms.issuer ?? null,
+    created_at: now,
+    expires_at: terms.validUntil ?? null,
+    revoked_at: null,
+  };
+  await db.insertInto("api_keys").values(row).execute();
+  return { ...toKey(row), secret };
+}
+
+export async function hasOperatorKey({ db }: Reader): Promise<boolean> {
+  const query = db.selectFrom("api_keys").select("id").where("operator", "=", 1).where("revoked_at", "is", null);
+  return (await query.limit(1).executeTakeFirst()) !== undefined;
+}
+
+export async function findKeyBySecret({ db }: Reader, secret: string): Promise<Key | undefined> {
+  const row = await db.selectFrom("api_keys").selectAll().where("digest", "=", digestOf(secret)).executeTakeFirst();
+  return row && toKey(row);
+}
+
+function keysOf({ db }: Reader, tenant: string) {
+  return db.selectFrom("api_keys").selectAll().where("tenant", "=", tenant);
+}
+
+export async function findKey(reader: Reader, tenant: string, id: string): Promise<Key | undefined> {
+  if (!idPattern.test(id)) return undefined;
+  const row = await keysOf(reader, tenant).where("id", "=", id).executeTakeFirst();
+  return row && toKey(row);
+}
+
+/** A revoked key counts as archived. */
+export async function listKeys(reader: Reader, tenant: string, listing: Listing): Promise<Key[]> {
+  const query = keysOf(reader, tenant).$if(!listing.includeArchived, (all) => all.where("revoked_at", "is", null));
+  return (await byAge(query, { ...listing, includeArchived: true }).execute()).map(toKey);
+}
+
+/** Revokes all of a tenant's keys, or those that `which` names. Returns their ids. */
+export async function revokeKeys(
+  { db }: Transaction,
+  which: { tenant: string; id?: string; environment_id?: string },
+  now: number,
+): Promise<string[]> {
+  const rows = await db
+    .updateTable("api_keys")
+    .set({ revoked_at: now })
+    .where((row) => row.and(which))
+    .where("revoked_at", "is", null)
+    .returning("id")
     .execute();
-  return secret;
-}
-
-export async function hasKeys({ db }: Reader): Promise<boolean> {
-  return (await db.selectFrom("api_keys").select("id").limit(1).executeTakeFirst()) !== undefined;
-}
-
-export async function findCaller({ db }: Reader, secret: string): Promise<Caller | undefined> {
-  const found = await db
-    .selectFrom("api_keys")
-    .select(["tenant", "id as actor"])
-    .where("digest", "=", digestOf(secret))
-    .executeTakeFirst();
-  return found && { ...found, operator: true };
+  return rows.map(({ id }) => id);
 }

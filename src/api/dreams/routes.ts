@@ -1,15 +1,17 @@
 import { z } from "zod";
 import { type Dream, dreamCreate, dreamStatuses } from "../../protocol/dream.ts";
 import { invalid, notFound } from "../../protocol/errors.ts";
+import { endUser } from "../../protocol/fields.ts";
 import { findResource, saveResource } from "../../store/catalog.ts";
+import { current, listDreams } from "../../store/dreams.ts";
 import type { Reader } from "../../store/store.ts";
+import { requireScope } from "../identity/reach.ts";
 import { requireSession } from "../lookup.ts";
 import { asArchived, timestamp } from "../managed/normalise.ts";
 import { submit } from "../managed/sessions.ts";
 import { byAgeQuery, listOf, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
 import { startDream } from "./start.ts";
-import { current, listDreams } from "./status.ts";
 
 async function requireDream(reader: Reader, tenant: string, id: string): Promise<Dream> {
   const dream = await findResource(reader, "dreams", tenant, id);
@@ -22,15 +24,24 @@ export const dreamRoutes = [
     method: "POST",
     path: "/v1/dreams",
     body: dreamCreate,
-    change: (call, tx) => startDream(tx, call, call.body),
+    change(call, tx) {
+      requireScope(call, "sessions:write", "A dream, which is a session,");
+      return startDream(tx, call, call.body);
+    },
   }),
   route({
     method: "GET",
     path: "/v1/dreams",
-    query: byAgeQuery.extend({ statuses: listOf(z.enum(dreamStatuses)) }),
+    query: byAgeQuery.extend({ statuses: listOf(z.enum(dreamStatuses)), end_user: endUser.optional() }),
     handle: ({ store, tenant, query }) =>
       pageByAge(query, (listing) =>
-        listDreams(store, tenant, listing, ({ status }) => query.statuses?.includes(status) ?? true),
+        listDreams(
+          store,
+          tenant,
+          listing,
+          ({ status, drover }) =>
+            (query.statuses?.includes(status) ?? true) && (query.end_user ?? drover.end_user) === drover.end_user,
+        ),
       ),
   }),
   route({

@@ -8,12 +8,16 @@ import { noTokens } from "../../protocol/session.ts";
 import { starterAgent, starterEnvironment, starterIds } from "../../protocol/starter.ts";
 import { dreamSessionsPath } from "../../protocol/tools.ts";
 import { type Mark, withMarks } from "../../protocol/trust.ts";
+import type { Blocks } from "../../store/blocks.ts";
 import { saveResource } from "../../store/catalog.ts";
+import { listDreams } from "../../store/dreams.ts";
 import { enqueue, newItems } from "../../store/inbox.ts";
 import { changesSince, putMemory } from "../../store/memories.ts";
 import { requireWritable } from "../../store/memory-stores.ts";
 import { createSession } from "../../store/sessions.ts";
 import type { Transaction } from "../../store/store.ts";
+import { requireUnblocked } from "../audit/unblocked.ts";
+import { requireEndUser } from "../identity/attaching.ts";
 import { requireMemoryStore, requireSession } from "../lookup.ts";
 import { newAgent, sessionAgentOf } from "../managed/agents.ts";
 import { newEnvironment } from "../managed/environments.ts";
@@ -21,7 +25,6 @@ import { timestamp } from "../managed/normalise.ts";
 import { mountStores } from "../managed/resources.ts";
 import { newMemoryStore } from "../memory/stores.ts";
 import { newSandbox, specOf } from "../sandboxes/attach.ts";
-import { listDreams } from "./status.ts";
 
 const system = `You keep an agent's long-term memory. Read the memory store, and the transcripts of finished sessions under ${dreamSessionsPath}.
 Then edit the store: add lasting facts, preferences and lessons; merge what is said twice; correct or remove what has turned out wrong.
@@ -33,23 +36,27 @@ interface Starter {
   readonly actor: string;
   readonly now: number;
   readonly models: Models;
+  readonly blocks: Blocks;
 }
 
 /** A dream is a session, with the output store mounted and the transcripts beside it. So it survives a crash as any does. */
 export async function startDream(tx: Transaction, by: Starter, params: DreamCreate): Promise<Dream> {
   const { tenant, now, models } = by;
-  const storeInput = params.inputs.find((input) => input.type === "memory_store");
-  const sessionsInput = params.inputs.find((input) => input.type === "sessions");
+  const storeInput = params.inputs.find((each) => each.type === "memory_store");
+  const sessionsInput = params.inputs.find((each) => each.type === "sessions");
   if (!storeInput || !sessionsInput) throw invalid("inputs: must hold one memory_store and one sessions entry");
   const session_ids = sessionsInput.session_ids.toSorted();
+  const end_user = params.drover?.end_user ?? null;
   let marks: readonly Mark[] = [];
-  for (const id of session_ids) marks = withMarks(marks, (await requireSession(tx, tenant, id)).progress.marks);
-  const output = await outputStore(
-    tx,
-    by,
-    requireWritable(await requireMemoryStore(tx, tenant, storeInput.memory_store_id)),
-    params,
-  );
+  for (const id of session_ids) {
+    const read = await requireSession(tx, tenant, id);
+    requireUnblocked(by.blocks, read, `read the transcript of ${id}`);
+    requireEndUser(read.end_user, end_user, `Session ${id}`);
+    marks = withMarks(marks, read.progress.marks);
+  }
+  const input = requireWritable(await requireMemoryStore(tx, tenant, storeInput.memory_store_id));
+  requireEndUser(input.drover.end_user, end_user, `Memory store ${input.id}`);
+  const output = await outputStore(tx, by, input, params.output_behavior, end_user);
 
   const id = newId("drm");
   const model = typeof params.model === "string" ? params.model : params.model.id;
@@ -62,7 +69,7 @@ export async function startDream(tx: Transaction, by: Starter, params: DreamCrea
     { ...by, ...ref },
     {
       agent: sessionAgentOf(agent),
-      owner: { key_id: by.actor, end_user: null },
+      owner: { key_id: by.actor, end_user },
       environment_id: starterIds.environment,
       sandboxes: [await newSandbox(tx, ref, mainSandbox, specOf(environment, { stores }), now)],
       title: `Dream ${id}`,
@@ -84,7 +91,7 @@ export async function startDream(tx: Transaction, by: Starter, params: DreamCrea
     type: "dream",
     id,
     status: "pending",
-    inputs: params.inputs.map((input) => (input.type === "sessions" ? { ...input, session_ids } : input)),
+    inputs: params.inputs.map((each) => (each.type === "sessions" ? { ...each, session_ids } : each)),
     model: { id: model, speed: "standard" },
     instructions: params.instructions ?? null,
     output_behavior: params.output_behavior,
@@ -92,6 +99,7 @@ export async function startDream(tx: Transaction, by: Starter, params: DreamCrea
     session_id: session.id,
     usage: noTokens,
     error: null,
+    drover: { end_user },
     created_at: timestamp(now),
     ended_at: null,
     archived_at: null,
@@ -104,11 +112,14 @@ async function outputStore(
   tx: Transaction,
   { tenant, actor, now }: Starter,
   input: MemoryStore,
-  { output_behavior: behavior }: DreamCreate,
+  behavior: DreamCreate["output_behavior"],
+  endUser: string | null,
 ) {
   if (behavior.type === "update_existing") {
     if (behavior.memory_store_id !== input.id)
       throw invalid("output_behavior.memory_store_id: must be the store in inputs");
+    if (input.drover.end_user !== endUser)
+      throw invalid("output_behavior: an end user's dream cannot write to a store of the whole tenant's");
     const holds = (dream: Dream) =>
       !dream.ended_at && dream.outputs.some((output) => output.memory_store_id === input.id);
     const [holder] = await listDreams(
@@ -120,7 +131,7 @@ async function outputStore(
     if (holder) throw new ApiError(409, `Dream ${holder.id} is still writing to ${input.id}.`);
     return input;
   }
-  const copy = newMemoryStore(input, now);
+  const copy = newMemoryStore(input, now, endUser);
   await saveResource(tx, "memory_stores", tenant, copy);
   const writing = { tenant, storeId: copy.id, by: { type: "api_actor", api_key_id: actor } as const, now };
   for (const { path, content, marks } of (await changesSince(tx, tenant, input.id, 0))?.files ?? [])

@@ -5,7 +5,9 @@ import type { Input, SentInput } from "../../protocol/inputs.ts";
 import { limits } from "../../protocol/limits.ts";
 import { isBlank, type TextGate } from "../../protocol/text.ts";
 import { readContent } from "../../store/files.ts";
+import type { Caller } from "../../store/keys.ts";
 import type { Reader } from "../../store/store.ts";
+import { requireAttachableFile } from "../identity/attaching.ts";
 import { requireDownloadable } from "./lookup.ts";
 
 type MediaBlock = Exclude<SentMessageBlock, { type: "text" }>;
@@ -16,10 +18,12 @@ type MediaBlock = Exclude<SentMessageBlock, { type: "text" }>;
  */
 export async function inlineFiles(
   reader: Reader,
-  { tenant, gate }: { tenant: string; gate: TextGate },
+  caller: Caller & { gate: TextGate },
+  endUser: string | null,
   events: readonly SentInput[],
   field: string,
 ): Promise<Input[]> {
+  const { tenant, gate } = caller;
   const inputs: Input[] = [];
   let bytes = 0;
   for (const [at, event] of events.entries()) {
@@ -27,6 +31,7 @@ export async function inlineFiles(
     const from_files: Record<number, string> = {};
     for (const [index, block] of content.entries()) {
       if ((block.type !== "image" && block.type !== "document") || block.source.type !== "file") continue;
+      await requireAttachableFile(reader, caller, endUser, block.source.file_id);
       const file = await requireDownloadable(reader, tenant, block.source.file_id);
       const { id, filename, size_bytes } = file.metadata;
       const named = `${field}[${at}].content[${index}]: ${JSON.stringify(filename)}`;

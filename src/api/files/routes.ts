@@ -3,8 +3,10 @@ import { fileUpload } from "../../protocol/files.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
 import { deleteFile, insertFile, listFiles, readContent, removeContent, writeContent } from "../../store/files.ts";
+import type { Caller } from "../../store/keys.ts";
 import type { Store } from "../../store/store.ts";
 import { download } from "../download.ts";
+import { requireFileInReach } from "../identity/reach.ts";
 import { requireFile } from "../lookup.ts";
 import { byAgeQuery, id, listOf, pageByAge, pageSize } from "../query.ts";
 import { route } from "../route.ts";
@@ -19,8 +21,8 @@ const listQuery = byAgeQuery.extend({
 });
 
 /** The older SDKs page by id, and the newer by cursor. */
-async function cursorAt(store: Store, tenant: string, fileId: string, back: boolean) {
-  const { metadata } = await requireFile(store, tenant, fileId);
+async function cursorAt(store: Store, caller: Caller, fileId: string, back: boolean) {
+  const { metadata } = (await requireFileInReach(store, caller, fileId)).file;
   return { order: "desc" as const, created_at: Date.parse(metadata.created_at), id: fileId, back };
 }
 
@@ -55,12 +57,13 @@ export const fileRoutes = [
     method: "GET",
     path: "/v1/files",
     query: listQuery,
-    async handle({ store, tenant, query }) {
+    async handle(call) {
+      const { store, tenant, agentIds, query } = call;
       const { scope_id: sessionId, ids, after_id, before_id } = query;
       const anchor = after_id ?? before_id;
-      const page = anchor ? await cursorAt(store, tenant, anchor, !after_id) : query.page;
+      const page = anchor ? await cursorAt(store, call, anchor, !after_id) : query.page;
       const found = await pageByAge({ ...query, page, limit: ids?.length ?? query.limit }, (listing) =>
-        listFiles(store, tenant, { sessionId, ids }, listing),
+        listFiles(store, tenant, { sessionId, ids, agentIds }, listing),
       );
       const has_more = (page?.back ? found.prev_page : found.next_page) !== null;
       return { ...found, has_more, first_id: found.data[0]?.id ?? null, last_id: found.data.at(-1)?.id ?? null };

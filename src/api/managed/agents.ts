@@ -89,8 +89,8 @@ export const agentRoutes = [
     method: "GET",
     path: "/v1/agents",
     query: byAgeQuery,
-    handle: ({ store, tenant, query }) =>
-      pageByAge(query, (listing) => listResources(store, "agents", tenant, listing)),
+    handle: ({ store, tenant, agentIds, query }) =>
+      pageByAge(query, (listing) => listResources(store, "agents", tenant, listing, { ids: agentIds })),
   }),
   route({
     method: "GET",

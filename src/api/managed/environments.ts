@@ -15,6 +15,7 @@ import { deleteBuilds, listBuilds } from "../../store/builds.ts";
 import { deleteResource, listResources, saveResource } from "../../store/catalog.ts";
 import { listSessions } from "../../store/sessions.ts";
 import type { Transaction } from "../../store/store.ts";
+import { revoke } from "../identity/revoke.ts";
 import { requireEnvironment, requireLive } from "../lookup.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
@@ -28,7 +29,9 @@ const usualConfig: EnvironmentConfig = {
 };
 
 /** What a request leaves out stays as it was. */
-function configured(before: EnvironmentConfig, params: EnvironmentCreate["config"]): EnvironmentConfig {
+function configured(before: Environment["config"], params: EnvironmentCreate["config"]): Environment["config"] {
+  if (params && params.type !== before.type) throw invalid(`config.type: cannot change from ${before.type}`);
+  if (before.type === "self_hosted" || params?.type === "self_hosted") return before;
   const given = params?.packages;
   const packages = given === null ? usualConfig.packages : { ...before.packages };
   for (const manager of packageManagers) if (given?.[manager] !== undefined) packages[manager] = given[manager] ?? [];
@@ -37,11 +40,21 @@ function configured(before: EnvironmentConfig, params: EnvironmentCreate["config
   const earlier = before.networking.type === "limited" ? before.networking : undefined;
   const allowed_hosts = networking.allowed_hosts ?? earlier?.allowed_hosts ?? [];
   const allow_package_managers = networking.allow_package_managers ?? earlier?.allow_package_managers ?? false;
+  const allow_mcp_servers = networking.allow_mcp_servers ?? earlier?.allow_mcp_servers ?? false;
   return {
     ...before,
     packages,
-    networking: { type: "limited", allowed_hosts, allow_mcp_servers: false, allow_package_managers },
+    networking: { type: "limited", allowed_hosts, allow_mcp_servers, allow_package_managers },
   };
+}
+
+function requireInstallable(config: EnvironmentConfig, { image }: Environment["drover"]): void {
+  if (hasPackages(config) && config.networking.type === "limited" && !config.networking.allow_package_managers)
+    throw invalid("config.packages: under limited networking they need allow_package_managers");
+  if (config.packages.apt.length > 0 && !image)
+    throw invalid(
+      "config.packages.apt: needs drover.image, as the host's system folders are read-only. `drover image build` makes one",
+    );
 }
 
 /** Refuses now what could only fail at a session's first call. */
@@ -51,12 +64,9 @@ async function saveWorkable(
   environment: Environment,
 ) {
   const { config, drover } = environment;
-  if (hasPackages(config) && config.networking.type === "limited" && !config.networking.allow_package_managers)
-    throw invalid("config.packages: under limited networking they need allow_package_managers");
-  if (config.packages.apt.length > 0 && !drover.image)
-    throw invalid(
-      "config.packages.apt: needs drover.image, as the host's system folders are read-only. `drover image build` makes one",
-    );
+  const [option] = Object.keys(drover);
+  if (config.type === "cloud") requireInstallable(config, drover);
+  else if (option) throw invalid(`drover.${option}: is for Drover's sandboxes, and a self-hosted environment has none`);
   await imageLayerOf(tx, tenant, drover.image);
   const objection = drover.driver && objectionTo(sandboxes.policy, await requireHand(sandboxes.hand), drover);
   if (objection) throw invalid(`drover.driver: ${objection}`);
@@ -70,7 +80,7 @@ export function newEnvironment(params: EnvironmentCreate, now: number): Environm
     id: newId("env"),
     name: params.name,
     description: params.description || null,
-    config: configured(usualConfig, params.config),
+    config: params.config?.type === "self_hosted" ? params.config : configured(usualConfig, params.config),
     drover: patched({}, params.drover),
     scope: "organization",
     metadata: params.metadata ?? {},
@@ -131,13 +141,15 @@ export const environmentRoutes = [
   route({
     method: "DELETE",
     path: "/v1/environments/:environment",
-    async change({ tenant, params }, tx) {
+    async change(call, tx) {
+      const { tenant, params } = call;
       const { id } = await requireEnvironment(tx, tenant, params.environment);
       const any = { limit: 1, order: "desc", created: {}, includeArchived: true } as const;
       const [user] = await listSessions(tx, tenant, { environmentId: id }, any);
       if (user)
         throw new ApiError(409, `Session ${user.id} refers to this environment. Delete its sessions, or archive it.`);
       await deleteBuilds(tx, tenant, await listBuilds(tx, tenant, id));
+      await revoke(tx, call, { tenant, environment_id: id });
       await deleteResource(tx, "environments", tenant, id);
       return { type: "environment_deleted", id, environment_id: id };
     },

@@ -28,7 +28,7 @@ type Listed = { event: SessionEvent | SentEvent; moveTo: Partial<Place> };
 
 /** An input as it reads while it waits in the inbox. A result is stamped on receipt, the rest when the brain takes them. */
 export function sentEvent({ id, at, change }: InboxItem & { change: Input }): SentEvent {
-  return { id, ...asSent(change), processed_at: change.type === "user.custom_tool_result" ? timestamp(at) : null };
+  return { id, ...asSent(change), processed_at: change.type.endsWith("tool_result") ? timestamp(at) : null };
 }
 
 export async function listEvents(store: Store, session: SessionRecord, query: z.infer<typeof historyQuery>) {

@@ -1,10 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import type { Models } from "../../models/models.ts";
 import type { SessionAgent } from "../../protocol/agent.ts";
 import type { Change, FactOf, Settings } from "../../protocol/entries.ts";
 import { invalid } from "../../protocol/errors.ts";
-import { notBuilt } from "../../protocol/fields.ts";
+import { endUser, notBuilt } from "../../protocol/fields.ts";
 import { newId } from "../../protocol/ids.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import {
@@ -17,11 +16,15 @@ import {
 } from "../../protocol/session.ts";
 import { usageOf } from "../../session/budget.ts";
 import { phaseSeen } from "../../session/progress.ts";
+import { outliveSession } from "../../store/dreams.ts";
+import type { Caller } from "../../store/keys.ts";
 import { blobFolderOf } from "../../store/log.ts";
 import { createSession, deleteSession, listSessions, type SessionRecord } from "../../store/sessions.ts";
-import type { Reader, Transaction } from "../../store/store.ts";
-import { outliveSession } from "../dreams/status.ts";
+import type { Transaction } from "../../store/store.ts";
+import { requireUnblocked } from "../audit/unblocked.ts";
 import { inlineFiles } from "../files/inline.ts";
+import { requireAttachable } from "../identity/attaching.ts";
+import { requireAgentInReach, requireScope } from "../identity/reach.ts";
 import {
   requireAgent,
   requireAtRest,
@@ -31,9 +34,11 @@ import {
   requireSession,
 } from "../lookup.ts";
 import { byAgeQuery, id, listOf, order, pageByAge, positive } from "../query.ts";
-import { route } from "../route.ts";
+import { route, type Services } from "../route.ts";
 import { attach, handToolsOf, newSandbox, specOf, submitChanges } from "../sandboxes/attach.ts";
 import { attachCredentials } from "../vaults/attach.ts";
+import { queueWork } from "../work/queue.ts";
+import { fitForWorker } from "../work/sessions.ts";
 import { sessionAgentOf } from "./agents.ts";
 import { requirePrices, requireRaise } from "./budgets.ts";
 import { intercept } from "./intercept.ts";
@@ -48,7 +53,7 @@ import {
   updatedText,
 } from "./normalise.ts";
 import { mountAll, resourcesOf } from "./resources.ts";
-import { requireSound } from "./soundness.ts";
+import { requirePurpose, requireSound } from "./soundness.ts";
 
 export function sessionView(session: SessionRecord, now: number): Session {
   const { agent, environment_id, title, metadata, budget, limits, sandboxes, forked_from = null } = session.settings;
@@ -88,13 +93,15 @@ export function sessionView(session: SessionRecord, now: number): Session {
   };
 }
 
-async function pinAgent(tx: Reader, tenant: string, choice: AgentChoice, models: Models): Promise<SessionAgent> {
+async function pinAgent(call: Caller & Pick<Services, "store" | "models">, choice: AgentChoice): Promise<SessionAgent> {
+  const { store, tenant, models } = call;
   const chosen = typeof choice === "string" ? ({ type: "agent", id: choice, version: undefined } as const) : choice;
-  const stored = await requireAgent(tx, tenant, chosen.id, chosen.version);
+  requireAgentInReach(call, chosen.id);
+  const stored = await requireAgent(store, tenant, chosen.id, chosen.version);
   if (stored.archived_at) throw invalid(`agent: ${stored.id} is archived, and so cannot start sessions`);
   const agent = sessionAgentOf(stored);
   if (chosen.type === "agent") return agent;
-  return {
+  const overridden = {
     ...agent,
     model: chosen.model ? normaliseModel(chosen.model, models, "agent.model") : agent.model,
     system: updatedText(agent.system, chosen.system),
@@ -103,6 +110,16 @@ async function pinAgent(tx: Reader, tenant: string, choice: AgentChoice, models:
     drover: normaliseExtras(agent.drover, chosen.drover, models, "agent.drover"),
     tools: chosen.tools ? normaliseTools(chosen.tools, "agent.tools") : agent.tools,
   };
+  requireSamePolicy(call, agent, overridden);
+  return overridden;
+}
+
+/** These fields hold what the agent may do, so changing them for one session is as good as rewriting the agent. */
+function requireSamePolicy(caller: Caller, before: SessionAgent, after: SessionAgent): void {
+  const stored = (value: unknown): unknown => JSON.parse(JSON.stringify(value));
+  for (const field of ["tools", "mcp_servers", "skills", "drover"] as const)
+    if (!isDeepStrictEqual(stored(before[field]), stored(after[field])))
+      requireScope(caller, "agents:write", `Changing agent.${field} for a session`);
 }
 
 function changedSettings(before: Settings, params: SessionUpdate): FactOf<"session.updated">["settings"] {
@@ -138,39 +155,45 @@ export const sessionRoutes = [
     async stage(call) {
       const { store, tenant, body, now } = call;
       const { end_user = null, purpose, expires_in_seconds } = body.drover ?? {};
-      const agent = await pinAgent(store, tenant, body.agent, call.models);
+      const agent = await pinAgent(call, body.agent);
+      if (body.vault_ids?.length) requireScope(call, "vaults:use", "Attaching a vault");
+      const resources = body.resources ?? [];
+      await requireAttachable(store, call, end_user, resources);
       await requireSound(agent, call, "agent.");
-      const purposes = Object.keys(agent.drover.purposes ?? {});
-      if (purpose !== undefined && !purposes.includes(purpose))
-        throw invalid(`drover.purpose: the agent's purposes are: ${purposes.join(", ") || "none"}`);
+      requirePurpose(agent, purpose, "drover.purpose");
       if (body.budget) await requirePrices(agent, call.models);
       const ref = { tenant, id: newId("sesn") };
       const owner = { key_id: call.actor, end_user };
+      requireUnblocked(call.blocks, { ...ref, settings: { agent, owner } }, "start a session");
       const scene = { session: ref, settings: { agent, owner, purpose }, marks: [] };
       const events = await intercept(
         call,
         scene,
-        await inlineFiles(store, call, body.initial_events ?? [], "initial_events"),
+        await inlineFiles(store, call, end_user, body.initial_events ?? [], "initial_events"),
       );
       const hand_tools = await handToolsOf(call.sandboxes.hand, agent);
-      const resources = body.resources ?? [];
       return {
         // Files and skills are copied to the session's blobs as they are found good.
         discard: () => store.blobs.removeFolder(blobFolderOf(ref)),
         async change(tx) {
           const environment = requireLive(await requireEnvironment(tx, tenant, body.environment_id));
-          const mounted = await mountAll(tx, ref, agent, resources, now);
+          const isSelfHosted = environment.config.type === "self_hosted";
+          const pinned = isSelfHosted ? await fitForWorker(tx, tenant, agent, body) : agent;
+          const mounted = await mountAll(tx, ref, pinned, resources, now);
           const attaching = { session: ref, endUser: end_user, vaultIds: body.vault_ids ?? [], resources, now };
           const credentials = await attachCredentials(tx, call, attaching);
           let session = await createSession(
             tx,
             { ...call, ...ref },
             {
-              agent,
+              agent: pinned,
               owner,
               purpose,
               environment_id: environment.id,
-              sandboxes: [await newSandbox(tx, ref, mainSandbox, specOf(environment, mounted), now)],
+              self_hosted: isSelfHosted || undefined,
+              sandboxes: isSelfHosted
+                ? []
+                : [await newSandbox(tx, ref, mainSandbox, specOf(environment, mounted), now)],
               title: body.title || null,
               metadata: body.metadata ?? {},
               budget: body.budget ?? null,
@@ -182,6 +205,7 @@ export const sessionRoutes = [
               ...credentials,
             },
           );
+          if (isSelfHosted) await queueWork(tx, session, now);
           for (const params of body.drover?.sandboxes ?? []) session = await attach(tx, session, params, call);
           return submit(
             tx,
@@ -204,13 +228,16 @@ export const sessionRoutes = [
         statuses: listOf(z.enum(sessionStatuses)),
         deployment_id: notBuilt,
         memory_store_id: id.optional(),
+        end_user: endUser.optional(),
       })
       .refine((query) => query.agent_id || !query.agent_version, {
         path: ["agent_version"],
         message: "needs agent_id",
       }),
-    handle({ store, tenant, query, now }) {
+    handle({ store, tenant, agentIds, query, now }) {
       const filter = {
+        agentIds,
+        endUser: query.end_user,
         agentId: query.agent_id,
         agentVersion: query.agent_version,
         statuses: query.statuses,
@@ -235,6 +262,7 @@ export const sessionRoutes = [
     async change(call, tx) {
       const session = await requireOpenSession(tx, call.tenant, call.params.session);
       const settings = changedSettings(session.settings, call.body);
+      if (settings.agent) requireSamePolicy(call, session.settings.agent, settings.agent);
       if (call.body.budget) requireRaise(session, call.body.budget);
       if (settings.agent) requireAtRest(session, "change the agent");
       if (settings.agent) await requireSound(settings.agent, call, "agent.");

@@ -4,8 +4,9 @@ import { type MemoryView, memoryLimits, memoryView } from "../../protocol/memory
 import type { Caller } from "../../store/keys.ts";
 import type { StoreRef, Writing } from "../../store/memory-rows.ts";
 import type { Reader } from "../../store/store.ts";
-import { requireMemoryStore } from "../lookup.ts";
+import { requireMemoryStore, requireSession } from "../lookup.ts";
 import { pageSize } from "../query.ts";
+import { marksAtWork } from "../work/sessions.ts";
 
 /** What the routes inside a store share. */
 
@@ -18,8 +19,12 @@ export async function storeOf(reader: Reader, { tenant, params }: StoreCall): Pr
   return { tenant, storeId: (await requireMemoryStore(reader, tenant, params.store)).id };
 }
 
-export function writingOf({ tenant, params, actor, now }: StoreCall): Writing {
-  return { tenant, storeId: params.store, by: { type: "api_actor", api_key_id: actor }, now };
+/** A worker writes as its session, and with that session's marks. */
+export async function writingOf(reader: Reader, { tenant, params, actor, work, now }: StoreCall): Promise<Writing> {
+  const place = { tenant, storeId: params.store, now };
+  if (!work) return { ...place, by: { type: "api_actor", api_key_id: actor } };
+  const session = await requireSession(reader, tenant, work.sessionId);
+  return { ...place, by: { type: "session_actor", session_id: session.id }, marks: await marksAtWork(reader, session) };
 }
 
 export function viewQuery(usual: MemoryView) {

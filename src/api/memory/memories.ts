@@ -56,7 +56,7 @@ export const memoriesRoutes = [
     query: viewQuery("basic"),
     body: memoryCreate,
     async change(call, tx) {
-      const writing = writingOf(call);
+      const writing = await writingOf(tx, call);
       requireWritable(await lockMemoryStore(tx, writing));
       return inView(await saveMemory(tx, writing, undefined, call.body.path, call.body.content), call.query.view);
     },
@@ -93,7 +93,7 @@ export const memoriesRoutes = [
     body: memoryUpdate,
     async change(call, tx) {
       const { body, params, query } = call;
-      const writing = writingOf(call);
+      const writing = await writingOf(tx, call);
       requireWritable(await lockMemoryStore(tx, writing));
       const before = await requireMemory(tx, writing, params.memory, "full");
       const path = body.path ?? before.path;
@@ -107,9 +107,10 @@ export const memoriesRoutes = [
     path: "/v1/memory_stores/:store/memories/:memory",
     query: z.strictObject({ expected_content_sha256: sha256.optional() }),
     async change(call, tx) {
+      const writing = await writingOf(tx, call);
       const memory = await requireMemory(tx, await storeOf(tx, call), call.params.memory, "basic");
       requireDigest(memory, call.query.expected_content_sha256);
-      await deleteMemory(tx, writingOf(call), memory);
+      await deleteMemory(tx, writing, memory);
       return { type: "memory_deleted", id: memory.id };
     },
   }),

@@ -1,3 +1,4 @@
+import { endUser } from "../../protocol/fields.ts";
 import { newId } from "../../protocol/ids.ts";
 import {
   type MemoryStore,
@@ -12,13 +13,18 @@ import { asArchived, mergeMetadata, timestamp, updatedText } from "../managed/no
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
 
-export function newMemoryStore(params: MemoryStoreCreate, now: number): MemoryStore {
+export function newMemoryStore(
+  params: Omit<MemoryStoreCreate, "drover">,
+  now: number,
+  end_user: string | null = null,
+): MemoryStore {
   return {
     type: "memory_store",
     id: newId("memstore"),
     name: params.name,
     description: params.description ?? "",
     metadata: params.metadata ?? {},
+    drover: { end_user },
     created_at: timestamp(now),
     updated_at: timestamp(now),
     archived_at: null,
@@ -31,7 +37,7 @@ export const storeRoutes = [
     path: "/v1/memory_stores",
     body: memoryStoreCreate,
     async change({ tenant, body, now }, tx) {
-      const created = newMemoryStore(body, now);
+      const created = newMemoryStore(body, now, body.drover?.end_user);
       await saveResource(tx, "memory_stores", tenant, created);
       return created;
     },
@@ -39,9 +45,11 @@ export const storeRoutes = [
   route({
     method: "GET",
     path: "/v1/memory_stores",
-    query: byAgeQuery,
+    query: byAgeQuery.extend({ end_user: endUser.optional() }),
     handle: ({ store, tenant, query }) =>
-      pageByAge(query, (listing) => listResources(store, "memory_stores", tenant, listing)),
+      pageByAge(query, (listing) =>
+        listResources(store, "memory_stores", tenant, listing, { endUser: query.end_user }),
+      ),
   }),
   route({
     method: "GET",

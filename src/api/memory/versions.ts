@@ -65,7 +65,7 @@ export const versionRoutes = [
     path: "/v1/memory_stores/:store/memory_versions/:version/redact",
     async change(call, tx) {
       const ref = await storeOf(tx, call);
-      await redactVersion(tx, writingOf(call), await requireVersion(tx, ref, call.params.version, "basic"));
+      await redactVersion(tx, await writingOf(tx, call), await requireVersion(tx, ref, call.params.version, "basic"));
       return requireVersion(tx, ref, call.params.version, "basic");
     },
   }),

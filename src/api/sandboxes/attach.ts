@@ -1,7 +1,7 @@
 import type { SessionAgent } from "../../protocol/agent.ts";
 import type { Change, Settings } from "../../protocol/entries.ts";
 import type { AttachedSandbox, Environment, SandboxSpec } from "../../protocol/environment.ts";
-import { ApiError, invalid, messageOf, notFound } from "../../protocol/errors.ts";
+import { ApiError, invalid, messageOf } from "../../protocol/errors.ts";
 import type { HandInfo } from "../../protocol/hand.ts";
 import { newId, randomText, type SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
@@ -12,11 +12,14 @@ import type { HandClient } from "../../sandboxes/hand-client.ts";
 import { mountsOf } from "../../sandboxes/mounts.ts";
 import { findImage } from "../../store/images.ts";
 import { enqueue, newItems, readInbox } from "../../store/inbox.ts";
-import { addUser, findSandbox, recordSandbox, removeUser, updateSandbox } from "../../store/sandboxes.ts";
+import type { Caller } from "../../store/keys.ts";
+import { addUser, recordSandbox, removeUser, updateSandbox } from "../../store/sandboxes.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
 import type { Reader, Transaction } from "../../store/store.ts";
 import { findLayers, hold } from "../../store/trees.ts";
-import { requireAtRest, requireEnvironment, requireLive, requireSession } from "../lookup.ts";
+import { requireAtRest, requireEnvironment, requireLive, requireOurSandboxes, requireSession } from "../lookup.ts";
+import { callWorker } from "../work/queue.ts";
+import { requireSandboxInReach, requireShareable } from "./sharing.ts";
 
 /** Giving sessions their sandboxes, and taking them away. */
 
@@ -30,6 +33,8 @@ export function specOf(
   { id, config, drover }: Pick<Environment, "id" | "config" | "drover">,
   shows?: Pick<Settings, "stores">,
 ): SandboxSpec {
+  if (config.type === "self_hosted")
+    throw invalid(`Environment ${id} is self-hosted, so Drover builds nothing from it and runs no sandbox in it.`);
   const stores = (shows?.stores ?? []).map(({ memory_store_id, access }) => ({
     id: memory_store_id,
     writable: access === "read_write",
@@ -64,22 +69,25 @@ export async function newSandbox(
 }
 
 export function requireAttached(
-  { id, settings }: SessionRecord,
+  session: SessionRecord,
   name: string = mainSandbox,
-  among = settings.sandboxes,
+  among = session.settings.sandboxes,
 ): AttachedSandbox {
+  requireOurSandboxes(session, "be asked for its files or ports");
   const sandbox = among.find((each) => each.name === name);
-  if (!sandbox) throw new ApiError(404, `Session ${id} has no sandbox named ${name}.`);
+  if (!sandbox) throw new ApiError(404, `Session ${session.id} has no sandbox named ${name}.`);
   return sandbox;
 }
 
-export function submitChanges(
+export async function submitChanges(
   tx: Transaction,
   session: SessionRecord,
   by: By,
   changes: Change[],
 ): Promise<SessionRecord> {
-  return readInbox(tx, session).then((waiting) => enqueue(tx, session, waiting, newItems(changes, by)));
+  const changed = await enqueue(tx, session, await readInbox(tx, session), newItems(changes, by));
+  await callWorker(tx, changed, by.now);
+  return changed;
 }
 
 /** Adds a sandbox to a session that is locked and at rest. */
@@ -87,8 +95,9 @@ export async function attach(
   tx: Transaction,
   session: SessionRecord,
   params: SandboxParams,
-  by: By,
+  by: By & Caller,
 ): Promise<SessionRecord> {
+  requireOurSandboxes(session, "be given a sandbox");
   const { tenant, settings } = session;
   const { name, sandbox_id, environment_id = settings.environment_id } = params;
   if (settings.sandboxes.some((other) => other.name === name))
@@ -104,15 +113,14 @@ export async function attach(
     return submitChanges(tx, session, by, [adding(await newSandbox(tx, session, name, specOf(environment), by.now))]);
   }
 
-  const record = await findSandbox(tx, { tenant, id: sandbox_id });
-  if (!record) throw notFound("sandbox", sandbox_id);
+  const record = await requireSandboxInReach(tx, by, sandbox_id);
   if (settings.sandboxes.some(({ id }) => id === record.id))
     throw new ApiError(409, `sandbox_id: the session already uses ${record.id}.`);
-  requireSameStores(record.spec, settings);
+  const owner = await requireSession(tx, tenant, record.owner);
+  requireShareable(record, owner.settings, settings);
   await addUser(tx, session, record.id);
   let shell: string | undefined = randomText(12);
   if (params.mode === "take") {
-    const owner = await requireSession(tx, tenant, record.owner);
     shell = owner.settings.sandboxes.find(({ id }) => id === record.id)?.shell;
     requireAtRest(owner, "take its sandbox");
     await updateSandbox(tx, record).set({ owner: session.id }).execute();
@@ -123,17 +131,6 @@ export async function attach(
   const hasFiles = layers.own ?? record.spec.options.checkpoints?.enabled === false;
   const arrival: Change[] = hasFiles ? [{ type: "sandbox.changed", sandbox_id: record.id, layers }] : [];
   return submitChanges(tx, session, by, [adding({ ...record.spec, name, id: record.id, shell }), ...arrival]);
-}
-
-/** A sandbox shows its first session's memory stores. No other session may gain by that what it was not given. */
-function requireSameStores({ stores }: SandboxSpec, taker: Settings): void {
-  for (const { id, writable } of stores) {
-    const own = taker.stores.find((store) => store.memory_store_id === id);
-    if (!own || (writable && own.access !== "read_write"))
-      throw invalid(
-        `sandbox_id: that sandbox shows memory store ${id}${writable ? ", writable" : ""}, so this session must have it too`,
-      );
-  }
 }
 
 /** A session that loses its main sandbox gets a new one. */

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { splice } from "../../net/splice.ts";
 import { ApiError, invalid, messageOf } from "../../protocol/errors.ts";
 import { forwardProtocol, sandboxName } from "../../protocol/sandbox.ts";
+import { requireUnblocked } from "../audit/unblocked.ts";
 import { requireOpenSession } from "../lookup.ts";
 import { check } from "../request.ts";
 import { route } from "../route.ts";
@@ -16,12 +17,11 @@ export const portRoutes = [
     path: "/drover/v1/sessions/:session/ports/:port",
     query: z.strictObject({ sandbox: sandboxName.optional() }),
     // Bytes and not HTTP, so that nothing a sandbox serves is ever shown under this server's origin.
-    async handle({ store, sandboxes, stopping, tenant, params, query, raw: { request, response } }) {
+    async handle({ store, sandboxes, blocks, stopping, tenant, params, query, raw: { request, response } }) {
       const port = Number(check(portNumber, params.port, "port"));
-      const sandbox = {
-        tenant,
-        id: requireAttached(await requireOpenSession(store, tenant, params.session), query.sandbox).id,
-      };
+      const session = await requireOpenSession(store, tenant, params.session);
+      requireUnblocked(blocks, session, "forward a port");
+      const sandbox = { tenant, id: requireAttached(session, query.sandbox).id };
       const { socket } = response;
       if (
         !socket ||

@@ -4,13 +4,14 @@ import { handProtocol } from "../../protocol/hand.ts";
 import { mainSandbox, sandboxParams } from "../../protocol/sandbox.ts";
 import { blueprintOf } from "../../sandboxes/policy.ts";
 import type { Sandboxes } from "../../sandboxes/sandboxes.ts";
-import { findSandbox, listSandboxes, type SandboxRecord, usersOf } from "../../store/sandboxes.ts";
+import { listSandboxes, type SandboxRecord, usersOf } from "../../store/sandboxes.ts";
 import { requireAtRest, requireOpenSession } from "../lookup.ts";
 import { timestamp } from "../managed/normalise.ts";
 import { sessionView } from "../managed/sessions.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
 import { attach, detach, requireAttached, requireHand } from "./attach.ts";
+import { requireSandboxInReach } from "./sharing.ts";
 
 const noUsage: SandboxStatus["usage"] = { awake_seconds: 0, cpu_seconds: 0 };
 
@@ -75,9 +76,9 @@ export const registryRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/sandboxes/:sandbox",
-    async handle({ store, sandboxes, tenant, params }) {
-      const record = await findSandbox(store, { tenant, id: params.sandbox });
-      const [view] = await sandboxViews(sandboxes, tenant, record ? [record] : []);
+    async handle(call) {
+      const { store, sandboxes, tenant, params } = call;
+      const [view] = await sandboxViews(sandboxes, tenant, [await requireSandboxInReach(store, call, params.sandbox)]);
       if (!view) throw notFound("sandbox", params.sandbox);
       return view;
     },

@@ -1,3 +1,132 @@
-import type { Route } from "../route.ts";
+import { setTimeout } from "node:timers/promises";
+import { z } from "zod";
+import { notFound } from "../../protocol/errors.ts";
+import { metadataPatch } from "../../protocol/fields.ts";
+import { identityLimits } from "../../protocol/limits-identity.ts";
+import type { WorkHeartbeat, WorkStats } from "../../protocol/work.ts";
+import type { Reader, Transaction } from "../../store/store.ts";
+import type { WorkRow } from "../../store/tables/identity.ts";
+import { listWork, measureQueue, noteWorker, type QueueRef } from "../../store/work.ts";
+import { requireSelfHosted } from "../lookup.ts";
+import { mergeMetadata, timestamp } from "../managed/normalise.ts";
+import { byAgeQuery, pageByAge, positive } from "../query.ts";
+import { type Call, type Route, route } from "../route.ts";
+import { acknowledged, askedToStop, beaten, leaseOf, workView } from "./lease.ts";
+import { advance, endLapsed, requireWork, take } from "./queue.ts";
 
-export const workRoutes: Route[] = [];
+const queuePath = "/v1/environments/:environment/work";
+const itemPath = `${queuePath}/:work` as const;
+
+type QueueCall = Call<typeof queuePath, unknown, unknown>;
+
+async function queueOf(reader: Reader, { tenant, params }: QueueCall): Promise<QueueRef> {
+  return { tenant, environment_id: (await requireSelfHosted(reader, tenant, params.environment)).id };
+}
+
+/** The queue, with no item in it that only seems to be running. */
+async function presentQueue(call: QueueCall): Promise<QueueRef> {
+  const queue = await queueOf(call.store, call);
+  await endLapsed(call.store, queue, call.now);
+  return queue;
+}
+
+async function changeWork(
+  tx: Transaction,
+  { tenant, params, now }: Call<typeof itemPath, unknown, unknown>,
+  step: (work: WorkRow) => WorkRow,
+): Promise<WorkRow> {
+  const seen = await requireWork(tx, { tenant, environment_id: params.environment }, params.work);
+  const changed = await advance(tx, seen, now, step);
+  if (!changed) throw notFound("work item", params.work);
+  return changed;
+}
+
+export const workRoutes: readonly Route[] = [
+  route({
+    method: "GET",
+    path: queuePath,
+    query: byAgeQuery.omit({ include_archived: true }),
+    async handle(call) {
+      const queue = await presentQueue(call);
+      return pageByAge({ ...call.query, include_archived: true }, async (listing) =>
+        (await listWork(call.store, queue, listing)).map((work) => workView(work)),
+      );
+    },
+  }),
+  route({
+    method: "GET",
+    path: `${queuePath}/poll`,
+    query: z.strictObject({
+      block_ms: positive.pipe(z.int().max(identityLimits.workBlockMsMax)).default(0),
+      reclaim_older_than_ms: positive.default(identityLimits.workReclaimMs),
+    }),
+    async handle(call) {
+      const { store, actor, query, now, raw } = call;
+      const queue = await queueOf(store, call);
+      const worker = raw.request.headers.get("anthropic-worker-id");
+      if (worker) await noteWorker(store, queue, worker, now);
+      while (!raw.response.destroyed && !call.stopping.aborted) {
+        const work = await take(store, queue, actor, query.reclaim_older_than_ms);
+        if (work) return work;
+        const leftMs = now + query.block_ms - Date.now();
+        if (leftMs <= 0) break;
+        await setTimeout(Math.min(leftMs, identityLimits.workLookEveryMs));
+      }
+      return Response.json(null);
+    },
+  }),
+  route({
+    method: "GET",
+    path: `${queuePath}/stats`,
+    async handle(call): Promise<WorkStats> {
+      const { queued, polled, oldest, workers } = await measureQueue(call.store, await presentQueue(call), call.now);
+      return {
+        type: "work_queue_stats",
+        depth: queued - polled,
+        pending: polled,
+        oldest_queued_at: oldest === null ? null : timestamp(oldest),
+        workers_polling: workers,
+      };
+    },
+  }),
+  route({
+    method: "GET",
+    path: itemPath,
+    handle: async (call) => workView(await requireWork(call.store, await presentQueue(call), call.params.work)),
+  }),
+  route({
+    method: "POST",
+    path: itemPath,
+    body: z.strictObject({ metadata: metadataPatch }),
+    async change(call, tx) {
+      const merged = (work: WorkRow) => JSON.stringify(mergeMetadata(workView(work).metadata, call.body.metadata));
+      return workView(await changeWork(tx, call, (work) => ({ ...work, metadata: merged(work) })));
+    },
+  }),
+  route({
+    method: "POST",
+    path: `${itemPath}/ack`,
+    change: async (call, tx) => workView(await changeWork(tx, call, (work) => acknowledged(work, call.now))),
+  }),
+  route({
+    method: "POST",
+    path: `${itemPath}/heartbeat`,
+    query: z.strictObject({ desired_ttl_seconds: positive.optional(), expected_last_heartbeat: z.string().optional() }),
+    hot: true,
+    async change(call, tx): Promise<WorkHeartbeat> {
+      const beat = { expected: call.query.expected_last_heartbeat, ttlSeconds: call.query.desired_ttl_seconds };
+      const lease = leaseOf(await changeWork(tx, call, (work) => beaten(work, beat, call.now)));
+      return { type: "work_heartbeat", ...lease, last_heartbeat: lease.last_heartbeat ?? "" };
+    },
+  }),
+  route({
+    method: "POST",
+    path: `${itemPath}/stop`,
+    body: z.strictObject({ force: z.boolean().nullish() }),
+    async change(call, tx) {
+      const work = await changeWork(tx, call, (before) => askedToStop(before, !!call.body.force, call.now));
+      tx.afterCommit(() => call.openRequests.recheck([work.key_id ?? ""], call.raw.response));
+      return workView(work);
+    },
+  }),
+];

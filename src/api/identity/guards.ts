@@ -1,0 +1,50 @@
+import { z } from "zod";
+import { readInbox } from "../../store/inbox.ts";
+import type { SessionRecord } from "../../store/sessions.ts";
+import type { Reader } from "../../store/store.ts";
+import { requireUnblocked } from "../audit/unblocked.ts";
+import { requireOurSandboxes, requireSession } from "../lookup.ts";
+import type { Call } from "../route.ts";
+import { requireAttachableFile } from "./attaching.ts";
+import { requireScope } from "./reach.ts";
+
+/** What a route's scope alone would let by. A guard runs once the body is checked, before the route. */
+export type Guard = (call: Call<string, unknown, unknown>) => Promise<void>;
+
+/** It is from the moment that the suspension is in its inbox. */
+export async function isSuspended(reader: Reader, session: SessionRecord): Promise<boolean> {
+  const waiting = await readInbox(reader, session);
+  return session.progress.suspension !== null || waiting.some(({ change }) => change.type === "session.suspended");
+}
+
+const inSession = z.object({ session: z.string() });
+
+function sessionOf({ store, tenant, params }: Parameters<Guard>[0]): Promise<SessionRecord> {
+  return requireSession(store, tenant, inSession.parse(params).session);
+}
+
+/** A fork is a new session that has all that its origin was given, and neither its suspension nor its block. */
+export const forking: Guard = async (call) => {
+  const origin = await sessionOf(call);
+  requireUnblocked(call.blocks, origin, "fork");
+  if (origin.settings.vault_ids.length > 0) requireScope(call, "vaults:use", "Forking a session that has vaults");
+  if (await isSuspended(call.store, origin)) requireScope(call, "sessions:approve", "Forking a suspended session");
+};
+
+export const rewinding: Guard = async (call) => {
+  if (await isSuspended(call.store, await sessionOf(call)))
+    requireScope(call, "sessions:approve", "Rewinding a suspended session");
+};
+
+export const addingFile: Guard = async (call) => {
+  const session = await sessionOf(call);
+  requireOurSandboxes(session, "take a file");
+  const { file_id } = z.object({ file_id: z.string() }).parse(call.body);
+  await requireAttachableFile(call.store, call, session.end_user, file_id);
+};
+
+/** A drill asks the agent's MCP servers for their tools, with the credentials of the vaults that it is given. */
+export const drilling: Guard = async (call) => {
+  const { vault_ids } = z.object({ vault_ids: z.array(z.string()).nullish() }).parse(call.body);
+  if (vault_ids?.length) requireScope(call, "vaults:use", "A drill with vaults");
+};

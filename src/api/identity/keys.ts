@@ -1,0 +1,103 @@
+import { ApiError, invalid, notFound } from "../../protocol/errors.ts";
+import {
+  environmentKeyCreate,
+  type IssuedKey,
+  type Key,
+  keyCreate,
+  presets,
+  type Scope,
+  withImplied,
+} from "../../protocol/identity.ts";
+import { type Caller, findKey, issueKey, type KeyTerms, listKeys } from "../../store/keys.ts";
+import type { Reader, Transaction } from "../../store/store.ts";
+import { findTenant } from "../../store/tenants.ts";
+import { requireAgent, requireLive, requireSelfHosted } from "../lookup.ts";
+import { timestamp } from "../managed/normalise.ts";
+import { byAgeQuery, flag, pageByAge } from "../query.ts";
+import { route } from "../route.ts";
+import { requireAgentInReach, requireScope } from "./reach.ts";
+import { revoke } from "./revoke.ts";
+
+/** What an environment key can do, by itself or through the tokens of its work. */
+const workerPowers = ["agents:read", "environments:read", "sessions:write", "memory:write"] as const;
+
+/** No key issues or revokes one that can do more than itself. */
+function requireAsStrong(caller: Caller, scopes: readonly Scope[], deed: string): void {
+  for (const scope of scopes.includes("work:queue") ? workerPowers : scopes) requireScope(caller, scope, deed);
+}
+
+/** A key that is given no expiry or agents has those of its issuer. */
+async function issue(
+  tx: Transaction,
+  caller: Caller & { now: number },
+  { name, expires_in_seconds }: { name: string; expires_in_seconds?: number },
+  { scopes, agentIds = caller.agentIds, environmentId }: Pick<KeyTerms, "scopes" | "agentIds" | "environmentId">,
+): Promise<IssuedKey> {
+  const { tenant, actor, now } = caller;
+  requireAsStrong(caller, scopes, "Issuing this key");
+  const validUntil = expires_in_seconds ? now + expires_in_seconds * 1000 : caller.validUntil;
+  if (caller.validUntil && validUntil && validUntil > caller.validUntil)
+    throw new ApiError(403, `expires_in_seconds: cannot outlast this key, at ${timestamp(caller.validUntil)}.`);
+  if ((await findTenant(tx, tenant))?.archived_at) throw invalid(`Tenant ${tenant} is archived.`);
+  return issueKey(tx, { tenant, name, issuer: actor, scopes, agentIds, environmentId, validUntil }, now);
+}
+
+async function requireKey(reader: Reader, tenant: string, id: string): Promise<Key> {
+  const key = await findKey(reader, tenant, id);
+  if (!key) throw notFound("key", id);
+  return key;
+}
+
+export const keyRoutes = [
+  route({
+    method: "POST",
+    path: "/drover/v1/keys",
+    body: keyCreate,
+    shownOnce: "secret",
+    async change(call, tx) {
+      const { preset, scopes = [], agent_ids } = call.body;
+      const agentIds = agent_ids && [...new Set(agent_ids)];
+      for (const id of agentIds ?? []) {
+        requireAgentInReach(call, id);
+        await requireAgent(tx, call.tenant, id);
+      }
+      return issue(tx, call, call.body, {
+        scopes: withImplied([...(preset ? presets[preset] : []), ...scopes]),
+        agentIds,
+      });
+    },
+  }),
+  route({
+    method: "POST",
+    path: "/drover/v1/environments/:environment/keys",
+    body: environmentKeyCreate,
+    shownOnce: "secret",
+    async change(call, tx) {
+      const { id } = requireLive(await requireSelfHosted(tx, call.tenant, call.params.environment));
+      return issue(tx, call, call.body, { scopes: ["work:queue"], environmentId: id });
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/drover/v1/keys",
+    query: byAgeQuery.omit({ include_archived: true }).extend({ include_revoked: flag.default(false) }),
+    handle: ({ store, tenant, query }) =>
+      pageByAge({ ...query, include_archived: query.include_revoked }, (listing) => listKeys(store, tenant, listing)),
+  }),
+  route({
+    method: "GET",
+    path: "/drover/v1/keys/:key_id",
+    handle: ({ store, tenant, params }) => requireKey(store, tenant, params.key_id),
+  }),
+  route({
+    method: "POST",
+    path: "/drover/v1/keys/:key_id/revoke",
+    async change(call, tx) {
+      const { id, tenant, operator, scopes } = await requireKey(tx, call.tenant, call.params.key_id);
+      if (operator && !call.operator) throw new ApiError(403, "Only the operator may revoke the operator's key.");
+      requireAsStrong(call, scopes, "Revoking this key");
+      await revoke(tx, call, { tenant, id });
+      return requireKey(tx, tenant, id);
+    },
+  }),
+];

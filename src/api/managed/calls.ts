@@ -1,0 +1,21 @@
+import type { ToolCall } from "../../protocol/entries.ts";
+import { findEntry } from "../../store/log.ts";
+import type { SessionRecord } from "../../store/sessions.ts";
+import type { Reader } from "../../store/store.ts";
+
+export type LoggedCall = Pick<ToolCall, "name" | "input" | "runner" | "permission">;
+
+/** The calls of a session's log that have these ids, with the others of their replies. */
+export async function findCalls(reader: Reader, session: SessionRecord, ids: readonly string[]) {
+  const calls = new Map<string, LoggedCall>();
+  for (const id of ids) {
+    if (calls.has(id)) continue;
+    const fact = (await findEntry(reader, session, id))?.fact;
+    if (fact?.type === "tool.held") calls.set(id, { name: "", input: {}, runner: "sandbox", permission: "ask" });
+    else if (fact?.type === "model.replied")
+      for (const part of fact.parts.filter((each) => each.type === "tool_call")) calls.set(part.id, part);
+    // One unknown id refuses the whole request, so there is no use in searching for more.
+    else break;
+  }
+  return calls;
+}

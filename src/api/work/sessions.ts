@@ -1,0 +1,45 @@
+import type { z } from "zod";
+import type { SessionAgent } from "../../protocol/agent.ts";
+import { invalid } from "../../protocol/errors.ts";
+import type { sessionCreate } from "../../protocol/session.ts";
+import { type Mark, marksFrom, withMarks } from "../../protocol/trust.ts";
+import type { SessionRecord } from "../../store/sessions.ts";
+import type { Reader } from "../../store/store.ts";
+import { findCalls } from "../managed/calls.ts";
+import { requireVersions } from "../skills/versions.ts";
+
+/** What is different about a session whose tools a worker runs. */
+
+/** Refuses what needs a sandbox of ours. The agent comes back with the versions of its skills fixed, as the worker fetches them later. */
+export async function fitForWorker(
+  reader: Reader,
+  tenant: string,
+  agent: SessionAgent,
+  { resources = [], drover }: z.infer<typeof sessionCreate>,
+): Promise<SessionAgent> {
+  const index = resources.findIndex(({ type }) => type !== "memory_store");
+  if (index >= 0) throw invalid(`resources[${index}]: a session of a self-hosted environment takes only memory stores`);
+  const needs = {
+    "drover.sandboxes": drover?.sandboxes,
+    "agent.drover.hand_tools": agent.drover.hand_tools,
+    "agent.drover.stdio_servers": agent.drover.stdio_servers,
+    "agent.drover.request_access.hosts": agent.drover.request_access?.hosts,
+  };
+  const [field] = Object.entries(needs).find(([, given]) => given?.length) ?? [];
+  if (field) throw invalid(`${field}: needs a sandbox of Drover's, and the environment is self-hosted`);
+  const versions = await requireVersions(reader, tenant, agent.skills);
+  return { ...agent, skills: versions.map(({ skill_id, id }) => ({ type: "custom", skill_id, version: id })) };
+}
+
+/** A worker saves what a call wrote before it sends the call's result, so the marks which that will bring count already. */
+export async function marksAtWork(reader: Reader, session: SessionRecord): Promise<readonly Mark[]> {
+  const { marks, awaited } = session.progress;
+  const running = awaited.flatMap(({ id, needs }) => (needs === "user.tool_confirmation" ? [] : id));
+  const calls = await findCalls(reader, session, running);
+  const names = running.flatMap((id) => calls.get(id)?.name ?? []);
+  const trusted = session.settings.agent.drover.trusted_sources;
+  return withMarks(
+    marks,
+    names.flatMap((name) => marksFrom("tool", name, trusted)),
+  );
+}
