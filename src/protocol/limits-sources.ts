@@ -10,13 +10,14 @@ export const sourcesLimits = {
   webDomainsMax: 64,
   webUrlCharsMax: 8192,
   webReplyBytesMax: 8 * MB,
-  webTextCharsMax: 400_000,
+  webTextBytesMax: 512 * KB,
   webConvertMs: 15 * second,
   webConvertBytes: 512 * MB,
   webConvertersMax: 2,
   webConverterIdleMs: minute,
   webResultsMax: 10,
   webResultPagesMax: 3,
+  webSiteHintsMax: 8,
   webExcerptCharsMax: 1000,
 
   // MCP servers

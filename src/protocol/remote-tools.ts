@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { invalid } from "./errors.ts";
 import { limits } from "./limits.ts";
 import { sourcesLimits } from "./limits-sources.ts";
 import { inputSchema, ownToolSettings, toolName } from "./rules.ts";
@@ -78,26 +79,104 @@ export interface ListedTool extends ToolDefinition {
 export const webToolNames = ["web_fetch", "web_search"] as const;
 export type WebToolName = (typeof webToolNames)[number];
 
-/** What the two take in a toolset's `configs`, besides the settings of any tool. */
-export const webFetchParams = {};
-export const webSearchParams = {};
+const host = String.raw`(?![\d.]+(/|$))[a-z\d_-]+(\.[a-z\d_-]+)*`;
 
-export type WebFetchSettings = { url_sources: null };
-export type WebSearchSettings = object;
+function domainLists(pattern: RegExp, message: string) {
+  const list = z.array(z.string().max(255).regex(pattern, message)).min(1).max(sourcesLimits.webDomainsMax).optional();
+  return { allowed_domains: list, blocked_domains: list };
+}
+
+const allOrNone = z.strictObject({ type: z.enum(["all", "none"]) });
+const shorthand = allOrNone.shape.type.transform((type) => ({ type }));
+
+const toolFilter = (name: z.ZodType<string>) =>
+  z.union([
+    shorthand,
+    z.discriminatedUnion("type", [
+      allOrNone,
+      z.strictObject({
+        type: z.enum(["only", "except"]),
+        tools: z
+          .array(z.strictObject({ type: z.literal("tool_reference"), name }))
+          .min(1)
+          .max(128)
+          .refine((tools) => new Set(tools.map((tool) => tool.name)).size === tools.length, "names a tool twice"),
+      }),
+    ]),
+  ]);
+
+const urlSources = z
+  .strictObject({
+    user_input: z.union([shorthand, allOrNone]).nullable().default(null),
+    client_tool_results: toolFilter(toolName).nullable().default(null),
+    server_tool_results: toolFilter(z.enum(webToolNames)).nullable().default(null),
+  })
+  .refine((sources) => Object.values(sources).some((source) => source?.type !== "none"), "must leave one source");
+
+const userLocation = z.strictObject({
+  type: z.literal("approximate"),
+  city: z.string().max(255).nullish(),
+  region: z.string().max(255).nullish(),
+  country: z
+    .string()
+    .regex(/^[A-Z]{2}$/, "must be a country's two capital letters")
+    .nullish(),
+  timezone: z
+    .string()
+    .regex(/^[\w+/-]{1,64}$/, "must be a time zone such as Europe/Paris")
+    .nullish(),
+});
+
+/** What the two take in a toolset's `configs`, besides the settings of any tool. */
+export const webFetchParams = {
+  ...domainLists(new RegExp(`^${host}$`, "i"), "must be a host's name in ASCII, with no scheme, port or path"),
+  max_content_tokens: z.int32().min(1).nullish(),
+  url_sources: urlSources.nullish(),
+};
+
+export const webSearchParams = {
+  ...domainLists(new RegExp(`^${host}(/[!-~]*)?$`, "i"), "must be a host's name in ASCII, with no scheme or port"),
+  user_location: userLocation.nullish(),
+};
+
+type AllOrNone = { type: "all" } | { type: "none" };
+type Named<Type> = { type: Type; tools: { type: "tool_reference"; name: string }[] };
+export type ToolFilter = AllOrNone | Named<"only"> | Named<"except">;
+
+export interface UrlSources {
+  user_input: AllOrNone | null;
+  client_tool_results: ToolFilter | null;
+  server_tool_results: ToolFilter | null;
+}
+
+export interface DomainLists {
+  allowed_domains?: string[];
+  blocked_domains?: string[];
+}
+
+export type UserLocation = z.infer<typeof userLocation>;
+export type WebFetchSettings = DomainLists & { max_content_tokens?: number | null; url_sources: UrlSources | null };
+export type WebSearchSettings = DomainLists & { user_location?: UserLocation | null };
 
 /** From those parameters to what is stored. */
 export function webSettingsOf(config: { name: WebToolName }): WebFetchSettings | WebSearchSettings {
-  return config.name === "web_fetch" ? { url_sources: null } : {};
+  const keys = Object.keys(config.name === "web_fetch" ? webFetchParams : webSearchParams);
+  const given: WebSearchSettings = Object.fromEntries(Object.entries(config).filter(([key]) => keys.includes(key)));
+  if (given.allowed_domains && given.blocked_domains)
+    throw invalid(`tools: ${config.name} may have allowed_domains or blocked_domains, but not both`);
+  return config.name === "web_fetch" ? { url_sources: null, ...given } : given;
 }
 
 export const remoteToolInputs = {
-  web_fetch: z.object({ url: z.string().describe("An http or https address.") }),
-  web_search: z.object({ query: z.string().min(1) }),
-  tool_search: z.object({ query: z.string().describe("Words that say what the tool should do.") }),
+  web_fetch: z.object({ url: z.string().max(sourcesLimits.webUrlCharsMax).describe("An http or https address.") }),
+  web_search: z.object({ query: z.string().min(1).max(1000) }),
+  tool_search: z.object({
+    query: z.string().max(1000).describe("Words that say what the tool should do, or its name."),
+  }),
 };
 
 export const remoteToolDescriptions: Record<keyof typeof remoteToolInputs, string> = {
-  web_fetch: "Fetch a web page or file, as text.",
+  web_fetch: "Fetch a web page as Markdown, or a text file, an image or a PDF.",
   web_search: "Search the web.",
   tool_search: "Find more tools, and load them so that you can call them.",
 };

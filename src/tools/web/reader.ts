@@ -1,0 +1,61 @@
+import { once } from "node:events";
+import { extname } from "node:path";
+import { Worker } from "node:worker_threads";
+import PQueue from "p-queue";
+import { sourcesLimits } from "../../protocol/limits-sources.ts";
+
+const threadFile = new URL(`./thread${extname(import.meta.filename)}`, import.meta.url);
+
+/** Turns pages into Markdown on other threads, where one that takes too long or too much memory can be ended. */
+export class PageReader {
+  readonly #queue = new PQueue({ concurrency: sourcesLimits.webConvertersMax });
+  /** Each with the timer that will end it. */
+  readonly #idle = new Map<Worker, NodeJS.Timeout>();
+  readonly #deadlineMs: number;
+
+  constructor(deadlineMs: number = sourcesLimits.webConvertMs) {
+    this.#deadlineMs = deadlineMs;
+  }
+
+  /** Undefined for a page that is too much for it. */
+  markdownOf(html: string, url: string, signal: AbortSignal): Promise<string | undefined> {
+    return this.#queue.add(() => this.#convert({ html, url }, signal), { signal });
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#idle.keys()].map((worker) => this.#end(worker)));
+  }
+
+  async #convert(page: { html: string; url: string }, signal: AbortSignal): Promise<string | undefined> {
+    const worker = this.#take();
+    try {
+      worker.postMessage(page);
+      const [text] = await once(worker, "message", {
+        signal: AbortSignal.any([signal, AbortSignal.timeout(this.#deadlineMs)]),
+      });
+      this.#idle.set(worker, setTimeout(() => void this.#end(worker), sourcesLimits.webConverterIdleMs).unref());
+      return text as string;
+    } catch {
+      await this.#end(worker);
+      return undefined;
+    }
+  }
+
+  #take(): Worker {
+    const resourceLimits = { maxOldGenerationSizeMb: sourcesLimits.webConvertBytes / 2 ** 20 };
+    const [worker = new Worker(threadFile, { resourceLimits, env: {} }).on("error", () => {})] = this.#idle.keys();
+    this.#forget(worker);
+    worker.unref();
+    return worker;
+  }
+
+  #end(worker: Worker): Promise<number> {
+    this.#forget(worker);
+    return worker.terminate();
+  }
+
+  #forget(worker: Worker): void {
+    clearTimeout(this.#idle.get(worker));
+    this.#idle.delete(worker);
+  }
+}
