@@ -256,7 +256,7 @@ export type Fact =
       | { type: "loop.noticed" }
       | { type: "context.repaired"; dropped: "media" | "reasoning"; cause: string }
       /** The servers have been asked for their tools. Only lists that changed are here, by their server. */
-      | { type: "tools.listed"; lists: Record<string, ListedTool[]> }
+      | { type: "tools.listed"; lists: Record<string, ListedTool[]>; egress?: EgressRecord[] }
       /** The model has found these, and is shown their schemas from now on. */
       | { type: "tools.loaded"; names: string[] }
       | { type: "access.granted"; grant: Grant }

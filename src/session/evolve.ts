@@ -1,6 +1,7 @@
 import assert from "node:assert";
 import { plainText } from "../protocol/content.ts";
 import type { Entry, FactOf, Stop } from "../protocol/entries.ts";
+import { sourcesLimits } from "../protocol/limits-sources.ts";
 import { clip } from "../protocol/text.ts";
 import { nothingSpent } from "./budget.ts";
 import { answered, closeCall, confirmed, deferred, held, released, started } from "./calls.ts";
@@ -171,7 +172,11 @@ function effectOf(state: SessionState, { fact, id }: Entry, past?: SessionState)
         turn: { ...turn, listing: false },
       };
     case "tools.loaded":
-      return { loaded: [...new Set([...state.loaded, ...fact.names])] };
+      return {
+        loaded: [...state.loaded.filter((name) => !fact.names.includes(name)), ...fact.names].slice(
+          -sourcesLimits.toolsLoadedMax,
+        ),
+      };
     case "access.granted":
       return { turn: { ...turn, grants: [...turn.grants, fact.grant] } };
     case "access.withdrawn":

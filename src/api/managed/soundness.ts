@@ -36,16 +36,21 @@ async function* problemsOf(agent: SessionAgent, { interceptors, canSearch }: Che
     yield* ruleProblems(tool.name, tool.rules, tool.runner, isKnown ? tool : undefined);
   }
 
-  const wantsSearch = agent.tools.some(
-    (tool) =>
-      tool.type === "agent_toolset_20260401" &&
-      tool.configs.some(({ name, enabled }) => name === "web_search" && enabled),
-  );
-  if (wantsSearch && !canSearch)
-    yield "tools: web_search needs a search engine, and this server has none. See `web` in drover.yaml";
+  yield* webProblems(agent, canSearch);
   yield* serverProblems(agent);
   const objection = interceptors.objection(agent.drover.interceptors ?? {});
   if (objection) yield `drover.interceptors: ${objection}`;
+}
+
+function* webProblems({ tools }: SessionAgent, canSearch: boolean): Generator<string> {
+  for (const config of tools.flatMap((tool) => (tool.type === "agent_toolset_20260401" ? tool.configs : []))) {
+    if (config.name === "web_search" && config.enabled && !canSearch)
+      yield "tools: web_search needs a search engine, and this server has none. See `web` in drover.yaml";
+    const filter = config.name === "web_fetch" ? config.url_sources?.client_tool_results : undefined;
+    for (const { name } of filter && "tools" in filter ? filter.tools : [])
+      if (!tools.some((tool) => tool.type === "custom" && tool.name === name))
+        yield `tools: url_sources names ${name}, which is no custom tool of this agent`;
+  }
 }
 
 async function* serverProblems({ mcp_servers, drover, tools }: SessionAgent): AsyncGenerator<string> {
