@@ -1,13 +1,17 @@
-import { setImmediate as breath } from "node:timers/promises";
+import { setImmediate as letOthersRun } from "node:timers/promises";
+import { LRUCache } from "lru-cache";
 import { findingsIn } from "../policy/scanners/skill.ts";
 import type { Warning } from "../protocol/entries.ts";
+import type { TenantPolicy } from "../protocol/interception.ts";
+import { interceptorsLimits } from "../protocol/limits-interceptors.ts";
 import type { SkillFinding } from "../protocol/skills.ts";
+import { clip } from "../protocol/text.ts";
 
-export interface SkillFiles {
-  readonly name: string;
-  /** Each is named by its path within the skill. */
-  readonly files: readonly { readonly name: string; readonly content: Uint8Array | string }[];
-}
+/** Each is named by its path within the skill. */
+type Files = readonly { readonly name: string; readonly content: Uint8Array | string }[];
+
+/** A skill that has a digest is read only if it has not been scanned lately. */
+export type SkillFiles = Readonly<{ name: string } & ({ files: Files } | { digest: string; read(): Promise<Files> })>;
 
 export interface ScreenedSkill {
   readonly findings: readonly SkillFinding[];
@@ -17,16 +21,38 @@ export interface ScreenedSkill {
   readonly warning?: Warning;
 }
 
-export async function screenSkill({ name, files }: SkillFiles, action: "warn" | "block"): Promise<ScreenedSkill> {
+const findingsNamed = 3;
+
+export function skillScreen() {
+  const scanned = new LRUCache<string, SkillFinding[], () => Promise<Files>>({
+    max: interceptorsLimits.skillScansCachedMax,
+    ignoreFetchAbort: true,
+    fetchMethod: async (_key, _stale, { context: read }) => scan(await read()),
+  });
+
+  return async (tenant: string, skill: SkillFiles, action: TenantPolicy["skill_findings"]): Promise<ScreenedSkill> => {
+    const findings = await ("files" in skill
+      ? scan(skill.files)
+      : scanned.forceFetch(`${tenant} ${skill.digest}`, { context: () => skill.read() }));
+    if (findings.length === 0) return { findings, blocks: false };
+
+    const blocks = action === "block";
+    const named = findings
+      .slice(0, findingsNamed)
+      .map(({ file, line, message }) => `${JSON.stringify(clip(file, 200))}, line ${line}, ${message}`);
+    if (findings.length > findingsNamed) named.push("and there is more");
+    const message = `The skill ${skill.name} ${blocks ? "is blocked by policy" : "needs a look"}: ${named.join("; ")}.`;
+    return { findings, blocks, warning: { type: "unknown_error", cause: "skill_finding", message } };
+  };
+}
+
+async function scan(files: Files): Promise<SkillFinding[]> {
   const findings: SkillFinding[] = [];
-  for (const file of files) {
-    const text = typeof file.content === "string" ? file.content : new TextDecoder().decode(file.content);
-    findings.push(...findingsIn(file.name, text));
-    await breath();
+  for (const { name, content } of files) {
+    for (const finding of findingsIn(name, typeof content === "string" ? content : new TextDecoder().decode(content))) {
+      if (finding && findings.push(finding) === interceptorsLimits.skillFindingsMax) return findings;
+      await letOthersRun();
+    }
   }
-  const [first] = findings;
-  if (!first) return { findings, blocks: false };
-  const blocks = action === "block";
-  const message = `The skill ${name} ${blocks ? "is blocked" : "has a finding"}: ${first.file}, line ${first.line}, ${first.message}.`;
-  return { findings, blocks, warning: { type: "unknown_error", cause: "skill_finding", message } };
+  return findings;
 }

@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { MessageBlock, ToolResult } from "./content.ts";
 import type { WrittenPart } from "./entries.ts";
 import type { JsonObject } from "./json.ts";
+import { interceptorsLimits } from "./limits-interceptors.ts";
 import type { Prompt, RawCall } from "./prompt.ts";
 
 /** What passes each of the five points. */
@@ -15,9 +16,34 @@ export interface Subjects {
 
 export type Point = keyof Subjects;
 
+export const points = [
+  "user_input",
+  "before_model",
+  "after_model",
+  "before_tool",
+  "after_tool",
+] as const satisfies Point[];
+
 export type Ruling<Subject> = Readonly<
   { action: "pass" } | { action: "rewrite"; subject: Subject } | { action: "ask" | "block"; reason: string }
 >;
 
 /** An agent's say on interceptors, by their names. */
 export const interceptorChoices = z.record(z.string().max(64), z.boolean());
+
+export const personalKinds = ["email", "phone", "card", "resident_id"] as const;
+export type PersonalKind = (typeof personalKinds)[number];
+
+export const findingAction = z.enum(["warn", "block"]);
+
+/** What a tenant requires of all its agents. */
+export interface TenantPolicy {
+  readonly mandatory_interceptors: readonly string[];
+  readonly skill_findings: z.infer<typeof findingAction>;
+}
+
+/** A field that is left out stays as it is. */
+export const policyUpdate = z.strictObject({
+  mandatory_interceptors: z.array(z.string().max(64)).max(interceptorsLimits.interceptorsMax).optional(),
+  skill_findings: findingAction.optional(),
+});

@@ -60,9 +60,9 @@ export interface SkillVersion {
   created_at: string;
 }
 
-/** A skill with its versions, oldest first. Each version's files are one zip, named by its digest. */
+/** A skill with its versions, oldest first. Each version's files are one zip, named by its digest. `findings` are those of its upload. */
 export interface StoredSkill extends Pick<Skill, "id" | "display_name" | "created_at"> {
-  versions: (SkillVersion & { digest: string })[];
+  versions: (SkillVersion & { digest: string; findings?: readonly SkillFinding[] })[];
   archived_at: null;
 }
 

@@ -1,4 +1,4 @@
-import { zipSync } from "fflate";
+import { unzipSync, zipSync } from "fflate";
 import { ApiError, describeProblem, invalid } from "../../protocol/errors.ts";
 import { innerPath } from "../../protocol/files.ts";
 import { limits } from "../../protocol/limits.ts";
@@ -8,6 +8,8 @@ import { type Manifest, readManifest } from "./manifest.ts";
 export interface Bundle extends Manifest {
   /** The files, in a folder of the skill's name. */
   readonly zip: Buffer;
+  /** The same, by their paths in that folder. */
+  readonly files: readonly SkillFile[];
 }
 
 /** What macOS adds to a folder, and beside it in an archive. */
@@ -37,6 +39,15 @@ export async function bundleOf(upload: readonly SkillFile[]): Promise<Bundle> {
   if (!manifest || paths.some((path) => !path.startsWith(prefix)))
     throw invalid("files: must all lie in one folder, with a SKILL.md at its top");
   const { name, description } = readManifest(manifest.content, folder ?? archive?.name.replace(/\..*/, ""));
-  const entries = files.map((file) => [`${name}/${file.name.slice(prefix.length)}`, file.content] as const);
-  return { name, description, zip: Buffer.from(zipSync(Object.fromEntries(entries), { level: 0 })) };
+  const inner = files.map((file) => ({ ...file, name: file.name.slice(prefix.length) }));
+  const entries = inner.map((file) => [`${name}/${file.name}`, file.content] as const);
+  return { name, description, files: inner, zip: Buffer.from(zipSync(Object.fromEntries(entries), { level: 0 })) };
+}
+
+/** The files of a zip that `bundleOf` made. */
+export function unpack(zip: Buffer): { name: string; content: Uint8Array }[] {
+  return Object.entries(unzipSync(zip)).map(([path, content]) => ({
+    name: path.slice(path.indexOf("/") + 1),
+    content,
+  }));
 }

@@ -10,6 +10,7 @@ import { download } from "../download.ts";
 import { timestamp } from "../managed/normalise.ts";
 import { byAgeQuery, cursor, encodeCursor, pageByAge, pageSize } from "../query.ts";
 import { type Call, route } from "../route.ts";
+import { requireAllowed } from "./screen.ts";
 import { folderOf, requireSkill, requireVersion, type StoredVersion } from "./versions.ts";
 
 /** The older SDKs name their beta, and expect other fields. */
@@ -23,20 +24,22 @@ function skillView(stored: StoredSkill, { request }: { request: Request }) {
   return { ...common, display_name, latest_version_id: latest.id, source: { type: "custom" } } satisfies Skill;
 }
 
-/** `version` and `directory` are for the older SDKs. */
-function versionView({ digest: _digest, ...version }: StoredVersion) {
-  return { ...version, version: version.id, directory: version.name };
+/** `version` and `directory` are for the older SDKs. A version from before there was a scan has null for its findings. */
+function versionView({ digest: _digest, findings, ...version }: StoredVersion) {
+  return { ...version, version: version.id, directory: version.name, drover: { findings: findings ?? null } };
 }
 
 /** Checks an upload, and stores it as a version that no skill has yet. */
 async function writeVersion(
-  { store, tenant, now, gate, body }: Call<string, unknown, { files: FormFile[] }>,
+  { store, interceptors, tenant, now, gate, body }: Call<string, unknown, { files: FormFile[] }>,
   skill_id: string,
 ): Promise<StoredVersion> {
-  const { zip, ...about } = await (await import("./bundle.ts")).bundleOf(body.files);
+  const { zip, files, ...about } = await (await import("./bundle.ts")).bundleOf(body.files);
+  const screened = await interceptors.screenSkill({ session: { tenant } }, { name: about.name, files });
+  const { findings } = requireAllowed(gate.clean(screened), "files");
   const ids = { id: newId("skillver"), skill_id };
   const digest = await store.blobs.put(folderOf(tenant, ids), zip);
-  return { type: "skill_version", ...ids, ...gate.clean(about), created_at: timestamp(now), digest };
+  return { type: "skill_version", ...ids, ...gate.clean(about), created_at: timestamp(now), digest, findings };
 }
 
 async function addVersion(tx: Transaction, tenant: string, version: StoredVersion): Promise<void> {

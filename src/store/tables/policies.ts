@@ -1,1 +1,4 @@
-export type PolicyTables = object;
+export interface PolicyTables {
+  /** `policy` is a `TenantPolicy`, as JSON. */
+  tenant_policies: { tenant: string; policy: string };
+}
