@@ -2,8 +2,8 @@ import { unzipSync, zipSync } from "fflate";
 import { ApiError, describeProblem, invalid } from "../../protocol/errors.ts";
 import { innerPath } from "../../protocol/files.ts";
 import { limits } from "../../protocol/limits.ts";
+import { type Manifest, readManifest } from "../../protocol/manifest.ts";
 import { filesIn, isArchive, type SkillFile } from "./archive.ts";
-import { type Manifest, readManifest } from "./manifest.ts";
 
 export interface Bundle extends Manifest {
   /** The files, in a folder of the skill's name. */

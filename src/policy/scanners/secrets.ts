@@ -98,7 +98,8 @@ function assignedIn(text: string): Span<SecretKind>[] {
 }
 
 /** A path, an address, a version, or the name of a header or a setting. */
-const harmless = /^(?:[.~]{0,2}\/[a-z.]{2,16}\/|https?:|arn:|[\^~]?\d{1,4}\.\d{1,4}\.\d)|[._-](?:token|key|secret|password)$/;
+const harmless =
+  /^(?:[.~]{0,2}\/[a-z.]{2,16}\/|https?:|arn:|[\^~]?\d{1,4}\.\d{1,4}\.\d)|[._-](?:token|key|secret|password)$/;
 
 /** Plain words are no secret. Where a variable could stand, a value must not look like a name either. */
 function isLiteral(value: string, isSurelyText: boolean): boolean {

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { parseDocument } from "yaml";
 import { z } from "zod";
-import { describeProblem, invalid } from "../../protocol/errors.ts";
+import { describeProblem, invalid } from "./errors.ts";
 
 const frontMatter = z.object({
   name: z
