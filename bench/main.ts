@@ -4,8 +4,10 @@ import { benchCheckpoints } from "./checkpoints.ts";
 import { benchContext } from "./context.ts";
 import { benchDrivers } from "./drivers.ts";
 import { benchFailover } from "./failover.ts";
+import { benchGateway } from "./gateway.ts";
 import { type BenchModel, startModel } from "./model.ts";
 import { benchSandboxes } from "./sandboxes.ts";
+import { benchScanners } from "./scanners.ts";
 import { benchSteps } from "./steps.ts";
 
 const sections: Record<string, (model: BenchModel) => Promise<void>> = {
@@ -15,6 +17,8 @@ const sections: Record<string, (model: BenchModel) => Promise<void>> = {
   sandboxes: benchSandboxes,
   drivers: benchDrivers,
   checkpoints: benchCheckpoints,
+  gateway: benchGateway,
+  scanners: benchScanners,
 };
 
 const named = process.argv.slice(2);

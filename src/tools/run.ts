@@ -80,7 +80,7 @@ async function finished(gateway: GatewayParts, started: StartedCall, given: Call
   const { state, call } = started;
   const end = isRemote(call.runner) ? await scrubbed(gateway, started, given) : gateway.gate.clean(given);
   const marks = withMarks(marksOfTool(state, call), end.marks);
-  const scene = { ...sceneOf(started), marks: withMarks(state.exposure.marks, marks) };
+  const scene = { ...sceneOf(started), marks: withMarks(state.exposure.marks, marks), resultMarks: marks };
   const result = { content: end.content, is_error: end.is_error || !!cut };
   const judged = await runChain(await gateway.interceptors.at("after_tool", scene), {
     name: call.name,

@@ -8,6 +8,7 @@ import type { Preview, SentEvent, SessionEvent } from "../../src/protocol/events
 import type { FileMetadata } from "../../src/protocol/files.ts";
 import type { Session } from "../../src/protocol/session.ts";
 import type { Skill, SkillVersion } from "../../src/protocol/skills.ts";
+import type { Work, WorkHeartbeat, WorkStats } from "../../src/protocol/work.ts";
 
 type Fits<Ours extends Theirs, Theirs> = Ours;
 
@@ -24,6 +25,9 @@ export type Checked = [
   Fits<Skill, Current.Beta.BetaSkill>,
   Fits<SkillVersion, Current.Beta.Skills.BetaSkillVersion>,
   Fits<Dream, Current.Beta.BetaDream>,
+  Fits<Work, Current.Beta.Environments.BetaSelfHostedWork>,
+  Fits<WorkHeartbeat, Current.Beta.Environments.BetaSelfHostedWorkHeartbeatResponse>,
+  Fits<WorkStats, Current.Beta.Environments.BetaSelfHostedWorkQueueStats>,
   Fits<Agent, Current.Beta.BetaManagedAgentsAgent>,
   Fits<Known<Agent>, Older.Beta.BetaManagedAgentsAgent>,
   Fits<Environment, Current.Beta.BetaEnvironment>,
