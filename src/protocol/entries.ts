@@ -89,7 +89,13 @@ export type Change =
   /** The conversation goes back to position `to`, on new sandboxes. */
   | ({ readonly type: "session.rewound"; readonly to: number; readonly sandboxes: AttachedSandbox[] } & GoingBack)
   /** Its files were set by no call of this session's: by an upload, by background processes, or because it has come from another. */
-  | { readonly type: "sandbox.changed"; readonly sandbox_id: string; readonly layers: Layers }
+  | {
+      readonly type: "sandbox.changed";
+      readonly sandbox_id: string;
+      readonly layers: Layers;
+      /** The sandbox's, which a fork needs once the sandbox's own record is gone. */
+      readonly marks?: readonly Mark[];
+    }
   /** A null value deletes the key. */
   | {
       readonly type: "blackboard.set";
