@@ -22,15 +22,17 @@ export const sourcesLimits = {
 
   // MCP servers
   mcpListMs: 30 * second,
-  mcpMessageBytesMax: 8 * MB,
-  mcpMessagesPerSecondMax: 2000,
-  mcpListPagesMax: 100,
-  mcpListBytesMax: 4 * MB,
-  mcpToolsMax: 1000,
-  mcpSchemaCharsMax: 64 * KB,
-  mcpDescriptionCharsMax: 8000,
+  mcpRelistMs: 5 * second,
+  mcpReplyBytesMax: 8 * MB,
+  mcpServerRequestsMax: 100,
   mcpResumesMax: 100,
   mcpResumeMsMin: 100,
+  mcpListPagesMax: 100,
+  mcpToolsMax: 1000,
+  mcpListCharsMax: 2_000_000,
+  mcpSchemaCharsMax: 64_000,
+  mcpSchemaBranchesMax: 64,
+  mcpDescriptionCharsMax: 8000,
   mcpIdleMs: 5 * minute,
   mcpIdleConnectionsMax: 1000,
   mcpCloseMs: 2 * second,
@@ -39,6 +41,7 @@ export const sourcesLimits = {
 
   // Finding tools
   toolSearchAbove: 40,
+  toolSearchWordsMax: 16,
   toolsFoundMax: 8,
   toolsLoadedMax: 40,
 } as const;

@@ -13,11 +13,20 @@ const httpUrl = z.url({ protocol: /^https?$/ }).max(2048);
 export const mcpServer = z.strictObject({ type: z.literal("url"), name: serverName, url: httpUrl });
 export type McpServer = z.infer<typeof mcpServer>;
 
+const word = z
+  .string()
+  .max(limits.systemCharsMax)
+  .refine((text) => !text.includes("\0"), "must not contain a NUL character");
+
 export const stdioServer = z.strictObject({
   name: serverName,
-  command: z.string().min(1).max(limits.pathCharsMax),
-  args: z.array(z.string()).optional(),
-  env: z.record(z.string(), z.string()).optional(),
+  command: word.min(1).max(limits.pathCharsMax),
+  args: z.array(word).max(limits.ruleItemsMax).optional(),
+  /** In a value, `${NAME}` stands for the placeholder of the vault's variable of that name. */
+  env: z
+    .record(z.string().regex(/^[A-Za-z_]\w{0,255}$/, "must be a variable's name"), word)
+    .refine((all) => Object.keys(all).length <= limits.ruleItemsMax, `holds over ${limits.ruleItemsMax}`)
+    .optional(),
 });
 export type StdioServer = z.infer<typeof stdioServer>;
 

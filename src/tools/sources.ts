@@ -1,11 +1,12 @@
 import type { Outbound } from "../net/fetch.ts";
 import type { Guarded } from "../net/guarded.ts";
-import { errorResult } from "../protocol/content.ts";
 import type { Store } from "../store/store.ts";
 import type { Vaults } from "../vault/vaults.ts";
 import { httpTools } from "./http/source.ts";
+import { RemoteServers } from "./mcp/remote.ts";
+import { stdioServers } from "./mcp/stdio.ts";
 import { outwardSource } from "./outward.ts";
-import { remoteSource } from "./remote.ts";
+import { toolSearch } from "./search/source.ts";
 import type { Sources, ToolSource } from "./source.ts";
 import type { WebConfig } from "./web/config.ts";
 import { webFetch } from "./web/fetch.ts";
@@ -33,11 +34,21 @@ export function createSources(parts: SourceParts): Sources & AsyncDisposable & {
       ? webFetch({ ...parts, reader }, started, trail)
       : webSearch(engine, started, trail),
   );
-  const unbuilt = remoteSource(async ({ call }) => errorResult(`Drover does not support ${call.name} yet.`));
+  const remote = new RemoteServers(parts);
   return {
-    by: { sandbox, server, stdio: unbuilt, web, http: httpTools(parts), mcp: unbuilt, search: unbuilt },
-    listTools: async () => [{ type: "tools.listed", lists: {} }],
+    by: {
+      sandbox,
+      server,
+      web,
+      http: httpTools(parts),
+      mcp: remote.source,
+      stdio: stdioServers(sandbox),
+      search: toolSearch(sandbox),
+    },
+    listTools: (context) => remote.listTools(context),
     canSearch: !!engine,
-    [Symbol.asyncDispose]: () => reader.close(),
+    async [Symbol.asyncDispose]() {
+      await Promise.all([reader.close(), remote[Symbol.asyncDispose]()]);
+    },
   };
 }

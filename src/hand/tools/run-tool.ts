@@ -1,5 +1,6 @@
 import { errorResult, type ToolResult } from "../../protocol/content.ts";
 import { diskFullMessage, isDiskFull, messageOf } from "../../protocol/errors.ts";
+import { stdioRequest, stdioTool } from "../../protocol/stdio.ts";
 import { sandboxToolInputs as inputs, isSandboxTool, type SandboxToolName } from "../../protocol/tools.ts";
 import type { HandTool } from "../modules.ts";
 import { edit, read, write } from "./files.ts";
@@ -7,6 +8,7 @@ import { runOwnTool } from "./own-tool.ts";
 import type { CallContext } from "./script.ts";
 import { glob, grep } from "./search.ts";
 import { bash } from "./shell.ts";
+import { stdio } from "./stdio.ts";
 
 const tools: Record<SandboxToolName, (context: CallContext, input: unknown) => Promise<ToolResult>> = {
   bash: (context, input) => bash(context, inputs.bash.parse(input)),
@@ -26,6 +28,7 @@ export async function runTool(
 ): Promise<ToolResult> {
   try {
     if (isSandboxTool(name)) return await tools[name](context, input);
+    if (name === stdioTool) return await stdio(context, stdioRequest.parse(input));
     const own = ownTools.get(name);
     return own
       ? await runOwnTool(context, own, input)

@@ -34,7 +34,7 @@ const bridge = [
   startBridge,
 ].join(" ");
 
-function networkOf({ proxyVariables }: CallContext): string {
+export function networkOf({ proxyVariables }: CallContext): string {
   if (!proxyVariables) return "";
   return [...Object.entries(proxyVariables).map(([name, value]) => `export ${name}=${quote(value)};`), bridge].join(
     " ",

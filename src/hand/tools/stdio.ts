@@ -1,0 +1,108 @@
+import { randomUUID } from "node:crypto";
+import { LRUCache } from "lru-cache";
+import type { McpClient } from "../../net/mcp/client.ts";
+import { ServerError } from "../../net/mcp/errors.ts";
+import { type ToolResult, textResult } from "../../protocol/content.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import { imageEnvPath } from "../../protocol/image.ts";
+import { sourcesLimits } from "../../protocol/limits-sources.ts";
+import type { StdioServer } from "../../protocol/remote-tools.ts";
+import type { StdioReply, StdioRequest } from "../../protocol/stdio.ts";
+import { quote } from "../../protocol/text.ts";
+import type { Guest } from "../drivers/driver.ts";
+import type { CallContext } from "./script.ts";
+import { networkOf } from "./shell.ts";
+import type { StdioProcess } from "./stdio-process.ts";
+
+/** The MCP servers of each guest, by session and name. They end with it. */
+const running = new WeakMap<Guest, LRUCache<string, StdioProcess>>();
+
+export async function stdio(context: CallContext, { servers, call }: StdioRequest): Promise<ToolResult> {
+  const guest = await context.guest();
+  const replies = servers.map(async (server) => ({
+    server: server.name,
+    ...(await ask(context, guest, server, call)),
+  }));
+  return textResult(JSON.stringify(await Promise.all(replies)));
+}
+
+async function ask(
+  context: CallContext,
+  guest: Guest,
+  server: StdioServer,
+  call: StdioRequest["call"],
+): Promise<Omit<StdioReply, "server">> {
+  let client: McpClient | undefined;
+  let fate: "not_run" | "unknown" = "not_run";
+  try {
+    const starting = deadline(context, sourcesLimits.stdioStartMs);
+    client = await clientOf(context, guest, server, starting);
+    if (!call) return { tools: await client.list(starting) };
+    fate = "unknown";
+    const result = await client.call(call.tool, call.input, {}, deadline(context, call.timeout_ms));
+    const changed = client.hasChanged ? client.list(deadline(context, sourcesLimits.mcpRelistMs)) : undefined;
+    return { result, tools: await changed?.catch(() => undefined) };
+  } catch (error) {
+    if (error instanceof ServerError && fate === "unknown")
+      return { failure: { fate: "answered", reason: error.message } };
+    // Whatever it is still doing is not wanted, and the next call finds a new one.
+    client?.close();
+    const isLate = error instanceof Error && error.name === "TimeoutError";
+    const reason = context.signal.aborted ? "it was stopped" : isLate ? "it did not answer in time" : messageOf(error);
+    return { failure: { fate, reason } };
+  }
+}
+
+function deadline({ signal, overQuota }: CallContext, ms: number): AbortSignal {
+  return AbortSignal.any([signal, AbortSignal.timeout(ms), ...(overQuota ? [overQuota] : [])]);
+}
+
+async function clientOf(
+  context: CallContext,
+  guest: Guest,
+  server: StdioServer,
+  signal: AbortSignal,
+): Promise<McpClient> {
+  const processes =
+    running.get(guest) ??
+    new LRUCache<string, StdioProcess>({
+      max: sourcesLimits.stdioServersLiveMax,
+      dispose: ({ client }) => client.close(),
+    });
+  running.set(guest, processes);
+  const key = JSON.stringify([context.shell, server.name]);
+  const script = scriptOf(context, server);
+  const known = processes.get(key);
+  if (known?.script === script && !known.client.isClosed) return known.client;
+
+  const { StdioProcess } = await import("./stdio-process.ts");
+  const start = async (mode: "auto" | "legacy") => {
+    const started = new StdioProcess(guest, script, `/dev/shm/.drover-mcp-${randomUUID()}`, mode);
+    processes.set(key, started);
+    await started.client.connect(signal).catch((error: unknown) => {
+      started.client.close();
+      throw error;
+    });
+    return started.client;
+  };
+  // An older server may hang or exit at a request that it does not know. A newer one refuses the old greeting in words.
+  return start("legacy").catch((error: unknown) =>
+    error instanceof ServerError ? start("auto") : Promise.reject(error),
+  );
+}
+
+/** It gets the image's variables and the proxy's, and none that the model has exported. */
+function scriptOf(context: CallContext, { command, args = [], env = {} }: StdioServer): string {
+  const lent = new Map(Object.entries(context.proxyVariables ?? {}));
+  const filled = (value: string) =>
+    value.replace(/\$\{(\w+)\}/g, (_, name: string) => {
+      const placeholder = lent.get(name);
+      if (placeholder === undefined) throw new Error(`its env names ${name}, which none of the session's vaults has`);
+      return placeholder;
+    });
+  return [
+    `. ${imageEnvPath} 2>/dev/null; ${networkOf(context)}`,
+    ...Object.entries(env).map(([name, value]) => `export ${quote(`${name}=${filled(value)}`)};`),
+    `exec -- ${[command, ...args].map(quote).join(" ")}`,
+  ].join(" ");
+}

@@ -1,0 +1,26 @@
+import { z } from "zod";
+import { stdioServer } from "./remote-tools.ts";
+
+/** How the server has a hand talk to the MCP servers in a sandbox: as one call of a tool that no model can name. */
+export const stdioTool = "mcp:stdio";
+
+const object = z.record(z.string(), z.unknown());
+
+/** Each server is started unless it is running. Without `call`, it is asked for its tools. */
+export const stdioRequest = z.object({
+  servers: z.array(stdioServer),
+  call: z.object({ tool: z.string(), input: object, timeout_ms: z.int() }).optional(),
+});
+
+export type StdioRequest = z.infer<typeof stdioRequest>;
+
+/** The first block of the result is a JSON list of these, one for each server. What a server said is unchecked. */
+export const stdioReply = z.object({
+  server: z.string(),
+  /** After a call, only if they may have changed. */
+  tools: z.array(z.unknown()).optional(),
+  result: object.optional(),
+  failure: z.object({ fate: z.enum(["not_run", "answered", "unknown"]), reason: z.string() }).optional(),
+});
+
+export type StdioReply = z.infer<typeof stdioReply>;

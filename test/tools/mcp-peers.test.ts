@@ -1,0 +1,103 @@
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { getRequestListener } from "@hono/node-server";
+import { createMcpHandler, McpServer } from "@modelcontextprotocol/server";
+import { expect, onTestFinished, test } from "vitest";
+import { z } from "zod";
+import { errorsOf, mcpResultsOf, onLoopbackOnly, usingServers } from "../support/mcp.ts";
+import { onLoopback } from "../support/network.ts";
+import { cleanEnv, launch, root, scratchFolder } from "../support/processes.ts";
+import { ofType, sharedRig } from "../support/rig.ts";
+import { steps } from "../support/scripted/server.ts";
+import { openLoopback } from "../support/site.ts";
+
+/** Drover's client against what the protocol's own project publishes. */
+
+const rig = sharedRig({ config: openLoopback });
+const call = (tool: string, input = {}) => ({ name: `mcp__it__${tool}`, input });
+
+function published(name: string, args: string[]) {
+  const program = join(root, "node_modules", "@modelcontextprotocol", name, "dist", "index.js");
+  const folder = scratchFolder();
+  const running = launch(process.execPath, [onLoopbackOnly, program, ...args], {
+    cwd: folder,
+    env: cleanEnv(folder, { PORT: "0" }),
+  });
+  onTestFinished(() => void running.child.kill("SIGKILL"));
+  return running;
+}
+
+test.each([
+  ["streamableHttp", "/mcp"],
+  ["sse", "/sse"],
+])("server-everything works over %s", async (transport, path) => {
+  const [, port] = await published("server-everything", [transport]).printed(/bound to .*"port":(\d+)/);
+  const script = steps(
+    call("get-sum", { a: 2, b: 3 }),
+    call("get-tiny-image"),
+    call("get-resource-links", { count: 2 }),
+    call("get-resource-reference", { resourceType: "Blob", resourceId: 2 }),
+    call("get-structured-content", { location: "Chicago" }),
+    call("trigger-long-running-operation", { duration: 0.1, steps: 2 }),
+  );
+  const session = await rig.session(script, { agent: usingServers({ it: `http://127.0.0.1:${port}${path}` }) });
+  const events = await session.turn();
+
+  expect(mcpResultsOf(events)).toEqual(
+    ["is 5", "image", "[Resource: demo://", "Resource 2", "temperature", "completed"].map((text) =>
+      expect.stringContaining(text),
+    ),
+  );
+  expect(session.requests.at(-1)?.messages.some(({ images }) => images > 0)).toBe(true);
+  expect(errorsOf(events)).toMatchObject([
+    { message: expect.stringMatching(/"simulate-research-query" \(it runs only as a task/) },
+  ]);
+  await session.expectUsable();
+});
+
+test("a server that speaks only 2026-07-28 works, with its header arguments and its notices of change", async () => {
+  const names = ["where"];
+  const handler = createMcpHandler(
+    () => {
+      const server = new McpServer(
+        { name: "modern", version: "1" },
+        { capabilities: { tools: { listChanged: true } } },
+      );
+      const inputSchema = z.object({ region: z.string().meta({ "x-mcp-header": "Region" }) });
+      for (const name of names)
+        server.registerTool(name, { inputSchema }, async ({ region }) => ({
+          content: [{ type: "text", text: `${name} ${region}` }],
+        }));
+      return server;
+    },
+    { legacy: "reject" },
+  );
+  const regions: unknown[] = [];
+  const http = createServer(getRequestListener(handler.fetch, { overrideGlobalObjects: false }));
+  using listening = await onLoopback(http.on("request", ({ headers }) => regions.push(headers["mcp-param-region"])));
+
+  // The notice comes on a stream of its own, so the model calls again until it has.
+  const session = await rig.session(
+    ({ tools, messages }, earlier) => {
+      if (earlier.length === 0 && names.push("later")) handler.notify.toolsChanged();
+      if (messages.some(({ text }) => text.includes("later eu"))) return { text: "done" };
+      return {
+        calls: [tools.length > 1 ? call("later", { region: "eu" }) : call("where", { region: `r${earlier.length}` })],
+      };
+    },
+    { agent: usingServers({ it: `http://127.0.0.1:${listening.port}/` }) },
+  );
+  const events = await session.turn();
+  expect(ofType(events, "session.error")).toEqual([]);
+  expect([mcpResultsOf(events)[0], mcpResultsOf(events).at(-1)]).toEqual(["where r0", "later eu"]);
+  expect(regions).toContain("eu");
+  await session.expectUsable();
+  await handler.close();
+});
+
+test.each(["initialize", "tools_call", "sse-retry"])("the conformance scenario %s passes", async (scenario) => {
+  const command = `${process.execPath} ${join(root, "test", "support", "mcp-conformance-client.ts")}`;
+  const { code, output } = await published("conformance", ["client", "--command", command, "--scenario", scenario])
+    .ended;
+  expect([code, output]).toEqual([0, expect.stringMatching(/Passed: [1-9]\d*\/\d+, 0 failed/)]);
+});
