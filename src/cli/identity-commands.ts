@@ -12,7 +12,7 @@ function duration(text: string): number {
 
 const repeated = (text: string, earlier: string[] = []) => [...earlier, ...text.split(",")];
 
-function inTenant(command: Command): Command {
+export function inTenant(command: Command): Command {
   return withData(command).option("--tenant <id>", "for the operator: the tenant to act in (default: DROVER_TENANT)");
 }
 

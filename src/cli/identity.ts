@@ -89,7 +89,7 @@ function scopesOf({ operator, scopes }: Key): string {
 }
 
 /** A name cannot begin a row of its own, or move the cursor. */
-function printTable(heading: string[], body: string[][]): void {
+export function printTable(heading: string[], body: string[][]): void {
   const rows = [heading, ...body].map((row) => row.map((cell) => printable(cell).replace(/\s/g, " ")));
   const widths = heading.map((_, column) => rows.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0));
   for (const row of rows)

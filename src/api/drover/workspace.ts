@@ -9,6 +9,7 @@ import { HandRefusal } from "../../sandboxes/connection.ts";
 import { diffOf, workspaceOf } from "../../sandboxes/diff.ts";
 import { exportWorkspace, importWorkspace } from "../../sandboxes/workspace.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
+import { requireUnblocked } from "../audit/unblocked.ts";
 import { requireAtRest, requireOpenSession, requireSession } from "../lookup.ts";
 import { route, type Services } from "../route.ts";
 import { requireAttached, submitChanges } from "../sandboxes/attach.ts";
@@ -61,6 +62,7 @@ export const workspaceRoutes = [
       const { request } = call.raw;
       const session = await requireOpenSession(store, tenant, params.session);
       requireAtRest(session, "add files");
+      requireUnblocked(call.blocks, session, "change the workspace");
       const { id } = requireAttached(session, query.sandbox);
       if (!request.body) throw invalid("body: must be a tar archive");
       if (Number(request.headers.get("content-length")) > limits.archiveBytesMax) {
