@@ -10,7 +10,10 @@ export interface Visit {
 }
 
 /** A server on loopback that keeps the requests which it has had. */
-export async function site(answer: (response: ServerResponse, visit: Visit, earlier: Visit[]) => unknown) {
+export async function site(
+  answer: (response: ServerResponse, visit: Visit, earlier: Visit[]) => unknown,
+  host = "127.0.0.1",
+) {
   const visits: Visit[] = [];
   const server = createServer((request, response) => {
     const { method = "", url = "", headers } = request;
@@ -22,8 +25,8 @@ export async function site(answer: (response: ServerResponse, visit: Visit, earl
       () => {},
     );
   });
-  const listening = await onLoopback(server);
-  return { ...listening, visits, url: `http://127.0.0.1:${listening.port}` };
+  const listening = await onLoopback(server, host);
+  return { ...listening, visits, url: `http://${host}:${listening.port}` };
 }
 
 export const openLoopback = { egress: { allow_private: ["127.0.0.1", "localhost"] } };

@@ -5,7 +5,7 @@ import { describeProblem } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { HandTool } from "../modules.ts";
 import { Capture } from "./capture.ts";
-import { type CallContext, runScript, ToolError } from "./script.ts";
+import { type CallContext, deadlineOf, runScript, ToolError } from "./script.ts";
 
 const blocks = z.array(resultBlock).max(limits.blocksMax);
 
@@ -13,7 +13,8 @@ const blocks = z.array(resultBlock).max(limits.blocksMax);
 export async function runOwnTool(context: CallContext, tool: HandTool, input: unknown): Promise<ToolResult> {
   const { error } = z.fromJSONSchema(tool.input_schema).safeParse(input);
   if (error) throw new ToolError(`The call was not run: ${describeProblem(error, "input")}.`);
-  const signal = AbortSignal.any([context.signal, AbortSignal.timeout(limits.commandMs)]);
+  using deadline = deadlineOf({ ...context, overQuota: undefined }, limits.commandMs);
+  const { signal } = deadline;
   const run = async (script: string, bytes?: Uint8Array) => {
     const { end, stdout, stderr } = await runScript({ ...context, signal }, script, {
       input: bytes,

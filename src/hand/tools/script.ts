@@ -10,6 +10,8 @@ export interface ToolContext {
   /** Aborted when the call is cancelled. */
   readonly signal: AbortSignal;
   readonly overQuota?: AbortSignal;
+  /** As `setTimeout`, on a clock that stands still while the call waits for a person. */
+  readonly setTimer?: (expire: () => void, ms: number) => Disposable;
 }
 
 /** What a call's tool may need besides. */
@@ -37,6 +39,16 @@ export interface Ran {
   readonly stderr: Capture;
 }
 
+/** A signal that is aborted when the call is, or once it has run this long. */
+export function deadlineOf({ signal, overQuota, setTimer = setTimeout }: ToolContext, ms: number) {
+  const late = new AbortController();
+  const timer = setTimer(() => late.abort(new Error("it did not answer in time")), ms);
+  return {
+    signal: AbortSignal.any([signal, late.signal, ...(overQuota ? [overQuota] : [])]),
+    [Symbol.dispose]: () => timer[Symbol.dispose](),
+  };
+}
+
 /** Runs a script in the sandbox, always with a deadline and a cap on its output. */
 export async function runScript(context: ToolContext, script: string, options: ScriptOptions = {}): Promise<Ran> {
   const { input, stdoutBytesMax = limits.outputBytesMax, timeoutMs = limits.fileToolMs } = options;
@@ -44,7 +56,7 @@ export async function runScript(context: ToolContext, script: string, options: S
   const stdout = new Capture(stdoutBytesMax);
   const stderr = new Capture(limits.outputBytesMax);
   const bound = new AbortController();
-  const timer = setTimeout(() => bound.abort("timed_out"), timeoutMs);
+  const timer = (context.setTimer ?? setTimeout)(() => bound.abort("timed_out"), timeoutMs);
   const into = (capture: Capture) => (chunk: Buffer) => {
     capture.write(chunk);
     if (stdout.total + stderr.total > limits.floodBytesMax) bound.abort("flooded");
@@ -57,7 +69,7 @@ export async function runScript(context: ToolContext, script: string, options: S
       : ((bound.signal.reason as Ran["end"] | undefined) ?? "killed");
     return { end: status ?? cause, stdout, stderr };
   } finally {
-    clearTimeout(timer);
+    timer[Symbol.dispose]();
   }
 }
 

@@ -34,11 +34,16 @@ const bridge = [
   startBridge,
 ].join(" ");
 
-export function networkOf({ proxyVariables }: CallContext): string {
-  if (!proxyVariables) return "";
-  return [...Object.entries(proxyVariables).map(([name, value]) => `export ${name}=${quote(value)};`), bridge].join(
-    " ",
-  );
+export const bridgeOf = ({ proxyVariables }: CallContext) => (proxyVariables ? bridge : "");
+
+/** They replace those that an earlier command was given, and that the shell's state has kept. */
+export function exportsOf({ proxyVariables }: CallContext): string {
+  const given = Object.entries(proxyVariables ?? {});
+  const all = given.length > 0 ? [...given, ["DROVER_GIVEN", given.map(([name]) => name).join(" ")] as const] : [];
+  return [
+    "builtin unset -v $DROVER_GIVEN DROVER_GIVEN;",
+    ...all.map(([name, value]) => `export ${name}=${quote(value)};`),
+  ].join(" ");
 }
 
 export async function bash(context: CallContext, input: SandboxToolInput<"bash">): Promise<ToolResult> {
@@ -52,7 +57,7 @@ export async function bash(context: CallContext, input: SandboxToolInput<"bash">
   const timeoutMs = input.timeout_ms || limits.commandMs;
   const ran = await runScript(
     context,
-    `${networkOf(context)} ${preludeFor(stateFile)} eval ${quote(input.command)}; { exit; } 2>/dev/null`,
+    `${bridgeOf(context)} ${preludeFor(stateFile)} ${exportsOf(context)} eval ${quote(input.command)}; { exit; } 2>/dev/null`,
     { timeoutMs },
   );
   return { content: [{ type: "text", text: report(ran, timeoutMs) }], is_error: ran.end !== 0 };

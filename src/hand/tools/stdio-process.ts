@@ -34,7 +34,7 @@ export class StdioProcess implements Transport {
   }
 
   async start(): Promise<void> {
-    await this.#run(`mkfifo ${this.#pipe}`);
+    await this.#run(`rm -f ${this.#pipe}; mkfifo ${this.#pipe}`);
     const stderr = (chunk: Buffer) => {
       this.#stderr.write(chunk);
       if (this.#stderr.total > limits.floodBytesMax) this.client.close(new Error("it printed too much"));

@@ -1,4 +1,4 @@
-import { randomUUID } from "node:crypto";
+import { hash } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import type { McpClient } from "../../net/mcp/client.ts";
 import { ServerError } from "../../net/mcp/errors.ts";
@@ -10,8 +10,8 @@ import type { StdioServer } from "../../protocol/remote-tools.ts";
 import type { StdioReply, StdioRequest } from "../../protocol/stdio.ts";
 import { quote } from "../../protocol/text.ts";
 import type { Guest } from "../drivers/driver.ts";
-import type { CallContext } from "./script.ts";
-import { networkOf } from "./shell.ts";
+import { type CallContext, deadlineOf } from "./script.ts";
+import { bridgeOf, exportsOf } from "./shell.ts";
 import type { StdioProcess } from "./stdio-process.ts";
 
 /** The MCP servers of each guest, by session and name. They end with it. */
@@ -35,26 +35,22 @@ async function ask(
   let client: McpClient | undefined;
   let fate: "not_run" | "unknown" = "not_run";
   try {
-    const starting = deadline(context, sourcesLimits.stdioStartMs);
-    client = await clientOf(context, guest, server, starting);
-    if (!call) return { tools: await client.list(starting) };
+    using starting = deadlineOf(context, sourcesLimits.stdioStartMs);
+    client = await clientOf(context, guest, server, starting.signal);
+    if (!call) return { tools: await client.list(starting.signal) };
     fate = "unknown";
-    const result = await client.call(call.tool, call.input, {}, deadline(context, call.timeout_ms));
-    const changed = client.hasChanged ? client.list(deadline(context, sourcesLimits.mcpRelistMs)) : undefined;
-    return { result, tools: await changed?.catch(() => undefined) };
+    using calling = deadlineOf(context, call.timeout_ms);
+    const result = await client.call(call.tool, call.input, {}, calling.signal);
+    using listing = deadlineOf(context, sourcesLimits.mcpRelistMs);
+    return { result, tools: client.hasChanged ? await client.list(listing.signal).catch(() => undefined) : undefined };
   } catch (error) {
     if (error instanceof ServerError && fate === "unknown")
       return { failure: { fate: "answered", reason: error.message } };
     // Whatever it is still doing is not wanted, and the next call finds a new one.
     client?.close();
-    const isLate = error instanceof Error && error.name === "TimeoutError";
-    const reason = context.signal.aborted ? "it was stopped" : isLate ? "it did not answer in time" : messageOf(error);
+    const reason = context.signal.aborted || context.overQuota?.aborted ? "it was stopped" : messageOf(error);
     return { failure: { fate, reason } };
   }
-}
-
-function deadline({ signal, overQuota }: CallContext, ms: number): AbortSignal {
-  return AbortSignal.any([signal, AbortSignal.timeout(ms), ...(overQuota ? [overQuota] : [])]);
 }
 
 async function clientOf(
@@ -77,7 +73,7 @@ async function clientOf(
 
   const { StdioProcess } = await import("./stdio-process.ts");
   const start = async (mode: "auto" | "legacy") => {
-    const started = new StdioProcess(guest, script, `/dev/shm/.drover-mcp-${randomUUID()}`, mode);
+    const started = new StdioProcess(guest, script, `/dev/shm/.drover-mcp-${hash("sha256", key).slice(0, 16)}`, mode);
     processes.set(key, started);
     await started.client.connect(signal).catch((error: unknown) => {
       started.client.close();
@@ -101,7 +97,7 @@ function scriptOf(context: CallContext, { command, args = [], env = {} }: StdioS
       return placeholder;
     });
   return [
-    `. ${imageEnvPath} 2>/dev/null; ${networkOf(context)}`,
+    `${bridgeOf(context)} . ${imageEnvPath} 2>/dev/null; ${exportsOf(context)}`,
     ...Object.entries(env).map(([name, value]) => `export ${quote(`${name}=${filled(value)}`)};`),
     `exec -- ${[command, ...args].map(quote).join(" ")}`,
   ].join(" ");
