@@ -1,16 +1,23 @@
 import { errorResult } from "../protocol/content.ts";
 import { diskFullMessage, isDiskFull, messageOf } from "../protocol/errors.ts";
-import type { CallOutcome, CallResult, HandRequestOf } from "../protocol/hand.ts";
+import type { CallHeld, CallOutcome, CallResult, HandRequestOf, Lending } from "../protocol/hand.ts";
 import { type SessionRef, sessionKey } from "../protocol/ids.ts";
 import type { Journal } from "./journal.ts";
 
-type Run = (signal: AbortSignal) => Promise<CallResult>;
+export interface PreparedCall {
+  run(signal: AbortSignal): Promise<CallResult>;
+  /** Takes what its session lends now, which may answer a write that is held. */
+  renew(lending: Lending): void;
+  /** Resolves once a write is held that has no answer. */
+  held(): Promise<CallHeld>;
+}
 
 /** Asked only for a call that is new. If it throws, the call is not recorded, and may be sent again. */
-export type PrepareCall = (request: HandRequestOf<"execute">) => Run;
+export type PrepareCall = (request: HandRequestOf<"execute">) => PreparedCall;
 
 interface LiveCall {
   readonly session: string;
+  readonly prepared: PreparedCall;
   readonly outcome: Promise<CallOutcome>;
   readonly controller: AbortController;
 }
@@ -27,27 +34,29 @@ export class Calls {
     this.#prepare = prepare;
   }
 
-  async execute(request: HandRequestOf<"execute">): Promise<CallOutcome> {
-    const session = sessionKey(request.session);
+  async execute(request: HandRequestOf<"execute">): Promise<CallOutcome | CallHeld> {
     const known = this.#known(request);
-    if (known) return known;
+    if (known) return rejoin(known, request);
+    const session = sessionKey(request.session);
     const controller = new AbortController();
-    const outcome = this.#start(session, request, this.#prepare(request), controller.signal);
-    this.#live.set(`${session}/${request.call_id}`, { session, outcome, controller });
-    return outcome;
+    const prepared = this.#prepare(request);
+    const outcome = this.#start(session, request, prepared, controller.signal);
+    this.#live.set(`${session}/${request.call_id}`, { session, prepared, outcome, controller });
+    return Promise.race([outcome, prepared.held()]);
   }
 
-  async attach(request: HandRequestOf<"attach">): Promise<CallOutcome | null> {
-    return this.#known(request) ?? null;
+  async attach(request: HandRequestOf<"attach">): Promise<CallOutcome | CallHeld | null> {
+    const known = this.#known(request);
+    return known ? rejoin(known, request) : null;
   }
 
   async cancel(request: HandRequestOf<"cancel">): Promise<CallOutcome> {
-    const session = sessionKey(request.session);
     const known = this.#known(request);
-    if (known instanceof Promise) this.#live.get(`${session}/${request.call_id}`)?.controller.abort();
-    if (known) return known;
+    if (known && "status" in known) return known;
+    known?.controller.abort();
+    if (known) return known.outcome;
     // Remembered, in case the `execute` is still on its way.
-    this.#journal.put(session, request.call_id, { status: "cancelled" });
+    this.#journal.put(sessionKey(request.session), request.call_id, { status: "cancelled" });
     return { status: "cancelled" };
   }
 
@@ -74,18 +83,18 @@ export class Calls {
     await Promise.all(this.#live.values().map((call) => call.outcome));
   }
 
-  /** A promise for a live call, a value for one that is over, and undefined for one that never began. */
-  #known(request: HandRequestOf<"execute" | "attach" | "cancel">): CallOutcome | Promise<CallOutcome> | undefined {
+  /** An outcome for a call that is over, and undefined for one that never began. */
+  #known(request: HandRequestOf<"execute" | "attach" | "cancel">): CallOutcome | LiveCall | undefined {
     const session = sessionKey(request.session);
     if (!this.#journal.admit(session, request.epoch)) return { status: "stale" };
     if (request.journal !== this.#journal.id) return { status: "unknown" };
-    return this.#live.get(`${session}/${request.call_id}`)?.outcome ?? this.#journal.find(session, request.call_id);
+    return this.#live.get(`${session}/${request.call_id}`) ?? this.#journal.find(session, request.call_id);
   }
 
   async #start(
     session: string,
     request: HandRequestOf<"execute">,
-    run: Run,
+    prepared: PreparedCall,
     signal: AbortSignal,
   ): Promise<CallOutcome> {
     try {
@@ -96,7 +105,7 @@ export class Calls {
       const cause = isDiskFull(error) ? diskFullMessage : messageOf(error);
       return { status: "finished", result: errorResult(`The call was not run, as it could not be recorded. ${cause}`) };
     }
-    const outcome: CallOutcome = { status: "finished", result: await run(signal) };
+    const outcome: CallOutcome = { status: "finished", result: await prepared.run(signal) };
     try {
       this.#journal.put(session, request.call_id, outcome);
       this.#live.delete(`${session}/${request.call_id}`);
@@ -105,4 +114,10 @@ export class Calls {
     }
     return outcome;
   }
+}
+
+async function rejoin(known: CallOutcome | LiveCall, lending: Lending): Promise<CallOutcome | CallHeld> {
+  if ("status" in known) return known;
+  if (lending.egress !== undefined) known.prepared.renew(lending);
+  return Promise.race([known.outcome, known.prepared.held()]);
 }

@@ -24,7 +24,7 @@ import { LowerLayers } from "./layers.ts";
 import { markAtWork } from "./machine.ts";
 import { loadModules } from "./modules.ts";
 import { openWarden } from "./quotas/open.ts";
-import { runCall } from "./run-call.ts";
+import { prepareCall } from "./run-call.ts";
 import { Sandboxes } from "./sandboxes.ts";
 import type { ToolContext } from "./tools/script.ts";
 import { exportChunk, importArchive } from "./tools/transfer.ts";
@@ -74,10 +74,8 @@ export async function openHand({
     limits.reapEveryMs,
   );
 
-  const calls = new Calls(journal, (request) => {
-    const sandbox = sandboxes.require(request.sandbox);
-    return (signal) => runCall(sandbox, tools, request, signal);
-  });
+  const calls = new Calls(journal, (request) => prepareCall(sandboxes.require(request.sandbox), tools, request));
+  const proxiesOf = (tenant: string) => sandboxes.of(tenant).flatMap(({ proxy }) => proxy ?? []);
 
   const info = (): HandInfo => ({
     protocol: handProtocol,
@@ -119,7 +117,16 @@ export async function openHand({
         calls.forget(request.session, request.call_ids);
         return null;
       case "retire":
+        for (const { loans } of proxiesOf(request.session.tenant)) loans.end(sessionKey(request.session));
         await calls.retire(request.session);
+        return null;
+      case "withdraw":
+        for (const { loans } of proxiesOf(request.session.tenant)) loans.withdraw(sessionKey(request.session));
+        return null;
+      case "purge":
+        await chores;
+        await sandboxes.settled();
+        journal.purge();
         return null;
 
       case "transfer":
@@ -153,12 +160,13 @@ export async function openHand({
         await sandboxes.find(request.sandbox)?.halt();
         return null;
       case "block":
-        for (const sandbox of sandboxes.of(request.tenant)) sandbox.proxy?.block(request.hosts);
+        for (const proxy of proxiesOf(request.tenant)) proxy.block(request.hosts);
         return null;
 
       case "import":
         return inSandbox(request.sandbox, async (context) => {
-          const { transfer } = request;
+          const { transfer, marks } = request;
+          sandboxes.find(request.sandbox)?.trust.raise(marks);
           await transfers.use([transfer], () => importArchive(context, transfer, transfers.pathOf(transfer)));
           sandboxes.find(request.sandbox)?.capture(transfer);
           return null;
@@ -167,11 +175,16 @@ export async function openHand({
         return {
           data: await inSandbox(request.sandbox, (context) => exportChunk(context, request.transfer, request.chunk)),
         };
-      case "put_files":
-        sandboxes.require(request.sandbox).mounts.put(request);
+      case "put_files": {
+        const { trust, mounts } = sandboxes.require(request.sandbox);
+        trust.raise(request.marks);
+        mounts.put(request);
         return null;
-      case "changes":
-        return sandboxes.require(request.sandbox).mounts.changes(request.mount, request.bytes_max);
+      }
+      case "changes": {
+        const { trust, mounts } = sandboxes.require(request.sandbox);
+        return mounts.changes(request.mount, request.bytes_max).map((change) => ({ ...change, ...trust.shown }));
+      }
     }
   }
 

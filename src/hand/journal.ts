@@ -73,6 +73,11 @@ export class Journal {
     return this.#sql.get`select epoch from epochs where session = ${session}`?.epoch === Number.MAX_SAFE_INTEGER;
   }
 
+  /** Free pages and the write-ahead log hold what has been removed. */
+  purge(): void {
+    this.#file.exec("vacuum; pragma wal_checkpoint(truncate)");
+  }
+
   async close(): Promise<void> {
     this.#file.close();
     await this.#writeAheadLog.close();

@@ -1,7 +1,8 @@
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Blueprint } from "../protocol/hand.ts";
+import type { Blueprint, Stance } from "../protocol/hand.ts";
 import type { Layers } from "../protocol/tree.ts";
+import type { Mark } from "../protocol/trust.ts";
 
 /** What a later hand must know of a sandbox. It lies beside the files, and is lost with them. */
 export interface SandboxRecord {
@@ -11,6 +12,9 @@ export interface SandboxRecord {
   notices: { text: string; told: string[] }[];
   /** Whether the end of its processes would be news to the model. Cleared only by a stop that loses nothing. */
   started: boolean;
+  marks?: readonly Mark[];
+  /** Of each session that has used it, by its shell. */
+  stances?: Record<string, Stance>;
 }
 
 export const recordFileOf = (folder: string) => join(folder, "sandbox.json");

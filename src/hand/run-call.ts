@@ -1,20 +1,45 @@
 import { withNotes } from "../protocol/content.ts";
 import type { CallResult, HandRequestOf } from "../protocol/hand.ts";
 import { isReadingTool } from "../protocol/tools.ts";
+import type { PreparedCall } from "./calls.ts";
+import { certificateVariables, provideCertificates } from "./egress/certificates.ts";
+import { Holds } from "./egress/holds.ts";
 import { egressNotes } from "./egress/report.ts";
 import type { HandTool } from "./modules.ts";
 import type { Watch } from "./quotas/warden.ts";
 import type { Sandbox } from "./sandbox.ts";
 import { runTool } from "./tools/run-tool.ts";
 
+/** The loan is taken at once, so that a later message, such as a block, is never overwritten by it. */
+export function prepareCall(
+  sandbox: Sandbox,
+  tools: ReadonlyMap<string, HandTool>,
+  request: HandRequestOf<"execute">,
+): PreparedCall {
+  const holds = new Holds();
+  sandbox.borrow(request, request);
+  return {
+    run: (signal) => runCall(sandbox, tools, request, holds, signal),
+    renew(lending) {
+      sandbox.borrow(request, lending);
+      holds.answer(lending.egress?.loan?.answers ?? []);
+    },
+    held: async () => ({ status: "held", write: await holds.next(), marks: sandbox.trust.marks }),
+  };
+}
+
 /** Runs a tool in a sandbox, and adds all that the model and the server should know of what happened there. */
-export async function runCall(
+async function runCall(
   sandbox: Sandbox,
   tools: ReadonlyMap<string, HandTool>,
   { sandbox: { tenant, id }, shell, call_id, name, input, egress: rules }: HandRequestOf<"execute">,
+  holds: Holds,
   cancelled: AbortSignal,
 ): Promise<CallResult> {
-  using _ = sandbox.use(rules);
+  using _ = sandbox.use();
+  const proxy = isReadingTool(name) ? undefined : sandbox.proxy;
+  const attending = proxy?.loans.attend(shell ?? "", holds);
+  const needsCertificates = !!rules && !!proxy?.needsCertificates;
   const notices = sandbox.listenAs(shell);
   const overQuota = new AbortController();
   let watch: Watch | undefined;
@@ -31,11 +56,13 @@ export async function runCall(
       shell,
       signal: cancelled,
       overQuota: overQuota.signal,
-      proxyVariables: rules ? (rules.variables ?? {}) : null,
+      ...{ setTimer: holds.setTimer },
+      proxyVariables: rules ? { ...rules.variables, ...(needsCertificates && certificateVariables) } : null,
       async guest() {
         const { guest, enclosure } = await sandbox.awake();
         if (!watch) (watch = enclosure.watch()).signal.addEventListener("abort", () => overQuota.abort());
         touched = !isReadingTool(name);
+        if (needsCertificates) await provideCertificates(guest);
         return guest;
       },
       restart: () => endWatch().then(() => sandbox.restart()),
@@ -45,6 +72,8 @@ export async function runCall(
     input,
   );
 
+  attending?.[Symbol.dispose]();
+  await holds.close();
   await endWatch();
   const egress = sandbox.proxy?.report() ?? [];
   const notes = [...notices(), ...limitsMet, ...egressNotes(egress)];
@@ -52,6 +81,7 @@ export async function runCall(
   return {
     ...withNotes(result, notes),
     ...(egress.length > 0 && { egress }),
+    ...sandbox.trust.shown,
     changed: sandbox.mounts.changed(),
     touched,
   };

@@ -3,8 +3,8 @@ import { existsSync } from "node:fs";
 import { basename, join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { realNetwork } from "../net/guard.ts";
-import type { EgressRules } from "../protocol/egress.ts";
-import type { HandRequestOf, HandResults, Opened, SandboxStatus } from "../protocol/hand.ts";
+import type { HandRequestOf, HandResults, Lending, Opened, SandboxStatus } from "../protocol/hand.ts";
+import { sessionKey } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { shellStatePath } from "../protocol/sandbox.ts";
 import { prepareCell } from "./cell.ts";
@@ -15,6 +15,7 @@ import { Mounts } from "./mounts.ts";
 import { Processes } from "./processes.ts";
 import type { Warden } from "./quotas/warden.ts";
 import { type SandboxRecord, writeRecord } from "./record.ts";
+import { Trust } from "./trust.ts";
 
 export interface SandboxParts {
   readonly driver: Driver;
@@ -32,6 +33,7 @@ export class Sandbox {
   readonly cell: Cell;
   readonly mounts: Mounts;
   readonly checkpoints: Checkpoints | undefined;
+  readonly trust: Trust;
   proxy: EgressProxy | undefined;
   readonly #record: SandboxRecord;
   readonly #parts: SandboxParts;
@@ -57,6 +59,7 @@ export class Sandbox {
     setMaxListeners(0, this.#closing.signal);
     prepareCell(cell);
     this.mounts = new Mounts(cell);
+    this.trust = new Trust(record, (change) => this.#save(change));
     const { checkpoints } = record.blueprint;
     this.checkpoints = checkpoints ? new Checkpoints(cell.files, join(cell.folder, "spool"), checkpoints) : undefined;
   }
@@ -91,9 +94,16 @@ export class Sandbox {
     return this.#users > 0 ? null : Date.now() - this.#usedAt;
   }
 
+  /** Takes what a session brings with a call, in place of what it brought before. */
+  borrow({ session, shell = "" }: HandRequestOf<"execute">, { egress, stance, marks }: Lending): void {
+    if (stance) this.trust.adopt(shell, stance);
+    this.trust.raise(marks);
+    if (egress) this.proxy ??= new EgressProxy(this.trust, realNetwork);
+    this.proxy?.loans.take(shell, sessionKey(session), egress ?? null);
+  }
+
   /** Keeps the sandbox awake until the result is disposed of. */
-  use(egress?: EgressRules | null): Disposable {
-    if (egress) (this.proxy ??= new EgressProxy(egress, realNetwork)).rules = egress;
+  use(): Disposable {
     clearTimeout(this.#quiet);
     this.#users++;
     this.#stoppedBy = undefined;
@@ -172,7 +182,10 @@ export class Sandbox {
   }
 
   nextOfCheckpoints(request: HandRequestOf<"checkpoint">): Promise<HandResults["checkpoint"]> {
-    return this.#inTurn(async () => this.checkpoints?.next(request) ?? { captured: {}, latest: null });
+    return this.#inTurn(async () => {
+      const next = (await this.checkpoints?.next(request)) ?? { captured: {}, latest: null };
+      return "segment" in next ? next : { ...next, ...this.trust.shown };
+    });
   }
 
   /** Freezes it, whatever is running, unless it has been used more lately than this. */
@@ -207,7 +220,6 @@ export class Sandbox {
   /** Ends its processes and its way out at once, whoever is using it. */
   halt(): Promise<void> {
     this.proxy?.close();
-    this.proxy = undefined;
     return this.#inTurn(() => this.#stop({ isNews: true }));
   }
 
@@ -215,6 +227,7 @@ export class Sandbox {
   close({ keepsFiles }: { keepsFiles: boolean }): Promise<void> {
     clearTimeout(this.#quiet);
     this.#closing.abort();
+    this.proxy?.close();
     return this.#inTurn(async () => this.#stop({ isNews: !keepsFiles || (await this.#isBusy()) }));
   }
 

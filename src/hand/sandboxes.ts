@@ -86,6 +86,7 @@ export class Sandboxes {
           ? await this.#load(ref.tenant, folder, record)
           : ((own ? undefined : this.#poolFor(ref.tenant, record).take()) ??
             (await this.#make(ref.tenant, record, pathOf("own"))));
+      sandbox.trust.raise(request.marks);
       const baseline = pathOf("baseline");
       if (baseline) await sandbox.checkpoints?.assume(baseline);
       if (inherited) sandbox.capture(inheritedId);
@@ -126,6 +127,11 @@ export class Sandboxes {
 
   destroy(ref: SandboxRef): Promise<void> {
     return this.#turns.take(keyOf(ref), () => this.#remove(ref));
+  }
+
+  /** Resolves when those that are being opened or removed have been. */
+  async settled(): Promise<void> {
+    await this.#turns.settled();
   }
 
   /** Before any is opened: nothing that lies here can be relied on. */

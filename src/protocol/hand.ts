@@ -6,10 +6,10 @@ import { limits } from "./limits.ts";
 import { driverName, type Enforcement, type Isolation, mount, quotas } from "./sandbox.ts";
 import type { ToolDefinition } from "./tools.ts";
 import { type Captured, layerNames, layers, type TreeChange, type TreeRef } from "./tree.ts";
-import type { Mark } from "./trust.ts";
+import type { CredentialedWrite, Mark } from "./trust.ts";
 
 /** The messages between a server and a hand: one JSON object a line. docs/hand-protocol.md describes them. */
-export const handProtocol = 1;
+export const handProtocol = 2;
 
 export const handSocketName = "hand.sock";
 
@@ -22,6 +22,15 @@ const path = z
   .string()
   .refine((text) => text.split("/").every((name) => !/^\.{0,2}$/.test(name)), "must stay inside its mount");
 const call = { session, epoch: z.int().min(1), journal: id, call_id: id };
+const marks = z.array(z.string()).readonly().optional();
+
+/** How a session treats untrusted content: whether it narrows egress after it, and which sources it exempts. */
+const stance = z.object({ guards: z.boolean(), trusted: z.array(z.string()).readonly() });
+export type Stance = z.infer<typeof stance>;
+
+/** What a session brings to a sandbox with each call. `marks` are its thread's. */
+const lending = z.object({ egress: egressRules.nullish(), stance: stance.optional(), marks });
+export type Lending = z.infer<typeof lending>;
 
 /** How to make a sandbox. Sandboxes with the same blueprint and lower layers share a pool. */
 const blueprint = z.object({
@@ -57,14 +66,16 @@ export const handRequest = z.discriminatedUnion("method", [
     ...call,
     sandbox,
     shell: id.optional(),
-    egress: egressRules.nullish(),
+    ...lending.shape,
     name: z.string(),
     input: z.unknown(),
   }),
-  z.object({ method: z.literal("attach"), ...call }),
+  z.object({ method: z.literal("attach"), ...call, ...lending.shape }),
   z.object({ method: z.literal("cancel"), ...call }),
   z.object({ method: z.literal("forget"), session, call_ids: z.array(id) }),
   z.object({ method: z.literal("retire"), session }),
+  z.object({ method: z.literal("withdraw"), session }),
+  z.object({ method: z.literal("purge") }),
 
   z.object({ method: z.literal("transfer"), transfer: id, offset: z.int().min(0), data: z.string() }),
   z.object({
@@ -74,6 +85,7 @@ export const handRequest = z.discriminatedUnion("method", [
     layers,
     supplied: z.partialRecord(supply, id).default({}),
     notice: z.string().max(limits.errorCharsMax).optional(),
+    marks,
   }),
   z.object({
     method: z.literal("checkpoint"),
@@ -92,7 +104,7 @@ export const handRequest = z.discriminatedUnion("method", [
   z.object({ method: z.literal("block"), tenant: id, hosts: z.array(z.string()) }),
   z.object({ method: z.literal("forward"), sandbox, port: z.int().min(0).max(65535) }),
 
-  z.object({ method: z.literal("import"), sandbox, transfer: id }),
+  z.object({ method: z.literal("import"), sandbox, transfer: id, marks }),
   z.object({ method: z.literal("export"), sandbox, transfer: id, chunk: z.int().min(0) }),
   z.object({
     method: z.literal("put_files"),
@@ -101,6 +113,7 @@ export const handRequest = z.discriminatedUnion("method", [
     version: z.int(),
     files: z.array(z.object({ path, data: z.string().nullable() })),
     settled: z.array(z.object({ path, digest: z.string().nullable() })),
+    marks,
   }),
   z.object({ method: z.literal("changes"), ...inMount }),
 ]);
@@ -128,6 +141,9 @@ export type CallOutcome =
   | Readonly<{ status: "unknown" }>
   /** A newer brain has taken the session. */
   | Readonly<{ status: "stale" }>;
+
+/** It is running, and the proxy holds one of its requests. A call that brings the answer lets it go on. */
+export type CallHeld = Readonly<{ status: "held"; write: CredentialedWrite; marks: readonly Mark[] }>;
 
 export interface DriverInfo {
   readonly name: string;
@@ -166,12 +182,16 @@ export interface Opened {
 export interface HandResults {
   hello: HandInfo;
   goodbye: null;
-  execute: CallOutcome;
+  execute: CallOutcome | CallHeld;
   /** Null if it has not begun. */
-  attach: CallOutcome | null;
+  attach: CallOutcome | CallHeld | null;
   cancel: CallOutcome;
   forget: null;
   retire: null;
+  /** The hosts and writes that the session was granted are so no longer. */
+  withdraw: null;
+  /** No byte of a forgotten call or a removed sandbox is left in the hand's folder. */
+  purge: null;
   transfer: null;
   /** What must first be supplied, if anything. */
   open: { wants: Supply[] } | Opened;
@@ -179,7 +199,7 @@ export interface HandResults {
   /** Either the next segment to store, or what the stored ones hold. */
   checkpoint:
     | { segment: { digest: string; previous: string | null; data: string } }
-    | { captured: Record<string, Captured>; latest: TreeRef | null };
+    | { captured: Record<string, Captured>; latest: TreeRef | null; marks?: readonly Mark[] };
   list: {
     sandboxes: SandboxStatus[];
     pools: { tenant: string; environment_id: string; driver: string; warm: number }[];
@@ -201,7 +221,7 @@ export interface HandResults {
   export: { data: string | null };
   put_files: null;
   /** A null digest is a deletion. A file that cannot be handed over has a `problem` and no `data`. */
-  changes: { path: string; digest: string | null; data?: string; problem?: string }[];
+  changes: { path: string; digest: string | null; data?: string; problem?: string; marks?: readonly Mark[] }[];
 }
 
 /** `n` pairs a reply with its request. */

@@ -70,6 +70,7 @@ export const sandboxOptions = z.strictObject({
     .nullish(),
   quotas: quotas.nullish(),
   checkpoints: checkpoints.nullish(),
+  inspect_https: z.boolean().nullish(),
   pause_after_seconds: seconds.nullish(),
   release_after_seconds: seconds.nullish(),
   pool_max: z.int().min(0).max(limits.poolSizeMax).nullish(),

@@ -59,7 +59,8 @@ export class ReconnectingHand implements HandClient {
 
   async request<Method extends HandMethod>(request: HandRequest & { method: Method }, signal?: AbortSignal) {
     // The hand has its own deadline for each command. This one is for a hand that has frozen.
-    const timeoutMs = limits.commandMs + (request.method === "execute" ? limits.commandMsMax : 0);
+    const awaitsCall = request.method === "execute" || request.method === "attach";
+    const timeoutMs = limits.commandMs + (awaitsCall ? limits.commandMsMax : 0);
     for (let attempt = 1; ; attempt++) {
       try {
         return await (await this.#connect()).connection.request<Method>(request, { timeoutMs, signal });

@@ -24,7 +24,7 @@ const bytesMaxIn = (mount: string) =>
 /** The hand could not be reached, or could not do it. */
 export class MountFailure extends Error {}
 
-export interface Delivery extends Pick<HandRequestOf<"put_files">, "mount" | "source" | "version"> {
+export interface Delivery extends Pick<HandRequestOf<"put_files">, "mount" | "source" | "version" | "marks"> {
   readonly files:
     | AsyncIterable<{ path: string; content: Buffer | null }>
     | Iterable<{ path: string; content: Buffer | null }>;

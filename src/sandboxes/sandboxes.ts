@@ -1,11 +1,14 @@
+import { LRUCache } from "lru-cache";
 import { NotOpen, type Opened } from "../protocol/hand.ts";
 import { sessionKey as keyOf, newId } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
+import { proxyLimits } from "../protocol/limits-proxy.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
 import type { TextGate } from "../protocol/text.ts";
 import type { Captured, Layers } from "../protocol/tree.ts";
+import { type Mark, withMarks } from "../protocol/trust.ts";
 import { Turns } from "../protocol/turns.ts";
-import { findSandbox, type SandboxRecord, updateSandbox } from "../store/sandboxes.ts";
+import { findSandbox, raiseMarks, type SandboxRecord, updateSandbox } from "../store/sandboxes.ts";
 import type { Store } from "../store/store.ts";
 import { findLayers, hold, loosen } from "../store/trees.ts";
 import { Builds } from "./builds.ts";
@@ -31,6 +34,8 @@ export class Sandboxes {
   readonly builds: Builds;
   /** A sandbox's latest checkpoint moves only in its turn, so it is never opened from one that is being replaced. */
   readonly #turns = new Turns();
+  /** Those that are known to be in the store. */
+  readonly #marks = new LRUCache<string, readonly Mark[]>({ max: proxyLimits.markedSandboxesKept });
 
   constructor(parts: { store: Store; hand: HandClient; policy: SandboxPolicy; gate: TextGate }) {
     this.store = parts.store;
@@ -57,6 +62,13 @@ export class Sandboxes {
         () => this.#open(ref, atRisk),
       ),
     );
+  }
+
+  /** Keeps what a hand has said of a sandbox's marks, for a rebuild or a fork. Old news costs no query. */
+  async raiseMarks(ref: SandboxRef, marks: readonly Mark[]): Promise<void> {
+    const known = this.#marks.get(keyOf(ref)) ?? [];
+    if (withMarks(known, marks) !== known)
+      this.#marks.set(keyOf(ref), await this.store.transaction((tx) => raiseMarks(tx, ref, marks)));
   }
 
   /** Its files as they are now, with all that background processes have written. No process is started. */
@@ -90,8 +102,8 @@ export class Sandboxes {
       if (record.spec.options.checkpoints?.enabled === false) return false;
       const last = (await this.#checkpoint(sandbox, [id])).captured[id];
       if (!stopped.fits || !last || "problem" in last || last.left_out) return false;
-      await this.#mark(sandbox, stopped.busy ? "busy" : "quiet");
-      if (!(await this.hand.request({ method: "release", sandbox, id }))) await this.#mark(sandbox, null);
+      await this.#setReleased(sandbox, stopped.busy ? "busy" : "quiet");
+      if (!(await this.hand.request({ method: "release", sandbox, id }))) await this.#setReleased(sandbox, null);
       return true;
     });
   }
@@ -100,7 +112,7 @@ export class Sandboxes {
     const { store, policy } = this;
     const record = await findSandbox(store, sandbox);
     if (!record) throw new Error("it has been removed");
-    const { tenant, spec } = record;
+    const { tenant, spec, marks } = record;
     const objection = objectionTo(policy, await this.hand.info(), spec.options);
     if (objection) throw new Error(objection);
 
@@ -111,8 +123,8 @@ export class Sandboxes {
       await store.transaction(async (tx) => (await findSandbox(tx, sandbox)) && hold(tx, holder, layers));
     }
     const notice = rebuildNotice(record, !!layers.own, atRisk);
-    const opened = await place(this, { sandbox, blueprint: blueprintOf(policy, spec), layers, notice });
-    if (record.released) await this.#mark(sandbox, null);
+    const opened = await place(this, { sandbox, blueprint: blueprintOf(policy, spec), layers, notice, marks });
+    if (record.released) await this.#setReleased(sandbox, null);
     store.signals.emit("opened", Math.min(...Object.values(idleLimitsOf(policy, spec.options))));
     return opened;
   }
@@ -120,7 +132,9 @@ export class Sandboxes {
   async #checkpoint(sandbox: SandboxRef, ids: string[]): Promise<Stored> {
     const { tenant } = sandbox;
     const holder = { tenant, holder: sandbox.id };
-    const { captured, latest } = await fetchCaptures(this, sandbox, ids);
+    const { captured, latest, marks = [] } = await fetchCaptures(this, sandbox, ids);
+    // First, so that no files are ever stored without their marks.
+    await this.raiseMarks(sandbox, marks);
     const { own, ...lower } = await findLayers(this.store, holder);
     if (latest && (latest.segment !== own?.segment || latest.changes !== own.changes)) {
       await this.store.transaction(async (tx) => {
@@ -133,7 +147,7 @@ export class Sandboxes {
     return { captured, lower };
   }
 
-  async #mark(sandbox: SandboxRef, released: SandboxRecord["released"]): Promise<void> {
+  async #setReleased(sandbox: SandboxRef, released: SandboxRecord["released"]): Promise<void> {
     await this.store.transaction((tx) => updateSandbox(tx, sandbox).set({ released }).execute());
   }
 }

@@ -3,6 +3,8 @@ import { idPattern, type SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
 import type { Layers } from "../protocol/tree.ts";
+import { type Mark, withMarks } from "../protocol/trust.ts";
+import { packMarks, unpackMarks } from "./marks.ts";
 import { byAge, type Listing } from "./paging.ts";
 import type { SandboxRow } from "./schema.ts";
 import type { Reader, Transaction } from "./store.ts";
@@ -10,11 +12,17 @@ import { hold, letGo } from "./trees.ts";
 
 /** The record of sandboxes. One is recorded before any hand makes it, and the reaper removes what has no record. */
 
-export interface SandboxRecord extends Readonly<Omit<SandboxRow, "spec">> {
+export interface SandboxRecord extends Readonly<Omit<SandboxRow, "spec" | "marks">> {
   readonly spec: SandboxSpec;
+  /** At least those of every checkpoint that is stored. Its hand may know of more. */
+  readonly marks: readonly Mark[];
 }
 
-const toRecord = (row: SandboxRow): SandboxRecord => ({ ...row, spec: JSON.parse(row.spec) as SandboxSpec });
+const toRecord = (row: SandboxRow): SandboxRecord => ({
+  ...row,
+  spec: JSON.parse(row.spec) as SandboxSpec,
+  marks: unpackMarks(row.marks),
+});
 
 /** A sandbox that begins with files of its own is one whose processes are gone. */
 export async function recordSandbox(
@@ -23,6 +31,7 @@ export async function recordSandbox(
   sandbox: AttachedSandbox,
   layers: Layers,
   now: number,
+  marks: readonly Mark[] = [],
 ): Promise<void> {
   const { id, name: _, ...spec } = sandbox;
   const { tenant } = owner;
@@ -35,6 +44,7 @@ export async function recordSandbox(
       created_at: now,
       released: layers.own ? "busy" : null,
       spec: JSON.stringify(spec),
+      marks: packMarks(marks),
     })
     .execute();
   await addUser(tx, owner, id);
@@ -48,6 +58,24 @@ export async function addUser({ db }: Transaction, { tenant, id }: SessionRef, s
 
 export function updateSandbox({ db }: Transaction, { tenant, id }: SandboxRef) {
   return db.updateTable("sandboxes").where("tenant", "=", tenant).where("id", "=", id);
+}
+
+/** Returns all that the sandbox then has. */
+export async function raiseMarks(
+  tx: Transaction,
+  sandbox: SandboxRef,
+  more: readonly Mark[],
+): Promise<readonly Mark[]> {
+  // An update that changes nothing, for its lock on the row.
+  const row = await updateSandbox(tx, sandbox)
+    .set(({ ref }) => ({ marks: ref("marks") }))
+    .returning("marks")
+    .executeTakeFirst();
+  const marks = withMarks(unpackMarks(row?.marks ?? null), more);
+  await updateSandbox(tx, sandbox)
+    .set({ marks: packMarks(marks) })
+    .execute();
+  return marks;
 }
 
 /** Takes a session off one sandbox, or off all. Each passes to another of its users, and with none is removed. */

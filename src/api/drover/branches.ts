@@ -6,6 +6,7 @@ import { ApiError, invalid } from "../../protocol/errors.ts";
 import { newId, type SessionRef } from "../../protocol/ids.ts";
 import { isInput } from "../../protocol/inputs.ts";
 import type { Layers } from "../../protocol/tree.ts";
+import { withMarks } from "../../protocol/trust.ts";
 import { sandboxStateOf } from "../../session/checkpoints.ts";
 import { outsideEffects, summariseEffects } from "../../session/rewind.ts";
 import type { SessionState } from "../../session/state.ts";
@@ -13,9 +14,10 @@ import { findCheckpoint } from "../../store/checkpoints.ts";
 import { dropOutputsAfter, prepareFork } from "../../store/fork.ts";
 import { readInbox } from "../../store/inbox.ts";
 import { blobFolderOf, readLog } from "../../store/log.ts";
-import { recordSandbox, removeUser, usersOf } from "../../store/sandboxes.ts";
+import { findSandbox, recordSandbox, removeUser, usersOf } from "../../store/sandboxes.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
 import type { Store, Transaction } from "../../store/store.ts";
+import { requireUnblocked } from "../audit/unblocked.ts";
 import { requireAtRest, requireEnvironment, requireLive, requireOpenSession, requireSession } from "../lookup.ts";
 import { sessionView, submit } from "../managed/sessions.ts";
 import { route, type Services } from "../route.ts";
@@ -23,9 +25,30 @@ import { layersIn, positionOf, settledState, stateAt } from "./points.ts";
 
 const point = z.strictObject({ event_id: z.string() });
 
+/** Marks do not go back with the files. For a sandbox that is gone, all that the session has ever met stand in. */
+async function marksOf(store: Store, session: SessionRecord, present: SessionState, { id }: AttachedSandbox) {
+  const record = await findSandbox(store, { tenant: session.tenant, id });
+  if (record) return record.marks;
+  let { marks } = present.exposure;
+  for await (const { fact } of readLog(store, session, { type: "sandbox.changed" }))
+    if (fact.type === "sandbox.changed") marks = withMarks(marks, fact.marks);
+  return marks;
+}
+
 /** What a fork and a rewind share: new sandboxes that begin with the files of that event, and what cannot go back. */
-async function goingBack(store: Store, session: SessionRecord, past: SessionState, event_id: string) {
-  const copies = past.settings.sandboxes.map((original) => ({ original, sandbox: { ...original, id: newId("sbx") } }));
+async function goingBack(
+  store: Store,
+  session: SessionRecord,
+  { past, present }: Record<"past" | "present", SessionState>,
+  event_id: string,
+) {
+  const copies = await Promise.all(
+    past.settings.sandboxes.map(async (original) => ({
+      original,
+      sandbox: { ...original, id: newId("sbx") },
+      marks: await marksOf(store, session, present, original),
+    })),
+  );
   const beginnings = new Map<AttachedSandbox, Layers>();
   for (const { original, sandbox } of copies) beginnings.set(sandbox, await layersIn(store, session, past, original));
   const hasFiles = [...beginnings].filter(([, { own }]) => own);
@@ -44,8 +67,8 @@ async function goingBack(store: Store, session: SessionRecord, past: SessionStat
     },
     async record(tx: Transaction, owner: SessionRef, now: number): Promise<void> {
       // Asked again under the lock, as a checkpoint may have expired since.
-      for (const { original, sandbox } of copies)
-        await recordSandbox(tx, owner, sandbox, await layersIn(tx, session, past, original), now);
+      for (const { original, sandbox, marks } of copies)
+        await recordSandbox(tx, owner, sandbox, await layersIn(tx, session, past, original), now, marks);
     },
   };
 }
@@ -61,9 +84,10 @@ async function logBackgroundWork(
     const layers = await sandboxes.present({ tenant: session.tenant, id });
     const logged = await findCheckpoint(store, session, id, sandboxStateOf(state, id).changedAt);
     if (!layers.own || isDeepStrictEqual(layers.own, logged?.own)) continue;
+    const marks = (await findSandbox(store, { tenant: session.tenant, id }))?.marks;
     await store.transaction(async (tx) =>
       submit(tx, await requireOpenSession(tx, session.tenant, session.id), call, [
-        { type: "sandbox.changed", sandbox_id: id, layers },
+        { type: "sandbox.changed", sandbox_id: id, layers, marks },
       ]),
     );
   }
@@ -90,12 +114,13 @@ export const branchRoutes = [
     method: "POST",
     path: "/drover/v1/sessions/:session/fork",
     body: point,
-    async stage({ store, tenant, actor, now, params, body: { event_id } }) {
+    async stage({ store, blocks, tenant, actor, now, params, body: { event_id } }) {
       const origin = await requireSession(store, tenant, params.session);
+      requireUnblocked(blocks, origin, "fork");
       const seq = await positionOf(store, origin, event_id, "event_id");
       const present = await settledState(store, origin, seq);
       const past = seq === present.seq ? present : await stateAt(store, origin, seq);
-      const back = await goingBack(store, origin, past, event_id);
+      const back = await goingBack(store, origin, { past, present }, event_id);
       const { dream: _, ...inherited } = origin.settings;
       const owner = { ...inherited.owner, key_id: actor };
       const settings = {
@@ -138,9 +163,9 @@ export const branchRoutes = [
       requireAtRest(seen, "rewind");
       const to = await positionOf(store, seen, body.event_id, "event_id");
       await logBackgroundWork(call, seen);
-      await settledState(store, seen);
+      const present = await settledState(store, seen);
       const past = await stateAt(store, seen, to);
-      const back = await goingBack(store, seen, past, body.event_id);
+      const back = await goingBack(store, seen, { past, present }, body.event_id);
       return {
         async discard() {},
         async change(tx) {

@@ -3,6 +3,7 @@ import type { Settings } from "../../protocol/entries.ts";
 import { innerPath, outputsPath } from "../../protocol/files.ts";
 import type { HandResults } from "../../protocol/hand.ts";
 import { skillsPath } from "../../protocol/skills.ts";
+import { marksFrom } from "../../protocol/trust.ts";
 import { sessionMount } from "../../sandboxes/mounts.ts";
 import { setOutput, writeContent } from "../../store/files.ts";
 import { blobFolderOf } from "../../store/log.ts";
@@ -11,7 +12,7 @@ import { collectChanges, type Syncing } from "./syncing.ts";
 const inMount = (path: string) => posix.relative(sessionMount, path);
 
 /** Each resource is a source of its own, at version 1 while it is there and 2 once it has been removed. */
-export async function deliverUploads({ store, mounts, session }: Syncing, { files }: Settings): Promise<void> {
+export async function deliverUploads({ store, mounts, session }: Syncing, { files, agent }: Settings): Promise<void> {
   for (const { resource, digest, removed } of files) {
     const version = removed ? 2 : 1;
     if (mounts.versionOf(resource.id) >= version) continue;
@@ -21,6 +22,7 @@ export async function deliverUploads({ store, mounts, session }: Syncing, { file
       source: resource.id,
       version,
       files: [{ path: inMount(resource.mount_path), content }],
+      marks: removed ? [] : marksFrom("file", resource.mount_path, agent.drover.trusted_sources),
     });
   }
 }

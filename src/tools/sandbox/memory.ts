@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { ApiError } from "../../protocol/errors.ts";
 import type { HandResults } from "../../protocol/hand.ts";
 import type { MountedStore } from "../../protocol/session.ts";
+import { type Mark, withMarks } from "../../protocol/trust.ts";
 import type { Delivery } from "../../sandboxes/mounts.ts";
 import { changesSince, putMemory } from "../../store/memories.ts";
 import type { Transaction } from "../../store/store.ts";
@@ -21,7 +22,8 @@ export async function pullStore(
     path: path.slice(1),
     content: content === null ? null : Buffer.from(content),
   }));
-  await mounts.deliver({ mount, source: mount, version: revision, files: guestFiles, settled });
+  const marks = files.reduce<readonly Mark[]>((all, file) => withMarks(all, file.marks), []);
+  await mounts.deliver({ mount, source: mount, version: revision, files: guestFiles, settled, marks });
 }
 
 /** Makes versions of what the guest has changed. Returns what the model should know of files that were not saved. */
@@ -60,7 +62,7 @@ async function save(
   try {
     await putMemory(
       tx,
-      { tenant: session.tenant, storeId: mounted.memory_store_id, by, now: Date.now() },
+      { tenant: session.tenant, storeId: mounted.memory_store_id, by, now: Date.now(), marks: change.marks },
       `/${change.path}`,
       content && gate.clean(content.toString()),
     );

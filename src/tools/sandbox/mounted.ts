@@ -9,14 +9,16 @@ import { deliverPages } from "./pages.ts";
 import type { Syncing } from "./syncing.ts";
 
 /** Copies into a session's main sandbox whatever it should show and does not yet. */
-export async function deliverMounts(syncing: Syncing, { settings, pagedThrough }: SessionState): Promise<void> {
+export async function deliverMounts(syncing: Syncing, state: SessionState): Promise<void> {
+  const { settings, pagedThrough } = state;
+  const { marks } = state.exposure;
   const { store, mounts, session } = syncing;
-  await deliverPages(store, mounts, { session, through: pagedThrough, folder: contextPath });
+  await deliverPages(store, mounts, { session, through: pagedThrough, folder: contextPath, marks });
   for (const id of settings.dream?.session_ids ?? []) {
     const folder = `${dreamSessionsPath}/${id}`;
     const dreamt = { tenant: session.tenant, id };
     if (mounts.versionOf(folder) === 0)
-      await deliverPages(store, mounts, { session: dreamt, through: await logEnd(store, dreamt), folder });
+      await deliverPages(store, mounts, { session: dreamt, through: await logEnd(store, dreamt), folder, marks });
   }
   await deliverUploads(syncing, settings);
   await deliverSkills(syncing, settings);

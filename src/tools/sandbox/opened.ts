@@ -12,10 +12,11 @@ import { MountClient, MountFailure } from "../../sandboxes/mounts.ts";
 import { reopening, type Sandboxes } from "../../sandboxes/sandboxes.ts";
 import { callsAtRisk } from "../../session/checkpoints.ts";
 import { sandboxOf } from "../../session/tools/offered.ts";
-import type { CallEnd, StartedCall, ToolSource } from "../source.ts";
+import type { CallEnd, Held, StartedCall, ToolSource } from "../source.ts";
 import { collectMounts, deliverMounts } from "./mounted.ts";
 import { type HandSource, notStarted } from "./source.ts";
 import type { Syncing } from "./syncing.ts";
+import { warningOnce } from "./warnings.ts";
 
 class NotOpened extends Error {}
 
@@ -30,6 +31,7 @@ export function inOpenSandbox(source: HandSource, sandboxes: Sandboxes, gate: Te
   const turns = new Turns();
   /** The calls whose intent this process wrote, and that no earlier brain can have begun. */
   const fresh = new WeakSet<ToolCall>();
+  const unheard = warningOnce(store);
 
   function synced<T>(
     started: StartedCall,
@@ -63,7 +65,7 @@ export function inOpenSandbox(source: HandSource, sandboxes: Sandboxes, gate: Te
     return [clip(`${what}: ${messageOf(error)}`, limits.errorCharsMax)];
   };
 
-  async function run(started: StartedCall, sandbox: AttachedSandbox): Promise<CallEnd> {
+  async function run(started: StartedCall, sandbox: AttachedSandbox): Promise<CallEnd | Held> {
     // The call is for the making of the sandbox that the mounts were brought up to date in, and for no later one.
     let instance: string | undefined;
     const deliver = async (syncing: Syncing) => {
@@ -75,7 +77,8 @@ export function inOpenSandbox(source: HandSource, sandboxes: Sandboxes, gate: Te
         () => [],
         noting("The files under /mnt may be out of date", [MountFailure]),
       );
-      return withNotes(await source.execute(started, instance), stale);
+      const end = await source.execute(started, instance);
+      return "held" in end ? end : withNotes(end, stale);
     };
     return reopening(attempt, forgetting(started, sandbox)).catch((error: unknown) => {
       if (!(error instanceof NotOpened || error instanceof NotOpen)) throw error;
@@ -84,7 +87,8 @@ export function inOpenSandbox(source: HandSource, sandboxes: Sandboxes, gate: Te
   }
 
   async function ended(started: StartedCall, sandbox: AttachedSandbox | undefined, result: CallEnd): Promise<CallEnd> {
-    const { changed = [] } = result;
+    const { changed = [], marks } = result;
+    if (sandbox && marks) await sandboxes.raiseMarks({ tenant: started.session.tenant, id: sandbox.id }, marks);
     if (started.signal.aborted || sandbox?.name !== mainSandbox || changed.length === 0) return result;
     const { settings } = started.state;
     const collect = () => synced(started, sandbox, (syncing) => collectMounts(syncing, settings, changed));
@@ -109,7 +113,10 @@ export function inOpenSandbox(source: HandSource, sandboxes: Sandboxes, gate: Te
       if (!sandbox) return source.execute(started);
       // Asked before the sandbox is opened. If that is a rebuild, the model must hear of this call's changes too.
       const earlier = fresh.has(started.call) ? null : await source.attach(started);
-      return ended(started, sandbox, earlier ?? (await run(started, sandbox)));
+      const end = earlier ?? (await run(started, sandbox));
+      if ("held" in end) return end;
+      const result = await ended(started, sandbox, end);
+      return end.asides ? { ...result, asides: await unheard(started.session, end.asides) } : result;
     },
     cancel: async (started) =>
       ended(started, sandboxOf(started.state.settings, started.call), await source.cancel(started)),

@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import type { SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { Mark } from "../../protocol/trust.ts";
 import { type MountClient, sessionMount } from "../../sandboxes/mounts.ts";
 import { pagesOf, transcriptOf, transcriptPage } from "../../session/context/pages.ts";
 import { readLine } from "../../store/replay.ts";
@@ -11,13 +12,14 @@ export interface Paging {
   readonly through: number;
   /** Where in the sandbox. */
   readonly folder: string;
+  readonly marks: readonly Mark[];
 }
 
 /** Brings a folder of a log's pages up to a position. Pages already there are not sent again. */
 export async function deliverPages(
   store: Store,
   mounts: MountClient,
-  { session, through, folder }: Paging,
+  { session, through, folder, marks }: Paging,
 ): Promise<void> {
   const from = through > 0 ? mounts.versionOf(folder) + 1 : 1;
   if (from > through) return;
@@ -39,5 +41,5 @@ export async function deliverPages(
     }
     if (transcript) yield file(transcriptPage(first), Buffer.from(transcript));
   }
-  await mounts.deliver({ mount: sessionMount, source: folder, version: through, files: files() });
+  await mounts.deliver({ mount: sessionMount, source: folder, version: through, files: files(), marks });
 }

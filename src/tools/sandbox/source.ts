@@ -1,40 +1,42 @@
 import assert from "node:assert";
 import { errorResult } from "../../protocol/content.ts";
+import type { Warning } from "../../protocol/entries.ts";
 import { messageOf } from "../../protocol/errors.ts";
-import { type CallOutcome, type CallResult, type HandRequestOf, NotOpen } from "../../protocol/hand.ts";
+import { type CallHeld, type CallOutcome, type CallResult, NotOpen } from "../../protocol/hand.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { isReadingTool } from "../../protocol/tools.ts";
-import { type EgressPolicy, egressRulesOf } from "../../sandboxes/egress.ts";
+import type { EgressPolicy } from "../../sandboxes/egress.ts";
 import type { HandClient } from "../../sandboxes/hand-client.ts";
 import { sandboxOf } from "../../session/tools/offered.ts";
-import type { Blocks } from "../../store/blocks.ts";
 import { StaleClaim } from "../../store/claim.ts";
-import type { Vaults } from "../../vault/vaults.ts";
-import type { StartedCall, ToolSource } from "../source.ts";
+import { unknownOutcome } from "../remote.ts";
+import type { CallEnd, Held, StartedCall, ToolSource } from "../source.ts";
+import { type Lenders, lendingOf } from "./lending.ts";
 
 export interface HandSource extends ToolSource {
-  execute(started: StartedCall, instance?: string): Promise<CallResult>;
+  execute(started: StartedCall, instance?: string): Promise<CallEnd | Held>;
   /** What came of a call that has begun. It starts nothing, and needs no sandbox. */
-  attach(started: StartedCall): Promise<CallResult | null>;
+  attach(started: StartedCall): Promise<CallEnd | Held | null>;
 }
 
 /** The tools that a hand runs, at most once each. A sandbox that is not open is the caller's to open. */
-export function sandboxTools(
-  hand: HandClient,
-  policy: EgressPolicy,
-  { blocks }: { vaults: Vaults; blocks: Blocks },
-): HandSource {
+export function sandboxTools(hand: HandClient, policy: EgressPolicy, lenders: Lenders): HandSource {
   const address = ({ session, epoch, call, journal }: StartedCall) => {
     assert(journal, "the intent of a sandbox call names a journal");
     return { session, epoch, journal, call_id: call.id };
   };
   const lost = (started: StartedCall) => (error: unknown) => {
     if (error instanceof NotOpen) throw error;
-    return unknownOutcome(messageOf(error), started);
+    return unknown(messageOf(error), started);
   };
-  const ask = (request: HandRequestOf<"execute" | "cancel">, started: StartedCall) =>
-    hand.request(request, started.signal).then((outcome) => resultOf(outcome, started), lost(started));
+  const ending =
+    (started: StartedCall, warnings: readonly Warning[]) =>
+    (outcome: CallOutcome | CallHeld): CallEnd | Held => {
+      if (outcome.status === "held") return { held: outcome.write, marks: outcome.marks };
+      const asides = warnings.map((warning) => ({ type: "session.warned", warning }) as const);
+      return { ...resultOf(outcome, started), ...(asides.length > 0 && { asides }) };
+    };
 
   return {
     prepare: () =>
@@ -43,31 +45,33 @@ export function sandboxTools(
         (error: unknown) => ({ result: notStarted(messageOf(error)) }),
       ),
     async execute(started, instance) {
-      const { session, state, call } = started;
+      const { session, state, call, signal } = started;
       const attached = sandboxOf(state.settings, call);
       if (!attached) return errorResult("The call was not run: this session has no such sandbox.");
-      const rules = egressRulesOf(policy, session.tenant, attached);
-      const egress = rules && { ...rules, blocked_hosts: blocks.hostsOf(session.tenant) };
+      const { lending, unreachable } = await lendingOf(lenders, policy, started, attached);
       const sandbox = { tenant: session.tenant, id: attached.id, instance };
-      return ask(
-        {
-          method: "execute",
-          ...address(started),
-          sandbox,
-          shell: attached.shell,
-          egress,
-          name: call.name,
-          input: call.input,
-        },
-        started,
-      );
+      const what = { sandbox, shell: attached.shell, name: call.name, input: call.input };
+      return hand
+        .request({ method: "execute", ...address(started), ...what, ...lending }, signal)
+        .then(ending(started, unreachable), lost(started));
     },
-    attach: (started) =>
+    async attach(started) {
+      const attached = sandboxOf(started.state.settings, started.call);
+      // The call may be waiting for an answer that only the loan brings.
+      const { lending, unreachable = [] } = attached ? await lendingOf(lenders, policy, started, attached) : {};
+      return hand
+        .request({ method: "attach", ...address(started), ...lending }, started.signal)
+        .then((outcome) => outcome && ending(started, unreachable)(outcome), lost(started));
+    },
+    cancel: (started) =>
       hand
-        .request({ method: "attach", ...address(started) }, started.signal)
-        .then((outcome) => outcome && resultOf(outcome, started), lost(started)),
-    cancel: (started) => ask({ method: "cancel", ...address(started) }, started),
+        .request({ method: "cancel", ...address(started) }, started.signal)
+        .then((outcome) => resultOf(outcome, started), lost(started)),
     forget: batchedForget(hand),
+    async withdraw({ session, signal }) {
+      // A hand that cannot be reached must not keep the turn from ending. If it lives, its loan expires.
+      await hand.request({ method: "withdraw", session }, signal).catch(() => {});
+    },
   };
 }
 
@@ -95,13 +99,12 @@ function resultOf(outcome: CallOutcome, started: StartedCall): CallResult {
     case "cancelled":
       return errorResult("The user interrupted this call before it began.");
     case "unknown":
-      return unknownOutcome("the sandbox was lost while it ran", started);
+      return unknown("the sandbox was lost while it ran", started);
     case "stale":
       throw new StaleClaim();
   }
 }
 
-function unknownOutcome(cause: string, { call }: StartedCall): CallResult {
-  const text = `The outcome of this call is unknown: ${cause}. It may have run in full, in part or not at all, and was not repeated. Check before you try again.`;
-  return { ...errorResult(text), touched: !isReadingTool(call.name) };
+function unknown(cause: string, { call }: StartedCall): CallResult {
+  return { ...unknownOutcome(cause), touched: !isReadingTool(call.name) };
 }

@@ -1,0 +1,89 @@
+import { targetOf } from "../../net/destination.ts";
+import { matchesHost } from "../../net/guard.ts";
+import { agentHeaderOf, type EgressRules, type Loan } from "../../protocol/egress.ts";
+import type { Warning } from "../../protocol/entries.ts";
+import type { AttachedSandbox } from "../../protocol/environment.ts";
+import type { Lending } from "../../protocol/hand.ts";
+import { proxyLimits } from "../../protocol/limits-proxy.ts";
+import { mainSandbox } from "../../protocol/sandbox.ts";
+import { type EgressPolicy, egressRulesOf } from "../../sandboxes/egress.ts";
+import { guardsEgress } from "../../session/tools/offered.ts";
+import type { Blocks } from "../../store/blocks.ts";
+import type { SecretVariable, Vaults } from "../../vault/vaults.ts";
+import { holderOf, senderOf } from "../parts.ts";
+import type { Context } from "../source.ts";
+
+export interface Lenders {
+  readonly vaults: Pick<Vaults, "variablesOf" | "tokensOf">;
+  readonly blocks: Pick<Blocks, "hostsOf">;
+}
+
+/** What goes to a sandbox's hand with a call. Secrets are read anew each time, and only by a session that has some. */
+export async function lendingOf(
+  { vaults, blocks }: Lenders,
+  policy: EgressPolicy,
+  context: Context,
+  sandbox: AttachedSandbox,
+): Promise<{ lending: Lending; unreachable: Warning[] }> {
+  const { session, state } = context;
+  const { agent, vault_ids } = state.settings;
+  const { networking } = sandbox.config;
+  const isMain = sandbox.name === mainSandbox;
+  const repositories = isMain ? state.settings.repositories : [];
+  const secrets = vault_ids.length > 0 ? await vaults.variablesOf(holderOf(context)) : [];
+  const tokens = repositories.length > 0 ? await vaults.tokensOf(holderOf(context)) : {};
+  const mcpServers = networking.type === "limited" && networking.allow_mcp_servers ? agent.mcp_servers : [];
+  const loan: Loan = {
+    ms: proxyLimits.loanMs,
+    agent: agentHeaderOf(senderOf(context)),
+    mcp_hosts: mcpServers.map(({ url }) => targetOf(new URL(url)).host),
+    granted_hosts: state.turn.grants.flatMap((grant) => (grant.type === "host" ? grant.host : [])),
+    answers: state.turn.grants.filter((grant) => grant.type === "write"),
+    credentials: secrets.map(({ credential_id: id, placeholder, secret, hosts, header, body }) => ({
+      id,
+      placeholder,
+      secret,
+      hosts,
+      header,
+      body,
+    })),
+    repositories: repositories.map(({ id, url, drover }) => ({
+      id,
+      url,
+      token: tokens[id],
+      branches: drover.branches,
+    })),
+  };
+  const rules = egressRulesOf(policy, session.tenant, sandbox, loan);
+  const placeholders = Object.fromEntries(secrets.map(({ name, placeholder }) => [name, placeholder]));
+  return {
+    lending: {
+      egress: rules && {
+        ...rules,
+        blocked_hosts: blocks.hostsOf(session.tenant),
+        variables: { ...rules.variables, ...placeholders },
+      },
+      stance: { guards: guardsEgress(state), trusted: agent.drover.trusted_sources ?? [] },
+      marks: state.exposure.marks,
+    },
+    unreachable: rules && isMain ? secrets.flatMap((secret) => unreachableOf(secret, rules, loan)) : [],
+  };
+}
+
+function unreachableOf(secret: SecretVariable, { allowed_hosts }: EgressRules, loan: Loan): Warning[] {
+  const { credential_id, vault_id, name, hosts } = secret;
+  if (!allowed_hosts || !hosts) return [];
+  const listed = [...allowed_hosts, ...loan.mcp_hosts, ...loan.granted_hosts];
+  const left = hosts.filter((host) => !listed.some((pattern) => matchesHost(pattern, host.toLowerCase())));
+  if (left.length === 0) return [];
+  const message = `The credential ${name} is for ${left.join(", ")}, which this environment does not allow.`;
+  return [
+    {
+      type: "credential_host_unreachable_error",
+      cause: "credential_host_unreachable",
+      message,
+      credential_id,
+      vault_id,
+    },
+  ];
+}
