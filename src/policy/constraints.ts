@@ -1,9 +1,11 @@
 import { posix } from "node:path";
+import type { ToolCall } from "../protocol/entries.ts";
 import { isJsonObject, type JsonObject } from "../protocol/json.ts";
 import type { Constraint } from "../protocol/rules.ts";
 import { guestPaths } from "../protocol/sandbox.ts";
 import { clip, matchesAny } from "../protocol/text.ts";
 import type { SessionState } from "../session/state.ts";
+import { toolNamed } from "../session/tools/offered.ts";
 import type { Tool } from "../session/tools/tool.ts";
 import { commandViolation, patternProblem } from "./commands.ts";
 import { conditionProblem, evaluate } from "./conditions.ts";
@@ -88,10 +90,22 @@ function valuesAt(value: unknown, [key, ...rest]: string[]): unknown[] {
 }
 
 /** Where one of the sandbox's file tools would look. A pattern that could expand to `..` or begin with `/` may lead anywhere. */
-export function pathsOf(name: string, input: JsonObject): unknown[] {
+function pathsOf(name: string, input: JsonObject): unknown[] {
   if (name !== "glob" && name !== "grep") return [input.file_path];
   const plain = String(input.pattern).replace(/\{\w+(,\w+)*\}/g, "x");
   return [input.path ?? ".", ...(name === "glob" && /^\/|\{|\.\.|(^|\/)\.[*?[]/.test(plain) ? ["/"] : [])];
+}
+
+/** What the hand must check again, with links resolved. A call that a person has approved is as they saw it. */
+export function rootsOf(
+  state: SessionState,
+  { name, input, rule }: ToolCall,
+): { path: string; roots: string[] }[] | undefined {
+  const tool = toolNamed(state, name);
+  if (!tool?.input || !tool.rules.constraints || rule === "constraint:paths") return undefined;
+  return tool.rules.constraints.flatMap((constraint) =>
+    constraint.type === "paths" ? { path: String(pathsOf(name, input)[0]), roots: constraint.roots } : [],
+  );
 }
 
 function judge(constraint: OnArgument, value: string, { runner, input }: Tool): string | undefined {

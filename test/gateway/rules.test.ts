@@ -64,6 +64,16 @@ test("a prefix of a command is no boundary", async () => {
   await session.expectUsable();
 });
 
+test("a link does not lead out of a path's roots", async () => {
+  const tools = [ruled("read", { constraints: [{ type: "paths", roots: ["/workspace/docs"] }] })];
+  const session = await rig.session(obedient, { agent: { tools } });
+  await shell(session, "mkdir docs; echo open > docs/a; echo closed > b; ln -s ../b docs/link; ln -s a docs/near");
+  const read = async (file_path) => (await call(session, "read", { file_path })).text;
+  expect(await read("docs/near")).toContain("open");
+  expect(await read("b")).toMatch(/^The call was not run: file_path: "b" is not a path under \/workspace\/docs/);
+  expect(await read("docs/link")).toMatch(/^The call was not run: .* by a link/);
+});
+
 test("a custom tool's call is held to its schema and conditions before any client sees it as allowed", async () => {
   const input_schema = { type: "object", properties: { amount: { type: "number" }, note: { type: "string" } } };
   const drover = { rules: { constraints: [{ type: "condition", cel: "input.amount < 100", otherwise: "ask" }] } };
