@@ -96,15 +96,17 @@ function pathsOf(name: string, input: JsonObject): unknown[] {
   return [input.path ?? ".", ...(name === "glob" && /^\/|\{|\.\.|(^|\/)\.[*?[]/.test(plain) ? ["/"] : [])];
 }
 
-/** What the hand must check again, with links resolved. A call that a person has approved is as they saw it. */
+/** What the hand must check again, with links resolved. A constraint that only asks is met by an approval. */
 export function rootsOf(
   state: SessionState,
-  { name, input, rule }: ToolCall,
+  { name, input, permission }: ToolCall,
 ): { path: string; roots: string[] }[] | undefined {
   const tool = toolNamed(state, name);
-  if (!tool?.input || !tool.rules.constraints || rule === "constraint:paths") return undefined;
+  if (!tool?.input || !tool.rules.constraints) return undefined;
   return tool.rules.constraints.flatMap((constraint) =>
-    constraint.type === "paths" ? { path: String(pathsOf(name, input)[0]), roots: constraint.roots } : [],
+    constraint.type === "paths" && !(permission === "ask" && constraint.otherwise === "ask")
+      ? { path: String(pathsOf(name, input)[0]), roots: constraint.roots }
+      : [],
   );
 }
 

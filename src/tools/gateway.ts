@@ -2,7 +2,7 @@ import type { Fact, ToolCall } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import type { ModelReply } from "../protocol/prompt.ts";
 import { admit, intend } from "./admission.ts";
-import type { GatewayParts } from "./parts.ts";
+import { deedOf, type GatewayParts } from "./parts.ts";
 import { type Reviewed, reviewReply } from "./review.ts";
 import { cancel, run, scrubbed } from "./run.ts";
 import type { Context, StartedCall } from "./source.ts";
@@ -31,7 +31,11 @@ export function createGateway(parts: GatewayParts): Gateway {
     admit: (context, call) => admit(parts, context, call),
     run: (started) => run(parts, started),
     cancel: (started) => cancel(parts, started),
-    listTools: async (context) => scrubbed(parts, context, await sources.listTools(context)),
+    async listTools(context) {
+      // A blocked session reaches no server. The request that would follow is refused, and says why.
+      if (parts.blocks.against(deedOf(context))) return [{ type: "tools.listed", lists: {} }];
+      return scrubbed(parts, context, await sources.listTools(context));
+    },
     async withdraw({ state, ...context }) {
       await sources.by.sandbox.withdraw?.({ ...context, state: { ...state, turn: { ...state.turn, grants: [] } } });
       return { type: "access.withdrawn" };
