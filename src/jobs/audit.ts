@@ -1,7 +1,14 @@
+import type { Entry } from "../protocol/entries.ts";
+import { auditLimits } from "../protocol/limits-audit.ts";
+import { enforce } from "../sandboxes/blocking.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { Blocks } from "../store/blocks.ts";
+import { catchUp } from "../store/catch-up.ts";
 import type { Store } from "../store/store.ts";
 import type { AuditConfig } from "./audit-config.ts";
+import { startEraser } from "./eraser.ts";
+import { startExpiry } from "./expiry.ts";
+import { Job } from "./job.ts";
 
 export interface AuditParts {
   readonly store: Store;
@@ -11,6 +18,35 @@ export interface AuditParts {
   readonly report: (error: unknown) => void;
 }
 
-export function startAudit(_parts: AuditParts): AsyncDisposable {
-  return new AsyncDisposableStack();
+/** The jobs that keep the trail, see blocks through, and end what has expired or is to be erased. */
+export function startAudit(parts: AuditParts): AsyncDisposable {
+  const jobs = new AsyncDisposableStack();
+  jobs.use(startAuditor(parts));
+  jobs.use(startEnforcer(parts));
+  jobs.use(startExpiry(parts.store, parts.report));
+  jobs.use(startEraser(parts.sandboxes, parts.report));
+  return jobs;
+}
+
+/** It lets entries gather, so that many share a commit. Only what may call for a suspension cannot wait. */
+function startAuditor({ store, config, report }: AuditParts): AsyncDisposable {
+  const suspends = config.denials.action === "suspend" || config.new_hosts.action === "suspend";
+  const job = new Job(() => catchUp(store), auditLimits.auditEveryMs, report);
+  store.signals.on("logged", (entries) => job.runIn(suspends && entries.some(mayCount) ? 0 : auditLimits.auditDelayMs));
+  return job;
+}
+
+/** Whether a rule might count it. A denied call ends as an error. */
+function mayCount({ fact }: Entry): boolean {
+  return fact.type === "tool.finished" && (fact.result.is_error || !!fact.egress?.length);
+}
+
+/** For blocks that their own request did not see through, as the server died or the hand did not answer. */
+function startEnforcer({ store, sandboxes, blocks, report }: AuditParts): AsyncDisposable {
+  async function enforceAll(): Promise<void> {
+    const pending = await store.db.selectFrom("blocks").selectAll().where("enforced_at", "is", null).execute();
+    if (pending.length > 0) await blocks.refresh();
+    for (const block of pending) await enforce(sandboxes, blocks, block);
+  }
+  return new Job(enforceAll, auditLimits.stopRetryMs, report);
 }

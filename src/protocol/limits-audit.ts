@@ -1,10 +1,11 @@
 const second = 1000;
+const minute = 60 * second;
 
 export const auditLimits = {
   // Audit and stop
   auditDelayMs: second,
-  auditEveryMs: 60 * second,
-  auditSessionsAtOnce: 100,
+  auditEveryMs: minute,
+  auditSessionsAtOnce: 25,
   auditBatchRecords: 500,
   auditPageSizeMax: 1000,
   auditHostsKept: 1000,
@@ -13,4 +14,5 @@ export const auditLimits = {
   endLookMs: 100,
   stopRetryMs: 5 * second,
   purgeRestFactor: 10,
+  eraseWaitMs: 15 * minute,
 } as const;

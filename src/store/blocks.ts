@@ -1,4 +1,9 @@
-import type { Store } from "./store.ts";
+import { EventEmitter } from "node:events";
+import { matchesHost } from "../net/guard.ts";
+import type { BlockKind } from "../protocol/audit.ts";
+import { matches } from "../protocol/text.ts";
+import type { Reader } from "./store.ts";
+import type { BlockRow } from "./tables/audit.ts";
 
 /** Something that is about to be done, by all that a block could name. */
 export interface Deed {
@@ -17,10 +22,66 @@ export interface Blocks {
   hostsOf(tenant: string): string[];
   /** Tells of any change to the blocks. */
   watch(changed: () => void): Disposable;
+  /** Reads them all again. Whoever has changed them, or hears that another node has, calls this. */
+  refresh(): Promise<void>;
 }
 
-export const noBlocks: Blocks = { against: () => undefined, hostsOf: () => [], watch: () => new DisposableStack() };
+export const noBlocks: Blocks = {
+  against: () => undefined,
+  hostsOf: () => [],
+  watch: () => new DisposableStack(),
+  refresh: async () => {},
+};
 
-export async function loadBlocks(_store: Store): Promise<Blocks> {
-  return noBlocks;
+/** Stands in the place of the tenant, for a block that holds in each. No tenant can have this name. */
+export const allTenants = "*";
+
+export type Target = Pick<BlockRow, "kind" | "target">;
+
+const fits: Record<BlockKind, (target: string, value: string) => boolean> = {
+  session: (target, id) => target === id,
+  agent: (target, id) => target === id,
+  key: (target, id) => target === id,
+  tool: matches,
+  // A name with a dot at its end is the same host.
+  host: (target, host) => matchesHost(target, host.toLowerCase().replace(/\.$/, "")),
+};
+
+export function covers({ kind, target }: Target, deed: Deed): boolean {
+  const value = deed[kind];
+  return value !== undefined && fits[kind](target, value);
+}
+
+export function reasonOf({ kind, target }: Target): string {
+  return `an operator has blocked the ${kind} ${target}`;
+}
+
+/** The blocks in force. Every call asks, so they are all kept in memory. */
+export async function loadBlocks({ db }: Reader): Promise<Blocks> {
+  // Each call that is running listens.
+  const changes = new EventEmitter<{ changed: [] }>().setMaxListeners(0);
+  let byTenant = new Map<string, Target[]>();
+  let latest = Promise.resolve();
+  const of = (tenant: string) => [...(byTenant.get(tenant) ?? []), ...(byTenant.get(allTenants) ?? [])];
+
+  async function read(): Promise<void> {
+    const rows = await db.selectFrom("blocks").select(["tenant", "kind", "target"]).execute();
+    byTenant = Map.groupBy(rows, ({ tenant }) => tenant);
+    changes.emit("changed");
+  }
+
+  await read();
+  return {
+    against(deed) {
+      const block = of(deed.tenant).find((each) => covers(each, deed));
+      return block && reasonOf(block);
+    },
+    hostsOf: (tenant) => of(tenant).flatMap(({ kind, target }) => (kind === "host" ? target : [])),
+    watch(changed) {
+      changes.on("changed", changed);
+      return { [Symbol.dispose]: () => void changes.off("changed", changed) };
+    },
+    // One after another, so that an older reading never replaces a newer.
+    refresh: () => (latest = latest.then(read, read)),
+  };
 }

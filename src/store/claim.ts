@@ -12,7 +12,7 @@ import { readInbox, type WaitingItem } from "./inbox.ts";
 import { insertRows, toRows } from "./log.ts";
 import { replay } from "./replay.ts";
 import { removeUser } from "./sandboxes.ts";
-import { updateSession } from "./sessions.ts";
+import { findSession, updateSession } from "./sessions.ts";
 import { saveSnapshot } from "./snapshots.ts";
 import type { Store, Transaction } from "./store.ts";
 
@@ -58,9 +58,10 @@ export class Claim {
     return { claim: new Claim(store, session, row, replayed.hash), state: replayed.state, inbox };
   }
 
-  /** The inbox items that have come since the last look. */
+  /** The inbox items that have come since the last look. A brain is also sent to look when its session is deleted. */
   async newItems(): Promise<WaitingItem[]> {
     const items = await readInbox(this.#store, this.session, this.#inboxSeen);
+    if (items.length === 0 && !(await findSession(this.#store, this.session))) throw new StaleClaim();
     this.#inboxSeen = items.at(-1)?.seq ?? this.#inboxSeen;
     return items;
   }
@@ -74,7 +75,7 @@ export class Claim {
 
     await this.#store.transaction(async (tx) => {
       // This is the epoch check. It also locks the row, so nothing joins the inbox before the commit.
-      const columns = { progress: JSON.stringify(progress), updated_at: last.at };
+      const columns = { progress: JSON.stringify(progress), updated_at: last.at, logged_seq: last.seq };
       // A session that is being terminated reads so while its turn winds down.
       const status = sql<SessionStatus>`case when archived_at is null then ${progress.status} else status end`;
       const { numUpdatedRows } = await this.#update(tx)
@@ -102,7 +103,10 @@ export class Claim {
       }
       if (entries.some(({ seq, fact }) => seq % limits.snapshotEveryEntries === 0 || fact.type === "session.rewound"))
         await saveSnapshot(tx, session, { state, hash: last.hash });
-      tx.afterCommit(() => this.#store.hints.publish(session, { type: "appended", entries }));
+      tx.afterCommit(() => {
+        this.#store.hints.publish(session, { type: "appended", entries });
+        this.#store.signals.emit("logged", entries);
+      });
     });
     this.#lastHash = last.hash;
   }

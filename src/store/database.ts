@@ -29,5 +29,7 @@ export interface Database {
   readonly locksRows: boolean;
   /** Runs `work` as one transaction, and resolves once that is on disk. */
   write<T>(work: (db: Db) => Promise<T>): Promise<T>;
+  /** Takes what has been deleted out of the database's files. Writes may wait meanwhile. */
+  purge(): Promise<void>;
   close(): Promise<void>;
 }

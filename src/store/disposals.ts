@@ -31,3 +31,20 @@ export async function completeDisposal({ db }: Transaction, { session, blobs }: 
     .where("blobs", "=", blobs ? 1 : 0)
     .execute();
 }
+
+/** Whether any session of this end user's is still to be disposed of. */
+export async function awaitsDisposal({ db }: Reader, tenant: string, pseudonym: string): Promise<boolean> {
+  const theirs = db.selectFrom("audit_records").select("session_id");
+  const found = await db
+    .selectFrom("disposals")
+    .select("session_id")
+    .where("tenant", "=", tenant)
+    .where(
+      "session_id",
+      "in",
+      theirs.where((row) => row.and({ tenant, pseudonym, type: "session.deleted" })),
+    )
+    .limit(1)
+    .executeTakeFirst();
+  return found !== undefined;
+}

@@ -2,10 +2,10 @@ import assert from "node:assert";
 import { setImmediate } from "node:timers/promises";
 import type { BlobFolder } from "../blobs/blobs.ts";
 import { type ChainedEntry, type Entry, entryFormat, type Fact } from "../protocol/entries.ts";
-import { OperatorError } from "../protocol/errors.ts";
+import { codeOf, OperatorError } from "../protocol/errors.ts";
 import { entryIdOf, idPattern, type SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
-import { link } from "./chain.ts";
+import { isIntact, link } from "./chain.ts";
 import type { EntryRow } from "./schema.ts";
 import type { Reader, Transaction } from "./store.ts";
 
@@ -66,6 +66,12 @@ export async function* readLog(
   session: SessionRef,
   range: LogRange = {},
 ): AsyncGenerator<ChainedEntry> {
+  for await (const rows of readRows(reader, session, range))
+    for (const row of rows) yield toEntry(row, row.payload ?? (await readBlob(reader, session, row)));
+}
+
+/** The same stretch, as it is stored. */
+export async function* readRows(reader: Reader, session: SessionRef, range: LogRange = {}): AsyncGenerator<EntryRow[]> {
   let { from = 1, to = 2 ** 31 - 1 } = range;
   const { order = "asc", type } = range;
   while (true) {
@@ -77,7 +83,7 @@ export async function* readLog(
       .orderBy("seq", order)
       .limit(limits.logBatchEntries)
       .execute();
-    for (const row of rows) yield toEntry(row, row.payload ?? (await readBlob(reader, session, row)));
+    yield rows;
     const last = rows[limits.logBatchEntries - 1];
     if (!last) return;
     if (order === "asc") from = last.seq + 1;
@@ -85,6 +91,13 @@ export async function* readLog(
     // SQLite answers at once, so without this a long log would hold up every other session.
     await setImmediate();
   }
+}
+
+/** A row's fact as text, or nothing if that is gone or is not what was logged. */
+export async function intactPayload(reader: Reader, session: SessionRef, row: EntryRow): Promise<string | undefined> {
+  const lost = (error: unknown) => (codeOf(error) === "ENOENT" ? undefined : Promise.reject(error));
+  const payload = row.payload ?? (row.blob ? await readBlob(reader, session, row).catch(lost) : undefined);
+  return payload !== undefined && isIntact(row, payload) ? payload : undefined;
 }
 
 /** The entry that an event is a view of. The search runs backwards, since clients mostly ask about recent events. */

@@ -1,9 +1,11 @@
+import { ownActor } from "../protocol/audit.ts";
 import { type Entry, entryFormat, type Settings } from "../protocol/entries.ts";
 import { idPattern, newEntryId, newId, type SessionRef } from "../protocol/ids.ts";
 import type { SessionStatus } from "../protocol/session.ts";
 import { initialState } from "../session/evolve.ts";
 import { type Progress, progressOf } from "../session/progress.ts";
 import type { SessionState } from "../session/state.ts";
+import { auditDeletion, type Deletion } from "./audit-sessions.ts";
 import { chainStart } from "./chain.ts";
 import { orderDisposal } from "./disposals.ts";
 import { insertRows, toRows } from "./log.ts";
@@ -11,8 +13,8 @@ import { byAge, type Listing } from "./paging.ts";
 import { removeUser } from "./sandboxes.ts";
 import type { EntryRow, SessionRow } from "./schema.ts";
 import type { Reader, Transaction } from "./store.ts";
-import type { AuditCursor } from "./tables/audit.ts";
 import { letGo } from "./trees.ts";
+import { dropSecretsOf } from "./vaults.ts";
 
 export interface SessionRecord extends Readonly<Omit<SessionRow, "settings" | "progress">> {
   readonly settings: Settings;
@@ -26,8 +28,10 @@ function toRecord(row: SessionRow): SessionRecord {
 export async function createSession(
   tx: Transaction,
   { tenant, actor, now, id = newId("sesn") }: { tenant: string; actor: string; now: number; id?: string },
-  settings: Settings,
+  given: Settings,
 ): Promise<SessionRecord> {
+  const retention = tx.store.audit.session_retention_seconds;
+  const settings = { ...given, expires_at: given.expires_at ?? (retention && now + retention * 1000) };
   const session = { tenant, id };
   const first: Entry = {
     seq: 1,
@@ -51,7 +55,7 @@ export async function insertSession(
   now: number,
 ): Promise<SessionRecord> {
   const { thread, settings } = state;
-  const row: SessionRow & AuditCursor = {
+  const row: SessionRow = {
     tenant: session.tenant,
     id: session.id,
     thread,
@@ -76,6 +80,10 @@ export async function insertSession(
   };
   await tx.db.insertInto("sessions").values(row).execute();
   await insertRows(tx, entries);
+  tx.afterCommit(() => {
+    tx.store.signals.emit("logged", []);
+    if (row.expires_at) tx.store.signals.emit("expiring", row.expires_at);
+  });
   return toRecord(row);
 }
 
@@ -128,13 +136,25 @@ export async function listSessions(
 }
 
 /** The rows go now. The sandbox and the blobs follow, even if the server dies first. */
-export async function deleteSession(tx: Transaction, session: SessionRef): Promise<void> {
+export async function deleteSession(
+  tx: Transaction,
+  session: SessionRef,
+  deletion: Deletion = { cause: "request", actor: ownActor, now: Date.now() },
+): Promise<void> {
+  const found = await findSession(tx, session);
+  if (!found) return;
+  await auditDeletion(tx, found, deletion);
   await tx.db.deleteFrom("sessions").where("tenant", "=", session.tenant).where("id", "=", session.id).execute();
   for (const table of ["entries", "snapshots", "files", "inbox", "call_slots", "idempotency_keys"] as const) {
     await tx.db.deleteFrom(table).where("tenant", "=", session.tenant).where("session_id", "=", session.id).execute();
   }
+  await dropSecretsOf(tx, session);
   await removeUser(tx, session);
   await letGo(tx, session.tenant, session.id);
   await orderDisposal(tx, session, { blobs: true });
-  tx.afterCommit(() => tx.store.hints.publish(session, { type: "deleted" }));
+  tx.afterCommit(() => {
+    tx.store.hints.publish(session, { type: "deleted" });
+    // So that a brain which is still at work drops it.
+    if (found.due_at !== null) tx.store.signals.emit("due", { tenant: session.tenant, id: session.id });
+  });
 }

@@ -76,6 +76,10 @@ export class Store implements Reader {
     return result;
   }
 
+  purge(): Promise<void> {
+    return this.#database.purge();
+  }
+
   close(): Promise<void> {
     return this.#database.close();
   }

@@ -158,3 +158,23 @@ async function keepIfNeeded({ db }: Transaction, tenant: string, digest: string)
     .executeTakeFirst();
   return numUpdatedRows > 0n;
 }
+
+/** Whether any segment that nothing needs, and that was stored by this time, is still waiting out its grace. */
+export async function hasOrphans({ db }: Reader, tenant: string, storedBy: number): Promise<boolean> {
+  const orphan = await db
+    .selectFrom("segments as loose")
+    .select("digest")
+    .where("tenant", "=", tenant)
+    .where("loose_at", "<=", storedBy + limits.segmentGraceMs)
+    .where(({ not, exists, selectFrom }) => {
+      const holds = selectFrom("holds").select("holder").where("tenant", "=", tenant);
+      return not(exists(holds.whereRef("segment", "=", "loose.digest")));
+    })
+    .where(({ not, exists, selectFrom }) => {
+      const later = selectFrom("segments as later").select("later.digest").where("later.tenant", "=", tenant);
+      return not(exists(later.whereRef("later.previous", "=", "loose.digest")));
+    })
+    .limit(1)
+    .executeTakeFirst();
+  return orphan !== undefined;
+}

@@ -3,23 +3,33 @@ import { sql } from "kysely";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { folderBlobs } from "../../src/blobs/folder.ts";
 import { Draft } from "../../src/brain/draft.ts";
+import { head } from "../../src/protocol/audit.ts";
+import { listRows } from "../../src/store/audit.ts";
+import { addBlock } from "../../src/store/blocking.ts";
+import { loadBlocks } from "../../src/store/blocks.ts";
 import { findResource, listAgentVersions, listResources, saveAgentVersion } from "../../src/store/catalog.ts";
-import { firstBreak } from "../../src/store/chain.ts";
+import { catchUp } from "../../src/store/catch-up.ts";
+import { firstBreak, recordHash } from "../../src/store/chain.ts";
 import { Claim, listDue, StaleClaim } from "../../src/store/claim.ts";
 import { listDisposals } from "../../src/store/disposals.ts";
+import { completeErasure, findErasure, listRunning, orderErasure } from "../../src/store/erasures.ts";
 import { once } from "../../src/store/idempotency.ts";
 import { readInbox } from "../../src/store/inbox.ts";
-import { findCaller, issueKey } from "../../src/store/keys.ts";
-import { findEntry, readLog } from "../../src/store/log.ts";
+import { findKeyBySecret, issueKey } from "../../src/store/keys.ts";
+import { findEntry, insertRows, readLog, toRows } from "../../src/store/log.ts";
+import { changesSince, putMemory } from "../../src/store/memories.ts";
 import { migrate, migrations } from "../../src/store/migrate.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
-import { deleteSession, findSession, listSessions } from "../../src/store/sessions.ts";
+import { createSession, deleteSession, findSession, listSessions } from "../../src/store/sessions.ts";
 import { openSqlite } from "../../src/store/sqlite/database.ts";
 import { Store } from "../../src/store/store.ts";
+import { removeUserRows } from "../../src/store/user-rows.ts";
+import { verify } from "../../src/store/verify.ts";
+import { filledStore } from "../memory/support.ts";
 import { startPostgres } from "../support/postgres.ts";
 import { scratchFolder } from "../support/processes.ts";
 import { userMessage } from "../support/rig.ts";
-import { anyAgent, newSession, submit } from "../support/sessions.ts";
+import { anyAgent, by, newSession, submit } from "../support/sessions.ts";
 
 let postgres;
 beforeAll(async () => {
@@ -162,9 +172,8 @@ describe.each([
     await store.transaction((tx) => saveAgentVersion(tx, "default", agent));
     await submit(store, session, userMessage("private"));
     const theirs = { tenant: "other", id: session.id };
-    expect(await findCaller(store, await store.transaction((tx) => issueKey(tx, "other", 1)))).toMatchObject({
-      tenant: "other",
-    });
+    const { secret } = await store.transaction((tx) => issueKey(tx, { tenant: "other", name: "k", scopes: [] }, 1));
+    expect(await findKeyBySecret(store, secret)).toMatchObject({ tenant: "other" });
     expect([await findSession(store, theirs), await findResource(store, "agents", "other", agent.id)]).toEqual([
       undefined,
       undefined,
@@ -189,6 +198,148 @@ describe.each([
       [],
       [{ session, blobs: true }],
     ]);
+  });
+
+  const records = (filter = {}) => listRows(store, "default", filter, {}, 10_000);
+
+  test("audits each entry once, however many catch up at once and while the session is deleted", async () => {
+    const sessions = [session, await newSession(store)];
+    for (const each of sessions)
+      await (await brain(each)).append(...Array.from({ length: 450 }, (_, n) => note(`${n}`)));
+    await Promise.all([
+      catchUp(store),
+      store.transaction((tx) => deleteSession(tx, session)),
+      catchUp(store, "default"),
+    ]);
+    for (const { id } of sessions) {
+      const its = await records({ equal: { session_id: id } });
+      expect(its.flatMap(({ entry }) => entry ?? [])).toEqual(Array.from({ length: 451 }, (_, n) => n + 1));
+    }
+    expect(await verify(store, "default")).toMatchObject({ ok: true, checked: { records: 903, entries: 451 } });
+  });
+
+  test("verify finds rows that were changed, removed, cut off or chained anew", async () => {
+    await (await brain()).append(note("a"), note("b"), { type: "loop.noticed" });
+    await catchUp(store);
+    const kept = head.parse((await verify(store, "default")).head);
+    /** What verify says after the tampering, which is then undone. */
+    const after = (tamper, given) =>
+      store
+        .transaction(async (tx) => {
+          if (typeof tamper === "function") await tamper(tx);
+          else for (const statement of [tamper].flat()) await sql.raw(statement).execute(tx.db);
+          throw new Error("undo", { cause: (await verify(tx, "default", given)).break });
+        })
+        .catch((error) => (error.message === "undo" ? error.cause : Promise.reject(error)));
+    const inLog = (seq, problem) => ({ session_id: session.id, seq, problem });
+    const inTrail = (seq, problem) => ({ session_id: null, seq, problem });
+
+    expect(await after("update entries set payload = '{' where seq = 2")).toEqual(inLog(2, "changed"));
+    expect(await after("update entries set payload = null, blob = 'gone' where seq = 2")).toEqual(inLog(2, "changed"));
+    expect(await after("update entries set actor = 'other' where seq = 3")).toEqual(inLog(3, "changed"));
+    expect(await after("delete from entries where seq = 2")).toEqual(inLog(2, "missing"));
+    expect(await after(["delete from entries where seq = 4", "update sessions set logged_seq = 3"])).toEqual(
+      inLog(4, "missing"),
+    );
+    expect(await after(["delete from entries", "delete from sessions"])).toEqual(inLog(1, "missing"));
+    const [first, ...rest] = await log();
+    const forged = rest.map(({ salt: _salt, digest: _digest, hash: _hash, ...entry }) => ({
+      ...entry,
+      fact: note("z"),
+    }));
+    const rewriteLog = async (tx) => {
+      await tx.db.deleteFrom("entries").where("seq", ">", 1).execute();
+      await insertRows(tx, await toRows(tx, session, first.hash, forged));
+    };
+    expect(await after(rewriteLog)).toEqual(inLog(2, "rewritten"));
+
+    expect(await after("update audit_records set host = 'a.test' where seq = 2")).toEqual(inTrail(2, "changed"));
+    expect(await after("delete from audit_records where seq = 2")).toEqual(inTrail(2, "missing"));
+    expect(await after("delete from audit_records where seq > 2")).toEqual(inTrail(3, "missing"));
+    // Whoever can write the database can also mend the head. Only one that was kept elsewhere shows that.
+    const [, , third, last] = await records();
+    const cut = ["delete from audit_records where seq = 4", `update audit_heads set seq = 3, hash = '${third.hash}'`];
+    expect([await after(cut), await after(cut, kept)]).toEqual([null, inTrail(4, "missing")]);
+    const hash = recordHash(third.hash, { ...last, actor: "other" });
+    const rewrite = [
+      `update audit_records set actor = 'other', hash = '${hash}' where seq = 4`,
+      `update audit_heads set hash = '${hash}'`,
+    ];
+    expect([await after(rewrite), await after(rewrite, kept)]).toEqual([null, inTrail(4, "rewritten")]);
+  });
+
+  test("notes a damaged entry in the trail, and still deletes its session", async () => {
+    await (await brain()).append(note("a"), note("b"));
+    await store.transaction(({ db }) => sql`update entries set payload = '{' where seq = 2`.execute(db));
+    await store.transaction((tx) => deleteSession(tx, session));
+    expect((await records()).map(({ type }) => type)).toEqual([
+      "session.created",
+      "entry.damaged",
+      "event.received",
+      "session.deleted",
+    ]);
+  });
+
+  test("shows another node a block once it has refreshed", async () => {
+    const blocks = await loadBlocks(store);
+    await submit(store, session, userMessage("a"));
+    for (const [kind, target] of [
+      ["host", "*.a.test"],
+      ["key", by.actor],
+    ])
+      await store.transaction((tx) =>
+        addBlock(tx, { ...by, tenant: "default" }, { tenant: "default", kind, target, note: null }),
+      );
+    const isBlocked = (tenant, host) => blocks.against({ tenant, host }) !== undefined;
+    expect(isBlocked("default", "x.a.test")).toBe(false);
+    await blocks.refresh();
+    expect([
+      isBlocked("default", "X.a.test."),
+      isBlocked("default", "xa.test"),
+      isBlocked("other", "x.a.test"),
+    ]).toEqual([true, false, false]);
+    expect((await readInbox(store, session)).at(-1).change).toEqual({ type: "user.interrupt" });
+  });
+
+  test("erases what a user's sessions wrote to a shared store, and lists what others have built on", async () => {
+    const { settings } = await findSession(store, session);
+    const sessionOf = (end_user) =>
+      store.transaction((tx) =>
+        createSession(tx, { ...by, tenant: "default" }, { ...settings, owner: { key_id: by.actor, end_user } }),
+      );
+    const [ann, namesake] = [await sessionOf("ann"), await sessionOf("Ann")];
+    const shared = await filledStore(store, { "/team.md": "team", "/same.md": "same" });
+    const write = (path, content) =>
+      store.transaction((tx) =>
+        putMemory(tx, { ...shared, by: { type: "session_actor", session_id: ann.id } }, path, content),
+      );
+    await write("/team.md", "team, secret");
+    await write("/secret.md", "secret");
+    await write("/same.md", "secret");
+    await write("/same.md", "same");
+    await write("/later.md", "secret");
+    await shared.put({ "/later.md": "built on" });
+
+    const { id } = await store.transaction((tx) => orderErasure(tx, { ...by, tenant: "default" }, "ann"));
+    const [erasure] = await listRunning(store, 1);
+    expect(await removeUserRows(store, erasure)).toBe(true);
+    await store.purge();
+    await store.transaction((tx) => completeErasure(tx, erasure, 2));
+
+    const { files } = await changesSince(store, "default", shared.storeId, 0);
+    expect(Object.fromEntries(files.map(({ path, content }) => [path, content]))).toEqual({
+      "/team.md": "team",
+      "/same.md": "same",
+      "/later.md": "built on",
+    });
+    for (const table of ["memory_versions", "vacated_paths"])
+      expect(JSON.stringify(await store.db.selectFrom(table).selectAll().execute())).not.toContain("secret");
+    expect(await findErasure(store, { tenant: "default", id })).toMatchObject({
+      erased: { sessions: 1, memory_versions: 5 },
+      kept: { memories: [expect.stringContaining(shared.storeId)] },
+    });
+    expect(await findSession(store, namesake)).toBeDefined();
+    expect((await verify(store, "default")).ok).toBe(true);
   });
 
   test("migrates in order, all or nothing, and refuses data from a newer version", async () => {

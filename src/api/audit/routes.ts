@@ -1,3 +1,6 @@
 import type { Route } from "../route.ts";
+import { blockRoutes } from "./blocks.ts";
+import { erasureRoutes } from "./erasures.ts";
+import { trailRoutes } from "./trail.ts";
 
-export const auditRoutes: Route[] = [];
+export const auditRoutes: Route[] = [...trailRoutes, ...blockRoutes, ...erasureRoutes];

@@ -1,4 +1,4 @@
-import { Kysely, PostgresDialect } from "kysely";
+import { Kysely, PostgresDialect, sql } from "kysely";
 import pg from "pg";
 import { limits } from "../../protocol/limits.ts";
 import type { Database } from "../database.ts";
@@ -25,6 +25,8 @@ export function openPostgres(url: string): Database {
     reader: db,
     locksRows: true,
     write: (work) => db.transaction().execute(work),
+    // This frees dead rows for reuse. Their bytes, and the write-ahead log, are the database's operator's to clear.
+    purge: async () => void (await sql`vacuum`.execute(db)),
     close: () => db.destroy(),
   };
 }

@@ -3,6 +3,7 @@ import { limits } from "../../protocol/limits.ts";
 import type { Database } from "../database.ts";
 import { kyselyOver } from "./connect.ts";
 import { GroupCommit } from "./group-commit.ts";
+import { purgeAside } from "./purge.ts";
 import { sqliteSearch } from "./search.ts";
 
 export function openSqlite(file: string): Database {
@@ -20,6 +21,7 @@ export function openSqlite(file: string): Database {
     reader: kyselyOver(reading),
     locksRows: false,
     write: (work) => commits.run(() => work(writer)),
+    purge: () => commits.alone(() => purgeAside(file)),
     async close() {
       await commits.settled();
       reading.close();

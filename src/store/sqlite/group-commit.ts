@@ -15,6 +15,7 @@ interface Job {
 export class GroupCommit {
   readonly #connection: DatabaseSync;
   readonly #queue: Job[] = [];
+  readonly #exclusive: (() => Promise<void>)[] = [];
   #draining: Promise<void> | undefined;
 
   constructor(connection: DatabaseSync) {
@@ -28,12 +29,20 @@ export class GroupCommit {
     });
   }
 
+  /** Runs work between two groups, with no transaction open. */
+  alone(work: () => Promise<void>): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.#exclusive.push(() => work().then(resolve, reject));
+      this.#draining ??= this.#drain();
+    });
+  }
+
   async settled(): Promise<void> {
     await this.#draining;
   }
 
   async #drain(): Promise<void> {
-    while (this.#queue.length > 0) {
+    while (this.#queue.length + this.#exclusive.length > 0) {
       await setImmediate();
       const group = this.#queue.splice(0, limits.groupCommitMax);
       try {
@@ -42,6 +51,7 @@ export class GroupCommit {
         if (this.#connection.isOpen && this.#connection.isTransaction) this.#connection.exec("rollback");
         for (const job of group) job.reject(error);
       }
+      for (const work of this.#exclusive.splice(0)) await work();
     }
     this.#draining = undefined;
   }

@@ -1,0 +1,70 @@
+import { limits } from "../protocol/limits.ts";
+import { auditLimits } from "../protocol/limits-audit.ts";
+import type { Sandboxes } from "../sandboxes/sandboxes.ts";
+import { catchUp } from "../store/catch-up.ts";
+import { awaitsDisposal } from "../store/disposals.ts";
+import { completeErasure, listRunning } from "../store/erasures.ts";
+import { findSandboxes } from "../store/sandboxes.ts";
+import type { ErasureRow } from "../store/tables/audit.ts";
+import { hasOrphans } from "../store/trees.ts";
+import { removeUserRows } from "../store/user-rows.ts";
+import { Job } from "./job.ts";
+
+/**
+ * Carries out erasures. First the rows go, then what the collector and the hand have of them, and last the bytes that
+ * the databases keep of deleted rows. Only then is a receipt complete.
+ */
+export function startEraser(sandboxes: Sandboxes, report: (error: unknown) => void): AsyncDisposable {
+  const { store, hand, builds } = sandboxes;
+  let restsUntil = 0;
+
+  /** Returns how long to wait before the next look, or nothing if only the purge is left. */
+  async function advance(erasure: ErasureRow): Promise<number | undefined> {
+    const { tenant, pseudonym, removed_at } = erasure;
+    if (removed_at === null) {
+      // The trail says which uploads others have used.
+      await catchUp(store, tenant);
+      return (await removeUserRows(store, erasure)) ? 0 : auditLimits.endLookMs;
+    }
+    if ((await awaitsDisposal(store, tenant, pseudonym)) || (await hasOrphans(store, tenant, removed_at)))
+      return Math.min(Math.max(Date.now() - removed_at, auditLimits.endLookMs), auditLimits.stopRetryMs);
+    await destroyUnrecorded(tenant);
+    return undefined;
+  }
+
+  /** The reaper does the same, but says nothing of when it has. */
+  async function destroyUnrecorded(tenant: string): Promise<void> {
+    const present = (await hand.request({ method: "list" })).sandboxes.filter((each) => each.tenant === tenant);
+    const ids = present.map(({ id }) => id);
+    const recorded = new Set((await findSandboxes(store, tenant, ids)).map(({ id }) => id));
+    for (const sandbox of present)
+      if (!recorded.has(sandbox.id) && !builds.isRunning(sandbox.id))
+        await hand.request({ method: "destroy", sandbox });
+  }
+
+  async function erase(): Promise<void> {
+    const ready: ErasureRow[] = [];
+    for (const erasure of await listRunning(store, limits.logBatchEntries)) {
+      if (job.isStopped) return;
+      const waitMs = await advance(erasure).catch((error: unknown) => {
+        report(error);
+        return auditLimits.stopRetryMs;
+      });
+      if (waitMs === undefined) ready.push(erasure);
+      else job.runIn(waitMs);
+    }
+    if (ready.length === 0) return;
+    if (Date.now() < restsUntil) return job.runIn(restsUntil - Date.now());
+    await hand.request({ method: "purge" });
+    // Every tenant's writes wait for a purge, so one serves all that are ready, and a rest follows it.
+    const start = Date.now();
+    await store.purge();
+    restsUntil = Date.now() + (Date.now() - start) * auditLimits.purgeRestFactor;
+    for (const erasure of ready) await store.transaction((tx) => completeErasure(tx, erasure, Date.now()));
+    job.runIn(0);
+  }
+
+  const job: Job = new Job(erase, auditLimits.auditEveryMs, report);
+  store.signals.on("erasure", () => job.runIn(0));
+  return job;
+}

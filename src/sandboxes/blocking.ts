@@ -1,0 +1,53 @@
+import { namesSessions, sessionColumns } from "../store/blocking.ts";
+import { allTenants, type Blocks } from "../store/blocks.ts";
+import type { Reader } from "../store/store.ts";
+import type { BlockRow } from "../store/tables/audit.ts";
+import type { Sandboxes } from "./sandboxes.ts";
+
+/** What blocks ask of the hand. */
+
+/** Gives the hand the hosts that are blocked now, for each tenant that has a sandbox there. A later one is told by its first call. */
+export async function tellHosts({ hand }: Sandboxes, blocks: Blocks): Promise<void> {
+  const { sandboxes } = await hand.request({ method: "list" });
+  const tenants = new Set(sandboxes.map(({ tenant }) => tenant));
+  await Promise.all(
+    tenants.values().map((tenant) => hand.request({ method: "block", tenant, hosts: blocks.hostsOf(tenant) })),
+  );
+}
+
+/** Ends what the hand is still doing against a block, and then notes that. Until then, the block is enforced again. */
+export async function enforce(sandboxes: Sandboxes, blocks: Blocks, block: BlockRow): Promise<BlockRow> {
+  const { store, hand } = sandboxes;
+  if (block.kind === "host") await tellHosts(sandboxes, blocks);
+  const covered = await sandboxesCovered(store, block);
+  if (covered.size > 0) {
+    const { sandboxes: present } = await hand.request({ method: "list" });
+    await Promise.all(
+      present.filter(({ id }) => covered.has(id)).map((sandbox) => hand.request({ method: "halt", sandbox })),
+    );
+  }
+  const enforced_at = Date.now();
+  await store.transaction(({ db }) =>
+    db
+      .updateTable("blocks")
+      .set({ enforced_at })
+      .where((row) => row.and({ tenant: block.tenant, id: block.id }))
+      .execute(),
+  );
+  return { ...block, enforced_at };
+}
+
+/** Also those that are shared: nothing tells one user's processes from another's. */
+async function sandboxesCovered({ db }: Reader, { tenant, kind, target }: BlockRow): Promise<Set<string>> {
+  if (!namesSessions(kind)) return new Set();
+  const rows = await db
+    .selectFrom("sessions")
+    .innerJoin("sandbox_users as users", (join) =>
+      join.onRef("users.tenant", "=", "sessions.tenant").onRef("users.session_id", "=", "sessions.id"),
+    )
+    .select("users.sandbox_id")
+    .$if(tenant !== allTenants, (query) => query.where("sessions.tenant", "=", tenant))
+    .where(`sessions.${sessionColumns[kind]}`, "=", target)
+    .execute();
+  return new Set(rows.map(({ sandbox_id }) => sandbox_id));
+}

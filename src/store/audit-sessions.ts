@@ -1,0 +1,116 @@
+import { auditFactsOf, type Carried, carriedAfter, nothingCarried } from "../policy/audit-facts.ts";
+import { type AuditConfig, type Conduct, type Finding, noConduct, watch } from "../policy/audit-rules.ts";
+import { type AuditFact, ownActor } from "../protocol/audit.ts";
+import type { Fact } from "../protocol/entries.ts";
+import { limits } from "../protocol/limits.ts";
+import { appendRecords, type NewRecord, pseudonymOf } from "./audit.ts";
+import { intactPayload, readRows } from "./log.ts";
+import type { SessionRow } from "./schema.ts";
+import type { Reader, Transaction } from "./store.ts";
+
+/** A session's part of the trail. Its records and its cursor move in one transaction, so none is lost or repeated. */
+
+export const auditedColumns = ["tenant", "id", "agent_id", "key_id", "end_user", "audited_seq", "logged_seq"] as const;
+export type Audited = Pick<SessionRow, (typeof auditedColumns)[number]>;
+
+interface AuditState {
+  readonly carried: Carried;
+  readonly conduct: Conduct;
+}
+
+/** What the entries after a session's cursor, and up to `through`, add to the trail. */
+export interface Stretch {
+  readonly through: number;
+  readonly records: readonly NewRecord[];
+  readonly findings: readonly Finding[];
+  readonly state: AuditState;
+}
+
+async function findState({ db }: Reader, { tenant, id }: Audited): Promise<AuditState> {
+  const row = await db
+    .selectFrom("audit_states")
+    .select("body")
+    .where((each) => each.and({ tenant, session_id: id }))
+    .executeTakeFirst();
+  return row ? (JSON.parse(row.body) as AuditState) : { carried: nothingCarried, conduct: noConduct };
+}
+
+export async function readStretch(reader: Reader, session: Audited, config: AuditConfig): Promise<Stretch> {
+  const through = Math.min(session.logged_seq, session.audited_seq + limits.logBatchEntries);
+  const rows = (
+    await Array.fromAsync(readRows(reader, session, { from: session.audited_seq + 1, to: through }))
+  ).flat();
+  let { carried, conduct } = await findState(reader, session);
+  const records: NewRecord[] = [];
+  const findings: Finding[] = [];
+  for (const row of rows) {
+    const payload = await intactPayload(reader, session, row);
+    const fact = payload === undefined ? undefined : (JSON.parse(payload) as Fact);
+    // Damage must not keep the rest of the log out of the trail, or the session from being deleted.
+    const facts: AuditFact[] = fact ? auditFactsOf(carried, fact) : [{ type: "entry.damaged" }];
+    if (fact) carried = carriedAfter(carried, row.id, fact);
+    // Each record vouches for the log up to its entry, and the last entry must have one.
+    if (facts.length === 0 && row === rows.at(-1)) facts.push({ type: "session.anchored" });
+
+    const place = { at: row.at, entry: row.seq, entry_hash: row.hash };
+    for (const each of facts) {
+      records.push({ ...each, ...place, actor: row.actor });
+      const { finding, ...watched } = watch(conduct, each, row.at, config);
+      conduct = watched.conduct;
+      if (!finding) continue;
+      findings.push(finding);
+      records.push({ type: "session.flagged", rule: finding.rule, outcome: finding.action, ...place, actor: ownActor });
+    }
+  }
+  return { through, records, findings, state: { carried, conduct } };
+}
+
+/** Returns false, and does nothing, if the session is gone or its cursor has moved since the stretch was read. */
+export async function saveStretch(tx: Transaction, session: Audited, stretch: Stretch): Promise<boolean> {
+  const { tenant, id, audited_seq } = session;
+  const { numUpdatedRows } = await tx.db
+    .updateTable("sessions")
+    .set({ audited_seq: stretch.through })
+    .where((row) => row.and({ tenant, id, audited_seq }))
+    .executeTakeFirst();
+  if (numUpdatedRows === 0n) return false;
+  const body = JSON.stringify(stretch.state);
+  await tx.db
+    .insertInto("audit_states")
+    .values({ tenant, session_id: id, body })
+    .onConflict((conflict) => conflict.columns(["tenant", "session_id"]).doUpdateSet({ body }))
+    .execute();
+  await appendOfSession(tx, session, stretch.records);
+  return true;
+}
+
+/** Adds whose session it is to each record. */
+export async function appendOfSession(tx: Transaction, session: Audited, records: readonly NewRecord[]): Promise<void> {
+  const { tenant, id: session_id, agent_id, key_id, end_user } = session;
+  const pseudonym = end_user === null ? null : await pseudonymOf(tx, tenant, end_user);
+  await appendRecords(
+    tx,
+    tenant,
+    records.map((record) => ({ ...record, session_id, agent_id, key_id, pseudonym })),
+  );
+}
+
+export interface Deletion {
+  readonly cause: "request" | "expiry" | "erasure";
+  readonly actor: string;
+  readonly now: number;
+}
+
+/** Takes the rest of a locked session's log into the trail, before that log goes. */
+export async function auditDeletion(tx: Transaction, session: Audited, { cause, actor, now }: Deletion): Promise<void> {
+  for (let behind = session; behind.audited_seq < behind.logged_seq; ) {
+    const stretch = await readStretch(tx, behind, tx.store.audit);
+    await saveStretch(tx, behind, stretch);
+    behind = { ...behind, audited_seq: stretch.through };
+  }
+  await appendOfSession(tx, session, [{ type: "session.deleted", outcome: cause, actor, at: now }]);
+  await tx.db
+    .deleteFrom("audit_states")
+    .where((row) => row.and({ tenant: session.tenant, session_id: session.id }))
+    .execute();
+}

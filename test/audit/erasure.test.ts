@@ -1,0 +1,183 @@
+import { randomBytes } from "node:crypto";
+import { existsSync } from "node:fs";
+import { toFile } from "@anthropic-ai/sdk";
+import { afterAll, expect, test } from "vitest";
+import { scriptedEmbeddings } from "../memory/embeddings.ts";
+import { descendantsOf, until } from "../support/processes.ts";
+import { resultsOf, sharedRig, TestSession, userMessage } from "../support/rig.ts";
+import { bash, steps } from "../support/scripted/server.ts";
+import { drover, exported, filesHolding, ok, trail } from "./support.ts";
+
+const embeddings = await scriptedEmbeddings();
+afterAll(() => embeddings[Symbol.dispose]());
+const rig = sharedRig({
+  config: { search: { embedding: embeddings.config }, audit: { session_retention_seconds: 86_400 } },
+});
+
+/** Lower case and ending in a digit, so that the full-text index keeps it as it is. */
+const newCanary = () => `canary${randomBytes(6).toString("hex")}0`;
+const holding = (text) => filesHolding(rig.server.data, text);
+const statusOf = async (path) => (await rig.http("GET", path)).status;
+const sleeps = (seconds) => descendantsOf(rig.server.handPid).some(({ command }) => command === `sleep ${seconds}`);
+const upload = async (name, text) => rig.client.beta.files.upload({ file: await toFile(Buffer.from(text), name) });
+const idempotently = (path, body) => ok(rig, "POST", path, body, { "idempotency-key": randomBytes(8).toString("hex") });
+const receiptOf = ({ id }) =>
+  until(async () => {
+    const erasure = await ok(rig, "GET", `/drover/v1/erasures/${id}`);
+    return erasure.status === "completed" && erasure;
+  });
+const memoriesOf = async ({ id }) =>
+  Object.fromEntries(
+    (await ok(rig, "GET", `/v1/memory_stores/${id}/memories?view=full`)).data.map((each) => [each.path, each.content]),
+  );
+
+/** Gives a user one of everything, each with the canary in it. */
+async function plant(canary, shared, handbook) {
+  const drover = { end_user: `user-${canary}` };
+  const store = await idempotently("/v1/memory_stores", { name: "own", description: canary, drover });
+  await idempotently(`/v1/memory_stores/${store.id}/memories`, { path: `/${canary}.md`, content: canary });
+  const vault = await idempotently("/v1/vaults", { display_name: canary, drover });
+  const auth = { type: "static_bearer", mcp_server_url: `https://${canary}.test/`, token: newCanary() };
+  await idempotently(`/v1/vaults/${vault.id}/credentials`, { auth });
+  const [mounted, attached] = [await upload(`${canary}.txt`, canary), await upload("attached.txt", canary)];
+  const resources = [
+    ...[store, shared].map(({ id }) => ({ type: "memory_store", memory_store_id: id })),
+    ...[mounted, handbook].map(({ id }) => ({ type: "file", file_id: id })),
+  ];
+  const places = [
+    "f",
+    "/mnt/session/outputs/out.txt",
+    "/mnt/memory/own/more.md",
+    `/mnt/memory/shared/${canary.slice(-6)}.md`,
+  ];
+  const writing = bash(`yes ${canary} | head -n 2000 | tee ${places.join(" ")}`);
+  const session = await rig.session(steps(writing, { text: canary }, bash("cat /mnt/memory/own/more.md f | uniq")), {
+    session: { title: canary, resources, vault_ids: [vault.id], drover },
+  });
+  const large = { type: "text", text: `${canary} `.repeat(7000) };
+  const document = { type: "document", source: { type: "file", file_id: attached.id } };
+  const events = await session.exchange([{ type: "user.message", content: [large, document] }]);
+  const fork = await session.fork(events.at(-1).id);
+  const inputs = [
+    { type: "memory_store", memory_store_id: store.id },
+    { type: "sessions", session_ids: [session.id] },
+  ];
+  const model = `anthropic/${rig.model.add(steps()).id}`;
+  const dream = await idempotently("/v1/dreams", { inputs, model, instructions: canary, drover });
+  await until(async () => (await ok(rig, "GET", `/v1/dreams/${dream.id}`)).ended_at);
+  await until(() => embeddings.seen.some((text) => text.includes(canary)));
+  const paths = [
+    ...[session, fork].map(({ id }) => `/v1/sessions/${id}`),
+    ...[mounted, attached].map(({ id }) => `/v1/files/${id}`),
+    `/v1/memory_stores/${store.id}`,
+    `/v1/vaults/${vault.id}`,
+    `/v1/dreams/${dream.id}`,
+  ];
+  return { drover, session, paths };
+}
+
+test("after an erasure no byte of the data folder holds the user's content or name, and the trail still verifies", async () => {
+  const [gone, stays] = [newCanary(), newCanary()];
+  const shared = await ok(rig, "POST", "/v1/memory_stores", { name: "shared" });
+  await ok(rig, "POST", `/v1/memory_stores/${shared.id}/memories`, { path: "/team.md", content: "the team's\n" });
+  const handbook = await upload("handbook.txt", "for everyone");
+  const other = await plant(stays, shared, handbook);
+  const user = await plant(gone, shared, handbook);
+
+  const resources = [{ type: "memory_store", memory_store_id: shared.id }];
+  const earlier = await rig.session(steps(bash(`echo ${gone} >> /mnt/memory/shared/team.md`)), {
+    session: { resources, drover: user.drover },
+  });
+  await earlier.turn();
+  await rig.client.beta.sessions.delete(earlier.id);
+  const running = await rig.session(steps(bash(`echo ${gone} | tee f; sleep 911`)), {
+    session: { drover: user.drover },
+  });
+  await running.send(userMessage(gone));
+  await until(() => sleeps(911));
+  for (const place of [
+    /drover\.sqlite/,
+    /blobs\/default\/sessions/,
+    /blobs\/default\/files/,
+    /hand\/sandboxes/,
+    /journal/,
+  ])
+    expect(holding(gone)).toContainEqual(expect.stringMatching(place));
+
+  const before = (await drover(rig, "verify")).stdout.trim();
+  const { code, stdout } = await drover(rig, "erase", user.drover.end_user);
+  expect(holding(gone)).toEqual([]);
+  const receipt = JSON.parse(stdout);
+  expect([code, sleeps(911), existsSync(user.session.folder)]).toEqual([0, false, false]);
+  expect(receipt).toMatchObject({
+    status: "completed",
+    erased: { sessions: 4, dreams: 1, files: 6, uploads: 2, sandboxes: 4, memory_stores: 2, vaults: 1, credentials: 1 },
+    kept: { uploads: [handbook.id] },
+  });
+  for (const path of user.paths) expect(await statusOf(path), path).toBe(404);
+
+  for (const head of [before, receipt.head])
+    expect((await ok(rig, "GET", `/drover/v1/verify?head=${head}`)).ok).toBe(true);
+  const theirs = await trail(rig, { pseudonym: receipt.pseudonym });
+  expect(theirs.at(-1)).toMatchObject({ type: "erasure.completed", subject: receipt.id, detail: receipt.erased });
+  expect(theirs.filter(({ type }) => type === "call.finished")).toHaveLength(3);
+  expect(await exported(rig)).not.toContain(gone);
+
+  for (const path of [...other.paths, `/v1/files/${handbook.id}`]) expect(await statusOf(path), path).toBe(200);
+  expect(await memoriesOf(shared)).toEqual({
+    "/team.md": "the team's\n",
+    [`/${stays.slice(-6)}.md`]: `${stays}\n`.repeat(2000),
+  });
+  const found = await ok(rig, "GET", `/drover/v1/memory_stores/${shared.id}/search?query=${stays}`);
+  expect(found.data[0].path).toBe(`/${stays.slice(-6)}.md`);
+  expect(resultsOf(await other.session.turn())).toEqual([`${stays}\n`]);
+});
+
+test("an erasure goes on by itself after a crash, and abandons a model request under way", async () => {
+  const canary = newCanary();
+  const drover = { end_user: canary };
+  const session = await rig.session(steps(bash(`echo ${canary} > f`), { text: canary, breakOff: "hang" }), {
+    session: { drover },
+  });
+  await session.send(userMessage(canary));
+  await until(() => session.requests[1]);
+  const begun = await ok(rig, "POST", "/drover/v1/erasures", drover);
+  await rig.server.restart();
+  expect(await receiptOf(begun)).toMatchObject({ erased: { sessions: 1, sandboxes: 1 } });
+  await Promise.all(session.requests.map(({ closed }) => closed));
+  expect(holding(canary)).toEqual([]);
+  expect(await trail(rig, { subject: begun.id })).toMatchObject([
+    { type: "erasure.requested", actor: "key_admin", end_user: null },
+    { type: "erasure.completed" },
+  ]);
+
+  const again = await rig.session(steps(), { session: { drover } });
+  expect((await trail(rig, { end_user: canary }))[0].pseudonym).not.toBe(begun.pseudonym);
+  await again.expectUsable();
+});
+
+test("a session that has expired is stopped and deleted, also when its time ran out while the server was down", async () => {
+  const lasting = await rig.session(steps());
+  const { created_at, drover: extras } = await lasting.retrieve();
+  expect(Date.parse(extras.expires_at) - Date.parse(created_at)).toBe(86_400_000);
+  const expiring = async (script) => {
+    const { id, requests } = rig.model.add(script);
+    const agent = { type: "agent_with_overrides", id: "agent_starter", model: `anthropic/${id}` };
+    const more = { initial_events: [userMessage("go")], drover: { expires_in_seconds: 1 } };
+    const made = await ok(rig, "POST", "/v1/sessions", { agent, environment_id: "env_starter", ...more });
+    return { session: new TestSession(rig, made, requests), at: Date.parse(made.drover.expires_at) };
+  };
+  const expectExpired = async ({ id, requests }) => {
+    await until(async () => (await statusOf(`/v1/sessions/${id}`)) === 404);
+    await Promise.all(requests.map(({ closed }) => closed));
+    expect(await trail(rig, { session_id: id, types: "session.deleted" })).toMatchObject([{ outcome: "expiry" }]);
+  };
+
+  await expectExpired((await expiring(steps({ text: "so", breakOff: "hang" }))).session);
+  const { session, at } = await expiring(steps());
+  await rig.server.stop("SIGKILL");
+  await until(() => Date.now() > at);
+  await rig.server.start();
+  await expectExpired(session);
+  await lasting.expectUsable();
+});
