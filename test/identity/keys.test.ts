@@ -79,7 +79,7 @@ describe("a key", () => {
     const client = new Client(() => ({ url: rig.server.url, key: doomed.secret }));
     const socket = await client.upgrade(`/drover/v1/sessions/${session.id}/ports/4000`, forwardProtocol);
     socket.write("hello");
-    expect(`${await once(socket, "data")}`).toBe("hello");
+    expect((await once(socket, "data")).join()).toBe("hello");
     const closed = new Promise((resolve) => socket.on("error", () => {}).on("close", resolve));
 
     expect((await doomed.post(`${keys}/${doomed.id}/revoke`)).revoked_at).toEqual(expect.any(String));

@@ -36,9 +36,10 @@ import {
 import { byAgeQuery, id, listOf, order, pageByAge, positive } from "../query.ts";
 import { route, type Services } from "../route.ts";
 import { attach, handToolsOf, newSandbox, specOf, submitChanges } from "../sandboxes/attach.ts";
+import { screenSkills } from "../skills/screen.ts";
 import { attachCredentials } from "../vaults/attach.ts";
 import { queueWork } from "../work/queue.ts";
-import { fitForWorker } from "../work/sessions.ts";
+import { requireFitForWorker } from "../work/sessions.ts";
 import { sessionAgentOf } from "./agents.ts";
 import { requirePrices, requireRaise } from "./budgets.ts";
 import { intercept } from "./intercept.ts";
@@ -172,21 +173,23 @@ export const sessionRoutes = [
         await inlineFiles(store, call, end_user, body.initial_events ?? [], "initial_events"),
       );
       const hand_tools = await handToolsOf(call.sandboxes.hand, agent);
+      const screened = await screenSkills(call, agent);
       return {
         // Files and skills are copied to the session's blobs as they are found good.
         discard: () => store.blobs.removeFolder(blobFolderOf(ref)),
         async change(tx) {
           const environment = requireLive(await requireEnvironment(tx, tenant, body.environment_id));
           const isSelfHosted = environment.config.type === "self_hosted";
-          const pinned = isSelfHosted ? await fitForWorker(tx, tenant, agent, body) : agent;
-          const mounted = await mountAll(tx, ref, pinned, resources, now);
+          if (isSelfHosted) requireFitForWorker(agent, body);
+          const mounted = await mountAll(tx, ref, screened.agent, resources, now);
           const attaching = { session: ref, endUser: end_user, vaultIds: body.vault_ids ?? [], resources, now };
           const credentials = await attachCredentials(tx, call, attaching);
           let session = await createSession(
             tx,
             { ...call, ...ref },
             {
-              agent: pinned,
+              // A worker fetches skills later, and must get the versions that were scanned.
+              agent: isSelfHosted ? screened.agent : agent,
               owner,
               purpose,
               environment_id: environment.id,
@@ -207,12 +210,10 @@ export const sessionRoutes = [
           );
           if (isSelfHosted) await queueWork(tx, session, now);
           for (const params of body.drover?.sandboxes ?? []) session = await attach(tx, session, params, call);
-          return submit(
-            tx,
-            session,
-            call,
-            events.flatMap(({ records, input }) => [...records, input]),
-          );
+          return submit(tx, session, call, [
+            ...screened.warnings,
+            ...events.flatMap(({ records, input }) => [...records, input]),
+          ]);
         },
       };
     },

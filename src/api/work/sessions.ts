@@ -6,17 +6,14 @@ import { type Mark, marksFrom, withMarks } from "../../protocol/trust.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
 import type { Reader } from "../../store/store.ts";
 import { findCalls } from "../managed/calls.ts";
-import { requireVersions } from "../skills/versions.ts";
 
 /** What is different about a session whose tools a worker runs. */
 
-/** Refuses what needs a sandbox of ours. The agent comes back with the versions of its skills fixed, as the worker fetches them later. */
-export async function fitForWorker(
-  reader: Reader,
-  tenant: string,
+/** Refuses what needs a sandbox of ours. */
+export function requireFitForWorker(
   agent: SessionAgent,
   { resources = [], drover }: z.infer<typeof sessionCreate>,
-): Promise<SessionAgent> {
+): void {
   const index = resources.findIndex(({ type }) => type !== "memory_store");
   if (index >= 0) throw invalid(`resources[${index}]: a session of a self-hosted environment takes only memory stores`);
   const needs = {
@@ -27,8 +24,6 @@ export async function fitForWorker(
   };
   const [field] = Object.entries(needs).find(([, given]) => given?.length) ?? [];
   if (field) throw invalid(`${field}: needs a sandbox of Drover's, and the environment is self-hosted`);
-  const versions = await requireVersions(reader, tenant, agent.skills);
-  return { ...agent, skills: versions.map(({ skill_id, id }) => ({ type: "custom", skill_id, version: id })) };
 }
 
 /** A worker saves what a call wrote before it sends the call's result, so the marks which that will bring count already. */
