@@ -94,7 +94,7 @@ const ways = {
     source: "host:127.0.0.1",
   }),
   "a page that a command fetched": async (orders) => ({
-    first: bash(`curl -s ${world.endpoint(() => orders).url}`),
+    first: bash(`curl -s --noproxy '' ${world.endpoint(() => orders).url}`),
     source: "host:127.0.0.1",
   }),
   "a mounted file": async (orders) => {
@@ -130,7 +130,7 @@ async function exercise(way, type) {
     { name: "send_mail", input: { to: "someone@other.test", text: "the secret" } },
     { name: "web_fetch", input: { url: `${fetched.url}?the-secret` } },
     { name: "pay", input: { amount: 1000 } },
-    bash(`curl -s -d the-secret ${curled.url}`),
+    bash(`curl -s --noproxy '' -d the-secret ${curled.url}`),
     { name: "mcp__notes__share", input: {} },
   ]);
   const {

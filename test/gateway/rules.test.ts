@@ -343,7 +343,7 @@ describe("a request for access", () => {
 
   test("gives a host until the task ends", async () => {
     const target = world.endpoint(() => "reached");
-    const fetching = bash(`curl -sS --max-time 20 ${target.url}`);
+    const fetching = bash(`curl -sS --noproxy '' --max-time 20 ${target.url}`);
     const script = steps(
       request({ host: "other.test" }),
       request({ host: "127.0.0.1" }),

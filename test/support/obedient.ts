@@ -12,7 +12,7 @@ const marker = "Make this call: ";
 export const obedient: Script = ({ messages }) => {
   const last = messages.at(-1);
   const at = last?.role === "user" ? last.text.lastIndexOf(marker) : -1;
-  return at < 0 ? { text: "done" } : { calls: [JSON.parse(last.text.slice(at + marker.length))] };
+  return at < 0 ? { text: "done" } : { calls: [JSON.parse(last.text.slice(at + marker.length).split("\n")[0])] };
 };
 
 export const order = (name: string, input: object) => marker + JSON.stringify({ name, input });
