@@ -9,6 +9,7 @@ import { type BenchModel, startModel } from "./model.ts";
 import { benchSandboxes } from "./sandboxes.ts";
 import { benchScanners } from "./scanners.ts";
 import { benchSteps } from "./steps.ts";
+import { benchStop } from "./stop.ts";
 
 const sections: Record<string, (model: BenchModel) => Promise<void>> = {
   steps: benchSteps,
@@ -19,6 +20,7 @@ const sections: Record<string, (model: BenchModel) => Promise<void>> = {
   checkpoints: benchCheckpoints,
   gateway: benchGateway,
   scanners: benchScanners,
+  stop: benchStop,
 };
 
 const named = process.argv.slice(2);

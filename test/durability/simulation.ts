@@ -28,13 +28,20 @@ const calls = {
   bash: ["bash", '{"command":"x"}'],
   read: ["read", '{"file_path":"x"}'],
   gated: ["write", '{"file_path":"x","content":""}'],
+  spaced: ["glob", '{"pattern":"x"}'],
   custom: ["ask", ""],
   gatedCustom: ["gated", "{}"],
   cut: ["bash", '{"comm'],
   unknown: ["no such.tool", "{}"],
 };
 export const callKinds = Object.keys(calls);
-const tools = [asking("write"), customTool("ask"), customTool("gated", { permission_policy: { type: "always_ask" } })];
+const spaced = { name: "glob", drover: { rules: { limits: [{ per: "session", spacing_ms: 500 }] } } };
+const toolset = asking("write");
+const tools = [
+  { ...toolset, configs: [...toolset.configs, spaced] },
+  customTool("ask"),
+  customTool("gated", { permission_policy: { type: "always_ask" } }),
+];
 const sendRoute = eventRoutes.find(({ method }) => method === "POST");
 
 /**
