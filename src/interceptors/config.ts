@@ -4,8 +4,23 @@ import { interceptorsLimits } from "../protocol/limits-interceptors.ts";
 
 /** An interceptor's name is its rule in the log, so it cannot be one that the log already gives a meaning. */
 const takenNames = new Set([
-  ...["secrets", "personal_data", "detector", "always_allow", "always_ask", "auto", "block", "check", "drill"],
-  ...["limit", "purpose", "request_access", "retries", "schema", "timeout", "tool_list", "untrusted"],
+  "secrets",
+  "personal_data",
+  "detector",
+  "always_allow",
+  "always_ask",
+  "auto",
+  "block",
+  "check",
+  "drill",
+  "limit",
+  "purpose",
+  "request_access",
+  "retries",
+  "schema",
+  "timeout",
+  "tool_list",
+  "untrusted",
 ]);
 
 const use = (usual: boolean) => ({ default: z.boolean().default(usual), mandatory: z.boolean().default(false) });

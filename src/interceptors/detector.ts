@@ -34,11 +34,13 @@ export function detector({ model, action }: DetectorConfig, { models, maskOf }: 
     const parts = partsOf(blocks);
     if (parts.length === 0) return undefined;
     const { windowTokens } = await models.route(queryOf(model, scene));
-    const text = (await maskOf(scene))(parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n"));
     // A character can take two tokens.
     const size = Math.max(Math.min(detectorPieceChars, (windowTokens - reservedTokens) >> 1), 2 * detectorOverlapChars);
-    const pieces = [...piecesOf(text, size).map(textPart), ...parts.filter((part) => part.type === "media")];
-    if (pieces.length > detectorPiecesMax) return { action, reason: "it is too long for the detector to read in full" };
+    const text = parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n");
+    const tooLong = { action, reason: "it is too long for the detector to read in full" };
+    if (text.length > size * detectorPiecesMax) return tooLong;
+    const pieces = [...piecesOf((await maskOf(scene))(text), size).map(textPart), ...parts.filter(isMedia)];
+    if (pieces.length > detectorPiecesMax) return tooLong;
 
     // The link aborts the signal once there is a ruling, which drops the rest.
     const queue = new PQueue({ concurrency: detectorRequestsAtOnce });

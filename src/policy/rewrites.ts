@@ -57,7 +57,7 @@ const prompt = z.strictObject({
 
 /** Reasoning and signatures are the provider's own, and must go back to it as they came. */
 function unsigned<Part extends { type: string; opaque?: unknown }>(parts: readonly Part[]): Part[] {
-  return parts.filter(({ type }) => type !== "reasoning").map(({ opaque: _, ...part }) => part as Part);
+  return parts.filter(({ type }) => type !== "reasoning").map(({ opaque: _opaque, ...part }) => part as Part);
 }
 
 const shownMessage = (given: PromptMessage): PromptMessage =>

@@ -29,6 +29,7 @@ const rig = sharedRig({
   env: { HOOK_SECRET: `whsec_${signingKey.toString("base64")}`, HOOK_TOKEN: "bearer-for-the-hook" },
   config: {
     interceptors: {
+      detector: { model: "anthropic/guard", action: "ask", default: false },
       added: [
         { name: "module", module },
         { name: "hook", url: hook.url, points, secret_env: "HOOK_SECRET", token_env: "HOOK_TOKEN" },
@@ -211,6 +212,17 @@ test.each([
   }
   expect(lastSeen(session)).toContain(seen);
   await session.expectUsable();
+});
+
+test("a detector that is to ask holds a message for a person, also when it gives no verdict", async () => {
+  const answers = ["unsafe", "who can say"];
+  rig.model.add(() => ({ text: answers.shift() ?? "safe" }), "guard");
+  for (const reason of ["the detector takes it for a prompt injection", "the interceptor detector failed"]) {
+    const session = await sessionWith("detector", "none", steps());
+    expect((await session.turn()).at(-1)).toMatchObject({ drover: { cause: "suspended", rule: "detector", reason } });
+    expect(session.requests).toEqual([]);
+    expect(said(await resume(session))).toEqual(["done"]);
+  }
 });
 
 test("a hook's requests are signed, say whose they are, and hold no secret or reasoning", async () => {
