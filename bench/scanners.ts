@@ -67,13 +67,14 @@ const scanners: Record<string, { scan: (text: string) => unknown; inputs: [openi
   },
 };
 
-/** The best of three, in milliseconds. */
+/** Milliseconds for one scan, at best. A short text is scanned more often, so that a busy machine slows both sizes alike. */
 function time(scan: (text: string) => unknown, [opening, piece]: [string, string], chars: number): number {
   const text = opening + piece.repeat(Math.ceil(chars / piece.length));
+  const scans = (small * growth) / chars;
   const once = () => {
     const start = performance.now();
-    scan(text);
-    return performance.now() - start;
+    for (let done = 0; done < scans; done++) scan(text);
+    return (performance.now() - start) / scans;
   };
   return Math.min(once(), once(), once());
 }

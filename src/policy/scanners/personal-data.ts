@@ -1,4 +1,4 @@
-import { isPossiblePhoneNumber } from "libphonenumber-js/min";
+import { getCountries, getCountryCallingCode, Metadata } from "libphonenumber-js/min";
 import type { PersonalKind } from "../../protocol/interception.ts";
 import { matchesOf, merged, narrowed, replaceSpans, type Span } from "./spans.ts";
 
@@ -93,12 +93,24 @@ function numbersIn(text: string, { kind, pattern, extent }: Form): Span<Personal
   return spans;
 }
 
+/** Such as "44 10": a country's code, and a length that its numbers have. The library's own parser is far slower. */
+const numberLengths = new Set(
+  getCountries().flatMap((country) => {
+    const metadata = new Metadata();
+    metadata.selectNumberingPlan(country);
+    const lengths = metadata.numberingPlan?.possibleLengths() ?? [];
+    return lengths.map((length) => `${getCountryCallingCode(country)} ${length}`);
+  }),
+);
+
 /** Other numbers may follow a phone's. It ends at the last group that leaves it a length that its country has. */
 function internationalExtent(found: string): number {
   const ends = matchesOf(/\d+/g, found).map(({ index, 0: group }) => index + group.length);
   const fits = (end: number) => {
-    const { length } = digitsOf(found.slice(0, end));
-    return length >= 8 && length <= 16 && isPossiblePhoneNumber(found.slice(0, end));
+    const digits = digitsOf(found.slice(0, end).replace("(0)", ""));
+    return (
+      digits.length >= 8 && [1, 2, 3].some((at) => numberLengths.has(`${digits.slice(0, at)} ${digits.length - at}`))
+    );
   };
   return ends.findLast(fits) ?? 0;
 }
