@@ -1,20 +1,18 @@
-import { createHmac } from "node:crypto";
 import type { HttpBindings } from "@hono/node-server";
 import { type Context, Hono } from "hono";
 import { originHeader } from "../models/models.ts";
-import { ApiError, diskFullMessage, invalid, isDiskFull } from "../protocol/errors.ts";
+import { ApiError, diskFullMessage, isDiskFull } from "../protocol/errors.ts";
 import { newId } from "../protocol/ids.ts";
-import { limits } from "../protocol/limits.ts";
 import { clip, type TextGate } from "../protocol/text.ts";
-import { once } from "../store/idempotency.ts";
 import type { Caller } from "../store/keys.ts";
 import { type Rule, requireAllowed, ruleOf } from "./access.ts";
 import { auditRequest } from "./audit/requests.ts";
 import { type Authenticate, tenantHeader } from "./auth.ts";
+import { change, stage } from "./change.ts";
 import { OpenRequests } from "./identity/open-requests.ts";
 import { requireReach } from "./identity/reach.ts";
 import { check, readForm, readJson, readQuery } from "./request.ts";
-import type { Call, Route, Services } from "./route.ts";
+import type { Route, Services } from "./route.ts";
 import { routes, unbuiltFeature } from "./routes.ts";
 
 export interface AppOptions {
@@ -114,51 +112,6 @@ async function perform(route: Route, rule: Rule, caller: Caller, context: Contex
   await rule.guard?.(call);
   if ("handle" in route) return route.handle(call);
   return "stage" in route ? stage(route, call, json) : change(route, call, json);
-}
-
-async function stage(route: Extract<Route, { stage: unknown }>, call: Call<string, unknown, unknown>, json: unknown) {
-  const staged = await route.stage(call);
-  // A commit that reports a failure may still have happened, so from here on nothing is discarded.
-  let made: object | undefined;
-  try {
-    return await change({ ...route, change: async (_, tx) => (made = await staged.change(tx)) }, call, json);
-  } finally {
-    if (!made) await staged.discard();
-  }
-}
-
-async function change(route: Extract<Route, { change: unknown }>, call: Call<string, unknown, unknown>, json: unknown) {
-  const { request } = call.raw;
-  const key = request.headers.get("idempotency-key");
-  if (key === null) return call.store.transaction((tx) => route.change(call, tx));
-  if (!key || key.length > limits.idempotencyKeyCharsMax) {
-    throw invalid(`Idempotency-Key: must be 1 to ${limits.idempotencyKeyCharsMax} characters`);
-  }
-  const { pathname } = new URL(request.url);
-  const attempt = {
-    tenant: call.tenant,
-    // One API key must not be given the reply to another.
-    key: `${call.actor} ${key}`,
-    // A body can hold a secret, which could be guessed against a plain digest.
-    fingerprint: createHmac("sha256", call.vaults.deriveKey("idempotency"))
-      .update(JSON.stringify([route.method, pathname, json]))
-      .digest("hex"),
-    now: call.now,
-  };
-  let fresh: object | undefined;
-  const kept = await call.store.transaction((tx) =>
-    once(tx, attempt, async () => {
-      fresh = await route.change(call, tx);
-      const reply = route.shownOnce ? { ...fresh, [route.shownOnce]: null } : fresh;
-      // A reply is erased with the session, memory store or vault that it tells of.
-      const subject = `${pathname} ${"id" in reply ? String(reply.id) : ""}`;
-      return {
-        reply,
-        sessionId: route.method === "DELETE" ? null : (/\b(sesn|memstore|vlt)_\w+/.exec(subject)?.[0] ?? null),
-      };
-    }),
-  );
-  return fresh ?? kept;
 }
 
 function errorReply(thrown: unknown, context: Context<Env>, { gate, report }: AppOptions): Response {

@@ -6,7 +6,7 @@ import { type Caller, findKey, findKeyBySecret } from "../store/keys.ts";
 import type { Store } from "../store/store.ts";
 import { findTenant } from "../store/tenants.ts";
 import { findWorkByToken } from "../store/work.ts";
-import { isOver, tokenPrefix } from "./work/lease.ts";
+import { isOver } from "./work/lease.ts";
 
 /** Says whose key a request carries. What that key may do is decided in access.ts. */
 export type Authenticate = (headers: Headers) => Promise<Caller>;
@@ -27,9 +27,9 @@ export function createAuthenticator(store: Store, keys: ServerKeys): Authenticat
   if (keys.admin) known.set(digestOf(keys.admin), operator("key_admin"));
 
   async function holderOf(secret: string, now: number): Promise<Caller> {
-    if (secret.startsWith(tokenPrefix)) return holderOfToken(store, secret, now);
     const key = await findKeyBySecret(store, secret);
-    return callerOf(key?.operator && keys.admin ? undefined : key, now);
+    if (key?.operator && keys.admin) throw unknownKey();
+    return key ? callerOf(key, now) : holderOfToken(store, secret, now);
   }
 
   return async (headers) => {
@@ -45,8 +45,7 @@ export function createAuthenticator(store: Store, keys: ServerKeys): Authenticat
 
 const unknownKey = () => new ApiError(401, "This is not a key of this Drover server.");
 
-function callerOf(key: Key | undefined, now: number): Caller {
-  if (!key) throw unknownKey();
+function callerOf(key: Key, now: number): Caller {
   if (key.revoked_at) throw new ApiError(401, `Key ${key.id} was revoked at ${key.revoked_at}.`);
   const validUntil = key.expires_at ? Date.parse(key.expires_at) : undefined;
   if (validUntil !== undefined && validUntil <= now)
@@ -65,8 +64,9 @@ function callerOf(key: Key | undefined, now: number): Caller {
 /** A token is the environment key that polled its item, narrowed to that item. It goes when that key does. */
 async function holderOfToken(store: Store, token: string, now: number): Promise<Caller> {
   const work = await findWorkByToken(store, token);
-  if (!work?.key_id) throw unknownKey();
-  const poller = callerOf(await findKey(store, work.tenant, work.key_id), now);
+  const key = work?.key_id ? await findKey(store, work.tenant, work.key_id) : undefined;
+  if (!work || !key) throw unknownKey();
+  const poller = callerOf(key, now);
   return {
     ...poller,
     scopes: ["work:session"],

@@ -150,6 +150,8 @@ test("a key that is limited to some agents sees nothing of the others' sessions,
 
   await admin.session({ drover: sharing(own.session) });
   expect(await limited.tries(...requests(own)[3])).toMatch(/^404 /);
+  const rewind = `/drover/v1/sessions/${own.session.id}/rewind`;
+  expect(await limited.tries("POST", rewind, { event_id: "any" })).toMatch(/^400 Cannot rewind while a sandbox is/);
 });
 
 describe("end users", () => {

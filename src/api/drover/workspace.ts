@@ -69,10 +69,13 @@ export const workspaceRoutes = [
         throw new ApiError(413, `The archive is over ${limits.archiveBytesMax} bytes.`);
       }
       const archive = checkWorkspaceArchive(request.body.values({ preventCancel: true }));
-      const { bytes, layers } = await importWorkspace(sandboxes, { tenant, id }, archive).catch(explain);
+      const trusted = session.settings.agent.drover.trusted_sources;
+      const { bytes, layers, marks } = await importWorkspace(sandboxes, { tenant, id }, archive, trusted).catch(
+        explain,
+      );
       await store.transaction(async (tx) =>
         submitChanges(tx, await requireOpenSession(tx, tenant, session.id), call, [
-          { type: "sandbox.changed", sandbox_id: id, layers },
+          { type: "sandbox.changed", sandbox_id: id, layers, marks },
         ]),
       );
       return { type: "workspace_import", bytes };

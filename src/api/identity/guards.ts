@@ -1,5 +1,7 @@
 import { z } from "zod";
+import { invalid } from "../../protocol/errors.ts";
 import { readInbox } from "../../store/inbox.ts";
+import { usersOf } from "../../store/sandboxes.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
 import type { Reader } from "../../store/store.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
@@ -32,8 +34,17 @@ export const forking: Guard = async (call) => {
 };
 
 export const rewinding: Guard = async (call) => {
-  if (await isSuspended(call.store, await sessionOf(call)))
-    requireScope(call, "sessions:approve", "Rewinding a suspended session");
+  const session = await sessionOf(call);
+  if (await isSuspended(call.store, session)) requireScope(call, "sessions:approve", "Rewinding a suspended session");
+  if (!call.agentIds) return;
+  // The route refuses this too, but names the other session, which may be another agent's.
+  const users = await usersOf(
+    call.store,
+    call.tenant,
+    session.settings.sandboxes.map(({ id }) => id),
+  );
+  if (users.some(({ id }) => id !== session.id))
+    throw invalid("Cannot rewind while a sandbox is shared. Fork instead.");
 };
 
 export const addingFile: Guard = async (call) => {

@@ -282,11 +282,11 @@ export const sessionRoutes = [
   route({
     method: "DELETE",
     path: "/v1/sessions/:session",
-    async change({ tenant, params, now }, tx) {
+    async change({ tenant, actor, params, now }, tx) {
       const session = await requireSession(tx, tenant, params.session);
       requireAtRest(session, "delete");
       await outliveSession(tx, session, now);
-      await deleteSession(tx, session);
+      await deleteSession(tx, session, { cause: "request", actor, now });
       return { type: "session_deleted", id: session.id };
     },
   }),

@@ -129,7 +129,9 @@ export async function attach(
   const layers = await findLayers(tx, { tenant, holder: record.id });
   await hold(tx, { tenant, holder: session.id, name: record.id }, { image: layers.image });
   const hasFiles = layers.own ?? record.spec.options.checkpoints?.enabled === false;
-  const arrival: Change[] = hasFiles ? [{ type: "sandbox.changed", sandbox_id: record.id, layers }] : [];
+  const arrival: Change[] = hasFiles
+    ? [{ type: "sandbox.changed", sandbox_id: record.id, layers, marks: record.marks }]
+    : [];
   return submitChanges(tx, session, by, [adding({ ...record.spec, name, id: record.id, shell }), ...arrival]);
 }
 

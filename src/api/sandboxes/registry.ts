@@ -24,7 +24,7 @@ async function sandboxViews({ store, hand, policy }: Sandboxes, tenant: string, 
     tenant,
     records.map(({ id }) => id),
   );
-  return records.map(({ id, owner, created_at, released, spec }) => {
+  return records.map(({ id, owner, created_at, released, spec, marks }) => {
     const status = present.find((each) => each.id === id);
     const { driver, quotas } = blueprintOf(policy, spec);
     return {
@@ -35,6 +35,7 @@ async function sandboxViews({ store, hand, policy }: Sandboxes, tenant: string, 
       owner,
       session_ids: users.flatMap((user) => (user.sandbox_id === id ? user.id : [])),
       environment_id: spec.environment_id,
+      marks,
       driver,
       quotas,
       enforcement: info.drivers.find(({ name }) => name === driver)?.quotas ?? null,

@@ -8,8 +8,6 @@ import { timestamp } from "../managed/normalise.ts";
 
 /** The life of a work item, as pure steps: queued, polled, acknowledged, kept alive, stopped. */
 
-export const tokenPrefix = "drw_";
-
 const time = (at: number | null) => (at === null ? null : timestamp(at));
 
 export function queued(id: string, session: SessionRecord, now: number, delayMs: number): WorkRow {

@@ -1,7 +1,8 @@
 import { notFound } from "../../protocol/errors.ts";
-import { newId, randomText } from "../../protocol/ids.ts";
+import { newId } from "../../protocol/ids.ts";
 import { identityLimits } from "../../protocol/limits-identity.ts";
 import type { Work } from "../../protocol/work.ts";
+import { newSecret } from "../../store/keys.ts";
 import { findSession, type SessionRecord } from "../../store/sessions.ts";
 import type { Reader, Store, Transaction } from "../../store/store.ts";
 import type { WorkRow } from "../../store/tables/identity.ts";
@@ -14,7 +15,7 @@ import {
   saveWork,
   workOfSession,
 } from "../../store/work.ts";
-import { hasLapsed, polled, queued, stopped, tokenPrefix, workView } from "./lease.ts";
+import { hasLapsed, polled, queued, stopped, workView } from "./lease.ts";
 
 /**
  * A self-hosted session that may need a tool always has one item that has not stopped. That can cease to hold in two
@@ -81,7 +82,7 @@ export async function take(store: Store, queue: QueueRef, keyId: string, reclaim
   await endLapsed(store, queue, now);
   const offered = await nextOffered(store, queue, now, now - reclaimMs);
   if (!offered) return undefined;
-  const token = tokenPrefix + randomText(40);
+  const token = newSecret();
   let taken: WorkRow | undefined;
   await store.transaction((tx) =>
     advance(tx, offered, now, (work, session) => {
