@@ -16,4 +16,8 @@ export const vaultLimits = {
   // Repositories
   repositoriesPerSessionMax: 16,
   branchPatternsMax: 32,
+  cloneMs: 600_000,
+  cloneAttempts: 3,
+  clonePagesMax: 150,
+  repositorySkillBytesMax: 2 * 1024 * 1024,
 } as const;
