@@ -35,8 +35,8 @@ import { newSecret } from "./store/keys.ts";
 import { openSqlite } from "./store/sqlite/database.ts";
 import { Store } from "./store/store.ts";
 import { createGateway } from "./tools/gateway.ts";
+import { cloningFirst } from "./tools/sandbox/clone/source.ts";
 import { inOpenSandbox } from "./tools/sandbox/opened.ts";
-import { withRepositories } from "./tools/sandbox/repositories.ts";
 import { sandboxTools } from "./tools/sandbox/source.ts";
 import { serverTools } from "./tools/server/source.ts";
 import { createSources } from "./tools/sources.ts";
@@ -108,10 +108,8 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     deriveKey: (use) => vaults.deriveKey(use),
     report,
   });
-  const sandbox = withRepositories(inOpenSandbox(sandboxTools(hand, egress, { vaults, blocks }), sandboxes, gate), {
-    sandboxes,
-    interceptors,
-  });
+  const onHand = cloningFirst(sandboxTools(hand, egress, { vaults, blocks }), { sandboxes, interceptors });
+  const sandbox = inOpenSandbox(onHand, sandboxes, gate);
   const sources = started.use(
     createSources({
       sandbox,

@@ -104,6 +104,7 @@ export class Simulation {
       interceptors: noInterceptors,
       tenant: "default",
       actor: "key_test",
+      scopes: ["sessions:write", "sessions:approve"],
       params: { session: this.session.id },
       body: { events: [new TextGate([]).clean(event)] },
       now: this.#now,
