@@ -49,10 +49,25 @@ export function skillScreen() {
 async function scan(files: Files): Promise<SkillFinding[]> {
   const findings: SkillFinding[] = [];
   for (const { name, content } of files) {
-    for (const finding of findingsIn(name, typeof content === "string" ? content : new TextDecoder().decode(content))) {
-      if (finding && findings.push(finding) === interceptorsLimits.skillFindingsMax) return findings;
-      await letOthersRun();
+    const text = typeof content === "string" ? content : new TextDecoder().decode(content);
+    for (const reading of name === "SKILL.md" ? [text, await descriptionIn(text)] : [text]) {
+      for (const finding of findingsIn(name, reading)) {
+        const isNew = finding && !findings.some(({ file, rule }) => file === name && rule === finding.rule);
+        if (isNew && findings.push(finding) === interceptorsLimits.skillFindingsMax) return findings;
+        await letOthersRun();
+      }
     }
   }
   return findings;
+}
+
+/** As it goes into the prompt: in the file, YAML's escapes could hide its words. */
+async function descriptionIn(manifest: string): Promise<string> {
+  const { readManifest } = await import("../protocol/manifest.ts");
+  try {
+    return readManifest(Buffer.from(manifest), "unnamed").description;
+  } catch {
+    // Whoever loads the skill reports that.
+    return "";
+  }
 }
