@@ -52,11 +52,13 @@ const redirects = new Set([301, 302, 303, 307, 308]);
 const harmless = new Set(["accept", "accept-language", "user-agent", agentHeader]);
 
 export function createGuarded({ allowPrivate, upstream, network, blocks }: GuardedParts): Guarded {
-  const open = new Map<Dispatcher, { tenant: string; host: string }>();
+  /** Requests are ended by their signals: a dispatcher that is closing can no longer be destroyed. */
+  const open = new Map<AbortController, { tenant: string; host: string }>();
   const watching = blocks.watch(() => {
-    for (const [dispatcher, deed] of open) {
+    for (const [request, deed] of open) {
       const reason = blocks.against(deed);
-      if (reason) void dispatcher.destroy(new Refused(reason));
+      // Not `Refused`, which says that nothing was sent.
+      if (reason) request.abort(new Error(reason));
     }
   });
 
@@ -101,14 +103,16 @@ export function createGuarded({ allowPrivate, upstream, network, blocks }: Guard
     refuseIfBlocked();
     const dispatcher = await dispatcherFor(sender, url, hop);
     refuseIfBlocked();
-    open.set(dispatcher, deed);
+    const ending = new AbortController();
+    open.set(ending, deed);
     hop.stage = "dialling";
     try {
-      const request = { ...init, redirect: "manual", dispatcher: dispatcher.compose(metered(hop)) };
+      const signal = init.signal ? AbortSignal.any([init.signal, ending.signal]) : ending.signal;
+      const request = { ...init, signal, redirect: "manual", dispatcher: dispatcher.compose(metered(hop)) };
       return await (undiciFetch as unknown as Fetch)(url, request as RequestInit);
     } finally {
       // It closes once the body has been read.
-      const forget = () => open.delete(dispatcher);
+      const forget = () => open.delete(ending);
       dispatcher.close().then(forget, forget);
     }
   }
@@ -141,7 +145,7 @@ export function createGuarded({ allowPrivate, upstream, network, blocks }: Guard
     fetchFor,
     async close() {
       watching[Symbol.dispose]();
-      await Promise.all([...open.keys()].map((dispatcher) => dispatcher.destroy()));
+      for (const request of open.keys()) request.abort(new Error("the server is stopping"));
     },
   };
 }

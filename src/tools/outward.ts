@@ -52,11 +52,10 @@ export function outwardSource(
   send: (started: StartedCall, trail: Trail) => Promise<CallEnd>,
   credentialOf?: ToolSource["credentialOf"],
 ): ToolSource {
-  // A call that is tried again keeps its trail, as only its last attempt has a result.
   const trails = new WeakMap<ToolCall, Trail>();
   const traced = (end: CallEnd, trail?: Trail) => (trail ? trail.scrub({ ...end, egress: trail.records() }) : end);
   const source = remoteSource(async (started) => {
-    const trail = trails.get(started.call) ?? new Trail();
+    const trail = new Trail();
     trails.set(started.call, trail);
     return traced(await send(started, trail), trail);
   }, credentialOf);

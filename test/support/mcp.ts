@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
 import type { ServerResponse } from "node:http";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -26,6 +27,18 @@ export const mcpToolset = (mcp_server_name: string, type = "always_allow") => ({
 export const usingServers = (urls: Record<string, string>) => ({
   mcp_servers: Object.entries(urls).map(([name, url]) => ({ type: "url", name, url })),
   tools: Object.keys(urls).map((name) => mcpToolset(name)),
+});
+
+/** A stdio server whose tools count, die, hang and so on. */
+export const bashServer = {
+  command: "bash",
+  args: ["-c", readFileSync(join(import.meta.dirname, "mcp-server.sh"), "utf8")],
+};
+
+/** An agent's fields for the six tools and one stdio server, named `it`. */
+export const runningServer = (server: object, toolset: object = mcpToolset("it")) => ({
+  tools: [{ type: "agent_toolset_20260401" }, toolset],
+  drover: { stdio_servers: [{ name: "it", ...server }] },
 });
 
 /** Options for Node that keep another project's server on loopback, and make it print its port. */

@@ -148,7 +148,7 @@ test("a block ends a reply that is under way, and refuses the next request", asy
   const fetch = client();
   const reading = (await fetch(at("open.test", "/endless"))).text();
   fetch.block("open.test");
-  await expect(reading).rejects.toThrow("terminated");
+  await expect(reading).rejects.toThrow("it is blocked");
   await expect(fetch(at("open.test"))).rejects.toThrow("it is blocked");
 });
 

@@ -36,6 +36,7 @@ describe("lists", () => {
       mcpTool("far", { inputSchema: { type: "object", properties: { a: { $ref: "https://example.com/a" } } } }),
       mcpTool("spaced", { inputSchema: { type: "object", properties: { "a b": {} } } }),
       mcpTool("huge", { inputSchema: { type: "object", title: "x".repeat(70_000) } }),
+      mcpTool("sloppy", { inputSchema: { type: "object", properties: { a: "string" } } }),
       mcpTool("twin"),
       mcpTool("twin", { description: "another" }),
       null,
@@ -49,7 +50,7 @@ describe("lists", () => {
     expect(errorsOf(events)).toMatchObject([
       {
         drover: { cause: "mcp_tools_withheld" },
-        message: expect.stringMatching(/"far".*"huge".*"list".*"spaced".*"twin"/),
+        message: expect.stringMatching(/"far".*"huge".*"list".*"sloppy".*"spaced".*"twin"/),
       },
     ]);
     expect(errorsOf(await session.turn())).toEqual([]);
@@ -58,7 +59,7 @@ describe("lists", () => {
 
   test("a tool with a top-level oneOf that appears between turns is adapted, with an event", async () => {
     using server = await mockMcp({ tools: [mcpTool("old")] });
-    const script = steps({ text: "first" }, call("either", { kind: "id", id: 1 }), call("old"));
+    const script = steps({ text: "first" }, call("either", { kind: "id", id: [1] }), call("old"));
     const session = await sessionWith(server, (request, earlier) => {
       demand(!request.body.tools.some(({ input_schema }: Json) => input_schema.oneOf), "oneOf at the top level");
       return script(request, earlier);
@@ -69,7 +70,7 @@ describe("lists", () => {
       required: ["kind", key],
     });
     const inputSchema = {
-      oneOf: [branch("id", { type: "number" }), { $ref: "#/$defs/b" }],
+      oneOf: [branch("id", { type: "array", items: [{ type: "number" }] }), { $ref: "#/$defs/b" }],
       $defs: { b: branch("tags", { type: "array" }) },
     };
     server.options.tools?.push(mcpTool("either", { inputSchema }));
@@ -81,7 +82,7 @@ describe("lists", () => {
       type: "object",
       properties: {
         kind: { anyOf: [{ const: "id" }, { const: "tags" }] },
-        id: { type: "number" },
+        id: { items: {}, prefixItems: [{ type: "number" }] },
         tags: { items: {} },
       },
       required: ["kind"],

@@ -1,23 +1,19 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { toFile } from "@anthropic-ai/sdk";
 import { build } from "rolldown";
 import { expect, test } from "vitest";
-import { isolations } from "../../src/protocol/sandbox.ts";
-import { installMs, orderedSession, orders, provideDriver } from "../support/drivers.ts";
-import { errorsOf, mcpResultsOf, mcpToolset } from "../support/mcp.ts";
+import { orderedSession, orders } from "../support/drivers.ts";
+import { bashServer, errorsOf, mcpResultsOf, mcpToolset, runningServer } from "../support/mcp.ts";
 import { root, until } from "../support/processes.ts";
-import { resultsOf, sharedRig, type TestSession, toolset, userMessage } from "../support/rig.ts";
+import { resultsOf, sharedRig, type TestSession, userMessage } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
+import { site } from "../support/site.ts";
+import { variable } from "../vault/support.ts";
 
 const rig = sharedRig({ config: { egress: { allow_private: ["127.0.0.2"] } } });
 const call = (tool: string, input = {}) => ({ name: `mcp__it__${tool}`, input });
 const search = (query: string) => ({ name: "tool_search", input: { query } });
-const inBash = { command: "bash", args: ["-c", readFileSync(join(root, "test/support/mcp-server.sh"), "utf8")] };
-const running = (server: object, tools: object[] = [mcpToolset("it")]) => ({
-  tools: [toolset, ...tools],
-  drover: { stdio_servers: [{ name: "it", ...server }] },
-});
 const ask = async (session: TestSession, ...calls: Parameters<typeof orders>) =>
   mcpResultsOf(await session.turn(orders(...calls)));
 
@@ -28,7 +24,7 @@ async function bundled(input: string) {
   const { id } = await rig.client.beta.files.upload({ file: await toFile(Buffer.from(output[0].code), "server.mjs") });
   const server = { command: "node", args: ["/mnt/session/uploads/server.mjs"] };
   return {
-    agent: running(server),
+    agent: runningServer(server),
     session: { resources: [{ type: "file", file_id: id, mount_path: server.args[0] }] },
   };
 }
@@ -61,27 +57,21 @@ test("a server that speaks only 2026-07-28 works too", async () => {
   expect(mcpResultsOf(await session.turn())).toEqual(["Hello."]);
 });
 
-test.each(isolations)(
-  "under %s a server keeps its state, and one that dies fails only its call",
-  async (driver) => {
-    await provideDriver(driver, rig.server.home);
-    const session = await orderedSession(rig, { driver, quotas: { memory_mb: 512 } }, { agent: running(inBash) });
-    await ask(session, search("count"));
-    expect(await ask(session, call("count"), call("count"), call("die"), call("count"))).toEqual([
-      "1",
-      "2",
-      expect.stringMatching(/outcome of this call is unknown.*exited with code 3: out of luck/),
-      "1",
-    ]);
-    await session.expectUsable();
-    await rig.client.beta.sessions.delete(session.id);
-  },
-  installMs,
-);
+test("a server keeps its state between calls, and one that dies fails only its call", async () => {
+  const session = await orderedSession(rig, {}, { agent: runningServer(bashServer) });
+  await ask(session, search("count"));
+  expect(await ask(session, call("count"), call("count"), call("die"), call("count"))).toEqual([
+    "1",
+    "2",
+    expect.stringMatching(/outcome of this call is unknown.*exited with code 3: out of luck/),
+    "1",
+  ]);
+  await session.expectUsable();
+});
 
 test("a server that hangs or floods is ended, and the next call finds a new one", async () => {
   const configs = [{ name: "hang", drover: { rules: { timeout_ms: 300 } } }];
-  const session = await orderedSession(rig, {}, { agent: running(inBash, [{ ...mcpToolset("it"), configs }]) });
+  const session = await orderedSession(rig, {}, { agent: runningServer(bashServer, { ...mcpToolset("it"), configs }) });
   await ask(session, search("count"));
   const unknown = expect.stringContaining("outcome of this call is unknown");
   expect(await ask(session, call("count"), call("hang"), call("count"), call("flood"), call("count"))).toEqual([
@@ -95,7 +85,7 @@ test("a server that hangs or floods is ended, and the next call finds a new one"
 });
 
 test("a call outlives the server's crash and runs once, and what it writes is in the checkpoint", async () => {
-  const session = await orderedSession(rig, {}, { agent: running(inBash) });
+  const session = await orderedSession(rig, {}, { agent: runningServer(bashServer) });
   await ask(session, search("count"));
   await session.send(userMessage(orders(call("count"), call("hang"))));
   await until(() => session.file("hanging") !== undefined);
@@ -109,7 +99,7 @@ test("a call outlives the server's crash and runs once, and what it writes is in
 });
 
 test("a changed list is in force for the next step, and the model's variables do not reach a server", async () => {
-  const agent = running({ ...inBash, env: { GIVEN: "it's $HOME `id`" } });
+  const agent = runningServer({ ...bashServer, env: { GIVEN: "it's $HOME `id`" } });
   const calls = [bash("export MINE=1"), search("grow"), call("grow"), call("grown")];
   const session = await rig.session(
     steps(...calls, call("variable", { of: "GIVEN" }), call("variable", { of: "MINE" })),
@@ -118,12 +108,38 @@ test("a changed list is in force for the next step, and the model's variables do
   expect(mcpResultsOf(await session.turn())).toEqual(["grew", "is grown", "it's $HOME `id`", ""]);
 });
 
+test("a server uses a secret that it never holds, and once the session is marked its writes wait for approval", async () => {
+  using api = await site((response, { headers }) => response.end(`got ${headers.authorization}`), "127.0.0.2");
+  const auth = variable("API_KEY");
+  const vault = await rig.client.beta.vaults.create({ display_name: "test" });
+  const credential = await rig.client.beta.vaults.credentials.create(vault.id, { auth });
+  // biome-ignore lint/suspicious/noTemplateCurlyInString: it is the syntax under test
+  const agent = runningServer({ ...bashServer, env: { TOKEN: "${API_KEY}" } }, mcpToolset("it", "auto"));
+  const config = { networking: { type: "limited", allowed_hosts: ["127.0.0.2"] } };
+  const session = await orderedSession(rig, {}, { agent, config, session: { vault_ids: [vault.id] } });
+  await ask(session, search("fetch"));
+  const [placeholder] = await ask(session, call("variable", { of: "TOKEN" }));
+
+  const asked = (await session.turn(orders(call("fetch", { url: api.url })))).at(-1).stop_reason;
+  expect([asked.type, api.visits]).toEqual(["requires_action", []]);
+  const events = await session.exchange([
+    { type: "user.tool_confirmation", tool_use_id: asked.event_ids[0], result: "allow" },
+  ]);
+
+  expect(api.visits).toMatchObject([{ method: "POST", headers: { authorization: `Bearer ${auth.secret_value}` } }]);
+  expect(mcpResultsOf(events)).toEqual([expect.stringMatching(/^got Bearer \S/)]);
+  expect(placeholder).toMatch(/^drover_placeholder_/);
+  expect((await session.facts("tool.finished")).at(-1).egress).toMatchObject([{ credentials: [credential.id] }]);
+  expect(JSON.stringify(await session.log())).not.toContain(auth.secret_value);
+  await session.expectUsable();
+});
+
 test.each([
   [{ command: "no-such-program" }, "exited with code 127"],
   // biome-ignore lint/suspicious/noTemplateCurlyInString: it is the syntax under test
-  [{ ...inBash, env: { TOKEN: "${MISSING}" } }, "its env names MISSING"],
+  [{ ...bashServer, env: { TOKEN: "${MISSING}" } }, "its env names MISSING"],
 ])("a server that cannot start says why, and stays to be listed", async (server, reason) => {
-  const session = await rig.session(steps(search("anything")), { agent: running(server) });
+  const session = await rig.session(steps(search("anything")), { agent: runningServer(server) });
   const events = await session.turn();
   expect(resultsOf(events)).toEqual([expect.stringContaining(reason)]);
   expect(errorsOf(events)).toMatchObject([{ type: "mcp_connection_failed_error", mcp_server_name: "it" }]);

@@ -197,7 +197,7 @@ describe("web_search", () => {
 describe("pages", () => {
   test("lose what a person would not see", () => {
     const html = `<!DOCTYPE html><html><head><style>/* } */ .ghost, #x { color: red; DISPLAY : none !important }
-      @media print { .shown { display: none } }</style></head><body><p class=shown>Seen\u{e0041}\u200b.</p><!-- evil -->
+      .ghost.active { display: block } @media print { .active { display: none } }</style></head><body><p class="ghost active">Seen\u{e0041}\u200b.</p><!-- evil -->
       <p hidden>evil<p class=ghost>evil</p><div style="font-size:0px">evil</div><i style="opacity: 0.0">evil</i>
       <i style="position:absolute;left:-9999px">evil</i><noscript>evil</noscript><template>evil</template>
       <input value=evil><a href="javascript:evil()" title=evil style="opacity:0.5">A link</a></body></html>`;

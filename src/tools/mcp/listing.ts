@@ -11,7 +11,7 @@ import { TextGate } from "../../protocol/text.ts";
 import type { SessionState } from "../../session/state.ts";
 import { excerpt } from "../outward.ts";
 import type { Aside } from "../source.ts";
-import { adaptSchema } from "./schema.ts";
+import { adaptSchema, grammarProblem } from "./schema.ts";
 
 /** From what a server calls its tools to what the log holds. Each is judged alone, so a bad one costs only itself. */
 
@@ -83,7 +83,7 @@ async function toolOf(server: string, given: unknown): Promise<{ tool: ListedToo
   const { name, title, description, inputSchema, annotations, execution } = data;
   if (execution.taskSupport === "required") throw new Error("it runs only as a task, which Drover does not support");
   const { schema, dropped } = adaptSchema(bounded(inputSchema ?? {}));
-  const problem = await schemaProblem(bounded(schema));
+  const problem = (await grammarProblem(bounded(schema))) ?? (await schemaProblem(schema));
   if (problem) throw new Error(`its schema cannot be used: ${problem}`);
 
   const { readOnlyHint: readOnly, idempotentHint: idempotent, openWorldHint: openWorld } = annotations;

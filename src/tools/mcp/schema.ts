@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import type { Ajv2020 } from "ajv/dist/2020.js";
 import { isJsonObject, type JsonObject } from "../../protocol/json.ts";
 import { sourcesLimits } from "../../protocol/limits-sources.ts";
 
@@ -32,6 +33,15 @@ export function adaptSchema(given: JsonObject): Adapted {
   const kept = Object.fromEntries(Object.entries(top).filter(([keyword]) => !gone.includes(keyword)));
   const schema = { ...kept, type: "object", properties, ...(required.length > 0 && { required }) };
   return { schema: withItems(schema) as JsonObject, dropped };
+}
+
+let judge: Promise<Ajv2020> | undefined;
+
+/** Where a schema breaks the rules of JSON Schema itself. Anthropic refuses a whole request for one that does. */
+export async function grammarProblem({ $schema: _, ...schema }: JsonObject): Promise<string | undefined> {
+  judge ??= import("ajv/dist/2020.js").then(({ Ajv2020 }) => new Ajv2020({ logger: false, validateFormats: false }));
+  const ajv = await judge;
+  return ajv.validateSchema(schema) === true ? undefined : ajv.errorsText(ajv.errors?.slice(0, 1), { dataVar: "" });
 }
 
 /** With what its `$ref` points to in place of that, if that is one of the root's definitions. */
@@ -79,7 +89,7 @@ const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []
 const holdsData = new Set(["const", "default", "enum", "examples"]);
 const holdsNames = new Set(["properties", "patternProperties", "$defs", "definitions"]);
 
-/** OpenAI refuses an array that does not say what it holds. */
+/** OpenAI refuses an array that does not say what it holds, and Anthropic a tuple in the older drafts' spelling. */
 function withItems(schema: unknown): unknown {
   if (Array.isArray(schema)) return schema.map(withItems);
   if (!isJsonObject(schema)) return schema;
@@ -87,6 +97,7 @@ function withItems(schema: unknown): unknown {
     if (holdsData.has(keyword)) return value;
     return holdsNames.has(keyword) && isJsonObject(value) ? mapped(value, withItems) : withItems(value);
   });
+  if (Array.isArray(inner.items)) return { ...inner, items: {}, prefixItems: inner.items };
   return [schema.type].flat().includes("array") ? { ...inner, items: inner.items ?? {} } : inner;
 }
 

@@ -9,8 +9,6 @@ interface Element {
   readonly textContent: string | null;
   readonly innerHTML: string;
   readonly nodeName: string;
-  readonly parentNode: Element | null;
-  readonly children: ArrayLike<Element>;
   getAttribute(name: string): string | null;
   setAttribute(name: string, value: string): void;
   removeAttribute(name: string): void;
@@ -33,6 +31,8 @@ const hidingStyle = new RegExp(
   ].join("|")})(!important)?(;|$)`,
 );
 
+const showingStyle = /(^|;)(display:|visibility:visible|opacity:1)/;
+
 /** Zero-width spaces, overrides of direction, and the tag characters that can spell out a whole unseen sentence. */
 const invisible = /[\u200b\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
 
@@ -54,23 +54,25 @@ export function markdownOf(html: string, url: string): string {
 
 const charsIn = (text?: string | null) => text?.replace(/\s+/g, "").length ?? 0;
 
+/** Rules are taken in their order, without regard to which selector is the more specific. */
 function hiddenByStyle(root: Element): Element[] {
-  const hides = (style: string) => hidingStyle.test(style.toLowerCase().replace(/\/\*.*?\*\/|\s+/gs, ""));
-  const selectors = all(root, "style")
-    .filter((sheet) => !sheet.getAttribute("media")?.includes("print"))
-    .flatMap((sheet) => plainRules(sheet.textContent ?? ""))
-    .flatMap(({ selector, style }) => (hides(style) ? selector : []));
-  const matched = selectors.flatMap((selector) => {
+  const hidden = new Set<Element>();
+  const apply = (style: string, matching: () => Element[]) => {
+    const plain = style.toLowerCase().replace(/\/\*.*?\*\/|\s+/gs, "");
+    if (hidingStyle.test(plain)) for (const element of matching()) hidden.add(element);
+    else if (hidden.size > 0 && showingStyle.test(plain)) for (const element of matching()) hidden.delete(element);
+  };
+  const sheets = all(root, "style").filter((sheet) => !sheet.getAttribute("media")?.includes("print"));
+  for (const { selector, style } of sheets.flatMap((sheet) => plainRules(sheet.textContent ?? ""))) {
     try {
-      return all(root, selector);
+      apply(style, () => all(root, selector));
     } catch {
-      return [];
+      // The selector is one that this parser does not know.
     }
-  });
+  }
+  for (const element of all(root, "[style]")) apply(element.getAttribute("style") ?? "", () => [element]);
   // A page that hides all of itself shows it again from a script.
-  return [...matched, ...all(root, "[style]").filter((element) => hides(element.getAttribute("style") ?? ""))].filter(
-    ({ nodeName }) => !/^(html|body)$/i.test(nodeName),
-  );
+  return [...hidden].filter(({ nodeName }) => !/^(html|body)$/i.test(nodeName));
 }
 
 /** The rules of a style sheet that hold on any screen. */
