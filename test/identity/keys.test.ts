@@ -111,8 +111,10 @@ describe("a key", () => {
     await admin.post("/drover/v1/blocks", { kind: "key", target: user.id });
     await stream.ended;
     expect(await user.tries("GET", "/v1/agents")).toMatch(/^403 Cannot use this key/);
+    const visitor = new Holder(rig, {}, "blocking");
+    await visitor.session();
     await admin.post("/drover/v1/blocks", { kind: "key", target: "key_admin" });
-    expect(await new Holder(rig, {}, "blocking").tries("GET", "/drover/v1/blocks")).toBe("200");
+    expect(await visitor.tries("GET", "/drover/v1/blocks")).toBe("200");
 
     await admin.post("/drover/v1/blocks", { kind: "agent", target: "agent_starter" });
     const start = { agent: "agent_starter", environment_id: "env_starter" };

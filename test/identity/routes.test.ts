@@ -91,6 +91,9 @@ describe("once the owner has some of everything", () => {
   const lists = table.filter(
     ({ method, path, rule }) => method === "GET" && !path.includes(":") && rule.scopes.length > 0,
   );
+  // The stranger's own audit trail rightly holds the ids that it asked for.
+  let bystander: Holder;
+  beforeAll(async () => void (bystander = await newTenant(rig, "bystander")));
   const idsIn = async (holder: Holder, path: string) => {
     const response = await holder.fetch("GET", path);
     const ids = (await response.text()).match(/\b(?!jrnl|req)[a-z]+_[0-9A-Za-z]{24}\b/g) ?? [];
@@ -98,7 +101,7 @@ describe("once the owner has some of everything", () => {
   };
 
   test.each(lists)("$name shows another tenant none of it, and another agent's key no session", async ({ path }) => {
-    const [own, other] = [await idsIn(owner, path), await idsIn(stranger, path)];
+    const [own, other] = [await idsIn(owner, path), await idsIn(bystander, path)];
     expect([own.status, other.status]).toEqual([200, 200]);
     expect(other.ids.filter((id) => own.ids.includes(id))).toEqual([]);
     expect((await idsIn(limited, path)).ids.filter((id) => /^(sesn|sbx|drm)_/.test(id))).toEqual([]);

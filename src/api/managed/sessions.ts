@@ -153,6 +153,7 @@ export const sessionRoutes = [
     method: "POST",
     path: "/v1/sessions",
     body: sessionCreate,
+    hot: true,
     async stage(call) {
       const { store, tenant, body, now } = call;
       const { end_user = null, purpose, expires_in_seconds } = body.drover ?? {};
