@@ -6,6 +6,8 @@ import type { Journal } from "./journal.ts";
 
 export interface PreparedCall {
   run(signal: AbortSignal): Promise<CallResult>;
+  /** In place of `run`. */
+  abandon(): Promise<void>;
   /** Takes what its session lends now, which may answer a write that is held. */
   renew(lending: Lending): void;
   /** Resolves once a write is held that has no answer. */
@@ -102,6 +104,7 @@ export class Calls {
       this.#journal.put(session, request.call_id, { status: "unknown" });
       await this.#journal.sync();
     } catch (error) {
+      await prepared.abandon();
       const cause = isDiskFull(error) ? diskFullMessage : messageOf(error);
       return { status: "finished", result: errorResult(`The call was not run, as it could not be recorded. ${cause}`) };
     }

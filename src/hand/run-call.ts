@@ -7,8 +7,10 @@ import { Holds } from "./egress/holds.ts";
 import { egressNotes } from "./egress/report.ts";
 import type { HandTool } from "./modules.ts";
 import type { Watch } from "./quotas/warden.ts";
+import { checkRoots } from "./roots.ts";
 import type { Sandbox } from "./sandbox.ts";
 import { runTool } from "./tools/run-tool.ts";
+import type { CallContext } from "./tools/script.ts";
 
 /** The loan is taken at once, so that a later message, such as a block, is never overwritten by it. */
 export function prepareCall(
@@ -18,7 +20,9 @@ export function prepareCall(
 ): PreparedCall {
   const holds = new Holds();
   sandbox.borrow(request, request);
+  if (!isReadingTool(request.name)) sandbox.proxy?.loans.attend(request.shell ?? "", holds);
   return {
+    abandon: () => holds.close(),
     run: (signal) => runCall(sandbox, tools, request, holds, signal),
     renew(lending) {
       sandbox.borrow(request, lending);
@@ -32,14 +36,12 @@ export function prepareCall(
 async function runCall(
   sandbox: Sandbox,
   tools: ReadonlyMap<string, HandTool>,
-  { sandbox: { tenant, id }, shell, call_id, name, input, egress: rules }: HandRequestOf<"execute">,
+  { sandbox: { tenant, id }, shell, call_id, name, input, roots, egress: rules }: HandRequestOf<"execute">,
   holds: Holds,
   cancelled: AbortSignal,
 ): Promise<CallResult> {
   using _ = sandbox.use();
-  const proxy = isReadingTool(name) ? undefined : sandbox.proxy;
-  const attending = proxy?.loans.attend(shell ?? "", holds);
-  const needsCertificates = !!rules && !!proxy?.needsCertificates;
+  const needsCertificates = !!rules && !isReadingTool(name) && !!sandbox.proxy?.needsCertificates;
   const notices = sandbox.listenAs(shell);
   const overQuota = new AbortController();
   let watch: Watch | undefined;
@@ -50,29 +52,24 @@ async function runCall(
   };
   let touched = false;
 
-  const result = await runTool(
-    {
-      sandbox: { tenant, id },
-      shell,
-      signal: cancelled,
-      overQuota: overQuota.signal,
-      ...{ setTimer: holds.setTimer },
-      proxyVariables: rules ? { ...rules.variables, ...(needsCertificates && certificateVariables) } : null,
-      async guest() {
-        const { guest, enclosure } = await sandbox.awake();
-        if (!watch) (watch = enclosure.watch()).signal.addEventListener("abort", () => overQuota.abort());
-        touched = !isReadingTool(name);
-        if (needsCertificates) await provideCertificates(guest);
-        return guest;
-      },
-      restart: () => endWatch().then(() => sandbox.restart()),
+  const context: CallContext = {
+    sandbox: { tenant, id },
+    shell,
+    signal: cancelled,
+    overQuota: overQuota.signal,
+    setTimer: holds.setTimer,
+    proxyVariables: rules ? { ...rules.variables, ...(needsCertificates && certificateVariables) } : null,
+    async guest() {
+      const { guest, enclosure } = await sandbox.awake();
+      if (!watch) (watch = enclosure.watch()).signal.addEventListener("abort", () => overQuota.abort());
+      touched = !isReadingTool(name);
+      if (needsCertificates) await provideCertificates(guest);
+      return guest;
     },
-    tools,
-    name,
-    input,
-  );
+    restart: () => endWatch().then(() => sandbox.restart()),
+  };
+  const result = (await checkRoots(context, roots)) ?? (await runTool(context, tools, name, input));
 
-  attending?.[Symbol.dispose]();
   await holds.close();
   await endWatch();
   const egress = sandbox.proxy?.report() ?? [];

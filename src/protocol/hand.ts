@@ -69,6 +69,8 @@ export const handRequest = z.discriminatedUnion("method", [
     ...lending.shape,
     name: z.string(),
     input: z.unknown(),
+    /** Each `path` must lie under one of its `roots`, once links are followed. */
+    roots: z.array(z.object({ path: z.string(), roots: z.array(z.string()) })).optional(),
   }),
   z.object({ method: z.literal("attach"), ...call, ...lending.shape }),
   z.object({ method: z.literal("cancel"), ...call }),

@@ -9,12 +9,19 @@ import { limits } from "../protocol/limits.ts";
 import { type SandboxRef } from "../protocol/sandbox.ts";
 import type { TextGate } from "../protocol/text.ts";
 import type { TreeRef } from "../protocol/tree.ts";
+import type { Blocks } from "../store/blocks.ts";
 import { deleteBuilds, insertBuild, listBuilds, outdatedBuilds, updateBuild } from "../store/builds.ts";
 import { findLayers, hold } from "../store/trees.ts";
 import { egressRulesOf } from "./egress.ts";
 import { type Ends, fetchCaptures, place } from "./placement.ts";
 import { blueprintOf, objectionTo, type SandboxPolicy } from "./policy.ts";
 import { stepsOf } from "./recipe.ts";
+
+export interface BuildParts extends Ends {
+  readonly policy: SandboxPolicy;
+  readonly gate: TextGate;
+  readonly blocks?: Pick<Blocks, "hostsOf">;
+}
 
 export interface Order {
   readonly tenant: string;
@@ -32,11 +39,11 @@ const logTailChars = 1500;
 
 /** Builds an environment's packages once, in a sandbox whose own layer then lies under each of its sessions'. */
 export class Builds {
-  readonly #parts: Ends & { policy: SandboxPolicy; gate: TextGate };
+  readonly #parts: BuildParts;
   /** By the build's id, which is also its sandbox's. */
   readonly #running = new Map<string, Running>();
 
-  constructor(parts: Ends & { policy: SandboxPolicy; gate: TextGate }) {
+  constructor(parts: BuildParts) {
     this.#parts = parts;
   }
 
@@ -141,7 +148,7 @@ export class Builds {
     sandbox: SandboxRef,
     seen: Pick<Build, "log" | "egress">,
   ): Promise<TreeRef> {
-    const { hand, policy } = this.#parts;
+    const { hand, policy, blocks } = this.#parts;
     const info = await hand.info();
     const objection = objectionTo(policy, info, spec.options);
     if (objection) throw new Error(objection);
@@ -157,7 +164,8 @@ export class Builds {
     for (const { title, command } of steps) {
       const call = { session: sandbox, epoch: 1, journal: info.journal, call_id: title };
       const input = { command, timeout_ms: Math.max(deadline - Date.now(), 1) };
-      const egress = egressRulesOf(policy.egress, tenant, spec);
+      const rules = egressRulesOf(policy.egress, tenant, spec);
+      const egress = rules && { ...rules, blocked_hosts: blocks?.hostsOf(tenant) };
       const outcome = await hand.request({
         method: "execute",
         ...call,

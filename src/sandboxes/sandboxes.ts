@@ -4,14 +4,13 @@ import { sessionKey as keyOf, newId } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { proxyLimits } from "../protocol/limits-proxy.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
-import type { TextGate } from "../protocol/text.ts";
 import type { Captured, Layers } from "../protocol/tree.ts";
 import { type Mark, withMarks } from "../protocol/trust.ts";
 import { Turns } from "../protocol/turns.ts";
 import { findSandbox, raiseMarks, type SandboxRecord, updateSandbox } from "../store/sandboxes.ts";
 import type { Store } from "../store/store.ts";
 import { findLayers, hold, loosen } from "../store/trees.ts";
-import { Builds } from "./builds.ts";
+import { type BuildParts, Builds } from "./builds.ts";
 import type { HandClient } from "./hand-client.ts";
 import { rebuildNotice } from "./notices.ts";
 import { fetchCaptures, place } from "./placement.ts";
@@ -37,7 +36,7 @@ export class Sandboxes {
   /** Those that are known to be in the store. */
   readonly #marks = new LRUCache<string, readonly Mark[]>({ max: proxyLimits.markedSandboxesKept });
 
-  constructor(parts: { store: Store; hand: HandClient; policy: SandboxPolicy; gate: TextGate }) {
+  constructor(parts: BuildParts) {
     this.store = parts.store;
     this.hand = parts.hand;
     this.policy = parts.policy;

@@ -1,5 +1,6 @@
 import { execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
+import { writeFileSync } from "node:fs";
 import { createServer, type IncomingHttpHeaders, type RequestListener } from "node:http";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
@@ -8,7 +9,7 @@ import { orderedSession } from "../support/drivers.ts";
 import { httpsServer, trustTestCa } from "../support/https.ts";
 import { onLoopback } from "../support/network.ts";
 import { cleanEnv, scratchFolder } from "../support/processes.ts";
-import { type Rig, toolset } from "../support/rig.ts";
+import { type Rig, type TestSession, toolset } from "../support/rig.ts";
 import type { Json } from "../support/scripted/shapes.ts";
 
 /** Every address here is one of our own servers on loopback. A sandbox keeps 127.0.0.1 for itself, so they use others. */
@@ -107,4 +108,9 @@ export function sessionWith(rig: Rig, { hosts, vault, drover = {}, agent = {}, s
   const networking = hosts ? { type: "limited", allowed_hosts: hosts } : { type: "unrestricted" };
   const more = { config: { networking }, agent, session: { vault_ids: vault && [vault.id], ...session } };
   return orderedSession(rig, drover, more);
+}
+
+/** Lets a command go on that waits for this file. */
+export function touch({ workspace }: TestSession, name: string): void {
+  writeFileSync(join(workspace, name), "");
 }

@@ -11,7 +11,9 @@ import { Client } from "../../src/cli/client.ts";
 import { removeTree } from "../../src/hand/cell.ts";
 import { proxyPort } from "../../src/protocol/egress.ts";
 import { forwardProtocol, isolations } from "../../src/protocol/sandbox.ts";
+import { newSecret, siteAt, vaultWith } from "../proxy/world.ts";
 import { installMs, orderedSession, orders, perform, provideDriver } from "../support/drivers.ts";
+import { trustTestCa } from "../support/https.ts";
 import { onLoopback } from "../support/network.ts";
 import { dropRoot } from "../support/ordinary-user.ts";
 import { descendantsOf, isAlive, statusField, until } from "../support/processes.ts";
@@ -32,8 +34,17 @@ const site = await onLoopback(
 );
 afterAll(() => site[Symbol.dispose]());
 const siteUrl = `http://127.0.0.2:${site.port}`;
-const setup = { config: { egress: { allow_private: ["127.0.0.2"] } }, env: { HOST_ONLY: "canary-variable" } };
-const networked = { config: { networking: { type: "unrestricted" } } };
+const api = await siteAt("127.0.0.4");
+const secret = newSecret();
+const setup = {
+  config: { egress: { allow_private: ["127.0.0.2", api.host] } },
+  env: { HOST_ONLY: "canary-variable", ...trustTestCa },
+};
+const networked = async (rig: Rig) => ({
+  config: { networking: { type: "unrestricted" } },
+  session: { vault_ids: [(await vaultWith(rig, [api.host], { KEY: secret })).id] },
+});
+const basic = `Basic ${btoa(`me:${secret}`)}`;
 
 const tool = (name: string, input: object) => ({ name, input });
 
@@ -48,7 +59,7 @@ describe.each(isolations)("%s", { timeout: 240_000 }, (driver) => {
   beforeAll(async () => {
     await provideDriver(driver, rig.server.home);
     await rig.start(setup);
-    session = await orderedSession(rig, { driver, quotas: { memory_mb: 512 } }, networked);
+    session = await orderedSession(rig, { driver, quotas: { memory_mb: 512 } }, await networked(rig));
   }, installMs);
   afterEach(() => rig.expectNoFaults());
   afterAll(() => rig[Symbol.asyncDispose]());
@@ -163,6 +174,15 @@ describe.each(isolations)("%s", { timeout: 240_000 }, (driver) => {
     expect([echoed, many, refused]).toEqual(["/back true\n", "24\n", expect.stringMatching(/^403/)]);
   });
 
+  test("curl and git trust the proxy, which adds a secret inside HTTPS", async () => {
+    await run(
+      `curl -sS -u me:$KEY ${api.https}/${driver}`,
+      `git -c http.extraHeader="x-key: $KEY" ls-remote ${api.https}/${driver}`,
+    );
+    expect(api.at(`/${driver}`)).toMatchObject([{ headers: { authorization: basic } }]);
+    expect(api.at(`/${driver}/info/refs?service=git-upload-pack`)).toMatchObject([{ headers: { "x-key": secret } }]);
+  });
+
   test("a forwarded port answers after the client has closed its half", async () => {
     const server =
       "socat -t 300 TCP-LISTEN:8000,fork,reuseaddr EXEC:'tail -c 1500000' &>/dev/null & echo $! >/tmp/server";
@@ -234,13 +254,15 @@ describe("for an ordinary user", { timeout: 240_000 }, () => {
     const small = await orderedSession(
       ordinary,
       { driver, image: "small", setup_script: "echo built >/etc/built", quotas },
-      networked,
+      await networked(ordinary),
     );
     const [system, proxied] = await perform(
       small,
       ". /etc/os-release; echo $ID $UID; echo own >/usr/bin/own; chown 5:5 /usr/bin/own; ln /usr/bin/gzip /old; rm /old /usr/bin/gzip; cat /etc/built /usr/bin/own; hash gzip curl 2>&1 | wc -l; chroot / true 2>/dev/null || echo confined",
       String.raw`exec 3<>/dev/tcp/127.0.0.1/${proxyPort}; printf 'GET ${siteUrl}/image HTTP/1.0\r\n\r\n' >&3; tail -n 1 <&3`,
+      `/usr/lib/apt/apt-helper download-file ${api.https.replace("//", "//me:$KEY@")}/image/${driver} /tmp/got`,
     );
+    expect(api.at(`/image/${driver}`)).toMatchObject([{ headers: { authorization: basic } }]);
     expect([system, proxied]).toEqual(["drover-test 0\nbuilt\nown\n2\nconfined\n", "/image false\n"]);
     expect([small.file("../usr/bin/own"), existsSync("/usr/bin/own")]).toEqual(["own\n", false]);
 

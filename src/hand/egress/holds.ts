@@ -18,6 +18,9 @@ export function answerTo(write: CredentialedWrite, answers: Loan["answers"]): An
 /** The writes that wait for a person while one call runs, and the time that they have cost it. */
 export class Holds {
   readonly #waiting = new Map<(answer: Answer) => void, CredentialedWrite>();
+  readonly #closing = Promise.withResolvers<void>();
+  /** Resolves when the call has ended. */
+  readonly closed = this.#closing.promise;
   #arrival = Promise.withResolvers<void>();
   #earlierMs = 0;
   #stretch: { since: number; limit: NodeJS.Timeout } | undefined;
@@ -39,7 +42,7 @@ export class Holds {
       resolve(answer);
     };
     signal.addEventListener("abort", giveUp);
-    this.#stretch ??= { since: performance.now(), limit: setTimeout(() => void this.close(), leftMs) };
+    this.#stretch ??= { since: performance.now(), limit: setTimeout(() => this.#giveUp(), leftMs) };
     this.#waiting.set(settle, write);
     this.#arrival.resolve();
     this.#arrival = Promise.withResolvers();
@@ -55,8 +58,9 @@ export class Holds {
 
   /** Leaves all that wait unanswered, and resolves once their records say so. */
   async close(): Promise<void> {
+    this.#closing.resolve();
     if (this.#waiting.size === 0) return;
-    for (const settle of this.#waiting.keys()) settle(undefined);
+    this.#giveUp();
     await setImmediate();
   }
 
@@ -75,6 +79,10 @@ export class Holds {
 
   get #heldMs(): number {
     return this.#earlierMs + (this.#stretch ? performance.now() - this.#stretch.since : 0);
+  }
+
+  #giveUp(): void {
+    for (const settle of this.#waiting.keys()) settle(undefined);
   }
 
   #endStretch(): void {

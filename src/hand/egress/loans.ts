@@ -55,16 +55,14 @@ export class Loans {
     this.#lenders.set(shell, lender);
   }
 
-  /** Until the result is disposed of, the session's writes can wait at this call, and its loan does not expire. */
-  attend(shell: string, call: Holds): Disposable {
+  /** Until this call ends, the session's writes can wait at it, and its loan does not expire. */
+  attend(shell: string, call: Holds): void {
     this.#lenders.get(shell)?.calls.add(call);
-    return {
-      [Symbol.dispose]: () => {
-        const lender = this.#lenders.get(shell);
-        lender?.calls.delete(call);
-        lender?.expiry.refresh();
-      },
-    };
+    void call.closed.then(() => {
+      const lender = this.#lenders.get(shell);
+      lender?.calls.delete(call);
+      lender?.expiry.refresh();
+    });
   }
 
   /** Resolves once a person has allowed the write. Only a session that has lent its credential is asked. */

@@ -76,5 +76,6 @@ export function repositoriesAt({ loans }: Terms, { host, port }: Target): LentRe
 /** Whether a tunnel to some host might be looked into, so that programs must trust the proxy's certificates. */
 export function mayInspect({ rules, loans, isGuarded }: Terms): boolean {
   const lends = loans.some(({ credentials, repositories }) => credentials.length + repositories.length > 0);
-  return lends || isGuarded || !!rules.inspect;
+  const canNarrow = isGuarded && (!rules.allowed_hosts || loans.some(({ guards }) => !guards));
+  return lends || canNarrow || !!rules.inspect;
 }

@@ -1,4 +1,5 @@
 import assert from "node:assert";
+import { rootsOf } from "../../policy/constraints.ts";
 import { errorResult } from "../../protocol/content.ts";
 import type { Warning } from "../../protocol/entries.ts";
 import { messageOf } from "../../protocol/errors.ts";
@@ -50,7 +51,7 @@ export function sandboxTools(hand: HandClient, policy: EgressPolicy, lenders: Le
       if (!attached) return errorResult("The call was not run: this session has no such sandbox.");
       const { lending, unreachable } = await lendingOf(lenders, policy, started, attached);
       const sandbox = { tenant: session.tenant, id: attached.id, instance };
-      const what = { sandbox, shell: attached.shell, name: call.name, input: call.input };
+      const what = { sandbox, shell: attached.shell, name: call.name, input: call.input, roots: rootsOf(state, call) };
       return hand
         .request({ method: "execute", ...address(started), ...what, ...lending }, signal)
         .then(ending(started, unreachable), lost(started));
