@@ -148,7 +148,7 @@ export async function* readTrail(
   }
 }
 
-export function toRecord({ tenant: _, ...row }: FoundRow): AuditRecord {
+export function toRecord({ tenant: _tenant, ...row }: FoundRow): AuditRecord {
   const detail = row.detail === null ? null : (JSON.parse(row.detail) as AuditDetail);
   return { ...row, at: new Date(row.at).toISOString(), detail };
 }

@@ -1,3 +1,4 @@
+import { sql } from "kysely";
 import { segmentFolder } from "../blobs/trees/reader.ts";
 import type { Segment } from "../blobs/trees/segment.ts";
 import { limits } from "../protocol/limits.ts";
@@ -161,19 +162,16 @@ async function keepIfNeeded({ db }: Transaction, tenant: string, digest: string)
 
 /** Whether any segment that nothing needs, and that was stored by this time, is still waiting out its grace. */
 export async function hasOrphans({ db }: Reader, tenant: string, storedBy: number): Promise<boolean> {
+  const holds = db.selectFrom("holds").select("holder").where("tenant", "=", tenant);
+  const later = db.selectFrom("segments as later").select("later.digest").where("later.tenant", "=", tenant);
+  const digest = sql.ref<string>("loose.digest");
   const orphan = await db
     .selectFrom("segments as loose")
     .select("digest")
     .where("tenant", "=", tenant)
     .where("loose_at", "<=", storedBy + limits.segmentGraceMs)
-    .where(({ not, exists, selectFrom }) => {
-      const holds = selectFrom("holds").select("holder").where("tenant", "=", tenant);
-      return not(exists(holds.whereRef("segment", "=", "loose.digest")));
-    })
-    .where(({ not, exists, selectFrom }) => {
-      const later = selectFrom("segments as later").select("later.digest").where("later.tenant", "=", tenant);
-      return not(exists(later.whereRef("later.previous", "=", "loose.digest")));
-    })
+    .where((row) => row.not(row.exists(holds.where("segment", "=", digest))))
+    .where((row) => row.not(row.exists(later.where("later.previous", "=", digest))))
     .limit(1)
     .executeTakeFirst();
   return orphan !== undefined;

@@ -1,4 +1,5 @@
 import { setImmediate } from "node:timers/promises";
+import { sql } from "kysely";
 import { type Break, type Head, headText, type Verification } from "../protocol/audit.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import { auditLimits } from "../protocol/limits-audit.ts";
@@ -92,20 +93,19 @@ async function* anchorsOf(reader: Reader, { tenant, id }: SessionRef, head: Head
 
 /** A session that the trail saw begin and not end, and that is gone. */
 async function vanished({ db }: Reader, tenant: string): Promise<Break | undefined> {
+  const id = sql.ref<string>("begun.session_id");
+  const present = db.selectFrom("sessions").select("id").where("tenant", "=", tenant).where("id", "=", id);
+  const ended = db
+    .selectFrom("audit_records")
+    .select("seq")
+    .where((row) => row.and({ tenant, type: "session.deleted" }))
+    .where("session_id", "=", id);
   const found = await db
     .selectFrom("audit_records as begun")
     .select("session_id")
     .where("tenant", "=", tenant)
     .where("type", "in", ["session.created", "session.forked"])
-    .where(({ not, exists, selectFrom }) => {
-      const present = selectFrom("sessions").select("id").where("tenant", "=", tenant);
-      return not(exists(present.whereRef("id", "=", "begun.session_id")));
-    })
-    .where(({ not, exists, selectFrom }) => {
-      const ends = selectFrom("audit_records as ended").select("ended.seq").where("ended.tenant", "=", tenant);
-      const its = ends.whereRef("ended.session_id", "=", "begun.session_id");
-      return not(exists(its.where("ended.type", "=", "session.deleted")));
-    })
+    .where((row) => row.not(row.or([row.exists(present), row.exists(ended)])))
     .limit(1)
     .executeTakeFirst();
   return found && { session_id: found.session_id, seq: 1, problem: "missing" };

@@ -1,5 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { DatabaseSync } from "node:sqlite";
 import { toFile } from "@anthropic-ai/sdk";
 import { afterAll, expect, test } from "vitest";
 import { scriptedEmbeddings } from "../memory/embeddings.ts";
@@ -90,6 +92,14 @@ test("after an erasure no byte of the data folder holds the user's content or na
   });
   await earlier.turn();
   await rig.client.beta.sessions.delete(earlier.id);
+  const ours = await ok(rig, "POST", "/v1/environments", { name: "ours", config: { type: "self_hosted" } });
+  const agent = { type: "agent_with_overrides", id: "agent_starter", model: `anthropic/${rig.model.add(steps()).id}` };
+  const start = { agent, environment_id: ours.id, initial_events: [userMessage(gone)], drover: user.drover };
+  await idempotently("/v1/sessions", start);
+  const [work] = (await ok(rig, "GET", `/v1/environments/${ours.id}/work`)).data;
+  await idempotently(`/v1/environments/${ours.id}/work/${work.id}`, { metadata: { note: gone } });
+  const repository = { type: "github_repository", url: `https://git.test/${gone}`, authorization_token: newCanary() };
+  await rig.session(steps(), { session: { resources: [repository], drover: user.drover } });
   const running = await rig.session(steps(bash(`echo ${gone} | tee f; sleep 911`)), {
     session: { drover: user.drover },
   });
@@ -111,9 +121,13 @@ test("after an erasure no byte of the data folder holds the user's content or na
   expect([code, sleeps(911), existsSync(user.session.folder)]).toEqual([0, false, false]);
   expect(receipt).toMatchObject({
     status: "completed",
-    erased: { sessions: 4, dreams: 1, files: 6, uploads: 2, sandboxes: 4, memory_stores: 2, vaults: 1, credentials: 1 },
+    erased: { sessions: 6, dreams: 1, files: 6, uploads: 2, sandboxes: 5, memory_stores: 2, vaults: 1, credentials: 1 },
     kept: { uploads: [handbook.id] },
   });
+  using database = new DatabaseSync(join(rig.server.data, "drover.sqlite"), { readOnly: true });
+  const countOf = (table) => database.prepare(`select count(*) as count from ${table}`).get().count;
+  // Sealed, so no search would find them.
+  expect([countOf("repository_tokens"), countOf("credentials")]).toEqual([0, 1]);
   for (const path of user.paths) expect(await statusOf(path), path).toBe(404);
 
   for (const head of [before, receipt.head])

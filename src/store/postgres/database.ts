@@ -26,7 +26,9 @@ export function openPostgres(url: string): Database {
     locksRows: true,
     write: (work) => db.transaction().execute(work),
     // This frees dead rows for reuse. Their bytes, and the write-ahead log, are the database's operator's to clear.
-    purge: async () => void (await sql`vacuum`.execute(db)),
+    async purge() {
+      await sql`vacuum`.execute(db);
+    },
     close: () => db.destroy(),
   };
 }
