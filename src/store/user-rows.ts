@@ -46,6 +46,7 @@ export async function removeUserRows(store: Store, erasure: ErasureRow): Promise
   return store.transaction(async (tx) => {
     await tally(tx, erasing, await eraseVaultsOf(tx, tenant, endUser));
     await removeReplies(tx, tenant, `"end_user":${JSON.stringify(endUser)}`);
+    await removeRepliesOf(tx, tenant, new Set(sessionIds));
     // There may be more than a batch, and something may have been made for them meanwhile.
     const left = [
       ...(await liveSessions(tx, erasing)),
@@ -149,4 +150,13 @@ async function removeReplies({ db }: Transaction, tenant: string, quoting: strin
   // Unlike `like`, this has no wildcards, and minds case in both databases.
   const quotes = sql<boolean>`replace(reply, ${quoting}, '') <> reply`;
   await db.deleteFrom("idempotency_keys").where("tenant", "=", tenant).where(quotes).execute();
+}
+
+/** Those that tell of a session without being filed under it, as a work item's do. */
+async function removeRepliesOf({ db }: Transaction, tenant: string, sessionIds: ReadonlySet<string>): Promise<void> {
+  const unfiled = db.selectFrom("idempotency_keys").select(["id", "reply"]).where("session_id", "is", null);
+  for (const { id, reply } of await unfiled.where("tenant", "=", tenant).where("reply", "like", "%sesn_%").execute()) {
+    if (reply?.match(/\bsesn_\w+/g)?.some((named) => sessionIds.has(named)))
+      await db.deleteFrom("idempotency_keys").where("tenant", "=", tenant).where("id", "=", id).execute();
+  }
 }
