@@ -37,6 +37,7 @@ export const sourcesLimits = {
   mcpIdleConnectionsMax: 1000,
   mcpCloseMs: 2 * second,
   stdioStartMs: 2 * minute,
+  stdioRepliesBytesMax: 16 * MB,
   stdioServersLiveMax: 32,
 
   // Finding tools

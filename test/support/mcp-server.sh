@@ -1,6 +1,6 @@
 # An MCP server over stdio, in bash, so that it starts quickly under any driver. Each tool does what its name says.
 echo "starting up, on the wrong stream"
-tools="count variable fetch grow die hang flood"
+tools="count variable fetch grow die hang flood swell"
 count=0
 say() { printf '{"jsonrpc":"2.0",%s}\n' "$1"; }
 answer() { say "\"id\":$id,\"result\":$1"; }
@@ -23,6 +23,7 @@ while read -r line; do
         grown) text "is grown" ;;
         die) echo "out of luck" >&2; exit 3 ;;
         hang) touch hanging; sleep 300 ;;
+        swell) answer "{\"structuredContent\":[$(yes 1e20, | head -n 1000000 | tr -d '\n')1]}" ;;
         flood) head -c 20000000 /dev/zero ;;
       esac ;;
   esac

@@ -73,7 +73,8 @@ test("a server that speaks only 2026-07-28 works, with its header arguments and 
     { legacy: "reject" },
   );
   const regions: unknown[] = [];
-  const http = createServer(getRequestListener(handler.fetch, { overrideGlobalObjects: false }));
+  const listener = getRequestListener(handler.fetch, { overrideGlobalObjects: false });
+  const http = createServer((request, response) => void listener(request, response));
   using listening = await onLoopback(http.on("request", ({ headers }) => regions.push(headers["mcp-param-region"])));
 
   // The notice comes on a stream of its own, so the model calls again until it has.

@@ -15,11 +15,11 @@ const unknown = expect.stringContaining("The outcome of this call is unknown");
 
 describe("lists", () => {
   test("tools on three pages are all offered, and one from the last works", async () => {
-    using server = await mockMcp({ tools: [..."abcdef"].map((name) => mcpTool(name)), pageSize: 2 });
+    using server = await mockMcp({ tools: Array.from("abcdef").map((name) => mcpTool(name)), pageSize: 2 });
     const session = await sessionWith(server, steps(call("f", { x: 1 })));
     const events = await session.turn();
 
-    expect(session.requests[0]?.tools).toEqual([..."abcdef"].map((name) => `mcp__it__${name}`));
+    expect(session.requests[0]?.tools).toEqual(Array.from("abcdef").map((name) => `mcp__it__${name}`));
     expect(ofType(events, "agent.mcp_tool_use")).toMatchObject([{ mcp_server_name: "it", name: "f", input: { x: 1 } }]);
     expect(mcpResultsOf(events)).toEqual(["ran f"]);
     expect(await session.facts("tool.finished")).toMatchObject([
@@ -29,7 +29,7 @@ describe("lists", () => {
   });
 
   test("tools are validated singly, and the bad ones are set aside with one event", async () => {
-    const good = [..."abcde"].map((name) => mcpTool(name));
+    const good = Array.from("abcde").map((name) => mcpTool(name));
     const bad = [
       mcpTool("untyped_output", { outputSchema: { properties: {} } }),
       mcpTool("list", { inputSchema: { type: "array" } }),
@@ -45,7 +45,7 @@ describe("lists", () => {
     const session = await sessionWith(server, steps(call("a")));
     const events = await session.turn();
 
-    expect(session.requests[0]?.tools.map((name) => name.slice(9))).toEqual([..."abcde", "untyped_output"]);
+    expect(session.requests[0]?.tools.map((name) => name.slice(9))).toEqual([...Array.from("abcde"), "untyped_output"]);
     expect(mcpResultsOf(events)).toEqual(["ran a"]);
     expect(errorsOf(events)).toMatchObject([
       {
@@ -123,7 +123,7 @@ describe("lists", () => {
   });
 
   test("the prompt's prefix stays the same across a reordered list and a restart", async () => {
-    const tools = [..."abc"].map((name) =>
+    const tools = Array.from("abc").map((name) =>
       mcpTool(name, { inputSchema: { type: "object", properties: { x: {}, y: {} } } }),
     );
     using server = await mockMcp({ tools });
@@ -160,7 +160,7 @@ describe("calls", () => {
     await hopeless.expectUsable();
   });
 
-  test.each<[string, (response: Json) => void]>([
+  test.each<[string, (response: Json) => unknown]>([
     ["drops the connection", (response) => response.destroy()],
     ["ends its stream with no reply", (response) => streamTo(response).end()],
     ["answers 500", (response) => response.writeHead(500).end()],

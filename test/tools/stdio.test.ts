@@ -81,6 +81,7 @@ test("a server that hangs or floods is ended, and the next call finds a new one"
     expect.stringContaining("sent over 8388608 bytes"),
     "1",
   ]);
+  expect(await ask(session, call("swell"))).toEqual([expect.stringContaining("its reply is too large")]);
   await session.expectUsable();
 });
 

@@ -19,11 +19,19 @@ const running = new WeakMap<Guest, LRUCache<string, StdioProcess>>();
 
 export async function stdio(context: CallContext, { servers, call }: StdioRequest): Promise<ToolResult> {
   const guest = await context.guest();
-  const replies = servers.map(async (server) => ({
-    server: server.name,
-    ...(await ask(context, guest, server, call)),
-  }));
-  return textResult(JSON.stringify(await Promise.all(replies)));
+  const replies = servers.map(async (server) => {
+    const reply: StdioReply = { server: server.name, ...(await ask(context, guest, server, call)) };
+    return written(reply, sourcesLimits.stdioRepliesBytesMax / servers.length);
+  });
+  return textResult(`[${(await Promise.all(replies)).join()}]`);
+}
+
+/** JSON can grow when it is written anew, and a message that is too long would cost every session its hand. */
+function written(reply: StdioReply, bytesMax: number): string {
+  const text = JSON.stringify(reply);
+  if (Buffer.byteLength(text) <= bytesMax) return text;
+  const failure = { fate: "answered", reason: "its reply is too large" } as const;
+  return JSON.stringify({ server: reply.server, failure } satisfies StdioReply);
 }
 
 async function ask(

@@ -38,10 +38,12 @@ export function adaptSchema(given: JsonObject): Adapted {
 let judge: Promise<Ajv2020> | undefined;
 
 /** Where a schema breaks the rules of JSON Schema itself. Anthropic refuses a whole request for one that does. */
-export async function grammarProblem({ $schema: _, ...schema }: JsonObject): Promise<string | undefined> {
+export async function grammarProblem(schema: JsonObject): Promise<string | undefined> {
   judge ??= import("ajv/dist/2020.js").then(({ Ajv2020 }) => new Ajv2020({ logger: false, validateFormats: false }));
   const ajv = await judge;
-  return ajv.validateSchema(schema) === true ? undefined : ajv.errorsText(ajv.errors?.slice(0, 1), { dataVar: "" });
+  return ajv.validateSchema({ ...schema, $schema: undefined }) === true
+    ? undefined
+    : ajv.errorsText(ajv.errors?.slice(0, 1), { dataVar: "" });
 }
 
 /** With what its `$ref` points to in place of that, if that is one of the root's definitions. */
