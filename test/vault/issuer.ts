@@ -1,7 +1,7 @@
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { onLoopback } from "../support/network.ts";
-import { newSecret, oauth } from "./support.ts";
+import { answering, newSecret, oauth } from "./support.ts";
 
 /** A token endpoint that takes each refresh token once, and at `/mcp` a server that takes only its latest token. */
 export async function startIssuer() {
@@ -34,16 +34,18 @@ export async function startIssuer() {
   }
 
   const listening = await onLoopback(
-    createServer(async (request, response) => {
-      const body = await text(request);
-      const [status, reply, headers] =
-        request.method !== "POST"
-          ? [405]
-          : request.url === "/token"
-            ? await token(Object.fromEntries(new URLSearchParams(body)), request.headers)
-            : mcp(JSON.parse(body), request.headers);
-      response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify(reply));
-    }),
+    createServer(
+      answering(async (request, response) => {
+        const body = await text(request);
+        const [status, reply, headers] =
+          request.method !== "POST"
+            ? [405]
+            : request.url === "/token"
+              ? await token(Object.fromEntries(new URLSearchParams(body)), request.headers)
+              : mcp(JSON.parse(body), request.headers);
+        response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify(reply));
+      }),
+    ),
   );
   const url = `http://127.0.0.1:${listening.port}/mcp`;
   /** A credential whose access token is of no use, and whose refresh token is. */

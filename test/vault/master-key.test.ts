@@ -54,7 +54,7 @@ test("a rotation of the key file loses nothing, wherever it stops", async () => 
   await data.expectIntact();
   await data.rotate();
   await data.expectIntact();
-  await expect(data.start({ DROVER_MASTER_KEY: `${old}` })).rejects.toThrow(/holds another key/);
+  await expect(data.start({ DROVER_MASTER_KEY: old.toString() })).rejects.toThrow(/holds another key/);
 
   // As a crash after the commit leaves it.
   const rotated = readFileSync(data.file);

@@ -192,9 +192,13 @@ describe("one node", () => {
     const closed = await startNode(openSqlite(join(scratchFolder(), "test.sqlite")));
     const holder = await closed.holderOf();
     await closed[Symbol.asyncDispose]();
-    const { secretsOf, variablesOf, tokensOf } = closed.vaults;
-    await expect(secretsOf(holder)).rejects.toThrow(/not open/);
+    const { vaults } = closed;
+    await expect(vaults.secretsOf(holder)).rejects.toThrow(/not open/);
     holder.settings.vault_ids = [];
-    expect(await Promise.all([secretsOf(holder), variablesOf(holder), tokensOf(holder)])).toEqual([[], [], {}]);
+    expect(await Promise.all([vaults.secretsOf(holder), vaults.variablesOf(holder), vaults.tokensOf(holder)])).toEqual([
+      [],
+      [],
+      {},
+    ]);
   });
 });

@@ -1,3 +1,4 @@
+import type { RequestListener } from "node:http";
 import { randomText } from "../../src/protocol/ids.ts";
 
 /** A made-up secret that no scanner knows by its shape, so that only the vault can keep it. */
@@ -23,3 +24,9 @@ export const oauth = (mcp_server_url: string, refresh: object | null = {}, more 
     },
     ...more,
   }) as const;
+
+/** A rejection is left unhandled, which fails the test. */
+export const answering =
+  (answer: (...args: Parameters<RequestListener>) => Promise<unknown>): RequestListener =>
+  (request, response) =>
+    void answer(request, response);
