@@ -93,9 +93,9 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const memory = started.use(await startSearch({ store, config: config.search, env, outbound, say, report }));
 
   const hand = new ReconnectingHand(() => dialLocalHand(dataFolder, env, config.sandboxes.modules));
-  const sandboxes = new Sandboxes({ store, hand, policy: sandboxPolicyOf(config, env), gate });
-  const { egress } = sandboxes.policy;
   const blocks = await loadBlocks(store);
+  const sandboxes = new Sandboxes({ store, hand, policy: sandboxPolicyOf(config, env), gate, blocks });
+  const { egress } = sandboxes.policy;
   const guarded = started.adopt(createGuarded({ ...egress, network: realNetwork, blocks }), (client) => client.close());
   const vaults = started.use(await openVaults({ store, guarded, dataFolder, env, say }));
   const interceptors = await startInterceptors({

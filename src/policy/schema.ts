@@ -1,3 +1,4 @@
+import { type Context, createContext, runInContext } from "node:vm";
 import type { Options, ValidateFunction } from "ajv";
 import { LRUCache } from "lru-cache";
 import { messageOf } from "../protocol/errors.ts";
@@ -9,6 +10,16 @@ import { clip } from "../protocol/text.ts";
 
 const compiled = new LRUCache<string, Promise<ValidateFunction | string>>({ max: limits.compiledRulesKept });
 
+/** Forty definitions that each name the next twice are 2^40 checks. */
+const withReferences = new WeakSet<ValidateFunction>();
+let realm: Context | undefined;
+
+/** Throws if the work takes too long. Nothing else can stop a function that never yields. */
+function inTime(work: () => boolean): boolean {
+  realm = Object.assign(realm ?? createContext(), { work });
+  return runInContext("work()", realm, { timeout: limits.schemaCheckMs }) as boolean;
+}
+
 /** Why a schema cannot be used, if it cannot. */
 export async function schemaProblem(schema: JsonObject): Promise<string | undefined> {
   const validate = await validatorOf(schema);
@@ -19,7 +30,7 @@ export async function inputProblem(schema: JsonObject, input: JsonObject): Promi
   const validate = await validatorOf(schema);
   if (typeof validate === "string") return `the tool's schema cannot be used: ${validate}`;
   try {
-    if (validate(input)) return undefined;
+    if (withReferences.has(validate) ? inTime(() => validate(input)) : validate(input)) return undefined;
   } catch (error) {
     // A schema can refer to itself without end.
     return `the tool's schema cannot be used: ${messageOf(error)}`;
@@ -60,7 +71,9 @@ async function compile({ $schema, ...schema }: JsonObject): Promise<ValidateFunc
     validateSchema: false,
     validateFormats: false,
     ownProperties: true,
-    code: { regExp: Object.assign(regExp, { code: "re2" }) },
+    // A definition is compiled once, however often it is used, and the optimiser is far from linear.
+    inlineRefs: false,
+    code: { optimize: false, regExp: Object.assign(regExp, { code: "re2" }) },
   };
   const ajv = typeof $schema === "string" && $schema.includes("/draft-0") ? new Ajv(options) : new Ajv2020(options);
   // The usual one compares every pair.
@@ -71,7 +84,9 @@ async function compile({ $schema, ...schema }: JsonObject): Promise<ValidateFunc
     errors: false,
     validate: (wanted: unknown, items: unknown[]) => !wanted || new Set(items.map(canonical)).size === items.length,
   });
-  return ajv.compile({ ...schema, $async: false });
+  const validate = ajv.compile({ ...schema, $async: false });
+  if (/"\$(ref|dynamicRef|recursiveRef)"/.test(JSON.stringify(schema))) withReferences.add(validate);
+  return validate;
 }
 
 function canonical(value: unknown): string {

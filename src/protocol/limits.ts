@@ -89,6 +89,7 @@ export const limits = {
   conditionLoopsMax: 4,
   limitedCallsMax: 10_000,
   compiledRulesKept: 2000,
+  schemaCheckMs: second,
   mcpServersMax: 20,
   purposesMax: 64,
   checkMs: 10 * second,

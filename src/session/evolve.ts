@@ -233,6 +233,8 @@ function messaged(state: SessionState, id: string, { content }: FactOf<"user.mes
       ...turn,
       owed: true,
       steps: 0,
+      // What a person has let through was the prompt without this message.
+      step: { ...turn.step, withheld: undefined },
       since: turn.owed ? turn.since : seq,
       recall: recalls ? clip(`${turn.recall ?? ""} ${plainText(content)}`.trim(), recallQueryCharsMax) : null,
       listing: turn.owed ? turn.listing : settings.agent.mcp_servers.length > 0,

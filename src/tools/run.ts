@@ -38,8 +38,9 @@ export async function run(gateway: GatewayParts, started: StartedCall): Promise<
       call_id: call.id,
       until: gateway.now() + Math.round(waitMs),
       cause: "retry",
+      egress: end.egress,
     } as const;
-    return [...(await scrubbed(gateway, started, end.asides ?? [])), retry];
+    return scrubbed(gateway, started, [...(end.asides ?? []), retry]);
   }
   const reason = `${call.name} has failed ${attempts === 1 ? "and asks for a long wait" : `${attempts} times`}`;
   return [...(await finished(gateway, started, end, cut)), { type: "session.suspended", rule: "retries", reason }];

@@ -64,6 +64,7 @@ test("the generated sessions reach every kind of work", async () => {
     "thread.rescheduled",
     "context.masked",
     "model.summarised",
+    "tool.deferred",
   ];
   expect([...kinds]).toEqual(expect.arrayContaining(wanted));
 });

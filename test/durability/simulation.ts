@@ -12,7 +12,7 @@ import { findSession } from "../../src/store/sessions.ts";
 import { Store } from "../../src/store/store.ts";
 import { createGateway } from "../../src/tools/gateway.ts";
 import { sandboxTools } from "../../src/tools/sandbox/source.ts";
-import { asking, customTool, userMessage } from "../support/rig.ts";
+import { asking, customTool, toolset, userMessage } from "../support/rig.ts";
 import { checkConversation, isWellFormed } from "../support/scripted/rules.ts";
 import { demand, message } from "../support/scripted/shapes.ts";
 import { newSession } from "../support/sessions.ts";
@@ -28,17 +28,19 @@ const calls = {
   bash: ["bash", '{"command":"x"}'],
   read: ["read", '{"file_path":"x"}'],
   gated: ["write", '{"file_path":"x","content":""}'],
-  spaced: ["glob", '{"pattern":"x"}'],
   custom: ["ask", ""],
   gatedCustom: ["gated", "{}"],
   cut: ["bash", '{"comm'],
   unknown: ["no such.tool", "{}"],
 };
 export const callKinds = Object.keys(calls);
-const spaced = { name: "glob", drover: { rules: { limits: [{ per: "session", spacing_ms: 500 }] } } };
-const toolset = asking("write");
+const spaced = { rules: { limits: [{ per: "session", name: "files", spacing_ms: 5000 }] } };
+const configs = [
+  { ...asking("write").configs[0], drover: spaced },
+  { name: "read", drover: spaced },
+];
 const tools = [
-  { ...toolset, configs: [...toolset.configs, spaced] },
+  { ...toolset, configs },
   customTool("ask"),
   customTool("gated", { permission_policy: { type: "always_ask" } }),
 ];
@@ -217,7 +219,7 @@ export class Simulation {
 
   #newHand() {
     const journal = this.journal;
-    const hand = new Calls(journal, ({ call_id }) => async (signal) => {
+    const run = async (call_id, signal) => {
       this.runs.push(call_id);
       if (!(await this.log()).some(({ fact }) => fact.type === "tool.started" && fact.call_id === call_id)) {
         this.violations.push("a command without its intent");
@@ -231,7 +233,12 @@ export class Simulation {
         ? errorResult("interrupted")
         : textResult(`ran ${call_id} \ud83d${" filler".repeat(250)}`);
       return { ...result, touched: true };
-    });
+    };
+    const hand = new Calls(journal, ({ call_id }) => ({
+      run: (signal) => run(call_id, signal),
+      renew() {},
+      held: () => new Promise(() => {}),
+    }));
     this.#calls = hand;
   }
 }

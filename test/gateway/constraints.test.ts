@@ -189,6 +189,12 @@ describe("schemas", () => {
     ],
     [of({ type: "string" }, { $async: true }), { a: 1 }, "a: must be string"],
   ])("case %#", async (schema, input, problem) => expect(await inputProblem(schema, input)).toBe(problem));
+
+  test("one whose references multiply is given up on", async () => {
+    const twice = (n) => ({ allOf: [0, 1].map(() => ({ $ref: `#/$defs/${n + 1}` })) });
+    const $defs = { ...Array.from({ length: 60 }, (_, n) => twice(n)), 60: { type: "integer" } };
+    expect(await inputProblem(of({ $ref: "#/$defs/0" }, { $defs }), { a: 1 })).toMatch(/cannot be used: .*timed out/);
+  });
 });
 
 test("a pattern matches as the regular expression that it stands for", async () => {
