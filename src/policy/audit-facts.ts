@@ -114,6 +114,8 @@ export function auditFactsOf(carried: Carried, fact: Fact): AuditFact[] {
       }));
     case "tool.held":
       return [{ type: "call.held", ...about(fact.call_id), ...written(fact.write) }];
+    case "tool.deferred":
+      return hostsOf(fact.egress ?? []).map((requests) => ({ ...about(fact.call_id), ...requests }));
     case "tool.released":
       return [{ type: "call.released", ...about(fact.call_id), outcome: fact.allowed ? "allow" : "deny" }];
     case "tool.finished": {

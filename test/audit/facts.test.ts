@@ -29,6 +29,7 @@ test("held writes, credentials, rulings, grants and suspensions reach the trail 
     { type: "tool.started", call_id: "call" },
     { type: "tool.held", call_id: "call", write, reason: "CONTENT" },
     { type: "user.tool_confirmation", tool_use_id: "entry_2", result: "deny", deny_message: "CONTENT" },
+    { type: "tool.deferred", call_id: "call", egress: [{ ...request, host: "first.test" }] },
     { type: "tool.finished", call_id: "call", runner: "sandbox", result, egress, marks: ["file:CONTENT"] },
     { type: "tools.listed", lists: { server: [{ name: "CONTENT" }] }, egress: [request] },
     { type: "interceptor.ruled", point: "after_tool", rule: "interceptor:secrets", action: "rewrite" },
@@ -41,6 +42,7 @@ test("held writes, credentials, rulings, grants and suspensions reach the trail 
     { type: "call.decided", ...call, rule: "auto" },
     { type: "call.held", ...call, host: "git.test", detail: { credentials: ["vcrd_1"] } },
     { type: "call.confirmed", ...call, outcome: "deny" },
+    { type: "host.requested", ...call, host: "first.test" },
     {
       type: "host.requested",
       ...call,
