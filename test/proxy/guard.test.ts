@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { orders, perform } from "../support/drivers.ts";
+import { orderedSession, orders, perform } from "../support/drivers.ts";
 import { until } from "../support/processes.ts";
 import { ofType, resultsOf, sharedRig } from "../support/rig.ts";
 import { auto, commit, gitHostAt, newSecret, sessionWith, setup, siteAt, touch, vaultWith } from "./world.ts";
@@ -158,6 +158,18 @@ test.each([
   touch(session, "go");
   expect(await until(() => session.file("after"))).toContain(refusal);
   expect(stranger.begun).not.toContain("/lingering");
+});
+
+test("allow_mcp_servers adds the agent's MCP hosts to a limited list", async () => {
+  const agent = {
+    tools: [...auto, { type: "mcp_toolset", mcp_server_name: "notes" }],
+    mcp_servers: [{ type: "url", name: "notes", url: `${api.http}/mcp` }],
+  };
+  const reach = async (allow_mcp_servers) => {
+    const config = { networking: { type: "limited", allowed_hosts: [stranger.host], allow_mcp_servers } };
+    return perform(await orderedSession(rig, {}, { agent, config }), `curl -s ${api.http} ${api.http}`);
+  };
+  expect([await reach(true), await reach(false)]).toEqual([["ok\nok\n"], [expect.stringContaining("allowed hosts")]]);
 });
 
 function headerOnly() {

@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { chmodSync, readFileSync } from "node:fs";
 import type { RequestListener } from "node:http";
 import { createServer } from "node:https";
 import { isIP } from "node:net";
@@ -9,6 +9,8 @@ import { scratchFolder } from "./processes.ts";
 
 function certify(name: string, ...more: string[]) {
   const folder = scratchFolder();
+  // Some servers run as an ordinary user. Only a key's owner can read it.
+  chmodSync(folder, 0o755);
   const [key, cert] = [join(folder, "key.pem"), join(folder, "cert.pem")];
   const newKey = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key];
   execFileSync("openssl", ["req", "-x509", ...newKey, "-out", cert, "-subj", `/CN=${name}`, ...more], {

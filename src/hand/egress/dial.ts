@@ -9,7 +9,7 @@ import { limits } from "../../protocol/limits.ts";
 export async function dial(destination: Destination, { port }: Target): Promise<Socket> {
   const socket = destination.type === "direct" ? toAny(destination.addresses, port) : toProxy(destination.url);
   // Whoever uses the socket hears of its end through `close`.
-  socket.on("error", () => {});
+  socket.on("error", () => {}).setNoDelay();
   await once(socket, "connect", { signal: AbortSignal.timeout(limits.egressConnectMs) }).catch((error: unknown) => {
     socket.destroy();
     throw error;

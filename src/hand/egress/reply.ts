@@ -42,7 +42,8 @@ export async function deliver(
   scrubber: Scrubber,
 ): Promise<void> {
   const { statusCode = 502, rawHeaders } = reply;
-  const hasBody = response.req.method !== "HEAD" && statusCode !== 204 && statusCode !== 304;
+  const isEmpty = [204, 304].includes(statusCode) || reply.headers["content-length"] === "0";
+  const hasBody = response.req.method !== "HEAD" && !isEmpty;
   const codings = hasBody && !scrubber.isIdle ? codingsOf(reply) : [];
   const body = decoded(reply, codings);
   const isOutdated = (name: string) => codings.length > 0 && /^content-(encoding|length)$/i.test(name);
