@@ -149,7 +149,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   started.defer(() => hand.close());
   started.use(startCollector(store, hand, report));
   started.use(startReaper(sandboxes, report));
-  started.use(startAudit({ store, sandboxes, blocks, config: config.audit, report }));
+  started.use(startAudit({ store, sandboxes, blocks, report }));
   started.defer(() => scheduler.stop());
   started.defer(() => listener.drain());
   started.defer(() => stopping.abort());

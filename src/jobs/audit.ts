@@ -5,7 +5,6 @@ import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { Blocks } from "../store/blocks.ts";
 import { catchUp } from "../store/catch-up.ts";
 import type { Store } from "../store/store.ts";
-import type { AuditConfig } from "./audit-config.ts";
 import { startEraser } from "./eraser.ts";
 import { startExpiry } from "./expiry.ts";
 import { Job } from "./job.ts";
@@ -14,7 +13,6 @@ export interface AuditParts {
   readonly store: Store;
   readonly sandboxes: Sandboxes;
   readonly blocks: Blocks;
-  readonly config: AuditConfig;
   readonly report: (error: unknown) => void;
 }
 
@@ -29,8 +27,8 @@ export function startAudit(parts: AuditParts): AsyncDisposable {
 }
 
 /** It lets entries gather, so that many share a commit. Only what may call for a suspension cannot wait. */
-function startAuditor({ store, config, report }: AuditParts): AsyncDisposable {
-  const suspends = config.denials.action === "suspend" || config.new_hosts.action === "suspend";
+function startAuditor({ store, report }: AuditParts): AsyncDisposable {
+  const suspends = [store.audit.denials, store.audit.new_hosts].some(({ action }) => action === "suspend");
   const job = new Job(() => catchUp(store), auditLimits.auditEveryMs, report);
   store.signals.on("logged", (entries) => job.runIn(suspends && entries.some(mayCount) ? 0 : auditLimits.auditDelayMs));
   return job;

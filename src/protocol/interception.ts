@@ -28,9 +28,6 @@ export type Ruling<Subject> = Readonly<
   { action: "pass" } | { action: "rewrite"; subject: Subject } | { action: "ask" | "block"; reason: string }
 >;
 
-/** An agent's say on interceptors, by their names. */
-export const interceptorChoices = z.record(z.string().max(64), z.boolean());
-
 export const personalKinds = ["email", "phone", "card", "resident_id"] as const;
 export type PersonalKind = (typeof personalKinds)[number];
 

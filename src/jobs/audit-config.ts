@@ -1,1 +1,0 @@
-export { type AuditConfig, auditConfig } from "../policy/audit-rules.ts";
