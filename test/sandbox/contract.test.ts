@@ -14,6 +14,7 @@ import { forwardProtocol, isolations } from "../../src/protocol/sandbox.ts";
 import { newSecret, siteAt, vaultWith } from "../proxy/world.ts";
 import { installMs, orderedSession, orders, perform, provideDriver } from "../support/drivers.ts";
 import { trustTestCa } from "../support/https.ts";
+import { bashServer, mcpResultsOf, runningServer } from "../support/mcp.ts";
 import { onLoopback } from "../support/network.ts";
 import { dropRoot } from "../support/ordinary-user.ts";
 import { descendantsOf, isAlive, statusField, until } from "../support/processes.ts";
@@ -59,7 +60,8 @@ describe.each(isolations)("%s", { timeout: 240_000 }, (driver) => {
   beforeAll(async () => {
     await provideDriver(driver, rig.server.home);
     await rig.start(setup);
-    session = await orderedSession(rig, { driver, quotas: { memory_mb: 512 } }, await networked(rig));
+    const equipped = { ...(await networked(rig)), agent: runningServer(bashServer) };
+    session = await orderedSession(rig, { driver, quotas: { memory_mb: 512 } }, equipped);
   }, installMs);
   afterEach(() => rig.expectNoFaults());
   afterAll(() => rig[Symbol.asyncDispose]());
@@ -194,6 +196,13 @@ describe.each(isolations)("%s", { timeout: 240_000 }, (driver) => {
     };
     expect(await Promise.all([exchange(large), exchange(Buffer.from("small"))])).toEqual([true, true]);
     await run("kill $(</tmp/server)");
+  });
+
+  test("a stdio MCP server keeps its state between calls, and starts anew after it has died", async () => {
+    await run(tool("tool_search", { query: "count" }));
+    const calls = ["count", "count", "die", "count", "die"].map((name) => tool(`mcp__it__${name}`, {}));
+    const died = expect.stringContaining("exited with code 3");
+    expect(mcpResultsOf(await session.turn(orders(...calls)))).toEqual(["1", "2", died, "1", died]);
   });
 
   test("it pauses once nothing runs, and its clock is right afterwards", async () => {
