@@ -75,8 +75,17 @@ export async function benchGateway(): Promise<void> {
   const fresh = drillState({
     agent: sessionAgentOf(newAgent(agent, { objection: () => undefined } as unknown as Models, 0)),
     owner: { key_id: "key_bench", end_user: null },
-    ...{ environment_id: "", title: null, metadata: {}, budget: null, limits: {} },
-    ...{ sandboxes: [], stores: [], files: [], skills: [], repositories: [], vault_ids: [] },
+    environment_id: "",
+    title: null,
+    metadata: {},
+    budget: null,
+    limits: {},
+    sandboxes: [],
+    stores: [],
+    files: [],
+    skills: [],
+    repositories: [],
+    vault_ids: [],
   });
   const state = after(fresh, [{ type: "memory.recalled", memories: [], marks: ["host:example.com"] }]);
   const contextOf = () => ({

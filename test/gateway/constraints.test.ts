@@ -192,7 +192,9 @@ describe("schemas", () => {
 
   test("one whose references multiply is given up on", async () => {
     const twice = (n) => ({ allOf: [0, 1].map(() => ({ $ref: `#/$defs/${n + 1}` })) });
-    const $defs = { ...Array.from({ length: 60 }, (_, n) => twice(n)), 60: { type: "integer" } };
+    const $defs = Object.fromEntries(
+      Array.from({ length: 61 }, (_, n) => [n, n < 60 ? twice(n) : { type: "integer" }]),
+    );
     expect(await inputProblem(of({ $ref: "#/$defs/0" }, { $defs }), { a: 1 })).toMatch(/cannot be used: .*timed out/);
   });
 });

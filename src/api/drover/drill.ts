@@ -44,7 +44,14 @@ export const drillRoutes = [
         can_search: call.canSearch || undefined,
         hand_tools: await handToolsOf(call.sandboxes.hand, agent),
         ...(await store.transaction((tx) => attachCredentials(tx, call, attaching))),
-        ...{ sandboxes: [], stores: [], files: [], skills: [], title: null, metadata: {}, budget: null, limits: {} },
+        sandboxes: [],
+        stores: [],
+        files: [],
+        skills: [],
+        title: null,
+        metadata: {},
+        budget: null,
+        limits: {},
       };
 
       const state = drillState(settings);
