@@ -68,7 +68,7 @@ export async function raiseMarks(
 ): Promise<readonly Mark[]> {
   // An update that changes nothing, for its lock on the row.
   const row = await updateSandbox(tx, sandbox)
-    .set(({ ref }) => ({ marks: ref("marks") }))
+    .set((row) => ({ marks: row.ref("marks") }))
     .returning("marks")
     .executeTakeFirst();
   const marks = withMarks(unpackMarks(row?.marks ?? null), more);

@@ -1,7 +1,13 @@
 import { execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { writeFileSync } from "node:fs";
-import { createServer, type IncomingHttpHeaders, type RequestListener } from "node:http";
+import {
+  createServer,
+  type IncomingHttpHeaders,
+  type IncomingMessage,
+  type RequestListener,
+  type ServerResponse,
+} from "node:http";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { afterAll } from "vitest";
@@ -53,7 +59,7 @@ export async function gitHostAt(host: string, token: string) {
   const env = cleanEnv(root, { GIT_PROJECT_ROOT: root, GIT_HTTP_EXPORT_ALL: "1", REMOTE_USER: "agent" });
   const git = (...args: string[]) => execFileSync("git", args, { cwd: root, env, encoding: "utf8", input: "" }).trim();
   const requests: { line: string; hasToken: boolean }[] = [];
-  const server = await httpsServer(async (request, response) => {
+  const serve = async (request: IncomingMessage, response: ServerResponse) => {
     const hasToken = request.headers.authorization === `Basic ${btoa(`x-access-token:${token}`)}`;
     requests.push({ line: `${request.method} ${request.url}`, hasToken });
     if (!hasToken) return void response.writeHead(401, { "www-authenticate": "Basic" }).end();
@@ -66,7 +72,8 @@ export async function gitHostAt(host: string, token: string) {
     const split = output.indexOf("\r\n\r\n");
     const type = /content-type: (.*)/i.exec(output.toString("latin1", 0, split))?.[1] ?? "text/plain";
     response.writeHead(200, { "content-type": type }).end(output.subarray(split + 4));
-  }, host);
+  };
+  const server = await httpsServer((request, response) => void serve(request, response), host);
   afterAll(() => server[Symbol.dispose]());
 
   function repository(name: string) {
@@ -88,7 +95,7 @@ export async function gitHostAt(host: string, token: string) {
 export const commit = "git -c user.name=a -c user.email=a@test commit -q --allow-empty -m more";
 
 /** A vault with these variables. Each is for `hosts`, in headers and bodies, unless it says otherwise. */
-export async function vaultWith(rig: Rig, hosts: string[], variables: Record<string, string | Json>) {
+export async function vaultWith(rig: Rig, hosts: string[], variables: Record<string, string | object>) {
   const { id } = await rig.client.beta.vaults.create({ display_name: "test" });
   const ids: Record<string, string> = {};
   for (const [secret_name, given] of Object.entries(variables)) {

@@ -32,12 +32,9 @@ export const trustTestCa = { NODE_EXTRA_CA_CERTS: testCa };
  * default is another address, which the rig must open with `egress.allow_private`.
  */
 export async function httpsServer(handle: RequestListener, host = "127.0.0.2", names = [host]) {
-  const { key, cert } = certify(
-    "Test server",
-    ...["-CA", authority.cert, "-CAkey", authority.key],
-    ...["-addext", "basicConstraints=critical,CA:FALSE"],
-    ...["-addext", `subjectAltName=${names.map((name) => `${isIP(name) ? "IP" : "DNS"}:${name}`).join()}`],
-  );
+  const signed = ["-CA", authority.cert, "-CAkey", authority.key, "-addext", "basicConstraints=critical,CA:FALSE"];
+  const alternatives = names.map((name) => `${isIP(name) ? "IP" : "DNS"}:${name}`);
+  const { key, cert } = certify("Test server", ...signed, "-addext", `subjectAltName=${alternatives.join()}`);
   const server = createServer({ key: readFileSync(key), cert: readFileSync(cert) }, handle);
   const listening = await onLoopback(server, host);
   return { ...listening, server, host, url: `https://${host}:${listening.port}` };

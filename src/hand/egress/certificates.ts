@@ -44,7 +44,10 @@ const provided = new WeakMap<Guest, Promise<void>>();
 
 /** Writes the files that `certificateVariables` name, once for each guest. */
 export function provideCertificates(guest: Guest): Promise<void> {
-  const providing = provided.get(guest) ?? write(guest).then((isDone) => void (isDone || provided.delete(guest)));
+  const forgetIfFailed = (isDone: boolean) => {
+    if (!isDone) provided.delete(guest);
+  };
+  const providing = provided.get(guest) ?? write(guest).then(forgetIfFailed);
   provided.set(guest, providing);
   return providing;
 }

@@ -109,6 +109,6 @@ export class Loans {
 
 function expire(lender: Lender): void {
   if (lender.calls.size > 0) return;
-  const repositories = lender.loan.repositories.map(({ token: _, ...repository }) => repository);
+  const repositories = lender.loan.repositories.map((repository) => ({ ...repository, token: undefined }));
   lender.loan = { ...lender.loan, ...noGrants, credentials: [], repositories };
 }

@@ -8,7 +8,10 @@ import { dial, proxyHeaders } from "./dial.ts";
 import type { Passage } from "./passage.ts";
 
 /** How a request gets to its server. */
-export type Route = (passage: Passage, url: URL) => Promise<RequestOptions & { headers?: Record<string, string> }>;
+export type Route = (
+  passage: Passage,
+  url: URL,
+) => Promise<Omit<RequestOptions, "headers"> & { headers?: Record<string, string> }>;
 
 /** For a request that names its whole address. Each has a connection of its own. */
 export const plainRoute: Route = async (passage, url) => {
