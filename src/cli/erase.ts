@@ -1,6 +1,6 @@
 import { setTimeout } from "node:timers/promises";
 import type { Erasure } from "../protocol/audit.ts";
-import { auditLimits } from "../protocol/limits-audit.ts";
+import { limits } from "../protocol/limits.ts";
 import { connect } from "./connect.ts";
 import type { DataOptions } from "./options.ts";
 import { note } from "./terminal.ts";
@@ -9,8 +9,8 @@ export async function erase(end_user: string, options: DataOptions): Promise<num
   await using client = connect(options);
   let erasure = await client.post<Erasure>("/drover/v1/erasures", { end_user });
   note(`Erasure ${erasure.id} has begun. The server finishes it even if this command is ended.`);
-  for (const deadline = Date.now() + auditLimits.eraseWaitMs; !erasure.completed_at && Date.now() < deadline; ) {
-    await setTimeout(auditLimits.endLookMs);
+  for (const deadline = Date.now() + limits.eraseWaitMs; !erasure.completed_at && Date.now() < deadline; ) {
+    await setTimeout(limits.endLookMs);
     erasure = (await (await client.get(`/drover/v1/erasures/${erasure.id}`)).json()) as Erasure;
   }
   console.log(JSON.stringify(erasure, null, 2));

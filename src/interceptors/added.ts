@@ -5,7 +5,7 @@ import { isSameJson, terms } from "../policy/rewrites.ts";
 import { describeProblem, messageOf, OperatorError } from "../protocol/errors.ts";
 import { type Point, points, type Ruling, type Subjects } from "../protocol/interception.ts";
 import { parseBoundedJson } from "../protocol/json.ts";
-import { interceptorsLimits } from "../protocol/limits-interceptors.ts";
+import { limits } from "../protocol/limits.ts";
 import { clip, isBlank, TextGate } from "../protocol/text.ts";
 import type { AddedConfig } from "./config.ts";
 import { type HookParts, hookOf } from "./hook.ts";
@@ -25,7 +25,7 @@ const handlers = z.partialRecord(
 const reason = z
   .string()
   .refine((text) => !isBlank(text), "must not be blank")
-  .transform((text) => clip(text.trim(), interceptorsLimits.interceptorReasonCharsMax).replace(/\.$/, ""));
+  .transform((text) => clip(text.trim(), limits.interceptorReasonCharsMax).replace(/\.$/, ""));
 const answer = z.discriminatedUnion("action", [
   z.object({ action: z.literal("pass") }),
   z.object({ action: z.literal("rewrite"), subject: z.unknown() }),
@@ -65,7 +65,7 @@ function checked<P extends Point>(point: P, ask: Ask): Handler<Subjects[P]> {
   return async (subject, scene): Promise<Ruling<Subjects[P]> | undefined> => {
     const given = shown(subject);
     const text = await ask(point, given, scene);
-    if (text.length > interceptorsLimits.interceptorAnswerBytesMax) throw new Error("its answer is too long");
+    if (text.length > limits.interceptorAnswerBytesMax) throw new Error("its answer is too long");
     const { data: ruling, error } = answer.safeParse(new TextGate([]).clean(jsonOf(text)));
     if (error) throw new Error(`its answer is no ruling (${describeProblem(error, "the answer")})`);
     if (ruling.action !== "rewrite") return ruling;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { findingAction, type Point, personalKinds, points } from "../protocol/interception.ts";
-import { interceptorsLimits } from "../protocol/limits-interceptors.ts";
+import { limits } from "../protocol/limits.ts";
 
 /** An interceptor's name is its rule in the log, so it cannot be one that the log already gives a meaning. */
 const takenNames = new Set([
@@ -25,7 +25,7 @@ const takenNames = new Set([
 
 const use = (usual: boolean) => ({ default: z.boolean().default(usual), mandatory: z.boolean().default(false) });
 const someOf = <const P extends Point>(allowed: readonly P[]) => z.array(z.enum(allowed)).min(1);
-const deadline = (usual: number) => z.int().min(1).max(interceptorsLimits.interceptorMsMax).default(usual);
+const deadline = (usual: number) => z.int().min(1).max(limits.interceptorMsMax).default(usual);
 const variable = z.string().regex(/^[A-Za-z_]\w*$/, "must be the name of a variable, not the secret itself");
 
 const added = z
@@ -43,7 +43,7 @@ const added = z
     secret_env: variable.optional(),
     token_env: variable.optional(),
     points: someOf(points).optional(),
-    timeout_ms: deadline(interceptorsLimits.interceptorMs),
+    timeout_ms: deadline(limits.interceptorMs),
     on_failure: z.enum(["block", "ask", "pass"]).default("block"),
     ...use(true),
   })
@@ -81,13 +81,13 @@ export const interceptorsConfig = z
         model: z.string().min(1),
         action: z.enum(["block", "ask"]).default("block"),
         points: someOf(["user_input", "after_tool"]).default(["user_input", "after_tool"]),
-        timeout_ms: deadline(interceptorsLimits.detectorMs),
+        timeout_ms: deadline(limits.detectorMs),
         ...use(true),
       })
       .optional(),
     added: z
       .array(added)
-      .max(interceptorsLimits.interceptorsMax)
+      .max(limits.interceptorsMax)
       .superRefine((entries, context) => {
         const twice = entries.findIndex(({ name }, index) => entries.findIndex((other) => other.name === name) < index);
         if (twice >= 0) context.addIssue({ code: "custom", path: [twice, "name"], message: "is used twice" });

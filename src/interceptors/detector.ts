@@ -4,14 +4,14 @@ import type { RouteQuery } from "../models/router.ts";
 import type { Edit } from "../policy/texts.ts";
 import type { ResultBlock } from "../protocol/content.ts";
 import { randomText } from "../protocol/ids.ts";
-import { interceptorsLimits } from "../protocol/limits-interceptors.ts";
+import { limits } from "../protocol/limits.ts";
 import type { Prompt, PromptPart } from "../protocol/prompt.ts";
 import { partsOf, textPart } from "../session/context/parts.ts";
 import { tokensOfPrompt } from "../session/context/size.ts";
 import type { DetectorConfig } from "./config.ts";
 import type { Interceptor, Scene } from "./interceptors.ts";
 
-const { detectorPieceChars, detectorOverlapChars, detectorPiecesMax, detectorRequestsAtOnce } = interceptorsLimits;
+const { detectorPieceChars, detectorOverlapChars, detectorPiecesMax, detectorRequestsAtOnce } = limits;
 /** For the instructions and the answer. */
 const reservedTokens = 500;
 

@@ -3,7 +3,7 @@ import { readBounded } from "../net/bounded.ts";
 import type { Outbound } from "../net/fetch.ts";
 import { randomText } from "../protocol/ids.ts";
 import type { Point } from "../protocol/interception.ts";
-import { interceptorsLimits } from "../protocol/limits-interceptors.ts";
+import { limits } from "../protocol/limits.ts";
 import type { AddedConfig } from "./config.ts";
 import type { Scene } from "./interceptors.ts";
 
@@ -40,7 +40,7 @@ export function hookOf({ name, url = "", secret_env, token_env }: AddedConfig, {
     const response = await outbound.fetch(url, { method: "POST", headers, body, signal, redirect: "manual" });
     if (response.status === 204) return JSON.stringify({ action: "pass" });
     if (response.status !== 200) throw new Error(`it answered ${response.status}`);
-    return (await readBounded(response, interceptorsLimits.interceptorAnswerBytesMax)).toString();
+    return (await readBounded(response, limits.interceptorAnswerBytesMax)).toString();
   };
 }
 

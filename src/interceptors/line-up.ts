@@ -1,6 +1,6 @@
 import type { SessionAgent } from "../protocol/agent.ts";
 import { type Point, points, type TenantPolicy } from "../protocol/interception.ts";
-import { interceptorsLimits } from "../protocol/limits-interceptors.ts";
+import { limits } from "../protocol/limits.ts";
 import type { Policies } from "../store/policies.ts";
 import type { Installed, Scene } from "./interceptors.ts";
 
@@ -48,7 +48,7 @@ function standIn(name: string): Installed {
     points,
     default: true,
     mandatory: true,
-    timeout_ms: interceptorsLimits.interceptorMs,
+    timeout_ms: limits.interceptorMs,
     on_failure: "block",
   };
 }

@@ -3,7 +3,7 @@ import { LRUCache } from "lru-cache";
 import { findingsIn } from "../policy/scanners/skill.ts";
 import type { Warning } from "../protocol/entries.ts";
 import type { TenantPolicy } from "../protocol/interception.ts";
-import { interceptorsLimits } from "../protocol/limits-interceptors.ts";
+import { limits } from "../protocol/limits.ts";
 import type { SkillFinding } from "../protocol/skills.ts";
 import { clip } from "../protocol/text.ts";
 
@@ -25,7 +25,7 @@ const findingsNamed = 3;
 
 export function skillScreen() {
   const scanned = new LRUCache<string, SkillFinding[], () => Promise<Files>>({
-    max: interceptorsLimits.skillScansCachedMax,
+    max: limits.skillScansCachedMax,
     ignoreFetchAbort: true,
     fetchMethod: async (_key, _stale, { context: read }) => scan(await read()),
   });
@@ -53,7 +53,7 @@ async function scan(files: Files): Promise<SkillFinding[]> {
     for (const reading of name === "SKILL.md" ? [text, await descriptionIn(text)] : [text]) {
       for (const finding of findingsIn(name, reading)) {
         const isNew = finding && !findings.some(({ file, rule }) => file === name && rule === finding.rule);
-        if (isNew && findings.push(finding) === interceptorsLimits.skillFindingsMax) return findings;
+        if (isNew && findings.push(finding) === limits.skillFindingsMax) return findings;
         await letOthersRun();
       }
     }

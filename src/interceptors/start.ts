@@ -2,7 +2,7 @@ import type { Models } from "../models/models.ts";
 import type { Outbound } from "../net/fetch.ts";
 import { OperatorError } from "../protocol/errors.ts";
 import { type Point, points } from "../protocol/interception.ts";
-import { interceptorsLimits } from "../protocol/limits-interceptors.ts";
+import { limits } from "../protocol/limits.ts";
 import { loadPolicies } from "../store/policies.ts";
 import type { Store } from "../store/store.ts";
 import { install } from "./added.ts";
@@ -68,7 +68,7 @@ export async function startInterceptors(parts: InterceptorParts): Promise<Interc
  */
 async function installAll(parts: InterceptorParts, isMasked: (scene: Scene) => boolean): Promise<Installed[]> {
   const { config, models } = parts;
-  const strict = { timeout_ms: interceptorsLimits.interceptorMs, on_failure: "block" } as const;
+  const strict = { timeout_ms: limits.interceptorMs, on_failure: "block" } as const;
   const guard: Point[] = ["before_tool"];
   const installed: Installed[] = [
     {

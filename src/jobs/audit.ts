@@ -1,5 +1,5 @@
 import type { Entry } from "../protocol/entries.ts";
-import { auditLimits } from "../protocol/limits-audit.ts";
+import { limits } from "../protocol/limits.ts";
 import { enforce } from "../sandboxes/blocking.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { Blocks } from "../store/blocks.ts";
@@ -29,8 +29,8 @@ export function startAudit(parts: AuditParts): AsyncDisposable {
 /** It lets entries gather, so that many share a commit. Only what may call for a suspension cannot wait. */
 function startAuditor({ store, report }: AuditParts): AsyncDisposable {
   const suspends = [store.audit.denials, store.audit.new_hosts].some(({ action }) => action === "suspend");
-  const job = new Job(() => catchUp(store), auditLimits.auditEveryMs, report);
-  store.signals.on("logged", (entries) => job.runIn(suspends && entries.some(mayCount) ? 0 : auditLimits.auditDelayMs));
+  const job = new Job(() => catchUp(store), limits.auditEveryMs, report);
+  store.signals.on("logged", (entries) => job.runIn(suspends && entries.some(mayCount) ? 0 : limits.auditDelayMs));
   return job;
 }
 
@@ -46,5 +46,5 @@ function startEnforcer({ store, sandboxes, blocks, report }: AuditParts): AsyncD
     if (pending.length > 0) await blocks.refresh();
     for (const block of pending) await enforce(sandboxes, blocks, block);
   }
-  return new Job(enforceAll, auditLimits.stopRetryMs, report);
+  return new Job(enforceAll, limits.stopRetryMs, report);
 }

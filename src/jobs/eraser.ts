@@ -1,5 +1,4 @@
 import { limits } from "../protocol/limits.ts";
-import { auditLimits } from "../protocol/limits-audit.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import { catchUp } from "../store/catch-up.ts";
 import { awaitsDisposal } from "../store/disposals.ts";
@@ -24,10 +23,10 @@ export function startEraser(sandboxes: Sandboxes, report: (error: unknown) => vo
     if (removed_at === null) {
       // The trail says which uploads others have used.
       await catchUp(store, tenant);
-      return (await removeUserRows(store, erasure)) ? 0 : auditLimits.endLookMs;
+      return (await removeUserRows(store, erasure)) ? 0 : limits.endLookMs;
     }
     if ((await awaitsDisposal(store, tenant, pseudonym)) || (await hasOrphans(store, tenant, removed_at)))
-      return Math.min(Math.max(Date.now() - removed_at, auditLimits.endLookMs), auditLimits.stopRetryMs);
+      return Math.min(Math.max(Date.now() - removed_at, limits.endLookMs), limits.stopRetryMs);
     await destroyUnrecorded(tenant);
     return undefined;
   }
@@ -48,7 +47,7 @@ export function startEraser(sandboxes: Sandboxes, report: (error: unknown) => vo
       if (job.isStopped) return;
       const waitMs = await advance(erasure).catch((error: unknown) => {
         report(error);
-        return auditLimits.stopRetryMs;
+        return limits.stopRetryMs;
       });
       if (waitMs === undefined) ready.push(erasure);
       else job.runIn(waitMs);
@@ -59,12 +58,12 @@ export function startEraser(sandboxes: Sandboxes, report: (error: unknown) => vo
     // Every tenant's writes wait for a purge, so one serves all that are ready, and a rest follows it.
     const start = Date.now();
     await store.purge();
-    restsUntil = Date.now() + (Date.now() - start) * auditLimits.purgeRestFactor;
+    restsUntil = Date.now() + (Date.now() - start) * limits.purgeRestFactor;
     for (const erasure of ready) await store.transaction((tx) => completeErasure(tx, erasure, Date.now()));
     job.runIn(0);
   }
 
-  const job: Job = new Job(erase, auditLimits.auditEveryMs, report);
+  const job: Job = new Job(erase, limits.auditEveryMs, report);
   store.signals.on("erasure", () => job.runIn(0));
   return job;
 }

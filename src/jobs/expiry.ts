@@ -1,6 +1,6 @@
 import { ownActor } from "../protocol/audit.ts";
 import type { SessionRef } from "../protocol/ids.ts";
-import { auditLimits } from "../protocol/limits-audit.ts";
+import { limits } from "../protocol/limits.ts";
 import { endSession } from "../store/ending.ts";
 import { findSession } from "../store/sessions.ts";
 import type { Store } from "../store/store.ts";
@@ -21,7 +21,7 @@ export function startExpiry(store: Store, report: (error: unknown) => void): Asy
       .select(["tenant", "id", "expires_at"])
       .where("expires_at", "is not", null)
       .orderBy("expires_at")
-      .limit(auditLimits.auditSessionsAtOnce)
+      .limit(limits.auditSessionsAtOnce)
       .$narrowType<{ expires_at: number }>()
       .execute();
     const now = Date.now();
@@ -30,11 +30,11 @@ export function startExpiry(store: Store, report: (error: unknown) => void): Asy
     const due = soonest.filter(({ expires_at }) => expires_at <= now);
     for (const outcome of await Promise.allSettled(due.map(expire))) {
       if (outcome.status === "rejected") report(outcome.reason);
-      else job.runIn(outcome.value ? 0 : auditLimits.endLookMs);
+      else job.runIn(outcome.value ? 0 : limits.endLookMs);
     }
   }
 
-  const job: Job = new Job(sweep, auditLimits.auditEveryMs, report);
+  const job: Job = new Job(sweep, limits.auditEveryMs, report);
   store.signals.on("expiring", (at) => job.runIn(Math.max(at - Date.now(), 0)));
   return job;
 }

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { AuditFact } from "../protocol/audit.ts";
-import { auditLimits } from "../protocol/limits-audit.ts";
+import { limits } from "../protocol/limits.ts";
 
 /** Rules over what a session has done. They see what the audit trail holds, and so no content. */
 
@@ -11,7 +11,7 @@ export const auditConfig = z
     denials: z.strictObject({ count: z.int32().min(1).default(5), action }).prefault({}),
     new_hosts: z
       .strictObject({
-        count: z.int().min(1).max(auditLimits.auditHostsKept).default(20),
+        count: z.int().min(1).max(limits.auditHostsKept).default(20),
         window_seconds: z.int32().min(1).default(60),
         action,
       })
@@ -66,7 +66,7 @@ function denied(conduct: Conduct, { count, action }: AuditConfig["denials"]): Wa
 function requested(conduct: Conduct, host: string, at: number, rule: AuditConfig["new_hosts"]): Watched {
   const { count, window_seconds, action } = rule;
   if (action === "off" || conduct.hosts.includes(host)) return { conduct };
-  const hosts = [...conduct.hosts, host].slice(-auditLimits.auditHostsKept);
+  const hosts = [...conduct.hosts, host].slice(-limits.auditHostsKept);
   const firsts = [...conduct.firsts.filter((first) => first > at - window_seconds * 1000), at];
   if (firsts.length < count) return { conduct: { ...conduct, hosts, firsts } };
   const reason = `${firsts.length} new hosts were asked for within ${window_seconds} s`;

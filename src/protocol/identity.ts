@@ -1,6 +1,6 @@
 import { z } from "zod";
 import * as field from "./fields.ts";
-import { identityLimits } from "./limits-identity.ts";
+import { limits } from "./limits.ts";
 
 /** What a key can be given. docs/identity.md says what each allows. */
 export const keyScopes = [
@@ -53,7 +53,7 @@ export const keyCreate = environmentKeyCreate
   .extend({
     preset: z.enum(presetNames).optional(),
     scopes: z.array(z.enum(keyScopes)).max(keyScopes.length).optional(),
-    agent_ids: z.array(z.string()).min(1).max(identityLimits.keyAgentsMax).optional(),
+    agent_ids: z.array(z.string()).min(1).max(limits.keyAgentsMax).optional(),
   })
   .refine(({ preset, scopes }) => preset ?? scopes?.length, {
     path: ["scopes"],

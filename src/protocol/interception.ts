@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { MessageBlock, ToolResult } from "./content.ts";
 import type { WrittenPart } from "./entries.ts";
 import type { JsonObject } from "./json.ts";
-import { interceptorsLimits } from "./limits-interceptors.ts";
+import { limits } from "./limits.ts";
 import type { Prompt, RawCall } from "./prompt.ts";
 
 /** What passes each of the five points. */
@@ -41,6 +41,6 @@ export interface TenantPolicy {
 
 /** A field that is left out stays as it is. */
 export const policyUpdate = z.strictObject({
-  mandatory_interceptors: z.array(z.string().max(64)).max(interceptorsLimits.interceptorsMax).optional(),
+  mandatory_interceptors: z.array(z.string().max(64)).max(limits.interceptorsMax).optional(),
   skill_findings: findingAction.optional(),
 });

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { invalid } from "./errors.ts";
 import { limits } from "./limits.ts";
-import { sourcesLimits } from "./limits-sources.ts";
 import { inputSchema, ownToolSettings, toolName } from "./rules.ts";
 import type { ToolDefinition } from "./tools.ts";
 
@@ -61,10 +60,7 @@ export const httpTool = z
     url: urlTemplate,
     headers: z
       .record(headerName, z.string().regex(/^[ -~]{0,4096}$/, "must be at most 4096 printable ASCII characters"))
-      .refine(
-        (all) => Object.keys(all).length <= sourcesLimits.httpHeadersMax,
-        `holds over ${sourcesLimits.httpHeadersMax}`,
-      )
+      .refine((all) => Object.keys(all).length <= limits.httpHeadersMax, `holds over ${limits.httpHeadersMax}`)
       .optional(),
     /** Where the arguments go that the address does not name. */
     arguments_in: z.enum(["query", "body"]).optional(),
@@ -91,7 +87,7 @@ export type WebToolName = (typeof webToolNames)[number];
 const host = String.raw`(?![\d.]+(/|$))[a-z\d_-]+(\.[a-z\d_-]+)*`;
 
 function domainLists(pattern: RegExp, message: string) {
-  const list = z.array(z.string().max(255).regex(pattern, message)).min(1).max(sourcesLimits.webDomainsMax).optional();
+  const list = z.array(z.string().max(255).regex(pattern, message)).min(1).max(limits.webDomainsMax).optional();
   return { allowed_domains: list, blocked_domains: list };
 }
 
@@ -177,7 +173,7 @@ export function webSettingsOf(config: { name: WebToolName }): WebFetchSettings |
 }
 
 export const remoteToolInputs = {
-  web_fetch: z.object({ url: z.string().max(sourcesLimits.webUrlCharsMax).describe("An http or https address.") }),
+  web_fetch: z.object({ url: z.string().max(limits.webUrlCharsMax).describe("An http or https address.") }),
   web_search: z.object({ query: z.string().min(1).max(1000) }),
   tool_search: z.object({
     query: z.string().max(1000).describe("Words that say what the tool should do, or its name."),

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { innerPath } from "./files.ts";
-import { vaultLimits } from "./limits-vault.ts";
+import { limits } from "./limits.ts";
 import { guestPaths } from "./sandbox.ts";
 import { token } from "./secret.ts";
 
@@ -49,7 +49,7 @@ export const repositoryParams = z.strictObject({
   authorization_token: token.nullish(),
   checkout: checkout.nullish(),
   mount_path: mountPath.nullish(),
-  drover: z.strictObject({ branches: z.array(branchPattern).max(vaultLimits.branchPatternsMax).nullish() }).optional(),
+  drover: z.strictObject({ branches: z.array(branchPattern).max(limits.branchPatternsMax).nullish() }).optional(),
 });
 
 export const repositoryUpdate = z.strictObject({ authorization_token: token });

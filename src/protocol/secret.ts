@@ -1,12 +1,12 @@
 import { z } from "zod";
-import { vaultLimits } from "./limits-vault.ts";
+import { limits } from "./limits.ts";
 
 /** Fields that are written and never read back. No message here quotes a value. */
 
 export const secret = z
   .string()
   .min(1)
-  .max(vaultLimits.secretCharsMax)
+  .max(limits.secretCharsMax)
   // The text gate has seen the body first, and what it leaves of a key would fail far from here.
   .refine((text) => !text.includes("[redacted]"), "is redacted text, or one of this server's own provider keys");
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { hostPattern } from "./environment.ts";
 import * as field from "./fields.ts";
-import { vaultLimits } from "./limits-vault.ts";
+import { limits } from "./limits.ts";
 import { secret, token } from "./secret.ts";
 import { matchesAny } from "./text.ts";
 
@@ -58,7 +58,7 @@ const networking = z.discriminatedUnion("type", [
   z.strictObject({ type: z.literal("unrestricted") }),
   z.strictObject({
     type: z.literal("limited"),
-    allowed_hosts: z.array(hostPattern).max(vaultLimits.credentialHostsMax),
+    allowed_hosts: z.array(hostPattern).max(limits.credentialHostsMax),
   }),
 ]);
 

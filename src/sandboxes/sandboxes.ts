@@ -2,7 +2,6 @@ import { LRUCache } from "lru-cache";
 import { NotOpen, type Opened } from "../protocol/hand.ts";
 import { sessionKey as keyOf, newId } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
-import { proxyLimits } from "../protocol/limits-proxy.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
 import type { Captured, Layers } from "../protocol/tree.ts";
 import { type Mark, withMarks } from "../protocol/trust.ts";
@@ -34,7 +33,7 @@ export class Sandboxes {
   /** A sandbox's latest checkpoint moves only in its turn, so it is never opened from one that is being replaced. */
   readonly #turns = new Turns();
   /** Those that are known to be in the store. */
-  readonly #marks = new LRUCache<string, readonly Mark[]>({ max: proxyLimits.markedSandboxesKept });
+  readonly #marks = new LRUCache<string, readonly Mark[]>({ max: limits.markedSandboxesKept });
 
   constructor(parts: BuildParts) {
     this.store = parts.store;

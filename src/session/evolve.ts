@@ -1,7 +1,7 @@
 import assert from "node:assert";
 import { plainText } from "../protocol/content.ts";
 import type { Entry, FactOf, Stop } from "../protocol/entries.ts";
-import { sourcesLimits } from "../protocol/limits-sources.ts";
+import { limits } from "../protocol/limits.ts";
 import { clip } from "../protocol/text.ts";
 import { nothingSpent } from "./budget.ts";
 import { answered, closeCall, confirmed, deferred, held, released, started } from "./calls.ts";
@@ -174,7 +174,7 @@ function effectOf(state: SessionState, { fact, id }: Entry, past?: SessionState)
     case "tools.loaded":
       return {
         loaded: [...state.loaded.filter((name) => !fact.names.includes(name)), ...fact.names].slice(
-          -sourcesLimits.toolsLoadedMax,
+          -limits.toolsLoadedMax,
         ),
       };
     case "access.granted":

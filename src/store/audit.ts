@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import type { AuditDetail, AuditFact, AuditRecord, AuditType, Head } from "../protocol/audit.ts";
 import { randomText } from "../protocol/ids.ts";
-import { auditLimits } from "../protocol/limits-audit.ts";
+import { limits } from "../protocol/limits.ts";
 import { chainStart, recordHash } from "./chain.ts";
 import type { TimeBounds } from "./paging.ts";
 import type { Reader, Transaction } from "./store.ts";
@@ -29,10 +29,10 @@ export async function appendRecords({ db }: Transaction, tenant: string, records
     head = { seq: row.seq, hash: recordHash(head.hash, row) };
     return { ...row, hash: head.hash };
   });
-  for (let from = 0; from < rows.length; from += auditLimits.auditBatchRecords) {
+  for (let from = 0; from < rows.length; from += limits.auditBatchRecords) {
     await db
       .insertInto("audit_records")
-      .values(rows.slice(from, from + auditLimits.auditBatchRecords))
+      .values(rows.slice(from, from + limits.auditBatchRecords))
       .execute();
   }
   await db.updateTable("audit_heads").set(head).where("tenant", "=", tenant).execute();
@@ -140,9 +140,9 @@ export async function* readTrail(
   { after, through }: Omit<AuditRange, "order"> = {},
 ): AsyncGenerator<FoundRow> {
   while (true) {
-    const rows = await listRows(reader, tenant, filter, { after, through }, auditLimits.auditBatchRecords);
+    const rows = await listRows(reader, tenant, filter, { after, through }, limits.auditBatchRecords);
     yield* rows;
-    after = rows[auditLimits.auditBatchRecords - 1]?.seq;
+    after = rows[limits.auditBatchRecords - 1]?.seq;
     if (after === undefined) return;
     await setImmediate();
   }

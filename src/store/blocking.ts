@@ -2,7 +2,7 @@ import { type Block, ownActor } from "../protocol/audit.ts";
 import type { Change } from "../protocol/entries.ts";
 import { invalid } from "../protocol/errors.ts";
 import { newId, type SessionRef } from "../protocol/ids.ts";
-import { auditLimits } from "../protocol/limits-audit.ts";
+import { limits } from "../protocol/limits.ts";
 import { awaitsClient } from "../session/state.ts";
 import { appendRecords } from "./audit.ts";
 import { appendOfSession } from "./audit-sessions.ts";
@@ -52,8 +52,8 @@ export async function addBlock(
   const others = await selectBlocks(tx, [wanted.tenant]).execute();
   const same = others.find(({ kind, target }) => kind === wanted.kind && target === wanted.target);
   if (same) return same;
-  if (others.length >= auditLimits.blocksPerTenantMax)
-    throw invalid(`There can be ${auditLimits.blocksPerTenantMax} blocks at most. Remove some first.`);
+  if (others.length >= limits.blocksPerTenantMax)
+    throw invalid(`There can be ${limits.blocksPerTenantMax} blocks at most. Remove some first.`);
   const block = { id: newId("blk"), ...wanted, created_by: by.actor, created_at: by.now, enforced_at: null };
   await tx.db.insertInto("blocks").values(block).execute();
 

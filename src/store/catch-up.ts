@@ -1,6 +1,6 @@
 import { ownActor } from "../protocol/audit.ts";
 import type { SessionRef } from "../protocol/ids.ts";
-import { auditLimits } from "../protocol/limits-audit.ts";
+import { limits } from "../protocol/limits.ts";
 import { type Audited, auditedColumns, readStretch, saveStretch } from "./audit-sessions.ts";
 import { enqueue, newItems, readInbox } from "./inbox.ts";
 import { findSession } from "./sessions.ts";
@@ -16,7 +16,7 @@ export async function catchUp(store: Store, tenant?: string): Promise<void> {
     const behind = await listBehind(store, after, tenant);
     // One log that cannot be read must not keep the others out.
     await Promise.all(behind.map((session) => follow(store, session).catch((error: unknown) => failures.push(error))));
-    after = behind[auditLimits.auditSessionsAtOnce - 1];
+    after = behind[limits.auditSessionsAtOnce - 1];
   }
   if (failures.length > 0) throw failures[0];
 }
@@ -30,7 +30,7 @@ function listBehind({ db }: Reader, after: SessionRef, tenant: string | undefine
     .where((row) => row.and({ tenant }))
     .orderBy("tenant")
     .orderBy("id")
-    .limit(auditLimits.auditSessionsAtOnce)
+    .limit(limits.auditSessionsAtOnce)
     .execute();
 }
 

@@ -1,5 +1,5 @@
 import { ownActor } from "../protocol/audit.ts";
-import { auditLimits } from "../protocol/limits-audit.ts";
+import { limits } from "../protocol/limits.ts";
 import type { Deletion } from "./audit-sessions.ts";
 import { outliveSession } from "./dreams.ts";
 import { enqueue, newItems, readInbox } from "./inbox.ts";
@@ -12,7 +12,7 @@ import type { Transaction } from "./store.ts";
  */
 export async function endSession(tx: Transaction, session: SessionRecord, deletion: Deletion): Promise<boolean> {
   const { now } = deletion;
-  const isWaitOver = session.archived_at !== null && now - session.archived_at >= auditLimits.endWaitMs;
+  const isWaitOver = session.archived_at !== null && now - session.archived_at >= limits.endWaitMs;
   if (session.due_at === null || isWaitOver) {
     await outliveSession(tx, session, now);
     await deleteSession(tx, session, deletion);

@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { sql } from "kysely";
 import { type Break, type Head, headText, type Verification } from "../protocol/audit.ts";
 import type { SessionRef } from "../protocol/ids.ts";
-import { auditLimits } from "../protocol/limits-audit.ts";
+import { limits } from "../protocol/limits.ts";
 import { findHead, readTrail } from "./audit.ts";
 import { chainStart, entryHash, recordHash } from "./chain.ts";
 import { intactPayload, readRows } from "./log.ts";
@@ -47,7 +47,7 @@ async function logsBreak(reader: Reader, tenant: string, head: Head, checked: Ch
       .where("tenant", "=", tenant)
       .where("id", ">", after)
       .orderBy("id")
-      .limit(auditLimits.auditSessionsAtOnce)
+      .limit(limits.auditSessionsAtOnce)
       .execute();
     for (const session of sessions) {
       const found = await logBreak(reader, session, head, checked);
@@ -55,7 +55,7 @@ async function logsBreak(reader: Reader, tenant: string, head: Head, checked: Ch
       if (found && (await findSession(reader, session))) return found;
       checked.sessions++;
     }
-    after = sessions[auditLimits.auditSessionsAtOnce - 1]?.id;
+    after = sessions[limits.auditSessionsAtOnce - 1]?.id;
     await setImmediate();
   }
   return undefined;

@@ -1,6 +1,6 @@
 import { digestOf } from "../blobs/blobs.ts";
 import { idPattern, type SessionRef } from "../protocol/ids.ts";
-import { identityLimits } from "../protocol/limits-identity.ts";
+import { limits } from "../protocol/limits.ts";
 import { byAge, type Listing } from "./paging.ts";
 import type { Reader, Store, Transaction } from "./store.ts";
 import type { WorkRow } from "./tables/identity.ts";
@@ -55,7 +55,7 @@ export function listLapsed(reader: Reader, queue: QueueRef, now: number): Promis
     .selectAll()
     .where("state", "in", ["starting", "active", "stopping"])
     .where("lease_ends_at", "<=", now)
-    .limit(identityLimits.workBatchMax)
+    .limit(limits.workBatchMax)
     .execute();
 }
 
@@ -88,7 +88,7 @@ export async function measureQueue(reader: Reader, queue: QueueRef, now: number)
     .selectFrom("workers")
     .select(({ fn }) => fn.countAll<number>().as("workers"))
     .where((row) => row.and(queue))
-    .where("polled_at", ">", now - identityLimits.workerSeenMs)
+    .where("polled_at", ">", now - limits.workerSeenMs)
     .executeTakeFirstOrThrow();
   return { queued, polled, oldest, workers };
 }
@@ -101,12 +101,12 @@ export async function noteWorker(store: Store, queue: QueueRef, name: string, no
     .select("polled_at")
     .where((row) => row.and(worker))
     .executeTakeFirst();
-  if (noted && now - noted.polled_at < identityLimits.workerNoteEveryMs) return;
+  if (noted && now - noted.polled_at < limits.workerNoteEveryMs) return;
   await store.transaction(async ({ db }) => {
     await db
       .deleteFrom("workers")
       .where((row) => row.and(queue))
-      .where("polled_at", "<=", now - identityLimits.workerSeenMs)
+      .where("polled_at", "<=", now - limits.workerSeenMs)
       .execute();
     await db
       .insertInto("workers")

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { readBounded } from "../net/bounded.ts";
 import type { Fetch } from "../net/fetch.ts";
-import { vaultLimits } from "../protocol/limits-vault.ts";
+import { limits } from "../protocol/limits.ts";
 import { secret, token } from "../protocol/secret.ts";
 import type { RefreshOutcome, RefreshSettings } from "../protocol/vault.ts";
 import { type Secrets, valuesOf } from "./auth.ts";
@@ -39,11 +39,11 @@ export async function exchange(fetch: Fetch, settings: RefreshSettings, secrets:
   if (scope) form.set("scope", scope);
   if (resource) form.set("resource", resource);
 
-  const signal = AbortSignal.timeout(vaultLimits.refreshMs);
+  const signal = AbortSignal.timeout(limits.refreshMs);
   const init = { method: "POST", headers, body: form.toString(), redirect: "manual", signal } as const;
   const response = await fetch(token_endpoint, init).catch(() => undefined);
   if (!response) return { outcome: { status: "connect_error", http_response: null } };
-  const body = await readBounded(response, vaultLimits.tokenReplyBytesMax).then(String, () => undefined);
+  const body = await readBounded(response, limits.tokenReplyBytesMax).then(String, () => undefined);
   const tokens = response.ok ? issuedIn(body) : undefined;
   if (tokens) return { outcome: { status: "succeeded", http_response: null }, issued: tokens };
   return { outcome: { status: "failed", http_response: shownReply(response, body, [...valuesOf(secrets), basic]) } };

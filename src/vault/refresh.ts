@@ -1,7 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import type { Fetch } from "../net/fetch.ts";
 import { randomText } from "../protocol/ids.ts";
-import { vaultLimits } from "../protocol/limits-vault.ts";
+import { limits } from "../protocol/limits.ts";
 import type { Credential, RefreshOutcome, RefreshSettings } from "../protocol/vault.ts";
 import { setLease } from "../store/credentials.ts";
 import type { Store, Transaction } from "../store/store.ts";
@@ -25,7 +25,7 @@ export interface RefresherParts {
 export function isExpiring({ auth, updated_at }: Credential, now: number): boolean {
   if (auth.type !== "mcp_oauth" || auth.expires_at === null) return false;
   const end = Date.parse(auth.expires_at);
-  return now >= end - Math.min(vaultLimits.refreshAheadMs, Math.max(end - Date.parse(updated_at), 0) / 4);
+  return now >= end - Math.min(limits.refreshAheadMs, Math.max(end - Date.parse(updated_at), 0) / 4);
 }
 
 function settingsOf({ credential: { auth } }: OpenCredential): RefreshSettings | null {
@@ -63,13 +63,13 @@ export class Refresher implements AsyncDisposable {
   async #run(stale: OpenCredential, fetch: Fetch, insist: boolean): Promise<Refreshed> {
     const { store, safe, now } = this.#parts;
     const refresher = randomText(16);
-    for (const deadline = now() + vaultLimits.refreshWaitMs; ; ) {
+    for (const deadline = now() + limits.refreshWaitMs; ; ) {
       const current = await safe.find(store, stale);
       const settings = current && settingsOf(current);
       if (!settings || current.secrets.value !== stale.secrets.value || now() > deadline || this.#closed)
         return { current };
       const isHeld = current.refresh_after > now();
-      if (isHeld && current.refresher) await setTimeout(vaultLimits.refreshPollMs);
+      if (isHeld && current.refresher) await setTimeout(limits.refreshPollMs);
       else if (isHeld && !insist) return { current };
       else if (await store.transaction((tx) => this.#claim(tx, current, refresher))) {
         const { outcome, issued } = await exchange(fetch, settings, current.secrets);
@@ -83,7 +83,7 @@ export class Refresher implements AsyncDisposable {
     const row = await this.#parts.safe.find(tx, seen);
     if (row?.sealed !== seen.sealed || row.refresher !== seen.refresher || row.refresh_after !== seen.refresh_after)
       return false;
-    await setLease(tx, seen, { refresher, refresh_after: this.#parts.now() + vaultLimits.refreshLeaseMs });
+    await setLease(tx, seen, { refresher, refresh_after: this.#parts.now() + limits.refreshLeaseMs });
     return true;
   }
 
@@ -105,7 +105,7 @@ export class Refresher implements AsyncDisposable {
     if (row.refresher === refresher) {
       // Without a pause, each of those who waited would find the old token, and try again.
       const isUnchanged = isSameGrant && (!issued || issued.access_token === before.secrets.value);
-      await setLease(tx, row, { refresher: null, refresh_after: isUnchanged ? now() + vaultLimits.refreshPauseMs : 0 });
+      await setLease(tx, row, { refresher: null, refresh_after: isUnchanged ? now() + limits.refreshPauseMs : 0 });
     }
     return safe.find(tx, row);
   }

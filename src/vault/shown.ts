@@ -1,4 +1,4 @@
-import { vaultLimits } from "../protocol/limits-vault.ts";
+import { limits } from "../protocol/limits.ts";
 import { clip } from "../protocol/text.ts";
 import type { ShownReply } from "../protocol/vault.ts";
 
@@ -36,7 +36,7 @@ export function shownReply(response: Response, body: string | undefined, secrets
   return {
     status_code: response.status,
     content_type: scrub(response.headers.get("content-type") ?? ""),
-    body: clip(whole, vaultLimits.shownReplyCharsMax),
-    body_truncated: body === undefined || whole.length > vaultLimits.shownReplyCharsMax,
+    body: clip(whole, limits.shownReplyCharsMax),
+    body_truncated: body === undefined || whole.length > limits.shownReplyCharsMax,
   };
 }

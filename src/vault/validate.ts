@@ -1,6 +1,6 @@
 import { readBounded } from "../net/bounded.ts";
 import type { Fetch } from "../net/fetch.ts";
-import { vaultLimits } from "../protocol/limits-vault.ts";
+import { limits } from "../protocol/limits.ts";
 import type { RefreshOutcome, Validation } from "../protocol/vault.ts";
 import { valuesOf } from "./auth.ts";
 import type { Refresher } from "./refresh.ts";
@@ -44,7 +44,7 @@ function isRefusal(outcome: RefreshOutcome | null): boolean {
 /** Connects as a session would, and lists the tools. Null if that works. */
 async function probe(fetch: Fetch, url: string, token: string, secrets: readonly string[]): Promise<Failure> {
   const { Client, StreamableHTTPClientTransport } = await import("@modelcontextprotocol/client");
-  const deadline = AbortSignal.timeout(vaultLimits.credentialProbeMs);
+  const deadline = AbortSignal.timeout(limits.credentialProbeMs);
   const failure: NonNullable<Failure> = { method: "initialize", http_response: null };
   const watched: Fetch = async (input, init) => {
     const signal = AbortSignal.any([deadline, ...(init?.signal ? [init.signal] : [])]);
@@ -52,7 +52,7 @@ async function probe(fetch: Fetch, url: string, token: string, secrets: readonly
     if (init?.method !== "POST") return response;
     failure.http_response = null;
     if (response.ok) return response;
-    const body = await readBounded(response, vaultLimits.tokenReplyBytesMax).then(String, () => undefined);
+    const body = await readBounded(response, limits.tokenReplyBytesMax).then(String, () => undefined);
     failure.http_response = shownReply(response, body, secrets);
     return new Response(body || null, response);
   };

@@ -2,7 +2,7 @@ import { createHmac } from "node:crypto";
 import type { Guarded } from "../net/guarded.ts";
 import type { Settings } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
-import { vaultLimits } from "../protocol/limits-vault.ts";
+import { limits } from "../protocol/limits.ts";
 import { activeCredentials } from "../store/credentials.ts";
 import type { Store } from "../store/store.ts";
 import { valuesOf } from "./auth.ts";
@@ -79,7 +79,7 @@ export async function openVaults(parts: VaultParts): Promise<Vaults> {
 
   function lend({ session }: Holder, secret: string): string {
     const others = lent.get(session)?.filter((other) => other !== secret) ?? [];
-    lent.set(session, [secret, ...others].slice(0, vaultLimits.secretsRememberedMax));
+    lent.set(session, [secret, ...others].slice(0, limits.secretsRememberedMax));
     return secret;
   }
 

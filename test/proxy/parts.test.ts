@@ -4,7 +4,7 @@ import { readPush } from "../../src/hand/egress/git.ts";
 import { Holds } from "../../src/hand/egress/holds.ts";
 import { Scrubber } from "../../src/hand/egress/scrub.ts";
 import { formsOf } from "../../src/hand/egress/swap.ts";
-import { proxyLimits } from "../../src/protocol/limits-proxy.ts";
+import { limits } from "../../src/protocol/limits.ts";
 
 afterEach(() => void vi.useRealTimers());
 
@@ -62,7 +62,7 @@ test("a call's writes wait for a bounded time in all, during which its clock sta
   const expire = vi.fn();
   holds.setTimer(expire, 10_000);
   const first = ask();
-  vi.advanceTimersByTime(proxyLimits.heldMsMax);
+  vi.advanceTimersByTime(limits.heldMsMax);
   expect([await first, await ask(), expire.mock.calls]).toEqual([undefined, undefined, []]);
   vi.advanceTimersByTime(10_000);
   expect(expire).toHaveBeenCalledOnce();

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { vaultLimits } from "../../src/protocol/limits-vault.ts";
+import { limits } from "../../src/protocol/limits.ts";
 import { deleteCredential } from "../../src/store/credentials.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
 import { openSqlite } from "../../src/store/sqlite/database.ts";
@@ -65,7 +65,7 @@ describe.each([
     const bearers = await onBoth((vaults) => vaults.bearerFor(holder, issuer.url, "exact"));
     expect([tokensIn(bearers), issuer.requests.length]).toEqual([[auth.access_token], 1]);
     issuer.before = () => {};
-    b.clock.aheadMs += vaultLimits.refreshPauseMs;
+    b.clock.aheadMs += limits.refreshPauseMs;
     expect((await b.vaults.renew(holder, bearers[0])).token).toBe(issuer.access);
     b.clock.aheadMs = 0;
   });
@@ -78,7 +78,7 @@ describe.each([
     const silent = a.vaults.bearerFor(holder, issuer.url, "exact");
     await until(() => issuer.requests.length === 1);
     await b.store.transaction((tx) => b.vaults.safe.find(tx, holder.refs[0]));
-    b.clock.aheadMs += vaultLimits.refreshLeaseMs;
+    b.clock.aheadMs += limits.refreshLeaseMs;
     expect((await b.vaults.bearerFor(holder, issuer.url, "exact")).token).toBe(issuer.access);
     b.clock.aheadMs = 0;
     answer.resolve([200, { access_token: newSecret("late"), refresh_token: newSecret("late") }]);

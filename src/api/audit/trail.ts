@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { auditTypes, head } from "../../protocol/audit.ts";
 import { endUser } from "../../protocol/fields.ts";
-import { auditLimits } from "../../protocol/limits-audit.ts";
+import { limits } from "../../protocol/limits.ts";
 import { type AuditFilter, type FoundRow, findHead, listRows, readTrail, toRecord } from "../../store/audit.ts";
 import { catchUp } from "../../store/catch-up.ts";
 import { verify } from "../../store/verify.ts";
@@ -44,7 +44,7 @@ export const trailRoutes = [
     path: "/drover/v1/audit",
     query: filters.extend({
       order: order.default("desc"),
-      limit: pageSize(auditLimits.auditPageSizeMax, 100),
+      limit: pageSize(limits.auditPageSizeMax, 100),
       page: cursor({ order, after: z.int().min(0) }),
     }),
     async handle({ store, tenant, query }) {

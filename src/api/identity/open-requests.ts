@@ -1,5 +1,5 @@
 import type { ServerResponse } from "node:http";
-import { identityLimits } from "../../protocol/limits-identity.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { Caller } from "../../store/keys.ts";
 
 interface Open {
@@ -19,7 +19,7 @@ export class OpenRequests {
     const recheckLater = ({ validUntil = Infinity }: Caller) => {
       clearTimeout(timer);
       const leftMs = validUntil - Date.now();
-      const waitMs = Math.min(leftMs > 0 ? leftMs : Infinity, identityLimits.keyRecheckMs);
+      const waitMs = Math.min(leftMs > 0 ? leftMs : Infinity, limits.keyRecheckMs);
       if (this.#open.has(response)) timer = setTimeout(recheck, waitMs);
     };
     const recheck = () => void admit().then(recheckLater, () => response.destroy());

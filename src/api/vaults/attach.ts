@@ -2,7 +2,7 @@ import type { Settings } from "../../protocol/entries.ts";
 import { invalid } from "../../protocol/errors.ts";
 import { overlap } from "../../protocol/files.ts";
 import { newId, type SessionRef } from "../../protocol/ids.ts";
-import { vaultLimits } from "../../protocol/limits-vault.ts";
+import { limits } from "../../protocol/limits.ts";
 import { mountPath, type RepositoryResource, repositoryName } from "../../protocol/repository.ts";
 import { guestPaths } from "../../protocol/sandbox.ts";
 import type { ResourceParams } from "../../protocol/session.ts";
@@ -49,8 +49,8 @@ function repositoriesOf({ resources, now }: Attaching) {
   const found: { resource: RepositoryResource; token: string | null | undefined }[] = [];
   for (const [index, params] of resources.entries()) {
     if (params.type !== "github_repository") continue;
-    if (found.length === vaultLimits.repositoriesPerSessionMax)
-      throw invalid(`resources: holds over ${vaultLimits.repositoriesPerSessionMax} repositories`);
+    if (found.length === limits.repositoriesPerSessionMax)
+      throw invalid(`resources: holds over ${limits.repositoriesPerSessionMax} repositories`);
     const { type, url, checkout = null } = params;
     const name = repositoryName(url);
     const mount_path =

@@ -1,6 +1,6 @@
 import { ApiError, invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
-import { vaultLimits } from "../../protocol/limits-vault.ts";
+import { limits } from "../../protocol/limits.ts";
 import {
   type Auth,
   type Credential,
@@ -35,8 +35,8 @@ function requireRoom(others: readonly StoredCredential[], auth: Auth): void {
   const twin = others.find(({ credential }) => subjectOf(credential.auth) === subjectOf(auth));
   const key = auth.type === "environment_variable" ? "secret_name" : "mcp_server_url";
   if (twin) throw new ApiError(409, `auth.${key}: credential ${twin.id} of this vault has it. Update or archive that.`);
-  if (others.length >= vaultLimits.credentialsPerVaultMax)
-    throw invalid(`A vault holds at most ${vaultLimits.credentialsPerVaultMax} credentials that are not archived.`);
+  if (others.length >= limits.credentialsPerVaultMax)
+    throw invalid(`A vault holds at most ${limits.credentialsPerVaultMax} credentials that are not archived.`);
 }
 
 export const credentialRoutes = [

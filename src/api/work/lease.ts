@@ -1,6 +1,6 @@
 import { digestOf } from "../../blobs/blobs.ts";
 import { ApiError } from "../../protocol/errors.ts";
-import { identityLimits } from "../../protocol/limits-identity.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { Lease, Work } from "../../protocol/work.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
 import type { WorkRow } from "../../store/tables/identity.ts";
@@ -23,7 +23,7 @@ export function queued(id: string, session: SessionRecord, now: number, delayMs:
     polled_at: null,
     key_id: null,
     token_digest: null,
-    ttl_seconds: identityLimits.workLeaseSeconds,
+    ttl_seconds: limits.workLeaseSeconds,
     lease_ends_at: null,
     acknowledged_at: null,
     started_at: null,
@@ -64,7 +64,7 @@ export function beaten(work: WorkRow, beat: { expected?: string; ttlSeconds?: nu
     started_at: work.started_at ?? now,
     // It is what tells one holder from another, so no two are the same.
     heartbeat_at: Math.max(now, (work.heartbeat_at ?? 0) + 1),
-    ttl_seconds: Math.min(beat.ttlSeconds ?? work.ttl_seconds, identityLimits.workLeaseSecondsMax),
+    ttl_seconds: Math.min(beat.ttlSeconds ?? work.ttl_seconds, limits.workLeaseSecondsMax),
   };
   return leased(active, now);
 }

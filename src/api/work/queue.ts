@@ -1,6 +1,6 @@
 import { notFound } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
-import { identityLimits } from "../../protocol/limits-identity.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { Work } from "../../protocol/work.ts";
 import { newSecret } from "../../store/keys.ts";
 import { findSession, type SessionRecord } from "../../store/sessions.ts";
@@ -31,7 +31,7 @@ function needsWorker({ archived_at, status, progress }: SessionRecord): boolean 
 export async function queueWork(tx: Transaction, session: SessionRecord, now: number, delayMs = 0): Promise<void> {
   const earlier = await workOfSession(tx, session);
   if (earlier.some(({ state }) => state !== "stopped")) return;
-  for (const old of earlier.slice(identityLimits.workKeptMax - 1)) await deleteWork(tx, old);
+  for (const old of earlier.slice(limits.workKeptMax - 1)) await deleteWork(tx, old);
   await saveWork(tx, queued(newId("work"), session, now, delayMs));
 }
 
@@ -66,7 +66,7 @@ export async function advance(
   await saveWork(tx, after);
   // A worker that fails as it starts stops its item and polls again at once. The delay keeps that from spinning.
   if (after.state === "stopped" && needsWorker(session))
-    await queueWork(tx, session, now, isLapsed ? 0 : identityLimits.workRequeueMs);
+    await queueWork(tx, session, now, isLapsed ? 0 : limits.workRequeueMs);
   return after;
 }
 

@@ -2,7 +2,7 @@ import { setTimeout } from "node:timers/promises";
 import { z } from "zod";
 import { notFound } from "../../protocol/errors.ts";
 import { metadataPatch } from "../../protocol/fields.ts";
-import { identityLimits } from "../../protocol/limits-identity.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { WorkHeartbeat, WorkStats } from "../../protocol/work.ts";
 import type { Reader, Transaction } from "../../store/store.ts";
 import type { WorkRow } from "../../store/tables/identity.ts";
@@ -57,8 +57,8 @@ export const workRoutes: readonly Route[] = [
     method: "GET",
     path: `${queuePath}/poll`,
     query: z.strictObject({
-      block_ms: positive.pipe(z.int().max(identityLimits.workBlockMsMax)).default(0),
-      reclaim_older_than_ms: positive.default(identityLimits.workReclaimMs),
+      block_ms: positive.pipe(z.int().max(limits.workBlockMsMax)).default(0),
+      reclaim_older_than_ms: positive.default(limits.workReclaimMs),
     }),
     async handle(call) {
       const { store, actor, query, now, raw } = call;
@@ -70,7 +70,7 @@ export const workRoutes: readonly Route[] = [
         if (work) return work;
         const leftMs = now + query.block_ms - Date.now();
         if (leftMs <= 0) break;
-        await setTimeout(Math.min(leftMs, identityLimits.workLookEveryMs));
+        await setTimeout(Math.min(leftMs, limits.workLookEveryMs));
       }
       return Response.json(null);
     },

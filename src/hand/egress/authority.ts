@@ -4,7 +4,7 @@ import { isIP } from "node:net";
 import { createSecureContext, type SecureContext } from "node:tls";
 import * as x509 from "@peculiar/x509";
 import { LRUCache } from "lru-cache";
-import { proxyLimits } from "../../protocol/limits-proxy.ts";
+import { limits } from "../../protocol/limits.ts";
 
 /** Signs certificates for the hosts that the proxy stands in for. Its key cannot be exported, and ends with the hand. */
 export interface Authority {
@@ -59,7 +59,7 @@ export async function createAuthority(): Promise<Authority> {
   }
 
   const contexts = new LRUCache<string, SecureContext>({
-    max: proxyLimits.certificatesKept,
+    max: limits.certificatesKept,
     ttl: dayMs,
     fetchMethod: issue,
     ignoreFetchAbort: true,

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { Refused } from "../../net/guard.ts";
-import { proxyLimits } from "../../protocol/limits-proxy.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { Border } from "./passage.ts";
 
 /** A request's body, whose start can be read, and replaced, before any of it is sent. */
@@ -36,7 +36,7 @@ export class Body implements AsyncIterable<Buffer>, Disposable {
       this.#start.push(next.value);
       this.#readBytes += next.value.length;
       this.#border.readAheadBytes += next.value.length;
-      if (this.#border.readAheadBytes > proxyLimits.readAheadBytesMax)
+      if (this.#border.readAheadBytes > limits.readAheadBytesMax)
         throw new Refused("too many large requests are under way at once");
     }
     const start = Buffer.concat(this.#start);

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Loan } from "../../protocol/egress.ts";
-import { proxyLimits } from "../../protocol/limits-proxy.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { CredentialedWrite } from "../../protocol/trust.ts";
 
 /** Undefined if nobody has answered. */
@@ -31,7 +31,7 @@ export class Holds {
   }
 
   async ask(write: CredentialedWrite, signal: AbortSignal): Promise<Answer> {
-    const leftMs = proxyLimits.heldMsMax - this.#heldMs;
+    const leftMs = limits.heldMsMax - this.#heldMs;
     if (leftMs <= 0 || signal.aborted) return undefined;
     const { promise, resolve } = Promise.withResolvers<Answer>();
     const giveUp = () => settle(undefined);

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { targetOf } from "../../net/destination.ts";
 import { Refused } from "../../net/guard.ts";
-import { proxyLimits } from "../../protocol/limits-proxy.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { CredentialedWrite } from "../../protocol/trust.ts";
 import type { Body } from "./body.ts";
 import { type GitRequest, gitHeaders, type Push, readPush, unreadablePush } from "./git.ts";
@@ -45,7 +45,7 @@ export async function withSecrets(terms: Terms, asked: Asked): Promise<Outgoing>
   const swap = new Swap(credentials);
   const headers = swap.headers(asked.headers);
   if (body.exists && !headers["content-encoding"] && credentials.some((credential) => credential.body))
-    body.replace(swap.body(await body.read(proxyLimits.swapBodyBytesMax), headers["content-type"]));
+    body.replace(swap.body(await body.read(limits.swapBodyBytesMax), headers["content-type"]));
   const used = [...swap.used];
   // A reply that came in pieces could bring back a secret in pieces.
   if (used.length > 0) delete headers.range;
@@ -70,8 +70,8 @@ export async function withToken(terms: Terms, asked: Asked, { repository, isPush
 }
 
 async function pushOf({ headers, body }: Asked): Promise<Push> {
-  const start = await body.read(proxyLimits.pushCommandsBytesMax);
-  const push = headers["content-encoding"] ? undefined : readPush(start.subarray(0, proxyLimits.pushCommandsBytesMax));
+  const start = await body.read(limits.pushCommandsBytesMax);
+  const push = headers["content-encoding"] ? undefined : readPush(start.subarray(0, limits.pushCommandsBytesMax));
   if (!push || (push.refs.length === 0 && start.length > 4)) throw unreadablePush();
   return push;
 }
@@ -84,7 +84,7 @@ function onlyReads({ method, headers, body }: Asked): boolean {
 
 function writeOf({ method, url: { origin, pathname } }: Asked, credential: string): CredentialedWrite {
   const url = `${origin}${pathname}`;
-  if (url.length > proxyLimits.writeUrlCharsMax)
-    throw new Refused(`the address of a write can have ${proxyLimits.writeUrlCharsMax} characters at most`);
+  if (url.length > limits.writeUrlCharsMax)
+    throw new Refused(`the address of a write can have ${limits.writeUrlCharsMax} characters at most`);
   return { method, url, credential };
 }

@@ -3,7 +3,7 @@ import { pipeline as chain, type Readable, type Transform } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createBrotliDecompress, createGunzip, createInflate, createZstdDecompress } from "node:zlib";
 import { Refused } from "../../net/guard.ts";
-import { proxyLimits } from "../../protocol/limits-proxy.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { Passage } from "./passage.ts";
 import type { Scrubber } from "./scrub.ts";
 
@@ -69,7 +69,7 @@ function codingsOf({ headers }: IncomingMessage): string[] {
 
 function decoded(reply: Readable, codings: readonly string[]): Readable {
   return codings.reduceRight((stream, coding) => {
-    const decoder = codings.length <= proxyLimits.replyCodingsMax && decoders.get(coding);
+    const decoder = codings.length <= limits.replyCodingsMax && decoders.get(coding);
     if (!decoder) throw new Refused("the reply is packed in a way that cannot be searched for secrets");
     // An error reaches whoever reads the last of them.
     return chain(stream, decoder(), () => {});

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { Refused } from "../../net/guard.ts";
 import type { LentCredential } from "../../protocol/egress.ts";
-import { proxyLimits } from "../../protocol/limits-proxy.ts";
+import { limits } from "../../protocol/limits.ts";
 
 /** Bytes are held in strings here, one to a character, as Node holds a header's. */
 export const bytesOf = (text: string) => Buffer.from(text).toString("latin1");
@@ -59,8 +59,8 @@ export class Swap {
     return this.#credentials.reduce((rest, credential) => {
       if (!credential[place]) return rest;
       return rest.replaceAll(credential.placeholder, () => {
-        if (++this.#count > proxyLimits.swapsMax)
-          throw new Refused(`a request can hold ${proxyLimits.swapsMax} placeholders at most`);
+        if (++this.#count > limits.swapsMax)
+          throw new Refused(`a request can hold ${limits.swapsMax} placeholders at most`);
         this.used.add(credential);
         return bytesOf(spell(credential.secret));
       });

@@ -5,7 +5,6 @@ import { setTimeout } from "node:timers/promises";
 import { TLSSocket } from "node:tls";
 import { targetOf } from "../../net/destination.ts";
 import { limits } from "../../protocol/limits.ts";
-import { proxyLimits } from "../../protocol/limits-proxy.ts";
 import { ownAuthority } from "./certificates.ts";
 import { type Border, Passage, refusalOf } from "./passage.ts";
 import { type Route, tunnelRoute } from "./routes.ts";
@@ -52,7 +51,7 @@ export async function tunnel(border: Border, authority: string, client: Socket, 
     if (server) return await pass(passage, client, server);
     const spoken = firstChunk(client, passage.signal);
     // In some protocols the server speaks first.
-    if (!(await Promise.race([spoken, setTimeout(proxyLimits.tunnelSilenceMs)])) && !objectionTo(passage.terms, host))
+    if (!(await Promise.race([spoken, setTimeout(limits.tunnelSilenceMs)])) && !objectionTo(passage.terms, host))
       server = await passage.connect();
     const first = await Promise.race([spoken, ...(server ? [firstChunk(server, passage.signal).then(() => {})] : [])]);
     const isSecure = first?.[0] === tlsHandshake;

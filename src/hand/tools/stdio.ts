@@ -5,7 +5,7 @@ import { ServerError } from "../../net/mcp/errors.ts";
 import { type ToolResult, textResult } from "../../protocol/content.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { imageEnvPath } from "../../protocol/image.ts";
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { StdioServer } from "../../protocol/remote-tools.ts";
 import type { StdioReply, StdioRequest } from "../../protocol/stdio.ts";
 import { quote } from "../../protocol/text.ts";
@@ -21,7 +21,7 @@ export async function stdio(context: CallContext, { servers, call }: StdioReques
   const guest = await context.guest();
   const replies = servers.map(async (server) => {
     const reply: StdioReply = { server: server.name, ...(await ask(context, guest, server, call)) };
-    return written(reply, sourcesLimits.stdioRepliesBytesMax / servers.length);
+    return written(reply, limits.stdioRepliesBytesMax / servers.length);
   });
   return textResult(`[${(await Promise.all(replies)).join()}]`);
 }
@@ -43,13 +43,13 @@ async function ask(
   let client: McpClient | undefined;
   let fate: "not_run" | "unknown" = "not_run";
   try {
-    using starting = deadlineOf(context, sourcesLimits.stdioStartMs);
+    using starting = deadlineOf(context, limits.stdioStartMs);
     client = await clientOf(context, guest, server, starting.signal);
     if (!call) return { tools: await client.list(starting.signal) };
     fate = "unknown";
     using calling = deadlineOf(context, call.timeout_ms);
     const result = await client.call(call.tool, call.input, {}, calling.signal);
-    using listing = deadlineOf(context, sourcesLimits.mcpRelistMs);
+    using listing = deadlineOf(context, limits.mcpRelistMs);
     return { result, tools: client.hasChanged ? await client.list(listing.signal).catch(() => undefined) : undefined };
   } catch (error) {
     if (error instanceof ServerError && fate === "unknown")
@@ -70,7 +70,7 @@ async function clientOf(
   const processes =
     running.get(guest) ??
     new LRUCache<string, StdioProcess>({
-      max: sourcesLimits.stdioServersLiveMax,
+      max: limits.stdioServersLiveMax,
       dispose: ({ client }) => client.close(),
     });
   running.set(guest, processes);

@@ -1,7 +1,6 @@
 import { Client, ProtocolError, type Tool, type Transport } from "@modelcontextprotocol/client";
 import { isJsonObject, type JsonObject } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
 import { ServerError } from "./errors.ts";
 import { lostCode, Tap, uncheckedKey } from "./tap.ts";
 
@@ -41,8 +40,8 @@ export class McpClient {
   /** A transport tells of all that it reads. Past the bound for one request, the conversation is over. */
   count(bytes: number): void {
     this.#bytes += bytes;
-    if (this.#bytes > sourcesLimits.mcpReplyBytesMax)
-      this.close(new Error(`the server sent over ${sourcesLimits.mcpReplyBytesMax} bytes`));
+    if (this.#bytes > limits.mcpReplyBytesMax)
+      this.close(new Error(`the server sent over ${limits.mcpReplyBytesMax} bytes`));
   }
 
   /** Whatever is under way fails with this reason. */
@@ -61,7 +60,7 @@ export class McpClient {
       this.hasChanged = false;
       if (!this.#client.getServerCapabilities()?.tools) return [];
       const pages: unknown[][] = [];
-      for (let params = {}; pages.length < sourcesLimits.mcpListPagesMax; ) {
+      for (let params = {}; pages.length < limits.mcpListPagesMax; ) {
         const { tools, nextCursor } = unchecked(
           await this.#client.request({ method: "tools/list", params }, { signal, timeout }),
         );
@@ -70,7 +69,7 @@ export class McpClient {
         if (typeof nextCursor !== "string" || nextCursor === "") return pages.flat();
         params = { cursor: nextCursor };
       }
-      throw new ServerError(`its list of tools has over ${sourcesLimits.mcpListPagesMax} pages`);
+      throw new ServerError(`its list of tools has over ${limits.mcpListPagesMax} pages`);
     }).catch((error: unknown) => {
       this.hasChanged = true;
       throw error;

@@ -1,5 +1,5 @@
 import type { JSONRPCMessage, RequestId, Transport, TransportSendOptions } from "@modelcontextprotocol/client";
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
+import { limits } from "../../protocol/limits.ts";
 
 /** Where a result travels through the library unread. */
 export const uncheckedKey = "drover/unchecked";
@@ -62,7 +62,7 @@ export class Tap implements Transport {
 
   #receive(message: JSONRPCMessage): void {
     if ("method" in message) {
-      if (!("id" in message) || ++this.serverRequests <= sourcesLimits.mcpServerRequestsMax) this.onmessage?.(message);
+      if (!("id" in message) || ++this.serverRequests <= limits.mcpServerRequestsMax) this.onmessage?.(message);
     } else if (message.id !== undefined && this.#open.delete(message.id) && "result" in message) {
       this.onmessage?.({ ...message, result: { ...emptyResult, _meta: { [uncheckedKey]: message.result } } });
     } else this.onmessage?.(message);

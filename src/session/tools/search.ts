@@ -1,6 +1,5 @@
 import type { Settings } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
 import type { StdioServer } from "../../protocol/remote-tools.ts";
 import { memoised } from "../context/size.ts";
 import type { SessionState } from "../state.ts";
@@ -16,14 +15,14 @@ export function isSearchable({ runner }: Tool): boolean {
  * in the order of their loading, so that each addition leaves the list before it as it was.
  */
 export function withSearch(tools: readonly Tool[], { settings, lists, loaded }: SessionState): readonly Tool[] {
-  const { tool_search_above = sourcesLimits.toolSearchAbove, stdio_servers } = settings.agent.drover;
+  const { tool_search_above = limits.toolSearchAbove, stdio_servers } = settings.agent.drover;
   const searchable = tools.filter(isSearchable);
   const isMany = searchable.length > Math.min(tool_search_above, limits.toolsMax);
   if (!isMany && !stdio_servers?.length) return tools;
   const search = searchTools(settings)(lists);
   if (!isMany) return [...tools, search];
   const byName = new Map(searchable.map((tool) => [tool.name, tool]));
-  const found = loaded.slice(-sourcesLimits.toolsLoadedMax).flatMap((name) => byName.get(name) ?? []);
+  const found = loaded.slice(-limits.toolsLoadedMax).flatMap((name) => byName.get(name) ?? []);
   return [...tools.filter((tool) => !isSearchable(tool)), search, ...found];
 }
 

@@ -3,7 +3,7 @@ import { Unreached } from "../../net/guarded.ts";
 import { errorResult, type ResultBlock } from "../../protocol/content.ts";
 import type { ToolCall } from "../../protocol/entries.ts";
 import { causeOf } from "../../protocol/errors.ts";
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
+import { limits } from "../../protocol/limits.ts";
 import { blockOf } from "../media.ts";
 import { fetchWithBearer, neverLeft, type OutwardParts, outwardSource, transienceOf } from "../outward.ts";
 import { holderOf, senderOf } from "../parts.ts";
@@ -40,7 +40,7 @@ async function resultOf(response: Response): Promise<CallEnd> {
   const { ok, status, headers } = response;
   let body: Buffer;
   try {
-    body = await readBounded(response, sourcesLimits.httpReplyBytesMax);
+    body = await readBounded(response, limits.httpReplyBytesMax);
   } catch (error) {
     const lost = errorResult(`The call was answered with HTTP ${status}, but its reply is lost: ${causeOf(error)}.`);
     return error instanceof TooLarge ? lost : { ...lost, transient: {} };

@@ -3,7 +3,6 @@ import { readStart } from "../../net/bounded.ts";
 import { McpClient } from "../../net/mcp/client.ts";
 import { Rejected } from "../../net/mcp/errors.ts";
 import { limits } from "../../protocol/limits.ts";
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
 import { type Errand, excerpt, fetchWithBearer, type OutwardParts } from "../outward.ts";
 
 /** One session's conversation with one remote server. */
@@ -54,7 +53,7 @@ export class Connection {
 
   /** Tells the server that the session is over, if it listens within a moment. */
   async close(): Promise<void> {
-    using _ = setTimeout(() => this.#client.close(), sourcesLimits.mcpCloseMs);
+    using _ = setTimeout(() => this.#client.close(), limits.mcpCloseMs);
     if (!this.#client.isClosed && this.#transport instanceof StreamableHTTPClientTransport)
       await this.#transport.terminateSession().catch(() => {});
     this.#client.close();
@@ -90,8 +89,8 @@ export class Connection {
 
   /** A server sets the wait before a broken stream is taken up again, but cannot make that a busy loop. */
   readonly #resume = (resume: () => void, waitMs: number) => {
-    if (++this.#resumes > sourcesLimits.mcpResumesMax) this.#client.close(new Error("its stream broke too often"));
-    const timer = setTimeout(resume, Math.min(Math.max(waitMs, sourcesLimits.mcpResumeMsMin), limits.remoteCallMs));
+    if (++this.#resumes > limits.mcpResumesMax) this.#client.close(new Error("its stream broke too often"));
+    const timer = setTimeout(resume, Math.min(Math.max(waitMs, limits.mcpResumeMsMin), limits.remoteCallMs));
     timer.unref();
     return () => clearTimeout(timer);
   };

@@ -5,7 +5,7 @@ import { z } from "zod";
 import { schemaProblem } from "../../policy/schema.ts";
 import { describeProblem, messageOf } from "../../protocol/errors.ts";
 import { isJsonObject, type JsonObject, parseBoundedJson } from "../../protocol/json.ts";
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { ListedTool } from "../../protocol/remote-tools.ts";
 import { TextGate } from "../../protocol/text.ts";
 import type { SessionState } from "../../session/state.ts";
@@ -42,7 +42,7 @@ export async function listingOf(server: string, offers: readonly unknown[]): Pro
   const adapted: string[] = [];
   let chars = 0;
   for (const [index, name] of [...named.keys()].sort().entries()) {
-    if (index >= sourcesLimits.mcpToolsMax || chars > sourcesLimits.mcpListCharsMax) {
+    if (index >= limits.mcpToolsMax || chars > limits.mcpListCharsMax) {
       withheld.unshift(`the last ${named.size - index}, as the list is too long`);
       break;
     }
@@ -91,7 +91,7 @@ async function toolOf(server: string, given: unknown): Promise<{ tool: ListedToo
   const tool = {
     name: toolNameOf(server, name),
     remoteName: name,
-    description: excerpt(description || title || name, sourcesLimits.mcpDescriptionCharsMax),
+    description: excerpt(description || title || name, limits.mcpDescriptionCharsMax),
     inputSchema: schema,
     ...(hints.length > 0 && { hints: Object.fromEntries(hints) }),
   };
@@ -100,7 +100,7 @@ async function toolOf(server: string, given: unknown): Promise<{ tool: ListedToo
 
 function bounded(schema: JsonObject): JsonObject {
   const text = JSON.stringify(schema);
-  if (text.length > sourcesLimits.mcpSchemaCharsMax) throw new Error("its schema is too large");
+  if (text.length > limits.mcpSchemaCharsMax) throw new Error("its schema is too large");
   return parseBoundedJson(text) as JsonObject;
 }
 

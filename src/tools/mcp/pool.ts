@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { sessionKey } from "../../protocol/ids.ts";
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { Errand, OutwardParts } from "../outward.ts";
 import type { Connection } from "./connection.ts";
 
@@ -17,10 +17,10 @@ export class Pool implements AsyncDisposable {
   readonly #closing = new Set<Promise<void>>();
   #isClosed = false;
 
-  constructor(parts: OutwardParts, idleMs: number = sourcesLimits.mcpIdleMs) {
+  constructor(parts: OutwardParts, idleMs: number = limits.mcpIdleMs) {
     this.#parts = parts;
     this.#idle = new LRUCache({
-      max: sourcesLimits.mcpIdleConnectionsMax,
+      max: limits.mcpIdleConnectionsMax,
       ttl: idleMs,
       ttlAutopurge: true,
       dispose: (connection, _, reason) => reason !== "delete" && this.#close(connection),
@@ -46,11 +46,7 @@ export class Pool implements AsyncDisposable {
 
   async #open(errand: Errand, signal: AbortSignal): Promise<Connection> {
     const { Connection } = await import("./connection.ts");
-    return Connection.open(
-      this.#parts,
-      errand,
-      AbortSignal.any([signal, AbortSignal.timeout(sourcesLimits.mcpListMs)]),
-    );
+    return Connection.open(this.#parts, errand, AbortSignal.any([signal, AbortSignal.timeout(limits.mcpListMs)]));
   }
 
   #close(connection: Connection): void {

@@ -3,7 +3,7 @@ import { Rejected, ServerError } from "../../net/mcp/errors.ts";
 import { errorResult } from "../../protocol/content.ts";
 import type { ToolCall } from "../../protocol/entries.ts";
 import { causeOf } from "../../protocol/errors.ts";
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { McpServer } from "../../protocol/remote-tools.ts";
 import { toolNamed } from "../../session/tools/offered.ts";
 import { type Errand, excerpt, neverLeft, type OutwardParts, outwardSource, Trail, transienceOf } from "../outward.ts";
@@ -34,7 +34,7 @@ export class RemoteServers implements AsyncDisposable {
   /** A server that fails keeps the tools that it had, so that the prompt stays as it was. */
   async listTools(context: Context): Promise<Aside[]> {
     const trail = new Trail();
-    const signal = AbortSignal.any([context.signal, AbortSignal.timeout(sourcesLimits.mcpListMs)]);
+    const signal = AbortSignal.any([context.signal, AbortSignal.timeout(limits.mcpListMs)]);
     const listings = await Promise.all(
       context.state.settings.agent.mcp_servers.map((server) => this.#list({ ...context, signal }, server, trail)),
     );
@@ -114,7 +114,7 @@ async function listingFrom(connection: Connection, { name }: McpServer, signal: 
 /** The call's result is known, and must not be lost to a list that is slow. The next turn asks again in any case. */
 async function changesAfter({ state, signal }: Context, connection: Connection, server: McpServer): Promise<Aside[]> {
   if (!connection.client.hasChanged) return [];
-  const soon = AbortSignal.any([signal, AbortSignal.timeout(sourcesLimits.mcpRelistMs)]);
+  const soon = AbortSignal.any([signal, AbortSignal.timeout(limits.mcpRelistMs)]);
   return listingFrom(connection, server, soon).then(
     (listing) => asidesOf(state, [listing]),
     () => [],

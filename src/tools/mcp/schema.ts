@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Ajv2020 } from "ajv/dist/2020.js";
 import { isJsonObject, type JsonObject } from "../../protocol/json.ts";
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
+import { limits } from "../../protocol/limits.ts";
 
 /** Makes a server's input schema one that every provider takes. The server still holds a call to its own. */
 
@@ -65,7 +65,7 @@ interface Fields {
 /** Every property that some branch has, and those that are required whichever is taken. */
 function fieldsOf(schema: JsonObject, root: JsonObject, read = { branches: 0 }): Fields {
   // References let a small schema have any number of them.
-  if (read.branches++ > sourcesLimits.mcpSchemaBranchesMax) throw new Error("its schema has too many alternatives");
+  if (read.branches++ > limits.mcpSchemaBranchesMax) throw new Error("its schema has too many alternatives");
   const branches = (keyword: string) =>
     listOf(schema[keyword])
       .filter(isJsonObject)

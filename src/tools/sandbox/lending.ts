@@ -4,7 +4,7 @@ import { agentHeaderOf, type EgressRules, type Loan } from "../../protocol/egres
 import type { Warning } from "../../protocol/entries.ts";
 import type { AttachedSandbox } from "../../protocol/environment.ts";
 import type { Lending } from "../../protocol/hand.ts";
-import { proxyLimits } from "../../protocol/limits-proxy.ts";
+import { limits } from "../../protocol/limits.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import { type EgressPolicy, egressRulesOf } from "../../sandboxes/egress.ts";
 import { guardsEgress } from "../../session/tools/offered.ts";
@@ -34,7 +34,7 @@ export async function lendingOf(
   const tokens = repositories.length > 0 ? await vaults.tokensOf(holderOf(context)) : {};
   const mcpServers = networking.type === "limited" && networking.allow_mcp_servers ? agent.mcp_servers : [];
   const loan: Loan = {
-    ms: proxyLimits.loanMs,
+    ms: limits.loanMs,
     agent: agentHeaderOf(senderOf(context)),
     mcp_hosts: mcpServers.map(({ url }) => targetOf(new URL(url)).host),
     granted_hosts: state.turn.grants.flatMap((grant) => (grant.type === "host" ? grant.host : [])),

@@ -1,4 +1,4 @@
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { Tool } from "../../session/tools/tool.ts";
 
 /** The tools that fit a query, the best first. A rare word counts for more than a common one, and most in a name. */
@@ -30,5 +30,5 @@ function wordsOf(query: string): string[] {
   const words = [...segments].flatMap(({ segment, isWordLike }) =>
     isWordLike ? segment.replace(/(?<=...)e?s$/, "") : [],
   );
-  return [...new Set(words.filter((word) => !/^[a-z]$/.test(word)))].slice(0, sourcesLimits.toolSearchWordsMax);
+  return [...new Set(words.filter((word) => !/^[a-z]$/.test(word)))].slice(0, limits.toolSearchWordsMax);
 }

@@ -1,5 +1,5 @@
 import { errorResult, textResult } from "../../protocol/content.ts";
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
+import { limits } from "../../protocol/limits.ts";
 import { remoteToolInputs } from "../../protocol/remote-tools.ts";
 import { clip } from "../../protocol/text.ts";
 import { marksFrom, withMarks } from "../../protocol/trust.ts";
@@ -43,13 +43,13 @@ async function search({ state: before, call }: StartedCall, end: CallEnd): Promi
   const state = { ...before, lists: { ...before.lists, ...changedLists(before, listings) } };
   const tools = usableTools(state).filter(isSearchable);
   const fitting = rank(tools, remoteToolInputs.tool_search.parse(call.input).query);
-  const found = fitting.slice(0, sourcesLimits.toolsFoundMax);
+  const found = fitting.slice(0, limits.toolsFoundMax);
 
   const failures = unlistedServers(state).map(({ name }) => {
     const reason = replies.find(({ server }) => server === name)?.failure?.reason ?? "there is no sandbox to run it in";
     return `The server ${name} could not be listed: ${clip(reason, summaryCharsMax * 5)}`;
   });
-  const shown = found.length > 0 ? found : tools.slice(0, sourcesLimits.toolsLoadedMax);
+  const shown = found.length > 0 ? found : tools.slice(0, limits.toolsLoadedMax);
   const report = [
     ...(found.length > 0 ? foundLines(found, fitting.length) : missLines(shown, tools.length)),
     ...failures,
@@ -84,6 +84,6 @@ function missLines(some: readonly Tool[], all: number): string[] {
 function loading({ loaded }: SessionState, found: readonly Tool[]): Aside[] {
   const missingFromLast = (count: number) =>
     found.map(({ name }) => name).filter((name) => !loaded.slice(-count).includes(name));
-  if (missingFromLast(sourcesLimits.toolsLoadedMax).length === 0) return [];
-  return [{ type: "tools.loaded", names: missingFromLast(sourcesLimits.toolsLoadedMax - found.length) }];
+  if (missingFromLast(limits.toolsLoadedMax).length === 0) return [];
+  return [{ type: "tools.loaded", names: missingFromLast(limits.toolsLoadedMax - found.length) }];
 }

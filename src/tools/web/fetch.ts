@@ -5,7 +5,7 @@ import { Refused } from "../../net/guard.ts";
 import type { Guarded } from "../../net/guarded.ts";
 import { errorResult, textResult, withNotes } from "../../protocol/content.ts";
 import { causeOf } from "../../protocol/errors.ts";
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
+import { limits } from "../../protocol/limits.ts";
 import { remoteToolInputs } from "../../protocol/remote-tools.ts";
 import { isBlank } from "../../protocol/text.ts";
 import { marksFrom } from "../../protocol/trust.ts";
@@ -80,9 +80,9 @@ async function resultOf(
     const code = status === 429 ? "too_many_requests" : "url_not_accessible";
     return { ...failure(code, `the site answered HTTP ${status}`), transient: transienceOf(response) };
   }
-  const { bytes, isCut } = await readStart(response, sourcesLimits.webReplyBytesMax);
+  const { bytes, isCut } = await readStart(response, limits.webReplyBytesMax);
   const media = mediaBlock(bytes);
-  if (media && isCut) return failure("content_too_large", `the file has over ${sourcesLimits.webReplyBytesMax} bytes`);
+  if (media && isCut) return failure("content_too_large", `the file has over ${limits.webReplyBytesMax} bytes`);
   if (media) return { content: [media], is_error: media.type === "text" };
 
   const { essence, charset } = typeOf(response.headers.get("content-type"));
@@ -92,7 +92,7 @@ async function resultOf(
   const text = isPage ? await reader.markdownOf(decoded, url, signal) : decoded;
   if (text === undefined) return failure("content_too_large", "the page is too large or too tangled to be read");
 
-  const bytesMax = Math.min(Math.floor(tokensMax * bytesPerToken), sourcesLimits.webTextBytesMax);
+  const bytesMax = Math.min(Math.floor(tokensMax * bytesPerToken), limits.webTextBytesMax);
   const shown = new StringDecoder().write(Buffer.from(text).subarray(0, bytesMax));
   const result = textResult(isBlank(shown) ? "(There is no text. Scripts are not run.)" : shown);
   return withNotes(result, isCut || shown.length < text.length ? ["There is more, which is left out."] : []);

@@ -2,18 +2,18 @@ import { once } from "node:events";
 import { extname } from "node:path";
 import { Worker } from "node:worker_threads";
 import PQueue from "p-queue";
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
+import { limits } from "../../protocol/limits.ts";
 
 const threadFile = new URL(`./thread${extname(import.meta.filename)}`, import.meta.url);
 
 /** Turns pages into Markdown on other threads, where one that takes too long or too much memory can be ended. */
 export class PageReader {
-  readonly #queue = new PQueue({ concurrency: sourcesLimits.webConvertersMax });
+  readonly #queue = new PQueue({ concurrency: limits.webConvertersMax });
   /** Each with the timer that will end it. */
   readonly #idle = new Map<Worker, NodeJS.Timeout>();
   readonly #deadlineMs: number;
 
-  constructor(deadlineMs: number = sourcesLimits.webConvertMs) {
+  constructor(deadlineMs: number = limits.webConvertMs) {
     this.#deadlineMs = deadlineMs;
   }
 
@@ -33,7 +33,7 @@ export class PageReader {
       const [text] = await once(worker, "message", {
         signal: AbortSignal.any([signal, AbortSignal.timeout(this.#deadlineMs)]),
       });
-      this.#idle.set(worker, setTimeout(() => void this.#end(worker), sourcesLimits.webConverterIdleMs).unref());
+      this.#idle.set(worker, setTimeout(() => void this.#end(worker), limits.webConverterIdleMs).unref());
       return text as string;
     } catch {
       await this.#end(worker);
@@ -42,7 +42,7 @@ export class PageReader {
   }
 
   #take(): Worker {
-    const resourceLimits = { maxOldGenerationSizeMb: sourcesLimits.webConvertBytes / 2 ** 20 };
+    const resourceLimits = { maxOldGenerationSizeMb: limits.webConvertBytes / 2 ** 20 };
     const [worker = new Worker(threadFile, { resourceLimits, env: {} }).on("error", () => {})] = this.#idle.keys();
     this.#forget(worker);
     worker.unref();

@@ -1,7 +1,7 @@
 import type { Sender } from "../../net/guarded.ts";
 import { errorResult, type ResultBlock, textResult, withNotes } from "../../protocol/content.ts";
 import { causeOf } from "../../protocol/errors.ts";
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
+import { limits } from "../../protocol/limits.ts";
 import { remoteToolInputs, type UserLocation } from "../../protocol/remote-tools.ts";
 import { clip } from "../../protocol/text.ts";
 import type { Trail } from "../outward.ts";
@@ -34,11 +34,11 @@ export async function webSearch(engine: Engine | undefined, started: StartedCall
   const { allowed_domains: sites, blocked_domains, user_location: location } = settings;
   const { query: text } = remoteToolInputs.web_search.parse(started.call.input);
   const sender: Sender = { ...senderOf(started), witness: (hop) => trail.add(hop) };
-  const pages = sites || blocked_domains ? sourcesLimits.webResultPagesMax : 1;
+  const pages = sites || blocked_domains ? limits.webResultPagesMax : 1;
 
   const hits = new Map<string, Hit>();
   try {
-    for (let page = 1; page <= pages && hits.size < sourcesLimits.webResultsMax; page++) {
+    for (let page = 1; page <= pages && hits.size < limits.webResultsMax; page++) {
       const found = await engine(
         { text, page, sites, country: location?.country ?? undefined },
         sender,
@@ -46,7 +46,7 @@ export async function webSearch(engine: Engine | undefined, started: StartedCall
       );
       if (found.length === 0) break;
       for (const hit of found) {
-        const url = hit.url.length <= sourcesLimits.webUrlCharsMax && URL.parse(hit.url);
+        const url = hit.url.length <= limits.webUrlCharsMax && URL.parse(hit.url);
         if (url && /^https?:$/.test(url.protocol) && isWithin(settings, url) && !hits.has(url.href))
           hits.set(url.href, { ...hit, url: url.href });
       }
@@ -54,7 +54,7 @@ export async function webSearch(engine: Engine | undefined, started: StartedCall
   } catch (error) {
     if (hits.size === 0) return { ...errorResult(`unavailable: the search failed: ${causeOf(error)}.`), transient: {} };
   }
-  const content = [...hits.values()].slice(0, sourcesLimits.webResultsMax).map(blockOf);
+  const content = [...hits.values()].slice(0, limits.webResultsMax).map(blockOf);
   return withNotes(
     content.length > 0 ? { content, is_error: false } : textResult("Nothing was found."),
     whereabouts(location),
@@ -65,8 +65,8 @@ function blockOf({ url, title, excerpt }: Hit): ResultBlock {
   return {
     type: "search_result",
     source: url,
-    title: clip(title || url, sourcesLimits.webExcerptCharsMax),
-    content: excerpt ? [{ type: "text", text: clip(excerpt, sourcesLimits.webExcerptCharsMax) }] : [],
+    title: clip(title || url, limits.webExcerptCharsMax),
+    content: excerpt ? [{ type: "text", text: clip(excerpt, limits.webExcerptCharsMax) }] : [],
     citations: { enabled: false },
   };
 }

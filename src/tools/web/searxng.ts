@@ -6,7 +6,7 @@ import type { Hop } from "../../net/hop.ts";
 import { agentHeader, agentHeaderOf } from "../../protocol/egress.ts";
 import { causeOf } from "../../protocol/errors.ts";
 import { parseBoundedJson } from "../../protocol/json.ts";
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { EngineConfig } from "./config.ts";
 import type { Engine, Query } from "./search.ts";
 
@@ -28,7 +28,7 @@ export function searxng({ url: base }: EngineConfig, fetch: Fetch): Engine {
         redirect: "error",
         signal,
       });
-      const body = await readBounded(response, sourcesLimits.webReplyBytesMax);
+      const body = await readBounded(response, limits.webReplyBytesMax);
       hop.bytes = body.length;
       return hitsIn(response, body.toString());
     } catch (error) {
@@ -41,7 +41,7 @@ export function searxng({ url: base }: EngineConfig, fetch: Fetch): Engine {
 function parametersOf({ text, page, sites = [], country }: Query): URLSearchParams {
   // A word that begins with one of these picks an engine, a language or a time-out, or redirects to another site.
   const words = text.replace(/(^|[\s\p{Cc}])[!:<?]+/gu, " ").trim();
-  const within = sites.length <= sourcesLimits.webSiteHintsMax ? sites.map((site) => `site:${site}`).join(" OR ") : "";
+  const within = sites.length <= limits.webSiteHintsMax ? sites.map((site) => `site:${site}`).join(" OR ") : "";
   return new URLSearchParams({
     q: `${words} ${within}`.trim(),
     format: "json",

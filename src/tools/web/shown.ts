@@ -1,7 +1,7 @@
 import type { ResultBlock } from "../../protocol/content.ts";
 import type { Fact, ToolCall } from "../../protocol/entries.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
-import { sourcesLimits } from "../../protocol/limits-sources.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { ToolFilter, UrlSources } from "../../protocol/remote-tools.ts";
 import { partsOf, textOf } from "../../session/context/parts.ts";
 import { readLine } from "../../store/replay.ts";
@@ -49,7 +49,7 @@ function holds(text: string, wanted: URL): boolean {
   };
   return text
     .matchAll(/https?:\/\/[^\s<>"`\]]+/gi)
-    .some(([found]) => found.length <= sourcesLimits.webUrlCharsMax && readingsOf(found).some(isWanted));
+    .some(([found]) => found.length <= limits.webUrlCharsMax && readingsOf(found).some(isWanted));
 }
 
 /** Prose and Markdown put punctuation right after an address, which may or may not be part of it. */

@@ -1,7 +1,6 @@
 import { plainText } from "../../../protocol/content.ts";
 import type { CallResult } from "../../../protocol/hand.ts";
 import { limits } from "../../../protocol/limits.ts";
-import { vaultLimits } from "../../../protocol/limits-vault.ts";
 import type { RepositoryResource } from "../../../protocol/repository.ts";
 import type { StartedCall } from "../../source.ts";
 import { type Report, readReport } from "./report.ts";
@@ -27,7 +26,7 @@ export class Errand {
    */
   async follow(started: StartedCall, repository: RepositoryResource, recall: Ask, run?: Ask): Promise<boolean> {
     let hasTried = false;
-    for (let attempt = 0; attempt < vaultLimits.cloneAttempts && !started.signal.aborted; attempt++) {
+    for (let attempt = 0; attempt < limits.cloneAttempts && !started.signal.aborted; attempt++) {
       const { report, isWhole } = await collect(async (page) => {
         const id = `${started.call.id}-${repository.id}-${attempt}-${page}`;
         const step = stepOf(started, id, page === 0 ? cloneScript(repository) : pageScript(repository, page));
@@ -53,7 +52,7 @@ async function collect(
 ): Promise<{ report?: Report; isWhole?: true }> {
   const brokenOff = (detail: string) => ({ report: { type: "failed", cause: "clone", detail } }) as const;
   let text = "";
-  for (let page = 0; page < vaultLimits.clonePagesMax; page++) {
+  for (let page = 0; page < limits.clonePagesMax; page++) {
     const result = await pageAt(page);
     if (!result) return {};
     const output = plainText(result.content.slice(0, 1));

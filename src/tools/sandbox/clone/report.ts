@@ -1,5 +1,5 @@
 import { gunzipSync } from "node:zlib";
-import { vaultLimits } from "../../../protocol/limits-vault.ts";
+import { limits } from "../../../protocol/limits.ts";
 
 export interface FoundSkill {
   /** Its folder, within the repository. */
@@ -23,7 +23,7 @@ export function readReport(text: string): Report {
   if (type === "cloned") return { type, skills: skillsIn(rest) };
   if (status === "127") return { type: "failed", cause: "clone", detail: "the sandbox has no git" };
   if (status === "124")
-    return { type: "failed", cause: "clone", detail: `it took over ${vaultLimits.cloneMs / 1000} seconds` };
+    return { type: "failed", cause: "clone", detail: `it took over ${limits.cloneMs / 1000} seconds` };
   const detail = textOf(said).trim();
   return { type: "failed", cause: step === "clone" ? causeIn(detail) : "checkout", detail };
 }
@@ -43,7 +43,7 @@ function causeIn(said: string): Cause {
 
 function skillsIn(lines: readonly string[][]): FoundSkill[] {
   const skills: FoundSkill[] = [];
-  let room: number = vaultLimits.repositorySkillBytesMax;
+  let room: number = limits.repositorySkillBytesMax;
   for (const [type, name, packed = ""] of lines) {
     if (type === "skill" || type === "oversize")
       skills.push({ path: textOf(name), files: type === "skill" ? [] : null });

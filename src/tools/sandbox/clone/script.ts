@@ -1,6 +1,5 @@
 import { posix } from "node:path";
 import { limits } from "../../../protocol/limits.ts";
-import { vaultLimits } from "../../../protocol/limits-vault.ts";
 import type { RepositoryResource } from "../../../protocol/repository.ts";
 import { guestPaths } from "../../../protocol/sandbox.ts";
 import { quote } from "../../../protocol/text.ts";
@@ -32,7 +31,7 @@ function gitSteps({ checkout }: RepositoryResource): string {
 
 /** Links are followed, as the agent's tools would follow them. */
 const listSkills = `
-  room=${vaultLimits.repositorySkillBytesMax} files=${limits.skillFilesMax} count=0
+  room=${limits.repositorySkillBytesMax} files=${limits.skillFilesMax} count=0
   declare -A seen
   for skill in {.claude,.agents}/skills/*; do
     [[ -f $skill/SKILL.md ]] && real=$(realpath -- "$skill") && [[ -z \${seen[$real]} ]] || continue
@@ -51,7 +50,7 @@ export function cloneScript(repository: RepositoryResource): string {
   const script = `
     word() { printf %s "$1" | base64 -w0; }
     step() {
-      said=$(set -o pipefail; timeout ${vaultLimits.cloneMs / 1000} git "$@" 2>&1 | tail -c ${limits.errorCharsMax}) && return
+      said=$(set -o pipefail; timeout ${limits.cloneMs / 1000} git "$@" 2>&1 | tail -c ${limits.errorCharsMax}) && return
       echo "failed $1 $? $(word "$said")"
       return 1
     }
