@@ -63,7 +63,6 @@ async function serve(route: Route, rule: Rule, context: Context<Env>, app: App):
   const caller = await app.authenticate(context.req.raw.headers);
   const audit = (status: number, id?: unknown) => {
     const { method, path, hot } = route;
-    if (method === "GET" && status !== 403) return undefined;
     const { tenant, actor } = caller;
     const answered = { tenant, actor, method, path, params: context.req.param(), status, now: Date.now() };
     const audited = auditRequest(app.services, typeof id === "string" ? { ...answered, id } : answered).catch(

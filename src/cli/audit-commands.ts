@@ -8,6 +8,12 @@ function time(text: string): string {
   return new Date(at).toISOString();
 }
 
+/** An empty parameter counts as none, so a shell variable that is not set would ask for everything, or check nothing. */
+function filled(text: string): string {
+  if (!text) throw new InvalidArgumentError("It must not be empty.");
+  return text;
+}
+
 const kind = () => new Argument("<kind>").choices(["session", "agent", "tool", "key", "host"]);
 
 export function addAuditCommands(program: Command): void {
@@ -15,15 +21,15 @@ export function addAuditCommands(program: Command): void {
   const blocks = () => import("./blocks.ts");
 
   inTenant(program.command("audit").description("show the latest records of the audit trail, or export them all"))
-    .option("--session <id>", "only this session's")
-    .option("--agent <id>", "only this agent's")
-    .option("--key <id>", "only of sessions that this key started")
-    .option("--actor <id>", "only what this key did")
-    .option("--end-user <name>", "only this end user's")
-    .option("--tool <name>", "only about this tool")
-    .option("--host <name>", "only about this host")
-    .option("--rule <name>", "only what this rule decided")
-    .option("--outcome <name>", "only with this outcome, such as deny")
+    .option("--session <id>", "only this session's", filled)
+    .option("--agent <id>", "only this agent's", filled)
+    .option("--key <id>", "only of sessions that this key started", filled)
+    .option("--actor <id>", "only what this key did", filled)
+    .option("--end-user <name>", "only this end user's", filled)
+    .option("--tool <name>", "only about this tool", filled)
+    .option("--host <name>", "only about this host", filled)
+    .option("--rule <name>", "only what this rule decided", filled)
+    .option("--outcome <name>", "only with this outcome, such as deny", filled)
     .option("--type <type...>", "only of these types, such as call.decided")
     .option("--since <time>", "only from this time on", time)
     .option("--until <time>", "only before this time", time)
@@ -32,7 +38,7 @@ export function addAuditCommands(program: Command): void {
     .action(async (options) => finish((await trail()).audit(options)));
 
   inTenant(program.command("verify").description("check the audit trail and every session's log, and print the head"))
-    .option("--head <head>", "one that was printed earlier, which the trail must still pass through")
+    .option("--head <head>", "one that was printed earlier, which the trail must still pass through", filled)
     .action(async (options) => finish((await trail()).verify(options)));
 
   inTenant(program.command("block").description("stop a session, agent, tool, key or host, until it is unblocked"))

@@ -57,6 +57,10 @@ test("blocking a session ends its command, background processes and forwards, an
     "session.blocked",
     "block.removed",
   ]);
+  expect(told.filter(({ detail }) => detail?.route?.includes("/ports/")).slice(-2)).toMatchObject([
+    { type: "api.changed", actor: "key_admin" },
+    { type: "api.refused", outcome: "403" },
+  ]);
 });
 
 test("blocking an agent abandons a model request under way, and closes a call that waits for approval", async () => {

@@ -65,11 +65,18 @@ test("changes and refusals of the API are in their own tenant's trail", async ()
   await rig.http("POST", "/v1/agents/agent_starter/archive", {}, { "x-api-key": viewer.secret });
   await ok(rig, "GET", "/v1/agents", undefined, { "x-api-key": viewer.secret });
   expect(await trail(rig, {}, admin)).toMatchObject([
-    { seq: 1, type: "api.changed", actor: "key_admin" },
+    { seq: 1, type: "api.changed", actor: "key_admin", detail: { route: "POST /drover/v1/tenants" } },
+    { type: "api.changed", actor: "key_admin" },
     { type: "api.changed", subject: viewer.id, detail: { route: "POST /drover/v1/keys" } },
     { type: "api.refused", actor: viewer.id, agent_id: "agent_starter", outcome: "403" },
   ]);
   expect(await trail(rig, { actor: viewer.id })).toEqual([]);
+
+  await ok(rig, "POST", "/drover/v1/tenants/acme/archive");
+  expect((await trail(rig, {}, { "anthropic-workspace-id": "acme" })).at(-1)).toMatchObject({
+    actor: "key_admin",
+    detail: { route: "POST /drover/v1/tenants/:tenant/archive" },
+  });
 });
 
 test("a crash loses and repeats nothing, and a fork's copied entries are not audited again", async () => {
@@ -162,6 +169,11 @@ test("an export can be verified by itself, and is safe in a spreadsheet", async 
   expect(line).toContain(`,"'=HYPERLINK(""x"");'+1, ""b""",`);
   const table = await drover(rig, "audit", "--end-user", "ann", "--outcome", "deny");
   expect(table.stdout).toMatch(/^SEQ .*\n\d+ .* call\.decided +brain +ann +sesn_\w+ +deny \(tool_list\)\n$/);
+  expect(await drover(rig, "audit", "--export", "csv", "--end-user", "")).toMatchObject({
+    code: 1,
+    stdout: "",
+    stderr: expect.stringContaining("It must not be empty."),
+  });
 });
 
 test("drover verify prints a head, and names the first break", async () => {

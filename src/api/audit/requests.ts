@@ -21,17 +21,27 @@ const spokenFor = /\/(events|heartbeat|ack)$|^\/drover\/v1\/(blocks|erasures)\b/
 /** Any other text in a path, such as a blackboard's key, is the caller's own. */
 const ownId = /^[a-z]{2,8}_([A-Za-z0-9]{24}|starter)$/;
 
-/** Adds a request to the audit trail, if it is a change, a change that was refused, or anything that was forbidden. */
+/** A change, a change that was refused, or anything that was forbidden. A forwarded port can change what is behind it. */
+function isRecorded({ method, path, status }: Answered): boolean {
+  if (status === 403) return true;
+  if (status >= 500 || (method === "GET" && !path.includes("/ports/"))) return false;
+  return status >= 400 || !spokenFor.test(path);
+}
+
+/** What the operator has done to a tenant is in that tenant's trail. */
+function trailOf({ tenant, path, params, status, id }: Answered): string {
+  return status < 400 && path.startsWith("/drover/v1/tenants") ? (params.tenant ?? id ?? tenant) : tenant;
+}
+
 export async function auditRequest({ store }: Services, answered: Answered): Promise<void> {
-  const { tenant, actor, method, path, params, status, id, now } = answered;
-  const isRefused = status >= 400;
-  if (status >= 500 || (status !== 403 && method === "GET") || (!isRefused && spokenFor.test(path))) return;
+  if (!isRecorded(answered)) return;
+  const { actor, method, path, params, status, id, now } = answered;
   const ids = [...Object.values(params), id ?? ""].filter((text) => ownId.test(text));
   const among = (prefix: string) => ids.find((each) => each.startsWith(prefix));
   await store.transaction((tx) =>
-    appendRecords(tx, tenant, [
+    appendRecords(tx, trailOf(answered), [
       {
-        type: isRefused ? "api.refused" : "api.changed",
+        type: status >= 400 ? "api.refused" : "api.changed",
         at: now,
         actor,
         agent_id: among("agent_"),
