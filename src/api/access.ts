@@ -1,7 +1,7 @@
 import { ApiError } from "../protocol/errors.ts";
 import type { Scope } from "../protocol/identity.ts";
 import type { Caller } from "../store/keys.ts";
-import { addingFile, drilling, forking, type Guard, rewinding } from "./identity/guards.ts";
+import { addingFile, drilling, forking, type Guard, rewinding, writingMemory } from "./identity/guards.ts";
 import type { Route } from "./route.ts";
 
 /** Who may use a route. Where its body decides more, the route asks `requireScope`, or has a guard here. */
@@ -86,7 +86,7 @@ const rules: readonly (readonly [method: Route["method"] | "CHANGE" | "ANY", pat
   ["CHANGE", "/files/:file", anyKey("files:write")],
 
   ["GET", "/memory_stores/:store/memories/**", anyKey("memory:read", "work:session")],
-  ["CHANGE", "/memory_stores/:store/memories/**", anyKey("memory:write", "work:session")],
+  ["CHANGE", "/memory_stores/:store/memories/**", { ...anyKey("memory:write", "work:session"), guard: writingMemory }],
   // A version names the session that wrote it.
   ["GET", "/memory_stores/:store/memory_versions/**", tenantWide("memory:read")],
   ["CHANGE", "/memory_stores/:store/memory_versions/**", tenantWide("memory:write")],

@@ -188,6 +188,19 @@ describe("a work item", () => {
     await admin.post(`/drover/v1/keys/${key.id}/revoke`);
     expect(await later.tries("GET", `/v1/sessions/${neighbour.id}`)).toMatch(/^401 .*revoked/);
   });
+
+  test("has a token that changes no memory while its session is blocked, and can still hear of that", async () => {
+    const { id } = await admin.post("/v1/memory_stores", { name: "shared" });
+    const resources = [{ type: "memory_store", memory_store_id: id }];
+    const { session, next } = await queue(steps(), { session: { resources } });
+    const token = tokenOf(rig, await next());
+    const writing = () => token.tries("POST", `/v1/memory_stores/${id}/memories`, { path: "/a", content: "a" });
+    const block = await admin.post("/drover/v1/blocks", { kind: "session", target: session.id });
+    expect(await writing()).toMatch(/^403 .*has blocked the session/);
+    expect(await token.tries("GET", `/v1/sessions/${session.id}/events`)).toBe("200");
+    await admin.ok("DELETE", `/drover/v1/blocks/${block.id}`);
+    expect(await writing()).toBe("200");
+  });
 });
 
 test("what needs a sandbox of Drover's is refused by name", async () => {

@@ -25,10 +25,9 @@ function sessionOf({ store, tenant, params }: Parameters<Guard>[0]): Promise<Ses
   return requireSession(store, tenant, inSession.parse(params).session);
 }
 
-/** A fork is a new session that has all that its origin was given, and neither its suspension nor its block. */
+/** A fork is a new session that has all that its origin was given, but for its suspension. */
 export const forking: Guard = async (call) => {
   const origin = await sessionOf(call);
-  requireUnblocked(call.blocks, origin, "fork");
   if (origin.settings.vault_ids.length > 0) requireScope(call, "vaults:use", "Forking a session that has vaults");
   if (await isSuspended(call.store, origin)) requireScope(call, "sessions:approve", "Forking a suspended session");
 };
@@ -58,4 +57,9 @@ export const addingFile: Guard = async (call) => {
 export const drilling: Guard = async (call) => {
   const { vault_ids } = z.object({ vault_ids: z.array(z.string()).nullish() }).parse(call.body);
   if (vault_ids?.length) requireScope(call, "vaults:use", "A drill with vaults");
+};
+
+/** A worker writes as its session. Nothing here can end its commands, but what they leave must reach no other session. */
+export const writingMemory: Guard = async ({ store, blocks, tenant, work }) => {
+  if (work) requireUnblocked(blocks, await requireSession(store, tenant, work.sessionId), "change memories");
 };
