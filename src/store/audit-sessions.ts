@@ -1,7 +1,7 @@
 import { auditFactsOf, type Carried, carriedAfter, nothingCarried } from "../policy/audit-facts.ts";
 import { type AuditConfig, type Conduct, type Finding, noConduct, watch } from "../policy/audit-rules.ts";
 import { type AuditFact, ownActor } from "../protocol/audit.ts";
-import type { Fact } from "../protocol/entries.ts";
+import type { Change, Fact } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
 import { appendRecords, type NewRecord, pseudonymOf } from "./audit.ts";
 import { intactPayload, readRows } from "./log.ts";
@@ -108,9 +108,26 @@ export async function auditDeletion(tx: Transaction, session: Audited, { cause, 
     await saveStretch(tx, behind, stretch);
     behind = { ...behind, audited_seq: stretch.through };
   }
-  await appendOfSession(tx, session, [{ type: "session.deleted", outcome: cause, actor, at: now }]);
+  const deleted = { type: "session.deleted", outcome: cause, actor, at: now } as const;
+  await appendOfSession(tx, session, [...(await unloggedUses(tx, session)), deleted]);
   await tx.db
     .deleteFrom("audit_states")
     .where((row) => row.and({ tenant: session.tenant, session_id: session.id }))
     .execute();
+}
+
+/** A session can end with messages in its inbox. Only the trail then leads an erasure to the uploads that they named. */
+async function unloggedUses(tx: Transaction, session: Audited): Promise<NewRecord[]> {
+  const { carried } = await findState(tx, session);
+  const waiting = await tx.db
+    .selectFrom("inbox")
+    .select(["actor", "at", "payload"])
+    .where((row) => row.and({ tenant: session.tenant, session_id: session.id }))
+    .orderBy("seq")
+    .execute();
+  return waiting.flatMap(({ payload, ...by }) =>
+    auditFactsOf(carried, JSON.parse(payload) as Change)
+      .filter(({ type }) => type === "file.used")
+      .map((use) => ({ ...use, ...by })),
+  );
 }

@@ -132,7 +132,7 @@ async function usedFiles({ db }: Reader, { tenant, pseudonym }: Erasing): Promis
 async function removeUpload(tx: Transaction, erasing: Erasing, id: string): Promise<void> {
   const { tenant, pseudonym } = erasing;
   const file = await findFile(tx, tenant, id);
-  if (!file || file.metadata.scope) return;
+  if (file?.metadata.scope) return;
   const otherUse = await tx.db
     .selectFrom("audit_records")
     .select("seq")
@@ -140,9 +140,11 @@ async function removeUpload(tx: Transaction, erasing: Erasing, id: string): Prom
     .where("pseudonym", "is distinct from", pseudonym)
     .limit(1)
     .executeTakeFirst();
+  // The reply that gave its name outlives a file that was deleted.
+  if (!otherUse) await removeReplies(tx, tenant, id);
+  if (!file) return;
   if (otherUse) return tally(tx, erasing, { kept: { uploads: [id] } });
   await deleteFile(tx, file);
-  await removeReplies(tx, tenant, id);
   await tally(tx, erasing, { uploads: 1 });
 }
 

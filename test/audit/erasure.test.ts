@@ -3,7 +3,8 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { toFile } from "@anthropic-ai/sdk";
-import { afterAll, expect, test } from "vitest";
+import { afterAll, describe, expect, test } from "vitest";
+import { formOf, Holder, tokenOf } from "../identity/support.ts";
 import { scriptedEmbeddings } from "../memory/embeddings.ts";
 import { descendantsOf, until } from "../support/processes.ts";
 import { resultsOf, sharedRig, TestSession, userMessage } from "../support/rig.ts";
@@ -28,6 +29,7 @@ const receiptOf = ({ id }) =>
     const erasure = await ok(rig, "GET", `/drover/v1/erasures/${id}`);
     return erasure.status === "completed" && erasure;
   });
+const erase = async (end_user) => receiptOf(await ok(rig, "POST", "/drover/v1/erasures", { end_user }));
 const memoriesOf = async ({ id }) =>
   Object.fromEntries(
     (await ok(rig, "GET", `/v1/memory_stores/${id}/memories?view=full`)).data.map((each) => [each.path, each.content]),
@@ -145,6 +147,83 @@ test("after an erasure no byte of the data folder holds the user's content or na
   const found = await ok(rig, "GET", `/drover/v1/memory_stores/${shared.id}/search?query=${stays}`);
   expect(found.data[0].path).toBe(`/${stays.slice(-6)}.md`);
   expect(resultsOf(await other.session.turn())).toEqual([`${stays}\n`]);
+});
+
+describe("in a shared store", () => {
+  const admin = new Holder(rig);
+
+  /** The team's memory, and a way to change it as the worker of a user's session would. */
+  async function sharedMemory() {
+    const store = await admin.post("/v1/memory_stores", { name: "shared" });
+    const memories = `/v1/memory_stores/${store.id}/memories`;
+    const { id } = await admin.post(memories, { path: "/team.md", content: "the team's" });
+    const environment_id = await admin.selfHosted();
+    const key = await admin.environmentKey(environment_id);
+    async function changeAs(end_user, change) {
+      const resources = [{ type: "memory_store", memory_store_id: store.id }];
+      await admin.session({ environment_id, resources, drover: { end_user } });
+      await tokenOf(rig, await key.sdk.environments.work.poll(environment_id)).post(`${memories}/${id}`, change);
+    }
+    return { store, memories, id, changeAs };
+  }
+
+  test("text that one erasure brought back is still its author's, and goes with them", async () => {
+    const [first, second] = [newCanary(), newCanary()];
+    const { store, changeAs } = await sharedMemory();
+    await changeAs(first, { content: first });
+    await changeAs(second, { content: second });
+    await erase(second);
+    expect(await memoriesOf(store)).toEqual({ "/team.md": first });
+    expect((await erase(first)).kept.memories).toEqual([]);
+    expect([await memoriesOf(store), holding(first)]).toEqual([{ "/team.md": "the team's" }, []]);
+  });
+
+  test.each([
+    ["is undone", () => {}, { "/team.md": "the team's" }],
+    ["is not kept by a later deletion", ({ memories, id }) => admin.ok("DELETE", `${memories}/${id}`), {}],
+  ])("a path that the user chose %s", async (_, then, left) => {
+    const canary = newCanary();
+    const shared = await sharedMemory();
+    await shared.changeAs(canary, { path: `/${canary}.md` });
+    await then(shared);
+    expect((await erase(canary)).kept.memories).toEqual([]);
+    expect([await memoriesOf(shared.store), holding(canary)]).toEqual([left, []]);
+  });
+
+  test("a memory that cannot move back is on the receipt", async () => {
+    const { store, memories, id, changeAs } = await sharedMemory();
+    await changeAs("mover", { path: "/moved.md", content: "theirs" });
+    await admin.post(memories, { path: "/team.md", content: "newer" });
+    expect((await erase("mover")).kept.memories).toEqual([`${store.id}/${id}`]);
+    expect(await memoriesOf(store)).toEqual({ "/team.md": "newer", "/moved.md": "the team's" });
+  });
+});
+
+const quoting = ({ id }) => ({
+  type: "user.message",
+  content: [{ type: "document", source: { type: "file", file_id: id } }],
+});
+
+test("an upload is erased although the message that named it was still waiting its turn", async () => {
+  const canary = newCanary();
+  const session = await rig.session(steps({ text: "so", breakOff: "hang" }), {
+    session: { drover: { end_user: canary } },
+  });
+  await session.send(userMessage("go"));
+  await until(() => session.requests[0]);
+  await session.send(quoting(await upload("late.txt", canary)));
+  expect([(await erase(canary)).erased.uploads, holding(canary)]).toEqual([1, []]);
+});
+
+test("the stored reply to an upload is erased although the upload was deleted before", async () => {
+  const canary = newCanary();
+  const form = formOf("file", `${canary}.txt`, "notes");
+  const file = await new Holder(rig).ok("POST", "/v1/files", form, { "idempotency-key": "upload" });
+  const session = await rig.session(steps(), { session: { drover: { end_user: canary } } });
+  await session.exchange([quoting(file)]);
+  await ok(rig, "DELETE", `/v1/files/${file.id}`);
+  await erase(canary);
+  expect(holding(canary)).toEqual([]);
 });
 
 test("an erasure goes on by itself after a crash, and abandons a model request under way", async () => {
