@@ -29,6 +29,7 @@ const loan = z.object({
   agent: z.string(),
   mcp_hosts: hosts,
   granted_hosts: hosts,
+  /** A denial holds for the whole sandbox. An approval counts only for the running call that it is sent with. */
   answers: z.array(z.object({ write: credentialedWrite, allowed: z.boolean() })),
   credentials: z.array(lentCredential),
   repositories: z.array(lentRepository),

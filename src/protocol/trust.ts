@@ -43,9 +43,9 @@ export const credentialedWrite = z.object({
 
 export type CredentialedWrite = z.infer<typeof credentialedWrite>;
 
-/** What a person has decided for the rest of a turn. */
+/** What a person has decided for the rest of a turn. A write is allowed only to the call that asked. */
 export type Grant = Readonly<
   | { type: "host"; host: string }
   | { type: "tool"; name: string }
-  | { type: "write"; write: CredentialedWrite; allowed: boolean }
+  | { type: "write"; write: CredentialedWrite; allowed: boolean; call_id: string }
 >;

@@ -74,14 +74,14 @@ export function held(state: SessionState, holdId: string, { call_id, write }: Fa
   );
 }
 
-/** The answer stands for the rest of the turn, so a command that gave up waiting can simply be run again. */
+/** A denial stands for the rest of the turn. An approval ends with its call, as the next could send another body. */
 export function released({ turn }: SessionState, { call_id, allowed }: FactOf<"tool.released">): Turn {
   const open = turn.calls.find(({ call }) => call.id === call_id);
   if (open?.stage !== "held") return turn;
   const { call, journal, attempts, write } = open;
   return {
     ...withCall(turn, call_id, () => ({ call, stage: "started", journal, attempts })),
-    grants: [...turn.grants, { type: "write", write, allowed }],
+    grants: [...turn.grants, { type: "write", write, allowed, call_id }],
   };
 }
 

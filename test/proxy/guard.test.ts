@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import { orderedSession, orders, perform } from "../support/drivers.ts";
 import { until } from "../support/processes.ts";
 import { ofType, resultsOf, sharedRig } from "../support/rig.ts";
+import { bash, steps } from "../support/scripted/server.ts";
 import { auto, commit, gitHostAt, newSecret, sessionWith, setup, siteAt, touch, vaultWith } from "./world.ts";
 
 const secret = newSecret();
@@ -70,25 +71,54 @@ describe("once a sandbox under auto has read untrusted content", () => {
       name: "bash",
       input: { command: `(sleep 3; : >late) & ${writing("/held?query")}`, timeout_ms: 3000 },
     };
-    const asked = askedIn(await session.turn(orders(command, slow, writing("/held"), writing("/other"))));
+    const asked = askedIn(await session.turn(orders(command, slow, writing("/other"), writing("/other"))));
     expect(asked).toMatchObject({ name: "credentialed_write", input: { method: "POST", url: `${api.https}/held` } });
     expect(JSON.stringify(asked)).toContain(`host:${api.host}`);
     await rig.server.restart();
     await until(() => session.file("late") !== undefined);
     expect(api.begun.filter((url) => /anonymous|read|held/.test(url))).toEqual(["/anonymous", "/read"]);
 
-    // The answer stands for the same write, and not for another.
-    expect(await answer(session, asked)).toEqual(["Approved.", "ok\n", "ok\n"]);
+    expect(await answer(session, asked)).toEqual(["Approved.", "ok\n"]);
     expect(api.at("/held?query")).toMatchObject([{ headers: { "x-key": secret }, body: "text" }]);
-    const refused = await answer(session, askedIn(await session.history()), "deny");
-    expect(refused[1]).toContain(`the user did not allow POST ${api.https}/other`);
-    expect(api.begun).not.toContain("/other");
 
-    // It ends with the turn.
-    expect(askedIn(await session.turn(orders(writing("/held")))).name).toBe("credentialed_write");
+    // A denial stands for the next command too, and ends with the turn.
+    const denial = expect.stringContaining(`the user did not allow POST ${api.https}/other`);
+    expect(await answer(session, askedIn(await session.history()), "deny")).toEqual(["Not approved.", denial, denial]);
+    expect(askedIn(await session.turn(orders(writing("/other")))).name).toBe("credentialed_write");
     await session.exchange([{ type: "user.interrupt" }]);
-    expect(api.at("/held")).toHaveLength(1);
+    expect(api.begun).not.toContain("/other");
     await session.expectUsable();
+  });
+
+  test("an approval serves the call that asked, and neither what it leaves running nor the next command", async () => {
+    const write = writing("/scoped");
+    const first = `${reading}; ${write}; ${write}; (${once("go")}; ${write} >draft; mv draft between) &`;
+    // It keeps the turn open while no call runs.
+    const pause = { name: "request_access", input: { host: stranger.host, reason: "the task needs it" } };
+    const session = await rig.sessionIn({ pool_max: 0 }, steps(bash(first), pause, bash(write)), {
+      config: { networking: { type: "limited", allowed_hosts: [api.host] } },
+      agent: { tools: auto, drover: { request_access: { hosts: [stranger.host] } } },
+      session: { vault_ids: [(await headerOnly()).id] },
+    });
+    expect(await answer(session, askedIn(await session.turn()))).toEqual(["Approved.", "ok\nok\nok\n"]);
+    touch(session, "go");
+    expect(await until(() => session.file("between"))).toContain("no call was running that could ask for it");
+
+    await answer(session, askedIn(await session.history()), "deny");
+    const again = askedIn(await session.history());
+    expect([again.name, api.at("/scoped").length]).toEqual(["credentialed_write", 2]);
+    await answer(session, again);
+    expect(api.at("/scoped")).toHaveLength(3);
+  });
+
+  test("the next command cannot add to an approved write that was left open", async () => {
+    const session = await guarded({ ...listed, vault: await headerOnly() });
+    const upload = `{ echo early; ${once("more")}; cat more; } | curl -sS -H "x-key: $KEY" -H expect: -T - ${api.https}/open`;
+    const first = `${reading}; (${upload}; : >over) & ${once("go")}`;
+    const results = answer(session, askedIn(await session.turn(orders(first, `echo late >more; ${once("over")}`))));
+    await until(() => api.begun.includes("/open"));
+    touch(session, "go");
+    expect([(await results).at(-1), api.at("/open")]).toEqual([expect.stringContaining("a write was cut off"), []]);
   });
 
   test.each([

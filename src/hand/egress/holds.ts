@@ -21,9 +21,15 @@ export class Holds {
   readonly #closing = Promise.withResolvers<void>();
   /** Resolves when the call has ended. */
   readonly closed = this.#closing.promise;
+  #isClosed = false;
+  #answers: Loan["answers"] = [];
   #arrival = Promise.withResolvers<void>();
   #earlierMs = 0;
   #stretch: { since: number; limit: NodeJS.Timeout } | undefined;
+
+  get isClosed(): boolean {
+    return this.#isClosed;
+  }
 
   /** Resolves with the write that has waited longest, as soon as there is one. */
   async next(): Promise<CredentialedWrite> {
@@ -31,6 +37,8 @@ export class Holds {
   }
 
   async ask(write: CredentialedWrite, signal: AbortSignal): Promise<Answer> {
+    const given = answerTo(write, this.#answers);
+    if (given !== undefined) return given;
     const leftMs = limits.heldMsMax - this.#heldMs;
     if (leftMs <= 0 || signal.aborted) return undefined;
     const { promise, resolve } = Promise.withResolvers<Answer>();
@@ -49,7 +57,9 @@ export class Holds {
     return promise;
   }
 
+  /** They stand for the rest of this call. */
   answer(answers: Loan["answers"]): void {
+    this.#answers = answers;
     for (const [settle, write] of this.#waiting) {
       const answer = answerTo(write, answers);
       if (answer !== undefined) settle(answer);
@@ -58,6 +68,7 @@ export class Holds {
 
   /** Leaves all that wait unanswered, and resolves once their records say so. */
   async close(): Promise<void> {
+    this.#isClosed = true;
     this.#closing.resolve();
     if (this.#waiting.size === 0) return;
     this.#giveUp();

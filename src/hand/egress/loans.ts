@@ -65,21 +65,22 @@ export class Loans {
     });
   }
 
-  /** Resolves once a person has allowed the write. Only a session that has lent its credential is asked. */
-  async permit(write: CredentialedWrite, signal: AbortSignal): Promise<void> {
+  /** Resolves with the call to which a person has allowed the write. Only a session that lent its credential is asked. */
+  async permit(write: CredentialedWrite, signal: AbortSignal): Promise<Holds> {
     const lends = ({ loan }: Lender) =>
       [...loan.credentials, ...loan.repositories].some(({ id }) => id === write.credential);
     const lenders = () => [...this.#lenders.values()].filter(lends);
     const [call] = lenders().flatMap(({ calls }) => [...calls]);
-    const answers = lenders().flatMap(({ loan }) => loan.answers);
-    const answer = answerTo(write, answers) ?? (await call?.ask(write, signal));
+    const denials = lenders().flatMap(({ loan }) => loan.answers.filter(({ allowed }) => !allowed));
+    const answer = answerTo(write, denials) ?? (await call?.ask(write, signal));
     const what = `${write.method} ${write.url}`;
     if (answer === false) throw new Refused(`the user did not allow ${what}`);
-    if (answer === undefined) {
+    if (!call || !answer) {
       const why = call ? "none came while it waited" : "no call was running that could ask for it";
       throw new Refused(`${what} needs approval, as ${untrustedClause(this.terms)}, and ${why}`);
     }
     if (lenders().length === 0) throw new Refused(`the credential for ${what} is gone`);
+    return call;
   }
 
   block(blocked_hosts: string[]): void {

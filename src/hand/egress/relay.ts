@@ -71,16 +71,24 @@ function recognise(passage: Passage, { method, url, body }: Asked): GitRequest |
   return git;
 }
 
-/** Waits for a person if egress has narrowed. A write that needed nobody's word can send no more once it would. */
+/**
+ * Waits for a person if egress has narrowed. An approved write can send no more once its call has ended, and one that
+ * needed nobody's word once it would.
+ */
 async function approve(passage: Passage, { writes }: Outgoing): Promise<void> {
-  if (isNarrowed(passage.terms)) {
-    for (const write of writes) await passage.border.loans.permit(write, passage.signal);
-  } else if (writes.length > 0) {
+  const cutOffOnce = (causeIn: (terms: Terms) => string | false) => {
     const { objection } = passage;
-    const overtaken = (terms: Terms) =>
-      `a write was cut off, as ${untrustedClause(terms)} now. If it is sent again, the user will be asked`;
-    passage.objection = (terms) => objection(terms) ?? (isNarrowed(terms) ? overtaken(terms) : undefined);
-  }
+    passage.objection = (terms) => {
+      const cause = causeIn(terms);
+      return cause ? `a write was cut off, as ${cause}. If it is sent again, the user will be asked` : objection(terms);
+    };
+  };
+  if (isNarrowed(passage.terms)) {
+    for (const write of writes) {
+      const call = await passage.border.loans.permit(write, passage.signal);
+      cutOffOnce(() => call.isClosed && "the call that it was approved for has ended");
+    }
+  } else if (writes.length > 0) cutOffOnce((terms) => isNarrowed(terms) && `${untrustedClause(terms)} now`);
 }
 
 async function send(

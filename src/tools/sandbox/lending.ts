@@ -7,6 +7,7 @@ import type { Lending } from "../../protocol/hand.ts";
 import { limits } from "../../protocol/limits.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import { type EgressPolicy, egressRulesOf } from "../../sandboxes/egress.ts";
+import type { Turn } from "../../session/state.ts";
 import { guardsEgress } from "../../session/tools/offered.ts";
 import type { Blocks } from "../../store/blocks.ts";
 import type { SecretVariable, Vaults } from "../../vault/vaults.ts";
@@ -38,7 +39,7 @@ export async function lendingOf(
     agent: agentHeaderOf(senderOf(context)),
     mcp_hosts: mcpServers.map(({ url }) => targetOf(new URL(url)).host),
     granted_hosts: state.turn.grants.flatMap((grant) => (grant.type === "host" ? grant.host : [])),
-    answers: state.turn.grants.filter((grant) => grant.type === "write"),
+    answers: answersIn(state.turn),
     credentials: secrets.map(({ credential_id: id, placeholder, secret, hosts, header, body }) => ({
       id,
       placeholder,
@@ -68,6 +69,14 @@ export async function lendingOf(
     },
     unreachable: rules && isMain ? secrets.flatMap((secret) => unreachableOf(secret, rules, loan)) : [],
   };
+}
+
+/** Calls that can write run one at a time, so an approval whose call is still open is that of the one being sent. */
+function answersIn({ grants, calls }: Turn): Loan["answers"] {
+  return grants
+    .filter((grant) => grant.type === "write")
+    .filter(({ allowed, call_id }) => !allowed || calls.some(({ call }) => call.id === call_id))
+    .map(({ write, allowed }) => ({ write, allowed }));
 }
 
 function unreachableOf(secret: SecretVariable, { allowed_hosts }: EgressRules, loan: Loan): Warning[] {
