@@ -42,6 +42,8 @@ export async function destinationOf(
   rules: Pick<EgressRules, "allowed_hosts" | "allow_private" | "upstream">,
   network: Network,
 ): Promise<Destination> {
+  // `targetOf` has taken off one final dot. A resolver would take off another, and so find a name that is blocked.
+  if (host.endsWith(".")) throw new Refused(`${host}. is not a valid name`);
   if (rules.allowed_hosts && !rules.allowed_hosts.some((pattern) => matchesHost(pattern, host))) {
     throw new Refused(`${host} is not among this environment's allowed hosts`);
   }

@@ -176,3 +176,11 @@ test("the model's own endpoint, which the operator chose, is refused to every to
   expect(events.find(({ type }) => type === "session.error").error.message).toContain("private address");
   await session.expectUsable();
 });
+
+test("no number of final dots leads past a block", async () => {
+  // As any resolver does, it takes one final dot.
+  const fetch = client({ resolve: async (host) => names[host.replace(/\.$/, "")] });
+  expect(await (await fetch(at("open.test."))).text()).toBe("open");
+  fetch.block("open.test");
+  for (const dots of ["", ".", "..", "..."]) await expect(fetch(at(`open.test${dots}`))).rejects.toThrow(Refused);
+});
