@@ -109,8 +109,11 @@ export class Keyring {
 
   /** Any node may have rotated the key. */
   async #latest(reader: Reader): Promise<Ring> {
+    // Taken first: a rotation may overtake the query, and the row that it then gives can no longer be unlocked.
+    const known = this.#ring.row;
     const row = await keyringIn(reader);
-    if (row.sealed !== this.#ring.row.sealed) this.#ring = await unlock(row, this.#source);
+    if (row.sealed !== known.sealed && row.sealed !== this.#ring.row.sealed)
+      this.#ring = await unlock(row, this.#source);
     return this.#ring;
   }
 }

@@ -2,6 +2,8 @@ import { copyFileSync, existsSync, readFileSync, renameSync, rmSync, statSync, w
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { openSqlite } from "../../src/store/sqlite/database.ts";
+import { Keyring } from "../../src/vault/keyring.ts";
+import { keySourceOf } from "../../src/vault/master-key.ts";
 import { cleanEnv, droverBin, launch, scratchFolder } from "../support/processes.ts";
 import { newMasterKey, startNode } from "./nodes.ts";
 import { variable } from "./support.ts";
@@ -124,4 +126,23 @@ test("drover vault rotate-key replaces the key file, and prints no key", async (
   const rotated = readFileSync(data.file, "utf8").trim();
   expect([rotated === old, output.includes(old), output.includes(rotated)]).toEqual([false, false, false]);
   await data.expectIntact();
+});
+
+test("a secret is sealed though a rotation overtakes its look at the keyring", async () => {
+  const data = await withSecret();
+  await using node = await data.start();
+  const keyring = await Keyring.open(
+    node.store,
+    keySourceOf({}, data.folder, () => {}),
+  );
+  const rotated = Promise.withResolvers();
+  const slow = {
+    db: node.store.db.withPlugin({
+      transformQuery: ({ node }) => node,
+      transformResult: ({ result }) => rotated.promise.then(() => result),
+    }),
+  };
+  const sealing = keyring.seal(slow, ["place"], "text");
+  await keyring.rotate(Date.now()).finally(rotated.resolve);
+  expect(await keyring.unseal(node.store, ["place"], await sealing)).toBe("text");
 });
