@@ -113,7 +113,10 @@ export function transienceOf({ status, headers }: Pick<Response, "status" | "hea
   return Number.isFinite(waitMs) ? { retryAfterMs: Math.max(waitMs, 0) } : {};
 }
 
-/** Shortens text that is still to be scrubbed. It cuts between words, as half a token would not be recognised. */
+/** Shortens text that is still to be scrubbed. It cuts no word of ASCII, as half a token would not be recognised. */
 export function excerpt(text: string, charsMax: number = limits.errorCharsMax): string {
-  return text.length <= charsMax ? text : `${text.slice(0, text.lastIndexOf(" ", charsMax) + 1)}…`;
+  if (text.length <= charsMax) return text;
+  let end = charsMax;
+  while (/[!-~]/.test(text.charAt(end - 1))) end--;
+  return clip(text, end);
 }

@@ -3,9 +3,10 @@ import { readBounded } from "../net/bounded.ts";
 import type { Fetch } from "../net/fetch.ts";
 import { limits } from "../protocol/limits.ts";
 import { secret, token } from "../protocol/secret.ts";
+import { inForm } from "../protocol/spellings.ts";
 import type { RefreshOutcome, RefreshSettings } from "../protocol/vault.ts";
 import { type Secrets, valuesOf } from "./auth.ts";
-import { formEncoded, shownReply } from "./shown.ts";
+import { shownReply } from "./shown.ts";
 
 // An odd optional field must not cost us the tokens: the refresh token that we sent may already be spent.
 const issued = z.object({
@@ -32,7 +33,7 @@ export async function exchange(fetch: Fetch, settings: RefreshSettings, secrets:
   const { refresh_token = "", client_secret = "" } = secrets;
   const form = new URLSearchParams({ grant_type: "refresh_token", refresh_token });
   const headers = new Headers({ accept: "application/json", "content-type": "application/x-www-form-urlencoded" });
-  const basic = btoa(`${formEncoded(client_id)}:${formEncoded(client_secret)}`);
+  const basic = btoa(`${inForm(client_id)}:${inForm(client_secret)}`);
   if (token_endpoint_auth.type === "client_secret_basic") headers.set("authorization", `Basic ${basic}`);
   else form.set("client_id", client_id);
   if (token_endpoint_auth.type === "client_secret_post") form.set("client_secret", client_secret);

@@ -3,6 +3,7 @@ import type { Guarded } from "../net/guarded.ts";
 import type { Settings } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
+import { spellingsOf } from "../protocol/spellings.ts";
 import { activeCredentials } from "../store/credentials.ts";
 import type { Store } from "../store/store.ts";
 import { valuesOf } from "./auth.ts";
@@ -12,7 +13,6 @@ import { keySourceOf } from "./master-key.ts";
 import { bestFor, type Match } from "./match.ts";
 import { isExpiring, Refresher } from "./refresh.ts";
 import { type OpenCredential, Safe } from "./safe.ts";
-import { spellingsOf } from "./shown.ts";
 import { type Verdict, validate } from "./validate.ts";
 
 /** A session, for which credentials are looked up. They are read anew each time, so a rotation reaches it at once. */

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { realNetwork } from "../../src/net/guard.ts";
 import { createGuarded } from "../../src/net/guarded.ts";
 import { Pool } from "../../src/tools/mcp/pool.ts";
-import { Trail } from "../../src/tools/outward.ts";
+import { excerpt, Trail } from "../../src/tools/outward.ts";
 import { errorsOf, mcpResultsOf, mcpText, mcpTool, mockMcp, usingServers } from "../support/mcp.ts";
 import { until } from "../support/processes.ts";
 import { resultsOf, sharedRig } from "../support/rig.ts";
@@ -115,4 +115,19 @@ test("a connection that is left idle is closed, and its server is told", async (
   expect(server.sessions.size).toBe(1);
   lease[Symbol.dispose]();
   await until(() => server.sessions.size === 0);
+});
+
+test("a token is scrubbed in each spelling of an address", async () => {
+  const token = "made-up/to~ken (1)";
+  const spellings = [encodeURIComponent(token), new URLSearchParams({ "": token }).toString().slice(1)];
+  using api = await site((response) => response.end(spellings.join(" ")));
+  const vault = await vaultWith({ ...bearer(api.url), token });
+  const agent = { drover: { http_tools: [httpTool("echo", api.url)] } };
+  const session = await rig.session(steps({ name: "echo" }), { agent, session: vault.session });
+  expect(resultsOf(await session.turn())).toEqual(["[redacted] [redacted]"]);
+});
+
+test("a long text with no spaces is shortened, not dropped, and never through what could be a token", () => {
+  expect(excerpt("服务器拒绝了这个请求", 6)).toBe("服务器拒绝了…");
+  expect(excerpt("令牌made-up-token无效", 10)).toBe("令牌…");
 });

@@ -2,22 +2,13 @@ import type { IncomingHttpHeaders } from "node:http";
 import { Refused } from "../../net/guard.ts";
 import type { LentCredential } from "../../protocol/egress.ts";
 import { limits } from "../../protocol/limits.ts";
+import { inJson, inUrl, spellingsOf } from "../../protocol/spellings.ts";
 
 /** Bytes are held in strings here, one to a character, as Node holds a header's. */
 export const bytesOf = (text: string) => Buffer.from(text).toString("latin1");
 
-const inJson = (secret: string) => JSON.stringify(secret).slice(1, -1);
-const inForm = (secret: string) => encodeURIComponent(secret.toWellFormed());
-
-/** Every way in which a swap can have sent a secret. In base64 it is the part that its neighbours have no bits in. */
-export function formsOf(secret: string): string[] {
-  const inBase64 = [0, 1, 2].map((before) => {
-    const bytes = Buffer.concat([Buffer.alloc(before), Buffer.from(secret)]);
-    return bytes.toString("base64").slice(Math.ceil((before * 4) / 3), Math.floor((bytes.length * 4) / 3));
-  });
-  const escaped = inJson(secret).replaceAll("/", "\\/");
-  return [...new Set([secret, inJson(secret), escaped, inForm(secret), ...inBase64].map(bytesOf))];
-}
+/** A secret's spellings, as bytes. */
+export const formsOf = (secret: string) => spellingsOf(secret).map(bytesOf);
 
 /** Puts secrets in the place of their placeholders, in one request. */
 export class Swap {
@@ -51,7 +42,7 @@ export class Swap {
   body(body: Buffer, type = ""): Buffer {
     const text = body.toString("latin1");
     const isJson = /json/i.test(type) || /^\s*[{[]/.test(text.slice(0, 64));
-    const spell = isJson ? inJson : /x-www-form-urlencoded/i.test(type) ? inForm : undefined;
+    const spell = isJson ? inJson : /x-www-form-urlencoded/i.test(type) ? inUrl : undefined;
     return Buffer.from(this.#swapped(text, "body", spell), "latin1");
   }
 
