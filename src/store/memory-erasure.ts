@@ -52,6 +52,8 @@ export async function unwrite(
   const theirPaths = pathsOf(theirs).difference(pathsOf(others));
 
   const [live] = await findMemories(tx, writing, "id", [memoryId], "basic");
+  // First, or the next version would inherit their marks, which can name their files.
+  for (const { id } of theirs) await redact(tx, writing, id);
   const last = others.at(-1);
   let isMisplaced = false;
   if (live && theirs.some(({ id }) => id === live.memory_version_id)) {
@@ -61,7 +63,7 @@ export async function unwrite(
 
   // A deletion names the path too, whoever made it.
   const deletions = (await readable()).filter(({ sha256, path }) => sha256 === null && theirPaths.has(path ?? ""));
-  for (const { id } of [...theirs, ...deletions]) await redact(tx, writing, id);
+  for (const { id } of deletions) await redact(tx, writing, id);
   await unindex(tx, writing, memoryId);
   await deleteReplies(tx, writing).where("reply", "like", `%${memoryId}%`).execute();
 

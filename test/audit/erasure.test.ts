@@ -88,7 +88,11 @@ test("after an erasure no byte of the data folder holds the user's content or na
   const other = await plant(stays, shared, handbook);
   const user = await plant(gone, shared, handbook);
 
-  const resources = [{ type: "memory_store", memory_store_id: shared.id }];
+  const resources = [
+    { type: "memory_store", memory_store_id: shared.id },
+    // Its path becomes a mark of what the session writes.
+    { type: "file", file_id: handbook.id, mount_path: `${gone}.txt` },
+  ];
   const earlier = await rig.session(steps(bash(`echo ${gone} >> /mnt/memory/shared/team.md`)), {
     session: { resources, drover: user.drover },
   });
