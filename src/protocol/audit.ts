@@ -136,6 +136,12 @@ export type BlockKind = (typeof blockKinds)[number];
 
 const blockTerms = { note: z.string().max(1024).nullish(), all_tenants: z.boolean().default(false) };
 
+/** Requests are matched by their host as a URL spells it, so any other spelling would block nothing. */
+const blockedHost = hostPattern.toLowerCase().refine((pattern) => {
+  const host = pattern.replace("*", "a");
+  return URL.parse(`http://${host}`)?.hostname === host;
+}, "must be written as in a URL: an address is four decimal numbers, with no leading zeros");
+
 export const blockCreate = z.discriminatedUnion("kind", [
   z.strictObject({
     kind: z.enum(["session", "agent", "key"]),
@@ -147,7 +153,7 @@ export const blockCreate = z.discriminatedUnion("kind", [
     target: z.string().regex(/^[\w.*-]{1,128}$/, "must be a tool's name, in which * stands for any text"),
     ...blockTerms,
   }),
-  z.strictObject({ kind: z.literal("host"), target: hostPattern.toLowerCase(), ...blockTerms }),
+  z.strictObject({ kind: z.literal("host"), target: blockedHost, ...blockTerms }),
 ]);
 
 export interface Block {

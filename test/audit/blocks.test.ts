@@ -176,8 +176,10 @@ test("a tenant's blocks hold for it alone, and only the operator's for all", asy
     await statusOf({ kind: "session", target: session.id }),
     await statusOf({ kind: "tool", target: "bash", all_tenants: true }),
     await statusOf({ kind: "host", target: "https://a.test/" }),
+    await statusOf({ kind: "host", target: "192.000.002.001" }),
     await statusOf({ kind: "user", target: "ann" }),
-  ]).toEqual([404, 403, 400, 400]);
+  ]).toEqual([404, 403, 400, 400, 400]);
+  await ok(rig, "DELETE", `/drover/v1/blocks/${(await block("host", "*.A.test", {}, admin)).id}`, undefined, admin);
 
   const own = await block("agent", "agent_starter", {}, admin);
   expect((await block("agent", "agent_starter", {}, admin)).id).toBe(own.id);
