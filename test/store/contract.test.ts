@@ -7,6 +7,7 @@ import { head } from "../../src/protocol/audit.ts";
 import { listRows } from "../../src/store/audit.ts";
 import { addBlock } from "../../src/store/blocking.ts";
 import { loadBlocks } from "../../src/store/blocks.ts";
+import { dropExpiredSlots, takeSlots } from "../../src/store/call-slots.ts";
 import { findResource, listAgentVersions, listResources, saveAgentVersion } from "../../src/store/catalog.ts";
 import { catchUp } from "../../src/store/catch-up.ts";
 import { firstBreak, recordHash } from "../../src/store/chain.ts";
@@ -340,6 +341,56 @@ describe.each([
     });
     expect(await findSession(store, namesake)).toBeDefined();
     expect((await verify(store, "default")).ok).toBe(true);
+  });
+
+  describe("slots under a tool's limits", () => {
+    const start = Date.UTC(2030, 0);
+    const under = (bucket, limit) => ({ bucket, limit: { per: "tenant", ...limit } });
+    const take = (attempt, ms, wanted, of = session) =>
+      store.transaction((tx) => takeSlots(tx, { session: of, attempt, now: start + ms }, wanted));
+
+    test("fill a sliding window, once for each attempt and apart for each tenant", async () => {
+      const wanted = [under("a", { calls: 2, window_seconds: 10 })];
+      expect([await take("1", 0, wanted), await take("2", 4000, wanted)]).toEqual([undefined, undefined]);
+      expect(await take("2", 4000, wanted)).toBeUndefined();
+      expect(await take("3", 9999, wanted)).toMatchObject({ cause: "calls", until: start + 10_000 });
+      expect(await take("3", 9999, wanted, { ...session, tenant: "other" })).toBeUndefined();
+      expect(await take("3", 10_000, wanted)).toBeUndefined();
+      expect(await take("4", 10_000, wanted)).toMatchObject({ cause: "calls", until: start + 14_000 });
+    });
+
+    test("are taken under every limit or under none, and the longest spacing is the wait", async () => {
+      const counted = under("a", { calls: 2 });
+      const wanted = [counted, under("b", { spacing_ms: 100 }), under("c", { spacing_ms: 500 })];
+      expect(await take("1", 0, wanted)).toBeUndefined();
+      expect(await take("2", 50, wanted)).toMatchObject({ cause: "spacing", until: start + 500 });
+      expect(await take("3", 50, [counted])).toBeUndefined();
+      expect(await take("2", 60, wanted)).toEqual({ cause: "calls", limit: counted.limit });
+      expect(await take("4", 0, [under("d", { calls: 0, window_seconds: 1 })])).toMatchObject({ until: undefined });
+    });
+
+    test("are dropped only once no limit counts them", async () => {
+      await take("1", 0, [
+        under("ever", { calls: 1 }),
+        under("spaced", { calls: 1, window_seconds: 1, spacing_ms: 5000 }),
+        under("brief", { calls: 1, window_seconds: 1 }),
+      ]);
+      await store.transaction((tx) => dropExpiredSlots(tx, start + 2000));
+      const left = await store.db.selectFrom("call_slots").select("bucket").orderBy("bucket").execute();
+      expect(left).toEqual([{ bucket: "ever" }, { bucket: "spaced" }]);
+    });
+
+    test.each([
+      [{ calls: 3, window_seconds: 60 }, 3],
+      [{ spacing_ms: 1000 }, 1],
+    ])("of %j go to %i of many takers at once, in whatever order they name them", async (limit, winners) => {
+      const wanted = [under("a", limit), under("b", limit)];
+      const shortages = await Promise.all(
+        Array.from({ length: 20 }, (_, n) => take(`${n}`, 0, n % 2 ? wanted : wanted.toReversed())),
+      );
+      expect(shortages.filter((shortage) => !shortage)).toHaveLength(winners);
+      expect(await store.db.selectFrom("call_slots").selectAll().execute()).toHaveLength(2 * winners);
+    });
   });
 
   test("migrates in order, all or nothing, and refuses data from a newer version", async () => {
