@@ -1,12 +1,9 @@
 import { type SessionRef, sessionKey } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { listDue, StaleClaim } from "../store/claim.ts";
-import { Bell } from "./bell.ts";
+import { Bell, timerFor } from "./bell.ts";
 import { wake } from "./wake.ts";
 import type { World } from "./world.ts";
-
-/** Node runs a timer that is set for longer at once. */
-const timerMsMax = 2 ** 31 - 1;
 
 interface Brain {
   readonly bell: Bell;
@@ -84,7 +81,7 @@ export class Scheduler {
     if (this.#stopping.signal.aborted || (this.#alarm && this.#alarm.at <= at)) return;
     clearTimeout(this.#alarm?.timer);
     const sweep = () => void this.#sweep().catch((error: unknown) => this.#failed(error));
-    this.#alarm = { at, timer: setTimeout(sweep, Math.min(Math.max(at - this.#world.now(), 0), timerMsMax)) };
+    this.#alarm = { at, timer: timerFor(sweep, at - this.#world.now()) };
   }
 
   async #sweep(): Promise<void> {

@@ -40,11 +40,12 @@ export async function wake(world: World, session: SessionRef, watch: Watch): Pro
     await commit(world, claim, draft);
     effects.reconcile(due);
 
+    const dueAt = dueAtOf(draft.state);
     if (due.length > 0) {
-      await watch.bell.wait();
+      // An approval can expire while another call runs.
+      await watch.bell.wait(dueAt === null ? null : dueAt - world.now());
       continue;
     }
-    const dueAt = dueAtOf(draft.state);
     if (await claim.release(dueAt)) return dueAt;
     draft.inbox = [...draft.inbox, ...(await claim.newItems())];
   }

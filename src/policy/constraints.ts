@@ -110,6 +110,16 @@ export function rootsOf(
   );
 }
 
+/** Why a fetch may not go on to this address. The host that it named has been allowed, or approved. */
+export function redirectProblem(state: SessionState, { name, input }: ToolCall, { hostname }: URL): string | undefined {
+  const tool = toolNamed(state, name);
+  if (!tool || hostname === URL.parse(String(input.url))?.hostname) return undefined;
+  const reason = tool.rules.constraints
+    ?.map((constraint) => constraint.type === "domains" && judge(constraint, `https://${hostname}`, tool))
+    .find(Boolean);
+  return reason ? `the redirect to ${hostname} ${reason}` : undefined;
+}
+
 function judge(constraint: OnArgument, value: string, { runner, input }: Tool): string | undefined {
   switch (constraint.type) {
     case "commands":

@@ -9,12 +9,16 @@ import { afterFailure } from "./failure.ts";
 import { loopLength } from "./loops.ts";
 import { dueFor, expiries, fail, interrupt } from "./schedule.ts";
 import { awaitedId, awaitsClient, keepsTurn, type OpenRequest, type SessionState } from "./state.ts";
+import { toolNamed } from "./tools/offered.ts";
+import { isRemote } from "./tools/tool.ts";
 
 /** What is due now. An empty answer means that the session is waiting. */
 export function decide(state: SessionState, situation: Situation): Action[] {
   if (state.status === "terminated") return [];
   const actions = react(state, situation);
-  if (state.turn.grants.length > 0 && actions.some(endsTurn)) return [{ type: "withdraw" }];
+  // A turn whose prompt cannot fit ends where its request would have been written, so there is no warning of that.
+  const isOver = state.status === "idle" && !state.turn.owed;
+  if (state.turn.grants.length > 0 && (isOver || actions.some(endsTurn))) return [{ type: "withdraw" }];
   const waits = actions.some(needsFilesStored);
   const storing = checkpointsDue(state, { atOnce: waits || state.status !== "running" });
   return waits && storing.length > 0 ? storing : [...actions, ...storing];
@@ -67,10 +71,22 @@ export function closing(state: SessionState): Fact[] {
 }
 
 /** What a brain records first when it finds that the previous one died in mid-turn. */
-export function recover({ status, turn }: SessionState, now: number): Fact[] {
+export function recover(state: SessionState, now: number): Fact[] {
+  const { status, turn } = state;
   if (status !== "running") return [];
   const lost: ModelError = { kind: "lost", message: "The server stopped during this request." };
-  return [{ type: "thread.rescheduled", until: now }, ...(turn.request ? [abandon(turn.request, lost)] : [])];
+  // A repeat is a new attempt, so it goes back before the check and the limits.
+  const repeats = turn.calls
+    .filter(
+      ({ stage, call }) =>
+        stage === "started" && isRemote(call.runner) && toolNamed(state, call.name)?.rules.idempotent,
+    )
+    .map(({ call }): Fact => ({ type: "tool.deferred", call_id: call.id, until: now, cause: "retry" }));
+  return [
+    { type: "thread.rescheduled", until: now },
+    ...(turn.request ? [abandon(turn.request, lost)] : []),
+    ...repeats,
+  ];
 }
 
 function beforeInterrupt(inbox: readonly InboxItem[]): readonly InboxItem[] {

@@ -209,7 +209,8 @@ function stopped(state: SessionState, stop: Stop): Partial<SessionState> {
   const droppedInVain = failure && droppedThrough.media > (history.at(-1)?.end ?? 0);
   return {
     ...idle,
-    turn: noTurn,
+    // Only `access.withdrawn` says that what was lent has been taken back.
+    turn: { ...noTurn, grants: turn.grants },
     // An overflow may have been about bytes, or a passing fault, so it must not cramp later turns.
     endpoints: Object.fromEntries(
       Object.entries(endpoints).map(([name, { scale, doubt }]) => [name, { scale, doubt }]),

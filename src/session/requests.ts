@@ -1,5 +1,6 @@
 import assert from "node:assert";
 import type { Charge, FactOf, ReplyEnding, Stop, ToolCall } from "../protocol/entries.ts";
+import { limits } from "../protocol/limits.ts";
 import { charged, promptTokens } from "./budget.ts";
 import { opened } from "./calls.ts";
 import { type EndpointLessons, newStep, type OpenRequest, type Round, type SessionState } from "./state.ts";
@@ -61,16 +62,20 @@ export function replied(state: SessionState, fact: FactOf<"model.replied">): Par
 }
 
 /** A call that runs outside is checked with the reply, as there is no later moment at which to hold it back. */
-function afterCheck(state: SessionState, failures: number, { rule, runner, name }: ToolCall): number {
+function afterCheck(state: SessionState, failures: number, { rule, runner, name, permission }: ToolCall): number {
   if (rule === "check") return failures + 1;
-  return failures > 0 && isRunOutside(runner) && toolNamed(state, name)?.rules.check ? 0 : failures;
+  // Of the rules that deny, only the limits come after the check.
+  const hasPassed =
+    isRunOutside(runner) && toolNamed(state, name)?.rules.check && (permission !== "deny" || rule === "limit");
+  return hasPassed && failures < limits.checkFailuresMax ? 0 : failures;
 }
 
 export function summaryDrafted(state: SessionState, fact: FactOf<"model.summarised">): Partial<SessionState> {
   const { turn } = state;
   const { summarises } = answered(state, fact);
   assert(summarises, "a summary answers a request for one");
-  const step = { ...turn.step, retries: 0, drafted: { ...summarises, text: fact.text } };
+  // What a person has let through was the summary's prompt, and not the next.
+  const step = { ...turn.step, retries: 0, withheld: undefined, drafted: { ...summarises, text: fact.text } };
   return { spent: charged(state.spent, fact), turn: { ...turn, request: null, step } };
 }
 

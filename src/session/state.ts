@@ -192,7 +192,11 @@ export interface EndpointLessons {
 }
 
 /** Raise this whenever the same log would fold to another state. Snapshots of other versions are ignored. */
-export const stateVersion = 3;
+export const stateVersion = 4;
+
+export function attemptsAt({ turn }: SessionState, callId: string): number {
+  return turn.calls.find(({ call }) => call.id === callId)?.attempts ?? 0;
+}
 
 export function awaitsClient(open: OpenCall): boolean {
   return open.stage === "held"

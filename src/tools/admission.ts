@@ -4,11 +4,12 @@ import { errorResult } from "../protocol/content.ts";
 import type { Fact, ToolCall } from "../protocol/entries.ts";
 import type { Subjects } from "../protocol/interception.ts";
 import { limits } from "../protocol/limits.ts";
+import { attemptsAt } from "../session/state.ts";
 import { toolNamed } from "../session/tools/offered.ts";
 import { isRunOutside, type Tool } from "../session/tools/tool.ts";
 import { type Shortage, takeSlots } from "../store/call-slots.ts";
 import { checkLink } from "./check.ts";
-import { deedOf, type GatewayParts } from "./parts.ts";
+import { deedOf, type GatewayParts, type Situated } from "./parts.ts";
 import type { Context, ToolSource } from "./source.ts";
 
 /** What stands between a call that has been allowed and its start. An approval can take days, so these come after it. */
@@ -20,15 +21,9 @@ export function sourceOf({ sources }: GatewayParts, { runner }: Pick<ToolCall, "
   return sources.by[runner];
 }
 
-export async function intend(
-  gateway: GatewayParts,
-  context: Pick<Context, "session" | "state">,
-  call: ToolCall,
-): Promise<Fact> {
-  const blocked = gateway.blocks.against(deedOf(context, call.name));
-  if (blocked) return refused(call, "block", blocked);
-  if (toolNamed(context.state, call.name)?.runner !== call.runner)
-    return refused(call, "tool_list", "the agent no longer has this tool");
+export async function intend(gateway: GatewayParts, context: Situated, call: ToolCall): Promise<Fact> {
+  const barred = bar(gateway, context, call);
+  if (barred) return barred;
   const prepared = await sourceOf(gateway, call).prepare(call);
   return "result" in prepared
     ? { type: "tool.finished", call_id: call.id, runner: call.runner, ...prepared }
@@ -36,17 +31,30 @@ export async function intend(
 }
 
 export async function admit(gateway: GatewayParts, context: Context, call: ToolCall): Promise<Fact> {
+  // A call that cannot run is shown to no check, and uses up no limit.
+  const barred = bar(gateway, context, call);
+  if (barred) return barred;
   const tool = toolNamed(context.state, call.name);
   assert(tool, "only a tool's rules call for admission");
   const { objection } = await runChain(checkLink(gateway, context, call.id, tool), call);
-  if (objection) return refused(call, objection.rule, objection.reason);
-  const credential = await sourceOf(gateway, call).credentialOf?.(context, call);
+  if (objection) return refused(context, call, objection.rule, objection.reason);
+  const byCredential = tool.rules.limits?.some(({ per }) => per === "credential");
+  const credential = byCredential ? await sourceOf(gateway, call).credentialOf?.(context, call) : undefined;
   const shortage = await takeTurn(gateway, context, call.id, tool, credential);
   if (!shortage) return intend(gateway, context, call);
   const until = shortage.until ?? Infinity;
   return shortage.cause === "spacing" && until - gateway.now() <= limits.callWaitMsMax
     ? { type: "tool.deferred", call_id: call.id, until, cause: "spacing" }
-    : refused(call, "limit", describe(shortage));
+    : refused(context, call, "limit", describe(shortage));
+}
+
+/** The result of a call that was allowed, if it no longer is. */
+function bar(gateway: GatewayParts, context: Situated, call: ToolCall): Fact | undefined {
+  const blocked = gateway.blocks.against(deedOf(context, call.name));
+  if (blocked) return refused(context, call, "block", blocked);
+  return toolNamed(context.state, call.name)?.runner === call.runner
+    ? undefined
+    : refused(context, call, "tool_list", "the agent no longer has this tool");
 }
 
 /** For a call that runs outside. It cannot be made to wait, so one that comes too soon is denied. */
@@ -74,9 +82,8 @@ async function takeTurn(
     bucket: `${limit.per}/${owners[limit.per]}/${limit.name ?? tool.name}`,
   }));
   if (wanted.length === 0) return undefined;
-  const attempts = state.turn.calls.find(({ call }) => call.id === callId)?.attempts ?? 0;
   return gateway.store.transaction((tx) =>
-    takeSlots(tx, { session, attempt: `${callId}/${attempts}`, now: gateway.now() }, wanted),
+    takeSlots(tx, { session, attempt: `${callId}/${attemptsAt(state, callId)}`, now: gateway.now() }, wanted),
   );
 }
 
@@ -86,6 +93,10 @@ function describe({ cause, limit, until }: Shortage): string {
   return `the limit is ${rule} for this ${limit.per}${until ? `. The next can be made at ${new Date(until).toISOString()}` : ""}`;
 }
 
-function refused({ id, runner }: ToolCall, rule: string, reason: string): Fact {
-  return { type: "tool.finished", call_id: id, runner, rule, result: errorResult(`The call was not run: ${reason}.`) };
+function refused({ state }: Situated, { id, runner }: ToolCall, rule: string, reason: string): Fact {
+  const text =
+    attemptsAt(state, id) > 0
+      ? `The call was not made again: ${reason}. Its last attempt may have taken effect.`
+      : `The call was not run: ${reason}.`;
+  return { type: "tool.finished", call_id: id, runner, rule, result: errorResult(text) };
 }

@@ -2,7 +2,7 @@ import type { Fact, ToolCall } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import type { ModelReply } from "../protocol/prompt.ts";
 import { admit, intend } from "./admission.ts";
-import { deedOf, type GatewayParts } from "./parts.ts";
+import { deedOf, type GatewayParts, type Situated } from "./parts.ts";
 import { type Reviewed, reviewReply } from "./review.ts";
 import { cancel, run, scrubbed } from "./run.ts";
 import type { Context, StartedCall } from "./source.ts";
@@ -12,7 +12,7 @@ export interface Gateway {
   /** Gives each call of a reply our own id and a verdict. A denied call is never run. */
   review(context: Context, entryId: string, reply: ModelReply & { ok: true }): Promise<Reviewed>;
   /** The intent of a call that has been allowed, or else its result. */
-  intend(context: Pick<Context, "session" | "state">, call: ToolCall): Promise<Fact>;
+  intend(context: Situated, call: ToolCall): Promise<Fact>;
   /** The same, for a tool that has a check or limits. */
   admit(context: Context, call: ToolCall): Promise<Fact>;
   run(started: StartedCall): Promise<Fact[]>;

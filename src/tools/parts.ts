@@ -20,7 +20,7 @@ export interface GatewayParts {
 
 /** One session, as each of those parts wants it described. */
 
-type Situated = Pick<Context, "session" | "state">;
+export type Situated = Pick<Context, "session" | "state">;
 
 export function sceneOf({ session, state, signal }: Context): Scene {
   return { session, settings: state.settings, marks: state.exposure.marks, signal };

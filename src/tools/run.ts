@@ -6,6 +6,7 @@ import { limits } from "../protocol/limits.ts";
 import { TextGate } from "../protocol/text.ts";
 import { withMarks } from "../protocol/trust.ts";
 import { exposed, marksOfTool } from "../session/exposure.ts";
+import { attemptsAt } from "../session/state.ts";
 import { sandboxOf, toolNamed } from "../session/tools/offered.ts";
 import { isRemote } from "../session/tools/tool.ts";
 import { sourceOf } from "./admission.ts";
@@ -30,7 +31,7 @@ export async function run(gateway: GatewayParts, started: StartedCall): Promise<
   const { idempotent, attempts: allowed = limits.callAttempts } = toolNamed(state, call.name)?.rules ?? {};
   const transient = cut?.rule === "timeout" ? {} : end.transient;
   if (!transient || !idempotent || !isRemote(call.runner) || allowed === 1) return finished(gateway, started, end, cut);
-  const { attempts = 1 } = state.turn.calls.find((open) => open.call.id === call.id) ?? {};
+  const attempts = attemptsAt(state, call.id);
   const waitMs = transient.retryAfterMs ?? limits.callRetryBaseMs * 2 ** (attempts - 1) * (0.75 + Math.random() / 2);
   if (attempts < allowed && waitMs <= limits.callWaitMsMax) {
     const retry = {

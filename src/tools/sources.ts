@@ -1,5 +1,7 @@
 import type { Outbound } from "../net/fetch.ts";
+import { Refused } from "../net/guard.ts";
 import type { Guarded } from "../net/guarded.ts";
+import { redirectProblem } from "../policy/constraints.ts";
 import type { Store } from "../store/store.ts";
 import type { Vaults } from "../vault/vaults.ts";
 import { httpTools } from "./http/source.ts";
@@ -7,7 +9,7 @@ import { RemoteServers } from "./mcp/remote.ts";
 import { stdioServers } from "./mcp/stdio.ts";
 import { outwardSource } from "./outward.ts";
 import { toolSearch } from "./search/source.ts";
-import type { Sources, ToolSource } from "./source.ts";
+import type { Sources, StartedCall, ToolSource } from "./source.ts";
 import type { WebConfig } from "./web/config.ts";
 import { webFetch } from "./web/fetch.ts";
 import { PageReader } from "./web/reader.ts";
@@ -31,7 +33,7 @@ export function createSources(parts: SourceParts): Sources & AsyncDisposable & {
   const reader = new PageReader();
   const web = outwardSource((started, trail) =>
     started.call.name === "web_fetch"
-      ? webFetch({ ...parts, reader }, started, trail)
+      ? webFetch({ ...parts, reader, guarded: constrained(parts.guarded, started) }, started, trail)
       : webSearch(engine, started, trail),
   );
   const remote = new RemoteServers(parts);
@@ -50,5 +52,20 @@ export function createSources(parts: SourceParts): Sources & AsyncDisposable & {
     async [Symbol.asyncDispose]() {
       await Promise.all([reader.close(), remote[Symbol.asyncDispose]()]);
     },
+  };
+}
+
+/** Holds each redirect to the call's constraints, which have seen only the first address. */
+function constrained(guarded: Guarded, { state, call }: StartedCall): Pick<Guarded, "fetchFor"> {
+  return {
+    fetchFor: (sender) =>
+      guarded.fetchFor({
+        ...sender,
+        permit(url) {
+          sender.permit?.(url);
+          const problem = redirectProblem(state, call, url);
+          if (problem) throw new Refused(problem);
+        },
+      }),
   };
 }

@@ -8,6 +8,7 @@ import { answer, confirm, httpTool, reachesLoopback, ruled, sharedWorld, stopOf,
 const rig = sharedRig(reachesLoopback);
 const world = sharedWorld();
 const allow = { permission_policy: { type: "always_allow" } };
+const ask = { permission_policy: { type: "always_ask" } };
 const post = { name: "post", input: { text: "hello" } };
 const posting = (url, rules, more = {}) => ({
   agent: { tools: [], drover: { http_tools: [httpTool("post", url, { ...allow, rules, ...more })] } },
@@ -74,6 +75,21 @@ test("a link does not lead out of a path's roots", async () => {
   expect(await read("docs/link")).toMatch(/^The call was not run: .* by a link/);
 });
 
+test("a redirect does not lead out of a fetch's domains", async () => {
+  const [inside, outside] = [world.endpoint(() => "inside", "localhost"), world.endpoint()];
+  const fetches = [inside, outside].map(({ url: location }) => ({
+    name: "web_fetch",
+    input: { url: world.endpoint(() => ({ status: 302, headers: { location } }), "localhost").url },
+  }));
+  const tools = [ruled("web_fetch", { constraints: [{ type: "domains", argument: "url", allowed: ["localhost"] }] })];
+  const session = await rig.session(steps(...fetches), { agent: { tools } });
+  expect(resultsOf(await session.turn())).toEqual([
+    expect.stringMatching(/^inside/),
+    "url_not_allowed: the redirect to 127.0.0.1 is not an address at localhost.",
+  ]);
+  expect(outside.received).toEqual([]);
+});
+
 test("a custom tool's call is held to its schema and conditions before any client sees it as allowed", async () => {
   const input_schema = { type: "object", properties: { amount: { type: "number" }, note: { type: "string" } } };
   const drover = { rules: { constraints: [{ type: "condition", cel: "input.amount < 100", otherwise: "ask" }] } };
@@ -133,6 +149,28 @@ describe("a tool's check", () => {
     expect(stopOf(events).drover.cause).toBe("suspended");
     await resume(session);
     await session.expectUsable();
+  });
+
+  describe("of a custom tool", () => {
+    const pay = (n) => ({ name: "pay", input: { n } });
+    function paying(script) {
+      const { url } = world.endpoint((_, body) =>
+        JSON.stringify(JSON.parse(body).call.input.n === 0 ? { action: "pass" } : { action: "block", reason: "no" }),
+      );
+      const rules = { check: { url }, constraints: [{ type: "condition", cel: "input.n >= 0" }] };
+      return rig.session(script, { agent: { tools: [customTool("pay", { drover: { rules } })] } });
+    }
+
+    test("has not been passed by a call that was denied before it", async () => {
+      const session = await paying(steps(...[1, 2, -1, 3].map(pay)));
+      expect(stopOf(await session.turn()).drover).toMatchObject({ cause: "suspended", rule: "check" });
+    });
+
+    test("suspends for three failures in a row, though a pass follows in the same reply", async () => {
+      const session = await paying(steps({ calls: [1, 2, 3, 0].map(pay) }));
+      await session.turn();
+      expect((await session.retrieve()).drover.suspension).toMatchObject({ rule: "check" });
+    });
   });
 });
 
@@ -257,6 +295,20 @@ describe("retries", () => {
     expect(targets.map(({ received }) => received.length)).toEqual([1, 2]);
     for (const session of sessions) await session.expectUsable();
   });
+
+  test("after a crash, a repeat is checked and counted like any attempt", async () => {
+    const check = world.endpoint(() => JSON.stringify({ action: "pass" }));
+    const target = world.endpoint((count) => (count === 1 ? new Promise(() => {}) : "fine"));
+    const rules = { idempotent: true, check: { url: check.url }, limits: [{ per: "session", calls: 1 }] };
+    const session = await rig.session(steps(post), posting(target.url, rules));
+    await session.send(userMessage("go"));
+    await until(() => target.received.length === 1);
+    await rig.server.restart();
+    expect(resultsOf(await session.settled())).toEqual([
+      "The call was not made again: the limit is 1 calls for this session. Its last attempt may have taken effect.",
+    ]);
+    expect([check.received.length, target.received.length]).toEqual([2, 1]);
+  });
 });
 
 describe("a time-out", () => {
@@ -290,10 +342,7 @@ describe("a time-out", () => {
 
 test("an approval expires, with no client and across a restart, and a late one runs nothing", async () => {
   const target = world.endpoint();
-  const session = await rig.session(
-    steps(post),
-    posting(target.url, { approval_seconds: 1 }, { permission_policy: { type: "always_ask" } }),
-  );
+  const session = await rig.session(steps(post), posting(target.url, { approval_seconds: 1 }, ask));
   await session.send(userMessage("go"));
   const use = await until(async () => useOf(await session.history()));
   await rig.server.restart();
@@ -302,6 +351,33 @@ test("an approval expires, with no client and across a restart, and a late one r
   await session.expectUsable();
   expect(resultsOf(await session.history())).toEqual(["The call was not run: nobody approved it in time."]);
   expect(target.received).toEqual([]);
+});
+
+test("an approval expires while another call runs, so no client is shown a late one", async () => {
+  const slow = Promise.withResolvers();
+  const { agent } = posting(world.endpoint(() => slow.promise).url, {});
+  const pay = customTool("pay", { ...ask, drover: { rules: { approval_seconds: 1 } } });
+  const session = await rig.session(steps({ calls: [post, { name: "pay" }] }), { agent: { ...agent, tools: [pay] } });
+  await session.send(userMessage("go"));
+  const { call_id } = await until(async () => (await session.facts("tool.finished"))[0]);
+  await session.send(confirm(call_id));
+  slow.resolve("fine");
+  expect(typesOf(await session.settled())).not.toContain("user.tool_confirmation");
+});
+
+test("a call that an operator blocks while it waits its turn is not shown to its check", async () => {
+  const slow = Promise.withResolvers();
+  const [target, check] = [world.endpoint(() => slow.promise), world.endpoint()];
+  const barred = httpTool("barred", target.url, { rules: { check: { url: check.url } } });
+  const session = await rig.session(steps({ calls: [post, { name: "barred" }] }), {
+    agent: { tools: [], drover: { http_tools: [httpTool("post", target.url), barred] } },
+  });
+  await session.send(userMessage("go"));
+  await until(() => target.received.length === 1);
+  expect((await rig.http("POST", "/drover/v1/blocks", { kind: "tool", target: "barred" })).status).toBe(200);
+  slow.resolve("fine");
+  expect(resultsOf(await session.settled())[1]).toContain("has blocked the tool barred");
+  expect(check.received).toEqual([]);
 });
 
 test("an agent can ask its user a question, and the answer is the user's own word", async () => {
@@ -357,6 +433,19 @@ describe("a request for access", () => {
     expect(resultsOf(await session.exchange([confirm(uses[1].id)])).at(-1)).toBe("reached");
     expect(typesOf(await session.turn())).toContain("agent.tool_result");
     expect(target.received).toHaveLength(1);
+  });
+
+  test("is taken back from a turn that ends for want of room", async () => {
+    const script = (_, earlier) =>
+      earlier.length > 0 ? { text: "done" } : { calls: [request({ host: "127.0.0.1" })] };
+    const session = await rig.session(script, {
+      agent: { drover: { request_access: { hosts: ["127.0.0.1"] }, context_tokens: 8000 } },
+    });
+    const { id } = useOf(await session.turn());
+    const events = await session.exchange([confirm(id), userMessage("word ".repeat(20_000))]);
+    expect(stopOf(events).drover).toEqual({ cause: "context_overflow" });
+    await until(async () => (await session.facts("access.withdrawn")).length === 1);
+    await session.expectUsable();
   });
 });
 

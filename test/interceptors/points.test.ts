@@ -4,6 +4,7 @@ import { afterAll, beforeEach, describe, expect, test } from "vitest";
 import { points } from "../../src/protocol/interception.ts";
 import { root, until } from "../support/processes.ts";
 import {
+  asking,
   customTool,
   ofType,
   resultsOf,
@@ -212,6 +213,30 @@ test.each([
   }
   expect(lastSeen(session)).toContain(seen);
   await session.expectUsable();
+});
+
+test("the reason for a denial is the user's input too", async () => {
+  hook.answer = ({ point, subject }) => oblige(point, subject, "user_input-rewrite");
+  const session = await rig.session(steps(bash("true")), choosing({ hook: true }, { tools: [asking("bash")] }));
+  const [tool_use_id] = (await session.turn()).at(-1).stop_reason.event_ids;
+  const deny_message = `a wolf has ${githubToken}`;
+  await session.exchange([{ type: "user.tool_confirmation", tool_use_id, result: "deny", deny_message }]);
+  expect(lastSeen(session)).toBe("The user denied this call: a lamb has [redacted:github_token]");
+  expect(JSON.stringify(await session.log())).not.toContain(githubToken);
+});
+
+test("to let a summary's prompt through is not to let the next prompt through", async () => {
+  const drover = { interceptors: { hook: true }, context_tokens: 4000 };
+  const session = await rig.session(() => ({ text: "word ".repeat(1000) }), { agent: { tools: [], drover } });
+  hook.at("before_model", ({ subject }) =>
+    subject.system.includes("You write the summary") || JSON.stringify(subject).includes("A summary of this")
+      ? { action: "ask", reason: "it is worth a look" }
+      : { action: "pass" },
+  );
+  await until(async () => (await session.turn()).at(-1).drover?.cause === "suspended");
+  const made = session.requests.length;
+  expect((await resume(session)).at(-1).drover).toMatchObject({ cause: "suspended" });
+  expect(session.requests).toHaveLength(made + 1);
 });
 
 test("a detector that is to ask holds a message for a person, also when it gives no verdict", async () => {

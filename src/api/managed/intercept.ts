@@ -1,9 +1,11 @@
 import type { Scene } from "../../interceptors/interceptors.ts";
 import { recordOf, runChain } from "../../policy/chain.ts";
+import { plainText } from "../../protocol/content.ts";
 import type { Change, ToolCall } from "../../protocol/entries.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { answeredId, type Input, isAnswer } from "../../protocol/inputs.ts";
-import type { TextGate } from "../../protocol/text.ts";
+import type { Subjects } from "../../protocol/interception.ts";
+import { isBlank, type TextGate } from "../../protocol/text.ts";
 import { withheldResult } from "../../tools/run.ts";
 import type { Services } from "../route.ts";
 
@@ -23,15 +25,25 @@ export async function intercept(
   inputs: readonly Input[],
   calls: ReadonlyMap<string, Pick<ToolCall, "name" | "input">> = new Map(),
 ): Promise<Intercepted[]> {
+  async function said(content: Subjects["user_input"]["content"]) {
+    const judged = await runChain(await interceptors.at("user_input", scene), { content });
+    const { objection } = judged;
+    if (objection?.action === "block")
+      throw new ApiError(400, `The message was refused by ${objection.rule}: ${objection.reason}.`, {
+        code: "intercepted",
+      });
+    return { rewritten: judged.rewrittenBy.length > 0 && judged.subject, records: recordOf("user_input", judged) };
+  }
+
   async function one(input: Input): Promise<Intercepted> {
     if (input.type === "user.message") {
-      const judged = await runChain(await interceptors.at("user_input", scene), { content: input.content });
-      const { objection } = judged;
-      if (objection?.action === "block")
-        throw new ApiError(400, `The message was refused by ${objection.rule}: ${objection.reason}.`, {
-          code: "intercepted",
-        });
-      return changed(input, judged.rewrittenBy.length > 0 && judged.subject, recordOf("user_input", judged));
+      const { rewritten, records } = await said(input.content);
+      return changed(input, rewritten, records);
+    }
+    // The model reads the reason for a denial as the user's word.
+    if (input.type === "user.tool_confirmation" && input.deny_message && !isBlank(input.deny_message)) {
+      const { rewritten, records } = await said([{ type: "text", text: input.deny_message }]);
+      return changed(input, rewritten && { deny_message: plainText(rewritten.content) }, records);
     }
     const call = isAnswer(input) && calls.get(answeredId(input));
     if (!call || input.type === "user.tool_confirmation") return { input, records: [] };
