@@ -22,6 +22,9 @@ const formats = {
   jwt: /(?<![_-])eyJ[\w-]{8,4096}\.eyJ[\w-]{8,16384}\.[\w-]{16}[\w-]*/,
 };
 
+/** The first three characters of every format. Looking for these is several times quicker than trying the formats. */
+const openings = /sk-|[sr]k_|AKI|ASI|LTA|AIz|ya2|GOC|gh[pousr]|git|gl[prd]|xox|xap|hoo|whs|SG\.|npm|pyp|hf_|drv|eyJ/g;
+
 export type SecretKind = keyof typeof formats | "private_key" | "password" | "secret";
 
 /** Not inside a word. An escape, as in a JSON string or an address, ends one. */
@@ -30,7 +33,7 @@ const anyFormat = new RegExp(
   `${wordStart}(?:${Object.entries(formats)
     .map(([kind, { source }]) => `(?<${kind}>${source})`)
     .join("|")})`,
-  "g",
+  "y",
 );
 
 const addressPassword = /:\/\/[^\s/:"'<>[]{0,128}:(?!\d{1,5}[?#,;])([^\s/"'<>]{1,256})@(?=[\w[])/g;
@@ -64,10 +67,18 @@ export function secretsIn(text: string): Span<SecretKind>[] {
 }
 
 function formattedIn(text: string): Span<SecretKind>[] {
-  return matchesOf(anyFormat, text).flatMap(({ index, 0: key, groups = {} }) => {
+  const spans: Span<SecretKind>[] = [];
+  let done = 0;
+  for (const { index: start } of matchesOf(openings, text)) {
+    anyFormat.lastIndex = start;
+    const match = start >= done && anyFormat.exec(text);
+    if (!match) continue;
+    const { 0: key, groups = {} } = match;
+    done = start + key.length;
     const kind = Object.keys(groups).find((name) => groups[name]) as SecretKind;
-    return /(?:EXAMPLE|[xX]{8})$/.test(key.slice(-8)) ? [] : [{ kind, start: index, end: index + key.length }];
-  });
+    if (!/(?:EXAMPLE|[xX]{8})$/.test(key.slice(-8))) spans.push({ kind, start, end: done });
+  }
+  return spans;
 }
 
 /** Each match's one group. */
