@@ -19,7 +19,8 @@ export function readQuery(url: string): Record<string, string | string[]> {
   // The older SDKs add it to every call.
   parameters.delete("beta");
   const pairs = [...new Set(parameters.keys())].flatMap((key): [string, string | string[]][] => {
-    const values = parameters.getAll(key).filter(Boolean);
+    // An end user whose name is missing must not come to mean all of them.
+    const values = parameters.getAll(key).filter((value) => value || key === "end_user");
     const [only, ...more] = values;
     if (only === undefined) return [];
     return key.endsWith("[]") ? [[key.slice(0, -2), values]] : [[key, more.length > 0 ? values : only]];

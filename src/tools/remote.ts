@@ -1,6 +1,5 @@
 import { errorResult } from "../protocol/content.ts";
 import type { ToolCall } from "../protocol/entries.ts";
-import { toolNamed } from "../session/tools/offered.ts";
 import type { CallEnd, StartedCall, ToolSource } from "./source.ts";
 
 export function unknownOutcome(cause: string): CallEnd {
@@ -26,9 +25,7 @@ export function remoteSource(
       return { journal: null };
     },
     async execute(started) {
-      const { call, state } = started;
-      const maySend = fresh.delete(call) || toolNamed(state, call.name)?.rules.idempotent;
-      return maySend ? send(started) : unknownOutcome("the server stopped while it was under way");
+      return fresh.delete(started.call) ? send(started) : unknownOutcome("the server stopped while it was under way");
     },
     cancel: async () => unknownOutcome("it was cut off"),
   };

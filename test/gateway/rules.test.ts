@@ -28,6 +28,7 @@ describe("an agent whose rules could not work is refused", () => {
   const constrained = (name, constraint) => ({ tools: [ruled(name, { constraints: [constraint] })] });
   test.each([
     [constrained("bash", { type: "paths", roots: ["/"] }), /bash: constraints\[0\]: bash has no usual argument/],
+    [constrained("write", { type: "paths", argument: "content", roots: ["/"] }), /path is its argument file_path/],
     [constrained("web_fetch", { type: "domains", argument: "uri", allowed: [] }), /web_fetch has no argument uri/],
     [constrained("bash", { type: "commands", allowed: ["git *; ls"] }), /one plain command/],
     [constrained("bash", { type: "condition", cel: "input.a <" }), /constraints\[0\]: .*expecting/],

@@ -205,6 +205,7 @@ describe("end users", () => {
     const made = await admin.post("/v1/dreams", dream(common, { drover: cam }));
     const listed = async (kind, user) => (await admin.ids(`/v1/${kind}?${new URLSearchParams(user)}`)).toSorted();
     expect(await listed("memory_stores", cam)).toEqual([store, made.outputs[0].memory_store_id].toSorted());
+    expect(await admin.tries("GET", "/v1/memory_stores?end_user=")).toMatch(/^400 end_user/);
     expect(await listed("sessions", cam)).toEqual([session.id, made.session_id].toSorted());
     expect([await listed("dreams", cam), await listed("dreams", other)]).toEqual([[made.id], []]);
   });

@@ -66,7 +66,7 @@ describe("vaults", () => {
     const session = await sessionWith({ vault_ids, drover: { end_user: "u1" } });
     expect((await session.retrieve()).vault_ids).toEqual(vault_ids);
     for (const drover of [{ end_user: "u2" }, {}]) {
-      await expect(sessionWith({ vault_ids, drover })).rejects.toThrow(/vault_ids\[1\].*belongs to an end user/);
+      await expect(sessionWith({ vault_ids, drover })).rejects.toThrow(/^403 .*vault_ids\[1\].*wrong_end_user/);
       await sessionWith({ vault_ids: [shared.id], drover });
     }
   });

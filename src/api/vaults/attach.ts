@@ -7,6 +7,7 @@ import { mountPath, type RepositoryResource, repositoryName } from "../../protoc
 import { guestPaths } from "../../protocol/sandbox.ts";
 import type { ResourceParams } from "../../protocol/session.ts";
 import type { Transaction } from "../../store/store.ts";
+import { requireEndUser } from "../identity/attaching.ts";
 import { timestamp } from "../managed/normalise.ts";
 import type { Services } from "../route.ts";
 import { requireVault } from "./lookup.ts";
@@ -39,8 +40,7 @@ async function checkVaults(tx: Transaction, { session, endUser, vaultIds }: Atta
     const { archived_at, drover } = await requireVault(tx, session.tenant, id);
     const field = `vault_ids[${vaultIds.indexOf(id)}]`;
     if (archived_at) throw invalid(`${field}: vault ${id} is archived`);
-    if (drover.end_user !== null && drover.end_user !== endUser)
-      throw invalid(`${field}: vault ${id} belongs to an end user, and the session's drover.end_user is not that one`);
+    requireEndUser(drover.end_user, endUser, `${field}: vault ${id}`);
   }
   return ids;
 }
