@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { cacheDir } from "../src/host/programs.ts";
 import { cleanEnv, launch, root } from "./support/processes.ts";
 import { realModelFile } from "./support/real-model.ts";
-import { Rig } from "./support/rig.ts";
+import { Rig, unfenced } from "./support/rig.ts";
 import { bash, steps } from "./support/scripted/server.ts";
 import { apiKey } from "./support/server-process.ts";
 
@@ -29,7 +29,7 @@ function pythonSdk(version) {
 test.each(["0.121.0", "2.25.0"])("the Python example runs on SDK %s", { timeout: 300_000 }, async (version) => {
   const { python, folder } = pythonSdk(version);
   await using rig = await new Rig().start({ config: { default_model: "anthropic/example" } });
-  const last = (request) => request.messages.at(-1).text;
+  const last = (request) => unfenced(request.messages.at(-1).text);
   rig.model.add(
     steps(
       { name: "today" },

@@ -37,9 +37,9 @@ describe.each([
     const content = "nul \0, emoji 😀, quote ' and \\";
     const notes = await filledStore(store, { "/a": content });
     await notes.put({ "/a": content, "/absent": null });
-    expect(await since(notes, 0)).toEqual({ revision: 1, files: [{ path: "/a", content }] });
+    expect(await since(notes, 0)).toEqual({ revision: 1, files: [{ path: "/a", content, marks: [] }] });
     await notes.put({ "/a": "" });
-    expect(await since(notes, 1)).toEqual({ revision: 2, files: [{ path: "/a", content: "" }] });
+    expect(await since(notes, 1)).toEqual({ revision: 2, files: [{ path: "/a", content: "", marks: [] }] });
     expect(await since(notes, 2)).toEqual({ revision: 2, files: [] });
     expect(await versions(notes, { authors: [{ session_id: "sesn_1", type: "session_actor" }] })).toHaveLength(2);
     expect(await versions(notes, { authors: [{ session_id: "sesn_2", type: "session_actor" }] })).toEqual([]);
@@ -76,7 +76,7 @@ describe.each([
       expect(await refusal("/file/below", "")).toBe(409);
       await putMemory(tx, notes, "/file-2", "fine");
     });
-    expect(await since(notes, 2)).toEqual({ revision: 3, files: [{ path: "/file-2", content: "fine" }] });
+    expect(await since(notes, 2)).toEqual({ revision: 3, files: [{ path: "/file-2", content: "fine", marks: [] }] });
   });
 
   test("lets one of two writers have paths that overlap", async () => {

@@ -59,7 +59,7 @@ describe("each provider, through HTTPS_PROXY and an extra CA", () => {
     expect(requests[0]).toMatchObject({
       wire,
       system: "Be brief.",
-      tools: ["bash", "read", "write", "edit", "glob", "grep"],
+      tools: ["bash", "read", "write", "edit", "glob", "grep", "web_fetch"],
     });
     expect(requests[0].text).toMatch(/"(effort|reasoning_effort|thinkingLevel)":"high"|"thinkingBudget"/);
     expect(requests[0].headers[keyHeader]).toContain(providerKey);

@@ -92,7 +92,8 @@ describe.each(isolations)("%s", { timeout: 240_000 }, (driver) => {
       "cd /tmp; export V=kept; f() { echo in f; }; set -e; false",
       'echo "$PWD $V"; f; cd /workspace',
       "cat; read -r line </dev/tty",
-      "sleep 300 & kill %1; wait; echo spared",
+      // Bash loses a signal that reaches its child between fork and exec.
+      "sleep 300 & until grep -q sleep /proc/$!/comm; do :; done; kill %1; wait; echo spared",
       "kill 0",
       String.raw`printf 'a\0b\0'`,
     );
