@@ -19,6 +19,7 @@ const layers = [
   "api",
   "config",
   "server",
+  "client",
   "cli",
 ];
 
@@ -50,6 +51,15 @@ module.exports = {
       severity: "error",
       from: { path: inside(["policy"]) },
       to: { path: "^src/|^(node:)?(fs|net|http|child_process)", pathNot: inside(["protocol", "session", "policy"]) },
+    },
+    {
+      name: "the-client-runs-in-a-browser",
+      severity: "error",
+      from: { path: inside(["client"]) },
+      to: {
+        dependencyTypesNot: ["type-only"],
+        pathNot: [inside(["client"]), "^src/protocol/(headers|limits)\\.ts$", "^node_modules/eventsource-parser/"],
+      },
     },
     { name: "no-cycles", severity: "error", from: {}, to: { circular: true } },
     {

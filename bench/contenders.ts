@@ -46,7 +46,7 @@ export async function startDrover(modelUrl: string, config: object = {}) {
   const args = [join(import.meta.dirname, "..", "bin", "drover.js"), "serve", "--port", "0", "--data", data];
   const server = spawn(process.execPath, args, { cwd: data, env, stdio: ["ignore", "pipe", "ignore"] });
   const [line] = (await once(server.stdout, "data", { signal: AbortSignal.timeout(30_000) })) as [Buffer];
-  const client = new Client(() => ({ url: line.toString().replace("listening on ", "").trim(), key: "bench" }));
+  const client = new Client(() => ({ url: /listening on (\S+)/.exec(line.toString())?.[1] ?? "", key: "bench" }));
   const handPid = join(data, "hand", "hand.pid");
 
   async function create(model: string, drover: object = {}, environment_id = "env_starter"): Promise<string> {

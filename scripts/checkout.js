@@ -1,7 +1,7 @@
 // Brings a checkout up to date. Each step first sees whether there is anything to do.
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -31,19 +31,35 @@ export function installPackages(env) {
   );
 }
 
-export function build(env) {
-  const sources = readdirSync(join(root, "src"), { recursive: true }).filter((name) => name.endsWith(".ts"));
-  const inputs = [
-    ...sources.sort((a, b) => a.localeCompare(b)).map((name) => join("src", name)),
-    "tsconfig.json",
-    "tsconfig.build.json",
-  ];
+/** Runs `make` unless `output` was made from just these files and folders. */
+function remake(output, inputs, make) {
+  const filesOf = (path) =>
+    statSync(join(root, path)).isFile()
+      ? [path]
+      : readdirSync(join(root, path))
+          .sort((a, b) => a.localeCompare(b))
+          .flatMap((name) => filesOf(join(path, name)));
   const digest = inputs
+    .flatMap(filesOf)
     .reduce((hash, path) => hash.update(`${path}\0${read(path)}\0`), createHash("sha256"))
     .digest("hex");
-  if (read("dist/.source") === digest) return;
-  console.error("Building.");
-  rmSync(join(root, "dist"), { recursive: true, force: true });
-  must(join(root, "node_modules/.bin/tsc"), ["--project", "tsconfig.build.json"], env);
-  writeFileSync(join(root, "dist/.source"), digest);
+  if (read(`${output}/.source`) === digest) return;
+  console.error(`Building ${output}.`);
+  rmSync(join(root, output), { recursive: true, force: true });
+  make();
+  writeFileSync(join(root, output, ".source"), digest);
+}
+
+export function build(env) {
+  const tool = (name, ...args) => must(join(root, "node_modules/.bin", name), args, env);
+  // Finding faults is left to `npm run typecheck`.
+  remake("dist", ["src", "tsconfig.json", "tsconfig.build.json"], () =>
+    tool("tsc", "--project", "tsconfig.build.json", "--noCheck"),
+  );
+  const client = ["src/client", "src/protocol/headers.ts", "src/protocol/limits.ts"];
+  remake(
+    "console/dist",
+    ["console/src", "console/index.html", "console/vite.config.ts", "package-lock.json", ...client],
+    () => tool("vite", "build", "console", "--logLevel", "warn"),
+  );
 }

@@ -3,6 +3,8 @@ import { join } from "node:path";
 import { getRequestListener } from "@hono/node-server";
 import { createApp } from "./api/app.ts";
 import { createAuthenticator } from "./api/auth.ts";
+import { SignIns } from "./api/console/sign-ins.ts";
+import { Site } from "./api/console/site.ts";
 import { listen } from "./api/listen.ts";
 import { addStarters } from "./api/starter.ts";
 import { folderBlobs } from "./blobs/folder.ts";
@@ -24,7 +26,7 @@ import { createOutbound } from "./net/fetch.ts";
 import { realNetwork } from "./net/guard.ts";
 import { createGuarded } from "./net/guarded.ts";
 import { diskFullMessage, isDiskFull, messageOf, OperatorError } from "./protocol/errors.ts";
-import { randomText } from "./protocol/ids.ts";
+import { defaultTenant, randomText } from "./protocol/ids.ts";
 import { limits } from "./protocol/limits.ts";
 import { TextGate } from "./protocol/text.ts";
 import { ReconnectingHand } from "./sandboxes/hand-client.ts";
@@ -58,6 +60,8 @@ export interface RunningServer extends AsyncDisposable {
   readonly store: Store;
   /** Starts the local model now, and not at its first request. */
   localModel(): LocalModel;
+  /** A link that signs one browser in to the console, as the operator. */
+  consoleLink(): Promise<string>;
 }
 
 /** The wiring: the only place that picks implementations. What is started here is stopped in reverse order. */
@@ -127,17 +131,21 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
 
   const stopping = new AbortController();
   const key = newSecret();
-  const authenticate = createAuthenticator(store, { admin: env.DROVER_API_KEY?.trim() || undefined, local: key });
+  const admin = env.DROVER_API_KEY?.trim() || undefined;
+  const site = new Site(config.public_url);
+  const signIns = new SignIns(store, site, admin);
   const app = createApp({
     services: {
       ...shared,
       vaults,
       guarded,
+      signIns,
       canSearch: sources.canSearch,
       scratchFolder: dataFolder,
       stopping: stopping.signal,
     },
-    authenticate,
+    authenticate: createAuthenticator(store, { admin, local: key }, signIns),
+    site,
     gate,
     origin,
     report,
@@ -157,8 +165,12 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   hand.info().catch((error: unknown) => say(`Sandboxes are unavailable: ${messageOf(error)}.`));
   folder.announce(address);
 
+  // A browser cannot open the address that stands for all of a machine's.
+  const ownUrl = listener.url.replace(/\/\/(0\.0\.0\.0|\[::\]):/, "//localhost:");
+  const consoleLink = async () =>
+    (await signIns.link({ tenant: defaultTenant, key_id: "key_local" }, ownUrl, Date.now())).url;
   const running = started.move();
-  return { address, store, localModel, [Symbol.asyncDispose]: () => running.disposeAsync() };
+  return { address, store, localModel, consoleLink, [Symbol.asyncDispose]: () => running.disposeAsync() };
 }
 
 async function openStore(dataFolder: string, audit: Config["audit"]): Promise<Store> {

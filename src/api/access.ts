@@ -1,5 +1,5 @@
 import { ApiError } from "../protocol/errors.ts";
-import type { Scope } from "../protocol/identity.ts";
+import { keyScopes, type Scope } from "../protocol/identity.ts";
 import type { Caller } from "../store/keys.ts";
 import { addingFile, drilling, forking, type Guard, rewinding, writingMemory } from "./identity/guards.ts";
 import type { Route } from "./route.ts";
@@ -28,6 +28,11 @@ const worker = ["work:queue", "work:session"] as const;
 const rules: readonly (readonly [method: Route["method"] | "CHANGE" | "ANY", path: string, Rule])[] = [
   ["ANY", "/tenants/**", operator],
   ["ANY", "/master_key/**", operator],
+
+  ["GET", "/caller", anyKey(...keyScopes)],
+  ["POST", "/sign_in_links", anyKey(...keyScopes)],
+  ["POST", "/sign_in", anyKey(...keyScopes, "sign_in")],
+  ["POST", "/sign_out", anyKey(...keyScopes)],
 
   ["GET", "/keys/**", tenantWide("keys:read")],
   ["POST", "/keys", anyKey("keys:write")],

@@ -2,13 +2,16 @@ import type { HttpBindings } from "@hono/node-server";
 import { type Context, Hono } from "hono";
 import { originHeader } from "../models/models.ts";
 import { ApiError, diskFullMessage, isDiskFull } from "../protocol/errors.ts";
+import { tenantHeader } from "../protocol/headers.ts";
 import { newId } from "../protocol/ids.ts";
 import { clip, type TextGate } from "../protocol/text.ts";
 import type { Caller } from "../store/keys.ts";
 import { type Rule, requireAllowed, ruleOf } from "./access.ts";
 import { auditRequest } from "./audit/requests.ts";
-import { type Authenticate, tenantHeader } from "./auth.ts";
+import type { Authenticate } from "./auth.ts";
 import { change, stage } from "./change.ts";
+import { consolePages } from "./console/pages.ts";
+import type { Site } from "./console/site.ts";
 import { OpenRequests } from "./identity/open-requests.ts";
 import { requireReach } from "./identity/reach.ts";
 import { check, readForm, readJson, readQuery } from "./request.ts";
@@ -18,6 +21,7 @@ import { routes, unbuiltFeature } from "./routes.ts";
 export interface AppOptions {
   readonly services: Services;
   readonly authenticate: Authenticate;
+  readonly site: Site;
   readonly gate: TextGate;
   /** What this server marks its own model requests with. */
   readonly origin: string;
@@ -37,6 +41,7 @@ export function createApp(options: AppOptions): Hono<Env> {
     return next();
   });
   app.get("/healthz", (context) => context.json({ status: "ok" }));
+  app.route("/", consolePages(options.site));
   const parts = { ...options, openRequests: new OpenRequests() };
   options.services.blocks.watch(() => parts.openRequests.recheck());
   for (const route of routes) {

@@ -1,17 +1,18 @@
 import { digestOf } from "../blobs/blobs.ts";
 import { ApiError, notFound } from "../protocol/errors.ts";
+import { tenantHeader } from "../protocol/headers.ts";
 import { type Key, keyScopes } from "../protocol/identity.ts";
 import { defaultTenant } from "../protocol/ids.ts";
-import { type Caller, findKey, findKeyBySecret } from "../store/keys.ts";
+import { type Caller, findKey, findKeyBySecret, unstoredKeys } from "../store/keys.ts";
 import type { Store } from "../store/store.ts";
+import type { SignInRow } from "../store/tables/identity.ts";
 import { findTenant } from "../store/tenants.ts";
 import { findWorkByToken } from "../store/work.ts";
+import type { SignIns } from "./console/sign-ins.ts";
 import { isOver } from "./work/lease.ts";
 
 /** Says whose key a request carries. What that key may do is decided in access.ts. */
 export type Authenticate = (headers: Headers) => Promise<Caller>;
-
-export const tenantHeader = "anthropic-workspace-id";
 
 export interface ServerKeys {
   /** From `DROVER_API_KEY`. It takes the place of the key that was made at first start. */
@@ -20,22 +21,38 @@ export interface ServerKeys {
   readonly local: string;
 }
 
-export function createAuthenticator(store: Store, keys: ServerKeys): Authenticate {
+export function createAuthenticator(store: Store, keys: ServerKeys, signIns: SignIns): Authenticate {
   const operator = (actor: string): Caller => ({ tenant: defaultTenant, actor, operator: true, scopes: keyScopes });
   // Looked up by digest, so that the time taken says nothing about a key.
   const known = new Map([[digestOf(keys.local), operator("key_local")]]);
   if (keys.admin) known.set(digestOf(keys.admin), operator("key_admin"));
 
   async function holderOf(secret: string, now: number): Promise<Caller> {
+    const link = await signIns.findLink(secret, now);
+    if (link) return { ...(await holderOfSignIn(link, now)), operator: false, scopes: ["sign_in"] };
     const key = await findKeyBySecret(store, secret);
     if (key?.operator && keys.admin) throw unknownKey();
     return key ? callerOf(key, now) : holderOfToken(store, secret, now);
   }
 
-  return async (headers) => {
+  /** The key is looked up each time, so a sign-in ends with it. */
+  async function holderOfSignIn({ tenant, key_id, digest, kind }: SignInRow, now: number): Promise<Caller> {
+    const key = await findKey(store, tenant, key_id);
+    if (!key && !(key_id in unstoredKeys)) throw unknownKey();
+    return { ...(key ? callerOf(key, now) : operator(key_id)), signIn: { digest, kind } };
+  }
+
+  async function senderOf(headers: Headers, now: number): Promise<Caller> {
+    // A reverse proxy may add an authorization header of its own to the console's requests.
+    const signIn = await signIns.findCookie(headers, now);
+    if (signIn) return holderOfSignIn(signIn, now);
     const secret = headers.get("x-api-key") || /^Bearer +(.+)$/i.exec(headers.get("authorization") ?? "")?.[1];
     if (!secret) throw new ApiError(401, "Send your Drover key in the x-api-key header, or as a bearer token.");
-    const caller = known.get(digestOf(secret)) ?? (await holderOf(secret, Date.now()));
+    return known.get(digestOf(secret)) ?? holderOf(secret, now);
+  }
+
+  return async (headers) => {
+    const caller = await senderOf(headers, Date.now());
     const tenant = headers.get(tenantHeader) ?? caller.tenant;
     if (!caller.operator || tenant === caller.tenant) return caller;
     if (!(await findTenant(store, tenant))) throw notFound("tenant", tenant);

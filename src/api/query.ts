@@ -7,12 +7,12 @@ import type { AgeKey, Listing, TimeBounds } from "../store/paging.ts";
 /** Query parameters that several routes share, and the cursors of their pages. */
 
 export const flag = z.stringbool({ truthy: ["true"], falsy: ["false"] });
-export const positive = z.coerce.number<string>().pipe(z.int32().min(1));
+export const positive = z.coerce.number<number>().pipe(z.int32().min(1));
 export const order = z.enum(["asc", "desc"]);
 export const id = z.string().regex(idPattern, "is not an id");
 
 export function pageSize(max: number, usual: number) {
-  return z.coerce.number<string>().pipe(z.int().min(1).max(max)).default(usual);
+  return z.coerce.number<number>().pipe(z.int().min(1).max(max)).default(usual);
 }
 
 /** Clients spell a list of one as `name[]=a` or as `name=a`. */

@@ -11,6 +11,7 @@ import type { Caller } from "../store/keys.ts";
 import type { Store, Transaction } from "../store/store.ts";
 import type { Gateway } from "../tools/gateway.ts";
 import type { Vaults } from "../vault/vaults.ts";
+import type { SignIns } from "./console/sign-ins.ts";
 import type { OpenRequests } from "./identity/open-requests.ts";
 
 /** What routes work with. */
@@ -24,6 +25,7 @@ export interface Services {
   readonly blocks: Blocks;
   readonly interceptors: Interceptors;
   readonly gateway: Gateway;
+  readonly signIns: SignIns;
   /** Whether a search engine is configured. */
   readonly canSearch: boolean;
   /** For what is too large for memory. The system's own temporary folder may be memory too. */
@@ -32,7 +34,7 @@ export interface Services {
   readonly stopping: AbortSignal;
 }
 
-type ParamNames<Path extends string> = Path extends `${string}:${infer Rest}`
+export type ParamNames<Path> = Path extends `${string}:${infer Rest}`
   ? Rest extends `${infer Name}/${infer Tail}`
     ? Name | ParamNames<Tail>
     : Rest
@@ -50,9 +52,13 @@ export interface Call<Path extends string, Query, Body> extends Services, Caller
   readonly raw: { readonly request: Request; readonly response: ServerResponse };
 }
 
-interface Shape<Path extends string, Query, Body> {
-  readonly method: "GET" | "POST" | "PUT" | "DELETE";
-  readonly path: Path;
+export type Method = "GET" | "POST" | "PUT" | "DELETE";
+
+interface Shape<Query, Body> {
+  readonly method: Method;
+  readonly path: string;
+  /** What it does, for `/openapi.json`. */
+  readonly summary: string;
   /** Without a schema, any parameter or field is refused. */
   readonly query?: z.ZodType<Query>;
   readonly body?: z.ZodType<Body> | "raw";
@@ -65,20 +71,65 @@ interface Shape<Path extends string, Query, Body> {
 }
 
 /** A change whose slow part, such as writing a blob, is done. Every session waits while a transaction is open. */
-export interface Staged {
-  change(tx: Transaction): Promise<object>;
+export interface Staged<Reply = object> {
+  change(tx: Transaction): Promise<Reply>;
   /** Undoes that part, if the change is refused or repeats an earlier one. */
   discard(): Promise<void>;
 }
 
 /** A route answers with JSON, or with a `Response`. One that `change`s runs whole in one transaction. */
-export type Route<Path extends string = string, Query = unknown, Body = unknown> = Shape<Path, Query, Body> &
+export type Route<Path extends string = string, Query = unknown, Body = unknown, Reply = object> = Shape<Query, Body> &
   (
-    | { handle(call: Call<Path, Query, Body>): Promise<object> }
-    | { change(call: Call<Path, Query, Body>, tx: Transaction): Promise<object> }
-    | { stage(call: Call<Path, Query, Body>): Promise<Staged> }
+    | { handle(call: Call<Path, Query, Body>): Promise<Reply> }
+    | { change(call: Call<Path, Query, Body>, tx: Transaction): Promise<Reply> }
+    | { stage(call: Call<Path, Query, Body>): Promise<Staged<Reply>> }
   );
 
-export function route<const Path extends string, Query, Body>(definition: Route<Path, Query, Body>): Route {
+/** A route as a client sees it. The typed client, and the replies in `/openapi.json`, are made from these. */
+export interface Contract<Verb = Method, Path = string, Query = unknown, Body = unknown, Reply = unknown> {
+  readonly method: Verb;
+  readonly path: Path;
+  readonly query: Query;
+  readonly body: Body;
+  readonly reply: Reply;
+}
+
+/** `contract` exists only as a type. */
+export type RouteWith<Terms> = Route & { readonly contract?: Terms };
+
+/** A query is sent as text, but a client gives flags and lists as what they are. */
+type AsGiven<Input, Output> = {
+  [Key in keyof Input]: NonNullable<Output[Key & keyof Output]> extends boolean | readonly unknown[]
+    ? Output[Key & keyof Output]
+    : Input[Key];
+};
+
+export function route<
+  const Verb extends Method,
+  const Path extends string,
+  const Reply extends object,
+  Query,
+  Body,
+  QueryInput = undefined,
+  BodyInput = undefined,
+  const Raw extends "raw" = never,
+  const Form extends true = never,
+>(
+  definition: Route<Path, Query, Body, Reply> & {
+    readonly method: Verb;
+    readonly path: Path;
+    readonly query?: z.ZodType<Query, QueryInput>;
+    readonly body?: z.ZodType<Body, BodyInput> | Raw;
+    readonly form?: Form;
+  },
+): RouteWith<
+  Contract<
+    Verb,
+    Path,
+    AsGiven<QueryInput, Query>,
+    [Raw] extends [never] ? ([Form] extends [never] ? BodyInput : FormData) : Blob | ReadableStream<Uint8Array>,
+    Reply
+  >
+> {
   return definition as Route;
 }

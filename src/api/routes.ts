@@ -1,4 +1,5 @@
 import { auditRoutes } from "./audit/routes.ts";
+import { consoleRoutes } from "./console/routes.ts";
 import { dreamRoutes } from "./dreams/routes.ts";
 import { blackboardRoutes } from "./drover/blackboard.ts";
 import { branchRoutes } from "./drover/branches.ts";
@@ -17,7 +18,6 @@ import { environmentRoutes } from "./managed/environments.ts";
 import { eventRoutes } from "./managed/events.ts";
 import { sessionRoutes } from "./managed/sessions.ts";
 import { memoryRoutes } from "./memory/routes.ts";
-import type { Route } from "./route.ts";
 import { buildRoutes } from "./sandboxes/builds.ts";
 import { portRoutes } from "./sandboxes/ports.ts";
 import { registryRoutes } from "./sandboxes/registry.ts";
@@ -26,7 +26,7 @@ import { vaultRoutes } from "./vaults/routes.ts";
 import { workRoutes } from "./work/routes.ts";
 
 /** Every route that needs a key. */
-export const routes: readonly Route[] = [
+export const routes = [
   ...agentRoutes,
   ...environmentRoutes,
   ...sessionRoutes,
@@ -52,7 +52,10 @@ export const routes: readonly Route[] = [
   ...policyRoutes,
   ...drillRoutes,
   ...auditRoutes,
+  ...consoleRoutes,
 ];
+
+export type Contracts = NonNullable<(typeof routes)[number]["contract"]>;
 
 const unbuilt: [RegExp, string][] = [
   [/^\/v1\/sessions\/[^/]+\/threads\b/, "session threads"],

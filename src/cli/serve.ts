@@ -26,7 +26,8 @@ export async function serve(options: DataOptions & { port: number; host: string 
   else note(`There is no default model. ${usual.reason}`);
   if (!config.search.embedding)
     note("Memory search is by text alone. To search by meaning too, set search.embedding in drover.yaml.");
-  console.log(`listening on ${server.address.url}`);
+  const link = await server.consoleLink();
+  console.log(`listening on ${server.address.url}\nOpen the console with this link, which works once: ${link}`);
   if (usual.type === "local") server.localModel();
 
   await stop;

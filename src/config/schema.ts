@@ -23,7 +23,12 @@ const mirror = z
   .refine((url) => !/^\w+:\/\/[^/]*@/.test(url), "must hold no user or password, as sandboxes can read it")
   .optional();
 
+const publicUrl = z
+  .url({ protocol: /^https?$/, error: "must be an address such as https://drover.example.com" })
+  .refine((url) => !/[?#@]/.test(url), "must have no user, query or fragment");
+
 export const configSchema = z.strictObject({
+  public_url: publicUrl.optional(),
   models: z.record(z.string(), modelEntry).default({}),
   routes: z.record(z.string(), z.array(rule).min(1, "names no model: give it at least one rule")).default({}),
   summary_model: text.optional(),

@@ -25,8 +25,8 @@ export const keyScopes = [
 ] as const;
 
 export type KeyScope = (typeof keyScopes)[number];
-/** An environment key has only `work:queue`, and the token of a work item only `work:session`. */
-export type Scope = KeyScope | "work:queue" | "work:session";
+/** An environment key has only `work:queue`, a work item's token `work:session`, and a link's code `sign_in`. */
+export type Scope = KeyScope | "work:queue" | "work:session" | "sign_in";
 
 const viewer = ["agents:read", "environments:read", "sessions:read", "files:read", "memory:read"] as const;
 

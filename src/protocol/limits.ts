@@ -32,6 +32,8 @@ export const limits = {
   // Streams
   streamPingMs: 15 * second,
   streamBacklogMax: 1000,
+  streamSilenceMs: 45 * second,
+  reconnectEveryMs: 500,
   reconnectMs: minute,
   logBatchEntries: 200,
 
@@ -223,6 +225,11 @@ export const limits = {
   // Keys
   keyAgentsMax: 100,
   keyRecheckMs: 15_000,
+
+  // Signing in
+  signInMs: 7 * 24 * hour,
+  signInLinkMs: hour,
+  signInsPerKeyMax: 20,
 
   // The work queue
   workLeaseSeconds: 300,

@@ -1,9 +1,9 @@
 import { digestOf } from "../blobs/blobs.ts";
 import { type Key, keyScopes, type Scope } from "../protocol/identity.ts";
-import { idPattern, newId, randomText } from "../protocol/ids.ts";
+import { defaultTenant, idPattern, newId, randomText } from "../protocol/ids.ts";
 import { byAge, type Listing } from "./paging.ts";
 import type { Reader, Transaction } from "./store.ts";
-import type { KeyRow } from "./tables/identity.ts";
+import type { KeyRow, SignInRow } from "./tables/identity.ts";
 
 /** Who is making a request, and how far their key reaches. */
 export interface Caller {
@@ -19,6 +19,8 @@ export interface Caller {
   readonly environmentId?: string;
   readonly work?: { readonly id: string; readonly sessionId: string; readonly isOver: boolean };
   readonly validUntil?: number;
+  /** What the request carries in place of the key. */
+  readonly signIn?: Pick<SignInRow, "digest" | "kind">;
 }
 
 export interface KeyTerms extends Pick<Caller, "tenant" | "scopes" | "agentIds" | "environmentId" | "validUntil"> {
@@ -88,6 +90,28 @@ export async function findKey(reader: Reader, tenant: string, id: string): Promi
   if (!idPattern.test(id)) return undefined;
   const row = await keysOf(reader, tenant).where("id", "=", id).executeTakeFirst();
   return row && toKey(row);
+}
+
+/** The ids of the operator's keys that are stored nowhere, with what people are shown for them. */
+export const unstoredKeys: Readonly<Record<string, string>> = {
+  key_local: "Operator",
+  key_admin: "Operator (DROVER_API_KEY)",
+};
+
+/** The names of those of these keys that can act in the tenant, revoked ones too. */
+export async function keyNames(
+  { db }: Reader,
+  tenant: string,
+  ids: readonly string[],
+): Promise<Record<string, string>> {
+  const stored = await db
+    .selectFrom("api_keys")
+    .select(["id", "name"])
+    .where((key) => key.or([key.and({ tenant }), key.and({ tenant: defaultTenant, operator: 1 })]))
+    .where("id", "in", ["", ...ids])
+    .execute();
+  const known = [...Object.entries(unstoredKeys), ...stored.map(({ id, name }) => [id, name] as const)];
+  return Object.fromEntries(known.filter(([id]) => ids.includes(id)));
 }
 
 /** A revoked key counts as archived. */

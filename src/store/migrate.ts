@@ -11,6 +11,7 @@ import { identity } from "./migrations/007-identity.ts";
 import { vaults } from "./migrations/008-vaults.ts";
 import { audit } from "./migrations/009-audit.ts";
 import { policies } from "./migrations/010-policies.ts";
+import { signIns } from "./migrations/011-sign-ins.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
@@ -27,6 +28,7 @@ export const migrations: readonly (readonly Statement[])[] = [
   vaults,
   audit,
   policies,
+  signIns,
 ];
 
 const advisoryLock = 7474;

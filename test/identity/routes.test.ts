@@ -40,7 +40,8 @@ test("every route has a line in the table of rules, and a route without one woul
 test.each(table)("$name refuses no key, and a key without the scope", async ({ method, path, rule }) => {
   expect(await new Holder(rig, { secret: "" }).tries(method, madeUp(path))).toMatch(/^401 /);
   const scopes = keyScopes.filter((scope) => !withImplied([scope]).some((each) => rule.scopes.includes(each)));
-  expect(await (await owner.issue({ scopes })).tries(method, madeUp(path))).toMatch(/^403 (This route needs|Only the)/);
+  const lacking = scopes.length > 0 ? await owner.issue({ scopes }) : othersWorker;
+  expect(await lacking.tries(method, madeUp(path))).toMatch(/^403 (This route needs|Only the)/);
 });
 
 test("a viewer's key is refused by every route that changes anything, and an approver's by all but two", async () => {
@@ -48,7 +49,7 @@ test("a viewer's key is refused by every route that changes anything, and an app
     const holder = await owner.issue({ preset });
     const found = [];
     for (const { method, path, name } of table.filter(
-      (route) => route.method !== "GET" || /poll|ports/.test(route.path),
+      (route) => (route.method !== "GET" && !route.path.includes("/sign_")) || /poll|ports/.test(route.path),
     ))
       if (!(await holder.tries(method, madeUp(path))).startsWith("403")) found.push(name);
     return found;

@@ -36,6 +36,7 @@ export const blockRoutes = [
   route({
     method: "POST",
     path: "/drover/v1/blocks",
+    summary: "Block a session, agent, tool, key or host",
     body: blockCreate,
     async handle(call) {
       const { store, sandboxes, blocks, actor, operator } = call;
@@ -55,6 +56,7 @@ export const blockRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/blocks",
+    summary: "List blocks",
     async handle(call) {
       const rows = await selectBlocks(call.store, shownTo(call)).orderBy("created_at", "desc").execute();
       return { data: rows.map(toBlock), next_page: null };
@@ -63,6 +65,7 @@ export const blockRoutes = [
   route({
     method: "DELETE",
     path: "/drover/v1/blocks/:block",
+    summary: "Lift a block",
     async handle(call) {
       const { store, sandboxes, blocks } = call;
       const id = call.params.block;

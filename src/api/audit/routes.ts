@@ -1,6 +1,5 @@
-import type { Route } from "../route.ts";
 import { blockRoutes } from "./blocks.ts";
 import { erasureRoutes } from "./erasures.ts";
 import { trailRoutes } from "./trail.ts";
 
-export const auditRoutes: Route[] = [...trailRoutes, ...blockRoutes, ...erasureRoutes];
+export const auditRoutes = [...trailRoutes, ...blockRoutes, ...erasureRoutes];

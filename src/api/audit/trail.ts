@@ -42,6 +42,7 @@ export const trailRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/audit",
+    summary: "List the audit trail",
     query: filters.extend({
       order: order.default("desc"),
       limit: pageSize(limits.auditPageSizeMax, 100),
@@ -59,9 +60,10 @@ export const trailRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/audit/export",
+    summary: "Export the audit trail",
     query: filters.extend({
       format: z.enum(["jsonl", "csv"]).default("jsonl"),
-      after: z.coerce.number<string>().pipe(z.int().min(0)).optional(),
+      after: z.coerce.number<number>().pipe(z.int().min(0)).optional(),
     }),
     async handle({ store, tenant, query }) {
       await catchUp(store, tenant);
@@ -82,6 +84,7 @@ export const trailRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/verify",
+    summary: "Check the hash chains",
     query: z.strictObject({ head: head.optional() }),
     async handle({ store, tenant, query }) {
       const caughtUp = catchUp(store, tenant);

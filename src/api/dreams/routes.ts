@@ -23,6 +23,7 @@ export const dreamRoutes = [
   route({
     method: "POST",
     path: "/v1/dreams",
+    summary: "Start a dream, which reorganises a memory store",
     body: dreamCreate,
     change(call, tx) {
       requireScope(call, "sessions:write", "A dream, which is a session,");
@@ -32,6 +33,7 @@ export const dreamRoutes = [
   route({
     method: "GET",
     path: "/v1/dreams",
+    summary: "List dreams",
     query: byAgeQuery.extend({ statuses: listOf(z.enum(dreamStatuses)), end_user: endUser.optional() }),
     handle: ({ store, tenant, query }) =>
       pageByAge(query, (listing) =>
@@ -47,11 +49,13 @@ export const dreamRoutes = [
   route({
     method: "GET",
     path: "/v1/dreams/:dream",
+    summary: "Get a dream",
     handle: ({ store, tenant, params }) => requireDream(store, tenant, params.dream),
   }),
   route({
     method: "POST",
     path: "/v1/dreams/:dream/cancel",
+    summary: "Cancel a dream",
     async change(call, tx) {
       const dream = await requireDream(tx, call.tenant, call.params.dream);
       if (dream.status === "canceled") return dream;
@@ -65,6 +69,7 @@ export const dreamRoutes = [
   route({
     method: "POST",
     path: "/v1/dreams/:dream/archive",
+    summary: "Archive a dream",
     async change({ tenant, params, now }, tx) {
       const dream = await requireDream(tx, tenant, params.dream);
       if (!dream.ended_at) throw invalid(`Dream ${dream.id} is ${dream.status}. Cancel it first.`);

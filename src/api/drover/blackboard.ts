@@ -22,6 +22,7 @@ export const blackboardRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/sessions/:session/blackboard",
+    summary: "List a session's blackboard",
     handle: async ({ store, tenant, params }) => ({
       data: presentKeys(await readBlackboard(store, await requireSession(store, tenant, params.session))).map(view),
     }),
@@ -29,6 +30,7 @@ export const blackboardRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/sessions/:session/blackboard/:key",
+    summary: "Get a value of the blackboard",
     query: z.strictObject({ version: positive.optional() }),
     async handle({ store, tenant, params, query: { version } }) {
       check(blackboardKey, params.key, "key");
@@ -45,6 +47,7 @@ export const blackboardRoutes = [
   route({
     method: "POST",
     path: "/drover/v1/sessions/:session/blackboard/:key",
+    summary: "Set or delete a value of the blackboard",
     body: z.strictObject({
       value: z.unknown().refine((value) => value !== undefined, "is required"),
       expected_version: z.int32().min(0).optional(),

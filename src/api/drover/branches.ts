@@ -113,6 +113,7 @@ export const branchRoutes = [
   route({
     method: "POST",
     path: "/drover/v1/sessions/:session/fork",
+    summary: "Copy a session and its files as they were at an event",
     body: point,
     async stage({ store, blocks, tenant, actor, now, params, body: { event_id } }) {
       const origin = await requireSession(store, tenant, params.session);
@@ -156,6 +157,7 @@ export const branchRoutes = [
   route({
     method: "POST",
     path: "/drover/v1/sessions/:session/rewind",
+    summary: "Take a session and its files back to an event",
     body: point,
     async stage(call) {
       const { store, tenant, now, params, body } = call;

@@ -12,6 +12,7 @@ export const contextRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/sessions/:session/context",
+    summary: "Get the exact context that the model had at an event",
     query: z.strictObject({ at: z.string().optional() }),
     async handle({ store, tenant, params, query }) {
       const session = await requireSession(store, tenant, params.session);

@@ -25,6 +25,7 @@ export const drillRoutes = [
   route({
     method: "POST",
     path: "/drover/v1/agents/:agent/drill",
+    summary: "Show what planted instructions could make an agent do",
     body: drillParams,
     async handle(call): Promise<Drill> {
       const { store, tenant, body, now } = call;

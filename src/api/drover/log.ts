@@ -6,12 +6,13 @@ import { requireSession } from "../lookup.ts";
 import { order, pageSize } from "../query.ts";
 import { route } from "../route.ts";
 
-const position = z.coerce.number<string>().pipe(z.int32().min(0)).optional();
+const position = z.coerce.number<number>().pipe(z.int32().min(0)).optional();
 
 export const logRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/sessions/:session/log",
+    summary: "Read a session's log by position",
     query: z
       .strictObject({
         from: position,

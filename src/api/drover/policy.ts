@@ -11,11 +11,13 @@ export const policyRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/policy",
+    summary: "Get the tenant's policy",
     handle: async ({ interceptors, tenant }) => policyView(interceptors.policies.of(tenant), interceptors),
   }),
   route({
     method: "POST",
     path: "/drover/v1/policy",
+    summary: "Set the tenant's policy",
     body: policyUpdate,
     async change({ interceptors, tenant, body }, tx) {
       const names = body.mandatory_interceptors && [...new Set(body.mandatory_interceptors)];

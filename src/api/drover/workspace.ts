@@ -55,6 +55,7 @@ export const workspaceRoutes = [
   route({
     method: "PUT",
     path: "/drover/v1/sessions/:session/workspace",
+    summary: "Unpack a tar archive into a workspace",
     query: inSandbox,
     body: "raw",
     async handle(call) {
@@ -84,6 +85,7 @@ export const workspaceRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/sessions/:session/workspace",
+    summary: "Download a workspace as a tar archive",
     query: inSandbox.extend({ event_id: z.string().optional() }),
     async handle(call) {
       const { store, sandboxes, tenant, params, query } = call;
@@ -98,6 +100,7 @@ export const workspaceRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/sessions/:session/diff",
+    summary: "Compare a workspace at two events",
     query: inSandbox.extend({ from: z.string().optional(), to: z.string().optional() }),
     async handle(call) {
       const { sandbox, from, to } = call.query;

@@ -29,6 +29,7 @@ export const resourceRoutes = [
   route({
     method: "GET",
     path: "/v1/sessions/:session/resources",
+    summary: "List a session's resources",
     query: z.strictObject({
       limit: pageSize(limits.eventPageSizeMax, limits.eventPageSizeMax),
       page: cursor({ from: z.int32().min(0) }),
@@ -42,6 +43,7 @@ export const resourceRoutes = [
   route({
     method: "POST",
     path: "/v1/sessions/:session/resources",
+    summary: "Give a session a file",
     body: fileResourceParams,
     async change(call, tx) {
       const session = await requireOpenSession(tx, call.tenant, call.params.session);
@@ -55,12 +57,14 @@ export const resourceRoutes = [
   route({
     method: "GET",
     path: "/v1/sessions/:session/resources/:resource",
+    summary: "Get a resource",
     handle: async ({ store, tenant, params }) =>
       requireResource(await requireSession(store, tenant, params.session), params.resource),
   }),
   route({
     method: "POST",
     path: "/v1/sessions/:session/resources/:resource",
+    summary: "Replace a repository's token",
     body: repositoryUpdate,
     async change(call, tx) {
       const session = await requireOpenSession(tx, call.tenant, call.params.session);
@@ -76,6 +80,7 @@ export const resourceRoutes = [
   route({
     method: "DELETE",
     path: "/v1/sessions/:session/resources/:resource",
+    summary: "Take a resource from a session",
     async change(call, tx) {
       const session = await requireOpenSession(tx, call.tenant, call.params.session);
       const gone = requireResource(session, call.params.resource);

@@ -30,6 +30,7 @@ export const fileRoutes = [
   route({
     method: "POST",
     path: "/v1/files",
+    summary: "Upload a file",
     form: true,
     body: fileUpload,
     async stage({ store, tenant, body: { file, expires_in_seconds }, now }) {
@@ -56,6 +57,7 @@ export const fileRoutes = [
   route({
     method: "GET",
     path: "/v1/files",
+    summary: "List files",
     query: listQuery,
     async handle(call) {
       const { store, tenant, agentIds, query } = call;
@@ -72,11 +74,13 @@ export const fileRoutes = [
   route({
     method: "GET",
     path: "/v1/files/:file",
+    summary: "Get a file's metadata",
     handle: async ({ store, tenant, params }) => (await requireFile(store, tenant, params.file)).metadata,
   }),
   route({
     method: "GET",
     path: "/v1/files/:file/content",
+    summary: "Download a file",
     async handle({ store, tenant, params }) {
       const file = await requireDownloadable(store, tenant, params.file);
       return download(await readContent(store, file), file.metadata.filename, file.metadata.mime_type);
@@ -85,6 +89,7 @@ export const fileRoutes = [
   route({
     method: "DELETE",
     path: "/v1/files/:file",
+    summary: "Delete a file",
     async change({ tenant, params }, tx) {
       await deleteFile(tx, await requireFile(tx, tenant, params.file));
       return { type: "file_deleted", id: params.file };

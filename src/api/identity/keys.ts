@@ -52,6 +52,7 @@ export const keyRoutes = [
   route({
     method: "POST",
     path: "/drover/v1/keys",
+    summary: "Issue a key",
     body: keyCreate,
     shownOnce: "secret",
     async change(call, tx) {
@@ -70,6 +71,7 @@ export const keyRoutes = [
   route({
     method: "POST",
     path: "/drover/v1/environments/:environment/keys",
+    summary: "Issue a key for the workers of a self-hosted environment",
     body: environmentKeyCreate,
     shownOnce: "secret",
     async change(call, tx) {
@@ -80,6 +82,7 @@ export const keyRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/keys",
+    summary: "List keys",
     query: byAgeQuery.omit({ include_archived: true }).extend({ include_revoked: flag.default(false) }),
     handle: ({ store, tenant, query }) =>
       pageByAge({ ...query, include_archived: query.include_revoked }, (listing) => listKeys(store, tenant, listing)),
@@ -87,11 +90,13 @@ export const keyRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/keys/:key_id",
+    summary: "Get a key",
     handle: ({ store, tenant, params }) => requireKey(store, tenant, params.key_id),
   }),
   route({
     method: "POST",
     path: "/drover/v1/keys/:key_id/revoke",
+    summary: "Revoke a key",
     async change(call, tx) {
       const { id, tenant, operator, scopes } = await requireKey(tx, call.tenant, call.params.key_id);
       if (operator && !call.operator) throw new ApiError(403, "Only the operator may revoke the operator's key.");

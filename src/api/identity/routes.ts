@@ -1,5 +1,4 @@
-import type { Route } from "../route.ts";
 import { keyRoutes } from "./keys.ts";
 import { tenantRoutes } from "./tenants.ts";
 
-export const identityRoutes: readonly Route[] = [...keyRoutes, ...tenantRoutes];
+export const identityRoutes = [...keyRoutes, ...tenantRoutes];

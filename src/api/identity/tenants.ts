@@ -30,6 +30,7 @@ export const tenantRoutes = [
   route({
     method: "POST",
     path: "/drover/v1/tenants",
+    summary: "Create a tenant",
     body: tenantCreate,
     async change({ body: { id, name = id }, models, now }, tx) {
       const tenant = { id, name, created_at: now, archived_at: null };
@@ -40,6 +41,7 @@ export const tenantRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/tenants",
+    summary: "List tenants",
     query: byAgeQuery,
     handle: ({ store, query }) =>
       pageByAge(query, async (listing) => (await listTenants(store, listing)).map(tenantView)),
@@ -47,11 +49,13 @@ export const tenantRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/tenants/:tenant",
+    summary: "Get a tenant",
     handle: async ({ store, params }) => tenantView(await requireTenant(store, params.tenant)),
   }),
   route({
     method: "POST",
     path: "/drover/v1/tenants/:tenant",
+    summary: "Rename a tenant",
     body: tenantUpdate,
     async change({ params, body }, tx) {
       const renamed = { ...(await requireTenant(tx, params.tenant)), name: body.name };
@@ -62,6 +66,7 @@ export const tenantRoutes = [
   route({
     method: "POST",
     path: "/drover/v1/tenants/:tenant/archive",
+    summary: "Archive a tenant, and revoke its keys",
     async change(call, tx) {
       const tenant = await requireTenant(tx, call.params.tenant);
       if (tenant.id === defaultTenant) throw invalid("The default tenant cannot be archived.");

@@ -19,6 +19,7 @@ export const imageRoutes = [
   route({
     method: "POST",
     path: "/drover/v1/images",
+    summary: "Import an image from an archive",
     query: z.strictObject({ name: imageName }),
     body: "raw",
     async handle({ store, tenant, scratchFolder, query, raw: { request } }) {
@@ -30,6 +31,7 @@ export const imageRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/images",
+    summary: "List images",
     query: byAgeQuery,
     handle: ({ store, tenant, query }) =>
       pageByAge(query, (listing) => listResources(store, "images", tenant, listing)),
@@ -37,11 +39,13 @@ export const imageRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/images/:image",
+    summary: "Get an image",
     handle: ({ store, tenant, params }) => requireImage(store, tenant, params.image),
   }),
   route({
     method: "DELETE",
     path: "/drover/v1/images/:image",
+    summary: "Delete an image",
     async change({ tenant, params }, tx) {
       const { id } = await requireImage(tx, tenant, params.image);
       await deleteResource(tx, "images", tenant, id);

@@ -75,6 +75,7 @@ export const agentRoutes = [
   route({
     method: "POST",
     path: "/v1/agents",
+    summary: "Create an agent",
     body: agentCreate,
     async change(call, tx) {
       const { tenant, body, models, now } = call;
@@ -88,6 +89,7 @@ export const agentRoutes = [
   route({
     method: "GET",
     path: "/v1/agents",
+    summary: "List agents",
     query: byAgeQuery,
     handle: ({ store, tenant, agentIds, query }) =>
       pageByAge(query, (listing) => listResources(store, "agents", tenant, listing, { ids: agentIds })),
@@ -95,12 +97,14 @@ export const agentRoutes = [
   route({
     method: "GET",
     path: "/v1/agents/:agent",
+    summary: "Get an agent, or one of its versions",
     query: z.strictObject({ version: positive.optional() }),
     handle: ({ store, tenant, params, query }) => requireAgent(store, tenant, params.agent, query.version),
   }),
   route({
     method: "POST",
     path: "/v1/agents/:agent",
+    summary: "Update an agent, which makes a new version",
     body: agentUpdate,
     async change(call, tx) {
       const { tenant, params, body, models, now } = call;
@@ -121,6 +125,7 @@ export const agentRoutes = [
   route({
     method: "POST",
     path: "/v1/agents/:agent/archive",
+    summary: "Archive an agent",
     async change({ tenant, params, now }, tx) {
       const agent = await requireAgent(tx, tenant, params.agent);
       const archived = asArchived(agent, now);
@@ -131,6 +136,7 @@ export const agentRoutes = [
   route({
     method: "GET",
     path: "/v1/agents/:agent/versions",
+    summary: "List an agent's versions",
     query: z.strictObject({ limit: pageSize(limits.pageSizeMax, 20), page: cursor({ newest: z.int32() }) }),
     async handle({ store, tenant, params, query: { limit, page } }) {
       const agent = await requireAgent(store, tenant, params.agent);

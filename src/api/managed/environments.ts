@@ -94,12 +94,14 @@ export const environmentRoutes = [
   route({
     method: "POST",
     path: "/v1/environments",
+    summary: "Create an environment",
     body: environmentCreate,
     change: (call, tx) => saveWorkable(tx, call, newEnvironment(call.body, call.now)),
   }),
   route({
     method: "GET",
     path: "/v1/environments",
+    summary: "List environments",
     query: byAgeQuery,
     handle: ({ store, tenant, query }) =>
       pageByAge(query, (listing) => listResources(store, "environments", tenant, listing)),
@@ -107,11 +109,13 @@ export const environmentRoutes = [
   route({
     method: "GET",
     path: "/v1/environments/:environment",
+    summary: "Get an environment",
     handle: ({ store, tenant, params }) => requireEnvironment(store, tenant, params.environment),
   }),
   route({
     method: "POST",
     path: "/v1/environments/:environment",
+    summary: "Update an environment",
     body: environmentUpdate,
     async change(call, tx) {
       const { tenant, params, body, now } = call;
@@ -131,6 +135,7 @@ export const environmentRoutes = [
   route({
     method: "POST",
     path: "/v1/environments/:environment/archive",
+    summary: "Archive an environment",
     async change({ tenant, params, now }, tx) {
       const environment = await requireEnvironment(tx, tenant, params.environment);
       const archived = asArchived(environment, now);
@@ -141,6 +146,7 @@ export const environmentRoutes = [
   route({
     method: "DELETE",
     path: "/v1/environments/:environment",
+    summary: "Delete an environment",
     async change(call, tx) {
       const { tenant, params } = call;
       const { id } = await requireEnvironment(tx, tenant, params.environment);

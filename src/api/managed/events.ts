@@ -21,6 +21,7 @@ export const eventRoutes = [
   route({
     method: "POST",
     path: "/v1/sessions/:session/events",
+    summary: "Send messages, answers or an interrupt",
     body: eventsSend,
     hot: true,
     async stage(call) {
@@ -59,6 +60,7 @@ export const eventRoutes = [
   route({
     method: "GET",
     path: "/v1/sessions/:session/events",
+    summary: "List a session's events",
     query: historyQuery,
     handle: async ({ store, tenant, params, query }) =>
       listEvents(store, await requireSession(store, tenant, params.session), query),
@@ -66,6 +68,7 @@ export const eventRoutes = [
   route({
     method: "GET",
     path: "/v1/sessions/:session/events/stream",
+    summary: "Stream a session's events",
     query: z.strictObject({ event_deltas: listOf(z.enum(previewTypes)) }),
     async handle({ store, stopping, tenant, params, query, raw }) {
       const session = await requireSession(store, tenant, params.session);

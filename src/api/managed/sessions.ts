@@ -152,6 +152,7 @@ export const sessionRoutes = [
   route({
     method: "POST",
     path: "/v1/sessions",
+    summary: "Start a session",
     body: sessionCreate,
     hot: true,
     async stage(call) {
@@ -222,6 +223,7 @@ export const sessionRoutes = [
   route({
     method: "GET",
     path: "/v1/sessions",
+    summary: "List sessions",
     query: byAgeQuery
       .extend({
         order: order.optional(),
@@ -254,12 +256,14 @@ export const sessionRoutes = [
   route({
     method: "GET",
     path: "/v1/sessions/:session",
+    summary: "Get a session",
     handle: async ({ store, tenant, params, now }) =>
       sessionView(await requireSession(store, tenant, params.session), now),
   }),
   route({
     method: "POST",
     path: "/v1/sessions/:session",
+    summary: "Update a session",
     body: sessionUpdate,
     async change(call, tx) {
       const session = await requireOpenSession(tx, call.tenant, call.params.session);
@@ -274,6 +278,7 @@ export const sessionRoutes = [
   route({
     method: "POST",
     path: "/v1/sessions/:session/archive",
+    summary: "Archive a session that is at rest",
     async change(call, tx) {
       const session = await requireSession(tx, call.tenant, call.params.session);
       requireAtRest(session, "archive");
@@ -283,6 +288,7 @@ export const sessionRoutes = [
   route({
     method: "DELETE",
     path: "/v1/sessions/:session",
+    summary: "Delete a session, with its log and files",
     async change({ tenant, actor, params, now }, tx) {
       const session = await requireSession(tx, tenant, params.session);
       requireAtRest(session, "delete");

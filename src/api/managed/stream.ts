@@ -3,6 +3,7 @@ import type { ServerResponse } from "node:http";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { invalid } from "../../protocol/errors.ts";
 import type { Preview, PreviewType, SessionEvent } from "../../protocol/events.ts";
+import { positionHeader } from "../../protocol/headers.ts";
 import { newEntryId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { eventsOf } from "../../session/events.ts";
@@ -36,6 +37,7 @@ export async function streamEvents(response: ServerResponse, options: StreamOpti
     "content-type": "text/event-stream",
     "cache-control": "no-cache",
     "x-accel-buffering": "no",
+    ...(options.lastEventId === undefined && { [positionHeader]: seq }),
   });
   response.flushHeaders();
   if (response.req.method === "HEAD") left.abort();
@@ -68,6 +70,11 @@ async function startingPoint({
   lastEventId,
 }: StreamOptions): Promise<{ seq: number; missed: SessionEvent[] }> {
   if (lastEventId === undefined) return { seq: await logEnd(store, session), missed: [] };
+  if (/^\d{1,9}$/.test(lastEventId)) {
+    const seq = Number(lastEventId);
+    if (seq > (await logEnd(store, session))) throw invalid("Last-Event-ID: is past the end of this session's log");
+    return { seq, missed: [] };
+  }
   const entry = await findEntry(store, session, lastEventId);
   const events = entry ? eventsOf(entry, session.settings.agent.name) : [];
   const index = events.findIndex((event) => event.id === lastEventId);

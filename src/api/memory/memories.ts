@@ -53,6 +53,7 @@ export const memoriesRoutes = [
   route({
     method: "POST",
     path: "/v1/memory_stores/:store/memories",
+    summary: "Create a memory",
     query: viewQuery("basic"),
     body: memoryCreate,
     async change(call, tx) {
@@ -64,6 +65,7 @@ export const memoriesRoutes = [
   route({
     method: "GET",
     path: "/v1/memory_stores/:store/memories",
+    summary: "List a store's memories",
     query: memoriesQuery,
     async handle(call) {
       const { store, query } = call;
@@ -82,6 +84,7 @@ export const memoriesRoutes = [
   route({
     method: "GET",
     path: "/v1/memory_stores/:store/memories/:memory",
+    summary: "Get a memory",
     query: viewQuery("full"),
     handle: async (call) =>
       requireMemory(call.store, await storeOf(call.store, call), call.params.memory, call.query.view),
@@ -89,6 +92,7 @@ export const memoriesRoutes = [
   route({
     method: "POST",
     path: "/v1/memory_stores/:store/memories/:memory",
+    summary: "Change or move a memory",
     query: viewQuery("basic"),
     body: memoryUpdate,
     async change(call, tx) {
@@ -105,6 +109,7 @@ export const memoriesRoutes = [
   route({
     method: "DELETE",
     path: "/v1/memory_stores/:store/memories/:memory",
+    summary: "Delete a memory",
     query: z.strictObject({ expected_content_sha256: sha256.optional() }),
     async change(call, tx) {
       const writing = await writingOf(tx, call);

@@ -1,7 +1,6 @@
-import type { Route } from "../route.ts";
 import { memoriesRoutes } from "./memories.ts";
 import { searchRoute } from "./search.ts";
 import { storeRoutes } from "./stores.ts";
 import { versionRoutes } from "./versions.ts";
 
-export const memoryRoutes: readonly Route[] = [...storeRoutes, ...memoriesRoutes, ...versionRoutes, searchRoute];
+export const memoryRoutes = [...storeRoutes, ...memoriesRoutes, ...versionRoutes, searchRoute];

@@ -7,6 +7,7 @@ import { storeOf } from "./calls.ts";
 export const searchRoute = route({
   method: "GET",
   path: "/drover/v1/memory_stores/:store/search",
+  summary: "Search a store's memories",
   query: z.strictObject({
     query: z.string().max(searchLimits.queryCharsMax).regex(/\S/, "must not be blank"),
     limit: pageSize(searchLimits.hitsMax, 10),

@@ -35,6 +35,7 @@ export const storeRoutes = [
   route({
     method: "POST",
     path: "/v1/memory_stores",
+    summary: "Create a memory store",
     body: memoryStoreCreate,
     async change({ tenant, body, now }, tx) {
       const created = newMemoryStore(body, now, body.drover?.end_user);
@@ -45,6 +46,7 @@ export const storeRoutes = [
   route({
     method: "GET",
     path: "/v1/memory_stores",
+    summary: "List memory stores",
     query: byAgeQuery.extend({ end_user: endUser.optional() }),
     handle: ({ store, tenant, query }) =>
       pageByAge(query, (listing) =>
@@ -54,11 +56,13 @@ export const storeRoutes = [
   route({
     method: "GET",
     path: "/v1/memory_stores/:store",
+    summary: "Get a memory store",
     handle: ({ store, tenant, params }) => requireMemoryStore(store, tenant, params.store),
   }),
   route({
     method: "POST",
     path: "/v1/memory_stores/:store",
+    summary: "Update a memory store",
     body: memoryStoreUpdate,
     async change({ tenant, params, body, now }, tx) {
       const before = requireWritable(await requireMemoryStore(tx, tenant, params.store));
@@ -76,6 +80,7 @@ export const storeRoutes = [
   route({
     method: "POST",
     path: "/v1/memory_stores/:store/archive",
+    summary: "Archive a memory store",
     async change({ tenant, params, now }, tx) {
       const archived = asArchived(await requireMemoryStore(tx, tenant, params.store), now);
       await saveResource(tx, "memory_stores", tenant, archived);
@@ -85,6 +90,7 @@ export const storeRoutes = [
   route({
     method: "DELETE",
     path: "/v1/memory_stores/:store",
+    summary: "Delete a memory store, with its memories",
     async change({ tenant, params }, tx) {
       const { id } = await requireMemoryStore(tx, tenant, params.store);
       await deleteMemoryStore(tx, { tenant, storeId: id });

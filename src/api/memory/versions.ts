@@ -28,6 +28,7 @@ export const versionRoutes = [
   route({
     method: "GET",
     path: "/v1/memory_stores/:store/memory_versions",
+    summary: "List the versions of a store's memories",
     query: versionsQuery,
     async handle(call) {
       const { store, query } = call;
@@ -56,6 +57,7 @@ export const versionRoutes = [
   route({
     method: "GET",
     path: "/v1/memory_stores/:store/memory_versions/:version",
+    summary: "Get a version of a memory",
     query: viewQuery("full"),
     handle: async (call) =>
       requireVersion(call.store, await storeOf(call.store, call), call.params.version, call.query.view),
@@ -63,6 +65,7 @@ export const versionRoutes = [
   route({
     method: "POST",
     path: "/v1/memory_stores/:store/memory_versions/:version/redact",
+    summary: "Erase the content of a version",
     async change(call, tx) {
       const ref = await storeOf(tx, call);
       await redactVersion(tx, await writingOf(tx, call), await requireVersion(tx, ref, call.params.version, "basic"));

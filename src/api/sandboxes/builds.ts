@@ -8,6 +8,7 @@ export const buildRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/environments/:environment/builds",
+    summary: "List an environment's builds",
     async handle({ store, sandboxes, tenant, params }) {
       const { id } = await requireEnvironment(store, tenant, params.environment);
       return { data: await sandboxes.builds.list(tenant, id) };
@@ -16,6 +17,7 @@ export const buildRoutes = [
   route({
     method: "POST",
     path: "/drover/v1/environments/:environment/builds",
+    summary: "Build an environment's packages now",
     async handle({ store, sandboxes, tenant, params }) {
       const spec = specOf(requireLive(await requireEnvironment(store, tenant, params.environment)));
       if (stepsOf(spec).length === 0)

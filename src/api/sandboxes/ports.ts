@@ -15,6 +15,7 @@ export const portRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/sessions/:session/ports/:port",
+    summary: "Upgrade the connection to one with a port inside a sandbox",
     query: z.strictObject({ sandbox: sandboxName.optional() }),
     // Bytes and not HTTP, so that nothing a sandbox serves is ever shown under this server's origin.
     async handle({ store, sandboxes, blocks, stopping, tenant, params, query, raw: { request, response } }) {

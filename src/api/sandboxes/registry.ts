@@ -49,6 +49,7 @@ export const registryRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/hands",
+    summary: "List hands",
     async handle({ sandboxes: { hand }, tenant }) {
       await requireHand(hand);
       const { journal, drivers, tools } = await hand.request({ method: "hello", protocol: handProtocol });
@@ -70,6 +71,7 @@ export const registryRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/sandboxes",
+    summary: "List sandboxes",
     query: byAgeQuery,
     handle: ({ store, sandboxes, tenant, query }) =>
       pageByAge(query, async (listing) => sandboxViews(sandboxes, tenant, await listSandboxes(store, tenant, listing))),
@@ -77,6 +79,7 @@ export const registryRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/sandboxes/:sandbox",
+    summary: "Get a sandbox",
     async handle(call) {
       const { store, sandboxes, tenant, params } = call;
       const [view] = await sandboxViews(sandboxes, tenant, [await requireSandboxInReach(store, call, params.sandbox)]);
@@ -87,6 +90,7 @@ export const registryRoutes = [
   route({
     method: "POST",
     path: "/drover/v1/sessions/:session/sandboxes",
+    summary: "Give a session another sandbox",
     body: sandboxParams,
     async change(call, tx) {
       const session = await requireOpenSession(tx, call.tenant, call.params.session);
@@ -97,6 +101,7 @@ export const registryRoutes = [
   route({
     method: "DELETE",
     path: "/drover/v1/sessions/:session/sandboxes/:name",
+    summary: "Take a sandbox from a session",
     async change(call, tx) {
       const session = await requireOpenSession(tx, call.tenant, call.params.session);
       requireAtRest(session, "remove a sandbox");

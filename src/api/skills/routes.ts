@@ -55,6 +55,7 @@ export const skillRoutes = [
   route({
     method: "POST",
     path: "/v1/skills",
+    summary: "Upload a skill",
     form: true,
     body: skillCreate,
     async stage(call) {
@@ -72,6 +73,7 @@ export const skillRoutes = [
   route({
     method: "GET",
     path: "/v1/skills",
+    summary: "List skills",
     query: byAgeQuery.extend({ source: z.enum(["custom", "anthropic"]).optional() }),
     handle: ({ store, tenant, query, raw }) =>
       pageByAge(query, async (listing) =>
@@ -83,11 +85,13 @@ export const skillRoutes = [
   route({
     method: "GET",
     path: "/v1/skills/:skill",
+    summary: "Get a skill",
     handle: async ({ store, tenant, params, raw }) => skillView(await requireSkill(store, tenant, params.skill), raw),
   }),
   route({
     method: "DELETE",
     path: "/v1/skills/:skill",
+    summary: "Delete a skill",
     async change({ tenant, params }, tx) {
       const { id } = await requireSkill(tx, tenant, params.skill);
       await tx.blobs.removeFolder([tenant, "skills", id]);
@@ -98,6 +102,7 @@ export const skillRoutes = [
   route({
     method: "POST",
     path: "/v1/skills/:skill/versions",
+    summary: "Upload a new version of a skill",
     form: true,
     body: skillVersionCreate,
     async stage(call) {
@@ -112,6 +117,7 @@ export const skillRoutes = [
   route({
     method: "GET",
     path: "/v1/skills/:skill/versions",
+    summary: "List a skill's versions",
     query: z.strictObject({ limit: pageSize(limits.eventPageSizeMax, 20), page: cursor({ before: z.int32().min(0) }) }),
     async handle({ store, tenant, params, query: { limit, page } }) {
       const older = (await requireSkill(store, tenant, params.skill)).versions.slice(0, page?.before);
@@ -125,12 +131,14 @@ export const skillRoutes = [
   route({
     method: "GET",
     path: "/v1/skills/:skill/versions/:version",
+    summary: "Get a version of a skill",
     handle: async ({ store, tenant, params }) =>
       versionView(requireVersion(await requireSkill(store, tenant, params.skill), params.version)),
   }),
   route({
     method: "GET",
     path: "/v1/skills/:skill/versions/:version/content",
+    summary: "Download a version of a skill",
     async handle({ store, tenant, params }) {
       const version = requireVersion(await requireSkill(store, tenant, params.skill), params.version);
       return download(
@@ -143,6 +151,7 @@ export const skillRoutes = [
   route({
     method: "DELETE",
     path: "/v1/skills/:skill/versions/:version",
+    summary: "Delete a version of a skill",
     async change({ tenant, params }, tx) {
       const skill = await requireSkill(tx, tenant, params.skill);
       const version = requireVersion(skill, params.version);

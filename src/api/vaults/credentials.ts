@@ -43,6 +43,7 @@ export const credentialRoutes = [
   route({
     method: "POST",
     path: "/v1/vaults/:vault/credentials",
+    summary: "Add a credential",
     body: credentialCreate,
     async change({ vaults, tenant, params, body, now }, tx) {
       const vault = await requireOpenVault(tx, tenant, params.vault);
@@ -66,6 +67,7 @@ export const credentialRoutes = [
   route({
     method: "GET",
     path: "/v1/vaults/:vault/credentials",
+    summary: "List a vault's credentials, without their secrets",
     query: byAgeQuery,
     async handle({ store, tenant, params, query }) {
       const { id } = await requireVault(store, tenant, params.vault);
@@ -75,11 +77,13 @@ export const credentialRoutes = [
   route({
     method: "GET",
     path: "/v1/vaults/:vault/credentials/:credential",
+    summary: "Get a credential, without its secret",
     handle: async ({ store, tenant, params }) => (await requireCredential(store, tenant, params)).credential,
   }),
   route({
     method: "POST",
     path: "/v1/vaults/:vault/credentials/:credential",
+    summary: "Update a credential",
     body: credentialUpdate,
     async change({ vaults, tenant, params, body, now }, tx) {
       const stored = await vaults.safe.open(tx, requireInUse(await requireCredential(tx, tenant, params)));
@@ -102,12 +106,14 @@ export const credentialRoutes = [
   route({
     method: "POST",
     path: "/v1/vaults/:vault/credentials/:credential/archive",
+    summary: "Archive a credential",
     change: async ({ tenant, params, now }, tx) =>
       archiveCredential(tx, await requireCredential(tx, tenant, params), now),
   }),
   route({
     method: "DELETE",
     path: "/v1/vaults/:vault/credentials/:credential",
+    summary: "Delete a credential",
     async change({ tenant, params }, tx) {
       const stored = await requireCredential(tx, tenant, params);
       await deleteCredential(tx, stored);
@@ -117,6 +123,7 @@ export const credentialRoutes = [
   route({
     method: "POST",
     path: "/v1/vaults/:vault/credentials/:credential/mcp_oauth_validate",
+    summary: "Try an OAuth credential against its MCP server",
     async handle({ store, vaults, tenant, params, now }): Promise<Validation> {
       const stored = requireInUse(await requireCredential(store, tenant, params));
       const { id, vault_id, auth } = stored.credential;

@@ -10,6 +10,7 @@ export const masterKeyRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/master_key",
+    summary: "Say which master key is in use",
     handle(call) {
       requireOperator(call);
       return call.vaults.keyring.describe();
@@ -18,6 +19,7 @@ export const masterKeyRoutes = [
   route({
     method: "POST",
     path: "/drover/v1/master_key/rotate",
+    summary: "Rotate the master key",
     handle(call) {
       requireOperator(call);
       return call.vaults.keyring.rotate(call.now);

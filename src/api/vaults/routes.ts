@@ -1,6 +1,5 @@
-import type { Route } from "../route.ts";
 import { credentialRoutes } from "./credentials.ts";
 import { masterKeyRoutes } from "./master-key.ts";
 import { ownRoutes } from "./vaults.ts";
 
-export const vaultRoutes: Route[] = [...ownRoutes, ...credentialRoutes, ...masterKeyRoutes];
+export const vaultRoutes = [...ownRoutes, ...credentialRoutes, ...masterKeyRoutes];

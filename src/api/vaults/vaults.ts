@@ -13,6 +13,7 @@ export const ownRoutes = [
   route({
     method: "POST",
     path: "/v1/vaults",
+    summary: "Create a vault",
     body: vaultCreate,
     async change({ tenant, body, now }, tx) {
       const vault: Vault = {
@@ -32,6 +33,7 @@ export const ownRoutes = [
   route({
     method: "GET",
     path: "/v1/vaults",
+    summary: "List vaults",
     query: byAgeQuery.extend({ end_user: endUser.optional() }),
     handle: ({ store, tenant, query }) =>
       pageByAge(query, (listing) => listVaults(store, tenant, query.end_user, listing)),
@@ -39,11 +41,13 @@ export const ownRoutes = [
   route({
     method: "GET",
     path: "/v1/vaults/:vault",
+    summary: "Get a vault",
     handle: ({ store, tenant, params }) => requireVault(store, tenant, params.vault),
   }),
   route({
     method: "POST",
     path: "/v1/vaults/:vault",
+    summary: "Update a vault",
     body: vaultUpdate,
     async change({ tenant, params, body, now }, tx) {
       const before = await requireOpenVault(tx, tenant, params.vault);
@@ -60,6 +64,7 @@ export const ownRoutes = [
   route({
     method: "POST",
     path: "/v1/vaults/:vault/archive",
+    summary: "Archive a vault",
     async change({ tenant, params, now }, tx) {
       const archived = asArchived(await requireVault(tx, tenant, params.vault), now);
       await saveVault(tx, tenant, archived);
@@ -70,6 +75,7 @@ export const ownRoutes = [
   route({
     method: "DELETE",
     path: "/v1/vaults/:vault",
+    summary: "Delete a vault, with its credentials",
     async change({ tenant, params }, tx) {
       const { id } = await requireVault(tx, tenant, params.vault);
       await deleteVault(tx, tenant, id);

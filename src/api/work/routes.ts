@@ -10,7 +10,7 @@ import { listWork, measureQueue, noteWorker, type QueueRef } from "../../store/w
 import { requireSelfHosted } from "../lookup.ts";
 import { mergeMetadata, timestamp } from "../managed/normalise.ts";
 import { byAgeQuery, pageByAge, positive } from "../query.ts";
-import { type Call, type Route, route } from "../route.ts";
+import { type Call, route } from "../route.ts";
 import { acknowledged, askedToStop, beaten, leaseOf, workView } from "./lease.ts";
 import { advance, endLapsed, requireWork, take } from "./queue.ts";
 
@@ -41,10 +41,11 @@ async function changeWork(
   return changed;
 }
 
-export const workRoutes: readonly Route[] = [
+export const workRoutes = [
   route({
     method: "GET",
     path: queuePath,
+    summary: "List an environment's work",
     query: byAgeQuery.omit({ include_archived: true }),
     async handle(call) {
       const queue = await presentQueue(call);
@@ -56,6 +57,7 @@ export const workRoutes: readonly Route[] = [
   route({
     method: "GET",
     path: `${queuePath}/poll`,
+    summary: "Take the next item of work",
     query: z.strictObject({
       block_ms: positive.pipe(z.int().max(limits.workBlockMsMax)).default(0),
       reclaim_older_than_ms: positive.default(limits.workReclaimMs),
@@ -78,6 +80,7 @@ export const workRoutes: readonly Route[] = [
   route({
     method: "GET",
     path: `${queuePath}/stats`,
+    summary: "Get the figures of a work queue",
     async handle(call): Promise<WorkStats> {
       const { queued, polled, oldest, workers } = await measureQueue(call.store, await presentQueue(call), call.now);
       return {
@@ -92,11 +95,13 @@ export const workRoutes: readonly Route[] = [
   route({
     method: "GET",
     path: itemPath,
+    summary: "Get an item of work",
     handle: async (call) => workView(await requireWork(call.store, await presentQueue(call), call.params.work)),
   }),
   route({
     method: "POST",
     path: itemPath,
+    summary: "Update an item's metadata",
     body: z.strictObject({ metadata: metadataPatch }),
     async change(call, tx) {
       const merged = (work: WorkRow) => JSON.stringify(mergeMetadata(workView(work).metadata, call.body.metadata));
@@ -106,11 +111,13 @@ export const workRoutes: readonly Route[] = [
   route({
     method: "POST",
     path: `${itemPath}/ack`,
+    summary: "Acknowledge an item of work",
     change: async (call, tx) => workView(await changeWork(tx, call, (work) => acknowledged(work, call.now))),
   }),
   route({
     method: "POST",
     path: `${itemPath}/heartbeat`,
+    summary: "Renew the lease of an item of work",
     query: z.strictObject({ desired_ttl_seconds: positive.optional(), expected_last_heartbeat: z.string().optional() }),
     hot: true,
     async change(call, tx): Promise<WorkHeartbeat> {
@@ -122,6 +129,7 @@ export const workRoutes: readonly Route[] = [
   route({
     method: "POST",
     path: `${itemPath}/stop`,
+    summary: "Stop an item of work",
     body: z.strictObject({ force: z.boolean().nullish() }),
     async change(call, tx) {
       const work = await changeWork(tx, call, (before) => askedToStop(before, !!call.body.force, call.now));

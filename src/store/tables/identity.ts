@@ -22,6 +22,16 @@ export interface KeyRow {
   revoked_at: number | null;
 }
 
+/** What lets a browser stand for a key: a link that works once, or the cookie that it is exchanged for. */
+export interface SignInRow {
+  digest: string;
+  kind: "link" | "cookie";
+  tenant: string;
+  key_id: string;
+  created_at: number;
+  expires_at: number;
+}
+
 /** It is deleted with its session. */
 export interface WorkRow {
   tenant: string;
@@ -50,6 +60,7 @@ export interface WorkRow {
 export interface IdentityTables {
   tenants: TenantRow;
   api_keys: KeyRow;
+  sign_ins: SignInRow;
   work: WorkRow;
   /** Who has polled lately. `id` is the digest of what the worker calls itself. */
   workers: { tenant: string; environment_id: string; id: string; polled_at: number };

@@ -1,0 +1,37 @@
+import type { ComponentType } from "react";
+import { createHashRouter, type RouteObject } from "react-router";
+import { SignInPage } from "../pages/sign-in/sign-in.tsx";
+import { Broken, NotFound } from "./broken.tsx";
+import { Home } from "./home.tsx";
+import { Shell } from "./shell.tsx";
+
+/** Each page is fetched when it is first opened. */
+const pages: Record<string, () => Promise<{ default: ComponentType }>> = {
+  // Watch
+  // A session
+  // Build
+  // Operate
+};
+
+const lazily = ([path, load]: [string, (typeof pages)[string]]): RouteObject => ({
+  path,
+  lazy: async () => ({ Component: (await load()).default }),
+});
+
+export const router = createHashRouter([
+  { path: "/sign-in", Component: SignInPage },
+  {
+    Component: Shell,
+    HydrateFallback: () => null,
+    children: [
+      {
+        ErrorBoundary: Broken,
+        children: [
+          { index: true, Component: Home },
+          ...Object.entries(pages).map(lazily),
+          { path: "*", Component: NotFound },
+        ],
+      },
+    ],
+  },
+]);

@@ -1,0 +1,24 @@
+/** `drover/client`: all that a program needs to use a server, and nothing that runs one. */
+
+export type { Agent, SessionAgent } from "../protocol/agent.ts";
+export type { CallerView } from "../protocol/console.ts";
+export type { Entry, Fact, FactOf } from "../protocol/entries.ts";
+export type { Environment } from "../protocol/environment.ts";
+export type { Preview, SentEvent, SessionEvent } from "../protocol/events.ts";
+export { csrfHeader } from "../protocol/headers.ts";
+export type { Scope } from "../protocol/identity.ts";
+export type { Session } from "../protocol/session.ts";
+export { type Connection, DroverClient } from "./client.ts";
+export type {
+  Arguments,
+  BodyOf,
+  ItemOf,
+  JsonPathOf,
+  ListPath,
+  PathOf,
+  QueryOf,
+  ReplyOf,
+  RequestOf,
+} from "./contracts.ts";
+export { DroverError } from "./errors.ts";
+export type { FollowOptions, StreamEvent } from "./follow.ts";
