@@ -7,10 +7,11 @@ import { Shell } from "./shell.tsx";
 
 /** Each page is fetched when it is first opened. */
 const pages: Record<string, () => Promise<{ default: ComponentType }>> = {
-  // Watch
+  // Getting started
+  // Across sessions
   // A session
-  // Build
-  // Operate
+  // Building
+  // Operating
 };
 
 const lazily = ([path, load]: [string, (typeof pages)[string]]): RouteObject => ({
