@@ -7,6 +7,7 @@ import { contextRoutes } from "./drover/context.ts";
 import { controlRoutes } from "./drover/controls.ts";
 import { drillRoutes } from "./drover/drill.ts";
 import { logRoutes } from "./drover/log.ts";
+import { modelRoutes } from "./drover/models.ts";
 import { policyRoutes } from "./drover/policy.ts";
 import { workspaceRoutes } from "./drover/workspace.ts";
 import { resourceRoutes } from "./files/resources.ts";
@@ -28,6 +29,7 @@ import { workRoutes } from "./work/routes.ts";
 /** Every route that needs a key. */
 export const routes = [
   ...agentRoutes,
+  ...modelRoutes,
   ...environmentRoutes,
   ...sessionRoutes,
   ...eventRoutes,

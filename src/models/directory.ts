@@ -1,5 +1,6 @@
 import type { ModelConfig } from "../protocol/agent.ts";
 import { limits } from "../protocol/limits.ts";
+import type { ModelNames } from "../protocol/models.ts";
 import { type Catalogue, defaultName, type Resolution, resolveModel } from "./endpoints.ts";
 import { localLimits } from "./local/limits.ts";
 import { factsOf, type ModelFacts } from "./prices.ts";
@@ -25,6 +26,18 @@ export function modelsBehind(name: string, { routes, models, visionModel }: Cata
   const all = new Set(rules?.flatMap((rule) => rule.to ?? Object.keys(rule.among ?? {})) ?? [name]);
   for (const model of all) for (const fallback of models[model]?.fallbacks ?? []) all.add(fallback);
   return [...(visionModel ? all.add(visionModel) : all)];
+}
+
+export function modelNamesOf(catalogue: Catalogue): ModelNames {
+  const names = new Set(["default", ...Object.keys(catalogue.routes), ...Object.keys(catalogue.models), "local"]);
+  const usual = resolveModel("default", catalogue);
+  return {
+    data: [...names].map((name) => ({ name })),
+    default:
+      "reason" in usual
+        ? { name: null, kind: "none", reason: usual.reason }
+        : { name: defaultName(catalogue) ?? null, kind: usual.type, reason: null },
+  };
 }
 
 export class Directory {

@@ -4,11 +4,12 @@ import type { ModelConfig } from "../protocol/agent.ts";
 import type { Charge } from "../protocol/entries.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { limits } from "../protocol/limits.ts";
+import type { ModelNames } from "../protocol/models.ts";
 import type { ModelDelta, ModelOutcome, Prompt, Route } from "../protocol/prompt.ts";
 import { noTokens } from "../protocol/session.ts";
 import { tokensIn, tokensOfPrompt } from "../session/context/size.ts";
 import { attempt, type Deadlines } from "./attempt.ts";
-import { Directory, type Known } from "./directory.ts";
+import { Directory, type Known, modelNamesOf } from "./directory.ts";
 import type { Catalogue, Endpoint } from "./endpoints.ts";
 import { classify, ModelFailure } from "./errors.ts";
 import type { LocalModel } from "./local/local-model.ts";
@@ -32,6 +33,7 @@ export interface ModelRequest {
 }
 
 export interface Models {
+  readonly names: ModelNames;
   /** What writes summaries for agents that name no model for it. */
   readonly summaryModel: string | undefined;
   /** Why an agent cannot have this model, if it cannot. A missing key is no reason: it may be set later. */
@@ -85,6 +87,7 @@ export function createModels({ catalogue, outbound, deadlines, summaryModel, ori
   }
 
   return {
+    names: modelNamesOf(catalogue),
     summaryModel,
     objection: (model) => directory.objection(model),
 
