@@ -1,0 +1,55 @@
+import { UnstyledButton } from "@mantine/core";
+import { type ReactNode, useState } from "react";
+import classes from "./code.module.css";
+import { Revealed } from "./revealed.tsx";
+import { Copy } from "./text.tsx";
+
+/** Long content is cut short, says by how much, and unfolds a stretch at a time, so that no click stalls the page. */
+
+const unfoldLines = 1000;
+/** A longer line counts as several. */
+const lineChars = 160;
+
+/** How many of `total` lines to show, and the buttons that change that. Hiding only a few would save no room. */
+export function useFold(total: number, folded: number): [shown: number, buttons: ReactNode] {
+  const [more, setMore] = useState(0);
+  const shown = total <= folded + more + 3 ? total : folded + more;
+  const buttons = (shown < total || more > 0) && (
+    <div className={classes.fold}>
+      {shown < total && (
+        <UnstyledButton onClick={() => setMore(more + unfoldLines)}>
+          {total - shown > unfoldLines + 3 ? `Show ${unfoldLines} of` : "Show"} {total - shown} more lines
+        </UnstyledButton>
+      )}
+      {more > 0 && <UnstyledButton onClick={() => setMore(0)}>Show less</UnstyledButton>}
+    </div>
+  );
+  return [shown, buttons];
+}
+
+const line = new RegExp(`[^\\n]{1,${lineChars}}\\n?|\\n`, "gu");
+
+interface FoldedProps {
+  readonly text: string;
+  /** How many to show at first. */
+  readonly lines?: number;
+  /** Shown strictly from left to right, as a shell reads it. */
+  readonly isCommand?: boolean;
+}
+
+/** A tool's input or output, character for character. */
+export function Folded({ text, lines = 12, isCommand }: FoldedProps) {
+  const all = text.match(line) ?? [];
+  const [shown, buttons] = useFold(all.length, lines);
+  return (
+    <div className={classes.block}>
+      <pre className={classes.text} data-command={isCommand || undefined}>
+        <Revealed>{all.slice(0, shown).join("")}</Revealed>
+      </pre>
+      <div className={classes.copy}>
+        <Copy text={text} label="Copy" />
+      </div>
+      {buttons}
+    </div>
+  );
+}
