@@ -52,10 +52,11 @@ function remake(output, inputs, make) {
 
 export function build(env) {
   const tool = (name, ...args) => must(join(root, "node_modules/.bin", name), args, env);
-  // Finding faults is left to `npm run typecheck`.
-  remake("dist", ["src", "tsconfig.json", "tsconfig.build.json"], () =>
-    tool("tsc", "--project", "tsconfig.build.json", "--noCheck"),
-  );
+  remake("dist", ["src", "tsconfig.json", "tsconfig.build.json", "scripts/reply-schemas.ts"], () => {
+    // Finding faults is left to `npm run typecheck`.
+    tool("tsc", "--project", "tsconfig.build.json", "--noCheck");
+    must("node", ["scripts/reply-schemas.ts"], env);
+  });
   const client = ["src/client", "src/protocol/headers.ts", "src/protocol/limits.ts"];
   remake(
     "console/dist",

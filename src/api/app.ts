@@ -1,5 +1,6 @@
 import type { HttpBindings } from "@hono/node-server";
 import { type Context, Hono } from "hono";
+import { droverVersion } from "../host/version.ts";
 import { originHeader } from "../models/models.ts";
 import { ApiError, diskFullMessage, isDiskFull } from "../protocol/errors.ts";
 import { tenantHeader } from "../protocol/headers.ts";
@@ -14,6 +15,8 @@ import { consolePages } from "./console/pages.ts";
 import type { Site } from "./console/site.ts";
 import { OpenRequests } from "./identity/open-requests.ts";
 import { requireReach } from "./identity/reach.ts";
+import { documentOf } from "./openapi/document.ts";
+import { readReplies } from "./openapi/replies.ts";
 import { check, readForm, readJson, readQuery } from "./request.ts";
 import type { Route, Services } from "./route.ts";
 import { routes, unbuiltFeature } from "./routes.ts";
@@ -41,6 +44,10 @@ export function createApp(options: AppOptions): Hono<Env> {
     return next();
   });
   app.get("/healthz", (context) => context.json({ status: "ok" }));
+  let description: object | undefined;
+  app.get("/openapi.json", async (context) =>
+    context.json((description ??= documentOf(routes, await readReplies(), droverVersion()))),
+  );
   app.route("/", consolePages(options.site));
   const parts = { ...options, openRequests: new OpenRequests() };
   options.services.blocks.watch(() => parts.openRequests.recheck());
@@ -79,7 +86,7 @@ async function serve(route: Route, rule: Rule, context: Context<Env>, app: App):
     await audit(toApiError(error).status);
     throw error;
   });
-  await (reply instanceof Response ? audit(reply.status) : audit(200, "id" in reply && reply.id));
+  await (reply instanceof Response ? audit(reply.status) : audit(200, reply && "id" in reply && reply.id));
   return reply instanceof Response ? reply : context.json(reply);
 }
 
@@ -96,7 +103,7 @@ async function admit(route: Route, rule: Rule, caller: Caller, context: Context<
   return caller;
 }
 
-async function perform(route: Route, rule: Rule, caller: Caller, context: Context<Env>, app: App): Promise<object> {
+async function perform(route: Route, rule: Rule, caller: Caller, context: Context<Env>, app: App) {
   const { gate, openRequests } = app;
   const raw = { request: context.req.raw, response: context.env.outgoing };
   const { request } = raw;

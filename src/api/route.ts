@@ -64,6 +64,8 @@ interface Shape<Query, Body> {
   readonly body?: z.ZodType<Body> | "raw";
   /** The body is a multipart form, and not JSON. */
   readonly form?: true;
+  /** The media type of a reply that is a `Response`. */
+  readonly produces?: string;
   /** A field of the reply that is never stored. An idempotent repeat has null there. */
   readonly shownOnce?: string;
   /** The reply does not wait for its line in the audit trail. */
@@ -78,11 +80,14 @@ export interface Staged<Reply = object> {
 }
 
 /** A route answers with JSON, or with a `Response`. One that `change`s runs whole in one transaction. */
-export type Route<Path extends string = string, Query = unknown, Body = unknown, Reply = object> = Shape<Query, Body> &
+export type Route<Path extends string = string, Query = unknown, Body = unknown, Reply = object | null> = Shape<
+  Query,
+  Body
+> &
   (
     | { handle(call: Call<Path, Query, Body>): Promise<Reply> }
-    | { change(call: Call<Path, Query, Body>, tx: Transaction): Promise<Reply> }
-    | { stage(call: Call<Path, Query, Body>): Promise<Staged<Reply>> }
+    | { change(call: Call<Path, Query, Body>, tx: Transaction): Promise<Reply & object> }
+    | { stage(call: Call<Path, Query, Body>): Promise<Staged<Reply & object>> }
   );
 
 /** A route as a client sees it. The typed client, and the replies in `/openapi.json`, are made from these. */
@@ -107,7 +112,7 @@ type AsGiven<Input, Output> = {
 export function route<
   const Verb extends Method,
   const Path extends string,
-  const Reply extends object,
+  const Reply extends object | null,
   Query,
   Body,
   QueryInput = undefined,

@@ -1,4 +1,14 @@
-import type { Charge, ModelError, Opaque, ReplyEnding, ReplyPart, RequestIntent, WrittenPart } from "./entries.ts";
+import type {
+  Charge,
+  Fact,
+  ModelError,
+  Opaque,
+  ReplyEnding,
+  ReplyPart,
+  RequestIntent,
+  WrittenPart,
+} from "./entries.ts";
+import type { JsonObject } from "./json.ts";
 import type { ToolDefinition } from "./tools.ts";
 
 /** What goes to a model and what comes back, in no provider's terms. */
@@ -22,6 +32,22 @@ export type PromptMessage =
 export interface Prompt {
   readonly system: string;
   readonly tools: readonly ToolDefinition[];
+  readonly messages: readonly PromptMessage[];
+}
+
+export type Compaction = { readonly seq: number } & Extract<Fact, { type: `context.${string}` }>;
+
+/** The prompt of one model request, made again from the log. */
+export interface ModelContext extends Omit<RequestIntent, "paged_through" | "spare" | "summarises"> {
+  readonly type: "context";
+  readonly request_id: string;
+  readonly seq: number;
+  readonly purpose: "step" | "summary";
+  /** False if this version of Drover renders the log differently from the one that made the request. */
+  readonly exact: boolean;
+  readonly compactions: readonly Compaction[];
+  readonly system: string;
+  readonly tools: readonly { readonly name: string; readonly description: string; readonly input_schema: JsonObject }[];
   readonly messages: readonly PromptMessage[];
 }
 

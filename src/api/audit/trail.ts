@@ -61,6 +61,7 @@ export const trailRoutes = [
     method: "GET",
     path: "/drover/v1/audit/export",
     summary: "Export the audit trail",
+    produces: "*/*",
     query: filters.extend({
       format: z.enum(["jsonl", "csv"]).default("jsonl"),
       after: z.coerce.number<number>().pipe(z.int().min(0)).optional(),

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { promptDigest } from "../../models/digest.ts";
 import { ApiError } from "../../protocol/errors.ts";
+import type { Compaction, ModelContext } from "../../protocol/prompt.ts";
 import { promptOf } from "../../session/context/fit.ts";
 import { findEntry, readLog } from "../../store/log.ts";
 import { readLine } from "../../store/replay.ts";
@@ -14,7 +15,7 @@ export const contextRoutes = [
     path: "/drover/v1/sessions/:session/context",
     summary: "Get the exact context that the model had at an event",
     query: z.strictObject({ at: z.string().optional() }),
-    async handle({ store, tenant, params, query }) {
+    async handle({ store, tenant, params, query }): Promise<ModelContext> {
       const session = await requireSession(store, tenant, params.session);
       const at = query.at === undefined ? undefined : await findEntry(store, session, query.at);
       if (query.at !== undefined && !at) throw new ApiError(404, "at: names no event in this session's history");
@@ -27,11 +28,11 @@ export const contextRoutes = [
         throw new ApiError(404, "The model had not been asked anything by then.");
 
       const state = await stateAt(store, session, request.seq);
-      const compactions: object[] = [];
+      const compactions: Compaction[] = [];
       for await (const { fact, seq } of readLine(store, session, { to: request.seq }, request.seq)) {
         // A summary stands for all that went before it.
         if (fact.type === "context.summarised") compactions.length = 0;
-        if (fact.type.startsWith("context.")) compactions.push({ seq, ...fact });
+        if (fact.type.startsWith("context.")) compactions.push({ seq, ...fact } as Compaction);
       }
 
       const { type: _, paged_through: _paged, spare: _spare, summarises, ...intent } = request.fact;
@@ -42,7 +43,6 @@ export const contextRoutes = [
         seq: request.seq,
         purpose: summarises ? "summary" : "step",
         ...intent,
-        // False if this version of Drover renders the log differently from the one that made the request.
         exact: promptDigest(prompt) === intent.digest,
         compactions,
         system: prompt.system,

@@ -81,6 +81,7 @@ export const fileRoutes = [
     method: "GET",
     path: "/v1/files/:file/content",
     summary: "Download a file",
+    produces: "*/*",
     async handle({ store, tenant, params }) {
       const file = await requireDownloadable(store, tenant, params.file);
       return download(await readContent(store, file), file.metadata.filename, file.metadata.mime_type);

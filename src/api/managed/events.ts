@@ -69,6 +69,7 @@ export const eventRoutes = [
     method: "GET",
     path: "/v1/sessions/:session/events/stream",
     summary: "Stream a session's events",
+    produces: "text/event-stream",
     query: z.strictObject({ event_deltas: listOf(z.enum(previewTypes)) }),
     async handle({ store, stopping, tenant, params, query, raw }) {
       const session = await requireSession(store, tenant, params.session);

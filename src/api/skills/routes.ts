@@ -139,6 +139,7 @@ export const skillRoutes = [
     method: "GET",
     path: "/v1/skills/:skill/versions/:version/content",
     summary: "Download a version of a skill",
+    produces: "application/zip",
     async handle({ store, tenant, params }) {
       const version = requireVersion(await requireSkill(store, tenant, params.skill), params.version);
       return download(

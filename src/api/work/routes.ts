@@ -74,7 +74,7 @@ export const workRoutes = [
         if (leftMs <= 0) break;
         await setTimeout(Math.min(leftMs, limits.workLookEveryMs));
       }
-      return Response.json(null);
+      return null;
     },
   }),
   route({
