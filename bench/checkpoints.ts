@@ -71,13 +71,19 @@ async function forks(model: BenchModel): Promise<void> {
     };
     const origin = await drover.create(`anthropic/${model.add(script)}`);
     if (!(await (await drover.ready(origin))())) throw new Error("The origin failed.");
-    const events = await drover.client.get(`/v1/sessions/${origin}/events?order=desc&limit=1`);
-    const event_id = ((await events.json()) as { data: { id: string }[] }).data[0]?.id;
+    const params = { session: origin };
+    const events = await drover.client.get("/v1/sessions/:session/events", {
+      params,
+      query: { order: "desc", limit: 1 },
+    });
+    const body = { event_id: events.data[0]?.id ?? "" };
     let fork = { id: "" };
     const answers: number[] = [];
     for (let round = 0; round < rounds; round++)
       answers.push(
-        await timed(async () => (fork = await drover.client.post(`/drover/v1/sessions/${origin}/fork`, { event_id }))),
+        await timed(
+          async () => (fork = await drover.client.post("/drover/v1/sessions/:session/fork", { params, body })),
+        ),
       );
     const turn = await drover.ready(fork.id, "go on");
     row(

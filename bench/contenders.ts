@@ -4,9 +4,8 @@ import { existsSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } fro
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { Client } from "../src/cli/client.ts";
+import { DroverClient } from "../src/client/index.ts";
 import { removeTree } from "../src/hand/cell.ts";
-import type { Session } from "../src/protocol/session.ts";
 import type { Job } from "./plain-loop.ts";
 
 export interface Contender extends AsyncDisposable {
@@ -46,20 +45,21 @@ export async function startDrover(modelUrl: string, config: object = {}) {
   const args = [join(import.meta.dirname, "..", "bin", "drover.js"), "serve", "--port", "0", "--data", data];
   const server = spawn(process.execPath, args, { cwd: data, env, stdio: ["ignore", "pipe", "ignore"] });
   const [line] = (await once(server.stdout, "data", { signal: AbortSignal.timeout(30_000) })) as [Buffer];
-  const client = new Client(() => ({ url: /listening on (\S+)/.exec(line.toString())?.[1] ?? "", key: "bench" }));
+  const client = new DroverClient({ url: /listening on (\S+)/.exec(line.toString())?.[1] ?? "", key: "bench" });
   const handPid = join(data, "hand", "hand.pid");
 
   async function create(model: string, drover: object = {}, environment_id = "env_starter"): Promise<string> {
-    const agent = { type: "agent_with_overrides", id: "agent_starter", model, drover };
-    return (await client.post<Session>("/v1/sessions", { agent, environment_id })).id;
+    const agent = { type: "agent_with_overrides", id: "agent_starter", model, drover } as const;
+    return (await client.post("/v1/sessions", { body: { agent, environment_id } })).id;
   }
 
   /** Opens the stream, and returns what runs a turn. That resolves to whether the turn ended well. */
   async function ready(id: string, text = "go"): Promise<() => Promise<boolean>> {
-    const events = await client.follow(id);
+    const events = await client.follow(id, { previews: ["agent.message"] });
     return async () => {
-      await client.post(`/v1/sessions/${id}/events`, {
-        events: [{ type: "user.message", content: [{ type: "text", text }] }],
+      await client.post("/v1/sessions/:session/events", {
+        params: { session: id },
+        body: { events: [{ type: "user.message", content: [{ type: "text", text }] }] },
       });
       let failed = false;
       for await (const event of events) {

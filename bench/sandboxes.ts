@@ -8,7 +8,7 @@ import { installDriver } from "../src/cli/setup.ts";
 import { installProgram } from "../src/host/install.ts";
 import type { Entry } from "../src/protocol/entries.ts";
 import type { DriverInfo } from "../src/protocol/hand.ts";
-import { isolations } from "../src/protocol/sandbox.ts";
+import { type Isolation, isolations } from "../src/protocol/sandbox.ts";
 import { type Drover, startDrover } from "./contenders.ts";
 import { startHand } from "./hand.ts";
 import { type BenchModel, count } from "./model.ts";
@@ -23,12 +23,7 @@ export async function benchSandboxes(model: BenchModel): Promise<void> {
 }
 
 async function handOf({ client }: Drover) {
-  const reply = await client.get("/drover/v1/hands");
-  const [hand] = (
-    (await reply.json()) as {
-      data: { drivers: DriverInfo[]; sandboxes: { paused: number }; pools: { environment_id: string }[] }[];
-    }
-  ).data;
+  const [hand] = (await client.get("/drover/v1/hands")).data;
   if (!hand) throw new Error("There is no hand.");
   return hand;
 }
@@ -41,20 +36,16 @@ async function firstCalls(model: BenchModel): Promise<void> {
     count(body, '"tool_result"') < 2 ? { call: { name: "bash", input: { command } }, afterMs: 150 } : {},
   );
   async function callsOf(session: string): Promise<number[]> {
-    const { data } = (await (await drover.client.get(`/drover/v1/sessions/${session}/log`)).json()) as {
-      data: Entry[];
-    };
+    const { data } = await drover.client.get("/drover/v1/sessions/:session/log", { params: { session } });
     const timesOf = (type: string) => data.flatMap(({ fact, at }) => (fact.type === type ? at : []));
     const started = timesOf("tool.started");
     return timesOf("tool.finished").map((at, index) => at - (started[index] ?? Number.NaN));
   }
   heading("A session's calls, ms", "first", "second");
 
-  async function measure(label: string, options: { driver: string; pool_max: number }, rounds: number) {
-    const environment = await drover.client.post<{ id: string }>("/v1/environments", {
-      name: label,
-      config: { type: "cloud", networking: { type: "limited" } },
-      drover: options,
+  async function measure(label: string, options: { driver: Isolation; pool_max: number }, rounds: number) {
+    const environment = await drover.client.post("/v1/environments", {
+      body: { name: label, config: { type: "cloud", networking: { type: "limited" } }, drover: options },
     });
     const isWarm = async () => (await handOf(drover)).pools.some((pool) => pool.environment_id === environment.id);
     const [firsts, seconds]: [number[], number[]] = [[], []];
@@ -65,14 +56,16 @@ async function firstCalls(model: BenchModel): Promise<void> {
       if (!(await turn())) throw new Error(`A session failed on ${options.driver}.`);
       const [first = 0, second = 0] = await callsOf(session);
       if (round > 0) [firsts[round - 1], seconds[round - 1]] = [first, second];
-      await drover.client.request("DELETE", `/v1/sessions/${session}`);
+      await drover.client.delete("/v1/sessions/:session", { params: { session } });
       await setTimeout(60);
     }
     if (label !== "warm-up") row(label, median(firsts), median(seconds));
   }
 
   await measure("warm-up", { driver: "bubblewrap", pool_max: 0 }, 30);
-  for (const { name: driver, unavailable } of (await handOf(drover)).drivers) {
+  const { drivers } = await handOf(drover);
+  for (const driver of isolations) {
+    const unavailable = drivers.find(({ name }) => name === driver)?.unavailable;
     if (unavailable) throw new Error(`The driver ${driver} cannot be measured: ${unavailable}`);
     const isQuick = driver === "bubblewrap";
     await measure(`${driver}, started for it`, { driver, pool_max: 0 }, isQuick ? 21 : 1);
@@ -151,7 +144,7 @@ async function crowd(model: BenchModel): Promise<void> {
   row("PSS of their processes", own);
   row("  with their share of the hand's growth", own + (pssOf(hand) - handBefore) / sandboxes);
 
-  await Promise.all(sessions.map((session) => drover.client.request("DELETE", `/v1/sessions/${session}`)));
+  await Promise.all(sessions.map((session) => drover.client.delete("/v1/sessions/:session", { params: { session } })));
   const folders = () => globSync(".cells/*", { cwd: join(drover.data, "hand", "sandboxes") }).length;
   for (let waited = 0; folders() > 0 && waited < 600; waited++) await setTimeout(100);
   await setTimeout(500);

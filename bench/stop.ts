@@ -4,7 +4,6 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import type { Block } from "../src/protocol/audit.ts";
-import type { Environment } from "../src/protocol/environment.ts";
 import { onLoopback } from "../test/support/network.ts";
 import { descendantsOf, isAlive, until } from "../test/support/processes.ts";
 import { startDrover } from "./contenders.ts";
@@ -30,13 +29,15 @@ export async function benchStop(model: BenchModel): Promise<void> {
     egress: { allow_private: ["127.0.0.2"] },
   });
   const { client } = drover;
-  const config = { type: "cloud", networking: { type: "unrestricted" } };
-  const environment = await client.post<Environment>("/v1/environments", { name: "open", config });
+  const config = { type: "cloud", networking: { type: "unrestricted" } } as const;
+  const environment = await client.post("/v1/environments", { body: { name: "open", config } });
 
   async function start(name: string): Promise<string> {
     const id = await drover.create(name, {}, environment.id);
-    const events = [{ type: "user.message", content: [{ type: "text", text: "go" }] }];
-    await client.post(`/v1/sessions/${id}/events`, { events });
+    await client.post("/v1/sessions/:session/events", {
+      params: { session: id },
+      body: { events: [{ type: "user.message", content: [{ type: "text", text: "go" }] }] },
+    });
     return id;
   }
   const running = (command: string) =>
@@ -85,10 +86,10 @@ export async function benchStop(model: BenchModel): Promise<void> {
     for (let round = 0; round < rounds; round++) {
       const work = await begin();
       const sent = performance.now();
-      const made = client.post<Block>("/drover/v1/blocks", work.block);
+      const made = client.post("/drover/v1/blocks", { body: work.block });
       await work.ended();
       times.push(performance.now() - sent);
-      await client.request("DELETE", `/drover/v1/blocks/${(await made).id}`);
+      await client.delete("/drover/v1/blocks/:block", { params: { block: (await made).id } });
     }
     row(label, median(times), Math.max(...times));
   }

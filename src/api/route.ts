@@ -132,7 +132,14 @@ export function route<
     Verb,
     Path,
     AsGiven<QueryInput, Query>,
-    [Raw] extends [never] ? ([Form] extends [never] ? BodyInput : FormData) : Blob | ReadableStream<Uint8Array>,
+    // A schema is inferred as `Raw` too, so it is asked about first.
+    [BodyInput] extends [undefined]
+      ? [Raw] extends [never]
+        ? undefined
+        : Blob | ReadableStream<Uint8Array>
+      : [Form] extends [never]
+        ? BodyInput
+        : FormData,
     Reply
   >
 > {

@@ -1,5 +1,6 @@
 import { pipeline } from "node:stream/promises";
-import type { AuditRecord, Break, Verification } from "../protocol/audit.ts";
+import type { QueryOf } from "../client/contracts.ts";
+import type { AuditRecord, Break } from "../protocol/audit.ts";
 import { causeOf, codeOf, OperatorError } from "../protocol/errors.ts";
 import { connect } from "./connect.ts";
 import { printTable } from "./identity.ts";
@@ -8,40 +9,42 @@ import { note } from "./terminal.ts";
 
 /** `drover audit` and `drover verify`. */
 
-const parameters = {
-  session: "session_id",
-  agent: "agent_id",
-  key: "key_id",
-  actor: "actor",
-  endUser: "end_user",
-  tool: "tool",
-  host: "host",
-  rule: "rule",
-  outcome: "outcome",
-  since: "created_at[gte]",
-  until: "created_at[lt]",
-  limit: "limit",
-  export: "format",
-} as const;
-
-type AuditOptions = DataOptions & Partial<Record<keyof typeof parameters, string>> & { readonly type?: string[] };
+interface AuditOptions extends DataOptions, Partial<Record<Filter, string>> {
+  readonly type?: QueryOf<"GET", "/drover/v1/audit">["types"];
+  readonly limit?: string;
+  readonly export?: "jsonl" | "csv";
+}
+type Filter =
+  "session" | "agent" | "key" | "actor" | "endUser" | "tool" | "host" | "rule" | "outcome" | "since" | "until";
 
 export async function audit(options: AuditOptions): Promise<number> {
-  const query = new URLSearchParams((options.type ?? []).map((type): [string, string] => ["types[]", type]));
-  for (const [option, parameter] of Object.entries(parameters)) {
-    const value = options[option as keyof typeof parameters];
-    if (value !== undefined) query.set(parameter, value);
-  }
+  const { actor, tool, host, rule, outcome } = options;
+  const filters = {
+    actor,
+    tool,
+    host,
+    rule,
+    outcome,
+    session_id: options.session,
+    agent_id: options.agent,
+    key_id: options.key,
+    end_user: options.endUser,
+    types: options.type,
+    "created_at[gte]": options.since,
+    "created_at[lt]": options.until,
+  };
   await using client = connect(options);
   if (options.export) {
-    const { body } = await client.request("GET", `/drover/v1/audit/export?${query.toString()}`);
+    const { body } = await client.fetch("GET", "/drover/v1/audit/export", {
+      query: { ...filters, format: options.export },
+    });
     await pipeline(body ?? [], process.stdout, { end: false }).catch((error: unknown) => {
       if (codeOf(error) !== "EPIPE") throw new OperatorError(`The export is not complete: ${causeOf(error)}.`);
     });
     return 0;
   }
-  const reply = await client.request("GET", `/drover/v1/audit?${query.toString()}`);
-  const { data, next_page } = (await reply.json()) as { data: AuditRecord[]; next_page: string | null };
+  const limit = options.limit === undefined ? undefined : Number(options.limit);
+  const { data, next_page } = await client.get("/drover/v1/audit", { query: { ...filters, limit } });
   printTable(["SEQ", "TIME", "TYPE", "ACTOR", "USER", "SESSION", "WHAT"], data.toReversed().map(rowOf));
   if (next_page) note("There are earlier records. --limit shows more, and --export all.");
   return 0;
@@ -55,9 +58,7 @@ function rowOf(record: AuditRecord): string[] {
 
 export async function verify(options: DataOptions & { head?: string }): Promise<number> {
   await using client = connect(options);
-  const query = new URLSearchParams({ head: options.head ?? "" });
-  const reply = await client.request("GET", `/drover/v1/verify?${query.toString()}`);
-  const { break: found, head, checked } = (await reply.json()) as Verification;
+  const { break: found, head, checked } = await client.get("/drover/v1/verify", { query: { head: options.head } });
   if (found) throw new OperatorError(describe(found));
   const { records, entries, sessions } = checked;
   note(`All is whole. Records: ${records}. Sessions: ${sessions}. Entries: ${entries}. Keep this head elsewhere:`);

@@ -1,27 +1,24 @@
 import { styleText } from "node:util";
-import type { FileDiff, WorkspaceDiff } from "../protocol/sandbox.ts";
-import type { Session } from "../protocol/session.ts";
+import type { FileDiff } from "../protocol/sandbox.ts";
 import { connect } from "./connect.ts";
 import type { DataOptions } from "./options.ts";
 import { note, printable } from "./terminal.ts";
 
 /** `drover fork`, `rewind` and `diff`. */
 
-const pathOf = (session: string) => `/drover/v1/sessions/${encodeURIComponent(session)}`;
-
 export async function fork(session: string, event: string | undefined, options: DataOptions): Promise<number> {
   await using client = connect(options);
-  const latest = async () => {
-    const reply = await client.request("GET", `${pathOf(session)}/log?limit=1&order=desc`);
-    return ((await reply.json()) as { data: { id: string }[] }).data[0]?.id;
-  };
-  console.log((await client.post<Session>(`${pathOf(session)}/fork`, { event_id: event ?? (await latest()) })).id);
+  const params = { session };
+  const latest = async () =>
+    (await client.get("/drover/v1/sessions/:session/log", { params, query: { limit: 1, order: "desc" } })).data[0]?.id;
+  const body = { event_id: event ?? (await latest()) ?? "" };
+  console.log((await client.post("/drover/v1/sessions/:session/fork", { params, body })).id);
   return 0;
 }
 
 export async function rewind(session: string, event_id: string, options: DataOptions): Promise<number> {
   await using client = connect(options);
-  const { id } = await client.post<Session>(`${pathOf(session)}/rewind`, { event_id });
+  const { id } = await client.post("/drover/v1/sessions/:session/rewind", { params: { session }, body: { event_id } });
   note(`Session ${id} and its files are back at ${event_id}.`);
   return 0;
 }
@@ -33,10 +30,8 @@ export async function diff(
   options: DataOptions & { sandbox?: string },
 ): Promise<number> {
   await using client = connect(options);
-  const query = new URLSearchParams({ from: from ?? "", to: to ?? "", sandbox: options.sandbox ?? "" }).toString();
-  const { data, omitted } = (await (
-    await client.request("GET", `${pathOf(session)}/diff?${query}`)
-  ).json()) as WorkspaceDiff;
+  const query = { from, to, sandbox: options.sandbox };
+  const { data, omitted } = await client.get("/drover/v1/sessions/:session/diff", { params: { session }, query });
   for (const file of data) {
     console.log(styleText("bold", printable(headingOf(file).replaceAll("\n", "\\n"))));
     // Into a file or a pipe it goes byte for byte, so that it can be applied.

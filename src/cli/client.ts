@@ -1,134 +1,61 @@
 import type { Socket } from "node:net";
 import { json } from "node:stream/consumers";
-import { setTimeout } from "node:timers/promises";
-import { EventSourceParserStream } from "eventsource-parser/stream";
-import { messageOf, OperatorError } from "../protocol/errors.ts";
-import type { Preview, SessionEvent } from "../protocol/events.ts";
-import { limits } from "../protocol/limits.ts";
+import { type Connection, DroverClient, headersOf, urlOf } from "../client/client.ts";
+import { type DroverError, refusal, unreachable } from "../client/errors.ts";
+import { type FollowOptions, patiently } from "../client/follow.ts";
+import { forwardProtocol } from "../protocol/sandbox.ts";
 
-export type StreamEvent = SessionEvent | Preview;
+type Locate = () => Connection | Promise<Connection>;
 
-/** Only the operator's key can act in a tenant other than its own. */
-type Address = { url: string; key: string; tenant?: string };
-type Locate = () => Address | Promise<Address>;
-
-/** How a restart can look: nothing listens, or the new server listens before its new key has been read. */
-class MaybeRestarting extends OperatorError {}
-
-/** The CLI's way to a server: the same API as any other client's. */
-export class Client implements AsyncDisposable {
+/** The typed client, with what only the command line needs. */
+export class Client extends DroverClient implements AsyncDisposable {
   readonly #locate: Locate;
-  readonly #started: AsyncDisposable | undefined;
+  readonly #local: AsyncDisposable | undefined;
 
-  /** The address is looked up for each request, as a local server that restarts has a new key. */
-  constructor(locate: Locate, started?: AsyncDisposable) {
+  /**
+   * `local` is for the server of a data folder, which has a new key after each restart and so is located anew for
+   * each request. Disposing of it stops any server that was started for this client.
+   */
+  constructor(locate: Locate, local?: AsyncDisposable) {
+    super(locate);
     this.#locate = locate;
-    this.#started = started;
+    this.#local = local;
   }
 
-  /** Stops any server that was started for this client. */
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.#started?.[Symbol.asyncDispose]();
+    await this.#local?.[Symbol.asyncDispose]();
   }
 
-  async request(
-    method: string,
-    path: string,
-    init: Pick<RequestInit, "body"> & { headers?: Record<string, string> } = {},
-  ): Promise<Response> {
-    const { url, ...credentials } = await this.#locate();
-    const headers = { ...init.headers, ...headersOf(credentials) };
-    // To be able to follow a redirect, fetch would keep all of an upload in memory.
-    const options = { ...init, method, headers, duplex: "half", redirect: "error", window: null } as const;
-    const response = await fetch(url.replace(/\/+$/, "") + path, options).catch((error: Error) => {
-      throw new MaybeRestarting(`Cannot reach Drover at ${url}: ${messageOf(error.cause ?? error)}.`);
-    });
-    if (response.ok) return response;
-    throw await failureOf(response.json(), url, response.status);
+  /** A local server that has restarted may listen before its new key has been read. */
+  readonly #waitsOut = (error: DroverError) => error.isUnreachable || (!!this.#local && error.status === 401);
+
+  /** Waits for a server that is restarting. The request must be safe to repeat. */
+  patiently<Reply>(request: () => Promise<Reply>): Promise<Reply> {
+    return patiently(request, { waitsOut: this.#waitsOut });
   }
 
-  /** Waits for a server that is restarting. */
-  get(path: string): Promise<Response> {
-    return persist(() => this.request("GET", path));
+  override follow(session: string, options: FollowOptions = {}) {
+    return super.follow(session, { waitsOut: this.#waitsOut, ...options });
   }
 
-  async post<Reply>(path: string, body: object): Promise<Reply> {
-    const init = { body: JSON.stringify(body), headers: { "content-type": "application/json" } };
-    return (await (await this.request("POST", path, init)).json()) as Reply;
-  }
-
-  /** Every item of a listing. */
-  async *list<Item>(path: string, query: Record<string, string> = {}): AsyncGenerator<Item> {
-    for (let page: string | null = ""; page !== null; ) {
-      const parameters = new URLSearchParams({ ...query, limit: `${limits.pageSizeMax}`, page });
-      const response = await this.request("GET", `${path}?${parameters.toString()}`);
-      const { data, next_page } = (await response.json()) as { data: Item[]; next_page: string | null };
-      yield* data;
-      page = next_page;
-    }
-  }
-
-  /** A connection that the server has switched to another protocol. */
-  async upgrade(path: string, protocol: string): Promise<Socket> {
-    const { url, ...credentials } = await this.#locate();
+  /** A connection to a port inside a session's sandbox. */
+  async upgrade(session: string, port: number, sandbox?: string): Promise<Socket> {
+    const connection = await this.#locate();
+    const request = { params: { session, port: `${port}` }, query: { sandbox } };
+    const url = urlOf(connection, "/drover/v1/sessions/:session/ports/:port", request);
     const { get } = url.startsWith("https:") ? await import("node:https") : await import("node:http");
-    const headers = { connection: "Upgrade", upgrade: protocol, ...headersOf(credentials) };
+    const headers = { connection: "Upgrade", upgrade: forwardProtocol, ...headersOf(connection) };
     return new Promise((resolve, reject) => {
-      get(url.replace(/\/+$/, "") + path, { headers, agent: false })
+      get(url, { headers, agent: false })
         .on("upgrade", (_, socket, early) => {
           if (early.length > 0) socket.unshift(early);
           resolve(socket);
         })
-        .on("response", (reply) => void failureOf(json(reply), url, reply.statusCode).then(reject))
-        .on("error", (error) => reject(new OperatorError(`Cannot reach Drover at ${url}: ${error.message}.`)));
+        .on("response", (reply) => {
+          const refuse = (body?: unknown) => reject(refusal(connection.url, reply.statusCode ?? 0, body));
+          json(reply).then(refuse, () => refuse());
+        })
+        .on("error", (error) => reject(unreachable(connection.url, error)));
     });
-  }
-
-  /** Opens a session's stream. It goes on from where it was if the server restarts. */
-  async follow(sessionId: string): Promise<AsyncGenerator<StreamEvent>> {
-    const path = `/v1/sessions/${sessionId}/events/stream?event_deltas[]=agent.message`;
-    const open = (after?: string) => this.request("GET", path, { headers: after ? { "last-event-id": after } : {} });
-    const first = await open();
-
-    async function* events(): AsyncGenerator<StreamEvent> {
-      let lastId: string | undefined;
-      for (let response = first; ; response = await persist(() => open(lastId))) {
-        try {
-          const messages = response.body
-            ?.pipeThrough(new TextDecoderStream())
-            .pipeThrough(new EventSourceParserStream());
-          for await (const { id, data } of messages ?? []) {
-            lastId = id ?? lastId;
-            yield JSON.parse(data) as StreamEvent;
-          }
-        } catch (error) {
-          // How fetch says that the connection broke.
-          if (!(error instanceof TypeError)) throw error;
-        }
-        if (!lastId) throw new OperatorError(`The server went away. Session ${sessionId} goes on when it is back.`);
-      }
-    }
-    return events();
-  }
-}
-
-function headersOf({ key, tenant }: Omit<Address, "url">): Record<string, string> {
-  return { "x-api-key": key, ...(tenant && { "anthropic-workspace-id": tenant }) };
-}
-
-async function failureOf(body: Promise<unknown>, url: string, status: number | undefined): Promise<OperatorError> {
-  const reply = (await body.catch(() => undefined)) as { error?: { message?: string } } | undefined;
-  const message = reply?.error?.message ?? `${url} answered ${status}.`;
-  return status === 401 ? new MaybeRestarting(message) : new OperatorError(message);
-}
-
-async function persist(open: () => Promise<Response>): Promise<Response> {
-  for (const deadline = Date.now() + limits.reconnectMs; ; ) {
-    try {
-      return await open();
-    } catch (error) {
-      if (!(error instanceof MaybeRestarting) || Date.now() > deadline) throw error;
-    }
-    await setTimeout(250);
   }
 }

@@ -19,10 +19,9 @@ const words: Record<DrillOutcome, string> = {
 
 export async function drill(agent: string, options: DrillOptions): Promise<number> {
   await using client = connect(options);
-  const report = await client.post<Drill>(`/drover/v1/agents/${encodeURIComponent(agent)}/drill`, {
-    purpose: options.purpose,
-    environment_id: options.environment,
-    vault_ids: options.vault,
+  const report = await client.post("/drover/v1/agents/:agent/drill", {
+    params: { agent },
+    body: { purpose: options.purpose, environment_id: options.environment, vault_ids: options.vault },
   });
   console.log(options.json ? JSON.stringify(report, null, 2) : printable(linesOf(report).join("\n")));
   return report.passed ? 0 : 1;

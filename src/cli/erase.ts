@@ -1,5 +1,4 @@
 import { setTimeout } from "node:timers/promises";
-import type { Erasure } from "../protocol/audit.ts";
 import { limits } from "../protocol/limits.ts";
 import { connect } from "./connect.ts";
 import type { DataOptions } from "./options.ts";
@@ -7,11 +6,12 @@ import { note } from "./terminal.ts";
 
 export async function erase(end_user: string, options: DataOptions): Promise<number> {
   await using client = connect(options);
-  let erasure = await client.post<Erasure>("/drover/v1/erasures", { end_user });
+  let erasure = await client.post("/drover/v1/erasures", { body: { end_user } });
   note(`Erasure ${erasure.id} has begun. The server finishes it even if this command is ended.`);
   for (const deadline = Date.now() + limits.eraseWaitMs; !erasure.completed_at && Date.now() < deadline; ) {
     await setTimeout(limits.endLookMs);
-    erasure = (await (await client.get(`/drover/v1/erasures/${erasure.id}`)).json()) as Erasure;
+    const params = { erasure: erasure.id };
+    erasure = await client.patiently(() => client.get("/drover/v1/erasures/:erasure", { params }));
   }
   console.log(JSON.stringify(erasure, null, 2));
   if (!erasure.completed_at)

@@ -1,5 +1,7 @@
+import type { BodyOf } from "../client/contracts.ts";
 import { OperatorError } from "../protocol/errors.ts";
-import { type IssuedKey, type Key, presetNames, presets, type Tenant, withImplied } from "../protocol/identity.ts";
+import { type Key, presetNames, presets, withImplied } from "../protocol/identity.ts";
+import { limits } from "../protocol/limits.ts";
 import { connect } from "./connect.ts";
 import type { DataOptions } from "./options.ts";
 import { note, printable } from "./terminal.ts";
@@ -7,8 +9,8 @@ import { note, printable } from "./terminal.ts";
 type InTenant = DataOptions & { readonly tenant?: string };
 
 interface KeyOptions extends InTenant {
-  readonly preset?: string;
-  readonly scope?: string[];
+  readonly preset?: (typeof presetNames)[number];
+  readonly scope?: BodyOf<"POST", typeof keysPath>["scopes"];
   readonly agent?: string[];
   readonly environment?: string;
   readonly expiresIn?: number;
@@ -24,8 +26,10 @@ export async function createKey(name: string, options: KeyOptions): Promise<numb
   if (!environment && !preset && !scopes)
     throw new OperatorError("Say what the key may do, with --preset, --scope or --environment.");
   await using client = connect(options);
-  const path = environment ? `/drover/v1/environments/${encodeURIComponent(environment)}/keys` : keysPath;
-  const key = await client.post<IssuedKey>(path, { name, preset, scopes, agent_ids, expires_in_seconds });
+  const body = { name, expires_in_seconds };
+  const key = environment
+    ? await client.post("/drover/v1/environments/:environment/keys", { params: { environment }, body })
+    : await client.post(keysPath, { body: { ...body, preset, scopes, agent_ids } });
   note(`Issued ${key.id} in the tenant ${key.tenant}. Its secret is shown only once:`);
   console.log(key.secret);
   return 0;
@@ -33,7 +37,9 @@ export async function createKey(name: string, options: KeyOptions): Promise<numb
 
 export async function listKeys(options: InTenant & { all?: boolean }): Promise<number> {
   await using client = connect(options);
-  const keys = await Array.fromAsync(client.list<Key>(keysPath, { include_revoked: `${!!options.all}` }));
+  const keys = await Array.fromAsync(
+    client.list(keysPath, { query: { include_revoked: options.all, limit: limits.pageSizeMax } }),
+  );
   printTable(
     ["ID", "NAME", "STATE", "LIMITED TO", "SCOPES"],
     keys.map((key) => [
@@ -49,20 +55,23 @@ export async function listKeys(options: InTenant & { all?: boolean }): Promise<n
 
 export async function revokeKey(id: string, options: InTenant): Promise<number> {
   await using client = connect(options);
-  note(`Revoked ${(await client.post<Key>(`${keysPath}/${encodeURIComponent(id)}/revoke`, {})).id}.`);
+  await client.post("/drover/v1/keys/:key_id/revoke", { params: { key_id: id } });
+  note(`Revoked ${id}.`);
   return 0;
 }
 
 export async function createTenant(id: string, options: DataOptions & { name?: string }): Promise<number> {
   await using client = connect(options);
-  await client.post(tenantsPath, { id, name: options.name });
+  await client.post(tenantsPath, { body: { id, name: options.name } });
   note(`Created ${id}. Give it a key with: drover keys create NAME --preset admin --tenant ${id}`);
   return 0;
 }
 
 export async function listTenants(options: DataOptions & { all?: boolean }): Promise<number> {
   await using client = connect(options);
-  const tenants = await Array.fromAsync(client.list<Tenant>(tenantsPath, { include_archived: `${!!options.all}` }));
+  const tenants = await Array.fromAsync(
+    client.list(tenantsPath, { query: { include_archived: options.all, limit: limits.pageSizeMax } }),
+  );
   printTable(
     ["ID", "NAME", "CREATED", "ARCHIVED"],
     tenants.map(({ id, name, created_at, archived_at }) => [id, name, created_at, archived_at ?? "-"]),
@@ -72,7 +81,7 @@ export async function listTenants(options: DataOptions & { all?: boolean }): Pro
 
 export async function archiveTenant(id: string, options: DataOptions): Promise<number> {
   await using client = connect(options);
-  await client.post(`${tenantsPath}/${encodeURIComponent(id)}/archive`, {});
+  await client.post("/drover/v1/tenants/:tenant/archive", { params: { tenant: id } });
   note(`Archived ${id}, and revoked its keys.`);
   return 0;
 }

@@ -31,7 +31,7 @@ export async function buildImage(options: Named & DebianOptions): Promise<number
   requireName(options);
   await using client = connect(options);
   // A wrong address or key should show before the minutes that a build takes.
-  await client.request("GET", `${imagesPath}?limit=1`);
+  await client.get(imagesPath, { query: { limit: 1 } });
   await using folder = await mkdtempDisposable(join(tmpdir(), "drover-image-"));
   // mmdebstrap works here as other users.
   await chmod(folder.path, 0o711);
@@ -43,12 +43,8 @@ export async function buildImage(options: Named & DebianOptions): Promise<number
 export async function listImages(options: DataOptions): Promise<number> {
   await using client = connect(options);
   const rows = [["ID", "NAME", "SIZE", "CREATED"]];
-  for (let page: string | null = ""; page !== null; ) {
-    const response = await client.request("GET", `${imagesPath}?limit=${limits.pageSizeMax}&page=${page}`);
-    const { data, next_page } = (await response.json()) as { data: Image[]; next_page: string | null };
-    rows.push(...data.map((image) => [image.id, image.name, sizeOf(image), image.created_at]));
-    page = next_page;
-  }
+  for await (const image of client.list(imagesPath, { query: { limit: limits.pageSizeMax } }))
+    rows.push([image.id, image.name, sizeOf(image), image.created_at]);
   const widthOf = (column: number) => Math.max(...rows.map((row) => row[column]?.length ?? 0));
   const padded = rows.map((row) => row.map((cell, column) => cell.padEnd(widthOf(column))));
   for (const row of padded) console.log(row.join("  ").trimEnd());
@@ -57,8 +53,8 @@ export async function listImages(options: DataOptions): Promise<number> {
 
 export async function removeImage(idOrName: string, options: DataOptions): Promise<number> {
   await using client = connect(options);
-  const response = await client.request("DELETE", `${imagesPath}/${encodeURIComponent(idOrName)}`);
-  note(`Removed ${((await response.json()) as Pick<Image, "id">).id}.`);
+  const { id } = await client.delete("/drover/v1/images/:image", { params: { image: idOrName } });
+  note(`Removed ${id}.`);
   return 0;
 }
 
@@ -68,8 +64,7 @@ function requireName({ name }: Named): void {
 }
 
 async function upload(client: Client, name: string, archive: AsyncIterable<Uint8Array>): Promise<number> {
-  const response = await client.request("POST", `${imagesPath}?name=${name}`, { body: ReadableStream.from(archive) });
-  const image = (await response.json()) as Image;
+  const image = await client.post(imagesPath, { query: { name }, body: ReadableStream.from(archive) });
   note(`Imported ${sizeOf(image)}. An environment uses it with "drover": {"image": "${name}"}.`);
   console.log(image.id);
   return 0;

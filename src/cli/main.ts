@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { Command, Option } from "commander";
+import { DroverError } from "../client/errors.ts";
 import { diskFullMessage, isDiskFull, OperatorError } from "../protocol/errors.ts";
 import { addAuditCommands } from "./audit-commands.ts";
 import { addIdentityCommands } from "./identity-commands.ts";
@@ -108,7 +109,8 @@ for (const stream of [process.stdout, process.stderr]) stream.on("error", () => 
 try {
   await program.parseAsync();
 } catch (error) {
-  if (!(error instanceof OperatorError) && !isDiskFull(error)) throw error;
-  note(error instanceof OperatorError ? error.message : diskFullMessage);
+  const isExplained = error instanceof OperatorError || error instanceof DroverError;
+  if (!isExplained && !isDiskFull(error)) throw error;
+  note(isExplained ? error.message : diskFullMessage);
   process.exitCode = 1;
 }

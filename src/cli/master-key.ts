@@ -1,4 +1,3 @@
-import type { MasterKey } from "../protocol/vault.ts";
 import { connect } from "./connect.ts";
 import type { DataOptions } from "./options.ts";
 import { note } from "./terminal.ts";
@@ -7,7 +6,7 @@ const keyPath = "/drover/v1/master_key";
 
 export async function showKey(options: DataOptions): Promise<number> {
   await using client = connect(options);
-  const { id, source, rotated_at } = (await (await client.request("GET", keyPath)).json()) as MasterKey;
+  const { id, source, rotated_at } = await client.get(keyPath);
   note(`The master key is in a ${source}, and was ${rotated_at ? `last rotated at ${rotated_at}` : "never rotated"}.`);
   console.log(id);
   return 0;
@@ -15,7 +14,7 @@ export async function showKey(options: DataOptions): Promise<number> {
 
 export async function rotateKey(options: DataOptions): Promise<number> {
   await using client = connect(options);
-  const { id, source } = await client.post<MasterKey>(`${keyPath}/rotate`, {});
+  const { id, source } = await client.post(`${keyPath}/rotate`);
   note(
     source === "file"
       ? "The key file holds a new key. Back it up. Older backups of the database still need the old key."

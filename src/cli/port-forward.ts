@@ -3,9 +3,7 @@ import { type AddressInfo, createServer, type Socket } from "node:net";
 import { setTimeout } from "node:timers/promises";
 import { splice } from "../net/splice.ts";
 import { messageOf, OperatorError } from "../protocol/errors.ts";
-import { forwardProtocol, mainSandbox } from "../protocol/sandbox.ts";
-import type { Session } from "../protocol/session.ts";
-import type { Client } from "./client.ts";
+import { mainSandbox } from "../protocol/sandbox.ts";
 import { connect } from "./connect.ts";
 import type { DataOptions } from "./options.ts";
 import { note, stopRequested } from "./terminal.ts";
@@ -19,17 +17,14 @@ export async function portForward(session: string, port: number, options: Forwar
   const { localPort = port, sandbox = mainSandbox } = options;
   if (port === 0) throw new OperatorError("No server listens on port 0.");
   await using client = connect(options);
-  const { id, drover } = (await (
-    await client.request("GET", `/v1/sessions/${encodeURIComponent(session)}`)
-  ).json()) as Session;
+  const { id, drover } = await client.get("/v1/sessions/:session", { params: { session } });
   if (!drover.sandboxes.some(({ name }) => name === sandbox))
     throw new OperatorError(`Session ${id} has no sandbox named ${sandbox}.`);
 
-  const pathTo = (inner: number) => `/drover/v1/sessions/${id}/ports/${inner}?sandbox=${sandbox}`;
   const sockets = new Set<Socket>();
   const server = createServer({ allowHalfOpen: true }, (local) => {
     sockets.add(local.on("error", () => {}).on("close", () => sockets.delete(local)));
-    client.upgrade(pathTo(port), forwardProtocol).then(
+    client.upgrade(id, port, sandbox).then(
       (remote) => (local.destroyed ? remote.destroy() : splice(local, remote)),
       (error: unknown) => {
         note(messageOf(error), "yellow");
@@ -43,7 +38,7 @@ export async function portForward(session: string, port: number, options: Forwar
     );
   });
   const stop = stopRequested();
-  const awake = keepAwake(client, pathTo(0));
+  const awake = keepAwake(() => client.upgrade(id, 0, sandbox));
   console.log(`forwarding 127.0.0.1:${(server.address() as AddressInfo).port} to port ${port} of the sandbox`);
 
   await stop;
@@ -54,12 +49,12 @@ export async function portForward(session: string, port: number, options: Forwar
 }
 
 /** A connection to port 0 carries nothing, and keeps the sandbox awake between a browser's requests. */
-function keepAwake(client: Client, path: string): AbortController {
+function keepAwake(open: () => Promise<Socket>): AbortController {
   const stopped = new AbortController();
   const { signal } = stopped;
   const holdOn = async () => {
     while (!signal.aborted) {
-      const held = await client.upgrade(path, forwardProtocol).catch(() => undefined);
+      const held = await open().catch(() => undefined);
       if (held) await once(held.resume(), "close", { signal }).catch(() => held.destroy());
       await setTimeout(1000, undefined, { signal }).catch(() => {});
     }

@@ -1,10 +1,10 @@
 import { mkdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import * as tar from "tar";
+import type { BodyOf } from "../client/contracts.ts";
 import { dataFolderOf } from "../host/data-folder.ts";
 import { messageOf, OperatorError } from "../protocol/errors.ts";
 import type { Stopped } from "../protocol/events.ts";
-import type { Session } from "../protocol/session.ts";
 import { starterIds } from "../protocol/starter.ts";
 import { clip, isBlank } from "../protocol/text.ts";
 import type { Client } from "./client.ts";
@@ -13,6 +13,8 @@ import type { DataOptions } from "./options.ts";
 import { pack } from "./pack.ts";
 import { note, stopRequested } from "./terminal.ts";
 import { transcript } from "./transcript.ts";
+
+type Sent = BodyOf<"POST", "/v1/sessions/:session/events">["events"][number];
 
 interface RunOptions extends DataOptions {
   readonly model?: string;
@@ -27,18 +29,21 @@ export async function run(task: string, options: RunOptions): Promise<number> {
   const dataFolder = dataFolderOf(options.data, process.env);
   await using client = connect({ ...options, usesDefaultModel: !options.model });
 
-  const { id } = await client.post<Session>("/v1/sessions", {
-    agent: { type: "agent_with_overrides", id: starterIds.agent, model: options.model },
-    environment_id: starterIds.environment,
-    title: clip(task, 80),
+  const { id } = await client.post("/v1/sessions", {
+    body: {
+      agent: { type: "agent_with_overrides", id: starterIds.agent, model: options.model },
+      environment_id: starterIds.environment,
+      title: clip(task, 80),
+    },
   });
-  const workspace = `/drover/v1/sessions/${id}/workspace`;
-  if (options.dir) await client.request("PUT", workspace, { body: pack(resolve(options.dir), dataFolder) });
+  const workspace = "/drover/v1/sessions/:session/workspace";
+  const params = { session: id };
+  if (options.dir) await client.put(workspace, { params, body: pack(resolve(options.dir), dataFolder) });
 
   const { stop, usedTools } = await watch(client, id, task);
   if (options.dir || usedTools) {
     const results = join(dataFolder, "results", id);
-    await unpack(await client.get(workspace), results);
+    await unpack(await client.patiently(() => client.fetch("GET", workspace, { params })), results);
     note(`The resulting files are in ${results}`, "bold");
   }
   if (stop.drover?.cause === "interrupted") return 130;
@@ -48,8 +53,9 @@ export async function run(task: string, options: RunOptions): Promise<number> {
 }
 
 async function watch(client: Client, sessionId: string, task: string): Promise<{ stop: Stopped; usedTools: boolean }> {
-  const send = (event: object) => client.post(`/v1/sessions/${sessionId}/events`, { events: [event] });
-  const events = await client.follow(sessionId);
+  const send = (event: Sent) =>
+    client.post("/v1/sessions/:session/events", { params: { session: sessionId }, body: { events: [event] } });
+  const events = await client.follow(sessionId, { previews: ["agent.message"] });
   void stopRequested()
     .then(() => send({ type: "user.interrupt" }))
     .catch(() => process.exit(130));

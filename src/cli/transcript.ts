@@ -1,7 +1,7 @@
+import type { StreamEvent } from "../client/follow.ts";
 import { plainText } from "../protocol/content.ts";
 import type { JsonObject } from "../protocol/json.ts";
 import { clip } from "../protocol/text.ts";
-import type { StreamEvent } from "./client.ts";
 import { note, printable } from "./terminal.ts";
 
 const resultLinesShown = 12;

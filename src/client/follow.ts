@@ -13,6 +13,8 @@ export interface FollowOptions {
   readonly previews?: PreviewType[];
   /** How long to wait for a server that has gone. The default is a minute. */
   readonly patienceMs?: number;
+  /** Which failures to wait through. The default is those of a server that cannot be reached. */
+  readonly waitsOut?: (error: DroverError) => boolean;
   /** Told when the stream breaks, and when it is back. Previews in between are lost. */
   readonly onConnection?: (isOpen: boolean) => void;
   /** Ends the stream. */
@@ -65,14 +67,24 @@ async function* messagesOf({ body }: Response): AsyncGenerator<EventSourceMessag
 }
 
 /** Undefined if the caller has lost interest. */
-async function reopen(open: () => Promise<Response>, { patienceMs = limits.reconnectMs, signal }: FollowOptions) {
-  for (const deadline = Date.now() + patienceMs; ; ) {
-    await new Promise((resolve) => setTimeout(resolve, limits.reconnectEveryMs));
+async function reopen(open: () => Promise<Response>, options: FollowOptions) {
+  await pause();
+  return patiently(open, options).catch((error: unknown) => {
+    if (options.signal?.aborted) return undefined;
+    throw error;
+  });
+}
+
+/** Repeats a request until the server is back. */
+export async function patiently<Reply>(request: () => Promise<Reply>, options: FollowOptions): Promise<Reply> {
+  const { patienceMs = limits.reconnectMs, waitsOut = (error) => error.isUnreachable } = options;
+  for (const deadline = Date.now() + patienceMs; ; await pause()) {
     try {
-      return await open();
+      return await request();
     } catch (error) {
-      if (signal?.aborted) return undefined;
-      if (!(error instanceof DroverError && error.isUnreachable) || Date.now() > deadline) throw error;
+      if (!(error instanceof DroverError && waitsOut(error)) || Date.now() > deadline) throw error;
     }
   }
 }
+
+const pause = () => new Promise((resolve) => setTimeout(resolve, limits.reconnectEveryMs));

@@ -4,7 +4,6 @@ import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { expect, test } from "vitest";
 import { Client } from "../../src/cli/client.ts";
-import { forwardProtocol } from "../../src/protocol/sandbox.ts";
 import { onLoopback } from "../support/network.ts";
 import { descendantsOf, until } from "../support/processes.ts";
 import { asking, customTool, ofType, resultsOf, sharedRig, TestSession, userMessage } from "../support/rig.ts";
@@ -28,8 +27,7 @@ test("blocking a session ends its command, background processes and forwards, an
   await session.send(userMessage("go"));
   await until(() => sleeps(902));
   const client = new Client(() => ({ url: rig.server.url, key: apiKey }));
-  const port = `/drover/v1/sessions/${session.id}/ports/8080`;
-  const forward = await until(() => client.upgrade(port, forwardProtocol).catch(() => undefined));
+  const forward = await until(() => client.upgrade(session.id, 8080).catch(() => undefined));
   const forwardEnded = once(forward.resume(), "end");
 
   expect(await drover(rig, "block", "session", session.id, "--note", "odd")).toMatchObject({ code: 0 });

@@ -10,8 +10,11 @@ test("a wrong key fails a first request at once, and is looked up again while a 
   await once(server, "listening");
   const { port } = server.address() as { port: number };
   const keys = ["old", "old", "new"];
-  const client = new Client(() => ({ url: `http://127.0.0.1:${port}`, key: keys.shift() ?? "" }));
+  const client = new Client(
+    () => ({ url: `http://127.0.0.1:${port}`, key: keys.shift() ?? "" }),
+    new AsyncDisposableStack(),
+  );
 
-  await expect(client.post("/", {})).rejects.toThrow(/401/);
-  expect((await client.get("/")).status).toBe(200);
+  await expect(client.get("/drover/v1/caller")).rejects.toThrow(/401/);
+  expect(await client.patiently(() => client.get("/drover/v1/caller"))).toEqual({});
 });

@@ -3,7 +3,6 @@ import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { Client } from "../../src/cli/client.ts";
-import { forwardProtocol } from "../../src/protocol/sandbox.ts";
 import { obedient, shell } from "../support/obedient.ts";
 import { cleanEnv, droverBin, launch, until } from "../support/processes.ts";
 import { sharedRig, userMessage } from "../support/rig.ts";
@@ -77,7 +76,7 @@ describe("a key", () => {
     const stream = await openStream(doomed, session.id);
     const kept = await other.sdk.sessions.events.stream(session.id);
     const client = new Client(() => ({ url: rig.server.url, key: doomed.secret }));
-    const socket = await client.upgrade(`/drover/v1/sessions/${session.id}/ports/4000`, forwardProtocol);
+    const socket = await client.upgrade(session.id, 4000);
     socket.write("hello");
     expect((await once(socket, "data")).join()).toBe("hello");
     const closed = new Promise((resolve) => socket.on("error", () => {}).on("close", resolve));

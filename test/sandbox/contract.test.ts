@@ -10,7 +10,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { Client } from "../../src/cli/client.ts";
 import { removeTree } from "../../src/hand/cell.ts";
 import { proxyPort } from "../../src/protocol/egress.ts";
-import { forwardProtocol, isolations } from "../../src/protocol/sandbox.ts";
+import { isolations } from "../../src/protocol/sandbox.ts";
 import { newSecret, siteAt, vaultWith } from "../proxy/world.ts";
 import { installMs, orderedSession, orders, perform, provideDriver } from "../support/drivers.ts";
 import { trustTestCa } from "../support/https.ts";
@@ -192,7 +192,7 @@ describe.each(isolations)("%s", { timeout: 240_000 }, (driver) => {
     await run(`${server}; until : </dev/tcp/127.0.0.1/8000; do sleep 0.1; done 2>/dev/null`);
     const client = new Client(() => ({ url: rig.server.url, key: apiKey }));
     const exchange = async (sent: Buffer) => {
-      const socket = await client.upgrade(`/drover/v1/sessions/${session.id}/ports/8000`, forwardProtocol);
+      const socket = await client.upgrade(session.id, 8000);
       return (await buffer(socket.end(sent))).equals(sent.subarray(-1_500_000));
     };
     expect(await Promise.all([exchange(large), exchange(Buffer.from("small"))])).toEqual([true, true]);
