@@ -6,8 +6,6 @@ import { promisify } from "node:util";
 import { SandboxManager } from "@anthropic-ai/sandbox-runtime";
 import { installDriver } from "../src/cli/setup.ts";
 import { installProgram } from "../src/host/install.ts";
-import type { Entry } from "../src/protocol/entries.ts";
-import type { DriverInfo } from "../src/protocol/hand.ts";
 import { type Isolation, isolations } from "../src/protocol/sandbox.ts";
 import { type Drover, startDrover } from "./contenders.ts";
 import { startHand } from "./hand.ts";
