@@ -1,9 +1,7 @@
-import { execFileSync } from "node:child_process";
-import { existsSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { cacheDir } from "../src/host/programs.ts";
 import { cleanEnv, launch, root } from "./support/processes.ts";
+import { pythonSdk } from "./support/python.ts";
 import { realModelFile } from "./support/real-model.ts";
 import { Rig, unfenced } from "./support/rig.ts";
 import { bash, steps } from "./support/scripted/server.ts";
@@ -11,20 +9,6 @@ import { apiKey } from "./support/server-process.ts";
 
 const clientEnv = ({ server }, more) =>
   cleanEnv(server.home, { DROVER_URL: server.url, DROVER_API_KEY: apiKey, ...more });
-
-/** Installs a version of the official Python SDK, once. Returns the interpreter and the folder to import from. */
-function pythonSdk(version) {
-  const python = execFileSync("python3", ["-c", "import sys; print(sys.executable)"], { encoding: "utf8" }).trim();
-  const folder = join(cacheDir(process.env), "test", `anthropic-${version}`);
-  if (!existsSync(folder)) {
-    rmSync(`${folder}.draft`, { recursive: true, force: true });
-    execFileSync(python, ["-m", "pip", "install", "--quiet", "--target", `${folder}.draft`, `anthropic==${version}`], {
-      stdio: "pipe",
-    });
-    renameSync(`${folder}.draft`, folder);
-  }
-  return { python, folder };
-}
 
 test.each(["0.121.0", "2.25.0"])("the Python example runs on SDK %s", { timeout: 300_000 }, async (version) => {
   const { python, folder } = pythonSdk(version);

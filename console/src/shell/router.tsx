@@ -8,6 +8,7 @@ import { Shell } from "./shell.tsx";
 /** Each page is fetched when it is first opened. */
 const pages: Record<string, () => Promise<{ default: ComponentType }>> = {
   // Getting started
+  "/start": () => import("../pages/start/start.tsx"),
   // Across sessions
   // A session
   // Building
