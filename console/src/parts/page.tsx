@@ -44,7 +44,7 @@ export function Page({ title, parent, about, actions, children }: PageProps) {
 export function Section({ title, actions, children }: Pick<PageProps, "title" | "actions" | "children">) {
   return (
     <Stack component="section" gap="xs" miw={0}>
-      <Group justify="space-between">
+      <Group justify="space-between" mih={30}>
         <Title order={2}>{title}</Title>
         {actions && <Group gap="xs">{actions}</Group>}
       </Group>
