@@ -1,5 +1,5 @@
 /** Bytes that a user or an agent made. No browser is to run them, and their name stays text in its header. */
-export function download(content: Buffer, filename: string, mimeType: string): Response {
+export function download(content: Buffer | ReadableStream<Uint8Array>, filename: string, mimeType: string): Response {
   const encoded = encodeURIComponent(filename).replace(/['()*]/g, (char) => `%${char.charCodeAt(0).toString(16)}`);
   return new Response(content, {
     headers: {

@@ -9,6 +9,7 @@ import { drillRoutes } from "./drover/drill.ts";
 import { logRoutes } from "./drover/log.ts";
 import { modelRoutes } from "./drover/models.ts";
 import { policyRoutes } from "./drover/policy.ts";
+import { traceRoutes } from "./drover/trace.ts";
 import { workspaceRoutes } from "./drover/workspace.ts";
 import { resourceRoutes } from "./files/resources.ts";
 import { fileRoutes } from "./files/routes.ts";
@@ -41,6 +42,7 @@ export const routes = [
   ...imageRoutes,
   ...logRoutes,
   ...contextRoutes,
+  ...traceRoutes,
   ...controlRoutes,
   ...blackboardRoutes,
   ...workspaceRoutes,

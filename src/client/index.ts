@@ -7,7 +7,10 @@ export type { Environment } from "../protocol/environment.ts";
 export type { Preview, SentEvent, SessionEvent } from "../protocol/events.ts";
 export { csrfHeader } from "../protocol/headers.ts";
 export type { Scope } from "../protocol/identity.ts";
+export type { PromptMessage, PromptPart } from "../protocol/prompt.ts";
+export type { FileDiff, WorkspaceEntry } from "../protocol/sandbox.ts";
 export type { Session } from "../protocol/session.ts";
+export type { ModelSpan, MomentSpan, Span, ToolSpan, Trace, WaitSpan } from "../protocol/trace.ts";
 export { type Connection, DroverClient } from "./client.ts";
 export type {
   Arguments,

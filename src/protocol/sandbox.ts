@@ -108,7 +108,7 @@ type Side =
   | { type: "link"; target: string };
 
 export interface FileDiff {
-  /** From the workspace. */
+  /** From the workspace, spelt as in a `WorkspaceEntry`. */
   readonly path: string;
   readonly status: "added" | "changed" | "removed";
   readonly before: Side | null;
@@ -122,6 +122,24 @@ export interface WorkspaceDiff {
   readonly data: FileDiff[];
   /** How many more paths differ. */
   readonly omitted: number;
+}
+
+export interface WorkspaceEntry {
+  readonly type: "file" | "folder" | "link" | "pipe";
+  /** For people. Bytes that are not UTF-8 show as U+FFFD. */
+  readonly name: string;
+  /** From the workspace, spelt so that it can be given back as `path` whatever its bytes are. */
+  readonly path: string;
+  readonly size: number | null;
+  readonly mode: string | null;
+  /** Where a link points. */
+  readonly target: string | null;
+  readonly modified_at: string | null;
+}
+
+export interface WorkspaceFolder {
+  readonly data: WorkspaceEntry[];
+  readonly next_page: string | null;
 }
 
 /** What a client asks to upgrade to, for a connection to a port in a sandbox. */

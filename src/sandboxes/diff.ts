@@ -5,6 +5,7 @@ import type { Tree, TreeReader } from "../blobs/trees/reader.ts";
 import { limits } from "../protocol/limits.ts";
 import { type FileDiff, guestPaths, type WorkspaceDiff } from "../protocol/sandbox.ts";
 import { fromTreePath, type Layers, layerNames, type TreeEntry } from "../protocol/tree.ts";
+import { spell } from "./browse.ts";
 
 /** The workspace that a sandbox with these layers sees. */
 export async function workspaceOf(reader: TreeReader, layers: Layers): Promise<Tree> {
@@ -53,7 +54,7 @@ export async function diffOf(reader: TreeReader, before: Tree, after: Tree): Pro
       ? createTwoFilesPatch(nameOf("a", old), nameOf("b", next), oldText, newText, undefined, undefined, options)
       : undefined;
     data.push({
-      path,
+      path: spell(treePath),
       status: !old ? "added" : next ? "changed" : "removed",
       before: sideOf(old),
       after: sideOf(next),

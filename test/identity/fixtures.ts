@@ -116,4 +116,5 @@ export const bodies: Record<string, (things: Things) => unknown> = {
 
 export const queries: Record<string, string> = {
   "/drover/v1/memory_stores/:store/search": "?query=a",
+  "/drover/v1/sessions/:session/workspace/file": "?path=.",
 };

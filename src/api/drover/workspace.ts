@@ -4,18 +4,22 @@ import { TreeReader } from "../../blobs/trees/reader.ts";
 import { tarOf } from "../../blobs/trees/tar.ts";
 import { ApiError, invalid, messageOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
-import { sandboxName } from "../../protocol/sandbox.ts";
+import { sandboxName, type WorkspaceFolder } from "../../protocol/sandbox.ts";
+import { childrenOf, describe, nameOf, parsePath, requireEntry } from "../../sandboxes/browse.ts";
 import { HandRefusal } from "../../sandboxes/connection.ts";
 import { diffOf, workspaceOf } from "../../sandboxes/diff.ts";
 import { exportWorkspace, importWorkspace } from "../../sandboxes/workspace.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
+import { download } from "../download.ts";
 import { requireAtRest, requireOpenSession, requireSession } from "../lookup.ts";
+import { cursor, encodeCursor, pageSize } from "../query.ts";
 import { route, type Services } from "../route.ts";
 import { requireAttached, submitChanges } from "../sandboxes/attach.ts";
 import { layersIn, positionOf, settledState, stateAt } from "./points.ts";
 
 const inSandbox = z.strictObject({ sandbox: sandboxName.optional() });
+const atEvent = inSandbox.extend({ event_id: z.string().optional() });
 
 function explain(error: unknown): never {
   if (error instanceof ApiError) throw error;
@@ -39,6 +43,11 @@ async function layersAt(
       ? await sandboxes.present({ tenant: session.tenant, id: sandbox.id }).catch(explain)
       : {};
   return now.own ? now : layersIn(store, session, state, sandbox);
+}
+
+async function workspaceAt(services: Services, session: SessionRecord, { sandbox, event_id }: z.infer<typeof atEvent>) {
+  const reader = new TreeReader(services.store.blobs, session.tenant);
+  return { reader, tree: await workspaceOf(reader, await layersAt(services, session, sandbox, event_id, "event_id")) };
 }
 
 /** Waiting for the first chunk lets a failure be a status, and not a cut stream. */
@@ -86,15 +95,50 @@ export const workspaceRoutes = [
     method: "GET",
     path: "/drover/v1/sessions/:session/workspace",
     summary: "Download a workspace as a tar archive",
-    query: inSandbox.extend({ event_id: z.string().optional() }),
+    query: atEvent,
     async handle(call) {
       const { store, sandboxes, tenant, params, query } = call;
       const session = await requireSession(store, tenant, params.session);
       if (query.event_id === undefined && !session.archived_at)
         return archiveReply(exportWorkspace(sandboxes, { tenant, id: requireAttached(session, query.sandbox).id }));
-      const reader = new TreeReader(store.blobs, tenant);
-      const layers = await layersAt(call, session, query.sandbox, query.event_id, "event_id");
-      return archiveReply(tarOf(await workspaceOf(reader, layers), reader));
+      const { tree, reader } = await workspaceAt(call, session, query);
+      return archiveReply(tarOf(tree, reader));
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/drover/v1/sessions/:session/workspace/folder",
+    summary: "List a folder of a workspace, now or at an event",
+    query: atEvent.extend({
+      path: z.string().optional(),
+      limit: pageSize(limits.folderPageSizeMax, limits.folderPageSizeMax),
+      page: cursor({ after: z.string() }),
+    }),
+    async handle(call): Promise<WorkspaceFolder> {
+      const { path = "", limit, page } = call.query;
+      const session = await requireSession(call.store, call.tenant, call.params.session);
+      const folder = parsePath(path);
+      const { tree } = await workspaceAt(call, session, call.query);
+      const rest = childrenOf(tree, folder).filter(({ key }) => key > (page?.after ?? ""));
+      return {
+        data: rest.slice(0, limit).flatMap(describe),
+        next_page: rest.length > limit ? encodeCursor({ after: rest[limit - 1]?.key }) : null,
+      };
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/drover/v1/sessions/:session/workspace/file",
+    summary: "Download one file of a workspace, now or at an event",
+    query: atEvent.extend({ path: z.string() }),
+    async handle(call) {
+      const session = await requireSession(call.store, call.tenant, call.params.session);
+      const path = parsePath(call.query.path);
+      const { tree, reader } = await workspaceAt(call, session, call.query);
+      const file = requireEntry(tree, path, "file");
+      const reply = download(ReadableStream.from(reader.content(file)), nameOf(path), "application/octet-stream");
+      reply.headers.set("content-length", `${file.size}`);
+      return reply;
     },
   }),
   route({
