@@ -215,7 +215,8 @@ export class Tracer {
   #end<Kind extends Span>({ span, cutAt }: Open<Kind>, { id, seq, at }: Entry, result?: Partial<NoInfer<Kind>>): void {
     const end = cutAt ?? at;
     const timing = { ended_at: new Date(end).toISOString(), duration_ms: end - Date.parse(span.started_at) };
-    this.#ended.push({ ...span, event_id: id, seq, ...timing, ...result });
+    const ended: Kind = { ...span, event_id: id, seq, ...timing, ...result };
+    this.#ended.push(ended);
   }
 }
 
