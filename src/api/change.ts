@@ -2,6 +2,7 @@ import { createHmac } from "node:crypto";
 import { invalid } from "../protocol/errors.ts";
 import { limits } from "../protocol/limits.ts";
 import { once } from "../store/idempotency.ts";
+import { readQuery } from "./request.ts";
 import type { Call, Route } from "./route.ts";
 
 /** Runs a route's change in one transaction, and once for each `Idempotency-Key`. */
@@ -39,7 +40,7 @@ export async function change(
     key: `${call.actor} ${key}`,
     // A body can hold a secret, which could be guessed against a plain digest.
     fingerprint: createHmac("sha256", call.vaults.deriveKey("idempotency"))
-      .update(JSON.stringify([route.method, pathname, json]))
+      .update(JSON.stringify([route.method, pathname, readQuery(request.url), json]))
       .digest("hex"),
     now: call.now,
   };

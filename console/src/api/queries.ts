@@ -25,6 +25,9 @@ const liveMs = 2000;
 
 export const isUnreachable = (error: unknown) => error instanceof DroverError && error.isUnreachable;
 
+/** Asking again would get the same answer, and each forbidden request is a line in the audit trail. */
+const isRefusal = (error: unknown) => error instanceof DroverError && [400, 403, 404].includes(error.status ?? 0);
+
 export const queries = new QueryClient({
   queryCache: new QueryCache({
     onError(error) {
@@ -47,7 +50,8 @@ function settingsOf({ live, enabled, steady }: ReadOptions) {
   return {
     enabled,
     placeholderData: steady ? keepPreviousData : undefined,
-    refetchInterval: ({ state }: { state: { error: Error | null } }) => (live || isUnreachable(state.error)) && liveMs,
+    refetchInterval: ({ state: { error } }: { state: { error: Error | null } }) =>
+      ((live && !isRefusal(error)) || isUnreachable(error)) && liveMs,
   };
 }
 
