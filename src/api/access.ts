@@ -70,6 +70,8 @@ const rules: readonly (readonly [method: Route["method"] | "CHANGE" | "ANY", pat
   ["CHANGE", "/images/**", tenantWide("environments:write")],
   ["GET", "/hands", tenantWide("environments:read")],
 
+  ["GET", "/approvals", anyKey("sessions:read")],
+  ["GET", "/overview", anyKey("sessions:read")],
   ["GET", "/sessions", anyKey("sessions:read")],
   ["POST", "/sessions", anyKey("sessions:write")],
   ["GET", "/sessions/:session", anyKey("sessions:read", ...worker)],

@@ -96,3 +96,13 @@ export async function pageByAge<Item extends { id: string; created_at: string }>
     prev_page: (back ? goesOn : page) ? beyond(data[0], true) : null,
   };
 }
+
+/** The same for rows that are still to be filled in. One that goes meanwhile cannot end the listing early. */
+export async function pageOfRows<Row extends AgeKey>(
+  query: Parameters<typeof pageByAge>[0],
+  list: (listing: Listing) => Promise<Row[]>,
+): Promise<Page<Row>> {
+  const keyed = (row: Row) => ({ row, id: row.id, created_at: new Date(row.created_at).toISOString() });
+  const page = await pageByAge(query, async (listing) => (await list(listing)).map(keyed));
+  return { ...page, data: page.data.map(({ row }) => row) };
+}

@@ -25,6 +25,7 @@ import { portRoutes } from "./sandboxes/ports.ts";
 import { registryRoutes } from "./sandboxes/registry.ts";
 import { skillRoutes } from "./skills/routes.ts";
 import { vaultRoutes } from "./vaults/routes.ts";
+import { watchingRoutes } from "./watching/routes.ts";
 import { workRoutes } from "./work/routes.ts";
 
 /** Every route that needs a key. */
@@ -40,6 +41,7 @@ export const routes = [
   ...resourceRoutes,
   ...skillRoutes,
   ...imageRoutes,
+  ...watchingRoutes,
   ...logRoutes,
   ...contextRoutes,
   ...traceRoutes,

@@ -1,12 +1,15 @@
 /** `drover/client`: all that a program needs to use a server, and nothing that runs one. */
 
+export type { Activity } from "../protocol/activity.ts";
 export type { Agent, SessionAgent } from "../protocol/agent.ts";
+export type { Approval } from "../protocol/approvals.ts";
 export type { CallerView } from "../protocol/console.ts";
 export type { Entry, Fact, FactOf } from "../protocol/entries.ts";
 export type { Environment } from "../protocol/environment.ts";
 export type { Preview, SentEvent, SessionEvent } from "../protocol/events.ts";
 export { csrfHeader } from "../protocol/headers.ts";
 export type { Scope } from "../protocol/identity.ts";
+export type { SessionSummary } from "../protocol/listing.ts";
 export type { PromptMessage, PromptPart } from "../protocol/prompt.ts";
 export type { FileDiff, WorkspaceEntry } from "../protocol/sandbox.ts";
 export type { Session } from "../protocol/session.ts";

@@ -21,8 +21,8 @@ export function notBuiltType<const Type extends string>(type: Type) {
 
 export type Metadata = Record<string, string>;
 
-const metadataKey = z.string().min(1).max(64);
-const metadataValue = z.string().max(512);
+export const metadataKey = z.string().min(1).max(64);
+export const metadataValue = z.string().max(512);
 
 export const metadata = z
   .record(metadataKey, metadataValue)

@@ -340,6 +340,10 @@ export const limits = {
   skillFindingsMax: 50,
   skillScansCachedMax: 1000,
 
+  // Across sessions
+  sessionSearchCharsMax: 256,
+  searchSliceRows: 4000,
+
   // Audit and stop
   auditDelayMs: second,
   auditEveryMs: minute,

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Activity } from "./activity.ts";
 import {
   agentExtras,
   mcpServersParams,
@@ -199,6 +200,7 @@ export interface Session {
   vault_ids: string[];
   deployment_id: null;
   drover: {
+    activity: Activity;
     phase: Phase;
     limits: Allowances;
     sandboxes: { name: string; id: string; environment_id: string }[];

@@ -4,11 +4,14 @@ import type { Entry } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import type { SessionStatus } from "../protocol/session.ts";
+import { activityOf, asksOf } from "../session/attention.ts";
 import { progressOf, statusOf } from "../session/progress.ts";
 import type { SessionState } from "../session/state.ts";
+import { saveApprovals } from "./approvals.ts";
 import { holdCheckpoints } from "./checkpoints.ts";
 import { orderDisposal } from "./disposals.ts";
 import { readInbox, type WaitingItem } from "./inbox.ts";
+import { setActivity } from "./listings.ts";
 import { insertRows, toRows } from "./log.ts";
 import { replay } from "./replay.ts";
 import { removeUser } from "./sandboxes.ts";
@@ -34,13 +37,21 @@ export class Claim {
   readonly #store: Store;
   #lastHash: string;
   #inboxSeen: number;
+  /** The state that the views across sessions have been told of. */
+  #shown: SessionState;
 
-  private constructor(store: Store, session: SessionRef, row: { epoch: number; inbox_seq: number }, lastHash: string) {
+  private constructor(
+    store: Store,
+    session: SessionRef,
+    row: { epoch: number; inbox_seq: number },
+    last: { hash: string; state: SessionState },
+  ) {
     this.#store = store;
     this.session = session;
     this.epoch = row.epoch;
     this.#inboxSeen = row.inbox_seq;
-    this.#lastHash = lastHash;
+    this.#lastHash = last.hash;
+    this.#shown = last.state;
   }
 
   static async take(store: Store, session: SessionRef) {
@@ -55,7 +66,7 @@ export class Claim {
     // No older brain can append from here on, so the log holds still.
     const replayed = await replay(store, session);
     if (!replayed) throw new StaleClaim();
-    return { claim: new Claim(store, session, row, replayed.hash), state: replayed.state, inbox };
+    return { claim: new Claim(store, session, row, replayed), state: replayed.state, inbox };
   }
 
   /** The inbox items that have come since the last look. A brain is also sent to look when its session is deleted. */
@@ -91,10 +102,14 @@ export class Claim {
           .where("id", "in", taken)
           .execute();
       }
-      if (progress.status === "idle") {
+      const hasAsks = asksOf(state).length > 0 || asksOf(this.#shown).length > 0;
+      // A step in mid-turn changes nothing that a list shows, and pays for none of this.
+      if (hasAsks || state.status !== "running" || this.#shown.status !== "running") {
         const waiting = (await readInbox(tx, session)).map((item) => item.change);
         const seen = statusOf(progress, waiting);
-        if (seen !== "idle") await this.#update(tx).set({ status: seen }).execute();
+        if (seen !== progress.status) await this.#update(tx).set({ status: seen }).execute();
+        await setActivity(tx, session, activityOf(state, seen));
+        if (hasAsks) await saveApprovals(tx, session, state, waiting);
       }
       await holdCheckpoints(tx, session, entries, state.settings);
       if (progress.status === "terminated") {
@@ -109,6 +124,7 @@ export class Claim {
       });
     });
     this.#lastHash = last.hash;
+    this.#shown = state;
   }
 
   /**

@@ -3,6 +3,8 @@ import { ApiError } from "../protocol/errors.ts";
 import { newEntryId, type SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { statusOf } from "../session/progress.ts";
+import { settleApprovals } from "./approvals.ts";
+import { setActivity, setTexts } from "./listings.ts";
 import { type SessionRecord, updateSession } from "./sessions.ts";
 import type { Reader, Transaction } from "./store.ts";
 
@@ -56,8 +58,13 @@ export async function enqueue(
   await updateSession(tx, session)
     .set(settings === session.settings ? columns : { ...columns, settings: JSON.stringify(settings) })
     .execute();
+  // Why a session that stays idle now does so is for the brain to say.
+  const activity = status === "idle" || session.archived_at ? session.activity : status;
+  if (activity !== session.activity) await setActivity(tx, session, activity);
+  if (settings !== session.settings) await setTexts(tx, session, settings);
+  if (session.progress.awaited.length > 0 || session.progress.suspension) await settleApprovals(tx, session, changes);
   tx.afterCommit(() => tx.store.signals.emit("due", { tenant: session.tenant, id: session.id }));
-  return { ...session, ...columns, settings };
+  return { ...session, ...columns, activity, settings };
 }
 
 function settingsAfter(before: Settings, change: Change): Settings {

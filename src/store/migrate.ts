@@ -12,6 +12,7 @@ import { vaults } from "./migrations/008-vaults.ts";
 import { audit } from "./migrations/009-audit.ts";
 import { policies } from "./migrations/010-policies.ts";
 import { signIns } from "./migrations/011-sign-ins.ts";
+import { lists } from "./migrations/012-listings.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
@@ -29,6 +30,7 @@ export const migrations: readonly (readonly Statement[])[] = [
   audit,
   policies,
   signIns,
+  lists,
 ];
 
 const advisoryLock = 7474;

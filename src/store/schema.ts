@@ -1,10 +1,12 @@
 import type { Generated, Kysely } from "kysely";
+import type { Activity } from "../protocol/activity.ts";
 import type { Fact, Source } from "../protocol/entries.ts";
 import type { MemoryOperation } from "../protocol/memory.ts";
 import type { SessionStatus } from "../protocol/session.ts";
 import type { LayerName } from "../protocol/tree.ts";
 import type { AuditCursor, AuditTables } from "./tables/audit.ts";
 import type { IdentityTables } from "./tables/identity.ts";
+import type { ListTables } from "./tables/lists.ts";
 import type { PolicyTables } from "./tables/policies.ts";
 import type { VaultTables } from "./tables/vaults.ts";
 
@@ -38,6 +40,7 @@ export interface SessionRow extends Owned, AuditCursor {
   archived_at: number | null;
   /** Caches of the log and the inbox together. */
   status: SessionStatus;
+  activity: Activity;
   settings: string;
   /** A cache of the log alone. */
   progress: string;
@@ -138,7 +141,7 @@ export interface HoldRow {
   expires_at: Generated<number | null>;
 }
 
-export interface Schema extends IdentityTables, VaultTables, AuditTables, PolicyTables {
+export interface Schema extends IdentityTables, VaultTables, AuditTables, PolicyTables, ListTables {
   agents: CatalogRow;
   agent_versions: Owned & { version: number; body: string };
   dreams: CatalogRow;

@@ -2,12 +2,14 @@ import { ownActor } from "../protocol/audit.ts";
 import { type Entry, entryFormat, type Settings } from "../protocol/entries.ts";
 import { idPattern, newEntryId, newId, type SessionRef } from "../protocol/ids.ts";
 import type { SessionStatus } from "../protocol/session.ts";
+import { activityOf } from "../session/attention.ts";
 import { initialState } from "../session/evolve.ts";
 import { type Progress, progressOf } from "../session/progress.ts";
 import type { SessionState } from "../session/state.ts";
 import { auditDeletion, type Deletion } from "./audit-sessions.ts";
 import { chainStart } from "./chain.ts";
 import { orderDisposal } from "./disposals.ts";
+import { addListing, removeListing } from "./listings.ts";
 import { insertRows, toRows } from "./log.ts";
 import { byAge, type Listing } from "./paging.ts";
 import { removeUser } from "./sandboxes.ts";
@@ -69,6 +71,7 @@ export async function insertSession(
     updated_at: now,
     archived_at: null,
     status: "idle",
+    activity: activityOf(state, "idle"),
     settings: JSON.stringify(settings),
     progress: JSON.stringify(progressOf(state)),
     epoch: 0,
@@ -80,6 +83,7 @@ export async function insertSession(
   };
   await tx.db.insertInto("sessions").values(row).execute();
   await insertRows(tx, entries);
+  await addListing(tx, row, settings);
   tx.afterCommit(() => {
     tx.store.signals.emit("logged", []);
     if (row.expires_at) tx.store.signals.emit("expiring", row.expires_at);
@@ -100,6 +104,17 @@ export async function findSession(
     .where("id", "=", session.id);
   const row = await ("locksRows" in reader && reader.locksRows ? query.forUpdate() : query).executeTakeFirst();
   return row && toRecord(row);
+}
+
+/** Those that still exist, in the order given. */
+export async function findSessions({ db }: Reader, tenant: string, ids: readonly string[]): Promise<SessionRecord[]> {
+  const rows = await db
+    .selectFrom("sessions")
+    .selectAll()
+    .where("tenant", "=", tenant)
+    .where("id", "in", ["", ...ids])
+    .execute();
+  return rows.map(toRecord).sort((a, b) => ids.indexOf(a.id) - ids.indexOf(b.id));
 }
 
 export function updateSession({ db }: Transaction, { tenant, id }: SessionRef) {
@@ -148,6 +163,7 @@ export async function deleteSession(
   for (const table of ["entries", "snapshots", "files", "inbox", "call_slots", "idempotency_keys"] as const) {
     await tx.db.deleteFrom(table).where("tenant", "=", session.tenant).where("session_id", "=", session.id).execute();
   }
+  await removeListing(tx, found);
   await dropSecretsOf(tx, session);
   await removeUser(tx, session);
   await letGo(tx, session.tenant, session.id);

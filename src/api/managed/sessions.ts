@@ -78,6 +78,7 @@ export function sessionView(session: SessionRecord, now: number): Session {
     vault_ids,
     deployment_id: null,
     drover: {
+      activity: session.activity,
       phase: phaseSeen(session.progress, session.status),
       limits,
       sandboxes: sandboxes.map(({ name, id, environment_id }) => ({ name, id, environment_id })),

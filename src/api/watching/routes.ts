@@ -1,0 +1,5 @@
+import { approvalRoutes } from "./approvals.ts";
+import { searchRoutes } from "./sessions.ts";
+
+/** The views across sessions. */
+export const watchingRoutes = [...searchRoutes, ...approvalRoutes];

@@ -1,0 +1,51 @@
+import type { Activity } from "../protocol/activity.ts";
+import type { ApprovalKind } from "../protocol/approvals.ts";
+import type { Change } from "../protocol/entries.ts";
+import { answeredId, isAnswer } from "../protocol/inputs.ts";
+import type { SessionStatus } from "../protocol/session.ts";
+import { awaitedId, awaitsClient, type OpenCall, type SessionState } from "./state.ts";
+import { toolNamed } from "./tools/offered.ts";
+
+/** What a session is doing, and what it wants of a person. */
+
+export interface Ask {
+  /** The id that the answer names. A suspension has none. */
+  readonly id: string | null;
+  readonly kind: ApprovalKind;
+  readonly tool: string | null;
+  readonly expiresAt?: number;
+}
+
+export function asksOf(state: SessionState): Ask[] {
+  if (state.status === "terminated") return [];
+  const calls = state.turn.calls.filter(awaitsClient).flatMap((open) => {
+    const kind = kindOf(state, open);
+    return kind ? { id: awaitedId(open), kind, tool: open.call.name, expiresAt: open.expiresAt } : [];
+  });
+  return state.suspension ? [...calls, { id: null, kind: "suspension", tool: null }] : calls;
+}
+
+function kindOf(state: SessionState, { stage, call }: OpenCall): ApprovalKind | undefined {
+  if (stage === "held") return "write";
+  if (stage === "needs_confirmation") return "call";
+  // A custom tool may have the same name.
+  return call.name === "ask_user" && toolNamed(state, call.name)?.isIntrinsic ? "question" : undefined;
+}
+
+/** Whether nobody need answer once `change` has been accepted. */
+export function settles(change: Change, { id, kind }: Pick<Ask, "id" | "kind">): boolean {
+  if (change.type === "session.archived") return true;
+  if (kind === "suspension") return change.type === "session.resumed" || change.type === "session.stepped";
+  if (change.type === "user.interrupt" || change.type === "session.rewound") return true;
+  return isAnswer(change) && answeredId(change) === id;
+}
+
+/** `status` is the one that clients see, which may be ahead of the log. */
+export function activityOf(state: SessionState, status: SessionStatus): Activity {
+  if (status !== "idle") return status;
+  if (asksOf(state).length > 0) return "waiting";
+  const stop = state.lastStop?.reason;
+  if (stop === "requires_action") return "needs_result";
+  if (state.pause) return "paused";
+  return stop === "budget_reached" || stop === "failed" ? stop : "idle";
+}
