@@ -9,6 +9,7 @@ const layers = [
   "policy",
   "store",
   "vault",
+  "backups",
   "models",
   "memory",
   "interceptors",

@@ -1,5 +1,4 @@
 import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { getRequestListener } from "@hono/node-server";
 import { createApp } from "./api/app.ts";
 import { createAuthenticator } from "./api/auth.ts";
@@ -7,6 +6,8 @@ import { SignIns } from "./api/console/sign-ins.ts";
 import { Site } from "./api/console/site.ts";
 import { listen } from "./api/listen.ts";
 import { addStarters } from "./api/starter.ts";
+import { KeptBackups } from "./backups/kept.ts";
+import { type Layout, layoutOf } from "./backups/layout.ts";
 import { folderBlobs } from "./blobs/folder.ts";
 import { Scheduler } from "./brain/scheduler.ts";
 import { catalogueOf } from "./config/load.ts";
@@ -74,7 +75,9 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const report = reporter(say);
 
   const folder = started.use(holdDataFolder(dataFolder));
-  const store = await openStore(dataFolder, config.audit);
+  const backups = new KeptBackups(dataFolder, say);
+  await backups.takeBeforeMigration(env);
+  const store = await openStore(layoutOf(dataFolder), config.audit);
   started.defer(() => store.close());
 
   const outbound = createOutbound(env);
@@ -155,9 +158,9 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
 
   const scheduler = new Scheduler({ ...shared, gate, limits: turnLimitsOf(config), now: Date.now }, report);
   started.defer(() => hand.close());
-  started.use(startCollector(store, hand, report));
+  started.use(startCollector(store, hand, backups, report));
   started.use(startReaper(sandboxes, report));
-  started.use(startAudit({ store, sandboxes, blocks, report }));
+  started.use(startAudit({ store, sandboxes, blocks, backups, report }));
   started.defer(() => scheduler.stop());
   started.defer(() => listener.drain());
   started.defer(() => stopping.abort());
@@ -173,12 +176,11 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   return { address, store, localModel, consoleLink, [Symbol.asyncDispose]: () => running.disposeAsync() };
 }
 
-async function openStore(dataFolder: string, audit: Config["audit"]): Promise<Store> {
-  const file = join(dataFolder, "drover.sqlite");
+async function openStore({ database: file, blobs, spared }: Layout, audit: Config["audit"]): Promise<Store> {
   try {
     // Made here so that it is private even in a folder that is not. SQLite gives its other files the same mode.
     writeFileSync(file, "", { flag: "a", mode: 0o600 });
-    return await Store.open(openSqlite(file), folderBlobs(join(dataFolder, "blobs")), audit);
+    return await Store.open(openSqlite(file), folderBlobs(blobs, spared), audit);
   } catch (error) {
     if (error instanceof OperatorError || isDiskFull(error)) throw error;
     throw new OperatorError(`Cannot open ${file}: ${messageOf(error)}.`, { cause: error });

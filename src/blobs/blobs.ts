@@ -1,7 +1,11 @@
 import { hash } from "node:crypto";
 
-/** Where a blob lives. The first part is always the tenant. */
-export type BlobFolder = readonly [tenant: string, ...parts: string[]];
+export type BlobKind = "sessions" | "files" | "skills" | "trees";
+
+/** Where a blob lives: with the session, upload, skill or segment that it belongs to. */
+export type BlobFolder = readonly [tenant: string, kind: BlobKind, owner: string, ...parts: string[]];
+
+export const digestPattern = /^[0-9a-f]{64}$/;
 
 /** Storage for large values, named by their content. */
 export interface Blobs {

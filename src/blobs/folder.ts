@@ -1,32 +1,16 @@
-import { randomUUID } from "node:crypto";
-import { link, mkdir, open, readFile, rename, rm, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
-import { type BlobFolder, type Blobs, digestOf } from "./blobs.ts";
+import { existsSync } from "node:fs";
+import { link, mkdir, open, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { unless } from "../protocol/errors.ts";
+import { type Blobs, digestOf } from "./blobs.ts";
+import { addFile } from "./durable.ts";
 
-export function folderBlobs(root: string): Blobs {
-  async function add(folder: BlobFolder, digest: string, write: (draft: string) => Promise<void>): Promise<void> {
-    const parent = join(root, ...folder);
-    const firstMade = await mkdir(parent, { recursive: true, mode: 0o700 });
-    const draft = join(parent, `${randomUUID()}.draft`);
-    try {
-      await write(draft);
-      await rename(draft, join(parent, digest));
-    } catch (error) {
-      await rm(draft, { force: true });
-      throw error;
-    }
-    // A name is durable only once its folder is, and so on up through the folders that were just made.
-    const top = firstMade ? dirname(firstMade) : parent;
-    for (let path = parent; ; path = dirname(path)) {
-      await syncFolder(path);
-      if (path === top) return;
-    }
-  }
-
+/** For as long as the folder `spared` exists, a blob gets a second name there before it is removed. */
+export function folderBlobs(root: string, spared?: string): Blobs {
   return {
     async put(folder, content) {
       const digest = digestOf(content);
-      await add(folder, digest, (draft) => writeFile(draft, content, { flush: true, mode: 0o600 }));
+      await addFile(join(root, ...folder, digest), (draft) => writeFile(draft, content, { flush: true, mode: 0o600 }));
       return digest;
     },
     async get(folder, digest, range) {
@@ -35,12 +19,21 @@ export function folderBlobs(root: string): Blobs {
       const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(range.length), { position: range.from });
       return buffer.subarray(0, bytesRead);
     },
-    copy: (from, to, digest) => add(to, digest, (draft) => link(join(root, ...from, digest), draft)),
-    removeFolder: (folder) => rm(join(root, ...folder), { recursive: true, force: true }),
+    copy: (from, to, digest) => addFile(join(root, ...to, digest), (draft) => link(join(root, ...from, digest), draft)),
+    async removeFolder(folder) {
+      if (spared && existsSync(spared)) await linkAll(join(root, ...folder), join(spared, ...folder));
+      await rm(join(root, ...folder), { recursive: true, force: true });
+    },
   };
 }
 
-async function syncFolder(path: string): Promise<void> {
-  await using folder = await open(path, "r");
-  await folder.sync();
+/** Either folder may vanish meanwhile: another removal has spared the first, or nobody needs the second any more. */
+async function linkAll(from: string, to: string): Promise<void> {
+  const entries = await readdir(from, { withFileTypes: true }).catch(unless("ENOENT"));
+  if (!entries) return;
+  await mkdir(to, { recursive: true, mode: 0o700 }).catch(unless("ENOENT"));
+  for (const entry of entries) {
+    const paths = [join(from, entry.name), join(to, entry.name)] as const;
+    await (entry.isDirectory() ? linkAll(...paths) : link(...paths).catch(unless("ENOENT", "EEXIST")));
+  }
 }

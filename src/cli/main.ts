@@ -3,6 +3,7 @@ import { Command, Option } from "commander";
 import { DroverError } from "../client/errors.ts";
 import { diskFullMessage, isDiskFull, OperatorError } from "../protocol/errors.ts";
 import { addAuditCommands } from "./audit-commands.ts";
+import { addBackupCommands } from "./backup-commands.ts";
 import { addIdentityCommands } from "./identity-commands.ts";
 import { finish, port, withData } from "./options.ts";
 import { note } from "./terminal.ts";
@@ -102,6 +103,7 @@ withData(image.command("remove").description("delete an image; sandboxes that ha
 addIdentityCommands(program);
 addVaultCommands(program);
 addAuditCommands(program);
+addBackupCommands(program);
 
 // A full disk or a closed pipe must not end a server, or a run, by way of its own output.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});

@@ -19,3 +19,10 @@ export function stopRequested(): Promise<void> {
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => resolve());
   });
 }
+
+/** The same request, for work that has something to clear away. */
+export function stopSignal(): AbortSignal {
+  const stop = new AbortController();
+  void stopRequested().then(() => stop.abort());
+  return stop.signal;
+}

@@ -1,8 +1,8 @@
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { DatabaseSync } from "node:sqlite";
 import { isDiskFull, messageOf, OperatorError } from "../protocol/errors.ts";
+import { tryLock } from "./lock.ts";
 
 /** How the CLI on this machine reaches the server that holds a data folder. */
 export interface ServerAddress {
@@ -30,7 +30,7 @@ export function holdDataFolder(folder: string): HeldFolder {
     announce: (address) => writeFileSync(files.address, JSON.stringify(address), { mode: 0o600 }),
     [Symbol.dispose]() {
       for (const file of Object.values(files)) rmSync(file, { force: true });
-      lock.close();
+      lock[Symbol.dispose]();
     },
   };
 }
@@ -47,30 +47,26 @@ export function findServer(folder: string): ServerAddress | undefined {
 
 export class FolderInUse extends OperatorError {}
 
-function isHeld(folder: string): boolean {
+export function isHeld(folder: string): boolean {
   try {
-    takeLock(folder).close();
+    takeLock(folder)[Symbol.dispose]();
     return false;
   } catch (error) {
     return error instanceof FolderInUse;
   }
 }
 
-// Node has no file locks, but SQLite does, and the kernel drops them with the process. A pid file alone would go stale.
-function takeLock(folder: string): DatabaseSync {
-  let lock: DatabaseSync | undefined;
+function takeLock(folder: string): Disposable {
+  let lock: Disposable | undefined;
   try {
     mkdirSync(folder, { recursive: true, mode: 0o700 });
-    lock = new DatabaseSync(join(folder, "drover.lock"));
-    lock.exec("pragma journal_mode = off; begin exclusive");
-    return lock;
+    lock = tryLock(join(folder, "drover.lock"));
   } catch (error) {
-    lock?.close();
     if (isDiskFull(error)) throw error;
-    if (!/database is locked/.test(messageOf(error)))
-      throw new OperatorError(`Cannot use the data folder ${folder}: ${messageOf(error)}.`);
-    throw new FolderInUse(
-      `Another Drover server is already using ${folder}: stop it (its id is in drover.pid there), or choose another --data.`,
-    );
+    throw new OperatorError(`Cannot use the data folder ${folder}: ${messageOf(error)}.`);
   }
+  if (lock) return lock;
+  throw new FolderInUse(
+    `Another Drover server is already using ${folder}: stop it (its id is in drover.pid there), or choose another --data.`,
+  );
 }

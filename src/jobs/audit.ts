@@ -1,3 +1,4 @@
+import type { KeptBackups } from "../backups/kept.ts";
 import type { Entry } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
 import { enforce } from "../sandboxes/blocking.ts";
@@ -13,6 +14,7 @@ export interface AuditParts {
   readonly store: Store;
   readonly sandboxes: Sandboxes;
   readonly blocks: Blocks;
+  readonly backups: KeptBackups;
   readonly report: (error: unknown) => void;
 }
 
@@ -22,7 +24,7 @@ export function startAudit(parts: AuditParts): AsyncDisposable {
   jobs.use(startAuditor(parts));
   jobs.use(startEnforcer(parts));
   jobs.use(startExpiry(parts.store, parts.report));
-  jobs.use(startEraser(parts.sandboxes, parts.report));
+  jobs.use(startEraser(parts.sandboxes, parts.backups, parts.report));
   return jobs;
 }
 

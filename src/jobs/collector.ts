@@ -1,3 +1,4 @@
+import type { KeptBackups } from "../backups/kept.ts";
 import { limits } from "../protocol/limits.ts";
 import type { HandClient } from "../sandboxes/hand-client.ts";
 import { dropExpiredSlots } from "../store/call-slots.ts";
@@ -12,7 +13,12 @@ import { Job } from "./job.ts";
 const batchSize = 100;
 
 /** Removes what archived and deleted sessions leave behind, blobs that nothing holds, and whatever has expired. */
-export function startCollector(store: Store, hand: HandClient, report: (error: unknown) => void): AsyncDisposable {
+export function startCollector(
+  store: Store,
+  hand: HandClient,
+  backups: KeptBackups,
+  report: (error: unknown) => void,
+): AsyncDisposable {
   async function collect(): Promise<void> {
     const disposals = await listDisposals(store, batchSize);
     let completed = 0;
@@ -35,6 +41,7 @@ export function startCollector(store: Store, hand: HandClient, report: (error: u
     if (disposals.length === batchSize && completed > 0) job.runIn(0);
     while (!job.isStopped && (await collectExpiredFiles(store, Date.now())));
     while (!job.isStopped && (await collectSegments(store, Date.now())));
+    await backups.tidy(Date.now());
   }
 
   const job: Job = new Job(collect, limits.collectEveryMs, report);

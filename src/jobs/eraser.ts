@@ -1,3 +1,4 @@
+import type { KeptBackups } from "../backups/kept.ts";
 import { limits } from "../protocol/limits.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import { catchUp } from "../store/catch-up.ts";
@@ -11,9 +12,13 @@ import { Job } from "./job.ts";
 
 /**
  * Carries out erasures. First the rows go, then what the collector and the hand have of them, and last the bytes that
- * the databases keep of deleted rows. Only then is a receipt complete.
+ * the databases and Drover's own backups keep of deleted rows. Only then is a receipt complete.
  */
-export function startEraser(sandboxes: Sandboxes, report: (error: unknown) => void): AsyncDisposable {
+export function startEraser(
+  sandboxes: Sandboxes,
+  backups: KeptBackups,
+  report: (error: unknown) => void,
+): AsyncDisposable {
   const { store, hand, builds } = sandboxes;
   let restsUntil = 0;
 
@@ -54,6 +59,9 @@ export function startEraser(sandboxes: Sandboxes, report: (error: unknown) => vo
     }
     if (ready.length === 0) return;
     if (Date.now() < restsUntil) return job.runIn(restsUntil - Date.now());
+    // A backup that is being taken holds deleted blobs and old rows, and every write would wait for it with the purge.
+    using withoutBackups = await backups.clear();
+    if (!withoutBackups) return job.runIn(limits.stopRetryMs);
     await hand.request({ method: "purge" });
     // Every tenant's writes wait for a purge, so one serves all that are ready, and a rest follows it.
     const start = Date.now();

@@ -70,6 +70,13 @@ export function codeOf(error: unknown): unknown {
   return error instanceof Error && "code" in error ? error.code : undefined;
 }
 
+/** For `catch`: system errors with these codes become undefined. */
+export function unless(...codes: string[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!codes.some((code) => code === codeOf(error))) throw error;
+  };
+}
+
 export function isDiskFull(error: unknown): boolean {
   const code = codeOf(error);
   return (

@@ -365,6 +365,16 @@ export const limits = {
   forgetDelayMs: second,
   handGraceMs: minute,
 
+  // Backups
+  bundleListFilesMax: 1000,
+  bundleTextBytesMax: 8 * MB,
+  backupWaitMs: minute,
+  backupLookMs: 100,
+  backupReserveBytes: 64 * MB,
+  backupLinksRemembered: 100_000,
+  keptBackupsMax: 2,
+  keptBackupMs: 720 * hour,
+
   // Storage
   inlinePayloadBytesMax: 128 * KB,
   snapshotEveryEntries: 400,

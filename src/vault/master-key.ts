@@ -1,7 +1,8 @@
 import { createHmac, randomBytes } from "node:crypto";
-import { link, open, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
+import { link, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { codeOf, isDiskFull, messageOf, OperatorError } from "../protocol/errors.ts";
+import { syncFolder } from "../blobs/durable.ts";
+import { isDiskFull, messageOf, OperatorError, unless } from "../protocol/errors.ts";
 import { randomText } from "../protocol/ids.ts";
 import { keyBytes } from "./cipher.ts";
 
@@ -75,7 +76,7 @@ function inFile(path: string, say: (line: string) => void): KeySource {
     } finally {
       await rm(draft, { force: true });
     }
-    await syncFolderOf(file);
+    await syncFolder(dirname(file));
     return read(file);
   }
   const ensure = (file: string) => explained(find(file).then((key) => key ?? make(file)));
@@ -87,17 +88,6 @@ function inFile(path: string, say: (line: string) => void): KeySource {
     read: async () => ({ next: await explained(find(nextPath)), current: await explained(find(path)) }),
     first: () => ensure(path),
     next: () => ensure(nextPath),
-    promote: () => explained(rename(nextPath, path).then(() => syncFolderOf(path), unless("ENOENT"))),
+    promote: () => explained(rename(nextPath, path).then(() => syncFolder(dirname(path)), unless("ENOENT"))),
   };
-}
-
-function unless(code: string): (error: unknown) => undefined {
-  return (error) => {
-    if (codeOf(error) !== code) throw error;
-  };
-}
-
-async function syncFolderOf(file: string): Promise<void> {
-  await using folder = await open(dirname(file));
-  await folder.sync();
 }

@@ -124,7 +124,7 @@ const nameBytesMax = 255;
 
 const isTarget = (text: string) => text !== "" && !text.includes("\0") && Buffer.byteLength(text) < limits.pathCharsMax;
 
-function plainPath(path: string, refuse: (problem: string) => ApiError): string {
+export function plainPath(path: string, refuse: (problem: string) => ApiError): string {
   if (path.startsWith("/")) throw refuse("has an absolute path");
   if (path.includes("\0")) throw refuse("has a NUL in its path");
   const names = path.split("/").filter((name) => name !== "" && name !== ".");

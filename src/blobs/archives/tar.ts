@@ -12,9 +12,19 @@ type Piece =
   /** A part of the archive itself, after the entries that begin in it. */
   | { readonly type: "archive"; readonly data: Uint8Array };
 
+type Check = Pick<ArchiveCheck, "admit" | "finish">;
+
 /** The entries of a plain tar archive. The archive is good only if this ends without throwing. */
-export async function* tarEntries(plain: Bytes, rules: ArchiveRules): AsyncGenerator<ArchiveEntry> {
-  const pieces = scan(plain, rules);
+export function tarEntries(plain: Bytes, rules: ArchiveRules): AsyncGenerator<ArchiveEntry> {
+  return entriesOf(scan(plain, new ArchiveCheck(rules), { needsEnd: rules.holds !== "layer" }));
+}
+
+/** The same with no check, and so with no memory of earlier entries. The caller must judge each name and kind. */
+export function uncheckedTarEntries(plain: Bytes): AsyncGenerator<ArchiveEntry> {
+  return entriesOf(scan(plain, { admit: (entry) => entry, finish: async () => {} }));
+}
+
+async function* entriesOf(pieces: AsyncGenerator<Piece>): AsyncGenerator<ArchiveEntry> {
   async function* content(): AsyncGenerator<Uint8Array> {
     for (let next = await pieces.next(); !next.done && next.value.type !== "entry end"; next = await pieces.next())
       if (next.value.type === "content") yield next.value.data;
@@ -29,13 +39,12 @@ export async function* tarEntries(plain: Bytes, rules: ArchiveRules): AsyncGener
 export async function* checkWorkspaceArchive(archive: Bytes): AsyncGenerator<Uint8Array> {
   const bytesMax = limits.archiveBytesMax;
   const plain = atMost(bytesMax, decompressed(atMost(bytesMax, archive)));
-  for await (const piece of scan(plain, { bytesMax, entriesMax: limits.archiveEntriesMax, holds: "folder" }))
-    if (piece.type === "archive") yield piece.data;
+  const check = new ArchiveCheck({ bytesMax, entriesMax: limits.archiveEntriesMax, holds: "folder" });
+  for await (const piece of scan(plain, check)) if (piece.type === "archive") yield piece.data;
 }
 
 /** Uses the parser and not the library's reader, which passes over entries of unknown kinds that `tar` would unpack. */
-async function* scan(plain: Bytes, rules: ArchiveRules): AsyncGenerator<Piece> {
-  const check = new ArchiveCheck(rules);
+async function* scan(plain: Bytes, check: Check, { needsEnd = true } = {}): AsyncGenerator<Piece> {
   const parser = new Parser({ onwarn });
   let hasEnded = false;
   function* parsed(): Generator<Piece> {
@@ -54,7 +63,7 @@ async function* scan(plain: Bytes, rules: ArchiveRules): AsyncGenerator<Piece> {
     yield* parsed();
     yield { type: "archive", data };
   }
-  if (!hasEnded && rules.holds !== "layer") throw cutShort();
+  if (!hasEnded && needsEnd) throw cutShort();
   parser.end();
   yield* parsed();
   await check.finish();

@@ -101,6 +101,6 @@ function block(data: HeaderData): Buffer {
   return bytes;
 }
 
-function paddingFor(length: number): Buffer {
+export function paddingFor(length: number): Buffer {
   return Buffer.alloc((blockBytes - (length % blockBytes)) % blockBytes);
 }
