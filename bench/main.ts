@@ -1,6 +1,7 @@
 // `npm run bench` runs every section, and `npm run bench -- steps` only those named. docs/performance.md has the method.
 import { cpus } from "node:os";
 import { benchCheckpoints } from "./checkpoints.ts";
+import { benchConsole } from "./console.ts";
 import { benchContext } from "./context.ts";
 import { benchDrivers } from "./drivers.ts";
 import { benchFailover } from "./failover.ts";
@@ -21,6 +22,7 @@ const sections: Record<string, (model: BenchModel) => Promise<void>> = {
   gateway: benchGateway,
   scanners: benchScanners,
   stop: benchStop,
+  console: benchConsole,
 };
 
 const named = process.argv.slice(2);

@@ -5,6 +5,7 @@ import { blackboardRoutes } from "./drover/blackboard.ts";
 import { branchRoutes } from "./drover/branches.ts";
 import { contextRoutes } from "./drover/context.ts";
 import { controlRoutes } from "./drover/controls.ts";
+import { conversationRoutes } from "./drover/conversation.ts";
 import { drillRoutes } from "./drover/drill.ts";
 import { logRoutes } from "./drover/log.ts";
 import { modelRoutes } from "./drover/models.ts";
@@ -43,6 +44,7 @@ export const routes = [
   ...imageRoutes,
   ...watchingRoutes,
   ...logRoutes,
+  ...conversationRoutes,
   ...contextRoutes,
   ...traceRoutes,
   ...controlRoutes,

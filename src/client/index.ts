@@ -4,6 +4,8 @@ export type { Activity } from "../protocol/activity.ts";
 export type { Agent, SessionAgent } from "../protocol/agent.ts";
 export type { Approval } from "../protocol/approvals.ts";
 export type { CallerView } from "../protocol/console.ts";
+export type { ResultBlock, ToolResult } from "../protocol/content.ts";
+export type { ConversationPage, QueuedMessage } from "../protocol/conversation.ts";
 export type { Entry, Fact, FactOf } from "../protocol/entries.ts";
 export type { Environment } from "../protocol/environment.ts";
 export type { Preview, SentEvent, SessionEvent } from "../protocol/events.ts";

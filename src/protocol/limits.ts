@@ -41,6 +41,9 @@ export const limits = {
   reconnectEveryMs: 500,
   reconnectMs: minute,
   logBatchEntries: 200,
+  conversationPageEntries: 300,
+  conversationPageBytes: MB,
+  queuedCharsShown: 1000,
 
   // Turns
   turnsAtOnceMax: 10_000,

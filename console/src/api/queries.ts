@@ -21,7 +21,7 @@ import { drover, forgetSignIn, isSignedIn } from "./sign-in.ts";
 /** How pages read and change things. A page never shows more than its key could fetch itself. */
 
 /** Lists are polled while they are in view: a browser allows a host six connections, and each stream holds one. */
-const liveMs = 2000;
+export const liveMs = 2000;
 
 export const isUnreachable = (error: unknown) => error instanceof DroverError && error.isUnreachable;
 
@@ -46,7 +46,7 @@ export interface ReadOptions {
   readonly steady?: boolean;
 }
 
-function settingsOf({ live, enabled, steady }: ReadOptions) {
+export function settingsOf({ live, enabled, steady }: ReadOptions) {
   return {
     enabled,
     placeholderData: steady ? keepPreviousData : undefined,

@@ -14,7 +14,7 @@ const inlineChars = 200;
 function mainPart(name: string, input: Input, lines: number) {
   const { command, ...besideCommand } = input;
   if (name === "bash" && typeof command === "string")
-    return { main: <Folded text={command} lines={lines} isCommand />, rest: besideCommand };
+    return { main: <Folded text={command} lines={lines} kind="command" />, rest: besideCommand };
   const { content, ...besideContent } = input;
   if (name === "write" && typeof content === "string" && content)
     return { main: <Diff before="" after={content} isExcerpt lines={lines} />, rest: besideContent };

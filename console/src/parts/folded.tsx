@@ -17,11 +17,15 @@ export function useFold(total: number, folded: number): [shown: number, buttons:
   const buttons = (shown < total || more > 0) && (
     <div className={classes.fold}>
       {shown < total && (
-        <UnstyledButton onClick={() => setMore(more + unfoldLines)}>
+        <UnstyledButton aria-expanded={false} onClick={() => setMore(more + unfoldLines)}>
           {total - shown > unfoldLines + 3 ? `Show ${unfoldLines} of` : "Show"} {total - shown} more lines
         </UnstyledButton>
       )}
-      {more > 0 && <UnstyledButton onClick={() => setMore(0)}>Show less</UnstyledButton>}
+      {more > 0 && (
+        <UnstyledButton aria-expanded onClick={() => setMore(0)}>
+          Show less
+        </UnstyledButton>
+      )}
     </div>
   );
   return [shown, buttons];
@@ -33,23 +37,30 @@ interface FoldedProps {
   readonly text: string;
   /** How many to show at first. */
   readonly lines?: number;
-  /** Shown strictly from left to right, as a shell reads it. */
-  readonly isCommand?: boolean;
+  /** How many of the last to show as well, as output often ends with what matters. */
+  readonly lastLines?: number;
+  /** A command is shown strictly from left to right, as a shell reads it. Prose is shown as its writer saw it. */
+  readonly kind?: "command" | "prose";
 }
 
-/** A tool's input or output, character for character. */
-export function Folded({ text, lines = 12, isCommand }: FoldedProps) {
+/** Text as it is, such as a tool's input or output. */
+export function Folded({ text, lines = 12, lastLines = 0, kind }: FoldedProps) {
   const all = text.match(line) ?? [];
-  const [shown, buttons] = useFold(all.length, lines);
+  const end = Math.max(all.length - lastLines, 0);
+  const [shown, buttons] = useFold(end, lines);
+  const stretch = (some: string[]) => (
+    <pre className={classes.text} data-kind={kind}>
+      {kind === "prose" ? some.join("") : <Revealed>{some.join("")}</Revealed>}
+    </pre>
+  );
   return (
     <div className={classes.block}>
-      <pre className={classes.text} data-command={isCommand || undefined}>
-        <Revealed>{all.slice(0, shown).join("")}</Revealed>
-      </pre>
+      {stretch(shown < end ? all.slice(0, shown) : all)}
       <div className={classes.copy}>
         <Copy text={text} label="Copy" />
       </div>
       {buttons}
+      {shown < end && lastLines > 0 && stretch(all.slice(end))}
     </div>
   );
 }

@@ -11,6 +11,7 @@ const pages: Record<string, () => Promise<{ default: ComponentType }>> = {
   "/start": () => import("../pages/start/start.tsx"),
   // Across sessions
   // A session
+  "/sessions/:id/:tab?": () => import("../pages/session/session.tsx"),
   // Building
   // Operating
 };

@@ -1,0 +1,146 @@
+import { Badge, Loader, Text } from "@mantine/core";
+import {
+  FilePen,
+  FilePlus,
+  FileText,
+  Globe,
+  KeyRound,
+  type LucideIcon,
+  MessageCircleQuestionMark,
+  Plug,
+  Search,
+  SquareTerminal,
+  Wrench,
+} from "lucide-react";
+import { CallInput } from "../../parts/call.tsx";
+import { duration } from "../../parts/format.ts";
+import { Revealed } from "../../parts/revealed.tsx";
+import { Time } from "../../parts/time.tsx";
+import { Content } from "./content.tsx";
+import classes from "./conversation.module.css";
+import { type Answerer, nameOf, type View } from "./feed.ts";
+import { Marks } from "./header.tsx";
+import { Line, type Opening } from "./line.tsx";
+import { ResultForm } from "./result-form.tsx";
+import type { CallRow } from "./rows.ts";
+
+interface Look {
+  readonly icon: LucideIcon;
+  /** The argument that says most about a call. */
+  readonly subject?: string;
+  /** It only looks something up, so it stays closed unless it fails or finds an image. */
+  readonly isQuiet?: true;
+}
+
+const looks = new Map<string, Look>([
+  ["bash", { icon: SquareTerminal, subject: "command" }],
+  ["edit", { icon: FilePen, subject: "file_path" }],
+  ["write", { icon: FilePlus, subject: "file_path" }],
+  ["read", { icon: FileText, subject: "file_path", isQuiet: true }],
+  ["glob", { icon: Search, subject: "pattern", isQuiet: true }],
+  ["grep", { icon: Search, subject: "pattern", isQuiet: true }],
+  ["recall", { icon: Search, subject: "query", isQuiet: true }],
+  ["memory_search", { icon: Search, subject: "query", isQuiet: true }],
+  ["tool_search", { icon: Search, subject: "query", isQuiet: true }],
+  ["web_search", { icon: Globe, subject: "query", isQuiet: true }],
+  ["web_fetch", { icon: Globe, subject: "url", isQuiet: true }],
+  ["ask_user", { icon: MessageCircleQuestionMark, subject: "question" }],
+  ["credentialed_write", { icon: KeyRound, subject: "url" }],
+]);
+
+/** A subject that is longer, or has several lines, is cut in the call's line and shown whole below it. */
+const subjectChars = 120;
+
+interface CallProps {
+  readonly row: CallRow;
+  readonly session: string;
+  readonly names: View["names"];
+  readonly answerer: Answerer | undefined;
+  readonly opening: Opening;
+}
+
+/** A call, joined with what came of it. */
+export function CallView({ row, session, names, answerer, opening }: CallProps) {
+  const { call, result, verdict } = row;
+  const isPending = !result && !row.isCutShort;
+  if (isPending && answerer === "program") return <ResultForm session={session} row={row} />;
+
+  const look = looks.get(call.name) ?? { icon: call.mcp ? Plug : Wrench };
+  const given = call.input[look.subject ?? ""];
+  const subject = typeof given === "string" ? given : "";
+  const brief = subject.trim().slice(0, subjectChars).split("\n", 1)[0] ?? "";
+  const isQuiet = look.isQuiet && !result?.is_error && !result?.content.some(({ type }) => type === "image");
+  // The diff says all that "the file was changed" would.
+  const isPlainChange = call.runner === "sandbox" && ["edit", "write"].includes(call.name) && !result?.is_error;
+  const blocks = result?.content.slice(isPlainChange ? 1 : 0) ?? [];
+
+  return (
+    <Line
+      icon={look.icon}
+      label={
+        <span className={classes.call} data-cut={brief !== subject || undefined}>
+          <b>{call.mcp ? `${call.mcp.server} · ${call.mcp.tool}` : call.name}</b>{" "}
+          <code>
+            <Revealed>{brief === subject ? brief : `${brief} …`}</Revealed>
+          </code>
+        </span>
+      }
+      aside={
+        <>
+          {result?.marks && result.marks.length > 0 && <Marks marks={result.marks} />}
+          {verdict && (
+            <Badge size="sm" color={verdict.isAllowed ? "green" : "red"}>
+              {verdict.isAllowed ? "Approved" : "Denied"} by {nameOf(names, verdict.actor)}
+            </Badge>
+          )}
+          {result?.actor && <span>Answered by {nameOf(names, result.actor)}</span>}
+          <Outcome row={row} isAwaited={answerer === "worker"} />
+        </>
+      }
+      isOpen={opening.isOpen ?? !isQuiet}
+      setOpen={opening.setOpen}
+    >
+      <CallInput name={call.name} input={call.input} lines={12} without={brief === given ? look.subject : undefined} />
+      {call.permission === "ask" && call.reason && (
+        <Text size="xs" c="dimmed">
+          The rule {call.rule} asked: {call.reason}
+        </Text>
+      )}
+      {blocks.length > 0 && (
+        <div className={classes.result} data-error={result?.is_error || undefined}>
+          <Content blocks={blocks} />
+        </div>
+      )}
+    </Line>
+  );
+}
+
+function Outcome({ row, isAwaited }: { row: CallRow; isAwaited: boolean }) {
+  const { call, result, verdict, startedAt, deferredUntil } = row;
+  if (row.isCutShort) return result ? "Its result was undone" : "Not finished";
+  if (result) {
+    const failure = call.permission === "deny" ? `Denied by the rule ${call.rule}` : "Error";
+    return (
+      <>
+        {result.is_error && verdict?.isAllowed !== false && (
+          <Badge size="sm" color="red">
+            {failure}
+          </Badge>
+        )}
+        {startedAt && <span>{duration(result.at - startedAt)}</span>}
+      </>
+    );
+  }
+  if (startedAt)
+    return (
+      <>
+        <Loader size={11} color="gray" /> Running
+      </>
+    );
+  if (!deferredUntil) return isAwaited ? "With the worker" : "Not started";
+  return (
+    <span>
+      Starts <Time at={deferredUntil} />
+    </span>
+  );
+}

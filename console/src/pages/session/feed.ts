@@ -1,0 +1,162 @@
+import type { ConversationPage, DroverClient, StreamEvent } from "drover/client";
+import { type Conversation, noConversation, type Row, withNewer, withOlder } from "./rows.ts";
+
+/** A session as the page has read it. */
+export interface View extends Omit<ConversationPage, "entries" | "has_more">, Conversation {
+  /** The positions that have been read, both inclusive. */
+  readonly from: number;
+  readonly to: number;
+  /** How many rows have been put before those that came first. */
+  readonly prepended: number;
+}
+
+/** A reply that is still being written. */
+export interface Glimpse {
+  readonly request: string;
+  readonly parts: readonly string[];
+}
+
+/** Enough to fill a screen. A page of the log may hold fewer, or none. */
+const rowsAtLeast = 20;
+/** Neither reading the log nor drawing a glimpse is done more often. */
+const restMs = 50;
+
+const rest = () => new Promise((resolve) => setTimeout(resolve, restMs));
+
+/**
+ * Reads a session. All that is shown comes from the log, by position, so nothing can be missed or shown twice. The
+ * stream only says when there is more to read, and gives glimpses.
+ */
+export class Feed {
+  readonly #client: DroverClient;
+  readonly #session: string;
+  readonly #listeners = new Set<() => void>();
+  view: View | undefined;
+  /** Of the last two requests, as the stream may be ahead of the view. */
+  glimpses: readonly Glimpse[] = [];
+  #reading: Promise<unknown> = Promise.resolve();
+  #nextRead: Promise<void> | undefined;
+  #readingOlder: Promise<void> | undefined;
+  #isTellingDue = false;
+
+  constructor(client: DroverClient, session: string) {
+    this.#client = client;
+    this.#session = session;
+  }
+
+  readonly subscribe = (listener: () => void) => {
+    this.#listeners.add(listener);
+    return () => void this.#listeners.delete(listener);
+  };
+
+  /** Reads to the end of the log. Callers that come during one read share the next. */
+  catchUp(): Promise<void> {
+    if (this.#nextRead) return this.#nextRead;
+    const read = this.#reading.then(() => {
+      this.#nextRead = undefined;
+      return this.#readNewer();
+    });
+    this.#reading = read.then(rest, rest);
+    return (this.#nextRead = read);
+  }
+
+  readOlder(): Promise<void> {
+    return (this.#readingOlder ??= this.#readOlder().finally(() => (this.#readingOlder = undefined)));
+  }
+
+  /** Holds a stream until `signal` aborts, or the server refuses it. */
+  async follow(signal: AbortSignal): Promise<void> {
+    // A read that fails here is made again, and reported, by the page's polling.
+    const look = () => void this.catchUp().catch(() => {});
+    const events = await this.#client.follow(this.#session, {
+      previews: ["agent.message"],
+      patienceMs: Infinity,
+      onConnection: look,
+      signal,
+    });
+    look();
+    for await (const event of events) {
+      this.#glimpse(event);
+      if ("id" in event) look();
+    }
+  }
+
+  #glimpse(event: StreamEvent): void {
+    const last = this.glimpses.at(-1);
+    if (event.type === "span.model_request_start")
+      this.glimpses = [...this.glimpses.slice(-1), { request: event.id, parts: [] }];
+    if (event.type !== "event_delta" || !last) return;
+    const { index, content } = event.delta;
+    const parts = Object.assign([...last.parts], { [index]: (last.parts[index] ?? "") + content.text });
+    this.glimpses = this.glimpses.with(-1, { ...last, parts });
+    if (this.#isTellingDue) return;
+    this.#isTellingDue = true;
+    setTimeout(() => {
+      this.#isTellingDue = false;
+      this.#tell();
+    }, restMs);
+  }
+
+  async #readNewer(): Promise<void> {
+    for (let more = true; more; ) {
+      const { entries, has_more, ...present } = await this.#read({ from: this.view && this.view.to + 1 });
+      more = has_more && !!this.view;
+      const before = this.view ?? { ...noConversation, from: entries[0]?.seq ?? 1, to: 0, prepended: 0, names: {} };
+      const names = merged(before.names, present.names);
+      const { rows, loose, latest } = withNewer(before, entries);
+      this.view = { ...before, ...present, rows, loose, latest, names, to: entries.at(-1)?.seq ?? before.to };
+      this.#tell();
+    }
+  }
+
+  async #readOlder(): Promise<void> {
+    const enough = (this.view?.prepended ?? 0) + rowsAtLeast;
+    while (this.view && this.view.from > 1 && this.view.prepended < enough) {
+      const { entries, names } = await this.#read({ to: this.view.from - 1 });
+      const conversation = withOlder(this.view, entries);
+      this.view = {
+        ...this.view,
+        ...conversation,
+        names: merged(this.view.names, names),
+        from: entries[0]?.seq ?? 1,
+        prepended: this.view.prepended + conversation.rows.length - this.view.rows.length,
+      };
+      this.#tell();
+    }
+  }
+
+  #read(query: { from?: number; to?: number }): Promise<ConversationPage> {
+    return this.#client.get("/drover/v1/sessions/:session/conversation", { params: { session: this.#session }, query });
+  }
+
+  #tell(): void {
+    for (const listener of this.#listeners) listener();
+  }
+}
+
+/** The same object if nothing is new. */
+function merged(names: View["names"], more: View["names"]): View["names"] {
+  return Object.keys(more).every((id) => names[id] === more[id]) ? names : { ...names, ...more };
+}
+
+/** A pause may be older than all that has been read, and then only the session's activity tells of it. */
+export function isPaused({ session: { drover }, latest }: View): boolean {
+  return latest.isPaused ?? (drover.activity === "paused" || drover.suspension !== null);
+}
+
+export const isWorking = ({ session: { status } }: View) => status === "running" || status === "rescheduling";
+
+/** An actor that is no key is Drover itself. */
+export const nameOf = (names: View["names"], actor: string) =>
+  names[actor] ?? (actor === "brain" || actor === "drover" ? "Drover" : actor);
+
+export type Answerer = "person" | "program" | "worker";
+
+/** Who a row's call waits for, if it waits for anyone outside. */
+export function answererOf({ awaited, session }: View, row: Row): Answerer | undefined {
+  const needs = awaited.find(({ id }) => id === row.key)?.needs;
+  if (!needs || row.type !== "call") return undefined;
+  if (needs === "user.tool_result") return "worker";
+  const isCustom = session.agent.tools.some((tool) => tool.type === "custom" && tool.name === row.call.name);
+  return needs === "user.custom_tool_result" && isCustom ? "program" : "person";
+}
