@@ -13,7 +13,28 @@ const pages: Record<string, () => Promise<{ default: ComponentType }>> = {
   // A session
   "/sessions/:id/:tab?": () => import("../pages/session/session.tsx"),
   // Building
+  "/agents": () => import("../pages/agents/list.tsx"),
+  "/agents/new": () => import("../pages/agents/new.tsx"),
+  "/agents/:id": () => import("../pages/agents/agent.tsx"),
+  "/agents/:id/edit": () => import("../pages/agents/edit.tsx"),
+  "/environments": () => import("../pages/environments/list.tsx"),
+  "/environments/new": () => import("../pages/environments/new.tsx"),
+  "/environments/:id": () => import("../pages/environments/environment.tsx"),
+  "/environments/:id/edit": () => import("../pages/environments/edit.tsx"),
+  "/vaults": () => import("../pages/vaults/list.tsx"),
+  "/vaults/:id": () => import("../pages/vaults/vault.tsx"),
+  "/memory": () => import("../pages/memory/list.tsx"),
+  "/memory/:store": () => import("../pages/memory/store.tsx"),
+  "/memory/:store/new": () => import("../pages/memory/new.tsx"),
+  "/memory/:store/:memory": () => import("../pages/memory/memory.tsx"),
+  "/memory/:store/:memory/edit": () => import("../pages/memory/edit.tsx"),
+  "/skills": () => import("../pages/skills/list.tsx"),
+  "/skills/:id": () => import("../pages/skills/skill.tsx"),
   // Operating
+  "/sandboxes": () => import("../pages/sandboxes/list.tsx"),
+  "/keys": () => import("../pages/keys/list.tsx"),
+  "/audit": () => import("../pages/audit/trail.tsx"),
+  "/blocks": () => import("../pages/blocks/list.tsx"),
 };
 
 const lazily = ([path, load]: [string, (typeof pages)[string]]): RouteObject => ({
