@@ -99,6 +99,15 @@ export type SessionEvent = EventBody & { id: string; processed_at: string };
 /** An event that a client sent, which may still be waiting in the inbox. */
 export type SentEvent = SentInput & { id: string; processed_at: string | null };
 
+/** Why a person's answer changed nothing. A call is `closed` by an interrupt, a rewind or the end of its time. */
+export interface EarlierAnswer {
+  outcome: "allow" | "deny" | "answered" | "closed";
+  key_id: string | null;
+  key_name: string | null;
+}
+
+export type AcceptedEvent = SentEvent & { drover?: { earlier: EarlierAnswer } };
+
 export const previewTypes = ["agent.message", "agent.thinking"] as const;
 export type PreviewType = (typeof previewTypes)[number];
 

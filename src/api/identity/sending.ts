@@ -1,6 +1,6 @@
 import type { SessionAgent } from "../../protocol/agent.ts";
 import type { Scope } from "../../protocol/identity.ts";
-import type { Input } from "../../protocol/inputs.ts";
+import type { Answer, Input } from "../../protocol/inputs.ts";
 import type { Caller } from "../../store/keys.ts";
 import type { LoggedCall } from "../managed/calls.ts";
 import { requireScope } from "./reach.ts";
@@ -28,6 +28,11 @@ function sendersOf(agent: SessionAgent, input: Input, calls: ReadonlyMap<string,
 /** A custom tool may have the same name, and then has it alone. */
 function isQuestion({ tools }: SessionAgent, call: LoggedCall | undefined): boolean {
   return call?.name === "ask_user" && !tools.some((tool) => tool.type === "custom" && tool.name === call.name);
+}
+
+/** Whether it answers something in the inbox of approvals. */
+export function isFromPerson(agent: SessionAgent, answer: Answer, calls: ReadonlyMap<string, LoggedCall>): boolean {
+  return sendersOf(agent, answer, calls).includes("sessions:approve");
 }
 
 export function requireMaySend(

@@ -1,18 +1,19 @@
 import { z } from "zod";
 import { ApiError, invalid } from "../../protocol/errors.ts";
-import { previewTypes } from "../../protocol/events.ts";
+import { type AcceptedEvent, previewTypes } from "../../protocol/events.ts";
 import { answeredId, eventsSend, isAnswer } from "../../protocol/inputs.ts";
 import { admit } from "../../session/admit.ts";
 import { awaitedAfter } from "../../session/progress.ts";
 import { enqueue, newItems, readInbox } from "../../store/inbox.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
 import { inlineFiles } from "../files/inline.ts";
-import { requireMaySend } from "../identity/sending.ts";
+import { isFromPerson, requireMaySend } from "../identity/sending.ts";
 import { requireSession } from "../lookup.ts";
 import { listOf } from "../query.ts";
 import { route } from "../route.ts";
 import { callWorker } from "../work/queue.ts";
 import { findCalls } from "./calls.ts";
+import { earlierAnswer } from "./earlier.ts";
 import { historyQuery, listEvents, sentEvent } from "./history.ts";
 import { intercept } from "./intercept.ts";
 import { streamEvents } from "./stream.ts";
@@ -52,7 +53,14 @@ export const eventRoutes = [
           const records = intercepted.flatMap((each, index) => (news[index] ? each.records : []));
           const added = [...newItems(records, call), ...items.filter((_, index) => news[index])];
           await callWorker(tx, await enqueue(tx, session, waiting, added), call.now);
-          return { data: items.map(sentEvent) };
+          const data: AcceptedEvent[] = [];
+          for (const [index, item] of items.entries()) {
+            const { change } = item;
+            const isLate = !news[index] && isAnswer(change) && isFromPerson(seen.settings.agent, change, calls);
+            const earlier = isLate && (await earlierAnswer(tx, session, [...waiting, ...added], change));
+            data.push({ ...sentEvent(item), ...(earlier && { drover: { earlier } }) });
+          }
+          return { data };
         },
       };
     },
