@@ -6,6 +6,7 @@ import { benchContext } from "./context.ts";
 import { benchDrivers } from "./drivers.ts";
 import { benchFailover } from "./failover.ts";
 import { benchGateway } from "./gateway.ts";
+import { benchListing } from "./listing.ts";
 import { type BenchModel, startModel } from "./model.ts";
 import { benchSandboxes } from "./sandboxes.ts";
 import { benchScanners } from "./scanners.ts";
@@ -23,6 +24,7 @@ const sections: Record<string, (model: BenchModel) => Promise<void>> = {
   scanners: benchScanners,
   stop: benchStop,
   console: benchConsole,
+  listing: benchListing,
 };
 
 const named = process.argv.slice(2);

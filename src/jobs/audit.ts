@@ -5,6 +5,7 @@ import { enforce } from "../sandboxes/blocking.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { Blocks } from "../store/blocks.ts";
 import { catchUp } from "../store/catch-up.ts";
+import { dropOldRollups } from "../store/rollups.ts";
 import type { Store } from "../store/store.ts";
 import { startEraser } from "./eraser.ts";
 import { startExpiry } from "./expiry.ts";
@@ -18,10 +19,11 @@ export interface AuditParts {
   readonly report: (error: unknown) => void;
 }
 
-/** The jobs that keep the trail, see blocks through, and end what has expired or is to be erased. */
+/** The jobs that keep the trail and the overview, see blocks through, and end what has expired or is to be erased. */
 export function startAudit(parts: AuditParts): AsyncDisposable {
   const jobs = new AsyncDisposableStack();
   jobs.use(startAuditor(parts));
+  jobs.use(startPruner(parts));
   jobs.use(startEnforcer(parts));
   jobs.use(startExpiry(parts.store, parts.report));
   jobs.use(startEraser(parts.sandboxes, parts.backups, parts.report));
@@ -34,6 +36,10 @@ function startAuditor({ store, report }: AuditParts): AsyncDisposable {
   const job = new Job(() => catchUp(store), limits.auditEveryMs, report);
   store.signals.on("logged", (entries) => job.runIn(suspends && entries.some(mayCount) ? 0 : limits.auditDelayMs));
   return job;
+}
+
+function startPruner({ store, report }: AuditParts): AsyncDisposable {
+  return new Job(() => store.transaction((tx) => dropOldRollups(tx, Date.now())), limits.collectEveryMs, report);
 }
 
 /** Whether a rule might count it. A denied call ends as an error. */

@@ -346,6 +346,8 @@ export const limits = {
   // Across sessions
   sessionSearchCharsMax: 256,
   searchSliceRows: 4000,
+  rollupBatchRows: 200,
+  overviewSharesMax: 10,
 
   // Audit and stop
   auditDelayMs: second,

@@ -3,12 +3,17 @@ import { type AuditConfig, type Conduct, type Finding, noConduct, watch } from "
 import { type AuditFact, ownActor } from "../protocol/audit.ts";
 import type { Change, Fact } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
+import { type Meter, newMeter, read } from "../session/meter.ts";
 import { appendRecords, type NewRecord, pseudonymOf } from "./audit.ts";
 import { intactPayload, readRows } from "./log.ts";
+import { addToRollups, type Counted } from "./rollups.ts";
 import type { SessionRow } from "./schema.ts";
 import type { Reader, Transaction } from "./store.ts";
 
-/** A session's part of the trail. Its records and its cursor move in one transaction, so none is lost or repeated. */
+/**
+ * A session's part of the trail and of the overview. They and its cursor move in one transaction, so nothing is lost or
+ * repeated.
+ */
 
 export const auditedColumns = ["tenant", "id", "agent_id", "key_id", "end_user", "audited_seq", "logged_seq"] as const;
 export type Audited = Pick<SessionRow, (typeof auditedColumns)[number]>;
@@ -16,6 +21,7 @@ export type Audited = Pick<SessionRow, (typeof auditedColumns)[number]>;
 interface AuditState {
   readonly carried: Carried;
   readonly conduct: Conduct;
+  readonly meter: Meter;
 }
 
 /** What the entries after a session's cursor, and up to `through`, add to the trail. */
@@ -23,6 +29,7 @@ export interface Stretch {
   readonly through: number;
   readonly records: readonly NewRecord[];
   readonly findings: readonly Finding[];
+  readonly counted: readonly Counted[];
   readonly state: AuditState;
 }
 
@@ -32,7 +39,7 @@ async function findState({ db }: Reader, { tenant, id }: Audited): Promise<Audit
     .select("body")
     .where((each) => each.and({ tenant, session_id: id }))
     .executeTakeFirst();
-  return row ? (JSON.parse(row.body) as AuditState) : { carried: nothingCarried, conduct: noConduct };
+  return row ? (JSON.parse(row.body) as AuditState) : { carried: nothingCarried, conduct: noConduct, meter: newMeter };
 }
 
 export async function readStretch(reader: Reader, session: Audited, config: AuditConfig): Promise<Stretch> {
@@ -40,15 +47,21 @@ export async function readStretch(reader: Reader, session: Audited, config: Audi
   const rows = (
     await Array.fromAsync(readRows(reader, session, { from: session.audited_seq + 1, to: through }))
   ).flat();
-  let { carried, conduct } = await findState(reader, session);
+  let { carried, conduct, meter } = await findState(reader, session);
   const records: NewRecord[] = [];
   const findings: Finding[] = [];
+  const counted: Counted[] = [];
   for (const row of rows) {
     const payload = await intactPayload(reader, session, row);
     const fact = payload === undefined ? undefined : (JSON.parse(payload) as Fact);
     // Damage must not keep the rest of the log out of the trail, or the session from being deleted.
     const facts: AuditFact[] = fact ? auditFactsOf(carried, fact) : [{ type: "entry.damaged" }];
-    if (fact) carried = carriedAfter(carried, row.id, fact);
+    if (fact) {
+      carried = carriedAfter(carried, row.id, fact);
+      const reading = read(meter, { at: row.at, fact });
+      meter = reading.meter;
+      if (reading.tally) counted.push({ at: row.at, model: meter.model, tally: reading.tally });
+    }
     // Each record vouches for the log up to its entry, and the last entry must have one.
     if (facts.length === 0 && row === rows.at(-1)) facts.push({ type: "session.anchored" });
 
@@ -62,7 +75,7 @@ export async function readStretch(reader: Reader, session: Audited, config: Audi
       records.push({ type: "session.flagged", rule: finding.rule, outcome: finding.action, ...place, actor: ownActor });
     }
   }
-  return { through, records, findings, state: { carried, conduct } };
+  return { through, records, findings, counted, state: { carried, conduct, meter } };
 }
 
 /** Returns false, and does nothing, if the session is gone or its cursor has moved since the stretch was read. */
@@ -81,6 +94,7 @@ export async function saveStretch(tx: Transaction, session: Audited, stretch: St
     .onConflict((conflict) => conflict.columns(["tenant", "session_id"]).doUpdateSet({ body }))
     .execute();
   await appendOfSession(tx, session, stretch.records);
+  await addToRollups(tx, session, stretch.counted);
   return true;
 }
 

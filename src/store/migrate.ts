@@ -13,6 +13,7 @@ import { audit } from "./migrations/009-audit.ts";
 import { policies } from "./migrations/010-policies.ts";
 import { signIns } from "./migrations/011-sign-ins.ts";
 import { lists } from "./migrations/012-listings.ts";
+import { rollups } from "./migrations/013-rollups.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
@@ -31,6 +32,7 @@ export const migrations: readonly (readonly Statement[])[] = [
   policies,
   signIns,
   lists,
+  rollups,
 ];
 
 const advisoryLock = 7474;

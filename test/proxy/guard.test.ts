@@ -75,6 +75,15 @@ describe("once a sandbox under auto has read untrusted content", () => {
     expect(asked).toMatchObject({ name: "credentialed_write", input: { method: "POST", url: `${api.https}/held` } });
     expect(JSON.stringify(asked)).toContain(`host:${api.host}`);
     await rig.server.restart();
+    expect((await rig.http("GET", `/drover/v1/approvals?session_id=${session.id}`)).body.data).toMatchObject([
+      {
+        id: asked.id,
+        kind: "write",
+        input: { method: "POST", url: `${api.https}/held` },
+        during: { tool: "bash", input: slow.input },
+        rule: "untrusted",
+      },
+    ]);
     await until(() => session.file("late") !== undefined);
     expect(api.begun.filter((url) => /anonymous|read|held/.test(url))).toEqual(["/anonymous", "/read"]);
 

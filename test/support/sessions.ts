@@ -10,7 +10,7 @@ import { createSession, findSession } from "../../src/store/sessions.ts";
 export const anyAgent = (now = 0) => newAgent({ name: "test", model: "default" }, { objection: () => undefined }, now);
 export const by = { actor: "key_test", now: 1 };
 
-export async function newSession(store, { tenant = "default", tools = [], now = 1 } = {}) {
+export async function newSession(store, { tenant = "default", tools = [], now = 1, ...more } = {}) {
   const agent = { ...anyAgent(), tools: normaliseTools(tools, "tools") };
   const environment = newEnvironment({ name: "test" }, 0);
   const settings = {
@@ -27,6 +27,7 @@ export async function newSession(store, { tenant = "default", tools = [], now = 
     skills: [],
     repositories: [],
     vault_ids: [],
+    ...more,
   };
   const { id } = await store.transaction((tx) => createSession(tx, { ...by, tenant, now }, settings));
   return { tenant, id };

@@ -1,5 +1,6 @@
 import { approvalRoutes } from "./approvals.ts";
+import { overviewRoutes } from "./overview.ts";
 import { searchRoutes } from "./sessions.ts";
 
 /** The views across sessions. */
-export const watchingRoutes = [...searchRoutes, ...approvalRoutes];
+export const watchingRoutes = [...searchRoutes, ...approvalRoutes, ...overviewRoutes];

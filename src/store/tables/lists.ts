@@ -28,8 +28,22 @@ export interface ApprovalRow {
   expires_at: number | null;
 }
 
-/** Caches of the log and the inbox together, written in their transactions. */
+/** What one agent did with one model in one step of a range. */
+export interface RollupRow {
+  tenant: string;
+  step_ms: number;
+  at: number;
+  agent_id: string;
+  /** Empty for what came before any request. */
+  model: string;
+  expires_at: number;
+  tally: string;
+}
+
 export interface ListTables {
+  /** Derived with the audit trail. */
+  rollups: RollupRow;
+  /** These two are caches of the log and the inbox together, written in their transactions. */
   listings: ListingRow;
   approvals: ApprovalRow;
 }
