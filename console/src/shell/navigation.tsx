@@ -1,6 +1,8 @@
-import { NavLink, Stack, Text } from "@mantine/core";
+import { Badge, NavLink, Stack, Text } from "@mantine/core";
 import { NavLink as RouterLink } from "react-router";
 import { useCaller } from "../api/caller.ts";
+import { useGet } from "../api/queries.ts";
+import { count } from "../parts/format.ts";
 import { sections } from "./sections.ts";
 
 export function Navigation({ onLeave }: { onLeave: () => void }) {
@@ -20,6 +22,7 @@ export function Navigation({ onLeave }: { onLeave: () => void }) {
               to={path}
               label={label}
               leftSection={<Icon size={16} />}
+              rightSection={path === "/approvals" && <Waiting />}
               onClick={onLeave}
               py={5}
               fw={500}
@@ -30,4 +33,13 @@ export function Navigation({ onLeave }: { onLeave: () => void }) {
       )
     );
   });
+}
+
+function Waiting() {
+  const total = useGet("/drover/v1/approvals", { query: { limit: 1 } }, { live: true }).data?.total;
+  return total ? (
+    <Badge color="orange" variant="filled" size="sm" radius="xl">
+      {count(total)}
+    </Badge>
+  ) : null;
 }

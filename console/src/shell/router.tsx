@@ -10,6 +10,9 @@ const pages: Record<string, () => Promise<{ default: ComponentType }>> = {
   // Getting started
   "/start": () => import("../pages/start/start.tsx"),
   // Across sessions
+  "/sessions": () => import("../pages/sessions/sessions.tsx"),
+  "/approvals": () => import("../pages/approvals/approvals.tsx"),
+  "/overview": () => import("../pages/overview/overview.tsx"),
   // A session
   "/sessions/:id/:tab?": () => import("../pages/session/session.tsx"),
   // Building
