@@ -31,7 +31,8 @@ export async function* blobsIn(layout: Layout, folders: Iterable<BlobFolder>): A
       const [path, identity] = [join(names.blobs, blob), `${ino} ${basename(blob)}`];
       const sameAs = firstPaths.get(identity);
       if (!sameAs && nlink > 1) firstPaths.set(identity, path);
-      yield sameAs ? { path, sameAs } : { path, size, content: file.createReadStream({ autoClose: false }) };
+      const reading = { autoClose: false, highWaterMark: Math.min(size + 1, limits.bundleChunkBytes) };
+      yield sameAs ? { path, sameAs } : { path, size, content: file.createReadStream(reading) };
     }
   }
 }

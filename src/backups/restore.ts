@@ -7,6 +7,7 @@ import { openBundle } from "../blobs/bundle/read.ts";
 import { addFile, syncFolder } from "../blobs/durable.ts";
 import { holdDataFolder, isHeld } from "../host/data-folder.ts";
 import { describeProblem, OperatorError, unless } from "../protocol/errors.ts";
+import { limits } from "../protocol/limits.ts";
 import { clip } from "../protocol/text.ts";
 import { migrations } from "../store/migrate.ts";
 import { DatabaseFile } from "../store/sqlite/file.ts";
@@ -57,7 +58,7 @@ async function readBackup(
   take: (file: BundleFile) => Promise<void>,
   signal?: AbortSignal,
 ): Promise<BackupManifest> {
-  await using bundle = await openBundle(createReadStream(file, { signal }));
+  await using bundle = await openBundle(createReadStream(file, { signal, highWaterMark: limits.bundleChunkBytes }));
   const { data: manifest, error } = backupManifest.safeParse(bundle.manifest);
   if (!manifest) throw new OperatorError(`The bundle is not a backup (${describeProblem(error, "its manifest")}).`);
   if (manifest.schema > migrations.length) {

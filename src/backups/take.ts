@@ -1,6 +1,7 @@
-import { createReadStream } from "node:fs";
-import { mkdir, mkdtemp, rename, rm, stat, statfs, writeFile } from "node:fs/promises";
+import { createReadStream, createWriteStream, statfsSync } from "node:fs";
+import { mkdir, mkdtemp, rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { pipeline } from "node:stream/promises";
 import { setTimeout } from "node:timers/promises";
 import type { BundleFile } from "../blobs/bundle/format.ts";
 import { writeBundle } from "../blobs/bundle/write.ts";
@@ -58,14 +59,14 @@ async function writeDraft(layout: Layout, draft: string, signal?: AbortSignal): 
   const [copy, bundle] = [join(draft, names.database), join(draft, "bundle")];
   const live = await stat(layout.database);
   const sharesDisk = (await stat(draft)).dev === live.dev;
-  async function requireRoom(bytes: number): Promise<void> {
+  function requireRoom(bytes: number): void {
     if (!sharesDisk) return;
-    const { bavail, bsize } = await statfs(draft);
+    const { bavail, bsize } = statfsSync(draft);
     if (bavail * bsize < bytes + limits.backupReserveBytes)
       throw new Error("it would fill the disk that holds Drover's data");
   }
 
-  await requireRoom(live.size);
+  requireRoom(live.size);
   const now = Date.now();
   {
     using database = new DatabaseFile(layout.database);
@@ -80,16 +81,18 @@ async function writeDraft(layout: Layout, draft: string, signal?: AbortSignal): 
     master_key_id: snapshot.masterKeyId,
   };
 
+  const highWaterMark = limits.bundleChunkBytes;
   async function* files(): AsyncGenerator<BundleFile> {
     const { size } = await stat(copy);
-    await requireRoom(size);
-    yield { path: names.database, size, content: createReadStream(copy) };
+    requireRoom(size);
+    yield { path: names.database, size, content: createReadStream(copy, { highWaterMark }) };
     for await (const blob of blobsIn(layout, snapshot.blobFolders())) {
-      if ("size" in blob) await requireRoom(blob.size);
+      if ("size" in blob) requireRoom(blob.size);
       yield blob;
     }
   }
-  await writeFile(bundle, writeBundle(manifest, files()), { mode: 0o600, flush: true, signal });
+  const output = createWriteStream(bundle, { mode: 0o600, flush: true, highWaterMark });
+  await pipeline(writeBundle(manifest, files()), output, { signal });
 
   const missing = snapshot.neededBlobs(Date.now()).filter((path) => !hasBlob(layout, path));
   const lost = missing.reduce<Taken["lost"]>(({ count, first }, path) => ({ count: count + 1, first: first ?? path }), {

@@ -372,6 +372,7 @@ export const limits = {
 
   // Backups
   bundleListFilesMax: 1000,
+  bundleChunkBytes: MB,
   bundleTextBytesMax: 8 * MB,
   backupWaitMs: minute,
   backupLookMs: 100,

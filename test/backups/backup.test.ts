@@ -25,6 +25,7 @@ import { writeBundle } from "../../src/blobs/bundle/write.ts";
 import { limits } from "../../src/protocol/limits.ts";
 import { migrations } from "../../src/store/migrate.ts";
 import { filesHolding, ok } from "../audit/support.ts";
+import { file as member, tarOf } from "../support/archives.ts";
 import { cleanEnv, launch, scratchFolder, until } from "../support/processes.ts";
 import { resultsOf, sharedRig, toolset, userMessage } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
@@ -92,15 +93,19 @@ test("a backup of a live server holds all that its database names, whatever is d
     },
   );
   await doomed.turn("long ".repeat(limits.inlinePayloadBytesMax / 4));
-  const segments = () => readdirSync(inData("blobs", "default", "trees")).length;
-  const segmentsBefore = segments();
+  const segments = ({ server }) => new Set(readdirSync(join(server.data, "blobs", "default", "trees")));
+  const checkpoints = segments(rig);
+  const image = await ok(rig, "POST", "/drover/v1/images?name=tiny", tarOf(member("bin/bash", "#", 0o755)));
+  const ofImage = segments(rig).difference(checkpoints);
 
   const backup = await heldBackup(doomed);
   const late = await upload("too late for the backup");
   await rig.client.beta.files.delete(file.id);
   await ok(rig, "DELETE", `/v1/skills/${skill.id}`);
+  await ok(rig, "DELETE", `/drover/v1/images/${image.id}`);
   const erasure = await erase("ada");
-  await until(() => !existsSync(inData("blobs", "default", "sessions", doomed.id)) && segments() < segmentsBefore);
+  await until(() => !existsSync(inData("blobs", "default", "sessions", doomed.id)));
+  await until(() => !segments(rig).isSupersetOf(checkpoints) && !segments(rig).isSupersetOf(ofImage));
   expect(await rig.calls(bash("echo still serving"))).toEqual(["still serving\n"]);
   expect([existsSync(backup.path), await isComplete(erasure)]).toEqual([false, false]);
   await backup.release();
@@ -128,6 +133,7 @@ test("a backup of a live server holds all that its database names, whatever is d
   await resumed.expectUsable();
   expect(resultsOf(await revived.turn())[0]).toContain("b\nforty ewesc\nCount twice.");
   expect(await (await copy.client.beta.files.download(file.id)).text()).toBe("forty ewes");
+  expect(ofImage.difference(segments(copy))).toEqual(new Set());
   const zip = await copy.client.get(`/v1/skills/${skill.id}/versions/latest/content`).asResponse();
   expect(await zip.text()).toMatch(/^PK/);
   expect(await drover(["verify", "--data", copy.server.data]).ended).toMatchObject({ code: 0 });
