@@ -21,6 +21,7 @@ const layers = [
   "config",
   "server",
   "client",
+  "index",
   "cli",
 ];
 

@@ -9,6 +9,7 @@ import { addStarters } from "./api/starter.ts";
 import { KeptBackups } from "./backups/kept.ts";
 import { type Layout, layoutOf } from "./backups/layout.ts";
 import { folderBlobs } from "./blobs/folder.ts";
+import { Harnesses } from "./brain/harness/harnesses.ts";
 import { Scheduler } from "./brain/scheduler.ts";
 import { catalogueOf } from "./config/load.ts";
 import { deadlinesOf, sandboxPolicyOf, turnLimitsOf } from "./config/runtime.ts";
@@ -27,6 +28,8 @@ import { createOutbound } from "./net/fetch.ts";
 import { realNetwork } from "./net/guard.ts";
 import { createGuarded } from "./net/guarded.ts";
 import { diskFullMessage, isDiskFull, messageOf, OperatorError } from "./protocol/errors.ts";
+import type { FunctionTool } from "./protocol/functions.ts";
+import type { Harness } from "./protocol/harness.ts";
 import { defaultTenant, randomText } from "./protocol/ids.ts";
 import { limits } from "./protocol/limits.ts";
 import { TextGate } from "./protocol/text.ts";
@@ -37,6 +40,7 @@ import { loadBlocks } from "./store/blocks.ts";
 import { newSecret } from "./store/keys.ts";
 import { openSqlite } from "./store/sqlite/database.ts";
 import { Store } from "./store/store.ts";
+import { Functions } from "./tools/functions/functions.ts";
 import { createGateway } from "./tools/gateway.ts";
 import { cloningFirst } from "./tools/sandbox/clone/source.ts";
 import { inOpenSandbox } from "./tools/sandbox/opened.ts";
@@ -54,6 +58,8 @@ export interface ServerOptions {
   readonly env: NodeJS.ProcessEnv;
   /** Receives what the operator should read. */
   readonly say: (line: string) => void;
+  /** Set if the process is another program's, which may bring code of its own. */
+  readonly embedded?: { readonly tools?: readonly FunctionTool[]; readonly harnesses?: readonly Harness[] };
 }
 
 export interface RunningServer extends AsyncDisposable {
@@ -67,12 +73,14 @@ export interface RunningServer extends AsyncDisposable {
 
 /** The wiring: the only place that picks implementations. What is started here is stopped in reverse order. */
 export async function startServer(options: ServerOptions): Promise<RunningServer> {
-  const { dataFolder, config, env } = options;
+  const { dataFolder, config, env, embedded } = options;
   await using started = new AsyncDisposableStack();
   const catalogue = catalogueOf(config, env);
   const gate = new TextGate([...providerSecrets(catalogue), ...embeddingSecrets(config.search.embedding, env)]);
   const say = (line: string) => options.say(gate.clean(line));
   const report = reporter(say);
+  const functions = new Functions(embedded?.tools ?? []);
+  const harnesses = new Harnesses(embedded?.harnesses ?? [], gate, report);
 
   const folder = started.use(holdDataFolder(dataFolder));
   const backups = new KeptBackups(dataFolder, say);
@@ -121,6 +129,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     createSources({
       sandbox,
       server: serverTools(store, memory),
+      functions,
       store,
       vaults,
       guarded,
@@ -130,7 +139,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     }),
   );
   const gateway = createGateway({ sources, interceptors, blocks, store, vaults, guarded, gate, now: Date.now });
-  const shared = { store, models, sandboxes, memory, gateway, interceptors, blocks };
+  const shared = { store, models, sandboxes, memory, gateway, functions, harnesses, interceptors, blocks };
 
   const stopping = new AbortController();
   const key = newSecret();
@@ -153,7 +162,8 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     origin,
     report,
   });
-  const listener = await listen(getRequestListener(app.fetch), options);
+  // Hono's lighter Request and Response are globals, which are not ours to replace in another's program.
+  const listener = await listen(getRequestListener(app.fetch, { overrideGlobalObjects: !embedded }), options);
   const address = { url: listener.url, key, temporary: options.temporary };
 
   const scheduler = new Scheduler({ ...shared, gate, limits: turnLimitsOf(config), now: Date.now }, report);

@@ -1,5 +1,6 @@
 import type { ServerResponse } from "node:http";
 import type { z } from "zod";
+import type { Harnesses } from "../brain/harness/harnesses.ts";
 import type { Interceptors } from "../interceptors/interceptors.ts";
 import type { MemorySearch } from "../memory/search.ts";
 import type { Models } from "../models/models.ts";
@@ -9,6 +10,7 @@ import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { Blocks } from "../store/blocks.ts";
 import type { Caller } from "../store/keys.ts";
 import type { Store, Transaction } from "../store/store.ts";
+import type { Functions } from "../tools/functions/functions.ts";
 import type { Gateway } from "../tools/gateway.ts";
 import type { Vaults } from "../vault/vaults.ts";
 import type { SignIns } from "./console/sign-ins.ts";
@@ -25,6 +27,8 @@ export interface Services {
   readonly blocks: Blocks;
   readonly interceptors: Interceptors;
   readonly gateway: Gateway;
+  readonly functions: Functions;
+  readonly harnesses: Harnesses;
   readonly signIns: SignIns;
   /** Whether a search engine is configured. */
   readonly canSearch: boolean;

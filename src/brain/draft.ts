@@ -8,6 +8,9 @@ import type { Batch } from "../store/claim.ts";
 const sources: Partial<Record<Fact["type"], Source>> = {
   "model.replied": "model",
   "model.summarised": "model",
+  "harness.appended": "harness",
+  "harness.noted": "harness",
+  "harness.replied": "harness",
   "memory.recalled": "tool",
   "tools.listed": "tool",
   "tool.finished": "tool",

@@ -1,5 +1,5 @@
 import { promptDigest } from "../models/digest.ts";
-import type { Fact, RequestIntent } from "../protocol/entries.ts";
+import type { Fact, Layout, RequestIntent } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import type { Prompt, Route } from "../protocol/prompt.ts";
 import { fit, viewOf } from "../session/context/fit.ts";
@@ -20,12 +20,16 @@ export async function intendRequest(
 ): Promise<Fact> {
   const { agent } = state.settings;
   const target = agent.drover.context_tokens ?? world.limits.contextTokens;
-  const route = await routeFor(world, session, state, { model: agent.model.id, summarising: false, target, tooSmall });
-  const view = viewOf(state, route, target);
+  const laid = agent.drover.harness ? world.harnesses.layOut({ session, state }) : undefined;
+  if (laid?.type === "fail") return givingUp(state, laid.error);
+  const layout = laid?.layout;
+  const need = { model: agent.model.id, summarising: false, target, tooSmall, layout };
+  const route = await routeFor(world, session, state, need);
+  const view = { ...viewOf(state, route, target), layout };
   const fitted = fit(state, view);
   switch (fitted.type) {
     case "fits":
-      return intent(route, view.room, fitted.prompt, { paged_through: fitted.prompt.pagedThrough });
+      return intent(route, view.room, fitted.prompt, { paged_through: fitted.prompt.pagedThrough, layout });
     case "context.masked":
       return fitted;
     case "give_up":
@@ -47,13 +51,14 @@ function routeFor(
   world: World,
   session: SessionRef,
   state: SessionState,
-  need: { model: string; summarising: boolean; target: number; tooSmall: readonly string[] },
+  need: { model: string; summarising: boolean; target: number; tooSmall: readonly string[]; layout?: Layout },
 ) {
   const { agent, metadata } = state.settings;
   // An overflow is no reason to leave an endpoint: the prompt is made smaller instead.
   const tried = state.turn.step.failures
     .filter(({ request, error }) => !!request.summarises === need.summarising && error.kind !== "context_overflow")
     .map(({ request }) => request.model);
+  const anyView = { endpoint: "", room: need.target, vision: true, layout: need.layout };
   let tokens: number | undefined;
   return world.models.route({
     model: need.model,
@@ -61,7 +66,7 @@ function routeFor(
     sessionId: session.id,
     agent,
     metadata,
-    tokens: () => (tokens ??= tokensOfPrompt(renderPrompt(state, { endpoint: "", room: need.target, vision: true }))),
+    tokens: () => (tokens ??= tokensOfPrompt(renderPrompt(state, anyView))),
     hasMedia: !need.summarising && holds(state, "media"),
     previous: state.lastModel,
     tried: [...tried, ...need.tooSmall],
@@ -72,7 +77,7 @@ function intent(
   { windowTokens: _window, ...route }: Route,
   room: number,
   prompt: Prompt,
-  rest: Pick<RequestIntent, "summarises" | "paged_through">,
+  rest: Pick<RequestIntent, "summarises" | "paged_through" | "layout">,
 ): Fact {
   return {
     type: "model.requested",

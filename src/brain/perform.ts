@@ -5,6 +5,7 @@ import { replay } from "../store/replay.ts";
 import { searchStores } from "../tools/server/memory-search.ts";
 import { storeCheckpoints } from "./checkpoint.ts";
 import type { Draft } from "./draft.ts";
+import { makeMove } from "./harness/move.ts";
 import { intendRequest } from "./intend.ts";
 import { askModel } from "./request.ts";
 import type { Outcome, Performer, World } from "./world.ts";
@@ -29,10 +30,11 @@ export async function write(world: World, { session }: Claim, draft: Draft, acti
 /** Carries out an effect whose intent is on disk. What comes back from outside has passed the text gate. */
 export async function perform(performer: Performer, effect: Effect): Promise<Outcome[]> {
   if (effect.type === "request") return askModel(performer, effect.request);
+  if (effect.type === "move") return makeMove(performer, effect);
   return [await factsOf(performer, effect)].flat().map((fact) => ({ fact }));
 }
 
-function factsOf(performer: Performer, effect: Exclude<Effect, { type: "request" }>): Promise<Fact | Fact[]> {
+function factsOf(performer: Performer, effect: Exclude<Effect, { type: "request" | "move" }>): Promise<Fact | Fact[]> {
   const { world, session, epoch, state, signal } = performer;
   const context = { session, epoch, state, signal };
   switch (effect.type) {

@@ -2,7 +2,9 @@ import type { SessionRef } from "../protocol/ids.ts";
 import { type Effect, isEffect } from "../session/actions.ts";
 import { decide, recover } from "../session/decide.ts";
 import { dueAtOf } from "../session/schedule.ts";
+import type { SessionState } from "../session/state.ts";
 import { Claim } from "../store/claim.ts";
+import { redefinitions } from "../tools/functions/source.ts";
 import type { Bell } from "./bell.ts";
 import { Draft } from "./draft.ts";
 import { Effects } from "./effects.ts";
@@ -30,7 +32,9 @@ export async function wake(world: World, session: SessionRef, watch: Watch): Pro
       ),
     watch.bell.ring,
   );
-  for (const fact of recover(state, world.now())) draft.record(fact);
+  if (state.status !== "terminated")
+    for (const fact of redefinitions(world.functions, state.settings)) draft.record(fact);
+  for (const fact of recover(state, world.now(), draft.state)) draft.record(fact);
 
   while (!watch.signal.aborted) {
     if (watch.hasMail()) draft.inbox = [...draft.inbox, ...(await claim.newItems())];
@@ -54,8 +58,9 @@ export async function wake(world: World, session: SessionRef, watch: Watch): Pro
 
 /** Decides and writes until only effects are due. */
 async function settle(world: World, claim: Claim, draft: Draft): Promise<Effect[]> {
+  const choose = (state: SessionState) => world.harnesses.choose({ session: claim.session, state });
   while (true) {
-    const actions = decide(draft.state, { inbox: draft.inbox, now: world.now(), limits: world.limits });
+    const actions = decide(draft.state, { inbox: draft.inbox, now: world.now(), limits: world.limits, choose });
     if (actions.every(isEffect)) return actions;
     for (const action of actions) if (!isEffect(action)) await write(world, claim, draft, action);
   }

@@ -8,14 +8,18 @@ import type { TurnLimits } from "../session/actions.ts";
 import type { SessionState } from "../session/state.ts";
 import type { Blocks } from "../store/blocks.ts";
 import type { Store } from "../store/store.ts";
+import type { Functions } from "../tools/functions/functions.ts";
 import type { Gateway } from "../tools/gateway.ts";
 import type { Context } from "../tools/source.ts";
+import type { Harnesses } from "./harness/harnesses.ts";
 
 /** All that a brain can touch. */
 export interface World {
   readonly store: Store;
   readonly models: Models;
   readonly gateway: Gateway;
+  readonly functions: Functions;
+  readonly harnesses: Harnesses;
   readonly interceptors: Interceptors;
   readonly blocks: Blocks;
   readonly sandboxes: Pick<Sandboxes, "checkpoint">;

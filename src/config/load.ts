@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { Catalogue } from "../models/endpoints.ts";
-import { messageOf, OperatorError } from "../protocol/errors.ts";
+import { describeProblem, messageOf, OperatorError } from "../protocol/errors.ts";
 import { modelProblems } from "./models.ts";
-import { type Config, configSchema } from "./schema.ts";
+import { type Config, type ConfigInput, configSchema } from "./schema.ts";
 
 export interface LoadedConfig {
   /** Undefined if there is none, which is fine. */
@@ -11,9 +11,9 @@ export interface LoadedConfig {
   readonly config: Config;
 }
 
-/** Reads the named file, or else `drover.yaml` from the working directory or the data folder. */
+/** Takes the given object, or reads the named file, or else `drover.yaml` from the working directory or the data folder. */
 export async function loadConfig(
-  named: string | undefined,
+  given: ConfigInput | string | undefined,
   dataFolder: string,
   env: NodeJS.ProcessEnv,
 ): Promise<LoadedConfig> {
@@ -21,15 +21,17 @@ export async function loadConfig(
     if (env[variable])
       throw new OperatorError(`${variable} is set, but Drover does not run as a cluster node yet: unset it.`);
   }
-  const file = named ?? [resolve("drover.yaml"), join(dataFolder, "drover.yaml")].find((path) => existsSync(path));
-  const config = file ? await readConfig(file, env) : configSchema.parse({});
-  const local = env.DROVER_LOCAL_MODEL || (file && config.local_model && resolve(dirname(file), config.local_model));
-  const modules = config.sandboxes.modules.map((path) => resolve(dirname(file ?? "."), path));
+  const source = given ?? [resolve("drover.yaml"), join(dataFolder, "drover.yaml")].find((path) => existsSync(path));
+  const file = typeof source === "string" ? source : undefined;
+  const config = file ? await readConfig(file, env) : checkConfig(source || {}, env);
+  const folder = resolve(dirname(file ?? "."));
+  const local = env.DROVER_LOCAL_MODEL || (config.local_model && resolve(folder, config.local_model));
+  const modules = config.sandboxes.modules.map((path) => resolve(folder, path));
   return {
     file,
     config: {
       ...config,
-      folder: resolve(dirname(file ?? ".")),
+      folder,
       local_model: local || undefined,
       sandboxes: { ...config.sandboxes, modules },
     },
@@ -44,6 +46,14 @@ export function catalogueOf(config: Config, env: NodeJS.ProcessEnv): Catalogue {
     defaultModel: config.default_model,
     env,
   };
+}
+
+function checkConfig(given: unknown, env: NodeJS.ProcessEnv): Config {
+  const { data: config, error } = configSchema.safeParse(given);
+  if (error) throw new OperatorError(`config: ${describeProblem(error, "the object")}`);
+  const [problem] = modelProblems(catalogueOf(config, env), config.summary_model);
+  if (problem) throw new OperatorError(`config: ${problem.path.join(".")}: ${problem.message}`);
+  return config;
 }
 
 async function readConfig(file: string, env: NodeJS.ProcessEnv): Promise<Config> {

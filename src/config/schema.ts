@@ -79,5 +79,7 @@ export const configSchema = z.strictObject({
     .prefault({}),
 });
 
+export type ConfigInput = z.input<typeof configSchema>;
+
 /** `folder` is what paths in the file are relative to. */
 export type Config = z.infer<typeof configSchema> & { readonly folder?: string };

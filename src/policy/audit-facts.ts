@@ -1,6 +1,6 @@
 import type { AuditFact } from "../protocol/audit.ts";
 import type { EgressRecord } from "../protocol/egress.ts";
-import type { Fact, FactOf, Settings, ToolCall } from "../protocol/entries.ts";
+import type { Fact, Reply, Settings, ToolCall } from "../protocol/entries.ts";
 import { answeredId, type Input } from "../protocol/inputs.ts";
 import { clip } from "../protocol/text.ts";
 import type { CredentialedWrite } from "../protocol/trust.ts";
@@ -45,6 +45,7 @@ export function carriedAfter(carried: Carried, id: string, fact: Fact): Carried 
     case "session.updated":
       return { ...carried, files: fact.settings.files?.length ?? carried.files };
     case "model.replied":
+    case "harness.replied":
       return {
         ...carried,
         calls: callsOf(fact).map((call) => ({ ...named(call), allowed: call.permission === "allow" })),
@@ -105,6 +106,7 @@ export function auditFactsOf(carried: Carried, fact: Fact): AuditFact[] {
       return [{ type: "call.finished", ...about(answeredId(fact)), outcome: outcomeOf(fact) }, ...inlined(fact)];
 
     case "model.replied":
+    case "harness.replied":
       return callsOf(fact).map((call) => ({
         type: "call.decided",
         ...named(call),
@@ -148,7 +150,7 @@ export function auditFactsOf(carried: Carried, fact: Fact): AuditFact[] {
   }
 }
 
-function callsOf({ parts }: FactOf<"model.replied">): ToolCall[] {
+function callsOf({ parts }: Reply): ToolCall[] {
   return parts.filter((part) => part.type === "tool_call");
 }
 

@@ -1,10 +1,10 @@
-import { type Context, createContext, runInContext } from "node:vm";
 import type { Options, ValidateFunction } from "ajv";
 import { LRUCache } from "lru-cache";
 import { messageOf } from "../protocol/errors.ts";
 import { isJsonObject, type JsonObject } from "../protocol/json.ts";
 import { limits } from "../protocol/limits.ts";
 import { clip } from "../protocol/text.ts";
+import { inTime } from "./in-time.ts";
 
 /** Holds input to a JSON Schema that a tenant or an MCP server wrote. */
 
@@ -12,13 +12,6 @@ const compiled = new LRUCache<string, Promise<ValidateFunction | string>>({ max:
 
 /** Forty definitions that each name the next twice are 2^40 checks. */
 const withReferences = new WeakSet<ValidateFunction>();
-let realm: Context | undefined;
-
-/** Throws if the work takes too long. Nothing else can stop a function that never yields. */
-function inTime(work: () => boolean): boolean {
-  realm = Object.assign(realm ?? createContext(), { work });
-  return runInContext("work()", realm, { timeout: limits.schemaCheckMs }) as boolean;
-}
 
 /** Why a schema cannot be used, if it cannot. */
 export async function schemaProblem(schema: JsonObject): Promise<string | undefined> {
@@ -30,7 +23,8 @@ export async function inputProblem(schema: JsonObject, input: JsonObject): Promi
   const validate = await validatorOf(schema);
   if (typeof validate === "string") return `the tool's schema cannot be used: ${validate}`;
   try {
-    if (withReferences.has(validate) ? inTime(() => validate(input)) : validate(input)) return undefined;
+    if (withReferences.has(validate) ? inTime(limits.schemaCheckMs, () => validate(input)) : validate(input))
+      return undefined;
   } catch (error) {
     // A schema can refer to itself without end.
     return `the tool's schema cannot be used: ${messageOf(error)}`;

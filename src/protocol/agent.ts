@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { hostPattern } from "./environment.ts";
 import * as field from "./fields.ts";
+import { functionChoice } from "./functions.ts";
 import { limits } from "./limits.ts";
 import {
   httpTool,
@@ -104,6 +105,8 @@ export const agentExtras = z.strictObject({
     .array(z.strictObject({ name: toolName, ...ownToolSettings }))
     .max(limits.toolsMax)
     .nullish(),
+  function_tools: z.array(functionChoice).max(limits.toolsMax).nullish(),
+  harness: toolName.nullish(),
   http_tools: z.array(httpTool).max(limits.toolsMax).nullish(),
   stdio_servers: z.array(stdioServer).max(limits.mcpServersMax).nullish(),
   tool_search_above: z.int32().min(0).nullish(),

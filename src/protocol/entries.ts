@@ -4,6 +4,7 @@ import type { EgressRecord } from "./egress.ts";
 import type { AttachedSandbox } from "./environment.ts";
 import type { Metadata } from "./fields.ts";
 import type { MountedFile } from "./files.ts";
+import type { DefinedTool } from "./functions.ts";
 import type { Input } from "./inputs.ts";
 import type { JsonObject } from "./json.ts";
 import type { ListedTool } from "./remote-tools.ts";
@@ -28,7 +29,7 @@ import type { CredentialedWrite, Grant, Mark } from "./trust.ts";
 /** The format of the entries that this version writes. */
 export const entryFormat = 1;
 
-/** What a session is set up with. Only changes from outside alter it. */
+/** What a session is set up with. Only changes from outside alter it, and `tools.defined`. */
 export interface Settings {
   readonly agent: SessionAgent;
   readonly owner: Owner;
@@ -53,6 +54,8 @@ export interface Settings {
   readonly expires_at?: number;
   /** Those of the agent's `hand_tools`, as the hand described them when the session began. */
   readonly hand_tools?: ToolDefinition[];
+  /** Those of the agent's `function_tools`, as the program that last ran the session defined them. */
+  readonly function_tools?: DefinedTool[];
   readonly forked_from?: Origin;
   /** For a dream's session: the dream, and the sessions whose transcripts it reads. */
   readonly dream?: { readonly id: string; readonly session_ids: string[]; readonly marks: readonly Mark[] };
@@ -120,7 +123,8 @@ export type Warning = { readonly message: string; readonly cause: string } & Rea
 export type Opaque = Record<string, JsonObject>;
 
 /** Who carries a call out. A client runs custom tools, and a worker those of a self-hosted environment. */
-export type Runner = "sandbox" | "stdio" | "server" | "web" | "http" | "mcp" | "search" | "client" | "worker";
+export type Runner =
+  "sandbox" | "stdio" | "server" | "web" | "http" | "mcp" | "search" | "function" | "client" | "worker";
 
 export interface ToolCall {
   readonly type: "tool_call";
@@ -176,7 +180,7 @@ export interface ModelError {
 }
 
 export interface TurnError {
-  readonly kind: ModelErrorKind | "step_limit" | "loop";
+  readonly kind: ModelErrorKind | "step_limit" | "loop" | "harness";
   readonly message: string;
 }
 
@@ -185,6 +189,14 @@ export type Hold =
   | { readonly reason: "paused"; readonly suspension?: Suspension }
   | { readonly reason: "budget_reached"; readonly limit: "cost" | keyof Allowances };
 
+/** A context as a harness has chosen it. With this in the log, the prompt can be made again without the harness. */
+export interface Layout {
+  /** In place of the agent's. */
+  readonly system?: string;
+  /** Stretches of the history by position, and the harness's own text. */
+  readonly pieces: readonly Readonly<{ from: number; to: number } | { text: string }>[];
+}
+
 /** What, besides the log, decides the bytes of a prompt. */
 export interface View {
   /** Reasoning goes back only to the endpoint that made it. */
@@ -192,6 +204,7 @@ export interface View {
   /** The most that the prompt may hold, in our own estimate of tokens. */
   readonly room: number;
   readonly vision: boolean;
+  readonly layout?: Layout;
 }
 
 export interface RequestIntent extends View {
@@ -253,6 +266,11 @@ export type Fact =
       | ({ type: "model.replied"; request_id: string; parts: ReplyPart[]; ending: ReplyEnding } & Charge)
       | ({ type: "model.failed"; request_id: string; error: ModelError } & Charge)
       | ({ type: "model.summarised"; request_id: string; text: string } & Charge)
+      /** An entry of the harness's own. It means nothing to Drover. */
+      | { type: "harness.appended"; entry: unknown }
+      | { type: "harness.noted"; text: string }
+      /** The harness has spoken or called tools as the agent, with no model. */
+      | { type: "harness.replied"; parts: ReplyPart[] }
       /** Results and media at or before `through` are paged out, and the prompt holds their paths. */
       | { type: "context.masked"; through: number; cause: CompactionCause }
       /** `text` stands for the earlier summary and all at or before `through`, but for the current request. */
@@ -263,6 +281,8 @@ export type Fact =
       | { type: "context.repaired"; dropped: "media" | "reasoning"; cause: string }
       /** The servers have been asked for their tools. Only lists that changed are here, by their server. */
       | { type: "tools.listed"; lists: Record<string, ListedTool[]>; egress?: EgressRecord[] }
+      /** The program's functions are not what the log last said. */
+      | { type: "tools.defined"; tools: DefinedTool[] }
       /** The model has found these, and is shown their schemas from now on. */
       | { type: "tools.loaded"; names: string[] }
       | { type: "access.granted"; grant: Grant }
@@ -292,8 +312,15 @@ export type Fact =
 
 export type FactOf<Type extends Fact["type"]> = Extract<Fact, { type: Type }>;
 
+/** Every call is in one of these. */
+export type Reply = FactOf<"model.replied" | "harness.replied">;
+
+export function isReply(fact: Fact | undefined): fact is Reply {
+  return fact?.type === "model.replied" || fact?.type === "harness.replied";
+}
+
 /** Where an entry's content came from. */
-export type Source = "client" | "model" | "tool" | "drover";
+export type Source = "client" | "model" | "harness" | "tool" | "drover";
 
 export interface InboxItem {
   /** Becomes the id of the entry. */

@@ -329,6 +329,15 @@ export const limits = {
   toolsFoundMax: 8,
   toolsLoadedMax: 40,
 
+  // Functions and harnesses
+  functionResultBytesMax: 4 * MB,
+  harnessCallMs: 2 * second,
+  harnessMovesMax: 100,
+  harnessTextCharsMax: 1_000_000,
+  harnessEntriesMax: 10_000,
+  harnessEntriesCharsMax: 16_000_000,
+  harnessHistoryCharsMax: 16_000_000,
+
   // Interceptors
   interceptorsMax: 64,
   interceptorMs: 5000,

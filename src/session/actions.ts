@@ -1,6 +1,8 @@
 import type { Fact, InboxItem, ToolCall } from "../protocol/entries.ts";
 import type { AttachedSandbox } from "../protocol/environment.ts";
-import type { OpenRequest } from "./state.ts";
+import type { Move } from "../protocol/harness.ts";
+import type { Choice } from "./harness.ts";
+import type { OpenRequest, SessionState } from "./state.ts";
 
 /** Something to write to the log. The brain applies these at once, and then decides again. */
 export type Write = Readonly<
@@ -17,6 +19,11 @@ export type Write = Readonly<
  */
 export type Effect = Readonly<
   | { type: "request"; request: OpenRequest }
+  /**
+   * A harness's move changes nothing outside, so it needs no intent. It is an effect so that the inbox is read between
+   * two moves. `at` tells this point of the turn from any other.
+   */
+  | { type: "move"; move: Exclude<Move, { type: "request" | "end" }>; at: string }
   /** A search only reads, so it needs no intent. */
   | { type: "recall"; query: string }
   | { type: "list_tools" }
@@ -60,4 +67,6 @@ export interface Situation {
   readonly inbox: readonly InboxItem[];
   readonly now: number;
   readonly limits: TurnLimits;
+  /** Asks the harness that the agent names. */
+  choose(state: SessionState): Choice;
 }

@@ -6,6 +6,7 @@ import { limitReached, usageOf } from "./budget.ts";
 import { checkpointsDue } from "./checkpoints.ts";
 import { adopt } from "./context/summary.ts";
 import { afterFailure } from "./failure.ts";
+import { pruning, reAct } from "./harness.ts";
 import { loopLength } from "./loops.ts";
 import { dueFor, expiries, fail, interrupt } from "./schedule.ts";
 import { awaitedId, awaitsClient, keepsTurn, type OpenRequest, type SessionState } from "./state.ts";
@@ -15,7 +16,7 @@ import { isRemote } from "./tools/tool.ts";
 /** What is due now. An empty answer means that the session is waiting. */
 export function decide(state: SessionState, situation: Situation): Action[] {
   if (state.status === "terminated") return [];
-  const actions = react(state, situation);
+  const actions = drive(state, situation);
   // A turn whose prompt cannot fit ends where its request would have been written, so there is no warning of that.
   const isOver = state.status === "idle" && !state.turn.owed;
   if (state.turn.grants.length > 0 && (isOver || actions.some(endsTurn))) return [{ type: "withdraw" }];
@@ -35,8 +36,8 @@ function needsFilesStored(action: Action): boolean {
   return action.type === "record" && action.fact.type === "thread.stopped" && action.fact.stop.reason !== "interrupted";
 }
 
-/** The ReAct harness. */
-function react(state: SessionState, situation: Situation): Action[] {
+/** What comes first under any harness: interrupts, answers and deadlines. */
+function drive(state: SessionState, situation: Situation): Action[] {
   const { turn } = state;
   const { inbox } = situation;
   const ahead = beforeInterrupt(inbox);
@@ -70,17 +71,15 @@ export function closing(state: SessionState): Fact[] {
   return actions.flatMap((action) => (action.type === "record" ? action.fact : []));
 }
 
-/** What a brain records first when it finds that the previous one died in mid-turn. */
-export function recover(state: SessionState, now: number): Fact[] {
+/** What a brain records first when it finds that the previous one died in mid-turn. Its tools may be `redefined` since. */
+export function recover(state: SessionState, now: number, redefined = state): Fact[] {
   const { status, turn } = state;
   if (status !== "running") return [];
   const lost: ModelError = { kind: "lost", message: "The server stopped during this request." };
+  const isIdempotent = (name: string) => [state, redefined].every((each) => toolNamed(each, name)?.rules.idempotent);
   // A repeat is a new attempt, so it goes back before the check and the limits.
   const repeats = turn.calls
-    .filter(
-      ({ stage, call }) =>
-        stage === "started" && isRemote(call.runner) && toolNamed(state, call.name)?.rules.idempotent,
-    )
+    .filter(({ stage, call }) => stage === "started" && isRemote(call.runner) && isIdempotent(call.name))
     .map(({ call }): Fact => ({ type: "tool.deferred", call_id: call.id, until: now, cause: "retry" }));
   return [
     { type: "thread.rescheduled", until: now },
@@ -144,11 +143,34 @@ function advance(state: SessionState, situation: Situation): Action[] {
   }
   if (turn.calls.length > 0) return runCalls(state, situation.now);
   if (situation.inbox.length > 0) return situation.inbox.map(take);
-  return [turn.owed ? nextRequest(state, situation) : stop(state, turn.ending ?? { reason: "end_turn" })];
+  return [nextMove(state, situation)];
 }
 
-function nextRequest(state: SessionState, { limits: { stepsPerTurn } }: Situation): Action {
-  const { steps, recent, noticed, recall, listing } = state.turn;
+/** The one point at which a harness has a say. */
+function nextMove(state: SessionState, situation: Situation): Action {
+  const { turn, history } = state;
+  const { harness } = state.settings.agent.drover;
+  const pruned = harness && pruning(state);
+  if (pruned) return record(pruned);
+  const move = harness ? situation.choose(state) : reAct(state);
+  if (move.type === "fail") return giveUp(state, move.error);
+  if (move.type === "end") return stop(state, turn.ending ?? { reason: "end_turn" });
+  if (move.type === "request")
+    return (
+      beforeStep(state, situation) ??
+      (turn.recall ? { type: "recall", query: turn.recall } : { type: "intend_request" })
+    );
+  if (turn.moves >= limits.harnessMovesMax) {
+    const message = `The harness ${harness} made ${turn.moves} moves in a row with no request and no call.`;
+    return giveUp(state, { kind: "harness", message });
+  }
+  const before = move.type === "reply" ? beforeStep(state, situation) : undefined;
+  return before ?? { type: "move", move, at: `${history.at(-1)?.end} ${turn.moves}` };
+}
+
+/** What ends or holds the turn in place of its next step, or must come before it. */
+function beforeStep(state: SessionState, { limits: { stepsPerTurn } }: Situation): Action | undefined {
+  const { steps, recent, noticed, listing } = state.turn;
   if (steps >= stepsPerTurn) {
     return giveUp(state, {
       kind: "step_limit",
@@ -165,8 +187,7 @@ function nextRequest(state: SessionState, { limits: { stepsPerTurn } }: Situatio
   if (repeats === limits.loopNoticeRounds && noticed !== recent.at(-1)?.seq) return record({ type: "loop.noticed" });
   const hold = holdOn(state, "request");
   if (hold) return stop(state, hold);
-  if (listing) return { type: "list_tools" };
-  return recall ? { type: "recall", query: recall } : { type: "intend_request" };
+  return listing ? { type: "list_tools" } : undefined;
 }
 
 function runCalls(state: SessionState, now: number): Action[] {

@@ -1,5 +1,14 @@
 import { errorResult, textResult } from "../protocol/content.ts";
-import type { Entry, Fact, FactOf, Stop, ToolCall, TurnError } from "../protocol/entries.ts";
+import {
+  type Entry,
+  type Fact,
+  type FactOf,
+  isReply,
+  type Reply,
+  type Stop,
+  type ToolCall,
+  type TurnError,
+} from "../protocol/entries.ts";
 import type { Evaluated, EventBody, SessionError, SessionEvent, Stopped, WarningError } from "../protocol/events.ts";
 import { eventIdOf, replyEventIds } from "../protocol/ids.ts";
 import { asSent } from "../protocol/inputs.ts";
@@ -8,15 +17,12 @@ import { asSent } from "../protocol/inputs.ts";
 export function eventsOf(entry: Entry, agentName: string): SessionEvent[] {
   const processed_at = new Date(entry.at).toISOString();
   const { fact } = entry;
-  if (fact.type === "model.replied") return replyEvents(entry.id, fact).map((event) => ({ ...event, processed_at }));
+  if (isReply(fact)) return replyEvents(entry.id, fact).map((event) => ({ ...event, processed_at }));
   const thread = { session_thread_id: entry.thread, agent_name: agentName };
   return bodiesOf(fact, thread).map((body, slot) => ({ id: eventIdOf(entry.id, slot), ...body, processed_at }));
 }
 
-function bodiesOf(
-  fact: Exclude<Fact, { type: "model.replied" }>,
-  thread: { session_thread_id: string; agent_name: string },
-): EventBody[] {
+function bodiesOf(fact: Exclude<Fact, Reply>, thread: { session_thread_id: string; agent_name: string }): EventBody[] {
   switch (fact.type) {
     case "user.message":
     case "system.message":
@@ -35,6 +41,9 @@ function bodiesOf(
     case "memory.recalled":
     case "loop.noticed":
     case "interceptor.ruled":
+    case "harness.appended":
+    case "harness.noted":
+    case "tools.defined":
     case "tools.listed":
     case "tools.loaded":
     case "access.granted":
@@ -135,7 +144,7 @@ function resultEvent({ runner, call_id, result, marks }: FactOf<"tool.finished">
     : { type: "agent.tool_result", tool_use_id: call_id, ...marked };
 }
 
-function replyEvents(entryId: string, fact: FactOf<"model.replied">): (EventBody & { id: string })[] {
+function replyEvents(entryId: string, fact: Reply): (EventBody & { id: string })[] {
   const ids = replyEventIds(entryId);
   const thought = fact.parts.some((part) => part.type === "reasoning");
   const content = fact.parts.flatMap((part) => (part.type === "text" ? [{ type: part.type, text: part.text }] : []));
@@ -143,7 +152,7 @@ function replyEvents(entryId: string, fact: FactOf<"model.replied">): (EventBody
     ...(thought ? [{ id: ids.thinking, type: "agent.thinking" as const }] : []),
     ...(content.length > 0 ? [{ id: ids.message, type: "agent.message" as const, content }] : []),
     ...fact.parts.filter((part) => part.type === "tool_call").map((call) => ({ id: call.id, ...useEvent(call) })),
-    { id: entryId, ...spanEnd(fact, false) },
+    ...(fact.type === "model.replied" ? [{ id: entryId, ...spanEnd(fact, false) }] : []),
   ];
 }
 
@@ -216,6 +225,7 @@ const errorTypes: Partial<Record<Cause, SessionError["type"]>> = {
   billing: "billing_error",
   step_limit: "unknown_error",
   loop: "unknown_error",
+  harness: "unknown_error",
   blocked: "unknown_error",
   suspended: "unknown_error",
   truncation_suspected: "unknown_error",

@@ -9,6 +9,7 @@ import { checkpointed, setFromOutside, touched } from "./checkpoints.ts";
 import { fenced } from "./context/fence.ts";
 import { masked, summarised } from "./context/history.ts";
 import { exposed, fenceOf, marksOfLists, marksOfMessage } from "./exposure.ts";
+import { moved } from "./harness.ts";
 import { loopNotice } from "./loops.ts";
 import { lifts } from "./progress.ts";
 import { failed, replied, requested, summaryDrafted } from "./requests.ts";
@@ -34,6 +35,7 @@ export function initialState({ fact, seq, at, thread }: Entry): SessionState {
     loaded: [],
     summary: null,
     history: [],
+    appended: [],
     systemNotes: [],
     droppedThrough: { media: 0, reasoning: 0 },
     pagedThrough: 0,
@@ -139,6 +141,11 @@ function effectOf(state: SessionState, { fact, id }: Entry, past?: SessionState)
     case "model.failed":
       return failed(state, fact);
 
+    case "harness.appended":
+    case "harness.noted":
+    case "harness.replied":
+      return moved(state, fact);
+
     case "context.repaired":
       return {
         droppedThrough: { ...state.droppedThrough, [fact.dropped]: state.seq },
@@ -165,6 +172,8 @@ function effectOf(state: SessionState, { fact, id }: Entry, past?: SessionState)
     case "loop.noticed":
       return { ...noted(state, loopNotice), turn: { ...turn, noticed: turn.recent.at(-1)?.seq ?? 0 } };
 
+    case "tools.defined":
+      return { settings: { ...state.settings, function_tools: fact.tools } };
     case "tools.listed":
       return {
         lists: Object.keys(fact.lists).length > 0 ? { ...state.lists, ...fact.lists } : state.lists,
@@ -203,7 +212,7 @@ function stopped(state: SessionState, stop: Stop): Partial<SessionState> {
   const { turn, endpoints, droppedThrough, history, systemNotes } = state;
   const idle = { status: "idle", lastStop: stop } as const;
   if (keepsTurn(stop)) {
-    return { ...idle, turn: { ...turn, announced: true } };
+    return { ...idle, turn: { ...turn, owed: true, announced: true } };
   }
   const failure = stop.reason === "failed" ? stop.error.kind : undefined;
   const droppedInVain = failure && droppedThrough.media > (history.at(-1)?.end ?? 0);
@@ -234,6 +243,7 @@ function messaged(state: SessionState, id: string, { content }: FactOf<"user.mes
       ...turn,
       owed: true,
       steps: 0,
+      moves: 0,
       // What a person has let through was the prompt without this message.
       step: { ...turn.step, withheld: undefined },
       since: turn.owed ? turn.since : seq,

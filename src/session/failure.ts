@@ -31,7 +31,7 @@ export function afterFailure(state: SessionState, last: Failure, situation: Situ
 /** Every endpoint has failed. Waits for the one that may be back soonest, if any may. */
 export function retry(
   { turn: { step }, at }: SessionState,
-  { now, limits: given }: Omit<Situation, "inbox">,
+  { now, limits: given }: Pick<Situation, "now" | "limits">,
 ): FactOf<"thread.rescheduled"> | undefined {
   // The failure's own millisecond spreads sessions that failed together, with no random number to break replay.
   const jitter = 0.75 + (at % 50) / 100;

@@ -34,18 +34,28 @@ const stopFor: Record<ReplyEnding, Stop> = {
 };
 
 export function replied(state: SessionState, fact: FactOf<"model.replied">): Partial<SessionState> {
-  const { seq, turn, spent } = state;
   const request = answered(state, fact);
-  const calls = fact.parts.filter((part) => part.type === "tool_call").map((call) => opened(state, call));
-  const round: Round = { type: "round", seq, end: seq, endpoint: request.endpoint, parts: fact.parts, results: {} };
+  return {
+    ...roundOpened({ ...state, spent: charged(state.spent, fact) }, { ...fact, endpoint: request.endpoint }),
+    endpoints: learn(state, request, lessonOf(request, fact, state.endpoints[request.endpoint])),
+    lastModel: request.model,
+  };
+}
+
+/** A reply is a step, whether it is a model's or a harness's. */
+export function roundOpened(
+  state: SessionState,
+  { endpoint, parts, ending }: Pick<Round, "endpoint" | "parts"> & { ending: ReplyEnding },
+): Pick<SessionState, "history" | "spent" | "checkFailures" | "pause" | "turn"> {
+  const { seq, turn, spent } = state;
+  const calls = parts.filter((part) => part.type === "tool_call").map((call) => opened(state, call));
+  const round: Round = { type: "round", seq, end: seq, endpoint, parts, results: {} };
   const owed = calls.length > 0;
   // The server's own calls are counted as they start. A client's are under way as soon as it sees them.
   const toolCalls = spent.toolCalls + calls.filter(({ call }) => isRunOutside(call.runner)).length;
   return {
     history: [...state.history, round],
-    spent: { ...charged(spent, fact), steps: spent.steps + 1, toolCalls },
-    endpoints: learn(state, request, lessonOf(request, fact, state.endpoints[request.endpoint])),
-    lastModel: request.model,
+    spent: { ...spent, steps: spent.steps + 1, toolCalls },
     checkFailures: calls.reduce((count, { call }) => afterCheck(state, count, call), state.checkFailures),
     pause: state.pause === "request" ? "calls" : state.pause,
     turn: {
@@ -53,10 +63,11 @@ export function replied(state: SessionState, fact: FactOf<"model.replied">): Par
       request: null,
       step: newStep,
       steps: turn.steps + 1,
+      moves: 0,
       calls,
       owed,
       announced: false,
-      ending: owed ? null : stopFor[fact.ending],
+      ending: owed ? null : stopFor[ending],
     },
   };
 }

@@ -17,8 +17,9 @@ export function rewound(
     (before, { call }) => ({ ...before, ...closeCall(before, call.id, errorResult(interruptedReason)) }),
     past,
   );
-  const { history, summary, systemNotes, droppedThrough, pagedThrough } = closed;
+  const { history, summary, systemNotes, droppedThrough, pagedThrough, appended } = closed;
   return {
+    appended,
     summary,
     systemNotes,
     droppedThrough,
@@ -67,6 +68,7 @@ const effectsShown = 20;
 export function outsideEffects({ fact }: Entry, names: Map<string, string>): string[] {
   switch (fact.type) {
     case "model.replied":
+    case "harness.replied":
       for (const part of fact.parts) if (part.type === "tool_call") names.set(part.id, part.name);
       return [];
     case "user.custom_tool_result":

@@ -90,9 +90,11 @@ export const newStep: Step = { retries: 0, failures: [], failed: false, compacti
 
 /** The work between a message and the stop that ends it. Waiting on the client does not end a turn. */
 export interface Turn {
-  /** Whether the model has something to answer. */
+  /** Whether there is more to do: the model has something to answer, or a hold has kept the harness from its move. */
   readonly owed: boolean;
   readonly steps: number;
+  /** A harness's moves since the last message, reply of the model, or call. */
+  readonly moves: number;
   /** The position of the turn's first message. From there on, messages are the current request, and stay word for word. */
   readonly since: number;
   /** What to search the memory stores for before the next request. */
@@ -107,7 +109,7 @@ export interface Turn {
   readonly step: Step;
   readonly request: OpenRequest | null;
   readonly calls: readonly OpenCall[];
-  /** Set once it is certain how the turn ends. */
+  /** How the turn ends, unless a message or the harness gives it more to do. An interrupt is final. */
   readonly ending: Stop | null;
   /** Whether the client has been told what the turn now waits for. */
   readonly announced: boolean;
@@ -116,6 +118,7 @@ export interface Turn {
 export const noTurn: Turn = {
   owed: false,
   steps: 0,
+  moves: 0,
   since: 0,
   recall: null,
   listing: false,
@@ -154,6 +157,8 @@ export interface SessionState {
   readonly summary: { readonly through: number; readonly text: string; readonly marks?: readonly Mark[] } | null;
   /** What the summary does not stand for. */
   readonly history: readonly HistoryItem[];
+  /** The harness's own entries. It folds them itself, so no snapshot depends on its code. */
+  readonly appended: readonly { readonly entry: unknown }[];
   /** What `system.message` events have added to the system prompt. */
   readonly systemNotes: readonly { readonly seq: number; readonly text: string }[];
   /** Media or reasoning at or before these positions is left out of prompts, because a provider rejected it. */
@@ -192,7 +197,7 @@ export interface EndpointLessons {
 }
 
 /** Raise this whenever the same log would fold to another state. Snapshots of other versions are ignored. */
-export const stateVersion = 4;
+export const stateVersion = 5;
 
 export function attemptsAt({ turn }: SessionState, callId: string): number {
   return turn.calls.find(({ call }) => call.id === callId)?.attempts ?? 0;

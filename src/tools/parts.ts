@@ -1,5 +1,6 @@
 import type { Interceptors, Scene } from "../interceptors/interceptors.ts";
 import type { Guarded, Sender } from "../net/guarded.ts";
+import type { SessionInfo } from "../protocol/functions.ts";
 import type { TextGate } from "../protocol/text.ts";
 import type { Blocks, Deed } from "../store/blocks.ts";
 import type { Store } from "../store/store.ts";
@@ -36,6 +37,20 @@ export function senderOf({ session, state: { settings } }: Situated): Sender {
     session: session.id,
     agent: settings.agent.id,
     environment: settings.environment_id,
+  };
+}
+
+/** For the program's own code, which gets copies. */
+export function infoOf({ session, state: { settings, exposure } }: Situated): SessionInfo {
+  return {
+    id: session.id,
+    tenant: session.tenant,
+    agentId: settings.agent.id,
+    keyId: settings.owner.key_id,
+    endUser: settings.owner.end_user,
+    purpose: settings.purpose ?? null,
+    metadata: { ...settings.metadata },
+    marks: [...exposure.marks],
   };
 }
 

@@ -9,7 +9,7 @@ export function unknownOutcome(cause: string): CallEnd {
 }
 
 /**
- * A source for calls that go over the network, where no journal says what became of one. `send` makes one attempt,
+ * A source for calls that leave no journal to say what became of them, as over the network. `send` makes one attempt,
  * ends it when the signal is aborted, and returns any failure as a result.
  */
 export function remoteSource(

@@ -25,7 +25,7 @@ export async function run(gateway: GatewayParts, started: StartedCall): Promise<
   const { end, cut } = await attempt(gateway, started);
   if ("held" in end) {
     const reason = exposureReason(exposed(state.exposure, end.marks), "would change something with a credential");
-    return [gateway.gate.clean({ type: "tool.held", call_id: call.id, write: end.held, reason })];
+    return [gateway.gate.clean({ type: "tool.held", call_id: call.id, write: end.held, reason, marks: end.marks })];
   }
 
   const { idempotent, attempts: allowed = limits.callAttempts } = toolNamed(state, call.name)?.rules ?? {};

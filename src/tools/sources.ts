@@ -4,6 +4,8 @@ import type { Guarded } from "../net/guarded.ts";
 import { redirectProblem } from "../policy/constraints.ts";
 import type { Store } from "../store/store.ts";
 import type { Vaults } from "../vault/vaults.ts";
+import type { Functions } from "./functions/functions.ts";
+import { functionTools } from "./functions/source.ts";
 import { httpTools } from "./http/source.ts";
 import { RemoteServers } from "./mcp/remote.ts";
 import { stdioServers } from "./mcp/stdio.ts";
@@ -19,6 +21,7 @@ import { searxng } from "./web/searxng.ts";
 export interface SourceParts {
   readonly sandbox: ToolSource;
   readonly server: ToolSource;
+  readonly functions: Functions;
   readonly store: Store;
   readonly vaults: Vaults;
   readonly guarded: Guarded;
@@ -43,6 +46,7 @@ export function createSources(parts: SourceParts): Sources & AsyncDisposable & {
       server,
       web,
       http: httpTools(parts),
+      function: functionTools(parts.functions),
       mcp: remote.source,
       stdio: stdioServers(sandbox),
       search: toolSearch(sandbox),

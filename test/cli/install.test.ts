@@ -62,12 +62,15 @@ describe("on Node 20", { timeout: 300_000 }, () => {
     expect(await start()).not.toMatch(/Fetching|Installing|Building/);
   });
 
+  const projects = [];
+
   test.each([
     ["an npm pack tarball", () => join(repository, must("npm", ["pack", "--silent"], repository).trim())],
     ["a git URL", () => `git+file://${repository}`],
   ])("drover run works when installed from %s", async (_, source) => {
     const project = scratchFolder();
-    writeFileSync(join(project, "package.json"), "{}");
+    projects.push(project);
+    writeFileSync(join(project, "package.json"), JSON.stringify({ type: "module" }));
     must("npm", ["install", source()], project);
     const drover = join(project, "node_modules", ".bin", "drover");
     const { id } = model.add(steps(bash("whoami"), (request) => ({ text: `I am ${request.messages.at(-1).text}` })));
@@ -93,5 +96,30 @@ describe("on Node 20", { timeout: 300_000 }, () => {
       if (signal === "SIGKILL") process.kill(hand, "SIGKILL");
       await until(() => !isAlive(server) && !isAlive(hand));
     }
+  });
+
+  test("a strict TypeScript program compiles against the tarball, and runs on Node 24 with the console", async () => {
+    const [cwd] = projects;
+    cpSync(join(import.meta.dirname, "consumer.ts"), join(cwd, "main.ts"));
+    const compilerOptions = {
+      strict: true,
+      exactOptionalPropertyTypes: true,
+      skipLibCheck: true,
+      module: "nodenext",
+      target: "es2024",
+      lib: ["esnext"],
+      types: ["node"],
+      typeRoots: [join(root, "node_modules", "@types")],
+    };
+    writeFileSync(join(cwd, "tsconfig.json"), JSON.stringify({ compilerOptions, files: ["main.ts"] }));
+    const run = (program, ...args) => launch(program, args, { cwd, env }).ended;
+
+    const tsc = join(root, "node_modules", ".bin", "tsc");
+    expect(await run(process.execPath, tsc)).toMatchObject({ code: 0, output: "" });
+    expect(await run(process.execPath, "main.js")).toMatchObject({
+      code: 0,
+      output: expect.stringMatching(/^The sum is 3\.\n200 text\/javascript.*\n$/),
+    });
+    expect((await run("node", "main.js")).stderr).toMatch(/createDrover needs Node 24 or newer, and this is v20/);
   });
 });

@@ -10,6 +10,7 @@ import { TextGate } from "../../src/protocol/text.ts";
 import { readLog } from "../../src/store/log.ts";
 import { findSession } from "../../src/store/sessions.ts";
 import { Store } from "../../src/store/store.ts";
+import { Functions } from "../../src/tools/functions/functions.ts";
 import { createGateway } from "../../src/tools/gateway.ts";
 import { sandboxTools } from "../../src/tools/sandbox/source.ts";
 import { asking, customTool, toolset, userMessage } from "../support/rig.ts";
@@ -167,6 +168,7 @@ export class Simulation {
         }),
         ask: mortal((request) => this.#ask(request)),
       },
+      functions: new Functions([]),
       gateway: createGateway({ ...parts, store, sources: { by: { sandbox } }, vaults }),
       sandboxes: { checkpoint: mortal(async () => ({ captured: {}, lower: {} })) },
       limits: { stepsPerTurn: 8, modelAttempts: 3, modelRetryBaseMs: 100, contextTokens: 100_000 },

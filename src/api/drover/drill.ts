@@ -44,6 +44,7 @@ export const drillRoutes = [
         self_hosted: (environment && environment.config.type !== "cloud") || undefined,
         can_search: call.canSearch || undefined,
         hand_tools: await handToolsOf(call.sandboxes.hand, agent),
+        function_tools: call.functions.definedFor(agent),
         ...(await store.transaction((tx) => attachCredentials(tx, call, attaching))),
         sandboxes: [],
         stores: [],

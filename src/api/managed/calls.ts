@@ -1,4 +1,4 @@
-import type { ToolCall } from "../../protocol/entries.ts";
+import { isReply, type ToolCall } from "../../protocol/entries.ts";
 import { findEntry } from "../../store/log.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
 import type { Reader } from "../../store/store.ts";
@@ -12,7 +12,7 @@ export async function findCalls(reader: Reader, session: SessionRecord, ids: rea
     if (calls.has(id)) continue;
     const fact = (await findEntry(reader, session, id))?.fact;
     if (fact?.type === "tool.held") calls.set(id, { name: "", input: {}, runner: "sandbox", permission: "ask" });
-    else if (fact?.type === "model.replied")
+    else if (isReply(fact))
       for (const part of fact.parts.filter((each) => each.type === "tool_call")) calls.set(part.id, part);
     // One unknown id refuses the whole request, so there is no use in searching for more.
     else break;

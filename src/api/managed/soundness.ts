@@ -8,7 +8,7 @@ import { declaredTools } from "../../session/tools/declared.ts";
 import { isRemote, type Tool } from "../../session/tools/tool.ts";
 import type { Services } from "../route.ts";
 
-type Checks = Pick<Services, "interceptors" | "canSearch">;
+type Checks = Pick<Services, "interceptors" | "canSearch" | "functions" | "harnesses">;
 
 /** Refuses an agent whose parts do not fit together. `prefix` leads to the agent in the request. */
 export async function requireSound(agent: SessionAgent, services: Checks, prefix = ""): Promise<void> {
@@ -21,10 +21,13 @@ export function requirePurpose({ drover }: SessionAgent, purpose: string | undef
     throw invalid(`${field}: the agent's purposes are: ${purposes.join(", ") || "none"}`);
 }
 
-async function* problemsOf(agent: SessionAgent, { interceptors, canSearch }: Checks): AsyncGenerator<string> {
+async function* problemsOf(agent: SessionAgent, checks: Checks): AsyncGenerator<string> {
+  const { interceptors, canSearch, functions } = checks;
+  yield* programProblems(agent, checks);
+  const function_tools = functions.definedFor(agent);
   const hand_tools = agent.drover.hand_tools?.map(({ name }) => ({ name, description: "", inputSchema: {} }));
   const requestable = agent.drover.request_access?.tools ?? [];
-  const tools = declaredTools({ agent, hand_tools, can_search: canSearch || undefined }).filter(
+  const tools = declaredTools({ agent, hand_tools, function_tools, can_search: canSearch || undefined }).filter(
     ({ enabled, name }) => enabled || matchesAny(requestable, name),
   );
   for (const name of repeated(tools.map((tool) => tool.name))) yield `tools: the tool name "${name}" is used twice`;
@@ -40,6 +43,16 @@ async function* problemsOf(agent: SessionAgent, { interceptors, canSearch }: Che
   yield* serverProblems(agent);
   const objection = interceptors.objection(agent.drover.interceptors ?? {});
   if (objection) yield `drover.interceptors: ${objection}`;
+}
+
+/** What the agent names of the program that runs the server. */
+function* programProblems({ drover }: SessionAgent, { functions, harnesses }: Checks): Generator<string> {
+  const lacks = (kind: string, name: string, names: readonly string[]) =>
+    `this server has no ${kind} named ${name}. It has: ${names.join(", ") || "none"}`;
+  for (const { name } of drover.function_tools ?? [])
+    if (!functions.find(name)) yield `drover.function_tools: ${lacks("function", name, functions.names)}`;
+  if (drover.harness && !harnesses.names.includes(drover.harness))
+    yield `drover.harness: ${lacks("harness", drover.harness, harnesses.names)}`;
 }
 
 function* webProblems({ tools }: SessionAgent, canSearch: boolean): Generator<string> {
@@ -82,7 +95,7 @@ async function* ruleProblems(
     if (problem) yield `${about}: constraints[${index}]: ${problem}`;
   }
   if (!isRemote(runner) && (rules.idempotent || (rules.attempts ?? 1) > 1))
-    yield `${about}: only calls to HTTP tools, web tools and remote MCP servers can be repeated`;
+    yield `${about}: only calls to functions, HTTP tools, web tools and remote MCP servers can be repeated`;
   if ((rules.attempts ?? 1) > 1 && !rules.idempotent) yield `${about}: attempts needs idempotent`;
   if (runner !== "http" && runner !== "mcp" && rules.limits?.some(({ per }) => per === "credential"))
     yield `${about}: only HTTP tools and remote MCP servers can be limited by credential`;

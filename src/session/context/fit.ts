@@ -62,7 +62,7 @@ function endOfOlder(state: SessionState, view: View): number {
   let keepsRound = false;
   for (const { item, shown } of showHistory(state, view).reverse()) {
     if (!isPinned(state, item)) left -= sum(shown.messages, tokensOfMessage);
-    if (left < 0 && (keepsRound || item.type !== "round")) return item.end;
+    if (left < 0 && item.end > 0 && (keepsRound || item.type !== "round")) return item.end;
     keepsRound ||= item.type === "round";
   }
   return 0;

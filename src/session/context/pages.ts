@@ -1,5 +1,5 @@
 import type { ResultBlock } from "../../protocol/content.ts";
-import type { Entry, ReplyPart } from "../../protocol/entries.ts";
+import { type Entry, isReply, type ReplyPart } from "../../protocol/entries.ts";
 import { answeredId } from "../../protocol/inputs.ts";
 import type { PromptPart } from "../../protocol/prompt.ts";
 import { isMaskable } from "./history.ts";
@@ -47,7 +47,7 @@ export function replyText(parts: readonly ReplyPart[]): string {
 /** An entry as the transcript shows it, or "" for one that is no part of the conversation. */
 export function transcriptOf(entry: Entry): string {
   const { seq, fact } = entry;
-  if (fact.type === "model.replied") return `## ${seq}: assistant\n${replyText(fact.parts)}\n\n`;
+  if (isReply(fact)) return `## ${seq}: assistant\n${replyText(fact.parts)}\n\n`;
   const content = contentOf(entry);
   if (!content) return "";
   const line = (part: PromptPart, index: number) =>

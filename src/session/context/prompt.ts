@@ -9,6 +9,7 @@ import { readsFiles } from "../tools/declared.ts";
 import { offeredTools } from "../tools/offered.ts";
 import type { Tool } from "../tools/tool.ts";
 import { mediaIn, type Shown, showItem } from "./item.ts";
+import { laidOut } from "./layout.ts";
 import { textPart } from "./parts.ts";
 import { memoised, sum, tokensOfPrompt } from "./size.ts";
 
@@ -29,26 +30,30 @@ export function renderPrompt(state: SessionState, view: View): Rendered {
   const pagedThrough = Math.max(summary?.through ?? 0, items.findLast(({ shown }) => shown.leavesOut)?.item.end ?? 0);
   const context = summary ? [summaryMessage(summary, readsFiles(settings))] : [];
   return {
-    system: systemPrompt(state),
+    system: systemPrompt(state, view),
     tools: offeredTools(state, Math.max(pagedThrough, state.pagedThrough) > 0),
     messages: alternating([...context, ...items.flatMap(({ shown }) => shown.messages)]),
     pagedThrough,
   };
 }
 
-function systemPrompt({ settings, systemNotes }: SessionState): string {
-  return [systemOf(settings), ...systemNotes.map(({ text }) => text)].filter((text) => !isBlank(text)).join("\n\n");
+function systemPrompt({ settings, systemNotes }: SessionState, { layout }: View): string {
+  return [layout?.system ?? settings.agent.system ?? "", mountsOf(settings), ...systemNotes.map(({ text }) => text)]
+    .filter((text) => !isBlank(text))
+    .join("\n\n");
 }
 
 /** Half of what the system prompt and tools leave. In steps, so that a small change in that does not cut an old result differently. */
-function resultTokensIn(state: SessionState, { room }: View): number {
-  const left = room - tokensOfPrompt({ system: systemPrompt(state), tools: offeredTools(state, false), messages: [] });
+function resultTokensIn(state: SessionState, view: View): number {
+  const left =
+    view.room - tokensOfPrompt({ system: systemPrompt(state, view), tools: offeredTools(state, false), messages: [] });
   const step = Math.floor(Math.log(Math.max(left / 2, 1)) / Math.log(1.25));
   return Math.min(Math.floor(1.25 ** step), limits.resultTokensMax);
 }
 
 export function showHistory(state: SessionState, view: View): { item: HistoryItem; shown: Shown }[] {
-  const { history, droppedThrough } = state;
+  const { droppedThrough } = state;
+  const history = laidOut(state.history, view.layout);
   const files = readsFiles(state.settings);
   const resultTokens = resultTokensIn(state, view);
   const hidesAll = (item: HistoryItem) => !view.vision || item.seq <= droppedThrough.media || "masked" in item;
@@ -74,7 +79,7 @@ export function holds({ history, droppedThrough }: SessionState, kind: "media" |
   return history.some((item) => item.seq > droppedThrough[kind] && has(item));
 }
 
-const systemOf = memoised(({ agent, stores, skills, repositories, self_hosted }: Settings): string => {
+const mountsOf = memoised(({ stores, skills, repositories, self_hosted }: Settings): string => {
   const lines = stores.map(({ name, mount_path, access, description, instructions }) => {
     const place = `${mount_path} (${JSON.stringify(name)}, ${access === "read_only" ? "read-only" : "writable"})`;
     return [`- ${place}`, description, instructions].filter(Boolean).join("\n  ");
@@ -93,7 +98,7 @@ const systemOf = memoised(({ agent, stores, skills, repositories, self_hosted }:
     "These git repositories are checked out in the sandbox:",
     ...repositories.map(({ url, mount_path }) => `- ${mount_path}: ${url}`),
   ].join("\n");
-  return [agent.system, repositories.length > 0 && clones, skills.length > 0 && skillList, stores.length > 0 && memory]
+  return [repositories.length > 0 && clones, skills.length > 0 && skillList, stores.length > 0 && memory]
     .filter(Boolean)
     .join("\n\n");
 });
@@ -110,14 +115,21 @@ function summaryMessage({ text, marks = [] }: NonNullable<SessionState["summary"
   };
 }
 
-/** Some chat templates insist that roles alternate, so messages that follow each other are joined. */
+const goOn: PromptMessage = { role: "user", parts: [textPart("[From the runtime] Go on.")] };
+
+/**
+ * Some chat templates insist that roles alternate, so messages that follow each other are joined. A harness can leave
+ * the agent with nothing to answer, at the start, at the end or between two replies, and that gap is filled.
+ */
 function alternating(messages: readonly PromptMessage[]): PromptMessage[] {
   const joined: PromptMessage[] = [];
+  const isUnprompted = () => (joined.at(-1)?.role ?? "assistant") === "assistant";
   for (const message of messages) {
     const last = joined.at(-1);
     if (last?.role === "user" && message.role === "user")
       joined.splice(-1, 1, { role: "user", parts: [...last.parts, ...message.parts] });
+    else if (message.role === "assistant" && isUnprompted()) joined.push(goOn, message);
     else joined.push(message);
   }
-  return joined;
+  return isUnprompted() ? [...joined, goOn] : joined;
 }

@@ -10,7 +10,7 @@ import { anyEffect, type BuiltInName, builtIn, schemaFrom, settingsOf, type Tool
 
 /** As much of a session's settings as decides its tools. An agent alone is enough to check their declarations. */
 export type Equipment = Pick<Settings, "agent"> &
-  Partial<Pick<Settings, "sandboxes" | "hand_tools" | "stores" | "self_hosted" | "can_search">>;
+  Partial<Pick<Settings, "sandboxes" | "hand_tools" | "function_tools" | "stores" | "self_hosted" | "can_search">>;
 
 /** The tools that the agent declares, enabled or not, in a stable order. Those of MCP servers are not yet known. */
 export const declaredTools = memoised((settings: Equipment): readonly Tool[] => {
@@ -34,8 +34,32 @@ export const declaredTools = memoised((settings: Equipment): readonly Tool[] => 
       ...settingsOf(tool, "auto", { effects: tool.method === "GET" ? ["sends"] : anyEffect }),
     }),
   );
-  return [...tools.flatMap((tool) => toolsIn(tool, settings)), ...ofHand, ...overHttp];
+  return [...tools.flatMap((tool) => toolsIn(tool, settings)), ...ofHand, ...overHttp, ...functionTools(settings)];
 });
+
+const strictestFirst = ["always_ask", "auto", "always_allow"] as const;
+
+/** What a function declares is a floor: an agent can make it stricter, and never looser. */
+function functionTools({ agent, function_tools = [] }: Equipment): Tool[] {
+  return (agent.drover.function_tools ?? []).flatMap(({ name, enabled = true, permission_policy, rules: added }) => {
+    const defined = function_tools.find((tool) => tool.name === name);
+    if (!defined) return [];
+    const { permission, rules, ...definition } = defined;
+    return {
+      ...definition,
+      runner: "function",
+      isForeign: true,
+      enabled,
+      policy: strictestFirst.find((policy) => policy === permission || policy === permission_policy?.type) ?? "auto",
+      rules: {
+        effects: anyEffect,
+        ...rules,
+        constraints: [...(rules?.constraints ?? []), ...(added?.constraints ?? [])],
+        limits: [...(rules?.limits ?? []), ...(added?.limits ?? [])],
+      },
+    };
+  });
+}
 
 function toolsIn(tool: AgentTool, settings: Equipment): Tool[] {
   if (tool.type === "mcp_toolset") return [];

@@ -7,7 +7,7 @@ import { declaredTools } from "./declared.ts";
 import { builtIn, type Tool } from "./tool.ts";
 
 export function isSearchable({ runner }: Tool): boolean {
-  return runner === "mcp" || runner === "stdio" || runner === "http";
+  return runner === "mcp" || runner === "stdio" || runner === "http" || runner === "function";
 }
 
 /**

@@ -59,8 +59,9 @@ export function isRunOutside(runner: Runner): runner is "client" | "worker" {
   return runner === "client" || runner === "worker";
 }
 
+/** Its calls leave no journal, so only one that is idempotent is made again. A function counts, as it may do anything. */
 export function isRemote(runner: Runner): boolean {
-  return runner === "web" || runner === "http" || runner === "mcp";
+  return runner === "web" || runner === "http" || runner === "mcp" || runner === "function";
 }
 
 const inputs = { ...sandboxToolInputs, ...serverToolInputs, ...remoteToolInputs, ...questionInputs };

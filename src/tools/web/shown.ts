@@ -1,5 +1,5 @@
 import type { ResultBlock } from "../../protocol/content.ts";
-import type { Fact, ToolCall } from "../../protocol/entries.ts";
+import { type Fact, isReply, type ToolCall } from "../../protocol/entries.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { ToolFilter, UrlSources } from "../../protocol/remote-tools.ts";
@@ -14,8 +14,7 @@ import type { Store } from "../../store/store.ts";
 export async function wasShown(store: Store, session: SessionRef, sources: UrlSources, url: URL): Promise<boolean> {
   const calls = new Map<string, ToolCall>();
   for await (const { fact } of readLine(store, session)) {
-    if (fact.type === "model.replied")
-      for (const part of fact.parts) if (part.type === "tool_call") calls.set(part.id, part);
+    if (isReply(fact)) for (const part of fact.parts) if (part.type === "tool_call") calls.set(part.id, part);
     if (holds(textOf(partsOf(contentOf(fact, sources, calls))), url)) return true;
   }
   return false;
