@@ -20,7 +20,7 @@ const counts = [
 const histograms = ["model_times", "tool_times"] as const;
 
 /** How many durations fell in each band. Percentiles cannot be added, but these can. */
-type Histogram = Record<number, number>;
+type Histogram = number[];
 
 export type Tally = Partial<Record<(typeof counts)[number], number> & Record<(typeof histograms)[number], Histogram>>;
 
@@ -28,7 +28,7 @@ export type Tally = Partial<Record<(typeof counts)[number], number> & Record<(ty
 const bandsPerDoubling = 8;
 
 export function histogramOf(ms: number): Histogram {
-  return { [Math.round(Math.log2(Math.max(ms, 1)) * bandsPerDoubling)]: 1 };
+  return [...Array<number>(Math.round(Math.log2(Math.max(ms, 1)) * bandsPerDoubling)).fill(0), 1];
 }
 
 /** Changes `sum`, and returns it. An overview adds thousands, and a copy for each would be most of its work. */
@@ -36,8 +36,8 @@ export function addTo(sum: Tally, more: Tally): Tally {
   for (const name of counts) if (more[name]) sum[name] = (sum[name] ?? 0) + more[name];
   for (const name of histograms) {
     if (!more[name]) continue;
-    const bands = (sum[name] ??= {});
-    for (const [band, count] of Object.entries(more[name])) bands[Number(band)] = (bands[Number(band)] ?? 0) + count;
+    const bands = (sum[name] ??= []);
+    more[name].forEach((count, band) => (bands[band] = (bands[band] ?? 0) + count));
   }
   return sum;
 }
@@ -46,14 +46,12 @@ export function sumOf(tallies: readonly Tally[]): Tally {
   return tallies.reduce(addTo, {});
 }
 
-function latencyOf(histogram: Histogram = {}): Latency | null {
-  // Keys that are whole numbers come in rising order.
-  const bands = Object.entries(histogram);
-  const total = bands.reduce((sum, [, count]) => sum + count, 0);
+function latencyOf(bands: Histogram = []): Latency | null {
+  const total = bands.reduce((sum, count) => sum + count, 0);
   const percentile = (percent: number) => {
     let seen = 0;
-    const [band] = bands.find(([, count]) => (seen += count) * 100 >= total * percent) ?? [];
-    return Number((2 ** (Number(band) / bandsPerDoubling)).toPrecision(3));
+    const band = bands.findIndex((count) => (seen += count) * 100 >= total * percent);
+    return Number((2 ** (band / bandsPerDoubling)).toPrecision(3));
   };
   return total > 0 ? { p50: percentile(50), p95: percentile(95), p99: percentile(99) } : null;
 }

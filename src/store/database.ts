@@ -8,8 +8,10 @@ export interface SearchScope {
   readonly chunksMax: number;
 }
 
-/** The parts of a search over `memory_chunks` that the databases spell differently. */
+/** The parts of a search, of memories or of sessions, that the databases spell differently. */
 export interface SearchDialect {
+  /** Whether a column holds these texts, exactly and in this order. */
+  holds(column: string, texts: readonly string[]): RawBuilder<boolean>;
   /** Selects `n`, `store_id`, `memory_id`, `version_id` and a `score` for chunks that hold any of the terms. */
   scoreTerms(scope: SearchScope, terms: readonly string[]): RawBuilder<unknown>;
   /** Rejects, with the reason, if this database cannot compare vectors. */

@@ -5,9 +5,10 @@ import type { Activity } from "../protocol/activity.ts";
 import type { Settings } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
+import type { SearchDialect } from "./database.ts";
 import { type AgeKey, byAge, type Listing } from "./paging.ts";
 import type { SessionRow } from "./schema.ts";
-import type { Reader, Transaction } from "./store.ts";
+import type { Store, Transaction } from "./store.ts";
 import type { ListingRow } from "./tables/lists.ts";
 
 /** Finding sessions among many. */
@@ -27,12 +28,12 @@ function folded(text: string): string {
     .replace(/[\p{Cc}\s]+/gu, " ");
 }
 
-/** `like` ignores case in SQLite alone, so what must match exactly is matched by its digest. */
+/** However long a pair is, and whatever it holds, it is sought as a few plain characters. */
 const digestOf = (...texts: string[]) => hash("sha256", JSON.stringify(texts)).slice(0, 16);
 
 function textsOf(id: string, { title, metadata }: Settings): Pick<ListingRow, "words" | "pairs"> {
   return {
-    words: `${folded(id)}\n${folded([title ?? "", ...Object.values(metadata)].join(" "))}`,
+    words: `${folded([title ?? "", ...Object.values(metadata)].join(" "))}\n${folded(id)}`,
     pairs: Object.entries(metadata)
       .flatMap(([key, value]) => [digestOf(key), digestOf(key, value)])
       .join(" "),
@@ -93,13 +94,20 @@ export interface Search {
  * The keys of a page of sessions. No index can find a part of a word, and SQLite holds up every session while it
  * reads. So rows are read a slice at a time, with a rest after each, until the page is full.
  */
-export async function searchListings({ db }: Reader, tenant: string, search: Search, listing: Listing) {
-  const rows = db
+export async function searchListings(store: Store, tenant: string, search: Search, listing: Listing) {
+  const indexed = indexedPart(search);
+  const rows = store.db
     .selectFrom("listings")
     .select(["created_at", "id"])
-    .where((row) => row.and({ tenant, ...indexedPart(search) }));
-  // `is true` hides the conditions from the planner, which might else leave the index that bounds the slice.
-  const matching = rows.where(sql<boolean>`(${sql.join(conditionsOf(search, listing), sql` and `)}) is true`);
+    .where((row) => row.and({ tenant, ...indexed }));
+  // Both spellings hide the conditions from SQLite's planner, which would else leave the index that bounds the slice.
+  const all = sql<boolean>`(${sql.join(conditionsOf(store.search, search, listing), sql` and `)}) is true`;
+  const matching = rows.where(
+    indexed
+      ? sql<boolean>`(select ${all} from listings as whole
+          where (tenant, created_at, id) = (listings.tenant, listings.created_at, listings.id))`
+      : all,
+  );
   const upTo = ({ created_at, id }: AgeKey) =>
     sql<boolean>`(created_at, id) ${sql.raw(listing.order === "asc" ? "<=" : ">=")} (${created_at}, ${id})`;
 
@@ -116,27 +124,26 @@ export async function searchListings({ db }: Reader, tenant: string, search: Sea
 }
 
 /** The filter whose index is likely to leave the fewest rows. Text is quicker to read straight through. */
-function indexedPart({ text, metadata, endUser, activities, agentIds }: Search): Partial<ListingRow> {
+function indexedPart({ text, metadata, endUser, activities, agentIds }: Search): Partial<ListingRow> | undefined {
   if (endUser) return { end_user: endUser };
   const activity = activities?.length === 1 ? activities[0] : undefined;
   if (activity && activity !== "idle" && activity !== "terminated") return { activity };
-  if (text || metadata) return {};
-  return agentIds?.length === 1 ? { agent_id: agentIds[0] } : { activity };
+  if (text || metadata) return undefined;
+  return agentIds?.length === 1 ? { agent_id: agentIds[0] } : activity && { activity };
 }
 
-/** An id is random, so a shorter word would be found in many by chance. */
+/** An id is random, so a shorter word would be found in many by chance. It must come before the id's line. */
 const idPartCharsMin = 5;
 
-function conditionsOf(search: Search, { includeArchived }: Listing): RawBuilder<unknown>[] {
+function conditionsOf(dialect: SearchDialect, search: Search, { includeArchived }: Listing): RawBuilder<unknown>[] {
   const { text = "", activities, agentIds, metadata } = search;
   const words = new Set(folded(text).split(" ").filter(Boolean));
-  const patternOf = (word: string) => `${word.length < idPartCharsMin ? "%\n" : ""}%${word.replace(/[!%_]/g, "!$&")}%`;
   const pair = metadata && digestOf(metadata.key, ...(metadata.value === undefined ? [] : [metadata.value]));
   return [
     includeArchived ? sql`true` : sql`activity <> 'terminated'`,
     ...(activities ? [sql`activity in (${sql.join(["", ...activities])})`] : []),
     ...(agentIds ? [sql`agent_id in (${sql.join(["", ...agentIds])})`] : []),
-    ...(pair ? [sql`pairs like ${`%${pair}%`}`] : []),
-    ...[...words].map((word) => sql`words like ${patternOf(word)} escape '!'`),
+    ...(pair ? [dialect.holds("pairs", [pair])] : []),
+    ...[...words].map((word) => dialect.holds("words", word.length < idPartCharsMin ? [word, "\n"] : [word])),
   ];
 }

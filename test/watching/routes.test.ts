@@ -227,3 +227,12 @@ test("each view shows a key only its own tenant's, and its own agents'", async (
     expect(await by.ids(`/drover/v1/sessions?search=${other.id}`)).toEqual([]);
   }
 });
+
+test("the overview shows the agents that it does not name as one", async () => {
+  const holder = await newTenant(rig, "many");
+  const count = limits.overviewSharesMax + 2;
+  await Promise.all(Array.from({ length: count }, async () => holder.session({ agent: await holder.agent(steps()) })));
+  await until(async () => (await holder.get("/drover/v1/overview")).totals.sessions === count);
+  const { agents } = await holder.get("/drover/v1/overview");
+  expect(agents.slice(limits.overviewSharesMax)).toMatchObject([{ id: null, name: "2 more", totals: { sessions: 2 } }]);
+});

@@ -81,6 +81,7 @@ describe.each([
       "axb",
       "東京の天気",
       "a\\b\0c",
+      "[x]* why?",
     ];
     const ids = await Array.fromAsync(titles, async (title) => (await session({ title })).id);
     await newSession(store, { tenant: "other", title: titles[0] });
@@ -98,6 +99,10 @@ describe.each([
       done: [2, 3],
       "done axb": [],
       天気: [6],
+      "[x]": [8],
+      "*": [8],
+      "?": [8],
+      "]*": [8],
       "\\": [7],
       "b\0c": [7],
       [ids[3]]: [3],

@@ -16,5 +16,6 @@ export const lists = [
      tool text, marks text not null, created_at bigint not null, expires_at bigint,
      primary key (tenant, session_id, id),
      foreign key (tenant, session_id) references sessions (tenant, id) on delete cascade)`,
+  `create index approvals_by_session on approvals (tenant, session_id, created_at, id)`,
   `create index approvals_by_age on approvals (tenant, created_at, id, agent_id, expires_at)`,
 ];

@@ -4,10 +4,12 @@ import type { SearchDialect } from "../database.ts";
 import type { Db } from "../schema.ts";
 
 const packVector = (vector: readonly number[]) => vector.map(Math.fround);
+const literally = (text: string) => text.replace(/[\\%_]/g, "\\$&");
 
 /** Built-in text search, and pgvector. Vectors are kept as arrays, so the schema is the same without the extension. */
 export function postgresSearch(db: Db): SearchDialect {
   return {
+    holds: (column, texts) => sql`${sql.ref(column)} like ${`%${texts.map(literally).join("%")}%`}`,
     scoreTerms({ tenant, storeIds, chunksMax }, terms) {
       const inScope = sql`tenant = ${tenant} and store_id in (${sql.join(storeIds)})`;
       // ts_rank knows nothing of how rare a term is, so that weight is worked out here, as BM25 does it.

@@ -4,11 +4,14 @@ import { messageOf } from "../../protocol/errors.ts";
 import type { SearchDialect } from "../database.ts";
 
 const packVector = (vector: readonly number[]) => new Uint8Array(Float32Array.from(vector).buffer);
+const literally = (text: string) => text.replace(/[*?[]/g, "[$&]");
 const anyOf = (words: readonly string[]) => words.map((word) => `"${word.replaceAll('"', '""')}"`).join(" OR ");
 
 /** FTS5 and sqlite-vec. */
 export function sqliteSearch(reading: DatabaseSync): SearchDialect {
   return {
+    // `like` ignores case, which makes it several times slower.
+    holds: (column, texts) => sql`${sql.ref(column)} glob ${`*${texts.map(literally).join("*")}*`}`,
     scoreTerms: ({ tenant, storeIds, chunksMax }, terms) => sql`
       select n, memory_id, version_id, store_id, score
       from (

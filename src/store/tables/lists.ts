@@ -9,7 +9,7 @@ export interface ListingRow {
   agent_id: string;
   end_user: string | null;
   activity: Activity;
-  /** Its id and, on a second line, its title and metadata values, all folded. */
+  /** Its title and metadata values and, on a second line, its id, all folded. */
   words: string;
   /** A digest of each metadata key, and of each key with its value. */
   pairs: string;
