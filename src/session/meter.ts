@@ -1,4 +1,4 @@
-import type { Entry, FactOf, ModelErrorKind } from "../protocol/entries.ts";
+import type { Entry, FactOf, ModelErrorKind, Reply } from "../protocol/entries.ts";
 import { answeredId } from "../protocol/inputs.ts";
 import { histogramOf, type Tally } from "./tally.ts";
 import { isRunOutside } from "./tools/tool.ts";
@@ -50,6 +50,8 @@ export function read(meter: Meter, { at, fact }: Pick<Entry, "at" | "fact">): Re
       return { meter: { ...meter, model: fact.model, requestedAt: at } };
     case "model.replied":
       return replied(requestEnded(meter, at, fact), at, fact);
+    case "harness.replied":
+      return replied({ meter }, at, fact);
     case "model.summarised":
     case "model.failed":
       return requestEnded(meter, at, fact);
@@ -92,7 +94,7 @@ function requestEnded(
 }
 
 /** A client's call is under way as soon as the client sees it. A question takes a person's time, and is left out. */
-function replied({ meter, tally }: Reading, at: number, { parts }: FactOf<"model.replied">): Reading {
+function replied({ meter, tally }: Reading, at: number, { parts }: Reply): Reading {
   const calls = parts
     .filter((part) => part.type === "tool_call")
     .filter(({ name }) => name !== "ask_user")

@@ -183,6 +183,8 @@ describe("its moves", () => {
     expect(said(events)).toEqual(["On it."]);
     const uses = ofType(events, "agent.tool_use");
     expect(uses.map((use) => use.evaluated_permission)).toEqual(["deny", "allow", "ask"]);
+    const inbox = await session.rig.http("GET", `/drover/v1/approvals?session_id=${session.id}`);
+    expect(inbox.body.data).toMatchObject([{ id: uses[2].id, tool: "send" }]);
     expect(ran).not.toContain(session.id);
 
     const next = await session.exchange([{ type: "user.tool_confirmation", tool_use_id: uses[2].id, result: "allow" }]);

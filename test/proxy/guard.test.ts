@@ -82,6 +82,7 @@ describe("once a sandbox under auto has read untrusted content", () => {
         input: { method: "POST", url: `${api.https}/held` },
         during: { tool: "bash", input: slow.input },
         rule: "untrusted",
+        marks: [`host:${api.host}`],
       },
     ]);
     await until(() => session.file("late") !== undefined);

@@ -238,27 +238,30 @@ test("percentiles are within 5% of the exact ones", () => {
   }
 });
 
-test("a call's time leaves out its waits for a person and between attempts, and a denied call is none", () => {
-  const call = (id, runner, permission) => ({ type: "tool_call", id, name: "any", runner, permission });
-  const parts = [call("a", "sandbox", "ask"), call("b", "client", "ask"), call("c", "sandbox", "deny")];
-  const log = [
-    [0, { type: "model.replied", parts }],
-    [1000, { type: "user.tool_confirmation", tool_use_id: "a", result: "allow" }],
-    [2000, { type: "tool.started", call_id: "a" }],
-    [2064, { type: "tool.held", call_id: "a" }],
-    [5000, { type: "tool.released", call_id: "a" }],
-    [5032, { type: "tool.deferred", call_id: "a" }],
-    [7000, { type: "tool.started", call_id: "a" }],
-    [7032, { type: "tool.finished", call_id: "a", result: { is_error: true } }],
-    [8000, { type: "user.tool_confirmation", tool_use_id: "b", result: "allow" }],
-    [8016, { type: "user.custom_tool_result", custom_tool_use_id: "b" }],
-    [9000, { type: "tool.finished", call_id: "c", result: { is_error: true } }],
-  ];
-  let reading = { meter: newMeter };
-  const tallies = log.map(([at, fact]) => (reading = read(reading.meter, { at, fact })).tally ?? {});
-  expect(figuresOf(sumOf(tallies))).toMatchObject({
-    tool_calls: 2,
-    tool_errors: 1,
-    tool_latency: { p50: 16, p99: 128 },
-  });
-});
+test.each(["model.replied", "harness.replied"])(
+  "a call of %s is timed less its waits, and a denied one is none",
+  (type) => {
+    const call = (id, runner, permission) => ({ type: "tool_call", id, name: "any", runner, permission });
+    const parts = [call("a", "sandbox", "ask"), call("b", "client", "ask"), call("c", "sandbox", "deny")];
+    const log = [
+      [0, { type, parts }],
+      [1000, { type: "user.tool_confirmation", tool_use_id: "a", result: "allow" }],
+      [2000, { type: "tool.started", call_id: "a" }],
+      [2064, { type: "tool.held", call_id: "a" }],
+      [5000, { type: "tool.released", call_id: "a" }],
+      [5032, { type: "tool.deferred", call_id: "a" }],
+      [7000, { type: "tool.started", call_id: "a" }],
+      [7032, { type: "tool.finished", call_id: "a", result: { is_error: true } }],
+      [8000, { type: "user.tool_confirmation", tool_use_id: "b", result: "allow" }],
+      [8016, { type: "user.custom_tool_result", custom_tool_use_id: "b" }],
+      [9000, { type: "tool.finished", call_id: "c", result: { is_error: true } }],
+    ];
+    let reading = { meter: newMeter };
+    const tallies = log.map(([at, fact]) => (reading = read(reading.meter, { at, fact })).tally ?? {});
+    expect(figuresOf(sumOf(tallies))).toMatchObject({
+      tool_calls: 2,
+      tool_errors: 1,
+      tool_latency: { p50: 16, p99: 128 },
+    });
+  },
+);

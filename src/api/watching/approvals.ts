@@ -1,5 +1,5 @@
 import type { Approval, ApprovalPage } from "../../protocol/approvals.ts";
-import type { Fact, ToolCall } from "../../protocol/entries.ts";
+import { type Fact, isReply, type ToolCall } from "../../protocol/entries.ts";
 import { entryIdOf } from "../../protocol/ids.ts";
 import { type Mark, withMarks } from "../../protocol/trust.ts";
 import { countApprovals, listApprovals } from "../../store/approvals.ts";
@@ -27,7 +27,7 @@ function factsOf(reader: Reader, session: SessionRecord): FindFact {
 
 async function findCall(findFact: FindFact, callId: string): Promise<ToolCall | undefined> {
   const fact = await findFact(callId);
-  if (fact?.type !== "model.replied") return undefined;
+  if (!isReply(fact)) return undefined;
   return fact.parts.filter((part) => part.type === "tool_call").find((call) => call.id === callId);
 }
 

@@ -42,7 +42,7 @@ export function Chart({ title, measure, overview, shares, asLines }: ChartProps)
     valueFormatter: measure.format,
     tickLine: "none",
     strokeDasharray: "2 4",
-    xAxisProps: { minTickGap: 32 },
+    xAxisProps: { minTickGap: 24, interval: "equidistantPreserveStart" },
     yAxisProps: { width: 60, allowDecimals: measure.isFractional ?? false },
   } as const;
   const columns: Column<(typeof steps)[number]>[] = [
