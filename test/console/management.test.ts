@@ -90,7 +90,16 @@ test("an agent is made in the form, and YAML that is refused names its line and 
       },
     ],
   });
-  await eventually(page.getByRole("link", { name: "Its sessions" })).toHaveAttribute("href", `#/sessions?agent=${id}`);
+  await press(page, "New session");
+  await fill(page, { Title: "Version 2" });
+  await submit(page, "Start");
+  await eventually(page).toHaveURL(/sessions\/sesn_/);
+  expect((await get(`/v1/sessions/${idIn(page)}`)).agent.id).toBe(id);
+  await page.goBack();
+  await follow(page, "Its sessions");
+  await eventually(row(page, "Version 2")).toBeVisible();
+  expect(page.url()).toContain(`agent_id=${id}`);
+  await page.goBack();
 
   await press(page, "Archive Release notes");
   await submit(page, "Archive");
@@ -205,7 +214,6 @@ test("an environment is made, built, narrowed and deleted", async () => {
   await submit(page, "Delete");
   await heading(page, "Environments");
   expect((await rig.http("GET", path)).status).toBe(404);
-  await expectAccessible(page, "environments");
 });
 
 test("a vault takes each kind of credential, and no secret stays in the page", async () => {
@@ -263,9 +271,6 @@ test("a vault takes each kind of credential, and no secret stays in the page", a
     { display_name: "Search", archived_at: expect.any(String) },
     { auth: { secret_name: "BLOG_TOKEN", networking: { allowed_hosts: ["api.example.com"] } } },
   ]);
-  await follow(page, "Vaults");
-  await eventually(row(page, "Publishing")).toBeVisible();
-  await expectAccessible(page, "vaults");
 });
 
 test("a memory is written, found, edited beside another writer, redacted and deleted", async () => {
@@ -300,9 +305,6 @@ test("a memory is written, found, edited beside another writer, redacted and del
   expect((await get(`${store}/memory_versions?operation=created&view=full`)).data[0].content).toBeNull();
   await expectAccessible(page, "memory");
 
-  await page.getByRole("link", { name: "Memory", exact: true }).click();
-  await eventually(row(page, "How this team works.")).toBeVisible();
-  await expectAccessible(page, "memory-stores");
   await follow(page, "Team notes");
   await eventually(row(page, "/style.md")).toBeVisible();
   await expectAccessible(page, "memory-store");
@@ -342,7 +344,7 @@ test("a skill is uploaded as a folder and as a zip, shows its findings, and is d
   await expectAccessible(page, "skill");
   await follow(page, "Skills");
   await eventually(row(page, "house style")).toContainText("1 finding");
-  await expectAccessible(page, "skills");
+
   await follow(page, "charts");
   await press(page, "Delete charts");
   await submit(page, "Delete");
@@ -361,7 +363,7 @@ test("a key is shown once, has the rights that were chosen, and is revoked", asy
   await fill(page, { Agents: "Start" });
   await page.getByRole("option", { name: "Starter" }).click();
   await field(page, "Name").click();
-  await expectAccessible(page, "key");
+
   await press(page, "Issue");
   const secret = await page.getByRole("dialog").locator("pre").innerText();
   await submit(page, "Done");

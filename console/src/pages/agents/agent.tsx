@@ -11,6 +11,7 @@ import { Page, Section } from "../../parts/page.tsx";
 import { Resource, useParam } from "../../parts/resource.tsx";
 import { Id, Verbatim } from "../../parts/text.tsx";
 import { Time } from "../../parts/time.tsx";
+import { NewSession } from "../sessions/new.tsx";
 import { agentsPage, definitionOf } from "./kind.ts";
 import { builtInTools, type Setting, settingOf } from "./toolset.ts";
 import { Versions } from "./versions.tsx";
@@ -58,7 +59,7 @@ function Controls({ agent: { id, name, archived_at } }: { agent: Agent }) {
   return (
     <>
       {useMay("sessions:read") && (
-        <Button variant="default" component={Link} to={`/sessions?agent=${id}`}>
+        <Button variant="default" component={Link} to={`/sessions?agent_id=${id}`}>
           Its sessions
         </Button>
       )}
@@ -68,6 +69,7 @@ function Controls({ agent: { id, name, archived_at } }: { agent: Agent }) {
           Edit
         </Button>
       )}
+      {!archived_at && <NewSession agentId={id} />}
     </>
   );
 }

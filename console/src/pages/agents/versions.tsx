@@ -1,7 +1,9 @@
 import { Anchor, NativeSelect } from "@mantine/core";
 import type { Agent } from "drover/client";
-import { useSearchParams } from "react-router";
+
+import { Link } from "react-router";
 import { useGet, useList } from "../../api/queries.ts";
+import { useAddress } from "../../parts/address.ts";
 import { Diff } from "../../parts/diff.tsx";
 import { isSame } from "../../parts/editor/definition.ts";
 import { toYaml } from "../../parts/editor/yaml.ts";
@@ -14,22 +16,21 @@ import { definitionOf } from "./kind.ts";
 /** An agent's versions, and the difference between the two that the URL names: at first, its last change. */
 export function Versions({ agent: { id, version: newest } }: { agent: Agent }) {
   const versions = useList("/v1/agents/:agent/versions", { params: { agent: id } });
-  const [search, setSearch] = useSearchParams();
-  const to = Number(search.get("to")) || newest;
-  const from = Number(search.get("from")) || Math.max(to - 1, 1);
-  const compare = (pair: { from: number; to: number }) =>
-    setSearch({ from: `${pair.from}`, to: `${pair.to}` }, { replace: true });
+  const address = useAddress<"from" | "to">();
+  const to = Number(address.get("to")) || newest;
+  const from = Number(address.get("from")) || Math.max(to - 1, 1);
+
   const all = Array.from({ length: newest }, (_, index) => ({
     value: `${newest - index}`,
     label: `Version ${newest - index}`,
   }));
-  const select = (label: string, value: number, choose: (version: number) => void) => (
+  const select = (end: "from" | "to", value: number) => (
     <NativeSelect
-      aria-label={label}
+      aria-label={`Compare ${end}`}
       size="xs"
       data={all}
       value={value}
-      onChange={(event) => choose(Number(event.target.value))}
+      onChange={(event) => address.set(end, event.target.value)}
     />
   );
 
@@ -49,9 +50,9 @@ export function Versions({ agent: { id, version: newest } }: { agent: Agent }) {
       actions={
         newest > 1 && (
           <>
-            {select("Compare from", from, (version) => compare({ from: version, to }))}
+            {select("from", from)}
             to
-            {select("Compare to", to, (version) => compare({ from, to: version }))}
+            {select("to", to)}
           </>
         )
       }
@@ -69,7 +70,7 @@ export function Versions({ agent: { id, version: newest } }: { agent: Agent }) {
               version === 1 ? (
                 "Version 1"
               ) : (
-                <Anchor component="button" inherit onClick={() => compare({ from: version - 1, to: version })}>
+                <Anchor component={Link} inherit replace to={`?to=${version}`}>
                   Version {version}
                 </Anchor>
               ),
