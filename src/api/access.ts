@@ -46,6 +46,7 @@ const rules: readonly (readonly [method: Route["method"] | "CHANGE" | "ANY", pat
   ["ANY", "/blocks/**", tenantWide("admin")],
   ["ANY", "/erasures/**", tenantWide("admin")],
 
+  ["POST", "/apply", tenantWide("agents:write", "environments:write")],
   ["GET", "/models", anyKey("agents:read")],
   ["GET", "/agents", anyKey("agents:read")],
   ["POST", "/agents", tenantWide("agents:write")],

@@ -1,6 +1,7 @@
 import { auditRoutes } from "./audit/routes.ts";
 import { consoleRoutes } from "./console/routes.ts";
 import { dreamRoutes } from "./dreams/routes.ts";
+import { applyRoutes } from "./drover/apply.ts";
 import { blackboardRoutes } from "./drover/blackboard.ts";
 import { branchRoutes } from "./drover/branches.ts";
 import { contextRoutes } from "./drover/context.ts";
@@ -59,6 +60,7 @@ export const routes = [
   ...vaultRoutes,
   ...policyRoutes,
   ...drillRoutes,
+  ...applyRoutes,
   ...auditRoutes,
   ...consoleRoutes,
 ];

@@ -1,10 +1,12 @@
 import type { Socket } from "node:net";
 import { json } from "node:stream/consumers";
 import { type Connection, DroverClient, headersOf, urlOf } from "../client/client.ts";
+import type { BodyOf } from "../client/contracts.ts";
 import { type DroverError, refusal, unreachable } from "../client/errors.ts";
 import { type FollowOptions, patiently } from "../client/follow.ts";
 import { forwardProtocol } from "../protocol/sandbox.ts";
 
+type Sent = BodyOf<"POST", "/v1/sessions/:session/events">["events"][number];
 type Locate = () => Connection | Promise<Connection>;
 
 /** The typed client, with what only the command line needs. */
@@ -36,6 +38,15 @@ export class Client extends DroverClient implements AsyncDisposable {
 
   override follow(session: string, options: FollowOptions = {}) {
     return super.follow(session, { waitsOut: this.#waitsOut, ...options });
+  }
+
+  /** Resolves to the event's id. */
+  async send(session: string, event: Sent): Promise<string | undefined> {
+    const { data } = await this.post("/v1/sessions/:session/events", {
+      params: { session },
+      body: { events: [event] },
+    });
+    return data[0]?.id;
   }
 
   /** A connection to a port inside a session's sandbox. */

@@ -1,16 +1,17 @@
 import { setTimeout } from "node:timers/promises";
+import { DroverError } from "../client/errors.ts";
 import { dataFolderOf, FolderInUse, findServer, type ServerAddress } from "../host/data-folder.ts";
 import { OperatorError } from "../protocol/errors.ts";
 import { idPattern } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { Client } from "./client.ts";
-import type { DataOptions } from "./options.ts";
+import type { TenantOptions } from "./options.ts";
 import { note } from "./terminal.ts";
 
-interface ConnectOptions extends DataOptions {
+interface ConnectOptions extends TenantOptions {
   readonly usesDefaultModel?: boolean;
-  /** Without it, `DROVER_TENANT`, and failing that the key's own. */
-  readonly tenant?: string;
+  /** For what would be lost with a server that ends when the command does. */
+  readonly needsRunningServer?: boolean;
 }
 
 /** Uses the server that `DROVER_URL` names or that holds the data folder. Failing both, it starts one for this command. */
@@ -26,6 +27,11 @@ export function connect(options: ConnectOptions): Client {
   if (known && options.config)
     throw new OperatorError(`--config cannot apply, as a server is already running at ${known.url}.`);
   if (named) return new Client(() => ({ ...named, tenant }));
+  if (!known && options.needsRunningServer)
+    throw new DroverError(
+      `No server is running on ${dataFolder}. Start one with \`drover serve\`, or set DROVER_URL.`,
+      { type: "connection_error" },
+    );
 
   let own: ServerAddress | undefined;
   // A server that is restarting is waited for. When another command's ends, this one starts its own, and its session goes on.

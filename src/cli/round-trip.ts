@@ -12,7 +12,7 @@ import { clip, TextGate } from "../protocol/text.ts";
 import { textPart } from "../session/context/parts.ts";
 import { inputOf } from "../tools/review.ts";
 import type { Finding } from "./diagnose.ts";
-import { note, printable } from "./terminal.ts";
+import { note } from "./terminal.ts";
 
 const tool = {
   name: "get_code",
@@ -46,7 +46,7 @@ export async function examineModels(name: string, config: Config, env: NodeJS.Pr
     const known = `window ${facts.windowTokens ?? "unknown"}, price ${facts.cost ? "known" : "unknown"}`;
     const detail =
       problem ?? `called a tool and used its result in ${Math.round(performance.now() - began)} ms (${known})`;
-    findings.push({ subject: `Model ${model}`, works: !problem, detail: printable(gate.clean(detail)) });
+    findings.push({ subject: `Model ${model}`, works: !problem, detail: gate.clean(detail) });
   }
   return findings;
 }

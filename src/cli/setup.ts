@@ -3,7 +3,7 @@ import type { Needs } from "../hand/drivers/jailed/needs.ts";
 import { microvmNeeds } from "../hand/drivers/microvm/needs.ts";
 import { installProgram } from "../host/install.ts";
 import { unpackKit } from "../host/unpack.ts";
-import { messageOf, OperatorError } from "../protocol/errors.ts";
+import { messageOf } from "../protocol/errors.ts";
 import type { Isolation } from "../protocol/sandbox.ts";
 import { note } from "./terminal.ts";
 
@@ -28,15 +28,4 @@ export async function installDriver(name: Isolation, env: NodeJS.ProcessEnv, rep
   if (!needs) return;
   for (const [program, apt] of Object.entries(needs.programs)) await installProgram({ program, apt }, env, report);
   await unpackKit(needs.kit, env, report);
-}
-
-export async function setup({ sandbox = "bubblewrap" }: { sandbox?: Isolation }): Promise<number> {
-  await installSandbox(process.env);
-  await installDriver(sandbox, process.env, note).catch((error: unknown) => {
-    throw new OperatorError(messageOf(error));
-  });
-  const { examineDriver, examineSandbox, print } = await import("./doctor.ts");
-  const findings = [await examineSandbox(process.env)];
-  if (sandbox !== "bubblewrap") findings.push(await examineDriver(process.env, sandbox));
-  return print(findings);
 }

@@ -1,7 +1,7 @@
-import { existsSync, readFileSync } from "node:fs";
+import { createReadStream, existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { Catalogue } from "../models/endpoints.ts";
-import { describeProblem, messageOf, OperatorError } from "../protocol/errors.ts";
+import { describeProblem, OperatorError } from "../protocol/errors.ts";
 import { modelProblems } from "./models.ts";
 import { type Config, type ConfigInput, configSchema } from "./schema.ts";
 
@@ -57,18 +57,12 @@ function checkConfig(given: unknown, env: NodeJS.ProcessEnv): Config {
 }
 
 async function readConfig(file: string, env: NodeJS.ProcessEnv): Promise<Config> {
-  const { parseYaml } = await import("./yaml.ts");
-  return parseYaml(file, readText(file), configSchema, (config) => {
-    const [first] = modelProblems(catalogueOf(config, env), config.summary_model);
-    return first;
-  });
-}
-
-function readText(file: string): string {
-  try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file));
-  } catch (error) {
-    const cause = error instanceof TypeError ? "it is not UTF-8 text, so save it as that" : messageOf(error);
-    throw new OperatorError(`Cannot read ${file}: ${cause}.`);
-  }
+  const { readDocuments } = await import("./yaml.ts");
+  const [document, second] = await readDocuments(file, createReadStream(file));
+  if (second) throw second.complaint({ path: [], message: "a second document begins, and a configuration is one" });
+  if (!document) return checkConfig({}, env);
+  const config = document.parse(configSchema);
+  const [problem] = modelProblems(catalogueOf(config, env), config.summary_model);
+  if (problem) throw document.complaint(problem);
+  return config;
 }

@@ -45,6 +45,14 @@ export const limits = {
   conversationPageBytes: MB,
   queuedCharsShown: 1000,
 
+  // The command line
+  yamlBytesMax: 4 * MB,
+  appliedResourcesMax: 200,
+  excerptLinesMax: 12,
+  excerptLineCharsMax: 200,
+  chatHistoryEvents: 100,
+  stopWaitMs: 30 * second,
+
   // Turns
   turnsAtOnceMax: 10_000,
   stepsPerTurn: 1000,

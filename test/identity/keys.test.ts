@@ -191,7 +191,7 @@ test("`drover tenants` and `drover keys` manage both", async () => {
   ]);
   expect(tenants.stdout).toMatch(/^acme +Acme /m);
   expect(listed.stdout).toMatch(new RegExp(`^ID .*\n${id} +on call +until \\S+ +agent_starter +\\(approver\\)\n$`));
-  expect(vague).toMatchObject({ code: 1, stderr: expect.stringContaining("Say what the key may do") });
+  expect(vague).toMatchObject({ code: 2, stderr: expect.stringContaining("Say what the key may do") });
   expect((await drover("keys", "revoke", id, "--tenant", "acme")).code).toBe(0);
   expect(await holder.tries("GET", "/v1/agents")).toMatch(/^401 /);
 });

@@ -58,19 +58,22 @@ function requireInstallable(config: EnvironmentConfig, { image }: Environment["d
 }
 
 /** Refuses now what could only fail at a session's first call. */
-async function saveWorkable(
+export async function requireWorkable(
   tx: Transaction,
   { tenant, sandboxes }: { tenant: string; sandboxes: Sandboxes },
-  environment: Environment,
-) {
-  const { config, drover } = environment;
+  { config, drover }: Environment,
+): Promise<void> {
   const [option] = Object.keys(drover);
   if (config.type === "cloud") requireInstallable(config, drover);
   else if (option) throw invalid(`drover.${option}: is for Drover's sandboxes, and a self-hosted environment has none`);
   await imageLayerOf(tx, tenant, drover.image);
   const objection = drover.driver && objectionTo(sandboxes.policy, await requireHand(sandboxes.hand), drover);
   if (objection) throw invalid(`drover.driver: ${objection}`);
-  await saveResource(tx, "environments", tenant, environment);
+}
+
+async function saveWorkable(tx: Transaction, call: { tenant: string; sandboxes: Sandboxes }, environment: Environment) {
+  await requireWorkable(tx, call, environment);
+  await saveResource(tx, "environments", call.tenant, environment);
   return environment;
 }
 

@@ -2,7 +2,6 @@ import { spawnSync } from "node:child_process";
 import { accessSync, constants, existsSync, mkdtempSync, readFileSync, realpathSync, statfsSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { styleText } from "node:util";
 import { catalogueOf, loadConfig } from "../config/load.ts";
 import type { Config } from "../config/schema.ts";
 import { removeTree } from "../hand/cell.ts";
@@ -19,7 +18,7 @@ import { dialLocalHand } from "../sandboxes/local-hand.ts";
 import { diagnoseDrivers, diagnoseSandbox, type Finding } from "./diagnose.ts";
 import type { DataOptions } from "./options.ts";
 
-export async function doctor(options: DataOptions & { model?: string }): Promise<number> {
+export async function examineHost(options: DataOptions & { model?: string }): Promise<Finding[]> {
   const { env } = process;
   const dataFolder = dataFolderOf(options.data, env);
   const { finding, drivers } = await probeSandbox(env);
@@ -41,16 +40,7 @@ export async function doctor(options: DataOptions & { model?: string }): Promise
   } catch (error) {
     findings.push({ subject: "Configuration", works: false, detail: messageOf(error) });
   }
-  return print(findings);
-}
-
-/** Returns the exit code. */
-export function print(findings: readonly Finding[]): number {
-  for (const { subject, works, detail, remedy } of findings) {
-    console.log(`${works ? styleText("green", "ok  ") : styleText("red", "FAIL")}  ${subject}: ${detail}`);
-    if (remedy) console.log(`      To mend it: ${remedy}`);
-  }
-  return findings.every((finding) => finding.works) ? 0 : 1;
+  return findings;
 }
 
 export async function examineSandbox(env: NodeJS.ProcessEnv): Promise<Finding> {

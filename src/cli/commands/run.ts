@@ -1,27 +1,38 @@
 import { mkdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import * as tar from "tar";
-import type { BodyOf } from "../client/contracts.ts";
-import { dataFolderOf } from "../host/data-folder.ts";
-import { messageOf, OperatorError } from "../protocol/errors.ts";
-import type { Stopped } from "../protocol/events.ts";
-import { starterIds } from "../protocol/starter.ts";
-import { clip, isBlank } from "../protocol/text.ts";
-import type { Client } from "./client.ts";
-import { connect } from "./connect.ts";
-import type { DataOptions } from "./options.ts";
-import { pack } from "./pack.ts";
-import { note, stopRequested } from "./terminal.ts";
-import { transcript } from "./transcript.ts";
+import { dataFolderOf } from "../../host/data-folder.ts";
+import { messageOf, OperatorError } from "../../protocol/errors.ts";
+import type { Stopped } from "../../protocol/events.ts";
+import { starterIds } from "../../protocol/starter.ts";
+import { clip, isBlank } from "../../protocol/text.ts";
+import type { Client } from "../client.ts";
+import { action, command, exitCodes } from "../command.ts";
+import { connect } from "../connect.ts";
+import { inTenant, type Options } from "../options.ts";
+import { pack } from "../pack.ts";
+import { note, outputLost, stopSignal } from "../terminal.ts";
+import { jsonLines, transcript } from "../transcript.ts";
 
-type Sent = BodyOf<"POST", "/v1/sessions/:session/events">["events"][number];
-
-interface RunOptions extends DataOptions {
+interface RunOptions extends Options {
   readonly model?: string;
   readonly dir?: string;
 }
 
-export async function run(task: string, options: RunOptions): Promise<number> {
+export default inTenant(
+  command("run", {
+    summary: "give the starter agent a task, and watch it work",
+    details: "Its words go to stdout and its calls to stderr. Ctrl-C interrupts it.",
+    examples: ['run "What is in this folder?" --dir .', 'run "Count the primes below 1000" --json'],
+  }),
+)
+  .argument("<task>", "what to do, in words")
+  .option("--model <m>", "a name from the configuration, or provider/id")
+  .option("--dir <folder>", "work on a copy of this folder")
+  .option("--json", "print each event as a line of JSON")
+  .action(action(run));
+
+async function run(task: string, options: RunOptions): Promise<number> {
   if (isBlank(task)) throw new OperatorError("The task is empty: say what the agent should do.");
   if (options.dir && !statSync(options.dir, { throwIfNoEntry: false })?.isDirectory()) {
     throw new OperatorError(`--dir: ${options.dir} is not a folder.`);
@@ -40,28 +51,32 @@ export async function run(task: string, options: RunOptions): Promise<number> {
   const params = { session: id };
   if (options.dir) await client.put(workspace, { params, body: pack(resolve(options.dir), dataFolder) });
 
-  const { stop, usedTools } = await watch(client, id, task);
+  const { stop, usedTools } = await turn(client, id, task, options);
   if (options.dir || usedTools) {
     const results = join(dataFolder, "results", id);
     await unpack(await client.patiently(() => client.fetch("GET", workspace, { params })), results);
     note(`The resulting files are in ${results}`, "bold");
   }
-  if (stop.drover?.cause === "interrupted") return 130;
-  if (stop.stop_reason.type === "end_turn") return 0;
+  if (stop.drover?.cause === "interrupted") return exitCodes.interrupted;
+  if (stop.stop_reason.type === "end_turn") return exitCodes.done;
   note(`Session ${id} stopped before it had finished (${stop.drover?.cause ?? stop.stop_reason.type}).`);
-  return 1;
+  if (stop.stop_reason.type === "requires_action") note(`To go on with it: drover chat --session ${id}`);
+  return exitCodes.failed;
 }
 
-async function watch(client: Client, sessionId: string, task: string): Promise<{ stop: Stopped; usedTools: boolean }> {
-  const send = (event: Sent) =>
-    client.post("/v1/sessions/:session/events", { params: { session: sessionId }, body: { events: [event] } });
+async function turn(
+  client: Client,
+  sessionId: string,
+  task: string,
+  { json }: RunOptions,
+): Promise<{ stop: Stopped; usedTools: boolean }> {
   const events = await client.follow(sessionId, { previews: ["agent.message"] });
-  void stopRequested()
-    .then(() => send({ type: "user.interrupt" }))
-    .catch(() => process.exit(130));
-  await send({ type: "user.message", content: [{ type: "text", text: task }] });
+  AbortSignal.any([stopSignal(), outputLost]).addEventListener("abort", () => {
+    client.send(sessionId, { type: "user.interrupt" }).catch(() => process.exit(exitCodes.interrupted));
+  });
+  const own = await client.send(sessionId, { type: "user.message", content: [{ type: "text", text: task }] });
 
-  const show = transcript();
+  const show = json ? jsonLines : transcript(note, (id) => id === own);
   let usedTools = false;
   for await (const event of events) {
     show(event);
