@@ -6,6 +6,7 @@ import { heading, median, row } from "./report.ts";
 
 const sizes = { small: 200, large: 20_000 };
 const [openings, scrolledFrames, pixelsPerFrame] = [7, 600, 120];
+const patienceMs = 60_000;
 const list = "[aria-label=Conversation]";
 
 interface Measured {
@@ -49,13 +50,16 @@ async function sessionOf(drover: Drover, wanted: number): Promise<{ id: string; 
 async function opening(page: Page, url: string): Promise<number> {
   await page.goto("about:blank");
   await page.goto(url, { waitUntil: "commit" });
-  const shown = await page.waitForFunction(`(() => {
-    const box = document.querySelector("${list}");
-    const last = box && [...box.querySelectorAll("article")].at(-1);
-    const isShown = last?.checkVisibility({ visibilityProperty: true }) && last.dataset.type === "text";
-    return isShown && box.scrollHeight - box.clientHeight - box.scrollTop < 8 && performance.now();
+  return page.evaluate(`(async () => {
+    while (performance.now() < ${patienceMs}) {
+      await new Promise((resolve) => requestAnimationFrame(resolve));
+      const box = document.querySelector("${list}");
+      const last = box && [...box.querySelectorAll("article")].at(-1);
+      const isShown = last?.checkVisibility({ visibilityProperty: true }) && last.dataset.type === "text";
+      if (isShown && box.scrollHeight - box.clientHeight - box.scrollTop < 8) return performance.now();
+    }
+    throw new Error("The session did not open.");
   })()`);
-  return Number(await shown.jsonValue());
 }
 
 /** The time between frames while scrolling back, which fetches older pages. At either end it turns round. */

@@ -5,13 +5,14 @@ import { noConversation, withNewer, withOlder } from "../../console/src/pages/se
 import { eventually, expectAccessible, sharedTabs } from "../support/browser.ts";
 import { png } from "../support/images.ts";
 import { until } from "../support/processes.ts";
-import { ofType, sharedRig, textOf, userMessage } from "../support/rig.ts";
+import { asking, customTool, ofType, sharedRig, textOf, userMessage } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
 
 const rig = sharedRig();
 const tabs = sharedTabs(rig);
 
 const isStream = (message) => message.url().includes("/events/stream");
+const issue = async (name, preset) => (await rig.http("POST", "/drover/v1/keys", { name, preset })).body.secret;
 
 /** The session's page, once it is listening. */
 async function open(session, key?) {
@@ -112,7 +113,6 @@ test("a running session is steered, paused, stepped, resumed and interrupted", a
   first.resolve({ calls: [bash("echo $((6 * 7))")] });
   await eventually(status).toHaveText("Paused");
   await eventually(row("echo")).toContainText("Not started");
-  await expectAccessible(page, "session-paused");
 
   await press("Step");
   await eventually(row("echo")).toContainText("42");
@@ -128,6 +128,42 @@ test("a running session is steered, paused, stepped, resumed and interrupted", a
   await eventually(row("Interrupted by Operator")).toBeVisible();
   await eventually(status).toHaveText("Idle");
   await eventually(list).not.toContainText("Half a");
+});
+
+test("approvals and answers are given in place, and then name who gave them", async () => {
+  const session = await rig.session(
+    steps(
+      bash("echo shipped \u202e# dessap stset"),
+      bash("rm -r /workspace/data"),
+      { name: "ask_user", input: { question: "Which region?", options: ["Europe", "Asia"] } },
+      { name: "lookup", input: { order: 7 } },
+    ),
+    { agent: { tools: [asking("bash"), customTool("lookup")], drover: { ask_user: true } } },
+  );
+  await session.turn("Release it");
+  const { page, list, row, press, box } = await open(session, await issue("Night shift", "approver"));
+  await eventually(list).toContainText("echo shipped ‹U+202E›# dessap stset");
+  await eventually(box).toHaveCount(0);
+  await press("Approve");
+  await eventually(row("echo shipped")).toContainText("Approved by Night shift");
+
+  await eventually(list).toContainText("rm -r");
+  const { id: tool_use_id } = ofType(await session.settled(), "agent.tool_use").at(-1);
+  await session.send({ type: "user.tool_confirmation", tool_use_id, result: "deny", deny_message: "Keep the data" });
+  await eventually(row("rm -r")).toContainText(/Denied by Operator.*Keep the data/);
+  await eventually(list).toContainText("Which region?");
+  await press("Asia");
+  await eventually(row("ask_user")).toContainText(/Answered by Night shift.*Asia/);
+
+  await eventually(list).toContainText(/lookup.*Waits for your program/);
+  await eventually(list).not.toContainText("Give the result");
+  const owner = await open(session);
+  await owner.press("Give the result yourself");
+  await owner.page.getByLabel("The result").fill("Order 7 is paid");
+  await expectAccessible(owner.page, "session-answers");
+  await owner.press("Send the result");
+  await eventually(row("done")).toBeVisible();
+  expect(session.requests.at(-1).messages.at(-1).text).toContain("Order 7 is paid");
 });
 
 test("HTML, scripts and remote images in any text stay text", async () => {
@@ -214,6 +250,17 @@ test("a long session opens at its end, reads back on scroll, and follows only a 
   expect(await list.getByRole("article").count()).toBeLessThan(50);
   await session.turn("Followed.");
   await eventually(row("Followed.")).toBeInViewport();
+
+  const older = Promise.withResolvers();
+  await page.route(/conversation\?to=/, (route) => older.resolve(route), { times: 1 });
+  await list.evaluate((box) => box.scrollTo(0, 0));
+  const held = await older.promise;
+  const oldest = list.locator("[data-index='0'] pre");
+  const reading = row(await oldest.textContent());
+  await eventually(reading).toBeInViewport();
+  await held.continue();
+  await eventually.poll(() => list.evaluate((box) => box.scrollTop)).toBeGreaterThan(10_000);
+  await eventually(reading).toBeInViewport();
 
   await eventually(async () => {
     await list.evaluate((box) => box.scrollTo(0, 0));

@@ -12,10 +12,13 @@ import {
   SquareTerminal,
   Wrench,
 } from "lucide-react";
+import { useList } from "../../api/queries.ts";
 import { CallInput } from "../../parts/call.tsx";
 import { duration } from "../../parts/format.ts";
 import { Revealed } from "../../parts/revealed.tsx";
+import { Loaded } from "../../parts/states.tsx";
 import { Time } from "../../parts/time.tsx";
+import { ApprovalCard } from "../approvals/card.tsx";
 import { Content } from "./content.tsx";
 import classes from "./conversation.module.css";
 import { type Answerer, nameOf, type View } from "./feed.ts";
@@ -63,7 +66,7 @@ interface CallProps {
 export function CallView({ row, session, names, answerer, opening }: CallProps) {
   const { call, result, verdict } = row;
   const isPending = !result && !row.isCutShort;
-  if (isPending && answerer === "program") return <ResultForm session={session} row={row} />;
+  if (isPending && answerer === "person") return <Approval session={session} id={row.key} />;
 
   const look = looks.get(call.name) ?? { icon: call.mcp ? Plug : Wrench };
   const given = call.input[look.subject ?? ""];
@@ -94,7 +97,7 @@ export function CallView({ row, session, names, answerer, opening }: CallProps) 
             </Badge>
           )}
           {result?.actor && <span>Answered by {nameOf(names, result.actor)}</span>}
-          <Outcome row={row} isAwaited={answerer === "worker"} />
+          <Outcome row={row} answerer={answerer} />
         </>
       }
       isOpen={opening.isOpen ?? !isQuiet}
@@ -106,6 +109,7 @@ export function CallView({ row, session, names, answerer, opening }: CallProps) 
           The rule {call.rule} asked: {call.reason}
         </Text>
       )}
+      {isPending && answerer === "program" && <ResultForm session={session} id={row.key} />}
       {blocks.length > 0 && (
         <div className={classes.result} data-error={result?.is_error || undefined}>
           <Content blocks={blocks} />
@@ -115,7 +119,7 @@ export function CallView({ row, session, names, answerer, opening }: CallProps) 
   );
 }
 
-function Outcome({ row, isAwaited }: { row: CallRow; isAwaited: boolean }) {
+function Outcome({ row, answerer }: Pick<CallProps, "row" | "answerer">) {
   const { call, result, verdict, startedAt, deferredUntil } = row;
   if (row.isCutShort) return result ? "Its result was undone" : "Not finished";
   if (result) {
@@ -137,10 +141,16 @@ function Outcome({ row, isAwaited }: { row: CallRow; isAwaited: boolean }) {
         <Loader size={11} color="gray" /> Running
       </>
     );
-  if (!deferredUntil) return isAwaited ? "With the worker" : "Not started";
+  if (!deferredUntil) return answerer ? `Waits for your ${answerer}` : "Not started";
   return (
     <span>
       Starts <Time at={deferredUntil} />
     </span>
   );
+}
+
+function Approval({ session, id }: { session: string; id: string }) {
+  const approvals = useList("/drover/v1/approvals", { query: { session_id: session } }, { live: true });
+  const approval = approvals.data?.find((each) => each.id === id);
+  return <Loaded query={{ ...approvals, data: approval }}>{(found) => <ApprovalCard approval={found} />}</Loaded>;
 }

@@ -46,9 +46,9 @@ export function Conversation({ feed, view }: { feed: Feed; view: View }) {
   const [toggled, setToggled] = useState<Readonly<Record<string, boolean>>>({});
   const [topIndex, setTopIndex] = useState<number>();
 
-  const { mutate: readOlder, error: olderError } = useMutation({ mutationFn: () => feed.readOlder() });
+  const { mutate: readOlder, error: olderError, isPending } = useMutation({ mutationFn: () => feed.readOlder() });
   const rowsAbove = topIndex === undefined ? rows.length : topIndex - (firstIndex - prepended);
-  const wantsOlder = from > 1 && rowsAbove < rowsAhead;
+  const wantsOlder = from > 1 && rowsAbove < rowsAhead && !isPending && !olderError;
   useEffect(() => {
     if (wantsOlder) readOlder();
   }, [wantsOlder, from, readOlder]);

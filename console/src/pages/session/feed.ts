@@ -16,8 +16,6 @@ export interface Glimpse {
   readonly parts: readonly string[];
 }
 
-/** Enough to fill a screen. A page of the log may hold fewer, or none. */
-const rowsAtLeast = 20;
 /** Neither reading the log nor drawing a glimpse is done more often. */
 const restMs = 50;
 
@@ -36,7 +34,6 @@ export class Feed {
   glimpses: readonly Glimpse[] = [];
   #reading: Promise<unknown> = Promise.resolve();
   #nextRead: Promise<void> | undefined;
-  #readingOlder: Promise<void> | undefined;
   #isTellingDue = false;
 
   constructor(client: DroverClient, session: string) {
@@ -60,8 +57,17 @@ export class Feed {
     return (this.#nextRead = read);
   }
 
-  readOlder(): Promise<void> {
-    return (this.#readingOlder ??= this.#readOlder().finally(() => (this.#readingOlder = undefined)));
+  /** Reads the page before the oldest. */
+  async readOlder(): Promise<void> {
+    const from = this.view?.from ?? 1;
+    const { entries, names } = await this.#read({ to: from - 1 });
+    const { view } = this;
+    // Another call has brought the same page.
+    if (view?.from !== from) return;
+    const conversation = withOlder(view, entries);
+    const prepended = view.prepended + conversation.rows.length - view.rows.length;
+    this.view = { ...view, ...conversation, prepended, names: merged(view.names, names), from: from - entries.length };
+    this.#tell();
   }
 
   /** Holds a stream until `signal` aborts, or the server refuses it. */
@@ -105,22 +111,6 @@ export class Feed {
       const names = merged(before.names, present.names);
       const { rows, loose, latest } = withNewer(before, entries);
       this.view = { ...before, ...present, rows, loose, latest, names, to: entries.at(-1)?.seq ?? before.to };
-      this.#tell();
-    }
-  }
-
-  async #readOlder(): Promise<void> {
-    const enough = (this.view?.prepended ?? 0) + rowsAtLeast;
-    while (this.view && this.view.from > 1 && this.view.prepended < enough) {
-      const { entries, names } = await this.#read({ to: this.view.from - 1 });
-      const conversation = withOlder(this.view, entries);
-      this.view = {
-        ...this.view,
-        ...conversation,
-        names: merged(this.view.names, names),
-        from: entries[0]?.seq ?? 1,
-        prepended: this.view.prepended + conversation.rows.length - this.view.rows.length,
-      };
       this.#tell();
     }
   }
