@@ -103,7 +103,7 @@ test("a running session is steered, paused, stepped, resumed and interrupted", a
     steps(() => first.promise, { text: "Half a *thought*", breakOff: "hang" }),
     { session: { title: "Steering" } },
   );
-  const { page, list, row, say, press, status } = await open(session);
+  const { list, row, say, press, status } = await open(session);
   await say("Begin");
   await until(() => session.requests.length === 1);
   await say("Mind the tests");
@@ -141,7 +141,7 @@ test("approvals and answers are given in place, and then name who gave them", as
     { agent: { tools: [asking("bash"), customTool("lookup")], drover: { ask_user: true } } },
   );
   await session.turn("Release it");
-  const { page, list, row, press, box } = await open(session, await issue("Night shift", "approver"));
+  const { list, row, press, box } = await open(session, await issue("Night shift", "approver"));
   await eventually(list).toContainText("echo shipped ‹U+202E›# dessap stset");
   await eventually(box).toHaveCount(0);
   await press("Approve");

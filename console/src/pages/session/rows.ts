@@ -101,6 +101,7 @@ function rowsOf(entry: Entry): Row[] {
     case "user.message":
       return [{ ...place, type: "user", content: fact.content }];
     case "model.replied":
+    case "harness.replied":
       return fact.parts.flatMap((part, index): Row[] => {
         if (part.type === "tool_call") return [{ ...place, key: part.id, event: part.id, type: "call", call: part }];
         return part.text.trim() ? [{ ...place, key: `${id} ${index}`, type: part.type, text: part.text }] : [];
