@@ -106,9 +106,10 @@ export class Tracer {
     return calls.some(isDeferred) && !calls.some(({ attempt, holdId }) => attempt && !holdId);
   }
 
-  /** A request died with the server, at a time that nothing recorded. A command went on in its hand. */
+  /** What the server was doing died with it, at a time that nothing recorded. What a hand was doing went on. */
   #recovered(entry: Entry): void {
-    if (this.#request) this.#request.cutAt ??= this.#lastAt;
+    const died = [...this.#calls.values()].filter(({ call }) => call.runner !== "sandbox" && call.runner !== "stdio");
+    for (const open of [this.#request, ...died.map(({ attempt }) => attempt)]) if (open) open.cutAt ??= this.#lastAt;
     this.#end(waiting({ ...entry, at: this.#lastAt }, "outage", ""), entry);
   }
 
