@@ -1,6 +1,7 @@
 import { createServer } from "node:http";
 import { describe, expect, test } from "vitest";
 import { limits } from "../../src/protocol/limits.ts";
+import { Tracer } from "../../src/session/trace.ts";
 import { confirm, ruled, usesOf } from "../gateway/support.ts";
 import { onLoopback } from "../support/network.ts";
 import { until } from "../support/processes.ts";
@@ -140,6 +141,30 @@ describe("a trace", () => {
     const forked = await traceOf(await session.fork(request.event_id));
     expect(forked.data.map(brief)).toEqual(["moment message", "moment fork", "model failed"]);
     expect([forked.data[1].subject, forked.data[2].duration_ms, forked.open]).toEqual([session.id, 0, []]);
+  });
+
+  test("runs a command through a held write and a crash, and ends a remote call at the crash", () => {
+    const call = (id, runner) => ({ type: "tool_call", id, name: id, input: {}, runner, permission: "allow" });
+    const facts = [
+      { type: "model.replied", parts: [call("command", "sandbox"), call("remote", "http")] },
+      { type: "tool.started", call_id: "command" },
+      { type: "tool.held", call_id: "command", reason: "It has read a web page." },
+      { type: "user.tool_confirmation", tool_use_id: "entry2", result: "allow" },
+      { type: "tool.released", call_id: "command" },
+      { type: "tool.started", call_id: "remote" },
+      { type: "thread.rescheduled" },
+      { type: "tool.deferred", call_id: "remote", cause: "retry" },
+      { type: "tool.finished", call_id: "command", result: { content: [], is_error: false } },
+    ];
+    const tracer = new Tracer();
+    const spans = facts.flatMap((fact, at) => tracer.take({ id: `entry${at}`, seq: at + 1, at, actor: "key_a", fact }));
+    expect(spans.map((span) => [brief(span), Date.parse(span.started_at), span.duration_ms])).toEqual([
+      ["wait approval", 2, 1],
+      ["wait outage", 5, 1],
+      ["tool remote retried", 5, 0],
+      ["tool command ok", 1, 7],
+    ]);
+    expect([spans.at(-1).by.key_id, tracer.open.map(brief)]).toEqual(["key_a", ["wait retry"]]);
   });
 
   test("closes what a rewind drops, and says where it went", async () => {

@@ -16,8 +16,8 @@ import classes from "./timeline.module.css";
 const path = "/drover/v1/sessions/:session/context";
 type Prompt = ReplyOf<"GET", typeof path>;
 
-/** How many messages are drawn at first, and how many more each time. */
-const messagesShown = { first: 6, more: 100 };
+/** How many of the last messages are drawn at first, so that what is new is in view, and how many more each time. */
+const messagesShown = { first: 3, more: 100 };
 
 const compactions: Record<string, string> = {
   "context.masked": "Old results and images were replaced by their paths.",
@@ -137,7 +137,7 @@ function Fold({
   children: ReactNode;
 }) {
   return (
-    <Accordion.Item value={name}>
+    <Accordion.Item value={name.replaceAll(" ", "-")}>
       <Accordion.Control>
         {name}
         <Text span size="xs" c="dimmed">

@@ -48,7 +48,7 @@ export function Inspector({ onRewound, ...at }: AtStep & { onRewound: () => void
         </Group>
         {useMay("sessions:write") && <GoingBack {...at} onRewound={onRewound} />}
       </Group>
-      <Tabs.List px="xs" aria-label="Views of the step">
+      <Tabs.List px={4} mt={2} aria-label="Views of the step">
         {names.map((name) => (
           <Tabs.Tab key={name} value={name} py={7}>
             {name}

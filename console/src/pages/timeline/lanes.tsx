@@ -66,7 +66,7 @@ const Drawing = memo(({ layout: { bars, lanes, height }, axis, view, width }: Dr
         .map((bar) => (
           <svg key={bar.step.span.id} {...extentOf(bar, view, width)} y={bar.y} role="presentation">
             <text x={5} y={12.5} className={classes.barLabel}>
-              {titleOf(bar.step.span)} {bar.step.span.subject}
+              {bar.step.span.type !== "model" && titleOf(bar.step.span)} {bar.step.span.subject}
             </text>
           </svg>
         ))}
