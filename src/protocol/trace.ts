@@ -69,7 +69,7 @@ export interface WaitSpan extends Timed {
 /** Something that took no time, and explains what follows. */
 export interface MomentSpan extends Timed {
   readonly type: "moment";
-  readonly cause: "message" | "interrupt" | "compaction" | "files" | "failure" | "fork" | "rewind";
+  readonly cause: "message" | "harness" | "interrupt" | "compaction" | "files" | "failure" | "fork" | "rewind";
   readonly subject: string;
   /** For a rewind: spans that ended after this position, and before it, are no longer part of the conversation. */
   readonly to_seq: number | null;

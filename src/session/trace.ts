@@ -1,6 +1,6 @@
 import { plainText, type ToolResult } from "../protocol/content.ts";
 import type { EgressRecord } from "../protocol/egress.ts";
-import type { Entry, FactOf, ToolCall } from "../protocol/entries.ts";
+import type { Entry, FactOf, Reply, ToolCall } from "../protocol/entries.ts";
 import { answeredId } from "../protocol/inputs.ts";
 import { limits } from "../protocol/limits.ts";
 import { noTokens } from "../protocol/session.ts";
@@ -126,6 +126,7 @@ export class Tracer {
     const { fact } = entry;
     switch (fact.type) {
       case "model.replied":
+      case "harness.replied":
         for (const part of fact.parts) if (part.type === "tool_call") this.#calls.set(part.id, asked(entry, part));
         return;
       case "user.interrupt":
@@ -255,9 +256,13 @@ function requestOf(entry: Entry, { summarises, model, endpoint, why }: FactOf<"m
 function replyOf(fact: FactOf<"model.replied" | "model.summarised" | "model.failed">): Partial<ModelSpan> {
   if (fact.type === "model.failed") return { outcome: "failed", error: fact.error, subject: short(fact.error.message) };
   if (fact.type === "model.summarised") return { outcome: "complete", subject: short(fact.text) };
-  const text = fact.parts.flatMap((part) => (part.type === "text" ? part.text : [])).join(" ");
-  const names = fact.parts.flatMap((part) => (part.type === "tool_call" ? part.name : []));
-  return { outcome: fact.ending, subject: short(text) || short(names.length > 0 ? `Calls ${names.join(", ")}` : "") };
+  return { outcome: fact.ending, subject: gistOf(fact) };
+}
+
+function gistOf({ parts }: Reply): string {
+  const text = parts.flatMap((part) => (part.type === "text" ? part.text : [])).join(" ");
+  const names = parts.flatMap((part) => (part.type === "tool_call" ? part.name : []));
+  return short(text) || short(names.length > 0 ? `Calls ${names.join(", ")}` : "");
 }
 
 function subjectOf({ input }: ToolCall): string {
@@ -315,6 +320,8 @@ function momentOf({ fact }: Entry): (Pick<MomentSpan, "cause" | "subject"> & { t
       return { cause: "message", subject: short(plainText(fact.content)) };
     case "user.interrupt":
       return { cause: "interrupt", subject: "" };
+    case "harness.replied":
+      return { cause: "harness", subject: gistOf(fact) };
     case "context.masked":
       return { cause: "compaction", subject: "Old results were replaced by their paths" };
     case "context.summarised":

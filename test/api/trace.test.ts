@@ -143,10 +143,10 @@ describe("a trace", () => {
     expect([forked.data[1].subject, forked.data[2].duration_ms, forked.open]).toEqual([session.id, 0, []]);
   });
 
-  test("runs a command through a held write and a crash, and ends a remote call at the crash", () => {
+  test("runs a harness's command through a held write and a crash, and ends a remote call at the crash", () => {
     const call = (id, runner) => ({ type: "tool_call", id, name: id, input: {}, runner, permission: "allow" });
     const facts = [
-      { type: "model.replied", parts: [call("command", "sandbox"), call("remote", "http")] },
+      { type: "harness.replied", parts: [call("command", "sandbox"), call("remote", "http")] },
       { type: "tool.started", call_id: "command" },
       { type: "tool.held", call_id: "command", reason: "It has read a web page." },
       { type: "user.tool_confirmation", tool_use_id: "entry2", result: "allow" },
@@ -159,6 +159,7 @@ describe("a trace", () => {
     const tracer = new Tracer();
     const spans = facts.flatMap((fact, at) => tracer.take({ id: `entry${at}`, seq: at + 1, at, actor: "key_a", fact }));
     expect(spans.map((span) => [brief(span), Date.parse(span.started_at), span.duration_ms])).toEqual([
+      ["moment harness", 0, 0],
       ["wait approval", 2, 1],
       ["wait outage", 5, 1],
       ["tool remote retried", 5, 0],

@@ -12,7 +12,7 @@ import { Time } from "../../parts/time.tsx";
 import { Facts, Labelled } from "./facts.tsx";
 import type { AtStep } from "./inspector.tsx";
 import { ReplyParts } from "./messages.tsx";
-import { requestAt } from "./steps.ts";
+import { stepEndedBy } from "./steps.ts";
 import { promptTokens } from "./totals.tsx";
 
 const exactly = (value: number) => value.toLocaleString("en");
@@ -58,13 +58,13 @@ function factsOf(span: Span): Record<string, ReactNode> {
   );
   if (span.cause === "fork") return { Session: link(`/sessions/${span.subject}/timeline`), By: nameOf(span) };
   if (span.cause === "rewind") return { To: link(`?at=${span.subject}`), By: nameOf(span) };
-  return { About: span.cause !== "message" && span.subject, By: nameOf(span) };
+  return { About: span.cause !== "message" && span.cause !== "harness" && span.subject, By: nameOf(span) };
 }
 
 export function Details({ session, steps, step }: AtStep) {
   const { span } = step;
   const callId = "call_id" in span ? span.call_id : null;
-  const asking = callId && requestAt(steps, step.index);
+  const asking = callId && stepEndedBy(steps, callId);
   return (
     <Stack gap="md" key={span.id}>
       <Facts
@@ -96,7 +96,7 @@ function Logged({ session, seq, children }: { session: string; seq: number; chil
 }
 
 function Arguments({ fact, callId }: { fact: Fact; callId: string }) {
-  const parts = fact.type === "model.replied" ? fact.parts : [];
+  const parts = fact.type === "model.replied" || fact.type === "harness.replied" ? fact.parts : [];
   const call = parts.filter((part) => part.type === "tool_call").find(({ id }) => id === callId);
   if (!call || Object.keys(call.input).length === 0) return null;
   return (
@@ -114,6 +114,7 @@ function Content({ fact }: { fact: Fact }) {
   );
   switch (fact.type) {
     case "model.replied":
+    case "harness.replied":
       return <ReplyParts parts={fact.parts} />;
     case "model.summarised":
     case "context.summarised":

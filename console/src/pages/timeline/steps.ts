@@ -44,13 +44,18 @@ export function requestAt(steps: readonly Step[], index: number, purpose?: "step
   );
 }
 
-/** The step of a span's id, or of an event's. The events of one log entry differ only in their last two characters. */
+/** The step that an event ended. The events of one log entry, a reply's calls among them, differ only in their last two characters. */
+export function stepEndedBy(steps: readonly Step[], eventId: string): Step | undefined {
+  const entry = `${eventId.slice(0, -2)}00`;
+  return steps.findLast(({ span }) => span.event_id === entry && span.ended_at !== null);
+}
+
+/** The step of a span's id, a call's or an event's. */
 export function stepNamed(steps: readonly Step[], id: string): Step | undefined {
-  const entry = `${id.slice(0, -2)}00`;
   return (
     steps.find(({ span }) => span.id === id) ??
     steps.find(({ span }) => "call_id" in span && span.call_id === id) ??
-    steps.findLast(({ span }) => span.event_id === entry)
+    stepEndedBy(steps, id)
   );
 }
 
@@ -66,6 +71,7 @@ const waits: Record<WaitSpan["cause"], string> = {
 
 const moments: Record<MomentSpan["cause"], string> = {
   message: "Message",
+  harness: "Harness",
   interrupt: "Interrupt",
   compaction: "Compaction",
   files: "Files",
