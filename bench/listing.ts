@@ -129,25 +129,26 @@ async function measure(store: Store, path: string, given: object): Promise<{ ms:
   return { ms, stallMs: Math.max(...turns.map((at, index) => at - (turns[index - 1] ?? at))) };
 }
 
-async function measureAll(count: number) {
-  using folder = mkdtempDisposableSync(join(tmpdir(), "drover-bench-"));
-  await using opened = new AsyncDisposableStack();
-  const store = await Store.open(openSqlite(join(folder.path, "bench.sqlite")), folderBlobs(folder.path));
-  opened.defer(() => store.close());
-  await fill(store, count);
-  return await Array.fromAsync(views, async ([, path, query]) => {
-    const all = await Array.fromAsync({ length: runs }, () => measure(store, path, query));
-    return { ms: median(all.map(({ ms }) => ms)), stallMs: median(all.map(({ stallMs }) => stallMs)) };
-  });
-}
-
 export async function benchListing(): Promise<void> {
-  // The first pass only warms the code up.
-  const [, withFew = [], withMany = []] = await Array.fromAsync([few, few, many], measureAll);
+  await using opened = new AsyncDisposableStack();
+  async function storeOf(count: number): Promise<Store> {
+    const { path } = opened.use(mkdtempDisposableSync(join(tmpdir(), "drover-bench-")));
+    const store = await Store.open(openSqlite(join(path, "bench.sqlite")), folderBlobs(path));
+    opened.defer(() => store.close());
+    await fill(store, count);
+    return store;
+  }
+  const [small, large] = [await storeOf(few), await storeOf(many)];
+
   heading("Across sessions, ms", "1,000", "100,000", "ratio", "longest stall");
-  for (const [index, [label]] of views.entries()) {
-    const [small, large] = [withFew[index], withMany[index]];
-    assert(small && large);
-    row(label, small.ms, large.ms, large.ms / small.ms, large.stallMs);
+  for (const [label, path, query] of views) {
+    // The stores take turns, so that a change in the machine's load weighs on both.
+    const pairs = await Array.fromAsync({ length: runs }, async () => ({
+      few: await measure(small, path, query),
+      many: await measure(large, path, query),
+    }));
+    const fewMs = median(pairs.map((pair) => pair.few.ms));
+    const manyMs = median(pairs.map((pair) => pair.many.ms));
+    row(label, fewMs, manyMs, manyMs / fewMs, median(pairs.map((pair) => pair.many.stallMs)));
   }
 }
