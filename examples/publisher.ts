@@ -17,10 +17,10 @@ const { values, positionals } = parseArgs({
 const topics = positionals.length > 0 ? positionals : ["lambing season", "the new sheepdog"];
 
 const posts: string[] = [];
-const blog = createServer(async (request, response) => {
-  if (request.method === "POST") posts.push(await text(request));
+const blog = createServer((request, response) => {
   response.setHeader("content-type", "text/plain; charset=utf-8");
-  response.end(request.method === "POST" ? `Published as post ${posts.length}.` : posts.join("\n"));
+  if (request.method !== "POST") response.end(posts.join("\n"));
+  else text(request).then((post) => response.end(`Published as post ${posts.push(post)}.`), console.error);
 });
 await once(blog.listen(0, "127.0.0.1"), "listening");
 const blogUrl = `http://127.0.0.1:${(blog.address() as AddressInfo).port}/posts`;

@@ -27,7 +27,10 @@ export const backupManifest = z.object({
   /** The number of the database's last migration. */
   schema: z.int().min(1),
   /** Null if the server never got as far as making one. */
-  master_key_id: z.string().nullable(),
+  master_key_id: z
+    .string()
+    .regex(/^mk_[0-9a-f]+$/)
+    .nullable(),
 });
 
 export type BackupManifest = z.infer<typeof backupManifest>;
