@@ -4,6 +4,7 @@ import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { newEnoughNode } from "../bin/node.js";
 
 export const root = fileURLToPath(new URL("..", import.meta.url));
 
@@ -55,7 +56,7 @@ export function build(env) {
   remake("dist", ["src", "tsconfig.json", "tsconfig.build.json", "scripts/reply-schemas.ts"], () => {
     // Finding faults is left to `npm run typecheck`.
     tool("tsc", "--project", "tsconfig.build.json", "--noCheck");
-    must("node", ["scripts/reply-schemas.ts"], env);
+    must(newEnoughNode(), ["scripts/reply-schemas.ts"], env);
   });
   const client = ["src/client", "src/protocol/headers.ts", "src/protocol/limits.ts"];
   remake(
