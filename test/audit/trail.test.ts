@@ -170,7 +170,7 @@ test("an export can be verified by itself, and is safe in a spreadsheet", async 
   const table = await drover(rig, "audit", "--end-user", "ann", "--outcome", "deny");
   expect(table.stdout).toMatch(/^SEQ .*\n\d+ .* call\.decided +brain +ann +sesn_\w+ +deny \(tool_list\)\n$/);
   expect(await drover(rig, "audit", "--export", "csv", "--end-user", "")).toMatchObject({
-    code: 1,
+    code: 2,
     stdout: "",
     stderr: expect.stringContaining("It must not be empty."),
   });
