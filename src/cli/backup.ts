@@ -4,7 +4,7 @@ import { layoutOf } from "../backups/layout.ts";
 import { takeBackup } from "../backups/take.ts";
 import { dataFolderOf, findServer } from "../host/data-folder.ts";
 import { OperatorError } from "../protocol/errors.ts";
-import { note, stopSignal } from "./terminal.ts";
+import { note, print, printJson, stopSignal } from "./terminal.ts";
 
 export async function backup(given: string, options: { data?: string; json?: boolean }): Promise<number> {
   const dataFolder = sourceOf(options.data, process.env);
@@ -19,7 +19,8 @@ export async function backup(given: string, options: { data?: string; json?: boo
       `The data folder lacks ${lost.count} of the blobs that its database names, such as ${lost.first}. So does the backup.`,
       "red",
     );
-  console.log(options.json ? JSON.stringify({ path, bytes, lost_blobs: lost.count, ...manifest }) : path);
+  if (options.json) printJson({ path, bytes, lost_blobs: lost.count, ...manifest });
+  else print(path);
   return lost.count > 0 ? 1 : 0;
 }
 

@@ -2,7 +2,7 @@ import { statSync } from "node:fs";
 import { checkBackup, restoreBackup } from "../backups/restore.ts";
 import { dataFolderOf } from "../host/data-folder.ts";
 import { isDiskFull, messageOf, OperatorError } from "../protocol/errors.ts";
-import { note, stopSignal } from "./terminal.ts";
+import { note, printJson, stopSignal } from "./terminal.ts";
 
 export async function restore(
   file: string,
@@ -24,7 +24,7 @@ export async function restore(
         ? `${what} is whole.`
         : `${what} is restored to ${dataFolder}. Stop the server that it came from before you start one there.`,
     );
-    if (options.json) console.log(JSON.stringify(manifest));
+    if (options.json) printJson(manifest);
     return 0;
   } catch (error) {
     const cause = signal.aborted ? "It was interrupted." : isDiskFull(error) ? "The disk is full." : messageOf(error);
