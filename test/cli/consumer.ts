@@ -3,7 +3,7 @@ import { createDrover, defineHarness, defineTool, type Move } from "drover";
 import { DroverClient } from "drover/client";
 import { z } from "zod";
 
-const ignore = (_: unknown) => {};
+const ignore = (value: unknown) => value;
 
 const add = defineTool({
   name: "add",
