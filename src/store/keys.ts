@@ -95,7 +95,7 @@ export async function findKey(reader: Reader, tenant: string, id: string): Promi
 /** The ids of the operator's keys that are stored nowhere, with what people are shown for them. */
 export const unstoredKeys: Readonly<Record<string, string>> = {
   key_local: "Operator",
-  key_admin: "Operator (DROVER_API_KEY)",
+  key_admin: "Operator's key",
 };
 
 /** The names of those of these keys that can act in the tenant, revoked ones too. */

@@ -124,8 +124,8 @@ test("the list of sessions is live, and its search and filters are in the addres
 });
 
 test("a teammate approves, denies and answers with their own key, and is told when they are too late", async () => {
-  const ana = await team.issue({ name: "Ana", preset: "approver" });
-  const ben = await team.issue({ name: "Ben", preset: "approver" });
+  const day = await team.issue({ name: "Day shift", preset: "approver" });
+  const night = await team.issue({ name: "Night shift", preset: "approver" });
   const approved = await publishing("Announce version 2");
   const coder = await team.agent(steps(bash("git push --force origin main")), {
     name: "Coder",
@@ -137,7 +137,7 @@ test("a teammate approves, denies and answers with their own key, and is told wh
   const asked = await started({ agent: asker, title: "Plan the budget" }, "waiting");
   const contested = await started({ agent: coder, title: "Tidy the branches" }, "waiting");
 
-  const page = await tabs.open("/approvals", ana.secret);
+  const page = await tabs.open("/approvals", day.secret);
   const card = (title) => page.getByRole("article").filter({ hasText: title });
   const item = page.getByRole("navigation").getByRole("link", { name: "Approvals" });
   await eventually(item).toHaveText("Approvals4");
@@ -152,7 +152,7 @@ test("a teammate approves, denies and answers with their own key, and is told wh
   await eventually(item).toHaveText("Approvals3");
   expect(await card("Mend the build").boundingBox(), "nothing moves under the pointer").toEqual(placeOfNext);
   await reaches(approved, "needs_result");
-  expect(await logOf(approved, "user.tool_confirmation")).toMatchObject([{ actor: ana.id, fact: { result: "allow" } }]);
+  expect(await logOf(approved, "user.tool_confirmation")).toMatchObject([{ actor: day.id, fact: { result: "allow" } }]);
 
   await card("Mend the build").getByRole("button", { name: "Deny" }).click();
   await page.keyboard.type("Never force.");
@@ -168,10 +168,12 @@ test("a teammate approves, denies and answers with their own key, and is told wh
 
   await card("Tidy the branches").getByRole("button", { name: "Deny" }).click();
   const [tool_use_id] = await team.ids(`/drover/v1/approvals?session_id=${contested}`);
-  await send(contested, { type: "user.tool_confirmation", tool_use_id, result: "deny" }, ben);
+  await send(contested, { type: "user.tool_confirmation", tool_use_id, result: "deny" }, night);
   await eventually(item).toHaveText("Approvals");
   await page.keyboard.press("Enter");
-  await eventually(page.getByRole("alert").filter({ hasText: "Too late" })).toContainText("Ben denied this first");
+  await eventually(page.getByRole("alert").filter({ hasText: "Too late" })).toContainText(
+    "Night shift denied this first",
+  );
   await page.getByRole("heading", { name: "Approvals" }).click();
   await eventually(page.getByText("Nothing waits for you")).toBeVisible();
 });

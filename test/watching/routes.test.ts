@@ -62,11 +62,11 @@ describe("the inbox of approvals", () => {
     expect(page).toMatchObject({ data: [first], total: 2 });
     expect(await owner.ids(`/drover/v1/approvals?agent_id=${agent}&page=${page.next_page}`)).toEqual([second.id]);
 
-    const ana = await owner.issue({ name: "Ana", preset: "approver" });
-    expect(await send(id, confirmation(first.id), ana)).not.toHaveProperty("drover");
+    const day = await owner.issue({ name: "Day shift", preset: "approver" });
+    expect(await send(id, confirmation(first.id), day)).not.toHaveProperty("drover");
     expect(await inbox(id)).toEqual([second]);
     expect((await send(id, confirmation(first.id, "deny"))).drover).toEqual({
-      earlier: { outcome: "allow", key_id: ana.id, key_name: "Ana" },
+      earlier: { outcome: "allow", key_id: day.id, key_name: "Day shift" },
     });
     await send(id, { type: "user.interrupt" });
     expect(await inbox(id)).toEqual([]);

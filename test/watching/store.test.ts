@@ -122,7 +122,7 @@ describe.each([
     const a = await session({
       agent,
       metadata: { team: "Red", note: "Zebra" },
-      owner: { key_id: "k", end_user: "ana" },
+      owner: { key_id: "k", end_user: "u-1" },
     });
     const b = await session({ agent, metadata: { team: "red" } });
     const c = await session({ metadata: { other: "team" } });
@@ -130,7 +130,7 @@ describe.each([
     expect(await found({ metadata: { key: "team", value: "red" } })).toEqual([b.id]);
     expect(await found({ text: "zebra" })).toEqual([a.id]);
     expect(await found({ agentIds: [agent.id] }, { order: "desc" })).toEqual([b.id, a.id]);
-    expect(await found({ agentIds: [agent.id], endUser: "ana", activities: ["idle"] })).toEqual([a.id]);
+    expect(await found({ agentIds: [agent.id], endUser: "u-1", activities: ["idle"] })).toEqual([a.id]);
     expect(await found({ agentIds: [] })).toEqual([]);
 
     await submit(store, a, { type: "session.updated", settings: { title: "Okapi", metadata: {} } });

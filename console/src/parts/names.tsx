@@ -12,7 +12,7 @@ import { Copy } from "./text.tsx";
 /** Actors that are in no list of keys. */
 const unlisted: Readonly<Record<string, string>> = {
   key_local: "Operator",
-  key_admin: "Operator (DROVER_API_KEY)",
+  key_admin: "Operator's key",
   brain: "The agent",
   drover: "Drover",
 };
