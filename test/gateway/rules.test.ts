@@ -33,7 +33,7 @@ describe("an agent whose rules could not work is refused", () => {
     [constrained("bash", { type: "commands", allowed: ["git *; ls"] }), /one plain command/],
     [constrained("bash", { type: "condition", cel: "input.a <" }), /constraints\[0\]: .*expecting/],
     [constrained("bash", { type: "condition", cel: "input.a.all(x, input.a.all(y, x == y))" }), /none inside another/],
-    [{ tools: [ruled("bash", { idempotent: true })] }, /only calls to HTTP tools/],
+    [{ tools: [ruled("bash", { idempotent: true })] }, /only calls to functions, HTTP tools/],
     [{ tools: [ruled("bash", { limits: [{ per: "session" }] })] }, /needs calls or spacing_ms/],
     [
       { drover: { http_tools: [httpTool("t", "https://example.com", { rules: { attempts: 2 } })] } },
