@@ -1,0 +1,30 @@
+// Joins the command and the hand into a few files each. Loading their thousand modules one by one was half of a start.
+// The library, and the threads that a module starts, go on using the modules as they were compiled.
+import { globSync } from "node:fs";
+import { join, relative } from "node:path";
+import { build } from "rolldown";
+
+const dist = join(import.meta.dirname, "..", "dist");
+const entries = globSync(["hand/main.js", "cli/main.js", "cli/commands/*.js"], { cwd: dist });
+
+await build({
+  input: Object.fromEntries(entries.map((file) => [file.replace(/\.js$/, ""), join(dist, file)])),
+  platform: "node",
+  // These find files of their own at run time, or depend on the order in which they are loaded.
+  external: ["@napi-rs/xattr", "sqlite-vec", "@peculiar/x509", "reflect-metadata"],
+  output: { dir: dist, chunkFileNames: "chunks/[name]-[hash].js" },
+  logLevel: "silent",
+  plugins: [
+    {
+      name: "modules-keep-their-place",
+      transform(code, file) {
+        if (!file.startsWith(dist) || !code.includes("import.meta.")) return undefined;
+        const distUrl = `import.meta.url.slice(0, import.meta.url.lastIndexOf("/dist/") + "/dist/".length)`;
+        const url = `new URL(${JSON.stringify(relative(dist, file))}, ${distUrl})`;
+        const meta = { url: `${url}.href`, filename: `toPath(${url})`, dirname: `toPath(new URL(".", ${url}))` };
+        const moved = code.replace(/import\.meta\.(url|filename|dirname)/g, (_, name: keyof typeof meta) => meta[name]);
+        return `import { fileURLToPath as toPath } from "node:url";\n${moved}`;
+      },
+    },
+  ],
+});
