@@ -1,7 +1,7 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
-const longest = /sandbox\/contract|cli\/install|durability\//;
+const longest = /sandbox\/contract|cli\/install|durability\/|console\/management/;
 
 /** The files that take minutes start first, so that the run does not end with one worker alone. */
 class LongestFirst extends BaseSequencer {
@@ -18,6 +18,8 @@ export default defineConfig({
     sequence: { sequencer: LongestFirst },
     testTimeout: 120_000,
     hookTimeout: 120_000,
+    // What is under test runs in processes of its own, so files can share a worker and what it has loaded.
+    isolate: false,
     // Many tests mostly wait, for a deadline or the disk.
     maxWorkers: 3,
   },

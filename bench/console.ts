@@ -91,8 +91,13 @@ export async function benchConsole(model: BenchModel): Promise<void> {
     sessions.push({ ...(await sessionOf(drover, size)), opened: [], gaps: [] });
   }
 
-  const executablePath = await installProgram({ program: "chromium", apt: "chromium" }, process.env, console.log);
-  await using browser = await chromium.launch({ executablePath, env: { PATH: process.env.PATH, HOME: drover.data } });
+  const program = "chromium-headless-shell";
+  const executablePath = await installProgram({ program, apt: program }, process.env, console.log);
+  await using browser = await chromium.launch({
+    executablePath,
+    args: ["--disable-gpu"],
+    env: { PATH: process.env.PATH, HOME: drover.data },
+  });
   const page = await browser.newPage({ viewport: { width: 1360, height: 860 } });
   const { url } = await drover.client.post("/drover/v1/sign_in_links");
   await page.goto(url);

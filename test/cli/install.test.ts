@@ -10,6 +10,7 @@ import { bash, ScriptedModel, steps } from "../support/scripted/server.ts";
 const model = new ScriptedModel();
 const home = scratchFolder();
 const repository = join(home, "repository");
+const clone = join(home, "clone");
 let env;
 
 const must = (program, args, cwd) => execFileSync(program, args, { cwd, env, encoding: "utf8", stdio: "pipe" });
@@ -49,7 +50,7 @@ describe("on Node 20", { timeout: 300_000 }, () => {
     must("git", ["clone", repository, "clone"], home);
     const start = async () => {
       const npm = launch("npm", ["start", "--", "--port", "0", "--data", join(home, "data")], {
-        cwd: join(home, "clone"),
+        cwd: clone,
         env,
       });
       const [, url] = await npm.printed(/listening on (\S+)/, 280_000);
@@ -65,13 +66,14 @@ describe("on Node 20", { timeout: 300_000 }, () => {
   const projects = [];
 
   test.each([
-    ["an npm pack tarball", () => join(repository, must("npm", ["pack", "--silent"], repository).trim())],
+    // The clone is built by now. Building from nothing is what the git URL does.
+    ["an npm pack tarball", () => join(clone, must("npm", ["pack", "--silent"], clone).trim())],
     ["a git URL", () => `git+file://${repository}`],
   ])("drover run works when installed from %s", async (_, source) => {
     const project = scratchFolder();
     projects.push(project);
     writeFileSync(join(project, "package.json"), JSON.stringify({ type: "module" }));
-    must("npm", ["install", source()], project);
+    must("npm", ["install", "--no-audit", "--prefer-offline", source()], project);
     const drover = join(project, "node_modules", ".bin", "drover");
     const { id } = model.add(steps(bash("whoami"), (request) => ({ text: `I am ${request.messages.at(-1).text}` })));
     const ran = await launch(drover, ["run", "who?", "--model", `anthropic/${id}`, "--data", "data"], {

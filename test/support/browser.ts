@@ -16,8 +16,13 @@ const desktop = { width: 1360, height: 860 };
 const phone = { width: 390, height: 800 };
 
 export async function launchChromium(): Promise<Browser> {
-  const executablePath = await installProgram({ program: "chromium", apt: "chromium" }, process.env, console.log);
-  return chromium.launch({ executablePath, env: cleanEnv(scratchFolder()) as Record<string, string> });
+  const program = "chromium-headless-shell";
+  const executablePath = await installProgram({ program, apt: program }, process.env, console.log);
+  return chromium.launch({
+    executablePath,
+    args: ["--disable-gpu"],
+    env: cleanEnv(scratchFolder()) as Record<string, string>,
+  });
 }
 
 /** Debian's Chromium. A script error, or a request to anything but loopback, fails the test. */
