@@ -38,7 +38,7 @@ export class KeptBackups {
       await this.tidy(Date.now());
       await mkdir(this.#layout.kept, { recursive: true, mode: 0o700 });
       await syncFolder(this.#dataFolder);
-      await takeBackup(this.#dataFolder, destination);
+      await takeBackup(this.#dataFolder, destination, { replaces: true });
     } catch (error) {
       throw new OperatorError(
         `${messageOf(error)} The data was not migrated. Mend that, or run \`drover backup\` to another disk and start once with DROVER_SKIP_BACKUP=1.`,
@@ -48,7 +48,7 @@ export class KeptBackups {
     await this.tidy(Date.now());
   }
 
-  /** Removes the backups that are too old or too many, and what a backup that was killed has left. */
+  /** Removes the backups that are too old or too many, and what a backup or a restore that was killed has left. */
   async tidy(now: number): Promise<void> {
     using lock = tryLock(this.#layout.lock);
     if (lock)
@@ -64,8 +64,8 @@ export class KeptBackups {
   }
 
   async #keep(isWanted: (at: number, newer: number) => boolean, reason: string): Promise<void> {
-    const { kept, spared } = this.#layout;
-    await removeAll(spared);
+    const { kept, spared, restoring } = this.#layout;
+    for (const left of [spared, restoring]) await removeAll(left);
     const backups: { path: string; at: number }[] = [];
     for (const name of (await readdir(kept).catch(unless("ENOENT"))) ?? []) {
       if (!ownName.test(name)) continue;

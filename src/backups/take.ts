@@ -1,4 +1,4 @@
-import { createReadStream, createWriteStream, statfsSync } from "node:fs";
+import { createReadStream, createWriteStream, existsSync, statfsSync } from "node:fs";
 import { mkdir, mkdtemp, rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
@@ -25,7 +25,11 @@ export interface Taken {
 export const draftMark = ".draft-";
 
 /** Writes a backup of a data folder, whether or not a server is using it. That server only has to spare what it removes. */
-export async function takeBackup(dataFolder: string, destination: string, signal?: AbortSignal): Promise<Taken> {
+export async function takeBackup(
+  dataFolder: string,
+  destination: string,
+  { signal, replaces }: { signal?: AbortSignal; replaces?: boolean } = {},
+): Promise<Taken> {
   const layout = layoutOf(dataFolder);
   try {
     await using held = new AsyncDisposableStack();
@@ -34,6 +38,8 @@ export async function takeBackup(dataFolder: string, destination: string, signal
     await mkdir(layout.spared, { recursive: true, mode: 0o700 });
     const draft = held.adopt(await mkdtemp(destination + draftMark), removeAll);
     const taken = await writeDraft(layout, draft, signal);
+    // As from a backup that this one has waited for.
+    if (!replaces && existsSync(destination)) throw new Error("a file of that name has appeared meanwhile");
     await rename(join(draft, "bundle"), destination);
     await syncFolder(dirname(destination));
     return taken;

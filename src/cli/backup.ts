@@ -9,7 +9,7 @@ import { note, print, printJson, stopSignal } from "./terminal.ts";
 export async function backup(given: string, options: { data?: string; json?: boolean }): Promise<number> {
   const dataFolder = sourceOf(options.data, process.env);
   const path = destinationOf(given, dataFolder);
-  const { manifest, bytes, lost } = await takeBackup(dataFolder, path, stopSignal());
+  const { manifest, bytes, lost } = await takeBackup(dataFolder, path, { signal: stopSignal() });
 
   note(`Backed up ${dataFolder}: ${(bytes / 2 ** 20).toFixed(1)} MiB.`);
   if (manifest.master_key_id)

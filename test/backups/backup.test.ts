@@ -142,13 +142,19 @@ test("a backup of a live server holds all that its database names, whatever is d
   expect(existsSync(inData("spared"))).toBe(false);
 });
 
-test("a backup that is interrupted or killed leaves no backup, and nothing in the data folder", async () => {
+test("a backup that is interrupted, overtaken or killed leaves no backup, and nothing in the data folder", async () => {
   const session = await rig.session(steps());
   const interrupted = await heldBackup(session);
   interrupted.child.kill("SIGINT");
   await interrupted.release();
   expect(await interrupted.ended).toMatchObject({ code: 1, stderr: expect.stringMatching(/No backup .* interrupted/) });
   expect([readdirSync(join(interrupted.path, "..")), existsSync(inData("spared"))]).toEqual([[], false]);
+
+  const overtaken = await heldBackup(session);
+  writeFileSync(overtaken.path, "mine");
+  await overtaken.release();
+  expect(await overtaken.ended).toMatchObject({ code: 1, stderr: expect.stringContaining("has appeared meanwhile") });
+  expect(readFileSync(overtaken.path, "utf8")).toBe("mine");
 
   const killed = await heldBackup(session);
   killed.child.kill("SIGKILL");
@@ -326,6 +332,7 @@ test("Drover keeps only the newest of its own backups, and not for ever", async 
   const data = scratchFolder();
   const folder = join(data, "backups");
   mkdirSync(join(folder, "schema-12.tar.draft-abcdef"), { recursive: true });
+  mkdirSync(join(data, "restoring", "blobs"), { recursive: true });
   const now = Date.now();
   for (const [age, name] of ["schema-11.tar", "schema-10.tar", "schema-9.tar", "mine.tar"].entries()) {
     writeFileSync(join(folder, name), "");
@@ -334,6 +341,7 @@ test("Drover keeps only the newest of its own backups, and not for ever", async 
   const backups = new KeptBackups(data, () => {});
   await backups.tidy(now);
   expect(readdirSync(folder)).toEqual(["mine.tar", "schema-10.tar", "schema-11.tar"]);
+  expect(existsSync(join(data, "restoring"))).toBe(false);
   await backups.tidy(now + limits.keptBackupMs - 500);
   expect(readdirSync(folder)).toEqual(["mine.tar", "schema-11.tar"]);
 });
