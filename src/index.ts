@@ -3,6 +3,7 @@
 import { resolve } from "node:path";
 import { DroverClient } from "./client/index.ts";
 import type { ConfigInput } from "./config/schema.ts";
+import { printable } from "./host/escape.ts";
 import type { FunctionTool, InputOf, InputSchema } from "./protocol/functions.ts";
 import type { Harness } from "./protocol/harness.ts";
 
@@ -54,7 +55,8 @@ export async function createDrover(options: DroverOptions): Promise<Drover> {
   const dataFolder = resolve(data);
   const env = { ...(variables ?? process.env) };
   const { config } = await loadConfig(given, dataFolder, env);
-  const say = log ?? ((line: string) => console.error(line));
+  // A fault may quote what a tool or a provider has sent.
+  const say = log ?? ((line: string) => console.error(printable(line)));
   const server = await startServer({ host, port, dataFolder, config, env, say, embedded: { tools, harnesses } });
 
   const { url, key } = server.address;

@@ -54,6 +54,8 @@ export interface ServerOptions {
   readonly port: number;
   readonly dataFolder: string;
   readonly temporary?: boolean;
+  /** It ends in a moment, so the turns that are under way in the folder are left for the next server. */
+  readonly isBrief?: boolean;
   readonly config: Config;
   readonly env: NodeJS.ProcessEnv;
   /** Receives what the operator should read. */
@@ -174,7 +176,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   started.defer(() => scheduler.stop());
   started.defer(() => listener.drain());
   started.defer(() => stopping.abort());
-  scheduler.start();
+  scheduler.start(options);
   hand.info().catch((error: unknown) => say(`Sandboxes are unavailable: ${messageOf(error)}.`));
   folder.announce(address);
 

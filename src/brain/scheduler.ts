@@ -19,14 +19,19 @@ export class Scheduler {
   readonly #stopping = new AbortController();
   /** One timer serves all the sessions that wait on time. Their due times are in the store. */
   #alarm: { at: number; timer: NodeJS.Timeout } | undefined;
+  #isBrief = false;
 
   constructor(world: World, report: (error: unknown) => void) {
     this.#world = world;
     this.#report = report;
   }
 
-  /** Takes up whatever the last process left, and from then on whatever comes. */
-  start(): void {
+  /**
+   * Takes up whatever the last process left, and from then on whatever comes. A process that `isBrief` would end in the
+   * middle of that work, so it wakes only the sessions that it is itself asked to change.
+   */
+  start({ isBrief = false } = {}): void {
+    this.#isBrief = isBrief;
     this.#world.store.signals.on("due", (session) => this.#wake(session));
     this.#sweepAt(0);
   }
@@ -78,7 +83,7 @@ export class Scheduler {
   }
 
   #sweepAt(at: number): void {
-    if (this.#stopping.signal.aborted || (this.#alarm && this.#alarm.at <= at)) return;
+    if (this.#isBrief || this.#stopping.signal.aborted || (this.#alarm && this.#alarm.at <= at)) return;
     clearTimeout(this.#alarm?.timer);
     const sweep = () => void this.#sweep().catch((error: unknown) => this.#failed(error));
     this.#alarm = { at, timer: timerFor(sweep, at - this.#world.now()) };

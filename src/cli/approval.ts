@@ -1,9 +1,10 @@
+import { label, revealed } from "../host/escape.ts";
 import type { Approval } from "../protocol/approvals.ts";
 import { OperatorError } from "../protocol/errors.ts";
+import type { AcceptedEvent, EarlierAnswer } from "../protocol/events.ts";
 import type { JsonObject } from "../protocol/json.ts";
 import { limits } from "../protocol/limits.ts";
 import type { Client } from "./client.ts";
-import { label, revealed } from "./escape.ts";
 import { duration, grouped } from "./format.ts";
 import type { Say } from "./terminal.ts";
 
@@ -83,8 +84,26 @@ export type Verdict =
   | { readonly result: "deny"; readonly reason?: string }
   | { readonly result: "answer"; readonly text: string };
 
-/** Resolves to the id of the event that was sent. Resuming sends none. */
+/** The server accepts an answer that has lost a race, and does nothing with it. */
+export class LateAnswer extends OperatorError {
+  constructor({ outcome, key_id, key_name }: EarlierAnswer) {
+    const deeds = { allow: "approved", deny: "denied", answered: "answered" };
+    const first =
+      outcome === "closed"
+        ? "it had been interrupted or rewound, or had expired"
+        : `${label(key_name ?? key_id ?? "someone")} had already ${deeds[outcome]} it`;
+    super(`Your answer came too late, and changed nothing: ${first}.`);
+  }
+}
+
+/** Resolves to the id of the event that was sent, if the answer counts. Resuming sends none. */
 export async function settle(client: Client, approval: Approval, verdict: Verdict): Promise<string | undefined> {
+  const sent = await sendVerdict(client, approval, verdict);
+  if (sent?.drover?.earlier) throw new LateAnswer(sent.drover.earlier);
+  return sent?.id;
+}
+
+async function sendVerdict(client: Client, approval: Approval, verdict: Verdict): Promise<AcceptedEvent | undefined> {
   const { id, kind } = approval;
   const session = approval.session.id;
   if (kind === "question") {

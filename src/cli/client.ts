@@ -4,6 +4,7 @@ import { type Connection, DroverClient, headersOf, urlOf } from "../client/clien
 import type { BodyOf } from "../client/contracts.ts";
 import { type DroverError, refusal, unreachable } from "../client/errors.ts";
 import { type FollowOptions, patiently } from "../client/follow.ts";
+import type { AcceptedEvent } from "../protocol/events.ts";
 import { forwardProtocol } from "../protocol/sandbox.ts";
 
 type Sent = BodyOf<"POST", "/v1/sessions/:session/events">["events"][number];
@@ -40,13 +41,13 @@ export class Client extends DroverClient implements AsyncDisposable {
     return super.follow(session, { waitsOut: this.#waitsOut, ...options });
   }
 
-  /** Resolves to the event's id. */
-  async send(session: string, event: Sent): Promise<string | undefined> {
+  /** Resolves to the event as it was accepted. */
+  async send(session: string, event: Sent): Promise<AcceptedEvent | undefined> {
     const { data } = await this.post("/v1/sessions/:session/events", {
       params: { session },
       body: { events: [event] },
     });
-    return data[0]?.id;
+    return data[0];
   }
 
   /** A connection to a port inside a session's sandbox. */

@@ -12,6 +12,8 @@ interface ConnectOptions extends TenantOptions {
   readonly usesDefaultModel?: boolean;
   /** For what would be lost with a server that ends when the command does. */
   readonly needsRunningServer?: boolean;
+  /** Only then does a server of its own carry on the turns that are under way. */
+  readonly waitsOnSessions?: boolean;
 }
 
 /** Uses the server that `DROVER_URL` names or that holds the data folder. Failing both, it starts one for this command. */
@@ -59,8 +61,9 @@ async function startOwnServer(
   const { config } = await loadConfig(options.config, dataFolder, env);
   await (await import("./setup.ts")).installSandbox(env);
   const { startServer } = await import("../server.ts");
+  const life = { temporary: true, isBrief: !options.waitsOnSessions };
   const server = started.use(
-    await startServer({ host: "127.0.0.1", port: 0, temporary: true, dataFolder, config, env, say: note }),
+    await startServer({ host: "127.0.0.1", port: 0, ...life, dataFolder, config, env, say: note }),
   );
   if (options.usesDefaultModel && resolveModel("default", catalogueOf(config, env)).type === "local") {
     note("No model provider is configured, so a small open model runs on this machine.");

@@ -1,7 +1,7 @@
 import { styleText } from "node:util";
+import { printable } from "../host/escape.ts";
 import { exitCodes } from "./command.ts";
 import type { Finding } from "./diagnose.ts";
-import { printable } from "./escape.ts";
 import { print, printJson } from "./terminal.ts";
 
 /** Returns the exit code. */

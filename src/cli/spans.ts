@@ -1,5 +1,5 @@
+import { label } from "../host/escape.ts";
 import type { ModelSpan, Span, ToolSpan } from "../protocol/trace.ts";
-import { label } from "./escape.ts";
 import { clock, dollars, duration, grouped } from "./format.ts";
 import type { Style } from "./terminal.ts";
 

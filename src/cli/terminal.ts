@@ -1,6 +1,6 @@
 import { styleText } from "node:util";
+import { inertJson, oneLine, printable } from "../host/escape.ts";
 import { causeOf, OperatorError } from "../protocol/errors.ts";
-import { inertJson, oneLine, printable } from "./escape.ts";
 
 /** All that commands print goes through here. `styleText` gives colour only to a terminal, and heeds `NO_COLOR`. */
 

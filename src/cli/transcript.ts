@@ -1,9 +1,9 @@
 import type { StreamEvent } from "../client/follow.ts";
+import { printable, revealed } from "../host/escape.ts";
 import type { SessionEvent, Stopped } from "../protocol/events.ts";
 import type { JsonObject } from "../protocol/json.ts";
 import { limits } from "../protocol/limits.ts";
 import { clip } from "../protocol/text.ts";
-import { printable, revealed } from "./escape.ts";
 import { printJsonLine, type Say, type Style } from "./terminal.ts";
 
 /** An event of a session's history may still wait in its inbox, and have no time yet. */

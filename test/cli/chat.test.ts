@@ -1,7 +1,10 @@
+import { request } from "node:http";
 import { expect, test } from "vitest";
 import { until } from "../support/processes.ts";
 import { asking, customTool, ofType, resultsOf, sharedRig, textOf } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
+import { apiKey } from "../support/server-process.ts";
+import { site } from "../support/site.ts";
 import { atTerminal, drover, linesOf, unsafe } from "./support.ts";
 
 const rig = sharedRig();
@@ -105,4 +108,27 @@ test("a pipe's chat fails if a turn does, or if it needs a program", async () =>
     { code: 1, stderr: expect.stringContaining("bad key") },
     { code: 1, stderr: expect.stringContaining("a program must send") },
   ]);
+});
+
+test.each([
+  ["approve", { type: "user.interrupt" }, "it had been interrupted"],
+  ["deny", { type: "user.tool_confirmation", result: "allow" }, "had already approved it"],
+  ["chat", { type: "user.tool_confirmation", result: "deny" }, "had already denied it"],
+])("%s says so if its answer has lost a race", async (command, first, what) => {
+  const session = await rig.session(steps(bash("echo ran")), careful);
+  const [call] = ofType(await session.turn(), "agent.tool_use");
+  // Stands before the server, and lets another answer in just ahead of the command's.
+  using relay = await site(async (response, { method, url, headers, body }) => {
+    if (method === "POST") await session.exchange([{ ...first, ...(first.result && { tool_use_id: call.id }) }]);
+    const target = new URL(url, rig.server.url);
+    request(target, { method, headers: { ...headers, host: target.host }, agent: false }, (reply) => {
+      response.writeHead(reply.statusCode, reply.headers).flushHeaders();
+      reply.on("error", () => {}).pipe(response);
+    }).end(body);
+  });
+  const args = command === "chat" ? ["--session", session.id] : [call.id];
+  const env = { DROVER_URL: relay.url, DROVER_API_KEY: apiKey };
+  const { code, stderr } = await drover(rig, [command, ...args], { input: "y\n", env });
+  expect([code, stderr]).toEqual([1, expect.stringMatching(`too late, and changed nothing: .*${what}`)]);
+  expect(stderr).not.toContain("Approved.");
 });

@@ -1,4 +1,4 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { defineHarness, defineTool } from "../../src/index.ts";
 import { limits } from "../../src/protocol/limits.ts";
 import { until } from "../support/processes.ts";
@@ -14,7 +14,8 @@ const open = defineHarness({
   initial: [],
   evolve(entries, entry) {
     if (entry === "mutate") entries.push(entry);
-    return [...entries, entry];
+    if (entry === "count") entries[0].set("n", entries[0].size);
+    return [...entries, entry === "map" ? new Map() : entry];
   },
   decide: (view, usual) => (partOf(view).decide ?? (() => usual))(view, usual),
   context: (view) => (partOf(view).context ?? (({ history }) => ({ history })))(view),
@@ -82,7 +83,10 @@ describe("its own entries", () => {
     await session.rewind(first.at(-1).id);
     await session.turn("b");
 
-    await rig.embed({ tools });
+    const decide = ({ history }) => {
+      throw new Error(history[0].text);
+    };
+    await rig.embed({ tools, harnesses: [{ name: "quoting", decide }], log: undefined });
     expect((await session.drover("GET", "context")).body).toMatchObject({
       exact: true,
       system: "Keep a diary.",
@@ -90,8 +94,13 @@ describe("its own entries", () => {
     });
     expect(ofType(await session.turn("lost"), "session.error")[0].error.message).toMatch(/open is not on this server/);
     await expect(sessionWith({})).rejects.toThrow(
-      /drover.harness: this server has no harness named open. It has: none/,
+      /drover.harness: this server has no harness named open. It has: quoting/,
     );
+
+    // Without `log`, a fault goes to stderr, less any control sequence that it quotes.
+    using stderr = vi.spyOn(console, "error").mockImplementation(() => {});
+    await (await sessionWith({}, echo, { drover: { harness: "quoting" } })).turn("one\x1b[2Jtwo");
+    expect(stderr.mock.calls.join()).toContain("Error: onetwo");
 
     await rig.embed(options);
     expect(said(await session.turn("c"))).toEqual(["re: a,b,c"]);
@@ -241,6 +250,7 @@ test.each([
   [{ decide: () => ({ type: "reply", text: "again" }) }, /made 100 moves in a row/],
   [{ decide: () => ({ type: "reply", calls: [{ name: "page", input: {} }] }) }, /repeated the same calls/],
   [{ decide: () => ({ type: "append", entry: "mutate" }) }, /its evolve threw .*not extensible/],
+  [{ decide: ({ state }) => ({ type: "append", entry: state[0] ? "count" : "map" }) }, /its evolve threw .*is frozen/],
   [{ decide: () => ({ type: "append", entry: "x".repeat(limits.harnessTextCharsMax) }) }, /a move of over/],
   [{ decide: ({ history }) => history.pop() }, /its decide threw/],
   [{ context: ({ history }) => ({ history: [...history, ...history] }) }, /twice, or out of order/],

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { createDrover } from "../../src/index.ts";
-import { cleanEnv, isAlive, launch, root, scratchFolder, until } from "../support/processes.ts";
+import { cleanEnv, droverBin, isAlive, launch, root, scratchFolder, until } from "../support/processes.ts";
 import { Rig, resultsOf, unfenced, userMessage } from "../support/rig.ts";
 import { bash, ScriptedModel, steps } from "../support/scripted/server.ts";
 
@@ -23,7 +23,12 @@ test("after kill -9 a function is called again only if it is idempotent, and a h
   const sessions = [await begin("charge"), await begin("lookup")];
 
   server.setup.env.HANG = undefined;
-  await server.restart("SIGKILL");
+  await server.stop("SIGKILL");
+  // The server that a look starts has neither the functions nor the harness, and must leave the turns to the program.
+  const look = [droverBin, "ps", "-q", "--status", "running", "--data", server.data];
+  const { stdout } = await launch(process.execPath, look, { cwd: server.home, env: cleanEnv(server.home) }).ended;
+  expect(stdout).toBe(`${sessions[1].id}\n${sessions[0].id}\n`);
+  await server.start();
   rig.client.baseURL = server.url;
   const [charged, looked] = await Promise.all(sessions.map((session) => session.settled()));
   expect(resultsOf(charged)).toEqual([expect.stringMatching(/outcome of this call is unknown/)]);
@@ -101,6 +106,8 @@ test.each([
   [{ tools: [{ ...tool, input: { type: "string" } }] }, /^tools\[0\] \(t\): input.type/],
   [{ tools: [{ ...tool, rules: { timeout: 1 } }] }, /rules.timeout: is not a known field/],
   [{ harnesses: [{ name: "h", decide: 1 }] }, /^harnesses\[0\]: decide/],
+  [{ harnesses: [{ name: "h", deside() {} }] }, /^harnesses\[0\]: deside: is not a known field/],
+  [{ harnesses: [{ name: "h", initial: { next() {} } }] }, /^harnesses\[0\]: initial: must be a value/],
 ])("bad options are refused before anything is stored: %j", async (options, message) => {
   const home = scratchFolder();
   const data = join(home, "data");

@@ -16,7 +16,17 @@ import { frozen, harnessView } from "./view.ts";
 type Failed = Choice & { type: "fail" };
 
 const code = z.function().optional();
-const declaration = z.object({ name: toolName, evolve: code, decide: code, context: code });
+const initial = z.unknown().refine(isCloneable, "must be a value that structuredClone accepts").optional();
+const declaration = z.strictObject({ name: toolName, initial, evolve: code, decide: code, context: code });
+
+function isCloneable(value: unknown): boolean {
+  try {
+    structuredClone(value);
+    return true;
+  } catch {
+    return false;
+  }
+}
 
 /** The program's own harnesses. Their code runs here alone, and whatever it does comes out as a move, a layout or a failure. */
 export class Harnesses {

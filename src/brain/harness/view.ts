@@ -33,6 +33,15 @@ function callsOf({ parts, results }: Round): HarnessCall[] {
 
 export function frozen<Value>(value: Value): Value {
   if (typeof value !== "object" || value === null || Object.isFrozen(value) || ArrayBuffer.isView(value)) return value;
-  for (const part of Object.values(Object.freeze(value))) frozen(part);
+  const isCollection = value instanceof Map || value instanceof Set;
+  // `Object.freeze` does not reach what these hold. An entry that changed one in place would count each time it is folded.
+  if (isCollection) Object.defineProperties(value, { set: refused, add: refused, delete: refused, clear: refused });
+  for (const part of [...Object.values(Object.freeze(value)), ...(isCollection ? value : [])]) frozen(part);
   return value;
 }
+
+const refused = {
+  value() {
+    throw new TypeError("Cannot change a Map or a Set that is frozen: change a copy");
+  },
+};

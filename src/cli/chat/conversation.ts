@@ -3,7 +3,7 @@ import type { Approval } from "../../protocol/approvals.ts";
 import type { Stopped } from "../../protocol/events.ts";
 import { limits } from "../../protocol/limits.ts";
 import { isBlank } from "../../protocol/text.ts";
-import { listApprovals, settle, showApproval } from "../approval.ts";
+import { LateAnswer, listApprovals, settle, showApproval } from "../approval.ts";
 import type { Client } from "../client.ts";
 import { exitCodes } from "../command.ts";
 import { note, outputLost } from "../terminal.ts";
@@ -165,9 +165,8 @@ export class Conversation {
     }
     if (approval) return this.#answer(approval, typed.text);
     if (isBlank(typed.text)) return undefined;
-    this.#own.add(
-      await this.#client.send(this.#session, { type: "user.message", content: [{ type: "text", text: typed.text }] }),
-    );
+    const content = [{ type: "text" as const, text: typed.text }];
+    this.#own.add((await this.#client.send(this.#session, { type: "user.message", content }))?.id);
     this.#isInTurn = true;
     return undefined;
   }
@@ -183,8 +182,14 @@ export class Conversation {
       note("The session stays suspended.", "yellow");
       return this.#keyboard.isTerminal ? exitCodes.done : exitCodes.failed;
     }
-    const sent = await settle(this.#client, approval, verdict);
-    if (this.#keyboard.isTerminal) this.#own.add(sent);
+    try {
+      const sent = await settle(this.#client, approval, verdict);
+      if (this.#keyboard.isTerminal) this.#own.add(sent);
+    } catch (error) {
+      if (!(error instanceof LateAnswer)) throw error;
+      note(error.message, "red");
+      this.#hasFailed = true;
+    }
     this.#agenda.shift();
     return undefined;
   }

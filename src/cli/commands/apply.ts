@@ -1,11 +1,11 @@
 import { structuredPatch } from "diff";
 import { stringify } from "yaml";
 import { DroverError } from "../../client/errors.ts";
+import { label, revealed } from "../../host/escape.ts";
 import { type Applied, declaredPart } from "../../protocol/apply.ts";
 import { action, command } from "../command.ts";
 import { connect } from "../connect.ts";
 import { located, readDeclarations } from "../declarations.ts";
-import { label, revealed } from "../escape.ts";
 import { inTenant, type Options } from "../options.ts";
 import { note, print, printJson, printPatch } from "../terminal.ts";
 

@@ -1,7 +1,7 @@
+import { label } from "../../host/escape.ts";
 import { listApprovals, showApproval } from "../approval.ts";
 import { action, command } from "../command.ts";
 import { connect } from "../connect.ts";
-import { label } from "../escape.ts";
 import { age } from "../format.ts";
 import { idOf } from "../lookup.ts";
 import { filled, inTenant, type Options } from "../options.ts";

@@ -1,9 +1,9 @@
 import { InvalidArgumentError, Option } from "commander";
 import type { QueryOf } from "../../client/contracts.ts";
+import { inertJson, printable } from "../../host/escape.ts";
 import type { AuditRecord } from "../../protocol/audit.ts";
 import { action, command } from "../command.ts";
 import { connect } from "../connect.ts";
-import { inertJson, printable } from "../escape.ts";
 import { count, filled, inTenant, type Options } from "../options.ts";
 import { note, printDownload, printJson, printTable } from "../terminal.ts";
 

@@ -1,4 +1,5 @@
 import { Option } from "commander";
+import { label } from "../../host/escape.ts";
 import { OperatorError } from "../../protocol/errors.ts";
 import type { Session } from "../../protocol/session.ts";
 import { starterIds } from "../../protocol/starter.ts";
@@ -7,7 +8,6 @@ import { Keyboard } from "../chat/keyboard.ts";
 import type { Client } from "../client.ts";
 import { action, command } from "../command.ts";
 import { connect } from "../connect.ts";
-import { label } from "../escape.ts";
 import { idOf } from "../lookup.ts";
 import { filled, id, inTenant, type Options } from "../options.ts";
 import { note } from "../terminal.ts";
@@ -46,7 +46,8 @@ export default inTenant(
   .action(action(chat));
 
 async function chat(options: ChatOptions): Promise<number> {
-  await using client = connect({ ...options, usesDefaultModel: !(options.model ?? options.agent ?? options.session) });
+  const usesDefaultModel = !(options.model ?? options.agent ?? options.session);
+  await using client = connect({ ...options, waitsOnSessions: true, usesDefaultModel });
   const session = options.session
     ? await client.get("/v1/sessions/:session", { params: { session: options.session } })
     : await begin(client, options);

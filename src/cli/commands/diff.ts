@@ -1,7 +1,7 @@
+import { label, revealed } from "../../host/escape.ts";
 import type { FileDiff } from "../../protocol/sandbox.ts";
 import { action, command } from "../command.ts";
 import { connect } from "../connect.ts";
-import { label, revealed } from "../escape.ts";
 import { id, inTenant, type Options } from "../options.ts";
 import { note, print, printJson, printPatch } from "../terminal.ts";
 
@@ -24,7 +24,7 @@ async function diff(
   to: string | undefined,
   options: Options & { sandbox?: string },
 ): Promise<void> {
-  await using client = connect(options);
+  await using client = connect({ ...options, waitsOnSessions: true });
   const query = { from, to, sandbox: options.sandbox };
   const report = await client.get("/drover/v1/sessions/:session/diff", { params: { session }, query });
   if (options.json) return printJson(report);

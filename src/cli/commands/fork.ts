@@ -15,7 +15,7 @@ export default inTenant(
   .action(action(fork));
 
 async function fork(session: string, event: string | undefined, options: Options): Promise<void> {
-  await using client = connect(options);
+  await using client = connect({ ...options, waitsOnSessions: true });
   const params = { session };
   const latest = async () =>
     (await client.get("/drover/v1/sessions/:session/log", { params, query: { limit: 1, order: "desc" } })).data[0]?.id;

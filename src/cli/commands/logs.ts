@@ -1,6 +1,6 @@
+import { inertJson } from "../../host/escape.ts";
 import { action, command, exitCodes } from "../command.ts";
 import { connect } from "../connect.ts";
-import { inertJson } from "../escape.ts";
 import { id, inTenant, type Options } from "../options.ts";
 import { outputLost, print, printDownload } from "../terminal.ts";
 import { jsonLines, transcript } from "../transcript.ts";
@@ -19,7 +19,7 @@ export default inTenant(
   .action(action(logs));
 
 async function logs(session: string, options: Options & { follow?: boolean }): Promise<number> {
-  await using client = connect(options);
+  await using client = connect({ ...options, waitsOnSessions: options.follow });
   const params = { session };
   const show = options.json ? jsonLines : transcript(print);
   if (options.follow) return await watch(client, session, { after: 0, previews: ["agent.message"] }, show);

@@ -30,7 +30,7 @@ export default inTenant(
 async function portForward(session: string, inner: number, options: ForwardOptions): Promise<void> {
   const { localPort = inner, sandbox = mainSandbox } = options;
   if (inner === 0) throw new OperatorError("No server listens on port 0.");
-  await using client = connect(options);
+  await using client = connect({ ...options, waitsOnSessions: true });
   const { drover } = await client.get("/v1/sessions/:session", { params: { session } });
   if (!drover.sandboxes.some(({ name }) => name === sandbox))
     throw new OperatorError(`Session ${session} has no sandbox named ${sandbox}.`);

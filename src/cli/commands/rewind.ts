@@ -16,7 +16,7 @@ export default inTenant(
   .action(action(rewind));
 
 async function rewind(session: string, event_id: string, options: Options): Promise<void> {
-  await using client = connect(options);
+  await using client = connect({ ...options, waitsOnSessions: true });
   const after = await client.post("/drover/v1/sessions/:session/rewind", { params: { session }, body: { event_id } });
   if (options.json) printJson(after);
   else note(`Session ${after.id} and its files are back at ${event_id}.`);

@@ -38,7 +38,7 @@ async function run(task: string, options: RunOptions): Promise<number> {
     throw new OperatorError(`--dir: ${options.dir} is not a folder.`);
   }
   const dataFolder = dataFolderOf(options.data, process.env);
-  await using client = connect({ ...options, usesDefaultModel: !options.model });
+  await using client = connect({ ...options, waitsOnSessions: true, usesDefaultModel: !options.model });
 
   const { id } = await client.post("/v1/sessions", {
     body: {
@@ -76,7 +76,7 @@ async function turn(
   });
   const own = await client.send(sessionId, { type: "user.message", content: [{ type: "text", text: task }] });
 
-  const show = json ? jsonLines : transcript(note, (id) => id === own);
+  const show = json ? jsonLines : transcript(note, (id) => id === own?.id);
   let usedTools = false;
   for await (const event of events) {
     show(event);

@@ -22,7 +22,7 @@ export default inTenant(
   .action(action(trace));
 
 async function trace(session: string, options: Options & { follow?: boolean; summary?: boolean }): Promise<number> {
-  await using client = connect(options);
+  await using client = connect({ ...options, waitsOnSessions: options.follow });
   const summary = new Summary();
   const show = (span: Span) => {
     if (options.summary) return;
