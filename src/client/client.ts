@@ -1,4 +1,5 @@
 import { tenantHeader } from "../protocol/headers.ts";
+import { limits } from "../protocol/limits.ts";
 import type { Arguments, ItemOf, JsonPathOf, ListPath, Method, PathOf, ReplyOf } from "./contracts.ts";
 import { refusal, unreachable } from "./errors.ts";
 import { type FollowOptions, follow, type StreamEvent } from "./follow.ts";
@@ -18,6 +19,7 @@ interface AnyRequest {
   readonly body?: unknown;
   readonly headers?: Readonly<Record<string, string>>;
   readonly signal?: AbortSignal;
+  readonly timeoutMs?: number;
 }
 
 /** A client for every route of a Drover server, typed by the server's own route table. It runs in browsers too. */
@@ -53,7 +55,7 @@ export class DroverClient {
 
   /** For a reply that is not JSON, such as a download. */
   fetch<Verb extends Method, Path extends PathOf<Verb>>(method: Verb, path: Path, ...[request]: Arguments<Verb, Path>) {
-    return this.#send(method, path, request);
+    return this.#send(method, path, request, asItIs);
   }
 
   /** Every item of a listing, a page at a time. */
@@ -72,40 +74,58 @@ export class DroverClient {
 
   /** Resolves once a session's stream is open. If it breaks, it goes on from where it was: each event comes once. */
   follow(session: string, options: FollowOptions = {}): Promise<AsyncGenerator<StreamEvent>> {
-    const request = { params: { session }, query: { event_deltas: options.previews } };
-    return follow(options, (after, signal) =>
-      this.#send("GET", "/v1/sessions/:session/events/stream", {
-        ...request,
-        headers: after === undefined ? {} : { "last-event-id": after },
-        signal,
-      }),
-    );
+    const request = {
+      params: { session },
+      query: { event_deltas: options.previews },
+      timeoutMs: limits.streamSilenceMs,
+    };
+    return follow(options, (after, signal) => {
+      const headers: AnyRequest["headers"] = after === undefined ? {} : { "last-event-id": after };
+      return this.#send("GET", "/v1/sessions/:session/events/stream", { ...request, headers, signal }, asItIs);
+    });
   }
 
-  async #json<Reply>(method: Method, path: string, request: AnyRequest | undefined): Promise<Reply> {
-    return (await (await this.#send(method, path, request)).json()) as Reply;
+  #json<Reply>(method: Method, path: string, request: AnyRequest | undefined): Promise<Reply> {
+    return this.#send(method, path, request, (response) => response.json() as Promise<Reply>);
   }
 
-  async #send(method: Method, path: string, request: AnyRequest = {}): Promise<Response> {
+  /** A reply that breaks off or comes too late while `take` reads it counts as none. */
+  async #send<Reply>(
+    method: Method,
+    path: string,
+    request: AnyRequest = {},
+    take: (response: Response) => Promise<Reply>,
+  ): Promise<Reply> {
     const connection = await this.#connection();
-    const { body, signal } = request;
+    const { body, signal, timeoutMs } = request;
+    const url = urlOf(connection, path, request);
     const isRaw = body === undefined || [Blob, FormData, ReadableStream].some((type) => body instanceof type);
-    const response = await fetch(urlOf(connection, path, request), {
+    const late = new AbortController();
+    const fail = (error: unknown): never => {
+      throw signal?.aborted ? error : unreachable(connection.url, late.signal.reason ?? error);
+    };
+    const init: RequestInit = {
       method,
       headers: { ...headersOf(connection), ...(!isRaw && { "content-type": "application/json" }), ...request.headers },
       body: isRaw ? (body as RequestInit["body"]) : JSON.stringify(body),
-      signal,
+      signal: timeoutMs ? AbortSignal.any([late.signal, ...(signal ? [signal] : [])]) : signal,
       duplex: "half",
       // To be able to follow a redirect, fetch would keep all of an upload in memory.
       redirect: "error",
       window: null,
-    }).catch((error: unknown) => {
-      throw signal?.aborted ? error : unreachable(connection.url, error);
-    });
-    if (response.ok) return response;
-    throw refusal(connection.url, response.status, await response.json().catch(() => undefined));
+    };
+    const timer = timeoutMs && setTimeout(() => late.abort(new Error(`no answer in ${timeoutMs / 1000} s`)), timeoutMs);
+    try {
+      const response = await fetch(url, init).catch(fail);
+      if (response.ok) return await take(response).catch(fail);
+      throw refusal(connection.url, response.status, await response.json().catch(() => undefined));
+    } finally {
+      clearTimeout(timer);
+    }
   }
 }
+
+const asItIs = (response: Response) => Promise.resolve(response);
 
 export function headersOf({ key, tenant, headers }: Connection): Record<string, string> {
   return { ...(key && { "x-api-key": key }), ...(tenant && { [tenantHeader]: tenant }), ...headers };

@@ -41,6 +41,8 @@ export type RequestOf<Verb extends Method, Path> = Field<
   Field<"body", BodyOf<Verb, Path>> & {
     readonly headers?: Readonly<Record<string, string>>;
     readonly signal?: AbortSignal;
+    /** After so long with no answer, the server counts as unreachable. A download only has to begin by then. */
+    readonly timeoutMs?: number;
   };
 
 /** The request can be left out where nothing in it is required. */

@@ -11,6 +11,7 @@ export type { Environment } from "../protocol/environment.ts";
 export type { EarlierAnswer, Preview, SentEvent, SessionEvent } from "../protocol/events.ts";
 export { csrfHeader } from "../protocol/headers.ts";
 export type { Scope } from "../protocol/identity.ts";
+export { limits } from "../protocol/limits.ts";
 export type { SessionSummary } from "../protocol/listing.ts";
 export type { Figures, Overview, Range, Series, Share } from "../protocol/overview.ts";
 export type { PromptMessage, PromptPart } from "../protocol/prompt.ts";

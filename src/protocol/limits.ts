@@ -247,6 +247,10 @@ export const limits = {
   signInLinkMs: hour,
   signInsPerKeyMax: 20,
 
+  // The console
+  consoleLiveReadMs: 15 * second,
+  consoleReadMs: 2 * minute,
+
   // The work queue
   workLeaseSeconds: 300,
   workLeaseSecondsMax: 3600,

@@ -13,6 +13,7 @@ import {
   type ItemOf,
   type JsonPathOf,
   type ListPath,
+  limits,
   type ReplyOf,
   type RequestOf,
 } from "drover/client";
@@ -55,8 +56,13 @@ export function settingsOf({ live, enabled, steady }: ReadOptions) {
   };
 }
 
-function read<Path extends JsonPathOf<"GET">>(path: Path, request: object): Promise<ReplyOf<"GET", Path>> {
-  return drover.get(path, ...([request] as unknown as Arguments<"GET", Path>));
+function read<Path extends JsonPathOf<"GET">>(
+  path: Path,
+  request: object,
+  { live }: ReadOptions,
+): Promise<ReplyOf<"GET", Path>> {
+  const timeoutMs = live ? limits.consoleLiveReadMs : limits.consoleReadMs;
+  return drover.get(path, ...([{ ...request, timeoutMs }] as unknown as Arguments<"GET", Path>));
 }
 
 export function useGet<Path extends JsonPathOf<"GET">>(
@@ -66,7 +72,7 @@ export function useGet<Path extends JsonPathOf<"GET">>(
 ) {
   return useQuery({
     queryKey: ["get", path, request],
-    queryFn: ({ signal }) => read(path, { ...request, signal }),
+    queryFn: ({ signal }) => read(path, { ...request, signal }, options),
     ...settingsOf(options),
   });
 }
@@ -77,11 +83,15 @@ export function useList<Path extends ListPath>(path: Path, request: RequestOf<"G
     queryKey: ["list", path, request],
     initialPageParam: undefined as string | undefined,
     queryFn: ({ pageParam, signal }) =>
-      read(path as JsonPathOf<"GET">, {
-        ...request,
-        query: { ...(request as { query?: object }).query, page: pageParam },
-        signal,
-      }) as Promise<unknown> as Promise<{ data: ItemOf<Path>[]; next_page: string | null }>,
+      read(
+        path as JsonPathOf<"GET">,
+        {
+          ...request,
+          query: { ...(request as { query?: object }).query, page: pageParam },
+          signal,
+        },
+        options,
+      ) as Promise<unknown> as Promise<{ data: ItemOf<Path>[]; next_page: string | null }>,
     getNextPageParam: (page) => page.next_page,
     select: ({ pages }) => pages.flatMap((page) => page.data),
     ...settingsOf(options),

@@ -9,7 +9,7 @@ import { Revealed } from "../../parts/revealed.tsx";
 import { Loaded } from "../../parts/states.tsx";
 import { type Point, readable } from "./point.ts";
 import { Shelf } from "./shelf.tsx";
-import { Note, Viewer } from "./viewer.tsx";
+import { type Bounds, Note, Viewer } from "./viewer.tsx";
 
 const icons = { folder: Folder, file: File, link: FileSymlink, pipe: FileQuestion };
 
@@ -81,11 +81,11 @@ function Opened({ point, entry }: { point: Point; entry: WorkspaceEntry }) {
         </Revealed>
       </Note>
     );
-  const read = (signal?: AbortSignal) =>
+  const read = (bounds?: Bounds) =>
     drover.fetch("GET", "/drover/v1/sessions/:session/workspace/file", {
       params: { session },
       query: { ...at, path },
-      signal,
+      ...bounds,
     });
   return <Viewer key={path} name={name} size={size} version={[point, entry]} read={read} />;
 }

@@ -39,7 +39,9 @@ export function Outputs({ session }: { session: string }) {
                 name={file.filename}
                 size={file.size_bytes}
                 version={file}
-                read={(signal) => drover.fetch("GET", "/v1/files/:file/content", { params: { file: file.id }, signal })}
+                read={(bounds) =>
+                  drover.fetch("GET", "/v1/files/:file/content", { params: { file: file.id }, ...bounds })
+                }
               />
             ) : (
               <Note>There are no outputs among the newest files.</Note>

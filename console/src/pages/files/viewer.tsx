@@ -1,9 +1,10 @@
 import { Button, Group, Stack, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
+import { limits } from "drover/client";
 import { Download } from "lucide-react";
 import { type ReactNode, useCallback } from "react";
 import { download } from "../../api/download.ts";
-import { useChange } from "../../api/queries.ts";
+import { settingsOf, useChange } from "../../api/queries.ts";
 import { Folded } from "../../parts/folded.tsx";
 import { bytes } from "../../parts/format.ts";
 import { Revealed } from "../../parts/revealed.tsx";
@@ -13,20 +14,28 @@ import classes from "./files.module.css";
 
 const viewedBytesMax = 8 * 2 ** 20;
 
+export interface Bounds {
+  readonly signal: AbortSignal;
+  readonly timeoutMs: number;
+}
+
 interface ViewerProps {
   readonly name: string;
   readonly size: number;
   /** Changes whenever the content may have. */
   readonly version: unknown;
-  readonly read: (signal?: AbortSignal) => Promise<Response>;
+  readonly read: (bounds?: Bounds) => Promise<Response>;
 }
 
 export function Viewer({ name, size, version, read }: ViewerProps) {
   const isViewed = size <= viewedBytesMax;
   const content = useQuery({
     queryKey: ["file", version],
-    queryFn: async ({ signal }) => contentOf(new Uint8Array(await (await read(signal)).arrayBuffer())),
-    enabled: isViewed,
+    queryFn: async ({ signal }) => {
+      const response = await read({ signal, timeoutMs: limits.consoleReadMs });
+      return contentOf(new Uint8Array(await response.arrayBuffer()));
+    },
+    ...settingsOf({ enabled: isViewed }),
     structuralSharing: false,
     gcTime: 0,
   });

@@ -1,4 +1,4 @@
-import type { ConversationPage, DroverClient, StreamEvent } from "drover/client";
+import { type ConversationPage, type DroverClient, limits, type StreamEvent } from "drover/client";
 import { type Conversation, noConversation, type Row, withNewer, withOlder } from "./rows.ts";
 
 /** A session as the page has read it. */
@@ -35,6 +35,8 @@ export class Feed {
   #reading: Promise<unknown> = Promise.resolve();
   #nextRead: Promise<void> | undefined;
   #isTellingDue = false;
+  /** The present connection has seen the reply begin. Otherwise more of it would leave a gap, so it waits for the log. */
+  #isUnbroken = false;
 
   constructor(client: DroverClient, session: string) {
     this.#client = client;
@@ -74,13 +76,17 @@ export class Feed {
   async follow(signal: AbortSignal): Promise<void> {
     // A read that fails here is made again, and reported, by the page's polling.
     const look = () => void this.catchUp().catch(() => {});
+    const lookAnew = () => {
+      this.#isUnbroken = false;
+      look();
+    };
     const events = await this.#client.follow(this.#session, {
       previews: ["agent.message"],
       patienceMs: Infinity,
-      onConnection: look,
+      onConnection: lookAnew,
       signal,
     });
-    look();
+    lookAnew();
     for await (const event of events) {
       this.#glimpse(event);
       if ("id" in event) look();
@@ -91,7 +97,8 @@ export class Feed {
     const last = this.glimpses.at(-1);
     if (event.type === "span.model_request_start")
       this.glimpses = [...this.glimpses.slice(-1), { request: event.id, parts: [] }];
-    if (event.type !== "event_delta" || !last) return;
+    if (event.type === "event_start") this.#isUnbroken = true;
+    if (event.type !== "event_delta" || !last || !this.#isUnbroken) return;
     const { index, content } = event.delta;
     const parts = Object.assign([...last.parts], { [index]: (last.parts[index] ?? "") + content.text });
     this.glimpses = this.glimpses.with(-1, { ...last, parts });
@@ -116,7 +123,8 @@ export class Feed {
   }
 
   #read(query: { from?: number; to?: number }): Promise<ConversationPage> {
-    return this.#client.get("/drover/v1/sessions/:session/conversation", { params: { session: this.#session }, query });
+    const request = { params: { session: this.#session }, query, timeoutMs: limits.consoleLiveReadMs };
+    return this.#client.get("/drover/v1/sessions/:session/conversation", request);
   }
 
   #tell(): void {

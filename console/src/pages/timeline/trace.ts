@@ -1,5 +1,5 @@
 import { useQuery } from "@tanstack/react-query";
-import type { Span } from "drover/client";
+import { limits, type Span } from "drover/client";
 import { queries } from "../../api/queries.ts";
 import { drover } from "../../api/sign-in.ts";
 
@@ -16,7 +16,7 @@ export interface KnownTrace {
 async function readOn(session: string, known: KnownTrace | undefined, signal: AbortSignal): Promise<KnownTrace> {
   let ended = known?.ended ?? [];
   for (let page = known?.page; ; ) {
-    const request = { params: { session }, query: { page }, signal };
+    const request = { params: { session }, query: { page }, signal, timeoutMs: limits.consoleLiveReadMs };
     const { data, open, now, next_page, next_poll } = await drover.get("/drover/v1/sessions/:session/trace", request);
     if (data.length > 0) ended = [...ended, ...data];
     page = next_poll;
