@@ -37,7 +37,8 @@ async function signIn(key) {
 }
 
 const statusOf = async (headers, path = "/drover/v1/caller") => (await ask("GET", path, headers)).status;
-const issue = async (name, preset) => (await rig.http("POST", "/drover/v1/keys", { name, preset })).body;
+const issue = async (name, preset, more = {}) =>
+  (await rig.http("POST", "/drover/v1/keys", { name, preset, ...more })).body;
 
 describe("in a browser", () => {
   test("the start-up link signs in once, behind a reverse proxy, and leaves no secret that a script could read", async () => {
@@ -50,6 +51,10 @@ describe("in a browser", () => {
     expect(await page.evaluate("document.cookie")).toBe("");
     expect(await page.context().cookies()).toMatchObject([{ httpOnly: true, sameSite: "Strict" }]);
 
+    await page.goto(link);
+    await page.getByRole("link", { name: "Go on as Operator" }).click();
+    await eventually(page.getByRole("button", { name: /Operator/ })).toBeVisible();
+
     const other = await tabs.blank();
     await other.goto(link);
     await eventually(other.getByRole("alert")).toContainText("This link has been used");
@@ -57,11 +62,11 @@ describe("in a browser", () => {
   });
 
   test("a teammate signs in with their key, sees what it allows, and is signed out when it is revoked", async () => {
-    const { id, secret } = await issue("Night shift", "approver");
+    const { id, secret } = await issue("Night shift", "approver", { agent_ids: ["agent_starter"] });
     const page = await tabs.open("/nowhere", secret);
     await eventually(page.getByRole("heading", { name: "No such page" })).toBeVisible();
     await eventually(page.getByRole("button", { name: /Night shift/ })).toBeVisible();
-    await eventually(page.getByRole("link", { name: "Keys" })).toHaveCount(0);
+    await eventually(page.getByRole("link", { name: /Keys|Sandboxes/ })).toHaveCount(0);
     expect(await page.evaluate("JSON.stringify([localStorage, sessionStorage])")).not.toContain(secret);
     await page.getByRole("button", { name: /Night shift/ }).click();
     await expectAccessible(page, "account");

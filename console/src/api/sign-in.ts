@@ -1,4 +1,4 @@
-import { csrfHeader, DroverClient } from "drover/client";
+import { csrfHeader, DroverClient, limits } from "drover/client";
 
 /** The half of the sign-in that the page holds. The other is a cookie that it cannot read. */
 
@@ -25,10 +25,13 @@ export async function signIn(secret: string): Promise<void> {
   sessionStorage.removeItem(tenantItem);
 }
 
+/** Without its token the sign-in opens nothing, so this also works for a blocked key, or while the server is away. */
 export async function signOut(): Promise<void> {
-  await drover.post("/drover/v1/sign_out");
-  forgetSignIn();
+  await drover.post("/drover/v1/sign_out", { timeoutMs: limits.consoleLiveReadMs }).finally(forgetSignIn);
 }
+
+// Once another tab has signed in or out, this one would act under a name that it does not show.
+addEventListener("storage", ({ key }) => key === tokenItem && location.reload());
 
 /** Loading the page anew leaves nothing of what was shown in memory. */
 export function forgetSignIn(): void {

@@ -11,7 +11,7 @@ export function Account() {
   const { colorScheme, setColorScheme } = useMantineColorScheme();
   const tenants = useList("/drover/v1/tenants", { query: { limit: 100 } }, { enabled: operator }).data ?? [];
   const others = [...new Set(["default", ...tenants.map(({ id }) => id)])];
-  const leave = useChange(signOut);
+  const leave = useChange(signOut, { quiet: true });
 
   return (
     <Menu position="top-start" width="target">

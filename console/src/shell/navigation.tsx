@@ -3,12 +3,12 @@ import { NavLink as RouterLink } from "react-router";
 import { useCaller } from "../api/caller.ts";
 import { useGet } from "../api/queries.ts";
 import { count } from "../parts/format.ts";
-import { sections } from "./sections.ts";
+import { isOpenTo, sections } from "./sections.ts";
 
 export function Navigation({ onLeave }: { onLeave: () => void }) {
-  const { scopes } = useCaller();
+  const caller = useCaller();
   return Object.entries(sections).map(([group, all]) => {
-    const shown = all.filter(({ scope }) => scopes.includes(scope));
+    const shown = all.filter((section) => isOpenTo(caller, section));
     return (
       shown.length > 0 && (
         <Stack key={group} gap={2} my="sm" role="group" aria-label={group}>

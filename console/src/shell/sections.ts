@@ -1,4 +1,4 @@
-import type { Scope } from "drover/client";
+import type { CallerView, Scope } from "drover/client";
 import {
   Bot,
   Boxes,
@@ -20,29 +20,41 @@ export interface Section {
   readonly path: string;
   readonly label: string;
   readonly icon: LucideIcon;
-  /** A key without it is not shown the section. */
-  readonly scope: Scope;
+  /** A key is shown the section only if it has them all. */
+  readonly scopes: readonly Scope[];
+  /** Its routes refuse a key that is limited to some agents. */
+  readonly isTenantWide?: true;
 }
 
 /** What the navigation lists, in groups. */
 export const sections: Readonly<Record<string, readonly Section[]>> = {
   Watch: [
-    { path: "/sessions", label: "Sessions", icon: MessagesSquare, scope: "sessions:read" },
-    { path: "/approvals", label: "Approvals", icon: Inbox, scope: "sessions:read" },
-    { path: "/overview", label: "Overview", icon: ChartColumn, scope: "sessions:read" },
+    { path: "/sessions", label: "Sessions", icon: MessagesSquare, scopes: ["sessions:read"] },
+    { path: "/approvals", label: "Approvals", icon: Inbox, scopes: ["sessions:read"] },
+    { path: "/overview", label: "Overview", icon: ChartColumn, scopes: ["sessions:read"] },
   ],
   Build: [
-    { path: "/start", label: "Quick start", icon: Rocket, scope: "sessions:write" },
-    { path: "/agents", label: "Agents", icon: Bot, scope: "agents:read" },
-    { path: "/environments", label: "Environments", icon: Container, scope: "environments:read" },
-    { path: "/vaults", label: "Vaults", icon: LockKeyhole, scope: "vaults:read" },
-    { path: "/memory", label: "Memory", icon: Brain, scope: "memory:read" },
-    { path: "/skills", label: "Skills", icon: Wrench, scope: "agents:read" },
+    {
+      path: "/start",
+      label: "Quick start",
+      icon: Rocket,
+      scopes: ["agents:write", "sessions:read", "sessions:write"],
+      isTenantWide: true,
+    },
+    { path: "/agents", label: "Agents", icon: Bot, scopes: ["agents:read"] },
+    { path: "/environments", label: "Environments", icon: Container, scopes: ["environments:read"] },
+    { path: "/vaults", label: "Vaults", icon: LockKeyhole, scopes: ["vaults:read"] },
+    { path: "/memory", label: "Memory", icon: Brain, scopes: ["memory:read"] },
+    { path: "/skills", label: "Skills", icon: Wrench, scopes: ["agents:read"] },
   ],
   Operate: [
-    { path: "/sandboxes", label: "Sandboxes", icon: Boxes, scope: "sessions:read" },
-    { path: "/keys", label: "Keys", icon: KeyRound, scope: "keys:read" },
-    { path: "/audit", label: "Audit", icon: ScrollText, scope: "audit:read" },
-    { path: "/blocks", label: "Blocks", icon: OctagonX, scope: "admin" },
+    { path: "/sandboxes", label: "Sandboxes", icon: Boxes, scopes: ["sessions:read"], isTenantWide: true },
+    { path: "/keys", label: "Keys", icon: KeyRound, scopes: ["keys:read"], isTenantWide: true },
+    { path: "/audit", label: "Audit", icon: ScrollText, scopes: ["audit:read"], isTenantWide: true },
+    { path: "/blocks", label: "Blocks", icon: OctagonX, scopes: ["admin"], isTenantWide: true },
   ],
 };
+
+export function isOpenTo(caller: CallerView, { scopes, isTenantWide }: Section): boolean {
+  return scopes.every((scope) => caller.scopes.includes(scope)) && !(isTenantWide && caller.agent_ids);
+}

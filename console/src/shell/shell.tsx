@@ -5,8 +5,8 @@ import { Unplug } from "lucide-react";
 import { useRef } from "react";
 import { Navigate, Outlet, useLocation } from "react-router";
 import { CallerContext } from "../api/caller.ts";
-import { isUnreachable, useGet } from "../api/queries.ts";
-import { isSignedIn } from "../api/sign-in.ts";
+import { isUnreachable, useChange, useGet } from "../api/queries.ts";
+import { isSignedIn, signOut } from "../api/sign-in.ts";
 import { Loaded } from "../parts/states.tsx";
 import { Account } from "./account.tsx";
 import { Brand } from "./brand.tsx";
@@ -22,10 +22,16 @@ function SignedIn() {
   const caller = useGet("/drover/v1/caller", {}, { live: true });
   const [isMenuOpen, menu] = useDisclosure();
   const main = useRef<HTMLElement>(null);
+  const leave = useChange(signOut, { quiet: true });
   if (!caller.data)
     return (
       <Box component="main" p="xl" maw={640} mx="auto">
         <Loaded query={caller}>{() => null}</Loaded>
+        {caller.error && (
+          <Button variant="default" mt="md" onClick={() => leave.mutate()}>
+            Sign out
+          </Button>
+        )}
       </Box>
     );
 
