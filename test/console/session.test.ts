@@ -133,7 +133,7 @@ test("a running session is steered, paused, stepped, resumed and interrupted", a
 test("approvals and answers are given in place, and then name who gave them", async () => {
   const session = await rig.session(
     steps(
-      bash("echo shipped \u202e# dessap stset"),
+      bash("echo shipped\u00a0\u202e# dessap stset"),
       bash("rm -r /workspace/data"),
       { name: "ask_user", input: { question: "Which region?", options: ["Europe", "Asia"] } },
       { name: "lookup", input: { order: 7 } },
@@ -142,7 +142,7 @@ test("approvals and answers are given in place, and then name who gave them", as
   );
   await session.turn("Release it");
   const { list, row, press, box } = await open(session, await issue("Night shift", "approver"));
-  await eventually(list).toContainText("echo shipped ‹U+202E›# dessap stset");
+  await eventually(list).toContainText("echo shipped‹U+00A0›‹U+202E›# dessap stset");
   await eventually(box).toHaveCount(0);
   await press("Approve");
   await eventually(row("echo shipped")).toContainText("Approved by Night shift");

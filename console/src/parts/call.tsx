@@ -10,11 +10,15 @@ type Input = Readonly<Record<string, unknown>>;
 /** A value that is longer, or has several lines, gets a block of its own. */
 const inlineChars = 200;
 
+/** How many lines show at first. A command's last may be the one that matters, so only a huge one is folded. */
+const usualLines = { command: 1000, other: 40 };
+
 /** The part of a call that has a form of its own, and the arguments that this leaves over. */
-function mainPart(name: string, input: Input, lines: number) {
+function mainPart(name: string, input: Input, given: number | undefined) {
+  const lines = given ?? usualLines.other;
   const { command, ...besideCommand } = input;
   if (name === "bash" && typeof command === "string")
-    return { main: <Folded text={command} lines={lines} kind="command" />, rest: besideCommand };
+    return { main: <Folded text={command} lines={given ?? usualLines.command} kind="command" />, rest: besideCommand };
   const { content, ...besideContent } = input;
   if (name === "write" && typeof content === "string" && content)
     return { main: <Diff before="" after={content} isExcerpt lines={lines} />, rest: besideContent };
@@ -41,7 +45,7 @@ interface CallInputProps {
 }
 
 /** A call's arguments, fit for someone who is to approve it: none is left out, and nothing in them is hidden. */
-export function CallInput({ name, input, lines = 40, without }: CallInputProps) {
+export function CallInput({ name, input, lines, without }: CallInputProps) {
   const given = Object.fromEntries(Object.entries(input).filter(([key]) => key !== without));
   const { main, rest } = mainPart(name, given, lines);
   const others = Object.entries(rest);
@@ -56,7 +60,7 @@ export function CallInput({ name, input, lines = 40, without }: CallInputProps) 
                 <Revealed>{key}</Revealed>
               </dt>
               <dd>
-                <Value value={value} lines={lines} />
+                <Value value={value} lines={lines ?? usualLines.other} />
               </dd>
             </Fragment>
           ))}

@@ -50,7 +50,7 @@ export function Folded({ text, lines = 12, lastLines = 0, kind }: FoldedProps) {
   const [shown, buttons] = useFold(end, lines);
   const stretch = (some: string[]) => (
     <pre className={classes.text} data-kind={kind}>
-      {kind === "prose" ? some.join("") : <Revealed>{some.join("")}</Revealed>}
+      {kind === "prose" ? some.join("") : <Revealed isCommand={kind === "command"}>{some.join("")}</Revealed>}
     </pre>
   );
   return (

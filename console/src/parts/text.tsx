@@ -1,5 +1,6 @@
 import { ActionIcon, Box, Code, CopyButton, Group, Text, Tooltip } from "@mantine/core";
 import { Check, Copy as CopyIcon } from "lucide-react";
+import { Revealed } from "./revealed.tsx";
 
 /** Text that is shown exactly as it is, and can be copied. */
 
@@ -30,7 +31,7 @@ export function Id({ id }: { id: string }) {
 
 /** Anything but a string is shown as JSON. */
 export function Verbatim({ value, maxHeight = 360 }: { value: unknown; maxHeight?: number | "none" }) {
-  const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
+  const text = typeof value === "string" ? value : JSON.stringify(value ?? null, null, 2);
   return (
     <Box pos="relative" miw={0}>
       <Code
@@ -41,7 +42,7 @@ export function Verbatim({ value, maxHeight = 360 }: { value: unknown; maxHeight
         bg="var(--surface)"
         style={{ whiteSpace: "pre-wrap", overflowWrap: "anywhere" }}
       >
-        {text}
+        <Revealed>{text}</Revealed>
       </Code>
       <Box pos="absolute" top={8} right={8}>
         <Copy text={text} label="Copy" />

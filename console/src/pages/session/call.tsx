@@ -84,7 +84,7 @@ export function CallView({ row, session, names, answerer, opening }: CallProps) 
         <span className={classes.call} data-cut={brief !== subject || undefined}>
           <b>{call.mcp ? `${call.mcp.server} · ${call.mcp.tool}` : call.name}</b>{" "}
           <code>
-            <Revealed>{brief === subject ? brief : `${brief} …`}</Revealed>
+            <Revealed isCommand={call.name === "bash"}>{brief === subject ? brief : `${brief} …`}</Revealed>
           </code>
         </span>
       }
@@ -150,7 +150,7 @@ function Outcome({ row, answerer }: Pick<CallProps, "row" | "answerer">) {
 }
 
 function Approval({ session, id }: { session: string; id: string }) {
-  const approvals = useList("/drover/v1/approvals", { query: { session_id: session } }, { live: true });
+  const approvals = useList("/drover/v1/approvals", { query: { session_id: session, limit: 100 } }, { live: true });
   const approval = approvals.data?.find((each) => each.id === id);
   return <Loaded query={{ ...approvals, data: approval }}>{(found) => <ApprovalCard approval={found} />}</Loaded>;
 }
