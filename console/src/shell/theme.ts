@@ -59,6 +59,19 @@ const shades = (suffixes: string[]) =>
     ),
   );
 
+/** On a dark ground a state is a faint tint under bright text. The library's are solid, and its gray is the ground's own. */
+const tints = Object.fromEntries(
+  Object.keys(strong).flatMap((name) => {
+    const tint = (percent: number) =>
+      `color-mix(in srgb, var(--mantine-color-${name}-6) ${percent}%, var(--mantine-color-body))`;
+    return [
+      [`--mantine-color-${name}-light`, tint(14)],
+      [`--mantine-color-${name}-light-hover`, tint(22)],
+      [`--mantine-color-${name}-light-color`, `var(--mantine-color-${name}-3)`],
+    ];
+  }),
+);
+
 export const colours: CSSVariablesResolver = () => ({
   variables: {},
   light: {
@@ -71,6 +84,10 @@ export const colours: CSSVariablesResolver = () => ({
   },
   dark: {
     ...shades(["filled"]),
+    ...tints,
+    "--mantine-color-gray-light": "var(--mantine-color-dark-5)",
+    "--mantine-color-gray-light-hover": "var(--mantine-color-dark-4)",
+    "--mantine-color-gray-light-color": "var(--mantine-color-dark-1)",
     "--mantine-color-placeholder": "#8b94a0",
     "--mantine-color-error": "var(--mantine-color-red-4)",
     "--surface": "var(--mantine-color-dark-8)",
