@@ -70,7 +70,8 @@ test("the slider shows an old context and an old file, and a fork has that step'
   await eventually(shownFile(page)).toContainText("Ship on Monday");
 
   await button(page, "Fork from here").click();
-  await eventually(page).not.toHaveURL(new RegExp(session.id));
+  // The address changes before the page does, whose tabs are until then the original's.
+  await eventually(page.getByRole("link", { name: "Forked from another session" })).toBeVisible();
   await view(page, "Files");
   await openPlan(page);
   await eventually(shownFile(page)).toContainText("Ship on Monday");

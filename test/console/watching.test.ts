@@ -111,6 +111,7 @@ test("the list of sessions is live, and its search and filters are in the addres
   await dialog.getByRole("combobox", { name: "Agent" }).click();
   await page.getByRole("option", { name: "Analyst" }).click();
   await dialog.getByLabel("First message").fill("Count the orders\nby month.");
+  await page.keyboard.press("Escape");
   await expectAccessible(page, "new-session");
   await dialog.getByRole("button", { name: "Start" }).click();
   await eventually(page).toHaveURL(/sessions\/sesn_/);

@@ -65,9 +65,17 @@ export function Actions({ on, actions, inRow }: ActionsProps) {
   );
 }
 
-export function Add({ onClick, children }: { onClick: () => unknown; children: ReactNode }) {
+export function Add({
+  onClick,
+  loading,
+  children,
+}: {
+  onClick: () => unknown;
+  loading?: boolean;
+  children: ReactNode;
+}) {
   return (
-    <Button leftSection={<Plus size={16} />} onClick={() => void onClick()}>
+    <Button leftSection={<Plus size={16} />} loading={loading} onClick={() => void onClick()}>
       {children}
     </Button>
   );

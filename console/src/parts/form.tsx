@@ -1,8 +1,9 @@
 import { Button, Group, Stack } from "@mantine/core";
 import { type UseFormReturnType, useForm } from "@mantine/form";
+import { randomId } from "@mantine/hooks";
 import { modals } from "@mantine/modals";
 import { useMutation } from "@tanstack/react-query";
-import type { ReactNode } from "react";
+import { type ReactNode, useEffect } from "react";
 import { queries } from "../api/queries.ts";
 import { Failure } from "./states.tsx";
 
@@ -22,17 +23,23 @@ interface FormDialog<Values, Reply> {
 
 /** A dialog with a form. A refusal leaves what was typed in place, and closing leaves nothing of it behind. */
 export function openForm<Values extends Record<string, unknown>, Reply>(dialog: FormDialog<Values, Reply>): void {
-  const modalId = modals.open({
+  const modalId = randomId();
+  modals.open({
+    modalId,
     title: dialog.title,
     size: "lg",
     closeOnClickOutside: false,
-    children: <Body {...dialog} close={() => modals.close(modalId)} />,
+    children: <Body {...dialog} modalId={modalId} />,
   });
 }
 
-function Body<Values extends Record<string, unknown>, Reply>(props: FormDialog<Values, Reply> & { close: () => void }) {
-  const { verb, initial, fields, send, result, onDone, close } = props;
+function Body<Values extends Record<string, unknown>, Reply>(props: FormDialog<Values, Reply> & { modalId: string }) {
+  const { verb, initial, fields, send, result, onDone, modalId } = props;
+  const close = () => modals.close(modalId);
   const form = useForm({ initialValues: initial });
+  // A stray key must not cost what was typed, or a secret that is shown once.
+  const closeOnEscape = !form.isDirty();
+  useEffect(() => modals.updateModal({ modalId, closeOnEscape }), [modalId, closeOnEscape]);
   const sending = useMutation({
     mutationFn: send,
     // What was sent, or what came back, may be a secret.

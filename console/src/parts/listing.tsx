@@ -1,4 +1,4 @@
-import { Anchor, Button, Paper, Stack, Table, VisuallyHidden } from "@mantine/core";
+import { Anchor, Button, type ButtonProps, Paper, Stack, Table, VisuallyHidden } from "@mantine/core";
 import type { ReactNode } from "react";
 import { Link } from "react-router";
 import { Loaded, type Query } from "./states.tsx";
@@ -56,29 +56,40 @@ export function Rows<Item>({ label, items, columns, keyOf }: RowsProps<Item> & {
   );
 }
 
-interface Paged<Item> extends Query<readonly Item[]> {
+export interface Pages {
   readonly hasNextPage?: boolean;
   readonly isFetchingNextPage?: boolean;
   fetchNextPage?(): unknown;
 }
 
+export function ShowMore({ pages, ...button }: { pages: Pages } & ButtonProps) {
+  return (
+    pages.hasNextPage && (
+      <Button
+        variant="default"
+        mx="auto"
+        loading={pages.isFetchingNextPage}
+        onClick={() => pages.fetchNextPage?.()}
+        {...button}
+      >
+        Show more
+      </Button>
+    )
+  );
+}
+
 /** A listing as a table, in all its states. */
-export function Listing<Item>({ query, empty, ...rows }: RowsProps<Item> & { query: Paged<Item>; empty: ReactNode }) {
+export function Listing<Item>({
+  query,
+  empty,
+  ...rows
+}: RowsProps<Item> & { query: Query<readonly Item[]> & Pages; empty: ReactNode }) {
   return (
     <Loaded query={query}>
       {(items) => (
         <Stack gap="sm">
           {items.length > 0 ? <Rows {...rows} items={items} /> : empty}
-          {query.hasNextPage && (
-            <Button
-              variant="default"
-              mx="auto"
-              loading={query.isFetchingNextPage}
-              onClick={() => query.fetchNextPage?.()}
-            >
-              Show more
-            </Button>
-          )}
+          <ShowMore pages={query} />
         </Stack>
       )}
     </Loaded>

@@ -1,10 +1,10 @@
-import { Anchor, Autocomplete, type AutocompleteProps, type ComboboxItem, Group, Text } from "@mantine/core";
-import { useQuery } from "@tanstack/react-query";
+import { Anchor, Autocomplete, type AutocompleteProps, Group, Text } from "@mantine/core";
+
 import { Link } from "react-router";
 import { useCaller, useMay } from "../api/caller.ts";
+import { useChoices } from "../api/choices.ts";
 import { useGet } from "../api/queries.ts";
 import { useMayTenantWide } from "../api/reach.ts";
-import { drover } from "../api/sign-in.ts";
 import { Copy } from "./text.tsx";
 
 /** Names in place of ids, where the key may read them. Otherwise the id stays. */
@@ -67,25 +67,9 @@ export function SessionLink({ id }: { id: string }) {
   return useMay("sessions:read") ? <IdLink list="sessions" id={id} /> : <ShortId id={id} />;
 }
 
-/** All agents or keys that are in use, to choose from. */
-export function useChoices(kind: "agent" | "key"): ComboboxItem[] {
-  const may = { agent: useMay("agents:read"), key: useMayTenantWide("keys:read") };
-  const request = { query: { limit: 100 } };
-  const { data = [] } = useQuery({
-    queryKey: ["choices", kind],
-    enabled: may[kind],
-    queryFn: () =>
-      Array.fromAsync<{ id: string; name: string }, ComboboxItem>(
-        kind === "agent" ? drover.list("/v1/agents", request) : drover.list("/drover/v1/keys", request),
-        ({ id, name }) => ({ value: id, label: name }),
-      ),
-  });
-  return data;
-}
-
 /** Takes any id, and finds those that the key may list by their names too. */
 export function IdInput({ kind, ...input }: AutocompleteProps & { kind: "agent" | "key" }) {
-  const known = useChoices(kind);
+  const known = useChoices(kind).options;
   const wanted = (input.value ?? "").toLowerCase();
   return (
     <Autocomplete

@@ -1,5 +1,6 @@
-import { Badge, type MantineColor } from "@mantine/core";
+import type { MantineColor } from "@mantine/core";
 import type { Activity, Session } from "drover/client";
+import { State } from "./facts.tsx";
 
 export const activityLooks: Readonly<Record<Activity, { label: string; color: MantineColor }>> = {
   waiting: { label: "Waits for a person", color: "orange" },
@@ -16,9 +17,5 @@ export const activityLooks: Readonly<Record<Activity, { label: string; color: Ma
 /** What a session is doing. It takes a whole session, or a summary from a list. */
 export function Status({ session }: { session: { drover: Pick<Session["drover"], "activity"> } }) {
   const { label, color } = activityLooks[session.drover.activity];
-  return (
-    <Badge color={color} miw="max-content">
-      {label}
-    </Badge>
-  );
+  return <State color={color}>{label}</State>;
 }

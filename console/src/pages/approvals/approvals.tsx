@@ -1,9 +1,10 @@
-import { Button, Stack } from "@mantine/core";
+import { Stack } from "@mantine/core";
 import { useFocusWithin, useHover, useMergedRef } from "@mantine/hooks";
 import type { Approval } from "drover/client";
 import { Inbox } from "lucide-react";
 import { useState } from "react";
 import { useList } from "../../api/queries.ts";
+import { ShowMore } from "../../parts/listing.tsx";
 import { Page } from "../../parts/page.tsx";
 import { Empty, Loaded } from "../../parts/states.tsx";
 import { ApprovalCard } from "./card.tsx";
@@ -13,16 +14,7 @@ export default function Approvals() {
   return (
     <Page title="Approvals" about="What sessions want of a person, oldest first.">
       <Loaded query={approvals}>{(waiting) => <Cards waiting={waiting} />}</Loaded>
-      {approvals.hasNextPage && (
-        <Button
-          variant="default"
-          mx="auto"
-          loading={approvals.isFetchingNextPage}
-          onClick={() => void approvals.fetchNextPage()}
-        >
-          Show more
-        </Button>
-      )}
+      <ShowMore pages={approvals} />
     </Page>
   );
 }

@@ -1,6 +1,7 @@
-import { Button, UnstyledButton } from "@mantine/core";
+import { UnstyledButton } from "@mantine/core";
 import type { LucideIcon } from "lucide-react";
 import type { ReactNode } from "react";
+import { type Pages, ShowMore } from "../../parts/listing.tsx";
 import { Revealed } from "../../parts/revealed.tsx";
 import classes from "./files.module.css";
 
@@ -16,7 +17,7 @@ interface ShelfProps {
   readonly label: string;
   readonly items: readonly Item[];
   readonly openId: string | undefined;
-  readonly pages: { readonly hasNextPage: boolean; readonly isFetchingNextPage: boolean; fetchNextPage(): unknown };
+  readonly pages: Pages;
   readonly children: ReactNode;
 }
 
@@ -39,14 +40,7 @@ export function Shelf({ label, items, openId, pages, children }: ShelfProps) {
           ))}
           {pages.hasNextPage && (
             <li>
-              <Button
-                size="xs"
-                variant="subtle"
-                loading={pages.isFetchingNextPage}
-                onClick={() => pages.fetchNextPage()}
-              >
-                Show more
-              </Button>
+              <ShowMore pages={pages} size="xs" variant="subtle" />
             </li>
           )}
         </ul>

@@ -1,9 +1,9 @@
 import { Alert, Checkbox, MultiSelect, NativeSelect, SimpleGrid, TextInput } from "@mantine/core";
 import type { BodyOf, ReplyOf } from "drover/client";
 import { useCaller } from "../../api/caller.ts";
+import { useChoices } from "../../api/choices.ts";
 import { drover } from "../../api/sign-in.ts";
 import { choices, type Form, openForm } from "../../parts/form.tsx";
-import { useChoices } from "../../parts/names.tsx";
 import { Verbatim } from "../../parts/text.tsx";
 
 type Terms = Required<BodyOf<"POST", "/drover/v1/keys">>;
@@ -111,7 +111,7 @@ function NameAndExpiry({ form }: { form: Form<typeof blank> }) {
 
 function Rights({ form }: { form: Form<typeof blank> }) {
   const caller = useCaller();
-  const agents = useChoices("agent");
+  const agents = useChoices("agent").options;
   const own = choices(scopes).filter(({ value }) => caller.scopes.includes(value));
   return (
     <>

@@ -1,4 +1,4 @@
-import { ActionIcon, Button, Group, Menu, Modal, Stack, TextInput, Tooltip } from "@mantine/core";
+import { ActionIcon, Button, Group, Menu, TextInput, Tooltip } from "@mantine/core";
 import { useDisclosure } from "@mantine/hooks";
 import type { Session } from "drover/client";
 import {
@@ -15,14 +15,14 @@ import {
   StepForward,
   Trash2,
 } from "lucide-react";
-import { useState } from "react";
+
 import { useNavigate } from "react-router";
 import { useMay } from "../../api/caller.ts";
 import { download } from "../../api/download.ts";
 import { useChange } from "../../api/queries.ts";
 import { drover } from "../../api/sign-in.ts";
 import { confirm } from "../../parts/confirm.ts";
-import { Failure } from "../../parts/states.tsx";
+import { openForm } from "../../parts/form.tsx";
 import { Details } from "./details.tsx";
 import { isPaused, isWorking, type View } from "./feed.ts";
 
@@ -114,7 +114,7 @@ function More({ session, isWorking }: { session: Session; isWorking: boolean }) 
   const navigate = useNavigate();
   const params = { session: session.id };
   const mayWrite = useMay("sessions:write");
-  const [isRenaming, renaming] = useDisclosure();
+
   const save = useChange(() =>
     download(drover.fetch("GET", "/drover/v1/sessions/:session/transcript", { params }), `${session.id}.jsonl`),
   );
@@ -131,70 +131,50 @@ function More({ session, isWorking }: { session: Session; isWorking: boolean }) 
   const deleting = { title: "Delete this session?", about: "Its log and its files go for good.", verb: "Delete" };
 
   return (
-    <>
-      <Menu position="bottom-end">
-        <Menu.Target>
-          <ActionIcon variant="default" size={30} aria-label="More actions">
-            <Ellipsis size={15} />
-          </ActionIcon>
-        </Menu.Target>
-        <Menu.Dropdown>
-          {mayWrite && !session.archived_at && (
-            <Menu.Item leftSection={<Pencil size={14} />} onClick={renaming.open}>
-              Rename
-            </Menu.Item>
-          )}
-          <Menu.Item leftSection={<Download size={14} />} onClick={() => save.mutate()}>
-            Download the transcript
+    <Menu position="bottom-end">
+      <Menu.Target>
+        <ActionIcon variant="default" size={30} aria-label="More actions">
+          <Ellipsis size={15} />
+        </ActionIcon>
+      </Menu.Target>
+      <Menu.Dropdown>
+        {mayWrite && !session.archived_at && (
+          <Menu.Item leftSection={<Pencil size={14} />} onClick={() => rename(session)}>
+            Rename
           </Menu.Item>
-          {mayWrite && !session.archived_at && (
-            <Menu.Item
-              leftSection={<ending.icon size={14} />}
-              onClick={() =>
-                confirm({ ...ending, title: `${ending.verb} this session?` }, () => ending.change.mutate())
-              }
-            >
-              {ending.verb}
-            </Menu.Item>
-          )}
-          {mayWrite && !isWorking && (
-            <Menu.Item
-              color="red"
-              leftSection={<Trash2 size={14} />}
-              onClick={() => confirm(deleting, () => remove.mutate())}
-            >
-              Delete
-            </Menu.Item>
-          )}
-        </Menu.Dropdown>
-      </Menu>
-      <Modal title="Rename the session" opened={isRenaming} onClose={renaming.close}>
-        <Rename session={session} onDone={renaming.close} />
-      </Modal>
-    </>
+        )}
+        <Menu.Item leftSection={<Download size={14} />} onClick={() => save.mutate()}>
+          Download the transcript
+        </Menu.Item>
+        {mayWrite && !session.archived_at && (
+          <Menu.Item
+            leftSection={<ending.icon size={14} />}
+            onClick={() => confirm({ ...ending, title: `${ending.verb} this session?` }, () => ending.change.mutate())}
+          >
+            {ending.verb}
+          </Menu.Item>
+        )}
+        {mayWrite && !isWorking && (
+          <Menu.Item
+            color="red"
+            leftSection={<Trash2 size={14} />}
+            onClick={() => confirm(deleting, () => remove.mutate())}
+          >
+            Delete
+          </Menu.Item>
+        )}
+      </Menu.Dropdown>
+    </Menu>
   );
 }
 
-function Rename({ session, onDone }: { session: Session; onDone: () => void }) {
-  const [title, setTitle] = useState(session.title ?? "");
-  const rename = useChange(
-    () =>
-      drover.post("/v1/sessions/:session", { params: { session: session.id }, body: { title: title.trim() || null } }),
-    { onDone, quiet: true },
-  );
-  return (
-    <Stack
-      component="form"
-      onSubmit={(event) => {
-        event.preventDefault();
-        rename.mutate();
-      }}
-    >
-      {rename.error && <Failure error={rename.error} />}
-      <TextInput label="Title" value={title} onChange={(event) => setTitle(event.currentTarget.value)} data-autofocus />
-      <Button type="submit" ml="auto" loading={rename.isPending}>
-        Rename
-      </Button>
-    </Stack>
-  );
+function rename({ id, title }: Session): void {
+  openForm({
+    title: "Rename the session",
+    verb: "Rename",
+    initial: { title: title ?? "" },
+    fields: (form) => <TextInput label="Title" data-autofocus {...form.getInputProps("title")} />,
+    send: ({ title }) =>
+      drover.post("/v1/sessions/:session", { params: { session: id }, body: { title: title.trim() || null } }),
+  });
 }

@@ -1,37 +1,29 @@
 import { Drawer, Stack, Text, Title } from "@mantine/core";
 import type { Session } from "drover/client";
-import { Fragment, type ReactNode } from "react";
+
 import { useMay } from "../../api/caller.ts";
 import { dollars, duration } from "../../parts/format.ts";
+import { type Pair, Pairs } from "../../parts/pairs.tsx";
 import { Id } from "../../parts/text.tsx";
 import { Time } from "../../parts/time.tsx";
 import { nameOf, type View } from "./feed.ts";
 import { Limits } from "./limits.tsx";
-import classes from "./session.module.css";
+
 import { dollarsIn, tokensOf } from "./usage.ts";
 
-type Fact = readonly [name: string, value: ReactNode];
-
 /** A fact with no value is left out, and so is a group with no facts. */
-function Facts({ title, facts }: { title: string; facts: readonly Fact[] }) {
+function Facts({ title, facts }: { title: string; facts: readonly Pair[] }) {
   const known = facts.filter(([, value]) => value != null);
   if (known.length === 0) return null;
   return (
     <Stack component="section" gap={6}>
       <Title order={3}>{title}</Title>
-      <dl className={classes.details}>
-        {known.map(([name, value], index) => (
-          <Fragment key={index}>
-            <dt>{name}</dt>
-            <dd>{value}</dd>
-          </Fragment>
-        ))}
-      </dl>
+      <Pairs of={known} />
     </Stack>
   );
 }
 
-function resourceFact(resource: Session["resources"][number]): Fact {
+function resourceFact(resource: Session["resources"][number]): Pair {
   const [kind, what] =
     resource.type === "file"
       ? ["File", resource.file_id]
@@ -50,7 +42,7 @@ function resourceFact(resource: Session["resources"][number]): Fact {
 }
 
 const when = (at: string | null) => at && <Time at={at} exactly />;
-const idFact = (name: string, id: string): Fact => [name, <Id key={id} id={id} />];
+const idFact = (name: string, id: string): Pair => [name, <Id key={id} id={id} />];
 
 export function Details({ view, opened, onClose }: { view: View; opened: boolean; onClose: () => void }) {
   const { session, names } = view;

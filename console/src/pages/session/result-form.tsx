@@ -10,7 +10,7 @@ import { MessageInput } from "./message-input.tsx";
 export function ResultForm({ session, id }: { session: string; id: string }) {
   const mayWrite = useMay("sessions:write");
   const [isError, setIsError] = useState(false);
-  const { text, setText, sending } = useDraft(id, (text) => {
+  const { text, setText, sending } = useDraft(`${session} ${id}`, (text) => {
     const result = { content: [{ type: "text" as const, text }], is_error: isError };
     return drover.post("/v1/sessions/:session/events", {
       params: { session },

@@ -3,9 +3,9 @@ import { useDisclosure } from "@mantine/hooks";
 import type { Activity, QueryOf } from "drover/client";
 import { ListFilter, Search } from "lucide-react";
 import { type ComponentProps, useState } from "react";
+import { useChoices } from "../../api/choices.ts";
 import { useAddress } from "../../parts/address.ts";
 import { activityLooks } from "../../parts/status.tsx";
-import { useChoices } from "./choices.ts";
 
 const names = ["search", "activity", "agent_id", "end_user", "metadata_key", "metadata_value", "archived"] as const;
 type Name = (typeof names)[number];
@@ -32,7 +32,7 @@ const seldom = ["end_user", "metadata_key", "metadata_value", "archived"] as con
 
 export function FilterBar({ filters }: { filters: Filters }) {
   const { get, set } = filters;
-  const agents = useChoices("/v1/agents").options;
+  const agents = useChoices("agent").options;
   const agentId = get("agent_id");
   const [isOpened, more] = useDisclosure(seldom.some(get));
   const showsMore = isOpened || seldom.some(get);

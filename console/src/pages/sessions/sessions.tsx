@@ -10,6 +10,7 @@ import { Empty } from "../../parts/states.tsx";
 import { Status } from "../../parts/status.tsx";
 import { Time } from "../../parts/time.tsx";
 import { wishOf } from "../approvals/wish.ts";
+import { tokensOf } from "../session/usage.ts";
 import { FilterBar, type Filters, useFilters } from "./filters.tsx";
 import { NewSession } from "./new.tsx";
 
@@ -64,9 +65,9 @@ function labelsOf({ metadata, drover }: SessionSummary): string[] {
   ];
 }
 
-function tokensOf({ usage }: SessionSummary): number {
-  const written = usage.cache_creation.ephemeral_5m_input_tokens + usage.cache_creation.ephemeral_1h_input_tokens;
-  return usage.input_tokens + usage.output_tokens + usage.cache_read_input_tokens + written;
+function allTokens(session: SessionSummary): number {
+  const { input, output } = tokensOf(session);
+  return input + output;
 }
 
 function Aside({ children }: { children: string | undefined }) {
@@ -107,7 +108,7 @@ const columns: Column<SessionSummary>[] = [
       </Text>
     ),
   },
-  { title: "Tokens", numeric: true, from: "lg", cell: (session) => count(tokensOf(session)) },
+  { title: "Tokens", numeric: true, from: "lg", cell: (session) => count(allTokens(session)) },
   { title: "Cost", numeric: true, from: "md", cell: ({ cost }) => dollars(cost) },
   { title: "Started", numeric: true, from: "sm", cell: ({ created_at }) => <Time at={created_at} /> },
 ];

@@ -6,11 +6,12 @@ import { useGet } from "../../api/queries.ts";
 import { CallInput } from "../../parts/call.tsx";
 import { Folded } from "../../parts/folded.tsx";
 import { dollars, duration } from "../../parts/format.ts";
+import { Pairs } from "../../parts/pairs.tsx";
 import { Loaded } from "../../parts/states.tsx";
 import { Id } from "../../parts/text.tsx";
 import { Time } from "../../parts/time.tsx";
-import { Facts, Labelled } from "./facts.tsx";
 import type { AtStep } from "./inspector.tsx";
+import { Labelled } from "./labelled.tsx";
 import { ReplyParts } from "./messages.tsx";
 import { stepEndedBy } from "./steps.ts";
 import { promptTokens } from "./totals.tsx";
@@ -67,13 +68,13 @@ export function Details({ session, steps, step }: AtStep) {
   const asking = callId && stepEndedBy(steps, callId);
   return (
     <Stack gap="md" key={span.id}>
-      <Facts
-        facts={{
+      <Pairs
+        of={Object.entries({
           ...factsOf(span),
           Began: <Time at={span.started_at} exactly />,
           Took: span.type !== "moment" && duration(step.end - step.start),
           Event: <Id id={span.event_id} />,
-        }}
+        }).filter(([, value]) => Boolean(value))}
       />
       {asking && (
         <Logged session={session.id} seq={asking.span.seq}>

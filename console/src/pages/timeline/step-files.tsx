@@ -3,8 +3,8 @@ import { useState } from "react";
 import { Browser } from "../files/browser.tsx";
 import { Changes } from "../files/changes.tsx";
 import { NoSandbox, SandboxChoice } from "../files/sandboxes.tsx";
-import { Labelled } from "./facts.tsx";
 import type { AtStep } from "./inspector.tsx";
+import { Labelled } from "./labelled.tsx";
 
 /** The files as they were after a step, and what it did to them. */
 export function StepFiles({ session, steps, step: { span, index } }: AtStep) {
