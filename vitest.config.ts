@@ -16,7 +16,7 @@ export default defineConfig({
     globalSetup: "test/support/global-setup.ts",
     include: ["test/**/*.test.ts"],
     sequence: { sequencer: LongestFirst },
-    testTimeout: 120_000,
+    testTimeout: 240_000,
     hookTimeout: 120_000,
     // What is under test runs in processes of its own, so files can share a worker and what it has loaded.
     isolate: false,

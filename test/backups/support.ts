@@ -2,7 +2,7 @@ import { copyFileSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import Anthropic from "@anthropic-ai/sdk";
 import { expect } from "vitest";
-import { cleanEnv, droverBin, launch, root, scratchFolder } from "../support/processes.ts";
+import { cleanEnv, droverBin, launch, scratchFolder } from "../support/processes.ts";
 import { Rig, TestSession } from "../support/rig.ts";
 import { apiKey } from "../support/server-process.ts";
 
@@ -13,10 +13,14 @@ export function drover(args: string[], env = {}) {
 
 /** The command of a later Drover, which has this many more migrations. */
 export function laterVersion(more: number): string[] {
-  const module = JSON.stringify(join(root, "dist", "store", "migrate.js"));
-  const adding = `const { migrations } = await import("file://" + ${module});
-    for (let n = 0; n < ${more}; n++) migrations.push(["create table later_" + n + " (id text)"]);`;
-  return [process.execPath, "--import", `data:text/javascript,${encodeURIComponent(adding)}`, droverBin];
+  const adding = `for (let n = 0; n < ${more}; n++) migrations.push(["create table later_" + n + " (id text)"]);`;
+  const hook = `import { registerHooks } from "node:module";
+    registerHooks({ load(url, context, next) {
+      const loaded = next(url, context);
+      const source = String(loaded.source);
+      return /^(export )?const migrations = /m.test(source) ? { ...loaded, source: source + ${JSON.stringify(`\n${adding}`)} } : loaded;
+    } });`;
+  return [process.execPath, "--import", `data:text/javascript,${encodeURIComponent(hook)}`, droverBin];
 }
 
 /** Restores a backup of this rig's, with its key, and starts a second server there, on the same scripted model. */

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { png } from "../support/images.ts";
 import { tlsServer, tunnelProxy } from "../support/network.ts";
-import { ofType, providerKey, Rig, resultsOf, textOf, typesOf, userMessage } from "../support/rig.ts";
+import { ofType, providerKey, Rig, resultsOf, textOf, typesOf, unfenced, userMessage } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
 
 const image = { type: "image", source: { type: "base64", media_type: "image/png", data: png(2, 2) } };
@@ -69,7 +69,7 @@ describe("each provider, through HTTPS_PROXY and an extra CA", () => {
     await rig.server.restart();
     await session.expectUsable();
     const [asked, reply, ...results] = requests.at(-1).messages;
-    expect([asked.images, reply.reasoning.length, results[0].text]).toEqual([1, 1, "made\n"]);
+    expect([asked.images, reply.reasoning.length, unfenced(results[0].text)]).toEqual([1, 1, "made\n"]);
     expect(results.some((result) => result.images > 0)).toBe(true);
   });
 

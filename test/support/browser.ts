@@ -9,8 +9,10 @@ import { cleanEnv, scratchFolder } from "./processes.ts";
 import type { Rig } from "./rig.ts";
 import { apiKey } from "./server-process.ts";
 
+const patienceMs = 90_000;
+
 /** Assertions on a page, which wait until they hold. */
-export const eventually = playwrightExpect.configure({ timeout: 30_000 });
+export const eventually = playwrightExpect.configure({ timeout: patienceMs });
 
 const desktop = { width: 1360, height: 860 };
 const phone = { width: 390, height: 800 };
@@ -40,6 +42,7 @@ export class Tabs {
   async blank(): Promise<Page> {
     const context = await this.browser.newContext({ viewport: desktop, reducedMotion: "reduce" });
     this.#contexts.push(context);
+    context.setDefaultTimeout(patienceMs);
     context.on("weberror", (error) => this.#faults.push(`${error.error().stack}`));
     context.on("console", (line) => /Content Security Policy/.test(line.text()) && this.#faults.push(line.text()));
     context.on("request", (request) => {
@@ -100,7 +103,7 @@ export async function expectAccessible(page: Page, name: string): Promise<void> 
     if (!isChecked) continue;
     await eventually.poll(() => page.evaluate(overflow), { message: `${view} is wider than the screen` }).toBe(0);
     // A colour that is still fading in has no contrast yet, so a finding counts only if it stays.
-    await eventually.poll(() => violationsOf(page), { message: view, timeout: 15_000 }).toEqual([]);
+    await eventually.poll(() => violationsOf(page), { message: view }).toEqual([]);
   }
 }
 

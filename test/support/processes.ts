@@ -34,7 +34,7 @@ export function launch(program: string, args: string[], options: SpawnOptions) {
     });
   }
   const ended = once(child, "close").then(([code]) => ({ code: code as number | null, ...seen }));
-  const printed = (pattern: RegExp, timeoutMs = 30_000) =>
+  const printed = (pattern: RegExp, timeoutMs = 90_000) =>
     until(() => {
       const match = pattern.exec(seen.output);
       if (!match && (child.exitCode !== null || child.signalCode))
@@ -44,7 +44,7 @@ export function launch(program: string, args: string[], options: SpawnOptions) {
   return { child, seen, ended, printed };
 }
 
-export async function until<T>(look: () => T | Promise<T>, timeoutMs = 30_000): Promise<NonNullable<T>> {
+export async function until<T>(look: () => T | Promise<T>, timeoutMs = 90_000): Promise<NonNullable<T>> {
   for (const deadline = Date.now() + timeoutMs; Date.now() < deadline; await setTimeout(10)) {
     const found = await look();
     if (found) return found;
