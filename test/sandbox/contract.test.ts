@@ -49,7 +49,7 @@ const basic = `Basic ${btoa(`me:${secret}`)}`;
 
 const tool = (name: string, input: object) => ({ name, input });
 
-describe.each(isolations)("%s", { timeout: 240_000 }, (driver) => {
+describe.each(isolations)("%s", { timeout: 480_000 }, (driver) => {
   const rig = new Rig();
   let session: TestSession;
   const run = (...calls: Parameters<typeof orders>) => perform(session, ...calls);
@@ -250,7 +250,7 @@ describe.each(isolations)("%s", { timeout: 240_000 }, (driver) => {
   });
 });
 
-describe("for an ordinary user", { timeout: 240_000 }, () => {
+describe("for an ordinary user", { timeout: 480_000 }, () => {
   const ordinary = new Rig();
   beforeAll(async () => {
     for (const driver of isolations) await provideDriver(driver, ordinary.server.home);

@@ -56,6 +56,9 @@ export function spawnJail({ line, keepsUser }: JailCommand, more: Omit<Spawning,
 const warmUp = `${startBridge} f() { local -; set +eux; }; trap f EXIT ERR; alias a=f; f
   eval "$(shopt -p extglob; declare -px; declare -f; printf 'cd -- %q' "$PWD")"; . /dev/null; exit 0`;
 
+/** A guest that neither started nor ended. */
+export class Stalled extends Error {}
+
 /** Resolves once the guest has run a first command, so that the caller's finds it warm. */
 export async function launch(cell: Cell, { command, dialect, files, unsupported = [] }: Launch): Promise<Launched> {
   const folders = channelFolders(cell);
@@ -96,9 +99,9 @@ export async function launch(cell: Cell, { command, dialect, files, unsupported 
     const status = await channel.run({ script: warmUp, stdout() {}, stderr() {}, signal: over.signal });
     return status === 0 ? { init, channel } : undefined;
   };
-  let silence = "the guest could run no command";
+  let hasStalled = false;
   const deadline = setTimeout(() => {
-    silence = "the guest did not start in time";
+    hasStalled = true;
     endGuest();
   }, limits.guestBootMs);
   const connected = await Promise.race([connect(), ended]).catch(async (error: unknown) => {
@@ -108,7 +111,9 @@ export async function launch(cell: Cell, { command, dialect, files, unsupported 
   clearTimeout(deadline);
   if (!connected || !jail.pid) {
     await stop();
-    throw new Error((await jail.ended) || silence);
+    const said = await jail.ended;
+    if (hasStalled) throw new Stalled(`the guest did not start in time${said && `, and last said: ${said}`}`);
+    throw new Error(said || "the guest could run no command");
   }
 
   const guest: Guest = {

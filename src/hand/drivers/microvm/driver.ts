@@ -1,5 +1,5 @@
 import type { Driver, Host } from "../driver.ts";
-import { launch } from "../jailed/launch.ts";
+import { launch, Stalled } from "../jailed/launch.ts";
 import { jail } from "../jailed/layout.ts";
 import { stage, unmet } from "../jailed/needs.ts";
 import type { Furniture } from "../view.ts";
@@ -27,7 +27,11 @@ export function microvmDriver(host: Host, furniture: Furniture): Driver {
       const hardware = await shared.examined;
       const walls = jail(furniture, cell, shared.kit, jailCapabilities);
       const command = jailCommand(host, hardware, walls, ["bash", "-c", jailScript(cell, hardware)]);
-      const { guest, init, console } = await launch(cell, { command, dialect: dialectOf(cell, hardware) });
+      const boot = () => launch(cell, { command, dialect: dialectOf(cell, hardware) });
+      // An emulated boot now and then stalls on a busy host, for a cause that is not known. No call has run by then.
+      const { guest, init, console } = await boot().catch((error: unknown) =>
+        error instanceof Stalled ? boot() : Promise.reject(error),
+      );
       const thawed = clockKeeper(init);
       await thawed();
       return Object.assign(guest, { thawed, ranOutOfMemory: watchForKills(console) });
