@@ -1,7 +1,7 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
-const longest = /sandbox\/contract|cli\/install|durability\/|console\/management/;
+const longest = /sandbox\/contract|cli\/install|local-model\/real|durability\/|console\/management/;
 
 /** The files that take minutes start first, so that the run does not end with one worker alone. */
 class LongestFirst extends BaseSequencer {

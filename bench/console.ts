@@ -12,6 +12,7 @@ const list = "[aria-label=Conversation]";
 interface Measured {
   readonly id: string;
   readonly events: number;
+  readonly loaded: number[];
   readonly opened: number[];
   gaps: number[];
 }
@@ -46,17 +47,31 @@ async function sessionOf(drover: Drover, wanted: number): Promise<{ id: string; 
   return { id, events };
 }
 
-/** From the start of navigation to the frame in which the newest row is on screen. */
-async function opening(page: Page, url: string): Promise<number> {
+/** The whole console is loaded anew, as from a link. */
+async function loading(page: Page, url: string): Promise<number> {
   await page.goto("about:blank");
   await page.goto(url, { waitUntil: "commit" });
+  return untilShown(page, "const began = 0");
+}
+
+/** From a list of sessions that has just been loaded, so the session page's code is still to be fetched. */
+async function opening(page: Page, url: string, id: string): Promise<number> {
+  await page.goto("about:blank");
+  await page.goto(new URL("#/sessions", url).href);
+  await page.locator(`a[href$="${id}"]`).waitFor();
+  return untilShown(page, `const began = performance.now(); document.querySelector('a[href$="${id}"]').click()`);
+}
+
+/** The time from `began`, which `start` sets, to the frame in which the newest row is on screen. */
+function untilShown(page: Page, start: string): Promise<number> {
   return page.evaluate(`(async () => {
+    ${start};
     while (performance.now() < ${patienceMs}) {
       await new Promise((resolve) => requestAnimationFrame(resolve));
       const box = document.querySelector("${list}");
       const last = box && [...box.querySelectorAll("article")].at(-1);
       const isShown = last?.checkVisibility({ visibilityProperty: true }) && last.dataset.type === "text";
-      if (isShown && box.scrollHeight - box.clientHeight - box.scrollTop < 8) return performance.now();
+      if (isShown && box.scrollHeight - box.clientHeight - box.scrollTop < 8) return performance.now() - began;
     }
     throw new Error("The session did not open.");
   })()`);
@@ -88,7 +103,7 @@ export async function benchConsole(model: BenchModel): Promise<void> {
   for (const size of [sizes.large, sizes.small]) {
     let step = 0;
     model.add((body) => (body.includes("You write the summary") ? { text: "## Goal\nGo on." } : work(step++)), "small");
-    sessions.push({ ...(await sessionOf(drover, size)), opened: [], gaps: [] });
+    sessions.push({ ...(await sessionOf(drover, size)), loaded: [], opened: [], gaps: [] });
   }
 
   const program = "chromium-headless-shell";
@@ -104,7 +119,8 @@ export async function benchConsole(model: BenchModel): Promise<void> {
   await page.locator("nav[aria-label=Sections]").waitFor();
   for (let round = 0; round < openings; round++)
     for (const session of sessions) {
-      session.opened.push(await opening(page, new URL(`#/sessions/${session.id}`, url).href));
+      session.loaded.push(await loading(page, new URL(`#/sessions/${session.id}`, url).href));
+      session.opened.push(await opening(page, url, session.id));
       if (round === openings - 1) session.gaps = await scrolling(page);
     }
 
@@ -114,7 +130,9 @@ export async function benchConsole(model: BenchModel): Promise<void> {
   };
   heading("The console", "long session", "short one", "ratio");
   compare("Events", ({ events }) => events);
-  compare("Loading the page to its newest row, median, ms", ({ opened }) => median(opened));
+  compare("Loading the console at the session, median, ms", ({ loaded }) => median(loaded));
+  compare("  the slowest, ms", ({ loaded }) => Math.max(...loaded));
+  compare("Opening it from the list, median, ms", ({ opened }) => median(opened));
   compare("  the slowest, ms", ({ opened }) => Math.max(...opened));
   compare(`A frame, scrolling back ${pixelsPerFrame} px in each, median, ms`, ({ gaps }) => median(gaps));
   compare("  95th percentile, ms", ({ gaps }) => gaps[Math.floor(gaps.length * 0.95)]);
