@@ -69,7 +69,7 @@ describe("each provider, through HTTPS_PROXY and an extra CA", () => {
     await rig.server.restart();
     await session.expectUsable();
     const [asked, reply, ...results] = requests.at(-1).messages;
-    expect([asked.images, reply.reasoning.length, unfenced(results[0].text)]).toEqual([1, 1, "made\n"]);
+    expect([asked.images, reply.reasoning.length, unfenced(results[0].text)]).toEqual([1, 1, "made"]);
     expect(results.some((result) => result.images > 0)).toBe(true);
   });
 
