@@ -5,6 +5,7 @@ const layers = [
   "blobs",
   "host",
   "hand",
+  "plan",
   "session",
   "policy",
   "store",
@@ -46,13 +47,13 @@ module.exports = {
       name: "decisions-are-pure",
       severity: "error",
       from: { path: inside(["session"]) },
-      to: { pathNot: [inside(["protocol", "session"]), "^(node:)?assert$", "^node_modules/zod/"] },
+      to: { pathNot: [inside(["protocol", "plan", "session"]), "^(node:)?assert$", "^node_modules/zod/"] },
     },
     {
       name: "policy-is-pure",
       severity: "error",
       from: { path: inside(["policy"]) },
-      to: { path: "^src/|^(node:)?(fs|net|http|child_process)", pathNot: inside(["protocol", "session", "policy"]) },
+      to: { path: "^src/|^(node:)?(fs|net|http|child_process)", pathNot: inside(["protocol", "plan", "session", "policy"]) },
     },
     {
       name: "the-client-runs-in-a-browser",

@@ -26,7 +26,12 @@ export type IdPrefix =
   | "vcrd"
   | "work"
   | "blk"
-  | "ers";
+  | "ers"
+  | "outc"
+  | "depl"
+  | "drun"
+  | "whe"
+  | "whk";
 
 /** Names a session. Nothing is looked up without its tenant. */
 export interface SessionRef {
