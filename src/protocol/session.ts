@@ -123,6 +123,7 @@ export const sessionUpdate = z.strictObject({
 });
 
 export type AgentChoice = z.infer<typeof agentChoice>;
+export type SessionCreate = z.infer<typeof sessionCreate>;
 export type SessionUpdate = z.infer<typeof sessionUpdate>;
 
 export const sessionStatuses = ["idle", "running", "rescheduling", "terminated"] as const;

@@ -55,6 +55,7 @@ import {
 } from "./normalise.ts";
 import { mountAll, resourcesOf } from "./resources.ts";
 import { requirePurpose, requireSound } from "./soundness.ts";
+import { requireSamePolicy, stageSession } from "./start.ts";
 
 export function sessionView(session: SessionRecord, now: number): Session {
   const { agent, environment_id, title, metadata, budget, limits, sandboxes, forked_from = null } = session.settings;
@@ -95,35 +96,6 @@ export function sessionView(session: SessionRecord, now: number): Session {
   };
 }
 
-async function pinAgent(call: Caller & Pick<Services, "store" | "models">, choice: AgentChoice): Promise<SessionAgent> {
-  const { store, tenant, models } = call;
-  const chosen = typeof choice === "string" ? ({ type: "agent", id: choice, version: undefined } as const) : choice;
-  requireAgentInReach(call, chosen.id);
-  const stored = await requireAgent(store, tenant, chosen.id, chosen.version);
-  if (stored.archived_at) throw invalid(`agent: ${stored.id} is archived, and so cannot start sessions`);
-  const agent = sessionAgentOf(stored);
-  if (chosen.type === "agent") return agent;
-  const overridden = {
-    ...agent,
-    model: chosen.model ? normaliseModel(chosen.model, models, "agent.model") : agent.model,
-    system: updatedText(agent.system, chosen.system),
-    mcp_servers: chosen.mcp_servers ?? agent.mcp_servers,
-    skills: chosen.skills ? normaliseSkills(chosen.skills) : agent.skills,
-    drover: normaliseExtras(agent.drover, chosen.drover, models, "agent.drover"),
-    tools: chosen.tools ? normaliseTools(chosen.tools, "agent.tools") : agent.tools,
-  };
-  requireSamePolicy(call, agent, overridden);
-  return overridden;
-}
-
-/** These fields hold what the agent may do, so changing them for one session is as good as rewriting the agent. */
-function requireSamePolicy(caller: Caller, before: SessionAgent, after: SessionAgent): void {
-  const stored = (value: unknown): unknown => JSON.parse(JSON.stringify(value));
-  for (const field of ["tools", "mcp_servers", "skills", "drover"] as const)
-    if (!isDeepStrictEqual(stored(before[field]), stored(after[field])))
-      requireScope(caller, "agents:write", `Changing agent.${field} for a session`);
-}
-
 function changedSettings(before: Settings, params: SessionUpdate): FactOf<"session.updated">["settings"] {
   const { tools, mcp_servers = before.agent.mcp_servers } = params.agent ?? {};
   const title = updatedText(before.title, params.title);
@@ -157,68 +129,8 @@ export const sessionRoutes = [
     body: sessionCreate,
     hot: true,
     async stage(call) {
-      const { store, tenant, body, now } = call;
-      const { end_user = null, purpose, expires_in_seconds } = body.drover ?? {};
-      const agent = await pinAgent(call, body.agent);
-      if (body.vault_ids?.length) requireScope(call, "vaults:use", "Attaching a vault");
-      const resources = body.resources ?? [];
-      await requireAttachable(store, call, end_user, resources);
-      await requireSound(agent, call, "agent.");
-      requirePurpose(agent, purpose, "drover.purpose");
-      if (body.budget) await requirePrices(agent, call.models);
-      const ref = { tenant, id: newId("sesn") };
-      const owner = { key_id: call.actor, end_user };
-      requireUnblocked(call.blocks, { ...ref, settings: { agent, owner } }, "start a session");
-      const scene = { session: ref, settings: { agent, owner, purpose }, marks: [] };
-      const events = await intercept(
-        call,
-        scene,
-        await inlineFiles(store, call, end_user, body.initial_events ?? [], "initial_events"),
-      );
-      const hand_tools = await handToolsOf(call.sandboxes.hand, agent);
-      const screened = await screenSkills(call, agent);
-      return {
-        // Files and skills are copied to the session's blobs as they are found good.
-        discard: () => store.blobs.removeFolder(blobFolderOf(ref)),
-        async change(tx) {
-          const environment = requireLive(await requireEnvironment(tx, tenant, body.environment_id));
-          const isSelfHosted = environment.config.type === "self_hosted";
-          if (isSelfHosted) requireFitForWorker(agent, body);
-          const mounted = await mountAll(tx, ref, screened.agent, resources, now);
-          const attaching = { session: ref, endUser: end_user, vaultIds: body.vault_ids ?? [], resources, now };
-          const credentials = await attachCredentials(tx, call, attaching);
-          let session = await createSession(
-            tx,
-            { ...call, ...ref },
-            {
-              // A worker fetches skills later, and must get the versions that were scanned.
-              agent: isSelfHosted ? screened.agent : agent,
-              owner,
-              purpose,
-              environment_id: environment.id,
-              self_hosted: isSelfHosted || undefined,
-              sandboxes: isSelfHosted
-                ? []
-                : [await newSandbox(tx, ref, mainSandbox, specOf(environment, mounted), now)],
-              title: body.title || null,
-              metadata: body.metadata ?? {},
-              budget: body.budget ?? null,
-              limits: patched({}, body.drover?.limits),
-              hand_tools,
-              can_search: call.canSearch || undefined,
-              expires_at: expires_in_seconds && now + expires_in_seconds * 1000,
-              ...mounted,
-              ...credentials,
-            },
-          );
-          if (isSelfHosted) await queueWork(tx, session, now);
-          for (const params of body.drover?.sandboxes ?? []) session = await attach(tx, session, params, call);
-          return submit(tx, session, call, [
-            ...screened.warnings,
-            ...events.flatMap(({ records, input }) => [...records, input]),
-          ]);
-        },
-      };
+      const staged = await stageSession(call, call.body);
+      return { ...staged, change: async (tx) => sessionView(await staged.change(tx), call.now) };
     },
   }),
   route({
