@@ -66,5 +66,8 @@ export function requireOurSandboxes({ id, settings }: SessionRecord, action: str
 
 export function requireLive(environment: Environment): Environment {
   if (!environment.archived_at) return environment;
-  throw new ApiError(400, `Environment ${environment.id} is archived.`, { code: "environment_archived" });
+  throw new ApiError(400, `Environment ${environment.id} is archived.`, {
+    code: "environment_archived",
+    reason: "environment_archived",
+  });
 }

@@ -57,6 +57,8 @@ export interface Settings {
   /** Those of the agent's `function_tools`, as the program that last ran the session defined them. */
   readonly function_tools?: DefinedTool[];
   readonly forked_from?: Origin;
+  /** The deployment whose run made it. */
+  readonly deployment_id?: string;
   /** For a dream's session: the dream, and the sessions whose transcripts it reads. */
   readonly dream?: { readonly id: string; readonly session_ids: string[]; readonly marks: readonly Mark[] };
 }

@@ -28,11 +28,13 @@ export class ApiError extends Error {
   readonly fields: Readonly<Record<string, string>> | undefined;
   /** What goes with `code`. */
   readonly details: object | undefined;
+  /** What is wrong, such as `vault_archived`, for code in the server that acts on it. It is never sent. */
+  readonly reason: string | undefined;
 
   constructor(
     status: ErrorStatus,
     message: string,
-    options: { code?: string; type?: string; fields?: Record<string, string>; details?: object } = {},
+    options: { code?: string; type?: string; fields?: Record<string, string>; details?: object; reason?: string } = {},
   ) {
     super(message);
     this.status = status;
@@ -40,15 +42,17 @@ export class ApiError extends Error {
     this.code = options.code;
     this.fields = options.fields;
     this.details = options.details;
+    this.reason = options.reason;
   }
 }
 
-export function invalid(message: string): ApiError {
-  return new ApiError(400, message);
+export function invalid(message: string, reason?: string): ApiError {
+  return new ApiError(400, message, { reason });
 }
 
 export function notFound(kind: string, id: string, code?: string): ApiError {
-  return new ApiError(404, `No ${kind} has the id ${JSON.stringify(id.slice(0, 128))}.`, { code });
+  const reason = `${kind.replaceAll(" ", "_")}_not_found`;
+  return new ApiError(404, `No ${kind} has the id ${JSON.stringify(id.slice(0, 128))}.`, { code, reason });
 }
 
 /** A problem that the operator can mend. Its message is the whole story, so it is printed without a stack. */

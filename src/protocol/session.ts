@@ -199,7 +199,7 @@ export interface Session {
   outcome_evaluations: never[];
   resources: (MountedStore | FileResource | RepositoryResource)[];
   vault_ids: string[];
-  deployment_id: null;
+  deployment_id: string | null;
   drover: {
     activity: Activity;
     phase: Phase;

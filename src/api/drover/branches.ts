@@ -122,7 +122,7 @@ export const branchRoutes = [
       const present = await settledState(store, origin, seq);
       const past = seq === present.seq ? present : await stateAt(store, origin, seq);
       const back = await goingBack(store, origin, { past, present }, event_id);
-      const { dream: _, ...inherited } = origin.settings;
+      const { dream: _dream, deployment_id: _deployment, ...inherited } = origin.settings;
       const owner = { ...inherited.owner, key_id: actor };
       const settings = {
         ...inherited,

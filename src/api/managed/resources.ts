@@ -25,7 +25,7 @@ export async function mountStores(
       throw invalid(`resources: holds over ${limits.storesPerSessionMax} memory stores`);
     const { memory_store_id, access, instructions } = resource;
     const { id, name, description, archived_at } = await requireMemoryStore(tx, tenant, memory_store_id);
-    if (archived_at) throw invalid(`resources[${index}]: memory store ${id} is archived`);
+    if (archived_at) throw invalid(`resources[${index}]: memory store ${id} is archived`, "memory_store_archived");
     if (mounted.some((other) => other.memory_store_id === id))
       throw invalid(`resources[${index}]: names ${id} a second time`);
     const slug =

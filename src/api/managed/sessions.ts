@@ -1,13 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import type { SessionAgent } from "../../protocol/agent.ts";
 import type { Change, FactOf, Settings } from "../../protocol/entries.ts";
-import { invalid } from "../../protocol/errors.ts";
 import { endUser, notBuilt } from "../../protocol/fields.ts";
-import { newId } from "../../protocol/ids.ts";
-import { mainSandbox } from "../../protocol/sandbox.ts";
 import {
-  type AgentChoice,
   type Session,
   type SessionUpdate,
   sessionCreate,
@@ -17,44 +12,16 @@ import {
 import { usageOf } from "../../session/budget.ts";
 import { phaseSeen } from "../../session/progress.ts";
 import { outliveSession } from "../../store/dreams.ts";
-import type { Caller } from "../../store/keys.ts";
-import { blobFolderOf } from "../../store/log.ts";
-import { createSession, deleteSession, listSessions, type SessionRecord } from "../../store/sessions.ts";
+import { deleteSession, listSessions, type SessionRecord } from "../../store/sessions.ts";
 import type { Transaction } from "../../store/store.ts";
-import { requireUnblocked } from "../audit/unblocked.ts";
-import { inlineFiles } from "../files/inline.ts";
-import { requireAttachable } from "../identity/attaching.ts";
-import { requireAgentInReach, requireScope } from "../identity/reach.ts";
-import {
-  requireAgent,
-  requireAtRest,
-  requireEnvironment,
-  requireLive,
-  requireOpenSession,
-  requireSession,
-} from "../lookup.ts";
+import { requireAtRest, requireOpenSession, requireSession } from "../lookup.ts";
 import { byAgeQuery, id, listOf, order, pageByAge, positive } from "../query.ts";
-import { route, type Services } from "../route.ts";
-import { attach, handToolsOf, newSandbox, specOf, submitChanges } from "../sandboxes/attach.ts";
-import { screenSkills } from "../skills/screen.ts";
-import { attachCredentials } from "../vaults/attach.ts";
-import { queueWork } from "../work/queue.ts";
-import { requireFitForWorker } from "../work/sessions.ts";
-import { sessionAgentOf } from "./agents.ts";
-import { requirePrices, requireRaise } from "./budgets.ts";
-import { intercept } from "./intercept.ts";
-import {
-  mergeMetadata,
-  normaliseExtras,
-  normaliseModel,
-  normaliseSkills,
-  normaliseTools,
-  patched,
-  timestamp,
-  updatedText,
-} from "./normalise.ts";
-import { mountAll, resourcesOf } from "./resources.ts";
-import { requirePurpose, requireSound } from "./soundness.ts";
+import { route } from "../route.ts";
+import { submitChanges } from "../sandboxes/attach.ts";
+import { requireRaise } from "./budgets.ts";
+import { mergeMetadata, normaliseTools, patched, timestamp, updatedText } from "./normalise.ts";
+import { resourcesOf } from "./resources.ts";
+import { requireSound } from "./soundness.ts";
 import { requireSamePolicy, stageSession } from "./start.ts";
 
 export function sessionView(session: SessionRecord, now: number): Session {
@@ -77,7 +44,7 @@ export function sessionView(session: SessionRecord, now: number): Session {
     outcome_evaluations: [],
     resources: resourcesOf(session.settings),
     vault_ids,
-    deployment_id: null,
+    deployment_id: session.settings.deployment_id ?? null,
     drover: {
       activity: session.activity,
       phase: phaseSeen(session.progress, session.status),

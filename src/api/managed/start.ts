@@ -1,65 +1,40 @@
 import { isDeepStrictEqual } from "node:util";
-import { z } from "zod";
 import type { SessionAgent } from "../../protocol/agent.ts";
-import type { Change, FactOf, Settings } from "../../protocol/entries.ts";
 import { invalid } from "../../protocol/errors.ts";
-import { endUser, notBuilt } from "../../protocol/fields.ts";
 import { newId } from "../../protocol/ids.ts";
+import type { SentInput } from "../../protocol/inputs.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
-import {
-  type AgentChoice,
-  type Session,
-  type SessionCreate,
-  type SessionUpdate,
-  sessionCreate,
-  sessionStatuses,
-  sessionUpdate,
-} from "../../protocol/session.ts";
+import type { AgentChoice, SessionCreate } from "../../protocol/session.ts";
 import type { TextGate } from "../../protocol/text.ts";
-import { usageOf } from "../../session/budget.ts";
-import { phaseSeen } from "../../session/progress.ts";
-import { outliveSession } from "../../store/dreams.ts";
 import type { Caller } from "../../store/keys.ts";
 import { blobFolderOf } from "../../store/log.ts";
-import { createSession, deleteSession, listSessions, type SessionRecord } from "../../store/sessions.ts";
-import type { Transaction } from "../../store/store.ts";
+import { createSession, type SessionRecord } from "../../store/sessions.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
 import { inlineFiles } from "../files/inline.ts";
 import { requireAttachable } from "../identity/attaching.ts";
 import { requireAgentInReach, requireScope } from "../identity/reach.ts";
-import {
-  requireAgent,
-  requireAtRest,
-  requireEnvironment,
-  requireLive,
-  requireOpenSession,
-  requireSession,
-} from "../lookup.ts";
-import { byAgeQuery, id, listOf, order, pageByAge, positive } from "../query.ts";
-import { route, type Services, type Staged } from "../route.ts";
+import { requireAgent, requireEnvironment, requireLive } from "../lookup.ts";
+import type { Services, Staged } from "../route.ts";
 import { attach, handToolsOf, newSandbox, specOf, submitChanges } from "../sandboxes/attach.ts";
 import { screenSkills } from "../skills/screen.ts";
 import { attachCredentials } from "../vaults/attach.ts";
 import { queueWork } from "../work/queue.ts";
 import { requireFitForWorker } from "../work/sessions.ts";
 import { sessionAgentOf } from "./agents.ts";
-import { requirePrices, requireRaise } from "./budgets.ts";
+import { requirePrices } from "./budgets.ts";
 import { intercept } from "./intercept.ts";
-import {
-  mergeMetadata,
-  normaliseExtras,
-  normaliseModel,
-  normaliseSkills,
-  normaliseTools,
-  patched,
-  timestamp,
-  updatedText,
-} from "./normalise.ts";
-import { mountAll, resourcesOf } from "./resources.ts";
+import { normaliseExtras, normaliseModel, normaliseSkills, normaliseTools, patched, updatedText } from "./normalise.ts";
+import { mountAll } from "./resources.ts";
 import { requirePurpose, requireSound } from "./soundness.ts";
 
 /** Who starts a session, and when. It need not be a request. */
 export type Starter = Services & Caller & { readonly now: number; readonly gate: TextGate };
+
+/** What a request may ask for, and what only a deployment adds. */
+export interface Start extends Omit<SessionCreate, "initial_events"> {
+  readonly initial_events?: readonly SentInput[];
+  readonly deployment_id?: string;
+}
 
 export async function pinAgent(
   call: Caller & Pick<Services, "store" | "models">,
@@ -69,7 +44,8 @@ export async function pinAgent(
   const chosen = typeof choice === "string" ? ({ type: "agent", id: choice, version: undefined } as const) : choice;
   requireAgentInReach(call, chosen.id);
   const stored = await requireAgent(store, tenant, chosen.id, chosen.version);
-  if (stored.archived_at) throw invalid(`agent: ${stored.id} is archived, and so cannot start sessions`);
+  if (stored.archived_at)
+    throw invalid(`agent: ${stored.id} is archived, and so cannot start sessions`, "agent_archived");
   const agent = sessionAgentOf(stored);
   if (chosen.type === "agent") return agent;
   const overridden = {
@@ -94,7 +70,7 @@ export function requireSamePolicy(caller: Caller, before: SessionAgent, after: S
 }
 
 /** Checks all that a new session is given, with the starter's rights, and prepares the change that makes it. */
-export async function stageSession(call: Starter, body: SessionCreate): Promise<Staged<SessionRecord>> {
+export async function stageSession(call: Starter, body: Start): Promise<Staged<SessionRecord>> {
   const { store, tenant, now } = call;
   const { end_user = null, purpose, expires_in_seconds } = body.drover ?? {};
   const agent = await pinAgent(call, body.agent);
@@ -136,6 +112,7 @@ export async function stageSession(call: Starter, body: SessionCreate): Promise<
           environment_id: environment.id,
           self_hosted: isSelfHosted || undefined,
           sandboxes: isSelfHosted ? [] : [await newSandbox(tx, ref, mainSandbox, specOf(environment, mounted), now)],
+          deployment_id: body.deployment_id,
           title: body.title || null,
           metadata: body.metadata ?? {},
           budget: body.budget ?? null,

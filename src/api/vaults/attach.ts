@@ -39,7 +39,7 @@ async function checkVaults(tx: Transaction, { session, endUser, vaultIds }: Atta
   for (const id of ids.toSorted()) {
     const { archived_at, drover } = await requireVault(tx, session.tenant, id);
     const field = `vault_ids[${vaultIds.indexOf(id)}]`;
-    if (archived_at) throw invalid(`${field}: vault ${id} is archived`);
+    if (archived_at) throw invalid(`${field}: vault ${id} is archived`, "vault_archived");
     requireEndUser(drover.end_user, endUser, `${field}: vault ${id}`);
   }
   return ids;

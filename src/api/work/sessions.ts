@@ -1,7 +1,6 @@
-import type { z } from "zod";
 import type { SessionAgent } from "../../protocol/agent.ts";
 import { invalid } from "../../protocol/errors.ts";
-import type { sessionCreate } from "../../protocol/session.ts";
+import type { SessionCreate } from "../../protocol/session.ts";
 import { type Mark, marksFrom, withMarks } from "../../protocol/trust.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
 import type { Reader } from "../../store/store.ts";
@@ -12,10 +11,14 @@ import { findCalls } from "../managed/calls.ts";
 /** Refuses what needs a sandbox of ours. */
 export function requireFitForWorker(
   agent: SessionAgent,
-  { resources = [], drover }: z.infer<typeof sessionCreate>,
+  { resources = [], drover }: Pick<SessionCreate, "resources" | "drover">,
 ): void {
   const index = resources.findIndex(({ type }) => type !== "memory_store");
-  if (index >= 0) throw invalid(`resources[${index}]: a session of a self-hosted environment takes only memory stores`);
+  if (index >= 0)
+    throw invalid(
+      `resources[${index}]: a session of a self-hosted environment takes only memory stores`,
+      "self_hosted_resources_unsupported",
+    );
   const needs = {
     "drover.sandboxes": drover?.sandboxes,
     "agent.drover.hand_tools": agent.drover.hand_tools,
