@@ -50,6 +50,12 @@ module.exports = {
       to: { pathNot: [inside(["protocol", "plan", "session"]), "^(node:)?assert$", "^node_modules/zod/"] },
     },
     {
+      name: "plans-are-pure",
+      severity: "error",
+      from: { path: inside(["plan"]) },
+      to: { pathNot: [inside(["protocol", "plan"]), "^(node:)?assert$", "^node_modules/(acorn|zod)/"] },
+    },
+    {
       name: "policy-is-pure",
       severity: "error",
       from: { path: inside(["policy"]) },

@@ -60,6 +60,22 @@ export const limits = {
   emptyRepliesMax: 3,
   wakeRetryMs: 2 * second,
 
+  // The plan language
+  planSourceCharsMax: 100_000,
+  planNestingMax: 128,
+  planAnalysisStepsMax: 3_000_000,
+  planStepsMax: 2_000_000,
+  planMemoryBytesMax: 128 * MB,
+  planTextCharsMax: 4_000_000,
+  planItemsMax: 100_000,
+  planCallDepthMax: 200,
+  planCallsMax: 10_000,
+  planBranchesMax: 10_000,
+  planPhasesMax: 10_000,
+  planOpenCallsMax: 64,
+  planSliceSteps: 10_000,
+  planMessageCharsMax: 2000,
+
   // Context
   contextTargetTokens: 120_000,
   unknownWindowTokens: 128_000,
