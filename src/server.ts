@@ -19,6 +19,7 @@ import { startInterceptors } from "./interceptors/start.ts";
 import { startAudit } from "./jobs/audit.ts";
 import { startCollector } from "./jobs/collector.ts";
 import { startReaper } from "./jobs/reaper.ts";
+import { Courier } from "./jobs/webhooks/courier.ts";
 import { embeddingSecrets } from "./memory/embedder.ts";
 import { startSearch } from "./memory/search.ts";
 import { providerSecrets } from "./models/endpoints.ts";
@@ -115,6 +116,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const { egress } = sandboxes.policy;
   const guarded = started.adopt(createGuarded({ ...egress, network: realNetwork, blocks }), (client) => client.close());
   const vaults = started.use(await openVaults({ store, guarded, dataFolder, env, say }));
+  if (!options.isBrief) started.use(await Courier.start({ store, guarded, safe: vaults.safe, now: Date.now, report }));
   const interceptors = await startInterceptors({
     store,
     models,

@@ -45,6 +45,7 @@ const rules: readonly (readonly [method: Route["method"] | "CHANGE" | "ANY", pat
   ["ANY", "/verify", tenantWide("admin")],
   ["ANY", "/blocks/**", tenantWide("admin")],
   ["ANY", "/erasures/**", tenantWide("admin")],
+  ["ANY", "/webhook_endpoints/**", tenantWide("admin")],
 
   ["POST", "/apply", tenantWide("agents:write", "environments:write")],
   ["GET", "/models", anyKey("agents:read")],

@@ -28,6 +28,7 @@ import { registryRoutes } from "./sandboxes/registry.ts";
 import { skillRoutes } from "./skills/routes.ts";
 import { vaultRoutes } from "./vaults/routes.ts";
 import { watchingRoutes } from "./watching/routes.ts";
+import { webhookRoutes } from "./webhooks/routes.ts";
 import { workRoutes } from "./work/routes.ts";
 
 /** Every route that needs a key. */
@@ -58,6 +59,7 @@ export const routes = [
   ...identityRoutes,
   ...workRoutes,
   ...vaultRoutes,
+  ...webhookRoutes,
   ...policyRoutes,
   ...drillRoutes,
   ...applyRoutes,

@@ -18,6 +18,8 @@ export type { PromptMessage, PromptPart } from "../protocol/prompt.ts";
 export type { FileDiff, WorkspaceEntry } from "../protocol/sandbox.ts";
 export type { Session } from "../protocol/session.ts";
 export type { ModelSpan, MomentSpan, Span, ToolSpan, Trace, WaitSpan } from "../protocol/trace.ts";
+export { type WebhookEventType, webhookEventTypes } from "../protocol/webhook-types.ts";
+export type { WebhookEvent } from "../protocol/webhooks.ts";
 export { type Connection, DroverClient } from "./client.ts";
 export type {
   Arguments,

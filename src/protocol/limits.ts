@@ -294,6 +294,25 @@ export const limits = {
   tokenReplyBytesMax: 256 * 1024,
   shownReplyCharsMax: 4096,
 
+  // Webhooks
+  webhookEndpointsMax: 20,
+  webhookUrlCharsMax: 2048,
+  webhookOverlapMs: 24 * hour,
+  webhookOverlapMsMax: 7 * 24 * hour,
+  webhookAttemptMs: 15 * second,
+  webhookLeaseMs: minute,
+  webhookRequestsPerEndpointMax: 4,
+  webhookRequestsMax: 256,
+  webhookRetryBaseMs: second,
+  webhookRetryWaitMsMax: hour,
+  webhookRetryForMs: 24 * hour,
+  webhookLookMs: 10 * second,
+  webhookLookMsMin: second,
+  webhookAttemptsKeptMax: 50,
+  webhookSucceededKeptMs: 7 * 24 * hour,
+  webhookFailedKeptMs: 30 * 24 * hour,
+  webhookBatchRows: 1000,
+
   // Repositories
   repositoriesPerSessionMax: 16,
   branchPatternsMax: 32,

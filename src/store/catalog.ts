@@ -8,6 +8,7 @@ import type { MemoryStore } from "../protocol/memory.ts";
 import type { StoredSkill } from "../protocol/skills.ts";
 import { byAge, type Listing } from "./paging.ts";
 import type { Reader, Transaction } from "./store.ts";
+import { announceChange } from "./webhooks/announce.ts";
 
 /** Resources that are plain documents, by their table. */
 export interface Catalog {
@@ -57,7 +58,7 @@ export async function listResources<K extends Kind>(
 }
 
 export async function saveResource<K extends Kind>(
-  { db }: Transaction,
+  tx: Transaction,
   kind: K,
   tenant: string,
   resource: Catalog[K],
@@ -66,15 +67,18 @@ export async function saveResource<K extends Kind>(
     archived_at: resource.archived_at === null ? null : Date.parse(resource.archived_at),
     body: JSON.stringify(resource),
   };
-  await db
+  const before = await rowsOf(tx, kind, tenant).where("id", "=", resource.id).executeTakeFirst();
+  await tx.db
     .insertInto<Kind>(kind)
     .values({ tenant, id: resource.id, created_at: Date.parse(resource.created_at), ...changing })
     .onConflict((conflict) => conflict.columns(["tenant", "id"]).doUpdateSet(changing))
     .execute();
+  await announceChange(tx, tenant, before, changing);
 }
 
-export async function deleteResource({ db }: Transaction, kind: Kind, tenant: string, id: string): Promise<void> {
-  await db.deleteFrom(kind).where("tenant", "=", tenant).where("id", "=", id).execute();
+export async function deleteResource(tx: Transaction, kind: Kind, tenant: string, id: string): Promise<void> {
+  const query = tx.db.deleteFrom(kind).where("tenant", "=", tenant).where("id", "=", id);
+  await announceChange(tx, tenant, await query.returning("body").executeTakeFirst(), undefined);
 }
 
 export async function saveAgentVersion(tx: Transaction, tenant: string, agent: Agent): Promise<void> {

@@ -18,6 +18,7 @@ import { removeUser } from "./sandboxes.ts";
 import { findSession, updateSession } from "./sessions.ts";
 import { saveSnapshot } from "./snapshots.ts";
 import type { Store, Transaction } from "./store.ts";
+import { announceEntries } from "./webhooks/announce.ts";
 
 /** A newer brain has claimed the session, or it was deleted. */
 export class StaleClaim extends Error {}
@@ -111,6 +112,7 @@ export class Claim {
         await setActivity(tx, session, activityOf(state, seen));
         if (hasAsks) await saveApprovals(tx, session, state, waiting);
       }
+      await announceEntries(tx, session, entries, state);
       await holdCheckpoints(tx, session, entries, state.settings);
       if (progress.status === "terminated") {
         await removeUser(tx, session);

@@ -4,6 +4,7 @@ import type { Credential } from "../protocol/vault.ts";
 import { byAge, type Listing } from "./paging.ts";
 import type { Reader, Transaction } from "./store.ts";
 import type { VaultTables } from "./tables/vaults.ts";
+import { announceChange } from "./webhooks/announce.ts";
 
 export interface CredentialRef {
   readonly tenant: string;
@@ -73,7 +74,7 @@ export async function activeCredentials(
 }
 
 export async function saveCredential(
-  { db }: Transaction,
+  tx: Transaction,
   tenant: string,
   credential: Credential,
   sealed: string | null,
@@ -84,11 +85,14 @@ export async function saveCredential(
     body: JSON.stringify(credential),
     sealed,
   };
-  await db
+  const query = tx.db.selectFrom("credentials").select("body");
+  const before = await query.where((row) => row.and({ tenant, vault_id, id })).executeTakeFirst();
+  await tx.db
     .insertInto("credentials")
     .values({ tenant, vault_id, id, created_at: Date.parse(created_at), ...changing })
     .onConflict((conflict) => conflict.columns(["tenant", "vault_id", "id"]).doUpdateSet(changing))
     .execute();
+  await announceChange(tx, tenant, before, changing);
 }
 
 export async function setLease({ db }: Transaction, ref: CredentialRef, lease: Lease): Promise<void> {
@@ -99,9 +103,7 @@ export async function setLease({ db }: Transaction, ref: CredentialRef, lease: L
     .execute();
 }
 
-export async function deleteCredential({ db }: Transaction, ref: CredentialRef): Promise<void> {
-  await db
-    .deleteFrom("credentials")
-    .where((row) => row.and(keyOf(ref)))
-    .execute();
+export async function deleteCredential(tx: Transaction, ref: CredentialRef): Promise<void> {
+  const query = tx.db.deleteFrom("credentials").where((row) => row.and(keyOf(ref)));
+  await announceChange(tx, ref.tenant, await query.returning("body").executeTakeFirst(), undefined);
 }

@@ -2,6 +2,7 @@ import type { Credential } from "../protocol/vault.ts";
 import { saveCredential } from "./credentials.ts";
 import type { Reader, Transaction } from "./store.ts";
 import type { KeyringRow } from "./tables/vaults.ts";
+import { disableEndpoints } from "./webhooks/endpoints.ts";
 
 export function findKeyring({ db }: Reader): Promise<KeyringRow | undefined> {
   return db.selectFrom("keyring").select(["master_id", "sealed", "rotated_at"]).executeTakeFirst();
@@ -27,6 +28,7 @@ export async function dropKeyring(tx: Transaction, masterId: string, now: number
   const { numDeletedRows } = await db.deleteFrom("keyring").where("master_id", "=", masterId).executeTakeFirst();
   if (!numDeletedRows) return undefined;
   await db.deleteFrom("repository_tokens").execute();
+  await disableEndpoints(tx, "unsealable", now);
   const rows = await db.selectFrom("credentials").select(["tenant", "body"]).where("sealed", "is not", null).execute();
   const archived_at = new Date(now).toISOString();
   for (const { tenant, body } of rows)

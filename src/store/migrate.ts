@@ -14,6 +14,7 @@ import { policies } from "./migrations/010-policies.ts";
 import { signIns } from "./migrations/011-sign-ins.ts";
 import { lists } from "./migrations/012-listings.ts";
 import { rollups } from "./migrations/013-rollups.ts";
+import { webhooks } from "./migrations/014-webhooks.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
@@ -33,6 +34,7 @@ export const migrations: readonly (readonly Statement[])[] = [
   signIns,
   lists,
   rollups,
+  webhooks,
 ];
 
 const advisoryLock = 7474;

@@ -9,6 +9,7 @@ import type { IdentityTables } from "./tables/identity.ts";
 import type { ListTables } from "./tables/lists.ts";
 import type { PolicyTables } from "./tables/policies.ts";
 import type { VaultTables } from "./tables/vaults.ts";
+import type { WebhookTables } from "./tables/webhooks.ts";
 
 /** Times are milliseconds since 1970. JSON is kept as text, which both databases return byte for byte. */
 interface Owned {
@@ -141,7 +142,7 @@ export interface HoldRow {
   expires_at: Generated<number | null>;
 }
 
-export interface Schema extends IdentityTables, VaultTables, AuditTables, PolicyTables, ListTables {
+export interface Schema extends IdentityTables, VaultTables, AuditTables, PolicyTables, ListTables, WebhookTables {
   agents: CatalogRow;
   agent_versions: Owned & { version: number; body: string };
   dreams: CatalogRow;

@@ -17,6 +17,7 @@ import type { EntryRow, SessionRow } from "./schema.ts";
 import type { Reader, Transaction } from "./store.ts";
 import { letGo } from "./trees.ts";
 import { dropSecretsOf } from "./vaults.ts";
+import { announce } from "./webhooks/announce.ts";
 
 export interface SessionRecord extends Readonly<Omit<SessionRow, "settings" | "progress">> {
   readonly settings: Settings;
@@ -168,6 +169,7 @@ export async function deleteSession(
   await removeUser(tx, session);
   await letGo(tx, session.tenant, session.id);
   await orderDisposal(tx, session, { blobs: true });
+  await announce(tx, session.tenant, { type: "session.deleted", id: session.id });
   tx.afterCommit(() => {
     tx.store.hints.publish(session, { type: "deleted" });
     // So that a brain which is still at work drops it.

@@ -34,6 +34,8 @@ interface Signals {
   opened: [number];
   /** A memory has a new version. */
   memory: [];
+  /** A delivery to this webhook endpoint is due. */
+  delivery: [{ readonly tenant: string; readonly id: string }];
 }
 
 /** The log, inbox and catalog. Queries are plain functions, in the files beside this one. */

@@ -2,6 +2,7 @@ import { idPattern, type SessionRef } from "../protocol/ids.ts";
 import type { Vault } from "../protocol/vault.ts";
 import { byAge, type Listing } from "./paging.ts";
 import type { Reader, Transaction } from "./store.ts";
+import { announceChange } from "./webhooks/announce.ts";
 
 /** Given a transaction, it locks the vault, and so the list of its credentials. */
 export async function findVault(reader: Reader | Transaction, tenant: string, id: string): Promise<Vault | undefined> {
@@ -22,23 +23,36 @@ export async function listVaults(
   return rows.map(({ body }) => JSON.parse(body) as Vault);
 }
 
-export async function saveVault({ db }: Transaction, tenant: string, vault: Vault): Promise<void> {
+export async function saveVault(tx: Transaction, tenant: string, vault: Vault): Promise<void> {
   const { id, created_at, archived_at, drover } = vault;
   const changing = { archived_at: archived_at === null ? null : Date.parse(archived_at), body: JSON.stringify(vault) };
-  await db
+  const before = await tx.db
+    .selectFrom("vaults")
+    .select("body")
+    .where((row) => row.and({ tenant, id }))
+    .executeTakeFirst();
+  await tx.db
     .insertInto("vaults")
     .values({ tenant, id, end_user: drover.end_user, created_at: Date.parse(created_at), ...changing })
     .onConflict((conflict) => conflict.columns(["tenant", "id"]).doUpdateSet(changing))
     .execute();
+  await announceChange(tx, tenant, before, changing);
 }
 
 /** Returns how many credentials went with it. So do the replies that were kept for idempotency keys and tell of it. */
-export async function deleteVault({ db }: Transaction, tenant: string, id: string): Promise<number> {
+export async function deleteVault(tx: Transaction, tenant: string, id: string): Promise<number> {
+  const { db } = tx;
   // First, as that takes the lock under which credentials are added.
-  await db.deleteFrom("vaults").where("tenant", "=", tenant).where("id", "=", id).execute();
+  const vaults = await db
+    .deleteFrom("vaults")
+    .where((row) => row.and({ tenant, id }))
+    .returning("body")
+    .execute();
   await db.deleteFrom("idempotency_keys").where("tenant", "=", tenant).where("session_id", "=", id).execute();
-  const credentials = db.deleteFrom("credentials").where("tenant", "=", tenant).where("vault_id", "=", id);
-  return Number((await credentials.executeTakeFirst()).numDeletedRows);
+  const held = db.deleteFrom("credentials").where("tenant", "=", tenant).where("vault_id", "=", id);
+  const credentials = await held.returning("body").execute();
+  for (const row of [...credentials, ...vaults]) await announceChange(tx, tenant, row, undefined);
+  return credentials.length;
 }
 
 export async function eraseVaultsOf(

@@ -14,5 +14,7 @@ export async function giveUpIfLost(
   if (atHand.some((key) => key && masterIdOf(key) === lost)) return;
   const archived = await store.transaction((tx) => dropKeyring(tx, lost, now));
   if (archived !== undefined)
-    say(`Gave up the master key ${lost}: ${archived} credentials are archived, and all repository tokens are deleted.`);
+    say(
+      `Gave up the master key ${lost}: ${archived} credentials are archived, all repository tokens are deleted, and all webhook endpoints are disabled.`,
+    );
 }

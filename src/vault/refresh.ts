@@ -5,6 +5,7 @@ import { limits } from "../protocol/limits.ts";
 import type { Credential, RefreshOutcome, RefreshSettings } from "../protocol/vault.ts";
 import { setLease } from "../store/credentials.ts";
 import type { Store, Transaction } from "../store/store.ts";
+import { announce } from "../store/webhooks/announce.ts";
 import { exchange, type Issued } from "./exchange.ts";
 import type { OpenCredential, Safe } from "./safe.ts";
 
@@ -102,6 +103,8 @@ export class Refresher implements AsyncDisposable {
           value: issued.access_token,
         });
     }
+    if (!issued && isSameGrant)
+      await announce(tx, row.tenant, { type: "vault_credential.refresh_failed", id: row.id, vault_id: row.vault_id });
     if (row.refresher === refresher) {
       // Without a pause, each of those who waited would find the old token, and try again.
       const isUnchanged = isSameGrant && (!issued || issued.access_token === before.secrets.value);

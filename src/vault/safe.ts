@@ -1,8 +1,10 @@
 import type { SessionRef } from "../protocol/ids.ts";
 import type { Credential } from "../protocol/vault.ts";
+import type { WebhookEndpoint } from "../protocol/webhooks.ts";
 import { type CredentialRef, findCredential, type StoredCredential, saveCredential } from "../store/credentials.ts";
 import type { Reader, Transaction } from "../store/store.ts";
 import { saveSealedToken, sealedTokensOf } from "../store/vaults.ts";
+import { type StoredEndpoint, saveEndpoint } from "../store/webhooks/endpoints.ts";
 import type { Secrets } from "./auth.ts";
 import type { Keyring } from "./keyring.ts";
 
@@ -12,6 +14,7 @@ export interface OpenCredential extends StoredCredential {
 
 const credentialPlace = ({ tenant, vault_id, id }: CredentialRef) => ["credential", tenant, vault_id, id];
 const tokenPlace = (session: SessionRef, id: string) => ["repository", session.tenant, id];
+const endpointPlace = (tenant: string, id: string) => ["webhook endpoint", tenant, id];
 
 /** The only way by which a secret goes into the store or comes out of it. */
 export class Safe {
@@ -48,5 +51,22 @@ export class Safe {
     for (const { id, sealed } of await sealedTokensOf(reader, session))
       tokens[id] = await this.#keyring.unseal(reader, tokenPlace(session, id), sealed);
     return tokens;
+  }
+
+  /** `secrets` are the present one, and perhaps the one before it. */
+  async saveEndpoint(tx: Transaction, tenant: string, endpoint: WebhookEndpoint, secrets: string[]): Promise<void> {
+    const sealed = await this.#keyring.seal(tx, endpointPlace(tenant, endpoint.id), JSON.stringify(secrets));
+    await saveEndpoint(tx, tenant, endpoint, sealed);
+  }
+
+  /** Those that sign its requests at this time, the present one first. */
+  async signingSecrets(
+    reader: Reader,
+    { tenant, id, endpoint, sealed }: StoredEndpoint,
+    now: number,
+  ): Promise<string[]> {
+    const secrets = JSON.parse(await this.#keyring.unseal(reader, endpointPlace(tenant, id), sealed ?? "")) as string[];
+    const overlapEnd = endpoint.previous_secret_expires_at;
+    return overlapEnd && now < Date.parse(overlapEnd) ? secrets : secrets.slice(0, 1);
   }
 }

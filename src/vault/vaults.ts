@@ -51,7 +51,7 @@ export interface Vaults extends AsyncDisposable {
   secretsOf(holder: Holder): Promise<string[]>;
   /** A key for one use, which stays the same when the master key is rotated. */
   deriveKey(use: string): Buffer;
-  /** These three are for the API. */
+  /** These three are for the API and the jobs. */
   readonly safe: Safe;
   readonly keyring: Pick<Keyring, "describe" | "rotate">;
   validate(credential: OpenCredential, url: string): Promise<Verdict>;

@@ -77,6 +77,9 @@ const fixtures: Record<string, (things: Things) => Promise<Json>> = {
   dream: async (things) => things.owner.post("/v1/dreams", await dreamOf(things)),
   vault: ({ owner }) => owner.post("/v1/vaults", { display_name: "v" }),
   credential: async (things) => things.owner.post(`/v1/vaults/${await things.of("vault")}/credentials`, credential),
+  endpoint: ({ owner }) =>
+    owner.post("/drover/v1/webhook_endpoints", { url: owner.rig.server.url, event_types: ["session.budget_reached"] }),
+  delivery: async (things) => things.owner.post(`/drover/v1/webhook_endpoints/${await things.of("endpoint")}/ping`, {}),
   key_id: ({ owner }) => owner.issue({ preset: "viewer" }),
   block: ({ owner }) => owner.post("/drover/v1/blocks", { kind: "tool", target: `tool${serial++}` }),
   erasure: ({ owner }) => owner.post("/drover/v1/erasures", { end_user: `user${serial++}` }),

@@ -39,5 +39,5 @@ export async function startNode(database, env = {}, dataFolder = scratchFolder()
     return { session: { tenant: "default", id: newId("sesn") }, settings, refs };
   }
 
-  return { store, vaults, clock, holderOf, [Symbol.asyncDispose]: () => running.disposeAsync() };
+  return { store, guarded, vaults, clock, holderOf, [Symbol.asyncDispose]: () => running.disposeAsync() };
 }

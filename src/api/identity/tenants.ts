@@ -4,6 +4,7 @@ import { defaultTenant } from "../../protocol/ids.ts";
 import type { Reader } from "../../store/store.ts";
 import type { TenantRow } from "../../store/tables/identity.ts";
 import { findTenant, listTenants, updateTenant } from "../../store/tenants.ts";
+import { disableEndpoints } from "../../store/webhooks/endpoints.ts";
 import { timestamp } from "../managed/normalise.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
@@ -73,6 +74,7 @@ export const tenantRoutes = [
       const archived = { ...tenant, archived_at: tenant.archived_at ?? call.now };
       await updateTenant(tx, archived);
       await revoke(tx, call, { tenant: tenant.id });
+      await disableEndpoints(tx, { tenant: tenant.id }, call.now);
       return tenantView(archived);
     },
   }),

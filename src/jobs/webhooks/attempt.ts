@@ -1,0 +1,52 @@
+import { Webhook } from "standardwebhooks";
+import type { Fetch } from "../../net/fetch.ts";
+import { causeOf } from "../../protocol/errors.ts";
+import { limits } from "../../protocol/limits.ts";
+import type { DeliveryAttempt } from "../../protocol/webhooks.ts";
+
+export interface Posting {
+  readonly url: string;
+  readonly id: string;
+  readonly body: string;
+  /** Each signs it. */
+  readonly secrets: readonly string[];
+}
+
+export type Answer = Pick<DeliveryAttempt, "http_status" | "error">;
+
+/** One request, signed afresh. It follows no redirect, reads nothing of the answer but its status, and never rejects. */
+export async function post(fetch: Fetch, { url, id, body, secrets }: Posting, stopping: AbortSignal): Promise<Answer> {
+  const at = new Date();
+  const headers = {
+    "content-type": "application/json",
+    "user-agent": "Drover",
+    "webhook-id": id,
+    "webhook-timestamp": `${Math.floor(at.getTime() / 1000)}`,
+    "webhook-signature": secrets.map((secret) => new Webhook(secret).sign(id, at, body)).join(" "),
+  };
+  const deadline = AbortSignal.timeout(limits.webhookAttemptMs);
+  const signal = AbortSignal.any([deadline, stopping]);
+  try {
+    const response = await fetch(url, { method: "POST", headers, body, signal, redirect: "manual" });
+    await response.body?.cancel().catch(() => {});
+    return { http_status: response.status, error: response.ok ? null : objectionTo(response.status) };
+  } catch (error) {
+    const cause = deadline.aborted ? `no answer came within ${limits.webhookAttemptMs / 1000} s` : causeOf(error);
+    return { http_status: null, error: cause };
+  }
+}
+
+function objectionTo(status: number): string {
+  return `the endpoint answered ${status}${status >= 300 && status < 400 ? ", and redirects are not followed" : ""}`;
+}
+
+/** When to try again after a failure, if at all. `chance`, from 0 to 1, spreads out those that failed together. */
+export function retryTime(
+  { tries, retry_until }: { tries: number; retry_until: number },
+  now: number,
+  chance: number,
+): number | undefined {
+  if (now >= retry_until) return undefined;
+  const waitMs = Math.min(limits.webhookRetryBaseMs * 2 ** tries, limits.webhookRetryWaitMsMax);
+  return Math.min(now + Math.round(waitMs * (1 - chance / 4)), retry_until);
+}

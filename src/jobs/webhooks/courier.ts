@@ -1,0 +1,106 @@
+import PQueue from "p-queue";
+import type { Guarded } from "../../net/guarded.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import { limits } from "../../protocol/limits.ts";
+import type { Store } from "../../store/store.ts";
+import { dropOldDeliveries, type EndpointRef } from "../../store/webhooks/deliveries.ts";
+import { findEndpoint, type StoredEndpoint } from "../../store/webhooks/endpoints.ts";
+import { freeOwnLeases, type Leased, leaseDelivery, listAwaited, settleDelivery } from "../../store/webhooks/leases.ts";
+import type { Safe } from "../../vault/safe.ts";
+import { Job } from "../job.ts";
+import { type Answer, post, retryTime } from "./attempt.ts";
+
+export interface CourierParts {
+  readonly store: Store;
+  readonly guarded: Guarded;
+  readonly safe: Pick<Safe, "signingSecrets">;
+  readonly now: () => number;
+  readonly report: (error: unknown) => void;
+}
+
+/** Empties the outbox. Each endpoint has a narrow lane of its own, so a slow one fills only that. */
+export class Courier implements AsyncDisposable {
+  readonly #parts: CourierParts;
+  readonly #lanes = new Map<string, PQueue>();
+  readonly #all = new PQueue({ concurrency: limits.webhookRequestsMax });
+  readonly #stopping = new AbortController();
+  readonly #sweeper: Job;
+  readonly #pruner: Job;
+
+  private constructor(parts: CourierParts) {
+    this.#parts = parts;
+    this.#sweeper = new Job(() => this.#sweep(), limits.webhookLookMs, parts.report);
+    this.#pruner = new Job(() => this.#prune(), limits.collectEveryMs, parts.report);
+    parts.store.signals.on("delivery", (endpoint) => this.#visit(endpoint));
+  }
+
+  static async start(parts: CourierParts): Promise<Courier> {
+    // If this fails, as on a full disk, the leases lapse by themselves.
+    await parts.store.transaction((tx) => freeOwnLeases(tx, parts.now())).catch(parts.report);
+    return new Courier(parts);
+  }
+
+  /** Requests that are under way are dropped, to be made again by the next server. */
+  async [Symbol.asyncDispose](): Promise<void> {
+    this.#stopping.abort();
+    await Promise.all([this.#sweeper, this.#pruner].map((job) => job[Symbol.asyncDispose]()));
+    await this.#all.onIdle();
+  }
+
+  /** Finds what no signal tells of: retries, and what an earlier server or another has left. */
+  async #sweep(): Promise<void> {
+    const { store, now } = this.#parts;
+    for (const { due_at, ...endpoint } of await listAwaited(store)) {
+      if (due_at <= now()) this.#visit(endpoint);
+      this.#sweeper.runIn(Math.max(due_at - now(), limits.webhookLookMsMin));
+    }
+  }
+
+  async #prune(): Promise<void> {
+    const { store, now } = this.#parts;
+    if (await store.transaction((tx) => dropOldDeliveries(tx, now()))) this.#pruner.runIn(0);
+  }
+
+  /** One visit that waits is enough, since each that finds a delivery asks for the next. */
+  #visit(endpoint: EndpointRef): void {
+    if (this.#stopping.signal.aborted) return;
+    const lane = this.#lanes.get(endpoint.id) ?? this.#openLane(endpoint);
+    if (lane.size === 0) lane.add(() => this.#all.add(() => this.#deliverNext(endpoint))).catch(this.#parts.report);
+  }
+
+  #openLane({ id }: EndpointRef): PQueue {
+    const lane = new PQueue({ concurrency: limits.webhookRequestsPerEndpointMax });
+    this.#lanes.set(id, lane);
+    lane.addEventListener("idle", () => this.#lanes.delete(id));
+    return lane;
+  }
+
+  async #deliverNext(ref: EndpointRef): Promise<void> {
+    const { store, now } = this.#parts;
+    const { signal } = this.#stopping;
+    const delivery = !signal.aborted && (await store.transaction((tx) => leaseDelivery(tx, ref, now())));
+    const stored = delivery && (await findEndpoint(store, ref));
+    if (!delivery || !stored) return;
+    this.#visit(ref);
+
+    const start = now();
+    const answer = await this.#send(stored, delivery);
+    if (signal.aborted && answer.http_status === null) return;
+    const end = now();
+    const attempt = { at: new Date(start).toISOString(), duration_ms: end - start, ...answer };
+    const retryAt = answer.error === null ? undefined : retryTime(delivery, end, Math.random());
+    await store.transaction((tx) => settleDelivery(tx, delivery, { attempt, retryAt, now: end }));
+    if (retryAt !== undefined) this.#sweeper.runIn(retryAt - end);
+  }
+
+  async #send(stored: StoredEndpoint, { id, event }: Leased): Promise<Answer> {
+    const { store, guarded, safe, now } = this.#parts;
+    try {
+      const secrets = await safe.signingSecrets(store, stored, now());
+      const posting = { url: stored.endpoint.url, id, body: event, secrets };
+      return await post(guarded.fetchFor({ tenant: stored.tenant }), posting, this.#stopping.signal);
+    } catch (error) {
+      return { http_status: null, error: messageOf(error) };
+    }
+  }
+}
