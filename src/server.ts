@@ -4,6 +4,7 @@ import { createApp } from "./api/app.ts";
 import { createAuthenticator } from "./api/auth.ts";
 import { SignIns } from "./api/console/sign-ins.ts";
 import { Site } from "./api/console/site.ts";
+import { fire } from "./api/deployments/run.ts";
 import { listen } from "./api/listen.ts";
 import { addStarters } from "./api/starter.ts";
 import { KeptBackups } from "./backups/kept.ts";
@@ -19,6 +20,7 @@ import { startInterceptors } from "./interceptors/start.ts";
 import { startAudit } from "./jobs/audit.ts";
 import { startCollector } from "./jobs/collector.ts";
 import { startReaper } from "./jobs/reaper.ts";
+import { startSchedules } from "./jobs/schedules.ts";
 import { Courier } from "./jobs/webhooks/courier.ts";
 import { embeddingSecrets } from "./memory/embedder.ts";
 import { startSearch } from "./memory/search.ts";
@@ -55,7 +57,7 @@ export interface ServerOptions {
   readonly port: number;
   readonly dataFolder: string;
   readonly temporary?: boolean;
-  /** It ends in a moment, so the turns that are under way in the folder are left for the next server. */
+  /** It ends in a moment, so the folder's schedules, and its turns that are under way, are left for the next server. */
   readonly isBrief?: boolean;
   readonly config: Config;
   readonly env: NodeJS.ProcessEnv;
@@ -150,16 +152,17 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const admin = env.DROVER_API_KEY?.trim() || undefined;
   const site = new Site(config.public_url);
   const signIns = new SignIns(store, site, admin);
+  const services = {
+    ...shared,
+    vaults,
+    guarded,
+    signIns,
+    canSearch: sources.canSearch,
+    scratchFolder: dataFolder,
+    stopping: stopping.signal,
+  };
   const app = createApp({
-    services: {
-      ...shared,
-      vaults,
-      guarded,
-      signIns,
-      canSearch: sources.canSearch,
-      scratchFolder: dataFolder,
-      stopping: stopping.signal,
-    },
+    services,
     authenticate: createAuthenticator(store, { admin, local: key }, signIns),
     site,
     gate,
@@ -176,6 +179,8 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   started.use(startReaper(sandboxes, report));
   started.use(startAudit({ store, sandboxes, blocks, backups, report }));
   started.defer(() => scheduler.stop());
+  const runner = { ...services, gate, report };
+  if (!options.isBrief) started.use(startSchedules({ store, fire: (...due) => fire(runner, ...due), say, report }));
   started.defer(() => listener.drain());
   started.defer(() => stopping.abort());
   scheduler.start(options);

@@ -90,6 +90,11 @@ const rules: readonly (readonly [method: Route["method"] | "CHANGE" | "ANY", pat
   ["GET", "/sandboxes", tenantWide("sessions:read")],
   ["GET", "/sandboxes/:sandbox", anyKey("sessions:read")],
 
+  // Each of these checks the agent's reach itself.
+  ["GET", "/deployments/**", anyKey("sessions:read")],
+  ["CHANGE", "/deployments/**", anyKey("sessions:write")],
+  ["GET", "/deployment_runs/**", anyKey("sessions:read")],
+
   ["GET", "/files", anyKey("files:read")],
   ["POST", "/files", anyKey("files:write")],
   ["GET", "/files/:file/**", anyKey("files:read")],

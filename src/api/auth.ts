@@ -21,8 +21,11 @@ export interface ServerKeys {
   readonly local: string;
 }
 
+export function operator(actor: string): Caller {
+  return { tenant: defaultTenant, actor, operator: true, scopes: keyScopes };
+}
+
 export function createAuthenticator(store: Store, keys: ServerKeys, signIns: SignIns): Authenticate {
-  const operator = (actor: string): Caller => ({ tenant: defaultTenant, actor, operator: true, scopes: keyScopes });
   // Looked up by digest, so that the time taken says nothing about a key.
   const known = new Map([[digestOf(keys.local), operator("key_local")]]);
   if (keys.admin) known.set(digestOf(keys.admin), operator("key_admin"));
@@ -62,7 +65,8 @@ export function createAuthenticator(store: Store, keys: ServerKeys, signIns: Sig
 
 const unknownKey = () => new ApiError(401, "This is not a key of this Drover server.");
 
-function callerOf(key: Key, now: number): Caller {
+/** Refuses a key that was revoked, or has expired. */
+export function callerOf(key: Key, now: number): Caller {
   if (key.revoked_at) throw new ApiError(401, `Key ${key.id} was revoked at ${key.revoked_at}.`);
   const validUntil = key.expires_at ? Date.parse(key.expires_at) : undefined;
   if (validUntil !== undefined && validUntil <= now)

@@ -2,8 +2,9 @@ import { createHmac } from "node:crypto";
 import { invalid } from "../protocol/errors.ts";
 import { limits } from "../protocol/limits.ts";
 import { once } from "../store/idempotency.ts";
+import type { Transaction } from "../store/store.ts";
 import { readQuery } from "./request.ts";
-import type { Call, Route } from "./route.ts";
+import type { Call, Route, Staged } from "./route.ts";
 
 /** Runs a route's change in one transaction, and once for each `Idempotency-Key`. */
 
@@ -12,11 +13,18 @@ export async function stage(
   call: Call<string, unknown, unknown>,
   json: unknown,
 ) {
-  const staged = await route.stage(call);
+  return commitStaged(await route.stage(call), (make) => change({ ...route, change: (_, tx) => make(tx) }, call, json));
+}
+
+/** `commit` makes the staged change in a transaction, or decides against it. What was not made is discarded. */
+export async function commitStaged<Reply, Result>(
+  staged: Staged<Reply>,
+  commit: (make: (tx: Transaction) => Promise<Reply>) => Promise<Result>,
+): Promise<Result> {
   // A commit that reports a failure may still have happened, so from here on nothing is discarded.
-  let made: object | undefined;
+  let made: Reply | undefined;
   try {
-    return await change({ ...route, change: async (_, tx) => (made = await staged.change(tx)) }, call, json);
+    return await commit(async (tx) => (made = await staged.change(tx)));
   } finally {
     if (!made) await staged.discard();
   }

@@ -1,5 +1,6 @@
 import { auditRoutes } from "./audit/routes.ts";
 import { consoleRoutes } from "./console/routes.ts";
+import { deploymentRoutes } from "./deployments/routes.ts";
 import { dreamRoutes } from "./dreams/routes.ts";
 import { applyRoutes } from "./drover/apply.ts";
 import { blackboardRoutes } from "./drover/blackboard.ts";
@@ -38,6 +39,7 @@ export const routes = [
   ...environmentRoutes,
   ...sessionRoutes,
   ...eventRoutes,
+  ...deploymentRoutes,
   ...memoryRoutes,
   ...dreamRoutes,
   ...fileRoutes,
@@ -71,7 +73,6 @@ export type Contracts = NonNullable<(typeof routes)[number]["contract"]>;
 
 const unbuilt: [RegExp, string][] = [
   [/^\/v1\/sessions\/[^/]+\/threads\b/, "session threads"],
-  [/^\/v1\/deployment(s|_runs)\b/, "deployments"],
   [/^\/v1\/tunnels\b/, "tunnels"],
 ];
 

@@ -22,7 +22,8 @@ export class Job implements AsyncDisposable {
   /** At the latest. */
   runIn(delayMs: number): void {
     const waitMs = Math.min(delayMs, this.#everyMs);
-    const at = Date.now() + waitMs;
+    // Timers do not follow the wall clock, which jumps when it is set or the machine wakes.
+    const at = performance.now() + waitMs;
     if (this.#isStopped || (this.#alarm && this.#alarm.at <= at)) return;
     clearTimeout(this.#alarm?.timer);
     this.#alarm = { at, timer: setTimeout(() => this.#queue(), waitMs) };

@@ -171,6 +171,7 @@ export interface Block {
 
 export const erasedKinds = [
   "sessions",
+  "deployments",
   "dreams",
   "files",
   "uploads",

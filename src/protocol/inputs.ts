@@ -14,7 +14,7 @@ export const userMessage = z.strictObject({
     .refine((blocks) => blocks.some((block) => block.type !== "text" || !isBlank(block.text)), "must not be empty"),
 });
 
-const systemMessage = z.strictObject({
+export const systemMessage = z.strictObject({
   type: z.literal("system.message"),
   content: z.array(textBlock).min(1).max(limits.blocksMax),
 });

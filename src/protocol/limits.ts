@@ -405,6 +405,19 @@ export const limits = {
   rollupBatchRows: 200,
   overviewSharesMax: 10,
 
+  // Schedules
+  deploymentsPerTenantMax: 1000,
+  deploymentEventsBytesMax: MB,
+  cronCharsMax: 256,
+  cronSearchDays: 15_000,
+  upcomingRunsShown: 5,
+  runsPageSizeMax: 1000,
+  schedulesEveryMs: 10 * second,
+  firingsAtOnce: 8,
+  firingLateMs: 15 * minute,
+  firingRetryMs: 5 * second,
+  firingLastTryMs: minute,
+
   // Audit and stop
   auditDelayMs: second,
   auditEveryMs: minute,

@@ -24,6 +24,7 @@ export const webhookEventTypes = [
   "deployment.paused",
   "deployment.unpaused",
   "deployment.archived",
+  "deployment.deleted",
   "deployment_run.started",
   "deployment_run.succeeded",
   "deployment_run.failed",

@@ -15,6 +15,7 @@ import { signIns } from "./migrations/011-sign-ins.ts";
 import { lists } from "./migrations/012-listings.ts";
 import { rollups } from "./migrations/013-rollups.ts";
 import { webhooks } from "./migrations/014-webhooks.ts";
+import { deployments } from "./migrations/015-deployments.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
@@ -35,6 +36,7 @@ export const migrations: readonly (readonly Statement[])[] = [
   lists,
   rollups,
   webhooks,
+  deployments,
 ];
 
 const advisoryLock = 7474;

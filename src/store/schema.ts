@@ -5,6 +5,7 @@ import type { MemoryOperation } from "../protocol/memory.ts";
 import type { SessionStatus } from "../protocol/session.ts";
 import type { LayerName } from "../protocol/tree.ts";
 import type { AuditCursor, AuditTables } from "./tables/audit.ts";
+import type { DeploymentTables } from "./tables/deployments.ts";
 import type { IdentityTables } from "./tables/identity.ts";
 import type { ListTables } from "./tables/lists.ts";
 import type { PolicyTables } from "./tables/policies.ts";
@@ -33,6 +34,7 @@ export interface SessionRow extends Owned, AuditCursor {
   agent_id: string;
   agent_version: number;
   environment_id: string;
+  deployment_id: string | null;
   key_id: string;
   end_user: string | null;
   expires_at: number | null;
@@ -142,7 +144,14 @@ export interface HoldRow {
   expires_at: Generated<number | null>;
 }
 
-export interface Schema extends IdentityTables, VaultTables, AuditTables, PolicyTables, ListTables, WebhookTables {
+export interface Schema
+  extends IdentityTables,
+    VaultTables,
+    AuditTables,
+    PolicyTables,
+    ListTables,
+    WebhookTables,
+    DeploymentTables {
   agents: CatalogRow;
   agent_versions: Owned & { version: number; body: string };
   dreams: CatalogRow;

@@ -65,6 +65,7 @@ export async function insertSession(
     agent_id: settings.agent.id,
     agent_version: settings.agent.version,
     environment_id: settings.environment_id,
+    deployment_id: settings.deployment_id ?? null,
     key_id: settings.owner.key_id,
     end_user: settings.owner.end_user,
     expires_at: settings.expires_at ?? null,
@@ -129,6 +130,7 @@ export interface SessionFilter {
   readonly endUser?: string;
   readonly agentVersion?: number;
   readonly environmentId?: string;
+  readonly deploymentId?: string;
   readonly storeId?: string;
   readonly statuses?: readonly SessionStatus[];
 }
@@ -145,6 +147,7 @@ export async function listSessions(
   if (filter.endUser) query = query.where("end_user", "=", filter.endUser);
   if (filter.agentVersion) query = query.where("agent_version", "=", filter.agentVersion);
   if (filter.environmentId) query = query.where("environment_id", "=", filter.environmentId);
+  if (filter.deploymentId) query = query.where("deployment_id", "=", filter.deploymentId);
   // Ids hold no wildcard but `_`, and the quotes around the key keep text from matching.
   if (filter.storeId) query = query.where("settings", "like", `%"memory_store_id":"${filter.storeId}"%`);
   if (filter.statuses?.length) query = query.where("status", "in", filter.statuses);

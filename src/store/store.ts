@@ -28,6 +28,8 @@ interface Signals {
   logged: [readonly Entry[]];
   /** A session is to expire at this time. */
   expiring: [number];
+  /** A deployment's due time may have changed. */
+  scheduled: [];
   erasure: [];
   disposal: [];
   /** A sandbox is on a hand, and may be idle for this many milliseconds. */

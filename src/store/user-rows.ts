@@ -2,6 +2,7 @@ import { sql } from "kysely";
 import { ownActor } from "../protocol/audit.ts";
 import { limits } from "../protocol/limits.ts";
 import { deleteResource, listResources } from "./catalog.ts";
+import { eraseDeploymentsOf } from "./deployments.ts";
 import { endSession } from "./ending.ts";
 import { tally, updateErasure } from "./erasures.ts";
 import { deleteFile, findFile } from "./files.ts";
@@ -33,6 +34,8 @@ export async function removeUserRows(store: Store, erasure: ErasureRow): Promise
     .executeTakeFirstOrThrow();
   const erasing = { ...erasure, endUser };
 
+  // First, as a schedule would go on making sessions for them.
+  await store.transaction((tx) => removeDeployments(tx, erasing));
   for (const id of await liveSessions(store, erasing)) await store.transaction((tx) => end(tx, erasing, id));
   if ((await liveSessions(store, erasing)).length > 0) return false;
 
@@ -44,6 +47,7 @@ export async function removeUserRows(store: Store, erasure: ErasureRow): Promise
   for (const id of await usedFiles(store, erasing)) await store.transaction((tx) => removeUpload(tx, erasing, id));
 
   return store.transaction(async (tx) => {
+    await removeDeployments(tx, erasing);
     await tally(tx, erasing, await eraseVaultsOf(tx, tenant, endUser));
     await removeReplies(tx, tenant, `"end_user":${JSON.stringify(endUser)}`);
     await removeRepliesOf(tx, tenant, new Set(sessionIds));
@@ -107,6 +111,10 @@ async function removeWrites(store: Store, erasing: Erasing, sessionIds: readonly
       });
     }
   }
+}
+
+async function removeDeployments(tx: Transaction, erasing: Erasing): Promise<void> {
+  await tally(tx, erasing, { deployments: await eraseDeploymentsOf(tx, erasing.tenant, erasing.endUser) });
 }
 
 async function removeDream(tx: Transaction, erasing: Erasing, id: string): Promise<void> {

@@ -140,7 +140,7 @@ describe("what is not built is refused by name", () => {
   });
 
   test.each([
-    ["deployment_runs", "deployments"],
+    ["tunnels", "tunnels"],
     ["sessions/x/threads", "session threads"],
   ])("GET /v1/%s", async (path, name) => {
     const { headers } = await expectRefusal(() => rig.http("GET", `/v1/${path}`), 501, new RegExp(name));

@@ -1,4 +1,5 @@
 import { file, tarOf } from "../support/archives.ts";
+import { userMessage } from "../support/rig.ts";
 import { steps } from "../support/scripted/server.ts";
 import type { Json } from "../support/scripted/shapes.ts";
 import { type Holder, skillForm } from "./support.ts";
@@ -75,6 +76,14 @@ const fixtures: Record<string, (things: Things) => Promise<Json>> = {
     return things.first(`/v1/memory_stores/${await things.of("store")}/memory_versions`);
   },
   dream: async (things) => things.owner.post("/v1/dreams", await dreamOf(things)),
+  deployment: async (things) =>
+    things.owner.post("/v1/deployments", {
+      name: "d",
+      agent: await things.of("agent"),
+      environment_id: "env_starter",
+      initial_events: [userMessage("go")],
+    }),
+  run: async (things) => things.owner.post(`/v1/deployments/${await things.of("deployment")}/run`),
   vault: ({ owner }) => owner.post("/v1/vaults", { display_name: "v" }),
   credential: async (things) => things.owner.post(`/v1/vaults/${await things.of("vault")}/credentials`, credential),
   endpoint: ({ owner }) =>

@@ -72,7 +72,7 @@ test.each(named)("$name refuses another tenant's ids", async ({ method, path, na
   expect(await (isWorkers ? strangersWorker : stranger).tries(method, url, body)).toMatch(/^404 /);
 
   // Within the tenant, the same holds for the keys of another agent, another environment and another work item.
-  if (/:(agent|session|sandbox|dream|work)\b/.test(path))
+  if (/:(agent|session|sandbox|dream|deployment|run|work)\b/.test(path))
     expect(await limited.tries(method, url, body)).toMatch(/^40[34] /);
   if (!path.includes(":skill")) expect(await othersWorker.tries(method, url, body)).toMatch(/^40[34] /);
   expect(await othersToken.tries(method, url, body)).toMatch(/^40[34] /);
@@ -105,7 +105,7 @@ describe("once the owner has some of everything", () => {
     const [own, other] = [await idsIn(owner, path), await idsIn(bystander, path)];
     expect([own.status, other.status]).toEqual([200, 200]);
     expect(other.ids.filter((id) => own.ids.includes(id))).toEqual([]);
-    expect((await idsIn(limited, path)).ids.filter((id) => /^(sesn|sbx|drm)_/.test(id))).toEqual([]);
+    expect((await idsIn(limited, path)).ids.filter((id) => /^(sesn|sbx|drm|depl|drun)_/.test(id))).toEqual([]);
   });
 
   const sessionWith: Record<string, (id: string) => object> = {

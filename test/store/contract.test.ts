@@ -1,9 +1,12 @@
 import { join } from "node:path";
 import { sql } from "kysely";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { newDeployment } from "../../src/api/deployments/definition.ts";
+import { fire } from "../../src/api/deployments/run.ts";
 import { folderBlobs } from "../../src/blobs/folder.ts";
 import { Draft } from "../../src/brain/draft.ts";
 import { head } from "../../src/protocol/audit.ts";
+import { TextGate } from "../../src/protocol/text.ts";
 import { listRows } from "../../src/store/audit.ts";
 import { addBlock } from "../../src/store/blocking.ts";
 import { loadBlocks } from "../../src/store/blocks.ts";
@@ -12,6 +15,8 @@ import { findResource, listAgentVersions, listResources, saveAgentVersion } from
 import { catchUp } from "../../src/store/catch-up.ts";
 import { firstBreak, recordHash } from "../../src/store/chain.ts";
 import { Claim, listDue, StaleClaim } from "../../src/store/claim.ts";
+import { listRuns } from "../../src/store/deployment-runs.ts";
+import { findDeployment, saveDeployment, soonestFirings } from "../../src/store/deployments.ts";
 import { listDisposals } from "../../src/store/disposals.ts";
 import { completeErasure, findErasure, listRunning, orderErasure } from "../../src/store/erasures.ts";
 import { once } from "../../src/store/idempotency.ts";
@@ -21,11 +26,13 @@ import { findEntry, insertRows, readLog, toRows } from "../../src/store/log.ts";
 import { changesSince, putMemory } from "../../src/store/memories.ts";
 import { migrate, migrations } from "../../src/store/migrate.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
+import { attempt, rehearse } from "../../src/store/savepoint.ts";
 import { createSession, deleteSession, findSession, listSessions } from "../../src/store/sessions.ts";
 import { openSqlite } from "../../src/store/sqlite/database.ts";
 import { Store } from "../../src/store/store.ts";
 import { removeUserRows } from "../../src/store/user-rows.ts";
 import { verify } from "../../src/store/verify.ts";
+import { cron, deploying } from "../deployments/support.ts";
 import { filledStore } from "../memory/support.ts";
 import { startPostgres } from "../support/postgres.ts";
 import { scratchFolder } from "../support/processes.ts";
@@ -67,6 +74,36 @@ describe.each([
     };
     return { claim, draft, append };
   }
+
+  test("a part of a transaction that fails or is rehearsed leaves no row and no announcement", async () => {
+    const announced = [];
+    const issuing = (name) => async (tx) => {
+      await issueKey(tx, { tenant: "default", name, scopes: [] }, 0);
+      tx.afterCommit(() => announced.push(name));
+      if (name === "failed") await sql`select * from no_such_table`.execute(tx.db);
+    };
+    await store.transaction(async (tx) => {
+      await rehearse(tx, issuing("rehearsed"));
+      await expect(attempt(tx, issuing("failed"))).rejects.toThrow("no_such_table");
+      await attempt(tx, issuing("kept"));
+    });
+    const rows = await store.db.selectFrom("api_keys").select("name").execute();
+    expect([rows, announced]).toEqual([[{ name: "kept" }], ["kept"]]);
+  });
+
+  test("a firing that many take up at once has one run", async () => {
+    const agent = { type: "agent", id: "agent_any", version: 1 } as const;
+    const params = deploying(agent.id, { schedule: cron("* * * * *") });
+    // Its key does not exist, so the run fails before it needs anything but the store.
+    const deployment = newDeployment(params, agent, { actor: "key_gone", now: 0 });
+    await store.transaction((tx) => saveDeployment(tx, "default", deployment, 0));
+    const [firing] = await soonestFirings(store, 1);
+    expect(firing).toEqual({ tenant: "default", id: deployment.id, due_at: 60_000 });
+    const runner = { store, gate: new TextGate([]) } as Parameters<typeof fire>[0];
+    await Promise.all(Array.from({ length: 8 }, () => fire(runner, firing, false)));
+    expect(await listRuns(store, "default", { hasError: true, trigger: "schedule" }, everything)).toHaveLength(1);
+    expect(await findDeployment(store, firing)).toMatchObject({ status: "paused", due_at: null, fired_at: 60_000 });
+  });
 
   test("returns entries whole, by position, in either order", async () => {
     const facts = [

@@ -2,6 +2,7 @@
 import type Current from "@anthropic-ai/sdk";
 import type Older from "anthropic-sdk-0";
 import type { Agent } from "../../src/protocol/agent.ts";
+import type { Deployment, DeploymentRun } from "../../src/protocol/deployment.ts";
 import type { Dream } from "../../src/protocol/dream.ts";
 import type { Environment } from "../../src/protocol/environment.ts";
 import type { Preview, SentEvent, SessionEvent } from "../../src/protocol/events.ts";
@@ -25,6 +26,8 @@ export type Checked = [
   Fits<Skill, Current.Beta.BetaSkill>,
   Fits<SkillVersion, Current.Beta.Skills.BetaSkillVersion>,
   Fits<Dream, Current.Beta.BetaDream>,
+  Fits<Deployment, Current.Beta.BetaManagedAgentsDeployment>,
+  Fits<DeploymentRun, Current.Beta.BetaManagedAgentsDeploymentRun>,
   Fits<Work, Current.Beta.Environments.BetaSelfHostedWork>,
   Fits<WorkHeartbeat, Current.Beta.Environments.BetaSelfHostedWorkHeartbeatResponse>,
   Fits<WorkStats, Current.Beta.Environments.BetaSelfHostedWorkQueueStats>,

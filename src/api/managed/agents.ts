@@ -13,6 +13,7 @@ import { ApiError, invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { listAgentVersions, listResources, saveAgentVersion, saveResource } from "../../store/catalog.ts";
+import { archiveDeploymentsOf } from "../deployments/archive.ts";
 import { requireAgent } from "../lookup.ts";
 import { byAgeQuery, cursor, encodeCursor, pageByAge, pageSize, positive } from "../query.ts";
 import { route } from "../route.ts";
@@ -125,11 +126,12 @@ export const agentRoutes = [
   route({
     method: "POST",
     path: "/v1/agents/:agent/archive",
-    summary: "Archive an agent",
+    summary: "Archive an agent, and its deployments",
     async change({ tenant, params, now }, tx) {
       const agent = await requireAgent(tx, tenant, params.agent);
       const archived = asArchived(agent, now);
       await saveResource(tx, "agents", tenant, archived);
+      await archiveDeploymentsOf(tx, tenant, agent.id, now);
       return archived;
     },
   }),

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import type { Change, FactOf, Settings } from "../../protocol/entries.ts";
-import { endUser, notBuilt } from "../../protocol/fields.ts";
+import { endUser } from "../../protocol/fields.ts";
 import {
   type Session,
   type SessionUpdate,
@@ -110,7 +110,7 @@ export const sessionRoutes = [
         agent_id: id.optional(),
         agent_version: positive.optional(),
         statuses: listOf(z.enum(sessionStatuses)),
-        deployment_id: notBuilt,
+        deployment_id: id.optional(),
         memory_store_id: id.optional(),
         end_user: endUser.optional(),
       })
@@ -124,6 +124,7 @@ export const sessionRoutes = [
         endUser: query.end_user,
         agentId: query.agent_id,
         agentVersion: query.agent_version,
+        deploymentId: query.deployment_id,
         statuses: query.statuses,
         storeId: query.memory_store_id,
       };

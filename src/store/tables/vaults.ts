@@ -28,5 +28,6 @@ export interface VaultTables {
     /** No other refresh begins before this: the end of that lease, or of the pause after a failure. */
     refresh_after: Generated<number>;
   };
+  /** `session_id` is a deployment's id for the tokens that it gives its sessions. */
   repository_tokens: { tenant: string; session_id: string; id: string; sealed: string };
 }

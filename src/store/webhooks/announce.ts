@@ -35,10 +35,11 @@ interface Resource {
   readonly type: string;
   readonly id: string;
   readonly vault_id?: string;
+  readonly status?: string;
   readonly archived_at: string | null;
 }
 
-/** Announces that a resource was created, updated, archived or deleted, if the API has an event for that. */
+/** Announces that a resource was created, changed or deleted, if the API has an event for that. */
 export async function announceChange(
   tx: Transaction,
   tenant: string,
@@ -55,5 +56,7 @@ export async function announceChange(
 function verbOf(was: Resource | undefined, is: Resource | undefined) {
   if (!was) return "created";
   if (!is) return "deleted";
-  return is.archived_at && !was.archived_at ? "archived" : "updated";
+  if (is.archived_at && !was.archived_at) return "archived";
+  if (is.type === "deployment" && is.status !== was.status) return is.status === "paused" ? "paused" : "unpaused";
+  return "updated";
 }

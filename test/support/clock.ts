@@ -1,0 +1,24 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { droverBin } from "./processes.ts";
+import type { ServerProcess } from "./server-process.ts";
+
+/** A server's wall clock, which runs on from wherever it is put, also over restarts. Its timers do not notice. */
+export class Clock {
+  readonly #server: ServerProcess;
+
+  /** Before the server starts. */
+  constructor(server: ServerProcess) {
+    this.#server = server;
+    server.command = [process.execPath, "--import", join(import.meta.dirname, "moved-clock.ts"), droverBin];
+    writeFileSync(join(server.home, "clock"), "0");
+  }
+
+  async set(time: string): Promise<void> {
+    const { home, running } = this.#server;
+    const aheadMs = Date.parse(time) - Date.now();
+    writeFileSync(join(home, "clock"), `${aheadMs}`);
+    running?.child.kill("SIGUSR2");
+    await running?.printed(new RegExp(`clock ${aheadMs} set`));
+  }
+}
