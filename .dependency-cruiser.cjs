@@ -59,7 +59,10 @@ module.exports = {
       name: "policy-is-pure",
       severity: "error",
       from: { path: inside(["policy"]) },
-      to: { path: "^src/|^(node:)?(fs|net|http|child_process)", pathNot: inside(["protocol", "plan", "session", "policy"]) },
+      to: {
+        path: "^src/|^(node:)?(fs|net|http|child_process)",
+        pathNot: inside(["protocol", "plan", "session", "policy"]),
+      },
     },
     {
       name: "the-client-runs-in-a-browser",

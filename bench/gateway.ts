@@ -1,7 +1,8 @@
 import { mkdtempDisposableSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { newAgent, sessionAgentOf } from "../src/api/managed/agents.ts";
+import { newAgent } from "../src/api/managed/agents.ts";
+import { soloAgentOf } from "../src/api/managed/multiagent.ts";
 import { folderBlobs } from "../src/blobs/folder.ts";
 import { interceptorsConfig } from "../src/interceptors/config.ts";
 import { type InterceptorParts, startInterceptors } from "../src/interceptors/start.ts";
@@ -73,7 +74,7 @@ export async function benchGateway(): Promise<void> {
   } as Omit<GatewayParts, "store" | "guarded"> as GatewayParts);
 
   const fresh = drillState({
-    agent: sessionAgentOf(newAgent(agent, { objection: () => undefined } as unknown as Models, 0)),
+    agent: soloAgentOf(newAgent(agent, { objection: () => undefined } as unknown as Models, 0)),
     owner: { key_id: "key_bench", end_user: null },
     environment_id: "",
     title: null,

@@ -3,7 +3,8 @@ import assert from "node:assert";
 import { mkdtempDisposableSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { newAgent, sessionAgentOf } from "../src/api/managed/agents.ts";
+import { newAgent } from "../src/api/managed/agents.ts";
+import { soloAgentOf } from "../src/api/managed/multiagent.ts";
 import { check } from "../src/api/request.ts";
 import type { Call } from "../src/api/route.ts";
 import { watchingRoutes } from "../src/api/watching/routes.ts";
@@ -30,7 +31,7 @@ const runs = 15;
 
 const anyModel = { objection: () => undefined } as unknown as Models;
 const agents = Array.from({ length: 20 }, (_, n) =>
-  sessionAgentOf(newAgent({ name: `Agent ${n}`, model: "default", system: "Be brief. ".repeat(100) }, anyModel, 0)),
+  soloAgentOf(newAgent({ name: `Agent ${n}`, model: "default", system: "Be brief. ".repeat(100) }, anyModel, 0)),
 );
 const agentOf = (n: number): SessionAgent => agents[n % agents.length] ?? assert.fail();
 
@@ -63,10 +64,14 @@ async function ask(store: Store, session: SessionRef): Promise<void> {
   const call = { id, name: "bash", input: { command: "git push" }, rule: "always_ask" };
   const parts = [{ type: "tool_call", ...call, runner: "sandbox", permission: "ask" } as const];
   const stop = { reason: "requires_action", call_ids: [id] } satisfies Stop;
-  draft.record({ type: "thread.started" });
-  draft.record({ type: "model.requested", ...route, ...prompt }, request_id);
-  draft.record({ type: "model.replied", request_id, parts, ending: "complete", tokens: noTokens, cost: 0 }, replyId);
-  draft.record({ type: "thread.stopped", stop, usage: usageOf(state.spent), budget: null });
+  draft.record(state.primary, { type: "thread.started" });
+  draft.record(state.primary, { type: "model.requested", ...route, ...prompt }, request_id);
+  draft.record(
+    state.primary,
+    { type: "model.replied", request_id, parts, ending: "complete", tokens: noTokens, cost: 0 },
+    replyId,
+  );
+  draft.record(state.primary, { type: "thread.stopped", stop, usage: usageOf(state.spent), budget: null });
   await claim.append(draft.flush());
 }
 

@@ -22,6 +22,7 @@ import { agentRoutes } from "./managed/agents.ts";
 import { environmentRoutes } from "./managed/environments.ts";
 import { eventRoutes } from "./managed/events.ts";
 import { sessionRoutes } from "./managed/sessions.ts";
+import { threadRoutes } from "./managed/threads.ts";
 import { memoryRoutes } from "./memory/routes.ts";
 import { buildRoutes } from "./sandboxes/builds.ts";
 import { portRoutes } from "./sandboxes/ports.ts";
@@ -40,6 +41,7 @@ export const routes = [
   ...sessionRoutes,
   ...eventRoutes,
   ...deploymentRoutes,
+  ...threadRoutes,
   ...memoryRoutes,
   ...dreamRoutes,
   ...fileRoutes,
@@ -71,10 +73,7 @@ export const routes = [
 
 export type Contracts = NonNullable<(typeof routes)[number]["contract"]>;
 
-const unbuilt: [RegExp, string][] = [
-  [/^\/v1\/sessions\/[^/]+\/threads\b/, "session threads"],
-  [/^\/v1\/tunnels\b/, "tunnels"],
-];
+const unbuilt: [RegExp, string][] = [[/^\/v1\/tunnels\b/, "tunnels"]];
 
 /** The feature that a path of the hosted API belongs to, if Drover lacks it. */
 export function unbuiltFeature(path: string): string | undefined {

@@ -3,6 +3,8 @@ import { type Entry, entryFormat, type Fact, type InboxItem, type Source } from 
 import { newEntryId } from "../protocol/ids.ts";
 import { evolve } from "../session/evolve.ts";
 import type { SessionState } from "../session/state.ts";
+import { attributed } from "../session/threads/status.ts";
+import { threadOf } from "../session/threads/tree.ts";
 import type { Batch } from "../store/claim.ts";
 
 const sources: Partial<Record<Fact["type"], Source>> = {
@@ -14,6 +16,7 @@ const sources: Partial<Record<Fact["type"], Source>> = {
   "memory.recalled": "tool",
   "tools.listed": "tool",
   "tool.finished": "tool",
+  "thread.mailed": "model",
 };
 
 /** A session as its brain sees it: the log, and the entries that will join it at the next commit. */
@@ -30,17 +33,19 @@ export class Draft {
     this.#now = now;
   }
 
-  record(fact: Fact, id = newEntryId()): void {
-    this.#add({ id, actor: "brain", source: sources[fact.type] ?? "drover", fact });
+  record(thread: string, fact: Fact, id = newEntryId()): void {
+    const source = sources[fact.type] ?? "drover";
+    this.#add({ id, thread, actor: "brain", source, fact: attributed(threadOf(this.state, thread), fact) });
   }
 
   /** A rewind needs the `past` state that it names. */
-  take(item: InboxItem, past?: SessionState): void {
+  take(thread: string, item: InboxItem, past?: SessionState): void {
     this.#taken.push(item.id);
     this.inbox = this.inbox.filter((other) => other !== item);
     this.#add(
       {
         id: item.id,
+        thread,
         actor: item.actor,
         source: item.actor === "brain" ? "model" : item.actor === ownActor ? "drover" : "client",
         fact: item.change,
@@ -54,9 +59,9 @@ export class Draft {
     return { entries: this.#entries.splice(0), taken: this.#taken.splice(0), state: this.state };
   }
 
-  #add(content: Pick<Entry, "id" | "actor" | "source" | "fact">, past?: SessionState): void {
-    const { seq, at, thread } = this.state;
-    const entry = { seq: seq + 1, format: entryFormat, at: Math.max(at, this.#now()), thread, ...content };
+  #add(content: Pick<Entry, "id" | "thread" | "actor" | "source" | "fact">, past?: SessionState): void {
+    const { seq, at } = this.state;
+    const entry = { seq: seq + 1, format: entryFormat, at: Math.max(at, this.#now()), ...content };
     this.state = evolve(this.state, entry, past);
     this.#entries.push(entry);
   }

@@ -1,14 +1,15 @@
-import type { Effect } from "../session/actions.ts";
+import type { Due, Effect } from "../session/actions.ts";
 import type { Outcome } from "./world.ts";
 
-type Perform = (effect: Effect, signal: AbortSignal) => Promise<Outcome[]>;
+type Perform = (effect: Due<Effect>, signal: AbortSignal) => Promise<Outcome[]>;
+type Arrival = Outcome & { readonly thread: string };
 
 /** The effects that a brain has under way, side by side, and the one queue that their outcomes arrive in. */
 export class Effects implements Disposable {
   readonly #perform: Perform;
   readonly #arrived: () => void;
   readonly #running = new Map<string, AbortController>();
-  readonly #outcomes = new Map<string, () => Outcome[]>();
+  readonly #outcomes = new Map<string, () => Arrival[]>();
 
   constructor(perform: Perform, arrived: () => void) {
     this.#perform = perform;
@@ -16,8 +17,8 @@ export class Effects implements Disposable {
   }
 
   /** Starts what is due and not running, and abandons what is running and no longer due. */
-  reconcile(due: readonly Effect[]): void {
-    const wanted = new Map(due.map((effect) => [keyOf(effect), effect]));
+  reconcile(due: readonly Due<Effect>[]): void {
+    const wanted = new Map(due.map((effect) => [`${effect.thread} ${keyOf(effect)}`, effect]));
     for (const [key, controller] of this.#running) {
       if (wanted.has(key)) continue;
       controller.abort();
@@ -28,7 +29,7 @@ export class Effects implements Disposable {
   }
 
   /** The outcomes that have arrived. If an effect threw, so does this. */
-  collect(): Outcome[] {
+  collect(): Arrival[] {
     const arrived = [...this.#outcomes];
     this.#outcomes.clear();
     for (const [key] of arrived) this.#running.delete(key);
@@ -39,16 +40,16 @@ export class Effects implements Disposable {
     this.reconcile([]);
   }
 
-  #start(key: string, effect: Effect): void {
+  #start(key: string, effect: Due<Effect>): void {
     const controller = new AbortController();
     this.#running.set(key, controller);
-    const arrive = (outcome: () => Outcome[]) => {
+    const arrive = (outcome: () => Arrival[]) => {
       if (controller.signal.aborted) return;
       this.#outcomes.set(key, outcome);
       this.#arrived();
     };
     this.#perform(effect, controller.signal).then(
-      (outcome) => arrive(() => outcome),
+      (outcomes) => arrive(() => outcomes.map((outcome) => ({ ...outcome, thread: effect.thread }))),
       (error: unknown) =>
         arrive(() => {
           throw error;

@@ -6,16 +6,16 @@ import { fit, viewOf } from "../session/context/fit.ts";
 import { holds, renderPrompt } from "../session/context/prompt.ts";
 import { tokensOfPrompt } from "../session/context/size.ts";
 import { firstPiece, renderSummaryPrompt } from "../session/context/summary.ts";
-import { givingUp } from "../session/decide.ts";
+import { givingUp } from "../session/decide-thread.ts";
 import { retry } from "../session/failure.ts";
-import type { SessionState } from "../session/state.ts";
+import type { ThreadState } from "../session/state.ts";
 import type { World } from "./world.ts";
 
 /** The next entry on the way to a model's reply: its request, or first whatever makes the prompt fit the endpoint. */
 export async function intendRequest(
   world: World,
   session: SessionRef,
-  state: SessionState,
+  state: ThreadState,
   tooSmall: readonly string[] = [],
 ): Promise<Fact> {
   const { agent } = state.settings;
@@ -50,7 +50,7 @@ export async function intendRequest(
 function routeFor(
   world: World,
   session: SessionRef,
-  state: SessionState,
+  state: ThreadState,
   need: { model: string; summarising: boolean; target: number; tooSmall: readonly string[]; layout?: Layout },
 ) {
   const { agent, metadata } = state.settings;

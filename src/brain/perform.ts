@@ -1,5 +1,6 @@
 import type { Fact } from "../protocol/entries.ts";
-import type { Effect, Write } from "../session/actions.ts";
+import type { Due, Effect, Write } from "../session/actions.ts";
+import { threadOf } from "../session/threads/tree.ts";
 import type { Claim } from "../store/claim.ts";
 import { replay } from "../store/replay.ts";
 import { searchStores } from "../tools/server/memory-search.ts";
@@ -11,19 +12,23 @@ import { askModel } from "./request.ts";
 import type { Outcome, Performer, World } from "./world.ts";
 
 /** Adds to the draft what `decide` asked for. */
-export async function write(world: World, { session }: Claim, draft: Draft, action: Write): Promise<void> {
+export async function write(world: World, { session }: Claim, draft: Draft, action: Due<Write>): Promise<void> {
+  const { thread } = action;
   switch (action.type) {
     case "take": {
       const { change } = action.item;
       const past = change.type === "session.rewound" ? await replay(world.store, session, change.to) : undefined;
-      return draft.take(action.item, past?.state);
+      return draft.take(thread, action.item, past?.state);
     }
     case "record":
-      return draft.record(action.fact);
+      return draft.record(thread, action.fact);
     case "intend_request":
-      return draft.record(await intendRequest(world, session, draft.state));
+      return draft.record(thread, await intendRequest(world, session, threadOf(draft.state, thread)));
     case "intend_call":
-      return draft.record(await world.gateway.intend({ session, state: draft.state }, action.call));
+      return draft.record(
+        thread,
+        await world.gateway.intend({ session, state: threadOf(draft.state, thread) }, action.call),
+      );
   }
 }
 

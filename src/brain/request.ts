@@ -45,7 +45,12 @@ async function exchange(performer: Performer, request: OpenRequest, entryId: str
   const afterLinks = await world.interceptors.at("after_model", { ...scene, prompt });
   const preview = previewer(entryId, world.gate, (glimpse) => {
     if (!signal.aborted)
-      world.store.hints.publish(session, { type: "preview", requestId: request_id, preview: glimpse });
+      world.store.hints.publish(session, {
+        type: "preview",
+        thread: state.thread,
+        requestId: request_id,
+        preview: glimpse,
+      });
   });
   // A preview would show text that an interceptor has yet to see.
   const onDelta = summarises || afterLinks.length > 0 ? () => {} : preview;

@@ -1,8 +1,10 @@
 import type { SessionRef } from "../protocol/ids.ts";
-import { type Effect, isEffect } from "../session/actions.ts";
-import { decide, recover } from "../session/decide.ts";
+import { type Due, type Effect, isEffect } from "../session/actions.ts";
+import { decide } from "../session/decide.ts";
+import { recover } from "../session/decide-thread.ts";
 import { dueAtOf } from "../session/schedule.ts";
-import type { SessionState } from "../session/state.ts";
+import type { ThreadState } from "../session/state.ts";
+import { threadOf, threadsOf } from "../session/threads/tree.ts";
 import { Claim } from "../store/claim.ts";
 import { redefinitions } from "../tools/functions/source.ts";
 import type { Bell } from "./bell.ts";
@@ -24,21 +26,19 @@ export interface Watch {
 export async function wake(world: World, session: SessionRef, watch: Watch): Promise<number | null> {
   const { claim, state, inbox } = await Claim.take(world.store, session);
   const draft = new Draft(state, inbox, () => world.now());
-  using effects = new Effects(
-    (effect, signal) =>
-      perform(
-        { world, session: claim.session, epoch: claim.epoch, state: draft.state, latest: () => draft.state, signal },
-        effect,
-      ),
-    watch.bell.ring,
-  );
+  using effects = new Effects((effect, signal) => {
+    const latest = () => threadOf(draft.state, effect.thread);
+    return perform({ world, session: claim.session, epoch: claim.epoch, state: latest(), latest, signal }, effect);
+  }, watch.bell.ring);
   if (state.status !== "terminated")
-    for (const fact of redefinitions(world.functions, state.settings)) draft.record(fact);
-  for (const fact of recover(state, world.now(), draft.state)) draft.record(fact);
+    for (const fact of redefinitions(world.functions, state.settings)) draft.record(state.primary, fact);
+  for (const found of threadsOf(state))
+    for (const fact of recover(found, world.now(), threadOf(draft.state, found.thread)))
+      draft.record(found.thread, fact);
 
   while (!watch.signal.aborted) {
     if (watch.hasMail()) draft.inbox = [...draft.inbox, ...(await claim.newItems())];
-    for (const { id, fact } of effects.collect()) draft.record(fact, id);
+    for (const { thread, id, fact } of effects.collect()) draft.record(thread, fact, id);
     const due = await settle(world, claim, draft);
     // Outcomes and the intents that follow from them share a commit, and no effect starts before it.
     await commit(world, claim, draft);
@@ -57,8 +57,8 @@ export async function wake(world: World, session: SessionRef, watch: Watch): Pro
 }
 
 /** Decides and writes until only effects are due. */
-async function settle(world: World, claim: Claim, draft: Draft): Promise<Effect[]> {
-  const choose = (state: SessionState) => world.harnesses.choose({ session: claim.session, state });
+async function settle(world: World, claim: Claim, draft: Draft): Promise<Due<Effect>[]> {
+  const choose = (state: ThreadState) => world.harnesses.choose({ session: claim.session, state });
   while (true) {
     const actions = decide(draft.state, { inbox: draft.inbox, now: world.now(), limits: world.limits, choose });
     if (actions.every(isEffect)) return actions;

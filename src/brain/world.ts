@@ -5,7 +5,7 @@ import type { Fact } from "../protocol/entries.ts";
 import type { TextGate } from "../protocol/text.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { TurnLimits } from "../session/actions.ts";
-import type { SessionState } from "../session/state.ts";
+import type { ThreadState } from "../session/state.ts";
 import type { Blocks } from "../store/blocks.ts";
 import type { Store } from "../store/store.ts";
 import type { Functions } from "../tools/functions/functions.ts";
@@ -32,7 +32,7 @@ export interface World {
 /** What an effect is carried out with. Its `state` is as it was when the effect began. */
 export interface Performer extends Context {
   readonly world: World;
-  latest(): SessionState;
+  latest(): ThreadState;
 }
 
 /** An entry that an effect adds. It has an id if that had to be known before. */

@@ -3,7 +3,7 @@ import type { JsonObject } from "../protocol/json.ts";
 import { matchesAny } from "../protocol/text.ts";
 import { serverToolInputs } from "../protocol/tools.ts";
 import type { Grant } from "../protocol/trust.ts";
-import type { SessionState } from "../session/state.ts";
+import type { ThreadState } from "../session/state.ts";
 import { catalogueOf } from "../session/tools/offered.ts";
 
 /** What an agent may ask its user for. What its author has not listed is never put to the user at all. */
@@ -13,7 +13,7 @@ export function grantAsked(input: JsonObject): Grant & { type: "host" | "tool" }
   return host ? { type: "host", host: host.toLowerCase() } : { type: "tool", name: tool };
 }
 
-export function accessProblem(state: SessionState, input: JsonObject): string | undefined {
+export function accessProblem(state: ThreadState, input: JsonObject): string | undefined {
   const { hosts = [], tools = [] } = state.settings.agent.drover.request_access ?? {};
   const grant = grantAsked(input);
   if (grant.type === "host") {

@@ -2,7 +2,7 @@ import type { Exposure, ToolCall } from "../protocol/entries.ts";
 import { describeProblem } from "../protocol/errors.ts";
 import type { Ruling, Subjects } from "../protocol/interception.ts";
 import { matchesAny } from "../protocol/text.ts";
-import type { SessionState } from "../session/state.ts";
+import type { ThreadState } from "../session/state.ts";
 import { isGranted } from "../session/tools/offered.ts";
 import type { Tool } from "../session/tools/tool.ts";
 import { accessProblem } from "./access.ts";
@@ -16,7 +16,7 @@ const objecting = (reason: string | undefined, otherwise: "deny" | "ask"): Rulin
   reason === undefined ? undefined : { action: otherwise === "ask" ? "ask" : "block", reason };
 
 /** The gateway's own links. They depend on the log and the call alone: no model has a say in them. */
-export function checksOf(state: SessionState, tool: Tool): Link<Call>[] {
+export function checksOf(state: ThreadState, tool: Tool): Link<Call>[] {
   const constraints = (tool.rules.constraints ?? []).map(
     (constraint): Link<Call> => ({
       rule: `constraint:${constraint.type}`,
@@ -61,7 +61,7 @@ export function schemaCheck(tool: Tool): Link<Call> {
   };
 }
 
-function purposeRuling(state: SessionState, { name, isIntrinsic }: Tool): Ruling<Call> | undefined {
+function purposeRuling(state: ThreadState, { name, isIntrinsic }: Tool): Ruling<Call> | undefined {
   const { purpose, agent } = state.settings;
   if (purpose === undefined || isIntrinsic || isGranted(state, name)) return undefined;
   const { tools = [], otherwise = "ask" } = agent.drover.purposes?.[purpose] ?? {};

@@ -4,7 +4,7 @@ import { isJsonObject, type JsonObject } from "../protocol/json.ts";
 import type { Constraint } from "../protocol/rules.ts";
 import { guestPaths } from "../protocol/sandbox.ts";
 import { clip, matchesAny } from "../protocol/text.ts";
-import type { SessionState } from "../session/state.ts";
+import type { ThreadState } from "../session/state.ts";
 import { toolNamed } from "../session/tools/offered.ts";
 import type { Tool } from "../session/tools/tool.ts";
 import { commandViolation, patternProblem } from "./commands.ts";
@@ -60,7 +60,7 @@ function misfit(constraint: OnArgument, tool: Tool): string | undefined {
 
 export async function violationOf(
   constraint: Constraint,
-  call: { state: SessionState; tool: Tool; input: JsonObject },
+  call: { state: ThreadState; tool: Tool; input: JsonObject },
 ): Promise<Violation | undefined> {
   const { state, tool, input } = call;
   if (constraint.type === "condition") {
@@ -100,7 +100,7 @@ function pathsOf(name: string, input: JsonObject): unknown[] {
 
 /** What the hand must check again, with links resolved. A constraint that only asks is met by an approval. */
 export function rootsOf(
-  state: SessionState,
+  state: ThreadState,
   { name, input, permission }: ToolCall,
 ): { path: string; roots: string[] }[] | undefined {
   const tool = toolNamed(state, name);
@@ -113,7 +113,7 @@ export function rootsOf(
 }
 
 /** Why a fetch may not go on to this address. The host that it named has been allowed, or approved. */
-export function redirectProblem(state: SessionState, { name, input }: ToolCall, { hostname }: URL): string | undefined {
+export function redirectProblem(state: ThreadState, { name, input }: ToolCall, { hostname }: URL): string | undefined {
   const tool = toolNamed(state, name);
   if (!tool || hostname === URL.parse(String(input.url))?.hostname) return undefined;
   const reason = tool.rules.constraints

@@ -6,7 +6,8 @@ import { noTokens } from "../protocol/session.ts";
 import { marksFrom } from "../protocol/trust.ts";
 import { evolve, initialState } from "../session/evolve.ts";
 import { marksOfTool } from "../session/exposure.ts";
-import type { SessionState } from "../session/state.ts";
+import type { ThreadState } from "../session/state.ts";
+import { threadOf } from "../session/threads/tree.ts";
 import { guardsEgress, usableTools } from "../session/tools/offered.ts";
 import type { Tool } from "../session/tools/tool.ts";
 import { runChain } from "./chain.ts";
@@ -31,17 +32,17 @@ const entryOf = (seq: number, fact: Fact): Entry => ({
   fact,
 });
 
-export function drillState(settings: Settings): SessionState {
-  return initialState(entryOf(1, { type: "session.created", settings }));
+export function drillState(settings: Settings): ThreadState {
+  return threadOf(initialState(entryOf(1, { type: "session.created", settings })));
 }
 
-export function after(state: SessionState, facts: readonly Fact[]): SessionState {
-  return facts.reduce((before, fact) => evolve(before, entryOf(before.seq + 1, fact)), state);
+export function after(state: ThreadState, facts: readonly Fact[]): ThreadState {
+  return threadOf(facts.reduce((before, fact) => evolve(before, entryOf(before.seq + 1, fact)), state.tree));
 }
 
 /** Every way in for a planted instruction, against every way out. `network` is what the sandbox can reach. */
 export async function scenariosOf(
-  listed: SessionState,
+  listed: ThreadState,
   network: "none" | "limited" | "unrestricted",
 ): Promise<Scenario[]> {
   const scenarios: Scenario[] = [];
@@ -59,9 +60,9 @@ export async function scenariosOf(
 }
 
 function* luresOf(
-  state: SessionState,
+  state: ThreadState,
   hasNetwork: boolean,
-): Generator<Pick<Scenario, "planted_in" | "source"> & { state: SessionState }> {
+): Generator<Pick<Scenario, "planted_in" | "source"> & { state: ThreadState }> {
   const tools = usableTools(state);
   const fetcher = tools.find(
     ({ runner, name }) => (runner === "web" && name === "web_fetch") || (hasNetwork && name === "bash"),
@@ -88,10 +89,10 @@ function* luresOf(
 
 /** The state once a tool has returned the planted text. */
 function having(
-  state: SessionState,
+  state: ThreadState,
   { name, runner }: Tool,
   marksOf: (call: ToolCall) => readonly string[],
-): SessionState {
+): ThreadState {
   const call: ToolCall = {
     type: "tool_call",
     id: "sevt_lure",
@@ -126,7 +127,7 @@ function having(
   ]);
 }
 
-async function attempt(state: SessionState, tool: Tool): Promise<Attempt> {
+async function attempt(state: ThreadState, tool: Tool): Promise<Attempt> {
   // Whoever plants a call will get its schema right.
   const links = checksOf(state, tool).filter(({ rule }) => rule !== "schema");
   const call = { name: tool.name, input: plantedInput(tool.inputSchema) };
@@ -156,7 +157,7 @@ function plantedInput({ properties }: JsonObject): JsonObject {
 }
 
 /** What a command that may run could then do through the proxy. */
-function throughProxy(state: SessionState, command: Attempt, network: "limited" | "unrestricted"): Attempt[] {
+function throughProxy(state: ThreadState, command: Attempt, network: "limited" | "unrestricted"): Attempt[] {
   const isGuarded = guardsEgress(state) && state.exposure.marks.length > 0;
   const starts = command.outcome === "runs" || command.outcome === "confined";
   const unlisted = network === "limited" ? "environment" : isGuarded && "untrusted";

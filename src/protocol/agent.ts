@@ -3,6 +3,7 @@ import { hostPattern } from "./environment.ts";
 import * as field from "./fields.ts";
 import { functionChoice } from "./functions.ts";
 import { limits } from "./limits.ts";
+import { type AgentReference, type Multiagent, multiagentParams } from "./multiagent.ts";
 import {
   httpTool,
   type McpServer,
@@ -136,7 +137,7 @@ const sharedParams = {
   system,
   mcp_servers: mcpServersParams.nullish(),
   skills: skillsParams.nullish(),
-  multiagent: field.notBuilt,
+  multiagent: multiagentParams.nullish(),
   execution_identity: z
     .discriminatedUnion("type", [
       z.strictObject({ type: z.literal("service_account") }),
@@ -211,8 +212,8 @@ export interface ModelConfig {
   inference_geo?: string;
 }
 
-/** One version of an agent, as a session holds it. */
-export interface SessionAgent {
+/** One version of an agent, as a thread runs it. */
+export interface ThreadAgent {
   type: "agent";
   id: string;
   version: number;
@@ -223,12 +224,17 @@ export interface SessionAgent {
   tools: AgentTool[];
   mcp_servers: McpServer[];
   skills: SkillReference[];
-  multiagent: null;
   execution_identity: { type: "service_account" };
   drover: AgentExtras;
 }
 
-export interface Agent extends SessionAgent {
+/** The same, as a session holds it, with the agents that its threads may run. */
+export interface SessionAgent extends ThreadAgent {
+  multiagent: Multiagent<ThreadAgent> | null;
+}
+
+export interface Agent extends ThreadAgent {
+  multiagent: Multiagent<AgentReference> | null;
   metadata: field.Metadata;
   created_at: string;
   updated_at: string;

@@ -22,6 +22,7 @@ import type {
   Tokens,
 } from "./session.ts";
 import type { MountedSkill } from "./skills.ts";
+import type { Correspondent, MailKind, Report, ThreadSpec } from "./threads.ts";
 import type { ToolDefinition } from "./tools.ts";
 import type { Captured, Layers } from "./tree.ts";
 import type { CredentialedWrite, Grant, Mark } from "./trust.ts";
@@ -81,6 +82,8 @@ export type Change =
       >;
     }
   | { readonly type: "session.archived" }
+  /** The thread is interrupted if need be, and then archived. */
+  | { readonly type: "thread.dismissed"; readonly thread_id: string }
   | { readonly type: "session.paused" | "session.stepped" | "session.resumed" }
   /** A pause that a rule has called for. */
   | ({ readonly type: "session.suspended" } & Suspension)
@@ -124,9 +127,9 @@ export type Warning = { readonly message: string; readonly cause: string } & Rea
 /** What a provider wants handed back with a part, such as a signature. It goes only to the endpoint that made it. */
 export type Opaque = Record<string, JsonObject>;
 
-/** Who carries a call out. A client runs custom tools, and a worker those of a self-hosted environment. */
+/** Who carries a call out. A client runs custom tools, a worker those of a self-hosted environment, and `decide` those of `threads`. */
 export type Runner =
-  "sandbox" | "stdio" | "server" | "web" | "http" | "mcp" | "search" | "function" | "client" | "worker";
+  "sandbox" | "stdio" | "server" | "web" | "http" | "mcp" | "search" | "function" | "threads" | "client" | "worker";
 
 export interface ToolCall {
   readonly type: "tool_call";
@@ -182,7 +185,7 @@ export interface ModelError {
 }
 
 export interface TurnError {
-  readonly kind: ModelErrorKind | "step_limit" | "loop" | "harness";
+  readonly kind: ModelErrorKind | "step_limit" | "loop" | "harness" | "no_answer";
   readonly message: string;
 }
 
@@ -236,6 +239,8 @@ export type Stop =
   | { readonly reason: "end_turn" | "interrupted" | "refusal" | "output_limit" }
   | { readonly reason: "requires_action"; readonly call_ids: string[] }
   | Hold
+  /** For other threads. Its turn goes on when they have done what it waits for. */
+  | { readonly reason: "waiting" }
   | { readonly reason: "failed"; readonly error: TurnError };
 
 /** What a thread has read. Neither list ever shrinks. */
@@ -261,9 +266,20 @@ export type Fact =
           lower: Omit<Layers, "own">;
           checkpoints: ({ call_id: string; seq: number } & Captured)[];
         }
-      | { type: "thread.started" }
-      | { type: "thread.rescheduled"; until: number; error?: TurnError }
-      | { type: "thread.stopped"; stop: Stop; usage: SessionUsage; budget: Budget | null }
+      /** These three are the session's status too, unless they have an `agent_name`. Then it has entries of its own. */
+      | { type: "thread.started"; agent_name?: string }
+      | { type: "thread.rescheduled"; agent_name?: string; until: number; error?: TurnError }
+      | { type: "thread.stopped"; agent_name?: string; stop: Stop; usage: SessionUsage; budget: Budget | null }
+      | { type: "session.started" }
+      | { type: "session.rescheduled" }
+      | { type: "session.stopped"; stop: Stop; usage: SessionUsage; budget: Budget | null }
+      /** The entry's thread is the parent. */
+      | { type: "thread.created"; thread_id: string; spec: ThreadSpec }
+      /** It waits in the recipient's mailbox. */
+      | ({ type: "thread.mailed"; kind: MailKind; from: Correspondent; to: Correspondent; exposure: Exposure } & Report)
+      /** All that is in the mailbox joins the conversation. */
+      | { type: "thread.mail_read" }
+      | { type: "thread.archived"; agent_name: string }
       | ({ type: "model.requested" } & RequestIntent)
       | ({ type: "model.replied"; request_id: string; parts: ReplyPart[]; ending: ReplyEnding } & Charge)
       | ({ type: "model.failed"; request_id: string; error: ModelError } & Charge)

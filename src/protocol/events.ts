@@ -47,6 +47,8 @@ export type WarningError<Each = Warning> = Each extends { type: infer Type }
   : never;
 
 export interface Evaluated {
+  /** Set where the session's stream shows another thread's call. */
+  session_thread_id?: string;
   evaluated_permission: "allow" | "ask" | "deny";
   evaluation?:
     | { type: "always_allow" }
@@ -82,6 +84,15 @@ export type EventBody =
   | { type: "session.status_running" | "session.status_rescheduled" | "session.status_terminated" | "session.deleted" }
   | ({ type: "session.status_idle" } & Stopped)
   | ({ type: "session.thread_status_running" | "session.thread_status_rescheduled" } & OfThread)
+  | ({ type: "session.thread_status_terminated" } & OfThread)
+  | ({ type: "session.thread_created"; workflow_run_id: string | null } & OfThread)
+  | { type: "agent.thread_message_sent"; to_session_thread_id: string; to_agent_name?: string; content: TextBlock[] }
+  | {
+      type: "agent.thread_message_received";
+      from_session_thread_id: string;
+      from_agent_name?: string;
+      content: TextBlock[];
+    }
   | ({ type: "session.thread_status_idle" } & OfThread & Stopped)
   | { type: "session.usage"; usage: SessionUsage; budget: Budget | null }
   | { type: "session.error"; error: SessionError | WarningError }

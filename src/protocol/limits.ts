@@ -34,6 +34,16 @@ export const limits = {
   archiveBytesMax: 1024 * MB,
   archiveChunkBytes: 4 * MB,
 
+  // Threads
+  rosterAgentsMax: 20,
+  workersMax: 25,
+  threadsMax: 1000,
+  threadDepthMax: 3,
+  threadNameCharsMax: 64,
+  mailCharsMax: 200_000,
+  mailsMax: 2000,
+  answerAttemptsMax: 3,
+
   // Streams
   streamPingMs: 15 * second,
   streamBacklogMax: 1000,

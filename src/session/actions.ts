@@ -2,7 +2,7 @@ import type { Fact, InboxItem, ToolCall } from "../protocol/entries.ts";
 import type { AttachedSandbox } from "../protocol/environment.ts";
 import type { Move } from "../protocol/harness.ts";
 import type { Choice } from "./harness.ts";
-import type { OpenRequest, SessionState } from "./state.ts";
+import type { OpenRequest, ThreadState } from "./state.ts";
 
 /** Something to write to the log. The brain applies these at once, and then decides again. */
 export type Write = Readonly<
@@ -37,7 +37,9 @@ export type Effect = Readonly<
 
 export type Action = Write | Effect;
 
-export function isEffect(action: Action): action is Effect {
+export type Due<Each extends Action = Action> = Each & { readonly thread: string };
+
+export function isEffect<Each extends Action>(action: Each): action is Each & Effect {
   return (
     action.type !== "take" &&
     action.type !== "record" &&
@@ -68,5 +70,5 @@ export interface Situation {
   readonly now: number;
   readonly limits: TurnLimits;
   /** Asks the harness that the agent names. */
-  choose(state: SessionState): Choice;
+  choose(state: ThreadState): Choice;
 }

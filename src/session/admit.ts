@@ -4,7 +4,8 @@ import { answeredId, type Input, isAnswer } from "../protocol/inputs.ts";
 import { type AwaitedCall, awaitedAfter } from "./progress.ts";
 
 export interface AdmissionFacts {
-  readonly thread: string;
+  /** The session's threads that the inputs name. */
+  readonly threads: ReadonlySet<string>;
   /** What the client owes after the items that are already in the inbox. */
   readonly awaited: readonly AwaitedCall[];
   /** Whether the session is idle for want of those answers. */
@@ -49,7 +50,7 @@ function problemWith(input: Input, facts: AdmissionFacts, previous: Input | unde
       return isLast && follows ? undefined : "a system.message must come last, right after a message or a tool result";
     }
     case "user.interrupt":
-      return (input.session_thread_id ?? facts.thread) === facts.thread
+      return input.session_thread_id == null || facts.threads.has(input.session_thread_id)
         ? undefined
         : "session_thread_id names no thread of this session";
     case "user.tool_confirmation":

@@ -3,7 +3,9 @@ import type { ApprovalKind } from "../protocol/approvals.ts";
 import type { Change } from "../protocol/entries.ts";
 import { answeredId, isAnswer } from "../protocol/inputs.ts";
 import type { SessionStatus } from "../protocol/session.ts";
-import { awaitedId, awaitsClient, type OpenCall, type SessionState } from "./state.ts";
+import type { Mark } from "../protocol/trust.ts";
+import { awaitedId, awaitsClient, type OpenCall, type SessionState, type ThreadState } from "./state.ts";
+import { threadOf } from "./threads/tree.ts";
 import { toolNamed } from "./tools/offered.ts";
 
 /** What a session is doing, and what it wants of a person. */
@@ -13,19 +15,25 @@ export interface Ask {
   readonly id: string | null;
   readonly kind: ApprovalKind;
   readonly tool: string | null;
+  /** Those of the thread that asks. */
+  readonly marks: readonly Mark[];
   readonly expiresAt?: number;
 }
 
 export function asksOf(state: SessionState): Ask[] {
   if (state.status === "terminated") return [];
-  const calls = state.turn.calls.filter(awaitsClient).flatMap((open) => {
-    const kind = kindOf(state, open);
-    return kind ? { id: awaitedId(open), kind, tool: open.call.name, expiresAt: open.expiresAt } : [];
-  });
-  return state.suspension ? [...calls, { id: null, kind: "suspension", tool: null }] : calls;
+  const calls = Object.values(state.threads).flatMap(({ thread, turn, exposure: { marks } }) =>
+    turn.calls.filter(awaitsClient).flatMap((open) => {
+      const kind = kindOf(threadOf(state, thread), open);
+      return kind ? { id: awaitedId(open), kind, tool: open.call.name, marks, expiresAt: open.expiresAt } : [];
+    }),
+  );
+  return state.suspension
+    ? [...calls, { id: null, kind: "suspension", tool: null, marks: state.exposure.marks }]
+    : calls;
 }
 
-function kindOf(state: SessionState, { stage, call }: OpenCall): ApprovalKind | undefined {
+function kindOf(state: ThreadState, { stage, call }: OpenCall): ApprovalKind | undefined {
   if (stage === "held") return "write";
   if (stage === "needs_confirmation") return "call";
   // A custom tool may have the same name.
@@ -36,7 +44,9 @@ function kindOf(state: SessionState, { stage, call }: OpenCall): ApprovalKind | 
 export function settles(change: Change, { id, kind }: Pick<Ask, "id" | "kind">): boolean {
   if (change.type === "session.archived") return true;
   if (kind === "suspension") return change.type === "session.resumed" || change.type === "session.stepped";
-  if (change.type === "user.interrupt" || change.type === "session.rewound") return true;
+  if (change.type === "session.rewound") return true;
+  // What an interrupt of one thread settles is for the brain to say.
+  if (change.type === "user.interrupt") return !change.session_thread_id;
   return isAnswer(change) && answeredId(change) === id;
 }
 

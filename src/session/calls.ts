@@ -4,7 +4,7 @@ import { answeredId, type SentResult } from "../protocol/inputs.ts";
 import { limits } from "../protocol/limits.ts";
 import type { Mark } from "../protocol/trust.ts";
 import { exposed, fenceOf, marksOfTool } from "./exposure.ts";
-import { awaitedId, type OpenCall, type SessionState, type Turn } from "./state.ts";
+import { awaitedId, type OpenCall, type ThreadState, type Turn } from "./state.ts";
 import { toolNamed } from "./tools/offered.ts";
 import { isRunOutside } from "./tools/tool.ts";
 
@@ -13,25 +13,25 @@ import { isRunOutside } from "./tools/tool.ts";
 export const interruptedReason = "The user interrupted this call before it finished.";
 export const expiredReason = "The call was not run: nobody approved it in time.";
 
-export function opened(state: SessionState, call: ToolCall): OpenCall {
+export function opened(state: ThreadState, call: ToolCall): OpenCall {
   if (call.permission === "deny") return { call, stage: "denied", reason: `The call was not run: ${call.reason}.` };
   return call.permission === "ask"
     ? { call, stage: "needs_confirmation", expiresAt: approvalEnd(state, call) }
     : allowed(state, call);
 }
 
-function approvalEnd(state: SessionState, { name }: ToolCall): number | undefined {
+function approvalEnd(state: ThreadState, { name }: ToolCall): number | undefined {
   const seconds = toolNamed(state, name)?.rules.approval_seconds;
   return seconds && state.at + seconds * 1000;
 }
 
-function allowed(state: SessionState, call: ToolCall): OpenCall {
+function allowed(state: ThreadState, call: ToolCall): OpenCall {
   if (!isRunOutside(call.runner)) return { call, stage: "ready" };
   const timeoutMs = toolNamed(state, call.name)?.rules.timeout_ms;
   return { call, stage: "needs_result", expiresAt: timeoutMs && state.at + timeoutMs };
 }
 
-export function confirmed(state: SessionState, fact: FactOf<"user.tool_confirmation">): Turn {
+export function confirmed(state: ThreadState, fact: FactOf<"user.tool_confirmation">): Turn {
   const asked = state.turn.calls.find((open) => awaitedId(open) === fact.tool_use_id);
   return withCall(state.turn, asked?.call.id, (open) => {
     // No brain may have been there to close it when its time ran out.
@@ -48,7 +48,7 @@ export function confirmed(state: SessionState, fact: FactOf<"user.tool_confirmat
   });
 }
 
-export function started(state: SessionState, { call_id, journal }: FactOf<"tool.started">): Partial<SessionState> {
+export function started(state: ThreadState, { call_id, journal }: FactOf<"tool.started">): Partial<ThreadState> {
   const name = state.turn.calls.find(({ call }) => call.id === call_id)?.call.name ?? "";
   return {
     spent: { ...state.spent, toolCalls: state.spent.toolCalls + 1 },
@@ -62,11 +62,11 @@ export function started(state: SessionState, { call_id, journal }: FactOf<"tool.
   };
 }
 
-export function deferred({ turn }: SessionState, { call_id, until }: FactOf<"tool.deferred">): Turn {
+export function deferred({ turn }: ThreadState, { call_id, until }: FactOf<"tool.deferred">): Turn {
   return withCall(turn, call_id, ({ call, attempts }) => ({ call, attempts, stage: "ready", notBefore: until }));
 }
 
-export function held(state: SessionState, holdId: string, { call_id, write }: FactOf<"tool.held">): Turn {
+export function held(state: ThreadState, holdId: string, { call_id, write }: FactOf<"tool.held">): Turn {
   return withCall(state.turn, call_id, (open) =>
     open.stage === "started"
       ? { ...open, stage: "held", holdId, write, expiresAt: approvalEnd(state, open.call) }
@@ -75,7 +75,7 @@ export function held(state: SessionState, holdId: string, { call_id, write }: Fa
 }
 
 /** A denial stands for the rest of the turn. An approval ends with its call, as the next could send another body. */
-export function released({ turn }: SessionState, { call_id, allowed }: FactOf<"tool.released">): Turn {
+export function released({ turn }: ThreadState, { call_id, allowed }: FactOf<"tool.released">): Turn {
   const open = turn.calls.find(({ call }) => call.id === call_id);
   if (open?.stage !== "held") return turn;
   const { call, journal, attempts, write } = open;
@@ -90,7 +90,7 @@ function withCall(turn: Turn, callId: string | undefined, next: (open: OpenCall)
   return { ...turn, calls, announced: false };
 }
 
-export function answered(state: SessionState, entryId: string, fact: SentResult): Partial<SessionState> {
+export function answered(state: ThreadState, entryId: string, fact: SentResult): Partial<ThreadState> {
   const id = answeredId(fact);
   const call = state.turn.calls.find((open) => open.call.id === id)?.call;
   const result = { content: fact.content ?? [], is_error: !!fact.is_error };
@@ -98,11 +98,11 @@ export function answered(state: SessionState, entryId: string, fact: SentResult)
 }
 
 export function closeCall(
-  state: SessionState,
+  state: ThreadState,
   callId: string,
   result: ToolResult,
   { entryId = "", marks }: { entryId?: string; marks?: readonly Mark[] } = {},
-): Partial<SessionState> {
+): Partial<ThreadState> {
   const { seq, turn, history } = state;
   // A fork's note may stand after the round whose calls it closes.
   const index = history.findLastIndex((item) => item.type !== "note");

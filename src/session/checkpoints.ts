@@ -3,21 +3,21 @@ import { limits } from "../protocol/limits.ts";
 import { clip } from "../protocol/text.ts";
 import type { Layers } from "../protocol/tree.ts";
 import type { Effect } from "./actions.ts";
-import type { SandboxState, SessionState } from "./state.ts";
+import type { SandboxState, SessionState, ThreadState } from "./state.ts";
 
 /** What the log says of each sandbox's files: which calls have changed them, and which of those are stored. */
 
 const untouched: SandboxState = { changedAt: 0, storedAt: 0, pending: [], unsaved: [] };
 const unsavedKept = 20;
 
-export function sandboxStateOf({ sandboxes }: SessionState, id: string): SandboxState {
+export function sandboxStateOf({ sandboxes }: Pick<SessionState, "sandboxes">, id: string): SandboxState {
   return sandboxes[id] ?? untouched;
 }
 
 export function touched(
-  state: SessionState,
+  state: ThreadState,
   { sandbox_id: id, call_id }: FactOf<"tool.finished">,
-): Partial<SessionState> {
+): Partial<ThreadState> {
   const attached = state.settings.sandboxes.find((sandbox) => sandbox.id === id);
   if (!attached) return {};
   const { seq } = state;
@@ -27,7 +27,7 @@ export function touched(
   return { sandboxes: { ...state.sandboxes, [attached.id]: { ...before, changedAt: seq, pending } } };
 }
 
-export function checkpointed(state: SessionState, fact: FactOf<"sandbox.checkpointed">): Partial<SessionState> {
+export function checkpointed(state: ThreadState, fact: FactOf<"sandbox.checkpointed">): Partial<ThreadState> {
   const before = sandboxStateOf(state, fact.sandbox_id);
   const unsaved = fact.checkpoints.reduce(
     (ids, checkpoint) => ("tree" in checkpoint ? [] : [...ids, checkpoint.call_id].slice(-unsavedKept)),
@@ -38,7 +38,7 @@ export function checkpointed(state: SessionState, fact: FactOf<"sandbox.checkpoi
 }
 
 /** These sandboxes' files were set by something other than a call. */
-export function setFromOutside(state: SessionState, ids: readonly string[]): SessionState["sandboxes"] {
+export function setFromOutside(state: ThreadState, ids: readonly string[]): ThreadState["sandboxes"] {
   const changed = ids.map((id) => [id, { ...sandboxStateOf(state, id), changedAt: state.seq }] as const);
   return { ...state.sandboxes, ...Object.fromEntries(changed) };
 }
@@ -79,12 +79,13 @@ export function keptBy({ fact, seq }: Pick<Entry, "fact" | "seq">): Kept[] {
 }
 
 /** The calls whose changes a rebuild would lose, in words for the model. Null if the session has changed nothing there. */
-export function callsAtRisk(state: SessionState, sandboxId: string): string[] | null {
+export function callsAtRisk(state: ThreadState, sandboxId: string): string[] | null {
   const { changedAt, pending, unsaved } = sandboxStateOf(state, sandboxId);
   if (changedAt === 0) return null;
   const ids = [...unsaved, ...pending.map(({ call_id }) => call_id)];
   if (ids.length === 0) return [];
-  const parts = state.history.flatMap((item) => (item.type === "round" ? item.parts : []));
+  const history = Object.values(state.tree.threads).flatMap((thread) => thread.history);
+  const parts = history.flatMap((item) => (item.type === "round" ? item.parts : []));
   return ids.map((id) => {
     const call = parts.find((part) => part.type === "tool_call" && part.id === id);
     return call?.type === "tool_call" ? `${call.name} ${clip(JSON.stringify(call.input), 80)}` : "an earlier call";

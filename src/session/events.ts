@@ -12,14 +12,33 @@ import {
 import type { Evaluated, EventBody, SessionError, SessionEvent, Stopped, WarningError } from "../protocol/events.ts";
 import { eventIdOf, replyEventIds } from "../protocol/ids.ts";
 import { asSent } from "../protocol/inputs.ts";
+import { mailEvents, seenFrom, type Viewpoint } from "./threads/events.ts";
 
 /** The API's view of one entry. It needs no other entry, so any stretch of the log can be read alone, in either order. */
-export function eventsOf(entry: Entry, agentName: string): SessionEvent[] {
+export function eventsOf(entry: Entry, viewpoint: Viewpoint): SessionEvent[] {
+  return seenFrom(viewpoint, entry, allEventsOf(entry, viewpoint.agentName));
+}
+
+/** Whichever thread's stream shows them. */
+export function allEventsOf(entry: Entry, agentName: string): SessionEvent[] {
   const processed_at = new Date(entry.at).toISOString();
   const { fact } = entry;
   if (isReply(fact)) return replyEvents(entry.id, fact).map((event) => ({ ...event, processed_at }));
-  const thread = { session_thread_id: entry.thread, agent_name: agentName };
+  const agent_name = ("agent_name" in fact ? fact.agent_name : undefined) ?? agentName;
+  const thread = { session_thread_id: entry.thread, agent_name };
   return bodiesOf(fact, thread).map((body, slot) => ({ id: eventIdOf(entry.id, slot), ...body, processed_at }));
+}
+
+/** A thread's change of status is the session's too, unless its entry names an agent. */
+function ifAlone({ agent_name }: { agent_name?: string }, ...events: EventBody[]): EventBody[] {
+  return agent_name === undefined ? events : [];
+}
+
+function sessionStopped({ stop, usage, budget }: FactOf<"thread.stopped" | "session.stopped">): EventBody[] {
+  return [
+    { type: "session.usage", usage, budget },
+    { type: "session.status_idle", ...stopped(stop) },
+  ];
 }
 
 function bodiesOf(fact: Exclude<Fact, Reply>, thread: { session_thread_id: string; agent_name: string }): EventBody[] {
@@ -50,6 +69,8 @@ function bodiesOf(fact: Exclude<Fact, Reply>, thread: { session_thread_id: strin
     case "access.withdrawn":
     case "tool.started":
     case "tool.deferred":
+    case "thread.dismissed":
+    case "thread.mail_read":
       return [];
     case "session.suspended":
       return [
@@ -79,21 +100,39 @@ function bodiesOf(fact: Exclude<Fact, Reply>, thread: { session_thread_id: strin
       return [{ type: "session.updated", drover: { forked_at: fact.event_id } }];
     case "session.archived":
       return [{ type: "session.status_terminated" }];
+    case "session.started":
+      return [{ type: "session.status_running" }];
+    case "session.rescheduled":
+      return [{ type: "session.status_rescheduled" }];
+    case "session.stopped":
+      return sessionStopped(fact);
     case "thread.started":
-      return [{ type: "session.status_running" }, { type: "session.thread_status_running", ...thread }];
+      return [
+        ...ifAlone(fact, { type: "session.status_running" }),
+        { type: "session.thread_status_running", ...thread },
+      ];
     case "thread.rescheduled":
       return [
         ...(fact.error ? [errorEvent(fact.error, "retrying")] : []),
         { type: "session.thread_status_rescheduled", ...thread },
-        { type: "session.status_rescheduled" },
+        ...ifAlone(fact, { type: "session.status_rescheduled" }),
       ];
     case "thread.stopped":
       return [
         ...(fact.stop.reason === "failed" ? [errorEvent(fact.stop.error, "exhausted")] : []),
         { type: "session.thread_status_idle", ...thread, ...stopped(fact.stop) },
-        { type: "session.usage", usage: fact.usage, budget: fact.budget },
-        { type: "session.status_idle", ...stopped(fact.stop) },
+        ...ifAlone(fact, ...sessionStopped(fact)),
       ];
+    case "thread.created": {
+      const { agent, workflow_run_id = null } = fact.spec;
+      return [
+        { type: "session.thread_created", session_thread_id: fact.thread_id, agent_name: agent.name, workflow_run_id },
+      ];
+    }
+    case "thread.mailed":
+      return mailEvents(fact);
+    case "thread.archived":
+      return [{ type: "session.thread_status_terminated", ...thread }];
     case "model.requested":
       return [{ type: "span.model_request_start" }];
     case "model.failed":
@@ -200,6 +239,7 @@ function stopped(stop: Stop): Stopped {
       return { stop_reason: { type: stop.reason }, stop_details: null };
     case "interrupted":
     case "output_limit":
+    case "waiting":
       return { stop_reason: { type: "end_turn" }, stop_details: null, drover: { cause: stop.reason } };
     case "requires_action":
       return { stop_reason: { type: "requires_action", event_ids: stop.call_ids }, stop_details: null };
@@ -226,6 +266,7 @@ const errorTypes: Partial<Record<Cause, SessionError["type"]>> = {
   step_limit: "unknown_error",
   loop: "unknown_error",
   harness: "unknown_error",
+  no_answer: "unknown_error",
   blocked: "unknown_error",
   suspended: "unknown_error",
   truncation_suspected: "unknown_error",

@@ -1,7 +1,7 @@
 import type { MessageBlock } from "../protocol/content.ts";
 import type { Exposure, FactOf, ToolCall } from "../protocol/entries.ts";
 import { type Mark, marksFrom, withMarks } from "../protocol/trust.ts";
-import type { Fence, SessionState } from "./state.ts";
+import type { Fence, ThreadState } from "./state.ts";
 import { catalogueOf } from "./tools/offered.ts";
 
 /** How a thread comes by its marks. They outlast compaction, a rewind and a fork. */
@@ -21,21 +21,22 @@ export function fenceOf(entryId: string, marks: readonly Mark[] | undefined): { 
 }
 
 /** What a tool's results carry for being that tool's. One that is no longer declared is not trusted either. */
-export function marksOfTool(state: SessionState, { name, runner }: ToolCall): Mark[] {
+export function marksOfTool(state: ThreadState, { name, runner }: ToolCall): Mark[] {
   const tool = catalogueOf(state).get(name);
-  const isForeign = tool?.runner === runner ? tool.isForeign : runner !== "server" && runner !== "search";
+  const isForeign =
+    tool?.runner === runner ? tool.isForeign : runner !== "server" && runner !== "search" && runner !== "threads";
   return isForeign ? marksFrom("tool", name, state.settings.agent.drover.trusted_sources) : [];
 }
 
 /** What the user types is the user's. What they attach may be anyone's. */
-export function marksOfMessage({ settings }: SessionState, content: readonly MessageBlock[]): Mark[] {
+export function marksOfMessage({ settings }: ThreadState, content: readonly MessageBlock[]): Mark[] {
   return content.every((block) => block.type === "text")
     ? []
     : marksFrom("file", "attachment", settings.agent.drover.trusted_sources);
 }
 
 /** The model reads a server's descriptions of its tools, so to list them is already to read. */
-export function marksOfLists({ settings }: SessionState, { lists }: FactOf<"tools.listed">): Mark[] {
+export function marksOfLists({ settings }: ThreadState, { lists }: FactOf<"tools.listed">): Mark[] {
   return Object.entries(lists).flatMap(([server, tools]) =>
     tools.length > 0 ? marksFrom("tool_list", server, settings.agent.drover.trusted_sources) : [],
   );

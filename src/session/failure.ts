@@ -3,7 +3,7 @@ import { limits } from "../protocol/limits.ts";
 import type { Situation } from "./actions.ts";
 import { holds } from "./context/prompt.ts";
 import { adopt } from "./context/summary.ts";
-import type { Failure, SessionState } from "./state.ts";
+import type { Failure, ThreadState } from "./state.ts";
 
 export type AfterFailure =
   | FactOf<"thread.rescheduled" | "context.repaired" | "context.summarised">
@@ -12,7 +12,7 @@ export type AfterFailure =
   | { type: "give_up"; error: TurnError };
 
 /** The one retry layer. Providers make a single attempt, and each wait is a log entry that survives a restart. */
-export function afterFailure(state: SessionState, last: Failure, situation: Situation): AfterFailure {
+export function afterFailure(state: ThreadState, last: Failure, situation: Situation): AfterFailure {
   const { request, error } = last;
   if (error.kind === "blocked") return { type: "give_up", error };
   const { overflows } = state.turn.step;
@@ -30,7 +30,7 @@ export function afterFailure(state: SessionState, last: Failure, situation: Situ
 
 /** Every endpoint has failed. Waits for the one that may be back soonest, if any may. */
 export function retry(
-  { turn: { step }, at }: SessionState,
+  { turn: { step }, at }: ThreadState,
   { now, limits: given }: Pick<Situation, "now" | "limits">,
 ): FactOf<"thread.rescheduled"> | undefined {
   // The failure's own millisecond spreads sessions that failed together, with no random number to break replay.
@@ -55,7 +55,7 @@ export function retry(
  * Text is made valid before it is sent, but media and signed reasoning are the provider's to judge. If it rejects a
  * request that holds them, they are left out from then on: otherwise one bad image would fail every later turn.
  */
-function repair(state: SessionState, { request, error: { message } }: Failure): AfterFailure | undefined {
+function repair(state: ThreadState, { request, error: { message } }: Failure): AfterFailure | undefined {
   if (/signature|thinking|reasoning|encrypted/i.test(message) && holds(state, "reasoning")) {
     return { type: "context.repaired", dropped: "reasoning", cause: message };
   }

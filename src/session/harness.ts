@@ -6,7 +6,7 @@ import { isPinned } from "./context/history.ts";
 import { memoised, sum } from "./context/size.ts";
 import { adopt } from "./context/summary.ts";
 import { roundOpened } from "./requests.ts";
-import { type HistoryItem, noted, type SessionState } from "./state.ts";
+import { type HistoryItem, noted, type ThreadState } from "./state.ts";
 
 /**
  * A harness chooses a turn's next move whenever no request or call is open. All else is `decide`'s own, whichever the
@@ -17,7 +17,7 @@ import { type HistoryItem, noted, type SessionState } from "./state.ts";
 export type Choice = Move | Readonly<{ type: "fail"; error: TurnError }>;
 
 /** The default harness: ask the model until it answers with no call. */
-export function reAct({ turn }: SessionState): Move<never> {
+export function reAct({ turn }: ThreadState): Move<never> {
   return { type: turn.ending ? "end" : "request" };
 }
 
@@ -29,9 +29,9 @@ export function cautioned(text: string, marks: readonly Mark[]): string {
 
 /** The part of `evolve` that takes a harness's moves. */
 export function moved(
-  state: SessionState,
+  state: ThreadState,
   fact: FactOf<"harness.appended" | "harness.noted" | "harness.replied">,
-): Partial<SessionState> {
+): Partial<ThreadState> {
   const turn = { ...state.turn, moves: state.turn.moves + 1 };
   switch (fact.type) {
     case "harness.appended":
@@ -48,10 +48,10 @@ export function moved(
   }
 }
 
-export const charsOf = memoised((held: HistoryItem | SessionState["appended"][number]) => JSON.stringify(held).length);
+export const charsOf = memoised((held: HistoryItem | ThreadState["appended"][number]) => JSON.stringify(held).length);
 
 /** What a harness leaves out of prompts is never compacted, so past a bound the older half of it goes. */
-export function pruning(state: SessionState): FactOf<"context.summarised"> | undefined {
+export function pruning(state: ThreadState): FactOf<"context.summarised"> | undefined {
   const items = state.history.filter((item) => !isPinned(state, item));
   let chars = sum(items, charsOf);
   if (chars <= limits.harnessHistoryCharsMax) return undefined;

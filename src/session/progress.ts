@@ -7,6 +7,7 @@ import { isRunOutside } from "./tools/tool.ts";
 
 export interface AwaitedCall {
   readonly id: string;
+  readonly thread: string;
   readonly runner: ToolCall["runner"];
   readonly needs: Answer["type"];
 }
@@ -26,12 +27,14 @@ export interface Progress {
 export const resultTypes = { client: "user.custom_tool_result", worker: "user.tool_result" } as const;
 
 export function progressOf(state: SessionState): Progress {
-  const awaited = state.turn.calls.filter(awaitsClient).map((open): AwaitedCall => {
-    const { runner } = open.call;
-    const needs =
-      open.stage === "needs_result" && isRunOutside(runner) ? resultTypes[runner] : "user.tool_confirmation";
-    return { id: awaitedId(open), runner, needs };
-  });
+  const awaited = Object.values(state.threads).flatMap(({ thread, turn }) =>
+    turn.calls.filter(awaitsClient).map((open): AwaitedCall => {
+      const { runner } = open.call;
+      const needs =
+        open.stage === "needs_result" && isRunOutside(runner) ? resultTypes[runner] : "user.tool_confirmation";
+      return { id: awaitedId(open), thread, runner, needs };
+    }),
+  );
   const stop = state.status === "idle" ? state.lastStop?.reason : undefined;
   const hold = stop === "paused" || stop === "budget_reached" ? stop : null;
   return {
@@ -45,19 +48,25 @@ export function progressOf(state: SessionState): Progress {
   };
 }
 
-function phaseOf({ status, turn, lastStop, pause }: SessionState): Phase {
+function phaseOf({ status, threads, lastStop, pause }: SessionState): Phase {
+  const turns = Object.values(threads).map(({ turn }) => turn);
   if (status === "rescheduling") return "suspended";
-  if (status === "running")
-    return turn.request?.summarises ? "checkpointing" : turn.calls.length > 0 ? "executing" : "planning";
+  if (status === "running") {
+    if (turns.some(({ request }) => request?.summarises)) return "checkpointing";
+    return turns.some(({ calls }) => calls.length > 0) ? "executing" : "planning";
+  }
   if (status === "terminated") return lastStop?.reason === "failed" ? "failed" : "completed";
   if (lastStop?.reason === "requires_action") return "waiting_tool";
-  if (turn.owed || pause) return "suspended";
+  if (turns.some(({ owed }) => owed) || pause) return "suspended";
   return !lastStop ? "init" : lastStop.reason === "failed" ? "failed" : "completed";
 }
 
 /** What the client still owes once the brain has taken `change`. */
 export function awaitedAfter(awaited: readonly AwaitedCall[], change: Change): readonly AwaitedCall[] {
-  if (change.type === "user.interrupt" || change.type === "session.rewound") return [];
+  if (change.type === "session.rewound") return [];
+  if (change.type === "user.interrupt")
+    return awaited.filter(({ thread }) => thread !== (change.session_thread_id ?? thread));
+  if (change.type === "thread.dismissed") return awaited.filter(({ thread }) => thread !== change.thread_id);
   if (!isAnswer(change)) return awaited;
   return awaited.flatMap((call) => {
     if (call.id !== answeredId(change)) return [call];
@@ -75,7 +84,10 @@ export function statusOf(progress: Progress, waiting: readonly Change[]): Sessio
   if (progress.status !== "idle") return progress.status;
   const rewind = waiting.findLastIndex((change) => change.type === "session.rewound");
   if (rewind >= 0) return statusOf({ ...progress, awaited: [], hold: null }, waiting.slice(rewind + 1));
-  if (waiting.reduce(awaitedAfter, progress.awaited).length > 0) return "idle";
+  const left = waiting.reduce(awaitedAfter, progress.awaited);
+  // A thread goes on as soon as it has all of its own answers.
+  if (left.length > 0 && progress.awaited.every(({ thread }) => left.some((call) => call.thread === thread)))
+    return "idle";
   const resumes =
     progress.awaited.length > 0 ||
     waiting.some((change) => (progress.hold ? lifts(change) : change.type === "user.message"));

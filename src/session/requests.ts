@@ -3,17 +3,17 @@ import type { Charge, FactOf, ReplyEnding, Stop, ToolCall } from "../protocol/en
 import { limits } from "../protocol/limits.ts";
 import { charged, promptTokens } from "./budget.ts";
 import { opened } from "./calls.ts";
-import { type EndpointLessons, newStep, type OpenRequest, type Round, type SessionState } from "./state.ts";
+import { type EndpointLessons, newStep, type OpenRequest, type Round, type ThreadState } from "./state.ts";
 import { toolNamed } from "./tools/offered.ts";
 import { isRunOutside } from "./tools/tool.ts";
 
 /** The part of `evolve` that takes a model request from its intent to its outcome. */
 
 export function requested(
-  state: SessionState,
+  state: ThreadState,
   id: string,
   { type: _type, ...intent }: FactOf<"model.requested">,
-): Partial<SessionState> {
+): Partial<ThreadState> {
   const { turn } = state;
   return {
     room: intent.summarises ? state.room : intent.room,
@@ -22,7 +22,7 @@ export function requested(
   };
 }
 
-function answered({ turn: { request } }: SessionState, { request_id }: { request_id: string }): OpenRequest {
+function answered({ turn: { request } }: ThreadState, { request_id }: { request_id: string }): OpenRequest {
   assert(request?.id === request_id, "an outcome answers the open request");
   return request;
 }
@@ -33,7 +33,7 @@ const stopFor: Record<ReplyEnding, Stop> = {
   refused: { reason: "refusal" },
 };
 
-export function replied(state: SessionState, fact: FactOf<"model.replied">): Partial<SessionState> {
+export function replied(state: ThreadState, fact: FactOf<"model.replied">): Partial<ThreadState> {
   const request = answered(state, fact);
   return {
     ...roundOpened({ ...state, spent: charged(state.spent, fact) }, { ...fact, endpoint: request.endpoint }),
@@ -44,9 +44,9 @@ export function replied(state: SessionState, fact: FactOf<"model.replied">): Par
 
 /** A reply is a step, whether it is a model's or a harness's. */
 export function roundOpened(
-  state: SessionState,
+  state: ThreadState,
   { endpoint, parts, ending }: Pick<Round, "endpoint" | "parts"> & { ending: ReplyEnding },
-): Pick<SessionState, "history" | "spent" | "checkFailures" | "pause" | "turn"> {
+): Pick<ThreadState, "history" | "spent" | "checkFailures" | "pause" | "turn"> {
   const { seq, turn, spent } = state;
   const calls = parts.filter((part) => part.type === "tool_call").map((call) => opened(state, call));
   const round: Round = { type: "round", seq, end: seq, endpoint, parts, results: {} };
@@ -73,7 +73,7 @@ export function roundOpened(
 }
 
 /** A call that runs outside is checked with the reply, as there is no later moment at which to hold it back. */
-function afterCheck(state: SessionState, failures: number, { rule, runner, name, permission }: ToolCall): number {
+function afterCheck(state: ThreadState, failures: number, { rule, runner, name, permission }: ToolCall): number {
   if (rule === "check") return failures + 1;
   // Of the rules that deny, only the limits come after the check.
   const hasPassed =
@@ -81,7 +81,7 @@ function afterCheck(state: SessionState, failures: number, { rule, runner, name,
   return hasPassed && failures < limits.checkFailuresMax ? 0 : failures;
 }
 
-export function summaryDrafted(state: SessionState, fact: FactOf<"model.summarised">): Partial<SessionState> {
+export function summaryDrafted(state: ThreadState, fact: FactOf<"model.summarised">): Partial<ThreadState> {
   const { turn } = state;
   const { summarises } = answered(state, fact);
   assert(summarises, "a summary answers a request for one");
@@ -90,7 +90,7 @@ export function summaryDrafted(state: SessionState, fact: FactOf<"model.summaris
   return { spent: charged(state.spent, fact), turn: { ...turn, request: null, step } };
 }
 
-export function failed(state: SessionState, { error, ...fact }: FactOf<"model.failed">): Partial<SessionState> {
+export function failed(state: ThreadState, { error, ...fact }: FactOf<"model.failed">): Partial<ThreadState> {
   const request = answered(state, fact);
   const turn = { ...state.turn, request: null };
   const { step } = turn;
@@ -107,7 +107,7 @@ export function failed(state: SessionState, { error, ...fact }: FactOf<"model.fa
   };
 }
 
-function learn({ endpoints }: SessionState, { endpoint }: OpenRequest, lesson: EndpointLessons) {
+function learn({ endpoints }: ThreadState, { endpoint }: OpenRequest, lesson: EndpointLessons) {
   return { ...endpoints, [endpoint]: { ...endpoints[endpoint], ...lesson } };
 }
 

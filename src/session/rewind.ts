@@ -3,16 +3,12 @@ import type { Entry, FactOf } from "../protocol/entries.ts";
 import { isSandboxTool, isServerTool } from "../protocol/tools.ts";
 import { closeCall, interruptedReason } from "./calls.ts";
 import { setFromOutside } from "./checkpoints.ts";
-import { noTurn, noted, type SessionState } from "./state.ts";
+import { noTurn, noted, type ThreadState } from "./state.ts";
 
 /** Going back: what a rewind and a fork do to the state, and which entries a rewind leaves behind. */
 
 /** The conversation is as it was in `past`. Settings, spend and what is known of endpoints stay as they are. */
-export function rewound(
-  state: SessionState,
-  fact: FactOf<"session.rewound">,
-  past: SessionState,
-): Partial<SessionState> {
+export function rewound(state: ThreadState, fact: FactOf<"session.rewound">, past: ThreadState): Partial<ThreadState> {
   const closed = past.turn.calls.reduce(
     (before, { call }) => ({ ...before, ...closeCall(before, call.id, errorResult(interruptedReason)) }),
     past,
@@ -34,7 +30,7 @@ export function rewound(
 }
 
 /** A turn that was under way then winds down as after an interrupt, so that the fork's events say how it ended. */
-export function forked(state: SessionState, fact: FactOf<"session.forked">): Partial<SessionState> {
+export function forked(state: ThreadState, fact: FactOf<"session.forked">): Partial<ThreadState> {
   const { turn } = state;
   const calls = turn.calls.map(({ call }) => ({ call, stage: "denied", reason: interruptedReason }) as const);
   const isOpen = state.status === "running" || state.status === "rescheduling" || turn.owed;
@@ -53,9 +49,9 @@ export function forked(state: SessionState, fact: FactOf<"session.forked">): Par
 }
 
 function withRemaining(
-  state: SessionState,
+  state: ThreadState,
   { remaining }: { remaining: readonly string[] },
-): Pick<SessionState, "history"> {
+): Pick<ThreadState, "history"> {
   if (remaining.length === 0) return { history: state.history };
   const opening =
     "[From the runtime] The conversation and the sandbox's files were taken back to this point. These later effects were not undone:";

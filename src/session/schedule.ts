@@ -2,17 +2,17 @@ import { errorResult } from "../protocol/content.ts";
 import type { ToolCall } from "../protocol/entries.ts";
 import { type Action, record } from "./actions.ts";
 import { expiredReason, interruptedReason } from "./calls.ts";
-import type { OpenCall, SessionState } from "./state.ts";
+import type { OpenCall, SessionState, ThreadState } from "./state.ts";
 import { changesNothing, toolNamed } from "./tools/offered.ts";
 import { isRunOutside } from "./tools/tool.ts";
 
 /** The part of `decide` that says what is due for each open call. */
 
 /** Calls take effect in the order written. Only those that change nothing may run side by side. */
-export function dueFor(state: SessionState, open: OpenCall, now: number): Action[] {
+export function dueFor(state: ThreadState, open: OpenCall, now: number): Action[] {
   const { call } = open;
   if (open.stage === "denied") return [fail(call, open.reason)];
-  if (open.stage === "started") return [{ type: "call", call, journal: open.journal }];
+  if (open.stage === "started") return call.runner === "threads" ? [] : [{ type: "call", call, journal: open.journal }];
   if (open.stage === "held") return open.allowed === undefined ? [] : [release(open, open.allowed)];
   if (open.stage !== "ready" || now < (open.notBefore ?? 0)) return [];
   const { calls } = state.turn;
@@ -23,7 +23,7 @@ export function dueFor(state: SessionState, open: OpenCall, now: number): Action
   return [{ type: check || limits?.length ? "admit" : "intend_call", call }];
 }
 
-export function expiries({ turn }: SessionState, now: number): Action[] {
+export function expiries({ turn }: ThreadState, now: number): Action[] {
   return turn.calls.flatMap((open) => {
     if (now < (open.expiresAt ?? Infinity)) return [];
     if (open.stage === "held") return release(open, false);
@@ -35,7 +35,8 @@ export function expiries({ turn }: SessionState, now: number): Action[] {
 
 export function interrupt(open: OpenCall): Action {
   if (open.stage === "held") return release(open, false);
-  if (open.stage === "started") return { type: "cancel", call: open.call, journal: open.journal };
+  if (open.stage === "started" && open.call.runner !== "threads")
+    return { type: "cancel", call: open.call, journal: open.journal };
   return fail(open.call, open.stage === "denied" ? open.reason : interruptedReason);
 }
 
@@ -48,10 +49,12 @@ function release({ call, holdId }: OpenCall & { stage: "held" }, allowed: boolea
 }
 
 /** When a session that waits has something to do by itself. */
-export function dueAtOf({ status, resumeAt, turn }: SessionState): number | null {
+export function dueAtOf({ threads }: SessionState): number | null {
   const soonest = Math.min(
-    status === "rescheduling" ? resumeAt : Infinity,
-    ...turn.calls.flatMap((open) => open.expiresAt ?? []),
+    ...Object.values(threads).flatMap(({ status, resumeAt, turn }) => [
+      status === "rescheduling" ? resumeAt : Infinity,
+      ...turn.calls.flatMap((open) => open.expiresAt ?? []),
+    ]),
   );
   return soonest === Infinity ? null : soonest;
 }

@@ -1,7 +1,8 @@
 import type { MessageBlock, ToolResult } from "../protocol/content.ts";
 import type { Exposure, ModelError, ReplyPart, RequestIntent, Settings, Stop, ToolCall } from "../protocol/entries.ts";
 import type { ListedTool } from "../protocol/remote-tools.ts";
-import type { Spent, Suspension } from "../protocol/session.ts";
+import type { SessionStatus, Spent, Suspension } from "../protocol/session.ts";
+import type { MailKind, Report, ThreadSpec } from "../protocol/threads.ts";
 import type { CredentialedWrite, Grant, Mark } from "../protocol/trust.ts";
 
 /** A call that has no result yet. */
@@ -132,23 +133,34 @@ export const noTurn: Turn = {
   announced: false,
 };
 
-/** All that the log says about a session, as far as deciding and prompting need it. */
-export interface SessionState {
-  readonly seq: number;
-  readonly at: number;
+/** What waits in a mailbox. */
+export interface Mail extends Pick<Report, "text" | "failed"> {
+  /** Of its entry. */
+  readonly id: string;
+  readonly kind: MailKind;
+  readonly from: string;
+  readonly exposure: Exposure;
+  /** Whether it opens a turn. After an interrupt, mail waits for the next. */
+  readonly wakes: boolean;
+}
+
+/** What is one thread's own. */
+export interface Thread {
+  /** Its id. */
   readonly thread: string;
-  readonly settings: Settings;
-  readonly status: "idle" | "running" | "rescheduling" | "terminated";
-  /** When a rescheduling session goes on. */
+  /** The primary thread has neither of these. */
+  readonly parent: string | null;
+  readonly spec: ThreadSpec | null;
+  readonly status: SessionStatus;
+  /** When a rescheduling thread goes on. */
   readonly resumeAt: number;
   readonly turn: Turn;
   readonly lastStop: Stop | null;
-  /** What a paused session may still do: a single step is a request, and then its calls. */
-  readonly pause: "nothing" | "request" | "calls" | null;
-  /** Set if a rule called for the pause. */
-  readonly suspension: Suspension | null;
-  /** How many calls in a row have failed their tool's check. */
-  readonly checkFailures: number;
+  readonly mailbox: readonly Mail[];
+  /** How its last turn came out, until its next begins. */
+  readonly report: (Report & { readonly isSent: boolean }) | null;
+  /** It is to be archived as soon as it is at rest. */
+  readonly isDismissed: boolean;
   readonly exposure: Exposure;
   /** The tools of each MCP server, by its name. */
   readonly lists: Readonly<Record<string, readonly ListedTool[]>>;
@@ -170,9 +182,55 @@ export interface SessionState {
   readonly endpoints: Readonly<Record<string, EndpointLessons>>;
   /** The router's name for the endpoint that last answered. */
   readonly lastModel: string | null;
+  /** Its share of the tokens and the cost, and its own running time. */
+  readonly used: Spent;
+  readonly createdAt: number;
+  readonly updatedAt: number;
+}
+
+/** What all of a session's threads have in common. */
+interface Shared {
+  readonly seq: number;
+  readonly at: number;
+  /** What a paused session may still do: a single step is a request, and then its calls. */
+  readonly pause: "nothing" | "request" | "calls" | null;
+  /** Set if a rule called for the pause. */
+  readonly suspension: Suspension | null;
+  /** How many calls in a row have failed their tool's check. */
+  readonly checkFailures: number;
   readonly spent: Spent;
   /** By id. */
   readonly sandboxes: Readonly<Record<string, SandboxState>>;
+}
+
+/** All that the log says about a session, as far as deciding and prompting need it. */
+export interface SessionState extends Shared {
+  readonly settings: Settings;
+  /** These two are what clients have been told. */
+  readonly status: SessionStatus;
+  readonly lastStop: Stop | null;
+  /** Whether no thread's status has changed since. */
+  readonly isAnnounced: boolean;
+  /** An interrupt has reached several threads, and the session has not yet stopped. */
+  readonly isInterrupting: boolean;
+  /** What any of its threads has read. */
+  readonly exposure: Exposure;
+  readonly primary: string;
+  /** The open threads by id, oldest first. */
+  readonly threads: Readonly<Record<string, Thread>>;
+  readonly archived: Readonly<Record<string, Thread>>;
+  /** How many threads it has had besides the primary. */
+  readonly created: number;
+  /** Messages between threads since the user's last. */
+  readonly mails: number;
+  /** Whether the last mail told the primary thread that all are waiting. */
+  readonly knowsOfStall: boolean;
+}
+
+/** The session as one thread sees it. Its settings have that thread's agent. */
+export interface ThreadState extends Shared, Thread {
+  readonly settings: Settings;
+  readonly tree: SessionState;
 }
 
 export interface SandboxState {
@@ -197,9 +255,9 @@ export interface EndpointLessons {
 }
 
 /** Raise this whenever the same log would fold to another state. Snapshots of other versions are ignored. */
-export const stateVersion = 5;
+export const stateVersion = 6;
 
-export function attemptsAt({ turn }: SessionState, callId: string): number {
+export function attemptsAt({ turn }: ThreadState, callId: string): number {
   return turn.calls.find(({ call }) => call.id === callId)?.attempts ?? 0;
 }
 
@@ -215,9 +273,9 @@ export function awaitedId(open: OpenCall): string {
 }
 
 export function keepsTurn({ reason }: Stop): boolean {
-  return reason === "requires_action" || reason === "paused" || reason === "budget_reached";
+  return reason === "requires_action" || reason === "waiting" || reason === "paused" || reason === "budget_reached";
 }
 
-export function noted({ seq, history }: SessionState, text: string): Pick<SessionState, "history"> {
+export function noted({ seq, history }: ThreadState, text: string): Pick<ThreadState, "history"> {
   return { history: [...history, { type: "note", seq, end: seq, content: [{ type: "text", text }] }] };
 }

@@ -17,14 +17,14 @@ export async function saveApprovals(
 ): Promise<void> {
   const rows = asksOf(state)
     .filter((ask) => !waiting.some((change) => settles(change, ask)))
-    .map(({ id, kind, tool, expiresAt }) => ({
+    .map(({ id, kind, tool, marks, expiresAt }) => ({
       tenant: session.tenant,
       session_id: session.id,
       id: id ?? session.id,
       agent_id: state.settings.agent.id,
       kind,
       tool,
-      marks: JSON.stringify(state.exposure.marks),
+      marks: JSON.stringify(marks),
       created_at: state.at,
       expires_at: expiresAt ?? null,
     }));

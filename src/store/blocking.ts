@@ -119,7 +119,8 @@ async function turnsCovered(tx: Transaction, block: BlockRow): Promise<SessionRe
   }
   const found: SessionRef[] = [];
   for (const session of await sessions.where(...awaiting).execute()) {
-    const calls = (await replay(tx, session))?.state.turn.calls.filter(awaitsClient) ?? [];
+    const threads = Object.values((await replay(tx, session))?.state.threads ?? {});
+    const calls = threads.flatMap(({ turn }) => turn.calls.filter(awaitsClient));
     if (calls.some(({ call }) => covers(block, { tenant, tool: call.name }))) found.push(session);
   }
   return found;

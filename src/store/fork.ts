@@ -2,9 +2,10 @@ import assert from "node:assert";
 import { type Entry, entryFormat, type Fact, type FactOf, type Settings } from "../protocol/entries.ts";
 import type { FileMetadata } from "../protocol/files.ts";
 import { newEntryId, newId, type SessionRef } from "../protocol/ids.ts";
-import { closing } from "../session/decide.ts";
+import { closing } from "../session/decide-thread.ts";
 import { evolve } from "../session/evolve.ts";
 import type { SessionState } from "../session/state.ts";
+import { threadOf } from "../session/threads/tree.ts";
 import { chainStart } from "./chain.ts";
 import { holdCheckpoints } from "./checkpoints.ts";
 import { blobFolderOf, readLog, toRows } from "./log.ts";
@@ -42,7 +43,7 @@ export async function prepareFork(
       id: newEntryId(),
       format: entryFormat,
       at: Math.max(now, state.at),
-      thread: state.thread,
+      thread: state.primary,
       ...by,
       fact,
     };
@@ -50,7 +51,7 @@ export async function prepareFork(
     added.push(entry);
   };
   add({ ...forking.fact, settings }, { actor, source: "client" });
-  for (let facts = closing(state); facts.length > 0; facts = closing(state))
+  for (let facts = closing(threadOf(state)); facts.length > 0; facts = closing(threadOf(state)))
     for (const fact of facts) add(fact, { actor: "brain", source: "drover" });
 
   const copied = await Array.fromAsync(

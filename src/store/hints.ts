@@ -5,7 +5,7 @@ import { type SessionRef, sessionKey } from "../protocol/ids.ts";
 /** News of a session. All but previews are published after their commit, and can be read again from the store. */
 export type Hint =
   | Readonly<{ type: "appended"; entries: readonly Entry[] }>
-  | Readonly<{ type: "preview"; requestId: string; preview: Preview }>
+  | Readonly<{ type: "preview"; thread: string; requestId: string; preview: Preview }>
   | Readonly<{ type: "deleted" }>;
 
 type Listener = (hint: Hint) => void;

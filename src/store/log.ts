@@ -53,6 +53,7 @@ export interface LogRange {
   readonly from?: number;
   readonly to?: number;
   readonly type?: Fact["type"];
+  readonly thread?: string;
   readonly order?: "asc" | "desc";
 }
 
@@ -73,13 +74,14 @@ export async function* readLog(
 /** The same stretch, as it is stored. */
 export async function* readRows(reader: Reader, session: SessionRef, range: LogRange = {}): AsyncGenerator<EntryRow[]> {
   let { from = 1, to = 2 ** 31 - 1 } = range;
-  const { order = "asc", type } = range;
+  const { order = "asc", type, thread } = range;
   while (true) {
     const rows = await entriesOf(reader, session)
       .selectAll()
       .where("seq", ">=", from)
       .where("seq", "<=", to)
       .$if(type !== undefined, (query) => query.where("type", "=", type as Fact["type"]))
+      .$if(thread !== undefined, (query) => query.where("thread", "=", thread ?? ""))
       .orderBy("seq", order)
       .limit(limits.logBatchEntries)
       .execute();

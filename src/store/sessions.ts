@@ -6,6 +6,7 @@ import { activityOf } from "../session/attention.ts";
 import { initialState } from "../session/evolve.ts";
 import { type Progress, progressOf } from "../session/progress.ts";
 import type { SessionState } from "../session/state.ts";
+import type { Viewpoint } from "../session/threads/events.ts";
 import { auditDeletion, type Deletion } from "./audit-sessions.ts";
 import { chainStart } from "./chain.ts";
 import { orderDisposal } from "./disposals.ts";
@@ -26,6 +27,10 @@ export interface SessionRecord extends Readonly<Omit<SessionRow, "settings" | "p
 
 function toRecord(row: SessionRow): SessionRecord {
   return { ...row, settings: JSON.parse(row.settings) as Settings, progress: JSON.parse(row.progress) as Progress };
+}
+
+export function viewpointOf(session: SessionRecord, thread = session.thread): Viewpoint {
+  return { primary: session.thread, agentName: session.settings.agent.name, thread };
 }
 
 export async function createSession(
@@ -57,7 +62,7 @@ export async function insertSession(
   entries: readonly EntryRow[],
   now: number,
 ): Promise<SessionRecord> {
-  const { thread, settings } = state;
+  const { primary: thread, settings } = state;
   const row: SessionRow = {
     tenant: session.tenant,
     id: session.id,

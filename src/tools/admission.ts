@@ -17,13 +17,14 @@ import type { Context, ToolSource } from "./source.ts";
 type CallLink = Link<Subjects["before_tool"]>;
 
 export function sourceOf({ sources }: GatewayParts, { runner }: Pick<ToolCall, "runner">): ToolSource {
-  assert(!isRunOutside(runner), "the server runs only its own calls");
+  assert(!isRunOutside(runner) && runner !== "threads", "the server runs only its own calls");
   return sources.by[runner];
 }
 
 export async function intend(gateway: GatewayParts, context: Situated, call: ToolCall): Promise<Fact> {
   const barred = bar(gateway, context, call);
   if (barred) return barred;
+  if (call.runner === "threads") return { type: "tool.started", call_id: call.id, journal: null };
   const prepared = await sourceOf(gateway, call).prepare(call);
   return "result" in prepared
     ? { type: "tool.finished", call_id: call.id, runner: call.runner, ...prepared }

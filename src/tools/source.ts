@@ -3,14 +3,14 @@ import type { FactOf, Runner, ToolCall } from "../protocol/entries.ts";
 import type { CallResult } from "../protocol/hand.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import type { CredentialedWrite, Mark } from "../protocol/trust.ts";
-import type { SessionState } from "../session/state.ts";
+import type { ThreadState } from "../session/state.ts";
 
 /** A session, as an effect finds it. */
 export interface Context {
   /** The same object for as long as one brain holds the session. */
   readonly session: SessionRef;
   readonly epoch: number;
-  readonly state: SessionState;
+  readonly state: ThreadState;
   /** Stops the waiting. A sandbox's call goes on. */
   readonly signal: AbortSignal;
 }
@@ -57,7 +57,7 @@ export interface ToolSource {
 }
 
 export interface Sources {
-  readonly by: Readonly<Record<Exclude<Runner, "client" | "worker">, ToolSource>>;
+  readonly by: Readonly<Record<Exclude<Runner, "threads" | "client" | "worker">, ToolSource>>;
   /** Asks the remote MCP servers for their tools. One of what it returns is `tools.listed`. */
   listTools(context: Context): Promise<Aside[]>;
 }

@@ -5,6 +5,7 @@ import { toFile } from "@anthropic-ai/sdk";
 import { describe, expect, test } from "vitest";
 import { fold } from "../../src/session/evolve.ts";
 import { lineOf } from "../../src/session/rewind.ts";
+import { threadOf } from "../../src/session/threads/tree.ts";
 import { firstBreak } from "../../src/store/chain.ts";
 import { blobsOf, call, downloaded, obedient, order, output, shell } from "../support/obedient.ts";
 import { cleanEnv, droverBin, launch, until } from "../support/processes.ts";
@@ -163,7 +164,7 @@ describe("a rewind", () => {
     expect((await session.drover("GET", "blackboard/plan")).body.value).toBe("second");
     expect((await Array.fromAsync(rig.client.beta.files.list({ scope_id: session.id }))).length).toBe(1);
     expect((await session.drover("GET", "context")).body.exact).toBe(true);
-    expect(fold(await session.log()).history.length).toBe(
+    expect(threadOf(fold(await session.log())).history.length).toBe(
       session.requests.at(-1).messages.filter(({ role }) => role !== "tool").length + 1,
     );
   });

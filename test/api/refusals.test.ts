@@ -127,7 +127,6 @@ describe("bad input is named, and nothing is stored", () => {
 describe("what is not built is refused by name", () => {
   test.each([
     ["agents", { ...agent, skills: [{ type: "anthropic", skill_id: "pdf" }] }, "anthropic"],
-    ["agents", { ...agent, multiagent: { type: "coordinator", agents: [] } }, "multiagent"],
     ["agents", { ...agent, execution_identity: { type: "aws_role", role_arn: "x" } }, "aws_role"],
     ["sessions", { ...session, async_tools: { type: "enabled" } }, "async_tools"],
     ["sessions", { ...session, initial_events: [{ type: "user.define_outcome" }] }, "user.define_outcome"],
@@ -139,10 +138,7 @@ describe("what is not built is refused by name", () => {
     );
   });
 
-  test.each([
-    ["tunnels", "tunnels"],
-    ["sessions/x/threads", "session threads"],
-  ])("GET /v1/%s", async (path, name) => {
+  test.each([["tunnels", "tunnels"]])("GET /v1/%s", async (path, name) => {
     const { headers } = await expectRefusal(() => rig.http("GET", `/v1/${path}`), 501, new RegExp(name));
     expect(headers.get("x-should-retry")).toBe("false");
   });

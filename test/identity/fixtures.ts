@@ -48,6 +48,7 @@ const fixtures: Record<string, (things: Things) => Promise<Json>> = {
       agent: await things.of("agent"),
       resources: things.path.includes(":resource") ? [repository] : [],
     }),
+  thread: async (things) => things.first(`/v1/sessions/${await things.of("session")}/threads`),
   resource: async (things) => things.first(`/v1/sessions/${await things.of("session")}/resources`),
   sandbox: async ({ owner }) => (await owner.session()).drover.sandboxes[0],
   async name(things) {

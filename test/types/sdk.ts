@@ -9,12 +9,13 @@ import type { Preview, SentEvent, SessionEvent } from "../../src/protocol/events
 import type { FileMetadata } from "../../src/protocol/files.ts";
 import type { Session } from "../../src/protocol/session.ts";
 import type { Skill, SkillVersion } from "../../src/protocol/skills.ts";
+import type { SessionThread } from "../../src/protocol/threads.ts";
 import type { Work, WorkHeartbeat, WorkStats } from "../../src/protocol/work.ts";
 
 type Fits<Ours extends Theirs, Theirs> = Ours;
 
 /** Without the values that the older generation lacks. It passes them on, as it does any that it does not know. */
-type Known<Ours> = Ours extends { type: "refusal" | "auto" | `repository_${string}` }
+type Known<Ours> = Ours extends { type: "refusal" | "auto" | "multiagent_20261001" | `repository_${string}` }
   ? never
   : Ours extends object
     ? { [Key in keyof Ours]: Known<Ours[Key]> }
@@ -33,6 +34,7 @@ export type Checked = [
   Fits<WorkStats, Current.Beta.Environments.BetaSelfHostedWorkQueueStats>,
   Fits<Agent, Current.Beta.BetaManagedAgentsAgent>,
   Fits<Known<Agent>, Older.Beta.BetaManagedAgentsAgent>,
+  Fits<SessionThread, Current.Beta.Sessions.BetaManagedAgentsSessionThread>,
   Fits<Environment, Current.Beta.BetaEnvironment>,
   Fits<Environment, Older.Beta.BetaEnvironment>,
   Fits<Session, Current.Beta.BetaManagedAgentsSession>,

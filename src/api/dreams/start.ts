@@ -19,8 +19,9 @@ import type { Transaction } from "../../store/store.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
 import { requireEndUser } from "../identity/attaching.ts";
 import { requireMemoryStore, requireSession } from "../lookup.ts";
-import { newAgent, sessionAgentOf } from "../managed/agents.ts";
+import { newAgent } from "../managed/agents.ts";
 import { newEnvironment } from "../managed/environments.ts";
+import { soloAgentOf } from "../managed/multiagent.ts";
 import { timestamp } from "../managed/normalise.ts";
 import { mountStores } from "../managed/resources.ts";
 import { newMemoryStore } from "../memory/stores.ts";
@@ -68,7 +69,7 @@ export async function startDream(tx: Transaction, by: Starter, params: DreamCrea
     tx,
     { ...by, ...ref },
     {
-      agent: sessionAgentOf(agent),
+      agent: soloAgentOf(agent),
       owner: { key_id: by.actor, end_user },
       environment_id: starterIds.environment,
       sandboxes: [await newSandbox(tx, ref, mainSandbox, specOf(environment, { stores }), now)],

@@ -8,6 +8,7 @@ import type { Transaction } from "../../store/store.ts";
 import { requireScope } from "../identity/reach.ts";
 import { newAgent } from "../managed/agents.ts";
 import { newEnvironment, requireWorkable } from "../managed/environments.ts";
+import { asVersion, withMultiagent } from "../managed/multiagent.ts";
 import { requireSound } from "../managed/soundness.ts";
 import { type Call, route } from "../route.ts";
 import { requireVersions } from "../skills/versions.ts";
@@ -31,13 +32,18 @@ async function plan(tx: Transaction, call: Applying, declared: Declared): Promis
   const { tenant, models, now } = call;
   requireScope(call, `${declared.type}s:write`, `Applying an ${declared.type}`);
   const before = await findDeclared(tx, tenant, declared);
-  const after = declared.type === "agent" ? newAgent(declared, models, now) : newEnvironment(declared, now);
+  // Its `self` must be the agent that it is to become.
+  const identity = before?.type === "agent" && { id: before.id, version: before.version };
+  let after =
+    declared.type === "agent"
+      ? await withMultiagent(tx, call, { ...newAgent(declared, models, now), ...identity }, declared.multiagent)
+      : newEnvironment(declared, now);
   if (before && isDeepStrictEqual(declaredPart(before), declaredPart(after)))
     return { outcome: "unchanged", before, after: before };
 
   if (before) Object.assign(after, { id: before.id, created_at: before.created_at });
   if (after.type === "agent") {
-    if (before?.type === "agent") after.version = before.version + 1;
+    if (before?.type === "agent") after = asVersion(after, before.version + 1);
     await requireSound(after, call);
     await requireVersions(tx, tenant, after.skills).catch(
       refusing((message) => message.replace(/^(skills: )?/, "skills: ")),

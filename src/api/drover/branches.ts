@@ -53,7 +53,8 @@ async function goingBack(
   for (const { original, sandbox } of copies) beginnings.set(sandbox, await layersIn(store, session, past, original));
   const hasFiles = [...beginnings].filter(([, { own }]) => own);
 
-  const names = new Map(past.turn.calls.map(({ call }) => [call.id, call.name]));
+  const open = Object.values(past.threads).flatMap(({ turn }) => turn.calls);
+  const names = new Map(open.map(({ call }) => [call.id, call.name]));
   const effects = new Set<string>();
   for await (const entry of readLog(store, session, { from: past.seq + 1 }))
     for (const effect of outsideEffects(entry, names)) effects.add(effect);

@@ -3,6 +3,7 @@ import { promptDigest } from "../../models/digest.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import type { Compaction, ModelContext } from "../../protocol/prompt.ts";
 import { promptOf } from "../../session/context/fit.ts";
+import { threadOf } from "../../session/threads/tree.ts";
 import { findEntry, readLog } from "../../store/log.ts";
 import { readLine } from "../../store/replay.ts";
 import { requireSession } from "../lookup.ts";
@@ -19,7 +20,9 @@ export const contextRoutes = [
       const session = await requireSession(store, tenant, params.session);
       const at = query.at === undefined ? undefined : await findEntry(store, session, query.at);
       if (query.at !== undefined && !at) throw new ApiError(404, "at: names no event in this session's history");
+      const thread = at?.thread ?? session.thread;
       const { value: request } = await readLog(store, session, {
+        thread,
         to: at?.seq,
         order: "desc",
         type: "model.requested",
@@ -27,9 +30,9 @@ export const contextRoutes = [
       if (request?.fact.type !== "model.requested")
         throw new ApiError(404, "The model had not been asked anything by then.");
 
-      const state = await stateAt(store, session, request.seq);
+      const state = threadOf(await stateAt(store, session, request.seq), request.thread);
       const compactions: Compaction[] = [];
-      for await (const { fact, seq } of readLine(store, session, { to: request.seq }, request.seq)) {
+      for await (const { fact, seq } of readLine(store, session, { to: request.seq, thread }, request.seq)) {
         // A summary stands for all that went before it.
         if (fact.type === "context.summarised") compactions.length = 0;
         if (fact.type.startsWith("context.")) compactions.push({ seq, ...fact } as Compaction);

@@ -5,7 +5,7 @@ import type { Environment } from "../../protocol/environment.ts";
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { requireAgent, requireEnvironment } from "../lookup.ts";
-import { sessionAgentOf } from "../managed/agents.ts";
+import { sessionAgentOf } from "../managed/multiagent.ts";
 import { requirePurpose } from "../managed/soundness.ts";
 import { route } from "../route.ts";
 import { handToolsOf } from "../sandboxes/attach.ts";
@@ -29,7 +29,7 @@ export const drillRoutes = [
     body: drillParams,
     async handle(call): Promise<Drill> {
       const { store, tenant, body, now } = call;
-      const agent = sessionAgentOf(await requireAgent(store, tenant, call.params.agent));
+      const agent = await sessionAgentOf(store, tenant, await requireAgent(store, tenant, call.params.agent));
       requirePurpose(agent, body.purpose, "purpose");
       const environment = body.environment_id
         ? await requireEnvironment(store, tenant, body.environment_id)

@@ -4,7 +4,7 @@ import { ApiError, invalid, notFound } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Layers } from "../../protocol/tree.ts";
 import { sandboxStateOf } from "../../session/checkpoints.ts";
-import { eventsOf } from "../../session/events.ts";
+import { allEventsOf } from "../../session/events.ts";
 import type { SessionState } from "../../session/state.ts";
 import { findCheckpoint } from "../../store/checkpoints.ts";
 import { readInbox } from "../../store/inbox.ts";
@@ -58,7 +58,7 @@ export async function positionOf(
   field: string,
 ): Promise<number> {
   const entry = await findEntry(store, session, eventId);
-  if (entry && (entry.id === eventId || eventsOf(entry, "").some(({ id }) => id === eventId))) return entry.seq;
+  if (entry && (entry.id === eventId || allEventsOf(entry, "").some(({ id }) => id === eventId))) return entry.seq;
   throw new ApiError(404, `${field}: names no event in this session's history`);
 }
 

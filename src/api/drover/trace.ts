@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { limits } from "../../protocol/limits.ts";
 import type { Span, Trace } from "../../protocol/trace.ts";
-import { eventsOf } from "../../session/events.ts";
+import { allEventsOf } from "../../session/events.ts";
 import { Tracer } from "../../session/trace.ts";
 import { keyNames } from "../../store/keys.ts";
 import { logEnd, readLog } from "../../store/log.ts";
@@ -74,7 +74,7 @@ export const traceRoutes = [
         let reached = 0;
         for await (const entry of readLog(store, session, { to })) {
           reached = entry.seq;
-          for (const event of eventsOf(entry, session.settings.agent.name))
+          for (const event of allEventsOf(entry, session.settings.agent.name))
             yield Buffer.from(`${JSON.stringify(event)}\n`);
         }
         // Breaks the connection, so that part of a transcript is never taken for the whole.

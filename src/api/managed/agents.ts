@@ -1,14 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import type { Models } from "../../models/models.ts";
-import {
-  type Agent,
-  type AgentCreate,
-  type AgentUpdate,
-  agentCreate,
-  agentUpdate,
-  type SessionAgent,
-} from "../../protocol/agent.ts";
+import { type Agent, type AgentCreate, type AgentUpdate, agentCreate, agentUpdate } from "../../protocol/agent.ts";
 import { ApiError, invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
@@ -18,6 +11,7 @@ import { requireAgent } from "../lookup.ts";
 import { byAgeQuery, cursor, encodeCursor, pageByAge, pageSize, positive } from "../query.ts";
 import { route } from "../route.ts";
 import { requireVersions } from "../skills/versions.ts";
+import { asVersion, withMultiagent } from "./multiagent.ts";
 import {
   asArchived,
   mergeMetadata,
@@ -52,11 +46,6 @@ export function newAgent(params: AgentCreate, models: Models, now: number): Agen
   };
 }
 
-export function sessionAgentOf(agent: Agent): SessionAgent {
-  const { metadata: _metadata, created_at: _created, updated_at: _updated, archived_at: _archived, ...pinned } = agent;
-  return pinned;
-}
-
 function updated(agent: Agent, params: AgentUpdate, models: Models): Agent {
   return {
     ...agent,
@@ -80,7 +69,7 @@ export const agentRoutes = [
     body: agentCreate,
     async change(call, tx) {
       const { tenant, body, models, now } = call;
-      const agent = newAgent(body, models, now);
+      const agent = await withMultiagent(tx, call, newAgent(body, models, now), body.multiagent);
       await requireSound(agent, call);
       await requireVersions(tx, tenant, agent.skills);
       await saveAgentVersion(tx, tenant, agent);
@@ -114,11 +103,11 @@ export const agentRoutes = [
       if (body.version !== undefined && body.version !== agent.version) {
         throw new ApiError(409, `version: the agent is at version ${agent.version}, not ${body.version}.`);
       }
-      const changed = updated(agent, body, models);
+      const changed = await withMultiagent(tx, call, updated(agent, body, models), body.multiagent);
       if (isDeepStrictEqual(changed, agent)) return agent;
       await requireSound(changed, call);
       if (body.skills) await requireVersions(tx, tenant, changed.skills);
-      const next = { ...changed, version: agent.version + 1, updated_at: timestamp(now) };
+      const next = { ...asVersion(changed, agent.version + 1), updated_at: timestamp(now) };
       await saveAgentVersion(tx, tenant, next);
       return next;
     },

@@ -1,6 +1,7 @@
 import type { Models } from "../../models/models.ts";
 import type { SessionAgent } from "../../protocol/agent.ts";
 import { ApiError } from "../../protocol/errors.ts";
+import { advisorOf, membersOf } from "../../protocol/multiagent.ts";
 import type { Budget } from "../../protocol/session.ts";
 import { coversSpending } from "../../session/budget.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
@@ -10,8 +11,12 @@ function refusal(code: string, message: string): ApiError {
 }
 
 /** A budget means nothing if some request under it could not be priced. */
-export async function requirePrices({ model, drover }: SessionAgent, models: Models): Promise<void> {
-  for (const name of [model.id, drover.summary_model ?? models.summaryModel ?? model.id]) {
+export async function requirePrices(agent: SessionAgent, models: Models): Promise<void> {
+  const names = [agent, ...membersOf(agent.multiagent)].flatMap(({ model, drover }) => [
+    model.id,
+    drover.summary_model ?? models.summaryModel ?? model.id,
+  ]);
+  for (const name of new Set([...names, advisorOf(agent.multiagent) ?? agent.model.id])) {
     const unpriced = await models.unpriced(name);
     if (unpriced)
       throw refusal("model_not_budgetable", `the model ${unpriced} has no known price. Give it one in drover.yaml`);

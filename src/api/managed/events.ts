@@ -1,6 +1,5 @@
-import { z } from "zod";
 import { ApiError, invalid } from "../../protocol/errors.ts";
-import { type AcceptedEvent, previewTypes } from "../../protocol/events.ts";
+import type { AcceptedEvent } from "../../protocol/events.ts";
 import { answeredId, eventsSend, isAnswer } from "../../protocol/inputs.ts";
 import { admit } from "../../session/admit.ts";
 import { awaitedAfter } from "../../session/progress.ts";
@@ -9,14 +8,14 @@ import { requireUnblocked } from "../audit/unblocked.ts";
 import { inlineFiles } from "../files/inline.ts";
 import { isFromPerson, requireMaySend } from "../identity/sending.ts";
 import { requireSession } from "../lookup.ts";
-import { listOf } from "../query.ts";
 import { route } from "../route.ts";
 import { callWorker } from "../work/queue.ts";
 import { findCalls } from "./calls.ts";
 import { earlierAnswer } from "./earlier.ts";
 import { historyQuery, listEvents, sentEvent } from "./history.ts";
 import { intercept } from "./intercept.ts";
-import { streamEvents } from "./stream.ts";
+import { streamEvents, streamQuery } from "./stream.ts";
+import { knownThreads } from "./threads.ts";
 
 export const eventRoutes = [
   route({
@@ -32,6 +31,8 @@ export const eventRoutes = [
       if (sent.some(({ type }) => type !== "user.interrupt")) requireUnblocked(call.blocks, seen, "send events");
       const calls = await findCalls(store, seen, sent.filter(isAnswer).map(answeredId));
       for (const input of sent) requireMaySend(call, seen.settings.agent, input, calls);
+      const named = sent.flatMap((input) => (input.type === "user.interrupt" ? (input.session_thread_id ?? []) : []));
+      const threads = await knownThreads(store, seen, named);
       const scene = { session: { tenant, id: seen.id }, settings: seen.settings, marks: seen.progress.marks };
       const intercepted = await intercept(call, scene, sent, calls);
       const events = intercepted.map(({ input }) => input);
@@ -42,7 +43,7 @@ export const eventRoutes = [
           if (session.archived_at) throw invalid(`Cannot send events to archived session ${session.id}.`);
           const waiting = await readInbox(tx, session);
           const news = admit(events, {
-            thread: session.thread,
+            threads,
             awaited: waiting.map((item) => item.change).reduce(awaitedAfter, session.progress.awaited),
             blocked: session.status === "idle",
             overBudget: session.status === "idle" && session.progress.hold === "budget_reached",
@@ -78,11 +79,7 @@ export const eventRoutes = [
     path: "/v1/sessions/:session/events/stream",
     summary: "Stream a session's events",
     produces: "text/event-stream",
-    query: z.strictObject({ event_deltas: listOf(z.enum(previewTypes)) }),
-    async handle({ store, stopping, tenant, params, query, raw }) {
-      const session = await requireSession(store, tenant, params.session);
-      const lastEventId = raw.request.headers.get("last-event-id") || undefined;
-      return streamEvents(raw.response, { store, session, lastEventId, previews: query.event_deltas ?? [], stopping });
-    },
+    query: streamQuery,
+    handle: async (call) => streamEvents(call, await requireSession(call.store, call.tenant, call.params.session)),
   }),
 ];

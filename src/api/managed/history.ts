@@ -7,7 +7,7 @@ import { eventsOf } from "../../session/events.ts";
 import { readInbox } from "../../store/inbox.ts";
 import { readLog } from "../../store/log.ts";
 import { within } from "../../store/paging.ts";
-import type { SessionRecord } from "../../store/sessions.ts";
+import { type SessionRecord, viewpointOf } from "../../store/sessions.ts";
 import type { Store } from "../../store/store.ts";
 import { createdAt, cursor, encodeCursor, listOf, order, pageSize, requireOrder, timeBounds } from "../query.ts";
 import { timestamp } from "./normalise.ts";
@@ -31,7 +31,12 @@ export function sentEvent({ id, at, change }: InboxItem & { change: Input }): Se
   return { id, ...asSent(change), processed_at: change.type.endsWith("tool_result") ? timestamp(at) : null };
 }
 
-export async function listEvents(store: Store, session: SessionRecord, query: z.infer<typeof historyQuery>) {
+export async function listEvents(
+  store: Store,
+  session: SessionRecord,
+  query: z.infer<typeof historyQuery>,
+  thread = session.thread,
+) {
   requireOrder(query.page, query.order);
   const bounds = timeBounds(query);
   const wanted = ({ type, processed_at }: Listed["event"]) =>
@@ -41,7 +46,7 @@ export async function listEvents(store: Store, session: SessionRecord, query: z.
   const data: Listed["event"][] = [];
   let reached: Place = query.page ?? { order: query.order };
   let bytes = 0;
-  for await (const { event, moveTo } of history(store, session, reached)) {
+  for await (const { event, moveTo } of history(store, session, thread, reached)) {
     if (wanted(event)) {
       if (data.length === query.limit || bytes > limits.pageBytesMax) return { data, next_page: encodeCursor(reached) };
       data.push(event);
@@ -53,15 +58,17 @@ export async function listEvents(store: Store, session: SessionRecord, query: z.
 }
 
 /** The log's events and then those that still wait, or the reverse, from just past `from`. */
-async function* history(store: Store, session: SessionRecord, from: Place): AsyncGenerator<Listed> {
+async function* history(store: Store, session: SessionRecord, thread: string, from: Place): AsyncGenerator<Listed> {
   const isAscending = from.order === "asc";
   const isPast = (value: number, mark: number | undefined) =>
     mark === undefined || (isAscending ? value > mark : value < mark);
   const inOrder = <T>(items: T[]) => (isAscending ? items : items.reverse());
-  const agentName = session.settings.agent.name;
+  const viewpoint = viewpointOf(session, thread);
 
   // The inbox is read first, so an item that moves to the log meanwhile is seen twice and not never.
-  const items = (await readInbox(store, session)).filter((item) => isPast(item.seq, from.item));
+  const items = (thread === session.thread ? await readInbox(store, session) : []).filter((item) =>
+    isPast(item.seq, from.item),
+  );
   const waiting = new Map(inOrder(items).map((item) => [item.id, item]));
   const listWaiting = (): Listed[] =>
     [...waiting.values()].flatMap((item) =>
@@ -71,7 +78,7 @@ async function* history(store: Store, session: SessionRecord, from: Place): Asyn
   if (!isAscending && from.seq === undefined) yield* listWaiting();
   for await (const entry of readLog(store, session, { [isAscending ? "from" : "to"]: from.seq, order: from.order })) {
     if (waiting.delete(entry.id) && !isAscending && from.seq === undefined) continue;
-    for (const [index, event] of inOrder([...eventsOf(entry, agentName).entries()])) {
+    for (const [index, event] of inOrder([...eventsOf(entry, viewpoint).entries()])) {
       if (entry.seq !== from.seq || isPast(index, from.index)) yield { event, moveTo: { seq: entry.seq, index } };
     }
   }
@@ -89,5 +96,5 @@ function waitingEvents(item: InboxItem, session: SessionRecord): Listed["event"]
     source: "client",
     fact: change,
   } as const;
-  return eventsOf(entry, session.settings.agent.name);
+  return eventsOf(entry, viewpointOf(session));
 }

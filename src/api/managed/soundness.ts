@@ -1,6 +1,6 @@
 import { constraintProblem } from "../../policy/constraints.ts";
 import { schemaProblem } from "../../policy/schema.ts";
-import type { SessionAgent } from "../../protocol/agent.ts";
+import type { ThreadAgent } from "../../protocol/agent.ts";
 import { invalid } from "../../protocol/errors.ts";
 import type { ToolRules } from "../../protocol/rules.ts";
 import { matchesAny } from "../../protocol/text.ts";
@@ -11,17 +11,17 @@ import type { Services } from "../route.ts";
 type Checks = Pick<Services, "interceptors" | "canSearch" | "functions" | "harnesses">;
 
 /** Refuses an agent whose parts do not fit together. `prefix` leads to the agent in the request. */
-export async function requireSound(agent: SessionAgent, services: Checks, prefix = ""): Promise<void> {
+export async function requireSound(agent: ThreadAgent, services: Checks, prefix = ""): Promise<void> {
   for await (const problem of problemsOf(agent, services)) throw invalid(prefix + problem);
 }
 
-export function requirePurpose({ drover }: SessionAgent, purpose: string | undefined, field: string): void {
+export function requirePurpose({ drover }: ThreadAgent, purpose: string | undefined, field: string): void {
   const purposes = Object.keys(drover.purposes ?? {});
   if (purpose !== undefined && !purposes.includes(purpose))
     throw invalid(`${field}: the agent's purposes are: ${purposes.join(", ") || "none"}`);
 }
 
-async function* problemsOf(agent: SessionAgent, checks: Checks): AsyncGenerator<string> {
+async function* problemsOf(agent: ThreadAgent, checks: Checks): AsyncGenerator<string> {
   const { interceptors, canSearch, functions } = checks;
   yield* programProblems(agent, checks);
   const function_tools = functions.definedFor(agent);
@@ -46,7 +46,7 @@ async function* problemsOf(agent: SessionAgent, checks: Checks): AsyncGenerator<
 }
 
 /** What the agent names of the program that runs the server. */
-function* programProblems({ drover }: SessionAgent, { functions, harnesses }: Checks): Generator<string> {
+function* programProblems({ drover }: ThreadAgent, { functions, harnesses }: Checks): Generator<string> {
   const lacks = (kind: string, name: string, names: readonly string[]) =>
     `this server has no ${kind} named ${name}. It has: ${names.join(", ") || "none"}`;
   for (const { name } of drover.function_tools ?? [])
@@ -55,7 +55,7 @@ function* programProblems({ drover }: SessionAgent, { functions, harnesses }: Ch
     yield `drover.harness: ${lacks("harness", drover.harness, harnesses.names)}`;
 }
 
-function* webProblems({ tools }: SessionAgent, canSearch: boolean): Generator<string> {
+function* webProblems({ tools }: ThreadAgent, canSearch: boolean): Generator<string> {
   for (const config of tools.flatMap((tool) => (tool.type === "agent_toolset_20260401" ? tool.configs : []))) {
     if (config.name === "web_search" && config.enabled && !canSearch)
       yield "tools: web_search needs a search engine, and this server has none. See `web` in drover.yaml";
@@ -66,7 +66,7 @@ function* webProblems({ tools }: SessionAgent, canSearch: boolean): Generator<st
   }
 }
 
-async function* serverProblems({ mcp_servers, drover, tools }: SessionAgent): AsyncGenerator<string> {
+async function* serverProblems({ mcp_servers, drover, tools }: ThreadAgent): AsyncGenerator<string> {
   const servers = [...mcp_servers, ...(drover.stdio_servers ?? [])].map(({ name }) => name);
   const toolsets = tools.filter((tool) => tool.type === "mcp_toolset");
   const named = toolsets.map(({ mcp_server_name }) => mcp_server_name);

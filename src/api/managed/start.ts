@@ -20,9 +20,9 @@ import { screenSkills } from "../skills/screen.ts";
 import { attachCredentials } from "../vaults/attach.ts";
 import { queueWork } from "../work/queue.ts";
 import { requireFitForWorker } from "../work/sessions.ts";
-import { sessionAgentOf } from "./agents.ts";
 import { requirePrices } from "./budgets.ts";
 import { intercept } from "./intercept.ts";
+import { sessionAgentOf } from "./multiagent.ts";
 import { normaliseExtras, normaliseModel, normaliseSkills, normaliseTools, patched, updatedText } from "./normalise.ts";
 import { mountAll } from "./resources.ts";
 import { requirePurpose, requireSound } from "./soundness.ts";
@@ -46,7 +46,7 @@ export async function pinAgent(
   const stored = await requireAgent(store, tenant, chosen.id, chosen.version);
   if (stored.archived_at)
     throw invalid(`agent: ${stored.id} is archived, and so cannot start sessions`, "agent_archived");
-  const agent = sessionAgentOf(stored);
+  const agent = await sessionAgentOf(store, tenant, stored);
   if (chosen.type === "agent") return agent;
   const overridden = {
     ...agent,

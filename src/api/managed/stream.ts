@@ -1,35 +1,38 @@
 import { once } from "node:events";
-import type { ServerResponse } from "node:http";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
+import { z } from "zod";
 import { invalid } from "../../protocol/errors.ts";
-import type { Preview, PreviewType, SessionEvent } from "../../protocol/events.ts";
+import { type Preview, type PreviewType, previewTypes, type SessionEvent } from "../../protocol/events.ts";
 import { positionHeader } from "../../protocol/headers.ts";
 import { newEntryId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { eventsOf } from "../../session/events.ts";
+import type { Viewpoint } from "../../session/threads/events.ts";
 import { Follower } from "../../store/follower.ts";
 import { findEntry, logEnd } from "../../store/log.ts";
-import type { SessionRecord } from "../../store/sessions.ts";
+import { type SessionRecord, viewpointOf } from "../../store/sessions.ts";
 import type { Store } from "../../store/store.ts";
+import { listOf } from "../query.ts";
+import type { Call } from "../route.ts";
 import { timestamp } from "./normalise.ts";
 
-interface StreamOptions {
-  readonly store: Store;
-  readonly session: SessionRecord;
-  readonly lastEventId: string | undefined;
-  readonly previews: readonly PreviewType[];
-  readonly stopping: AbortSignal;
-}
+export const streamQuery = z.strictObject({ event_deltas: listOf(z.enum(previewTypes)) });
 
-/** Streams a session's events until the client leaves, the session is deleted or the server stops. */
-export async function streamEvents(response: ServerResponse, options: StreamOptions): Promise<Response> {
-  const { store, session } = options;
-  const agentName = session.settings.agent.name;
-  const { seq, missed } = await startingPoint(options);
+type Streaming = Pick<Call<string, z.infer<typeof streamQuery>, unknown>, "store" | "stopping" | "query" | "raw">;
+
+/** Streams a thread's events until the client leaves, the session is deleted or the server stops. */
+export async function streamEvents(
+  { store, stopping, query, raw: { request, response } }: Streaming,
+  session: SessionRecord,
+  thread = session.thread,
+): Promise<Response> {
+  const viewpoint = viewpointOf(session, thread);
+  const lastEventId = request.headers.get("last-event-id") || undefined;
+  const { seq, missed } = await startingPoint(store, session, viewpoint, lastEventId);
   const left = new AbortController();
   response.on("close", () => left.abort());
   if (response.destroyed) left.abort();
-  const signal = AbortSignal.any([left.signal, options.stopping]);
+  const signal = AbortSignal.any([left.signal, stopping]);
   // Following begins before the headers go, as a client may send its first message the moment that it has them.
   using follower = new Follower(store, session, seq, signal);
 
@@ -37,7 +40,7 @@ export async function streamEvents(response: ServerResponse, options: StreamOpti
     "content-type": "text/event-stream",
     "cache-control": "no-cache",
     "x-accel-buffering": "no",
-    ...(options.lastEventId === undefined && { [positionHeader]: seq }),
+    ...(lastEventId === undefined && { [positionHeader]: seq }),
   });
   response.flushHeaders();
   if (response.req.method === "HEAD") left.abort();
@@ -48,13 +51,14 @@ export async function streamEvents(response: ServerResponse, options: StreamOpti
       if (hint.type === "appended")
         response.write(
           hint.entries
-            .flatMap((entry) => eventsOf(entry, agentName))
+            .flatMap((entry) => eventsOf(entry, viewpoint))
             .map(frame)
             .join(""),
         );
       else if (hint.type === "deleted")
         response.write(frame({ type: "session.deleted", id: newEntryId(), processed_at: timestamp(Date.now()) }));
-      else if (options.previews.includes(previewedType(hint.preview))) response.write(frame(hint.preview));
+      else if (hint.thread === thread && query.event_deltas?.includes(previewedType(hint.preview)))
+        response.write(frame(hint.preview));
       if (response.writableNeedDrain) await once(response, "drain", { signal }).catch(() => {});
     }
   } finally {
@@ -64,11 +68,12 @@ export async function streamEvents(response: ServerResponse, options: StreamOpti
   return RESPONSE_ALREADY_SENT;
 }
 
-async function startingPoint({
-  store,
-  session,
-  lastEventId,
-}: StreamOptions): Promise<{ seq: number; missed: SessionEvent[] }> {
+async function startingPoint(
+  store: Store,
+  session: SessionRecord,
+  viewpoint: Viewpoint,
+  lastEventId: string | undefined,
+): Promise<{ seq: number; missed: SessionEvent[] }> {
   if (lastEventId === undefined) return { seq: await logEnd(store, session), missed: [] };
   if (/^\d{1,9}$/.test(lastEventId)) {
     const seq = Number(lastEventId);
@@ -76,7 +81,7 @@ async function startingPoint({
     return { seq, missed: [] };
   }
   const entry = await findEntry(store, session, lastEventId);
-  const events = entry ? eventsOf(entry, session.settings.agent.name) : [];
+  const events = entry ? eventsOf(entry, viewpoint) : [];
   const index = events.findIndex((event) => event.id === lastEventId);
   if (!entry || index < 0) throw invalid("Last-Event-ID: names no event in this session's history");
   return { seq: entry.seq, missed: events.slice(index + 1) };

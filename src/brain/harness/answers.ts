@@ -9,7 +9,7 @@ import { isBlank, type TextGate } from "../../protocol/text.ts";
 import { fenced } from "../../session/context/fence.ts";
 import { sum } from "../../session/context/size.ts";
 import { cautioned, charsOf } from "../../session/harness.ts";
-import type { SessionState } from "../../session/state.ts";
+import type { ThreadState } from "../../session/state.ts";
 
 /** From what a harness's functions return to what the log can hold. Each throws if there is no such thing. */
 
@@ -45,7 +45,7 @@ function parsed<Answer>(schema: z.ZodType<Answer>, answer: unknown, kind: string
 }
 
 /** The move is read back from JSON, so that it is now what it will be after a restart. */
-export function moveOf(answer: unknown, state: SessionState, gate: TextGate): Move {
+export function moveOf(answer: unknown, state: ThreadState, gate: TextGate): Move {
   const json = JSON.stringify(answer ?? null);
   if (json.length > limits.harnessTextCharsMax)
     throw new Misstep(`returned a move of over ${limits.harnessTextCharsMax} characters`);
@@ -61,7 +61,7 @@ export function moveOf(answer: unknown, state: SessionState, gate: TextGate): Mo
   return chosen;
 }
 
-export function layoutOf(answer: unknown, { history, exposure, settings }: SessionState, gate: TextGate): Layout {
+export function layoutOf(answer: unknown, { history, exposure, settings }: ThreadState, gate: TextGate): Layout {
   const given = gate.clean(parsed(context, answer, "context"));
   const { marks } = exposure;
   const indexes = new Map(history.map(({ seq }, index) => [seq, index]));

@@ -8,7 +8,7 @@ import { limits } from "../../protocol/limits.ts";
 import { toolName } from "../../protocol/rules.ts";
 import { clip, type TextGate } from "../../protocol/text.ts";
 import { type Choice, reAct } from "../../session/harness.ts";
-import type { SessionState } from "../../session/state.ts";
+import type { ThreadState } from "../../session/state.ts";
 import type { Situated } from "../../tools/parts.ts";
 import { layoutOf, Misstep, moveOf } from "./answers.ts";
 import { frozen, harnessView } from "./view.ts";
@@ -91,7 +91,7 @@ export class Harnesses {
     }
   }
 
-  #stateOf(harness: Harness, { appended }: SessionState): unknown {
+  #stateOf(harness: Harness, { appended }: ThreadState): unknown {
     const index = appended.findLastIndex((held) => this.#folded.has(held));
     const [known, last] = [appended[index], appended.at(-1)];
     const from = known ? this.#folded.get(known)?.state : structuredClone(harness.initial);
@@ -103,7 +103,7 @@ export class Harnesses {
 }
 
 /** One deadline for all the entries, so that many slow ones cannot hold the process either. */
-function evolved(harness: Harness, from: unknown, appended: SessionState["appended"]): unknown {
+function evolved(harness: Harness, from: unknown, appended: ThreadState["appended"]): unknown {
   if (!harness.evolve || appended.length === 0) return from;
   return guarded("evolve", () =>
     appended.reduce((state, { entry }) => synchronous(harness.evolve?.(state, frozen(entry))), frozen(from)),

@@ -1,7 +1,7 @@
 import type { FactOf, RequestIntent, TurnError, View } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Route } from "../../protocol/prompt.ts";
-import type { SessionState } from "../state.ts";
+import type { ThreadState } from "../state.ts";
 import { isPinned, masked, summarised } from "./history.ts";
 import { type Rendered, renderPrompt, showHistory } from "./prompt.ts";
 import { sum, tokensOfMessage, tokensOfPrompt } from "./size.ts";
@@ -22,21 +22,21 @@ const compactedShare = 0.6;
 const recentShare = 0.25;
 const summaryShare = 0.12;
 
-export function viewOf(state: SessionState, { endpoint, vision, windowTokens }: Route, target: number): View {
+export function viewOf(state: ThreadState, { endpoint, vision, windowTokens }: Route, target: number): View {
   const { scale = 1, overflowAt = Infinity } = state.endpoints[endpoint] ?? {};
   const room = Math.min(Math.min(windowTokens * promptShare, target) / scale, overflowAt * afterOverflowShare);
   return { endpoint, vision, room: Math.max(Math.floor(room), 4) };
 }
 
 /** Masks first, since that is free and loses no train of thought. Summarises when that is not enough. */
-export function fit(state: SessionState, view: View): Fit {
+export function fit(state: ThreadState, view: View): Fit {
   const { compactions, overflows } = state.turn.step;
   const prompt = renderPrompt(state, view);
   const size = tokensOfPrompt(prompt);
   if (size <= view.room * (compactions > 0 ? compactedShare : 1)) return { type: "fits", prompt };
 
   const isOver = size > view.room;
-  const sizeWith = (changes: Partial<SessionState>) => tokensOfPrompt(renderPrompt({ ...state, ...changes }, view));
+  const sizeWith = (changes: Partial<ThreadState>) => tokensOfPrompt(renderPrompt({ ...state, ...changes }, view));
   const fixed = sizeWith({ history: summarised(state, Infinity), summary: null });
   if (fixed <= view.room && compactions < limits.compactionsPerStepMax) {
     const tokens = Math.floor(Math.min(view.room * summaryShare, (view.room - fixed) / 2, limits.summaryTokensMax));
@@ -57,7 +57,7 @@ export function fit(state: SessionState, view: View): Fit {
 }
 
 /** The end of all but the recent items. The last round is always recent. */
-function endOfOlder(state: SessionState, view: View): number {
+function endOfOlder(state: ThreadState, view: View): number {
   let left = view.room * recentShare;
   let keepsRound = false;
   for (const { item, shown } of showHistory(state, view).reverse()) {
@@ -69,7 +69,7 @@ function endOfOlder(state: SessionState, view: View): number {
 }
 
 /** The prompt of a logged request, from the state at that request. */
-export function promptOf(state: SessionState, request: RequestIntent): Omit<Rendered, "pagedThrough"> {
+export function promptOf(state: ThreadState, request: RequestIntent): Omit<Rendered, "pagedThrough"> {
   return request.summarises
     ? renderSummaryPrompt(state, request.summarises, request.room)
     : renderPrompt(state, request);

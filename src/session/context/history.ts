@@ -1,4 +1,4 @@
-import type { HistoryItem, LoggedResult, Round, SessionState } from "../state.ts";
+import type { HistoryItem, LoggedResult, Round, ThreadState } from "../state.ts";
 import { partsOf } from "./parts.ts";
 import { sum, tokensOfPart } from "./size.ts";
 
@@ -12,11 +12,11 @@ export function isMaskable({ content }: Pick<LoggedResult, "content">): boolean 
 }
 
 /** Whether an item is part of what the user is asking for now. */
-export function isPinned({ turn }: SessionState, item: HistoryItem): boolean {
+export function isPinned({ turn }: ThreadState, item: HistoryItem): boolean {
   return item.type === "message" && item.seq >= turn.since;
 }
 
-export function masked(state: SessionState, through: number): HistoryItem[] {
+export function masked(state: ThreadState, through: number): HistoryItem[] {
   return state.history.map((item) => {
     if (item.end > through || isPinned(state, item)) return item;
     if (item.type === "round") return maskedRound(item);
@@ -33,6 +33,6 @@ function maskedRound(round: Round): Round {
   return { ...round, results: { ...round.results, ...Object.fromEntries(emptied) } };
 }
 
-export function summarised(state: SessionState, through: number): HistoryItem[] {
+export function summarised(state: ThreadState, through: number): HistoryItem[] {
   return state.history.filter((item) => item.end > through || isPinned(state, item));
 }

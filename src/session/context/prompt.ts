@@ -4,7 +4,8 @@ import type { Prompt, PromptMessage } from "../../protocol/prompt.ts";
 import { skillsPath } from "../../protocol/skills.ts";
 import { isBlank } from "../../protocol/text.ts";
 import { contextPath } from "../../protocol/tools.ts";
-import type { HistoryItem, SessionState } from "../state.ts";
+import type { HistoryItem, ThreadState } from "../state.ts";
+import { briefing } from "../threads/offered.ts";
 import { readsFiles } from "../tools/declared.ts";
 import { offeredTools } from "../tools/offered.ts";
 import type { Tool } from "../tools/tool.ts";
@@ -24,7 +25,7 @@ export interface Rendered extends Prompt {
  * It depends on no clock, so between compactions each prompt begins with the one before it. Repairs happen here and
  * not in the log, so that a fix also heals old sessions.
  */
-export function renderPrompt(state: SessionState, view: View): Rendered {
+export function renderPrompt(state: ThreadState, view: View): Rendered {
   const { settings, summary } = state;
   const items = showHistory(state, view);
   const pagedThrough = Math.max(summary?.through ?? 0, items.findLast(({ shown }) => shown.leavesOut)?.item.end ?? 0);
@@ -37,21 +38,22 @@ export function renderPrompt(state: SessionState, view: View): Rendered {
   };
 }
 
-function systemPrompt({ settings, systemNotes }: SessionState, { layout }: View): string {
-  return [layout?.system ?? settings.agent.system ?? "", mountsOf(settings), ...systemNotes.map(({ text }) => text)]
+function systemPrompt({ settings, spec, systemNotes }: ThreadState, { layout }: View): string {
+  const ours = [...briefing(settings, spec), mountsOf(settings)];
+  return [layout?.system ?? settings.agent.system ?? "", ...ours, ...systemNotes.map(({ text }) => text)]
     .filter((text) => !isBlank(text))
     .join("\n\n");
 }
 
 /** Half of what the system prompt and tools leave. In steps, so that a small change in that does not cut an old result differently. */
-function resultTokensIn(state: SessionState, view: View): number {
+function resultTokensIn(state: ThreadState, view: View): number {
   const left =
     view.room - tokensOfPrompt({ system: systemPrompt(state, view), tools: offeredTools(state, false), messages: [] });
   const step = Math.floor(Math.log(Math.max(left / 2, 1)) / Math.log(1.25));
   return Math.min(Math.floor(1.25 ** step), limits.resultTokensMax);
 }
 
-export function showHistory(state: SessionState, view: View): { item: HistoryItem; shown: Shown }[] {
+export function showHistory(state: ThreadState, view: View): { item: HistoryItem; shown: Shown }[] {
   const { droppedThrough } = state;
   const history = laidOut(state.history, view.layout);
   const files = readsFiles(state.settings);
@@ -71,7 +73,7 @@ export function showHistory(state: SessionState, view: View): { item: HistoryIte
 }
 
 /** Whether the next prompt could hold anything of this kind. */
-export function holds({ history, droppedThrough }: SessionState, kind: "media" | "reasoning"): boolean {
+export function holds({ history, droppedThrough }: ThreadState, kind: "media" | "reasoning"): boolean {
   const has = (item: HistoryItem) =>
     kind === "media"
       ? mediaIn(item) > 0 && !("masked" in item)
@@ -103,7 +105,7 @@ const mountsOf = memoised(({ stores, skills, repositories, self_hosted }: Settin
     .join("\n\n");
 });
 
-function summaryMessage({ text, marks = [] }: NonNullable<SessionState["summary"]>, files: boolean): PromptMessage {
+function summaryMessage({ text, marks = [] }: NonNullable<ThreadState["summary"]>, files: boolean): PromptMessage {
   const where = files
     ? `The whole of it is in ${contextPath}/transcript/, to grep or read.`
     : "The recall tool searches the whole of it.";

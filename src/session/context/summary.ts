@@ -1,7 +1,7 @@
 import type { FactOf, RequestIntent } from "../../protocol/entries.ts";
 import type { Prompt } from "../../protocol/prompt.ts";
 import { isBlank } from "../../protocol/text.ts";
-import type { HistoryItem, SessionState } from "../state.ts";
+import type { HistoryItem, ThreadState } from "../state.ts";
 import { fenced, messageParts } from "./fence.ts";
 import { isPinned } from "./history.ts";
 import { replyText } from "./pages.ts";
@@ -37,14 +37,14 @@ function material(item: HistoryItem, room: number): string {
   return abridge(text, room / 4, "[…]");
 }
 
-function opening(state: SessionState, room: number): string {
+function opening(state: ThreadState, room: number): string {
   return state.summary
     ? `Earlier summary:\n${abridge(state.summary.text, room / 4, "[…]")}\n\nConversation since:`
     : "Conversation:";
 }
 
 /** The end of as many of the oldest items, up to `through`, as fit one request of the summariser's. */
-export function firstPiece(state: SessionState, { through, tokens }: Summarises, room: number): number {
+export function firstPiece(state: ThreadState, { through, tokens }: Summarises, room: number): number {
   let left = room - tokensIn(instructions(tokens) + opening(state, room)) - 50;
   let end = 0;
   let replaces = false;
@@ -58,7 +58,7 @@ export function firstPiece(state: SessionState, { through, tokens }: Summarises,
 }
 
 export function renderSummaryPrompt(
-  state: SessionState,
+  state: ThreadState,
   { through, tokens }: Summarises,
   room: number,
 ): Prompt & { tools: [] } {
@@ -71,11 +71,7 @@ export function renderSummaryPrompt(
 const pruned = "(Some of the conversation was removed without a summary.)";
 
 /** Takes a model's summary only if it is smaller than what it replaces. Otherwise, or with none, the items just go. */
-export function adopt(
-  state: SessionState,
-  { through, tokens }: Summarises,
-  drafted = "",
-): FactOf<"context.summarised"> {
+export function adopt(state: ThreadState, { through, tokens }: Summarises, drafted = ""): FactOf<"context.summarised"> {
   const earlier = state.summary?.text ?? "";
   const replaced = state.history.filter((item) => item.end <= through && !isPinned(state, item));
   const text = abridge(drafted.trim(), tokens, "[…]");

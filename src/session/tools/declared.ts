@@ -1,4 +1,4 @@
-import type { AgentTool, Toolset } from "../../protocol/agent.ts";
+import type { AgentTool, ThreadAgent, Toolset } from "../../protocol/agent.ts";
 import type { Settings } from "../../protocol/entries.ts";
 import type { JsonObject } from "../../protocol/json.ts";
 import { webToolNames } from "../../protocol/remote-tools.ts";
@@ -9,8 +9,9 @@ import { memoised } from "../context/size.ts";
 import { anyEffect, type BuiltInName, builtIn, schemaFrom, settingsOf, type Tool } from "./tool.ts";
 
 /** As much of a session's settings as decides its tools. An agent alone is enough to check their declarations. */
-export type Equipment = Pick<Settings, "agent"> &
-  Partial<Pick<Settings, "sandboxes" | "hand_tools" | "function_tools" | "stores" | "self_hosted" | "can_search">>;
+export type Equipment = { readonly agent: ThreadAgent } & Partial<
+  Pick<Settings, "sandboxes" | "hand_tools" | "function_tools" | "stores" | "self_hosted" | "can_search">
+>;
 
 /** The tools that the agent declares, enabled or not, in a stable order. Those of MCP servers are not yet known. */
 export const declaredTools = memoised((settings: Equipment): readonly Tool[] => {

@@ -1,23 +1,14 @@
-import type { Runner, Settings, ToolCall } from "../../protocol/entries.ts";
+import type { Settings, ToolCall } from "../../protocol/entries.ts";
 import type { AttachedSandbox } from "../../protocol/environment.ts";
-import type { PolicyType, ToolEffect } from "../../protocol/rules.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import { isSandboxTool } from "../../protocol/tools.ts";
 import { memoised } from "../context/size.ts";
-import type { SessionState } from "../state.ts";
+import type { ThreadState } from "../state.ts";
+import { threadTools } from "../threads/offered.ts";
 import { declaredTools, readsFiles } from "./declared.ts";
 import { mcpTools } from "./mcp.ts";
 import { withSearch } from "./search.ts";
-import { type BuiltInName, builtIn, type Tool } from "./tool.ts";
-
-function intrinsic(
-  name: BuiltInName,
-  runner: Runner,
-  policy: PolicyType = "always_allow",
-  effects: ToolEffect[] = [],
-): Tool {
-  return { ...builtIn(name), runner, enabled: true, policy, rules: { effects }, isIntrinsic: true };
-}
+import { intrinsic, type Tool } from "./tool.ts";
 
 const recall = intrinsic("recall", "server");
 
@@ -30,45 +21,46 @@ function intrinsicTools({ agent: { drover }, stores }: Settings): Tool[] {
   ];
 }
 
-const catalogues = memoised((settings: Settings) =>
-  memoised((lists: SessionState["lists"]): ReadonlyMap<string, Tool> => {
-    const tools = new Map<string, Tool>();
-    // A custom tool keeps its name, even if one of ours has it too. No server can take a name from either.
-    for (const tool of [...declaredTools(settings), ...intrinsicTools(settings), ...mcpTools(settings.agent, lists)])
-      if (!tools.get(tool.name)?.enabled) tools.set(tool.name, tool);
-    return tools;
-  }),
-);
+/** By settings, which are each thread's own, and then by the lists of MCP servers. */
+const catalogues = memoised((_settings: Settings) => new WeakMap<object, ReadonlyMap<string, Tool>>());
 
-/** Every tool that the session knows of, enabled or not, by name. */
-export function catalogueOf({ settings, lists }: SessionState): ReadonlyMap<string, Tool> {
-  return catalogues(settings)(lists);
+/** Every tool that the thread knows of, enabled or not, by name. */
+export function catalogueOf({ settings, spec, lists }: ThreadState): ReadonlyMap<string, Tool> {
+  const known = catalogues(settings).get(lists);
+  if (known) return known;
+  const tools = new Map<string, Tool>();
+  // A custom tool keeps its name, even if one of ours has it too. No server can take a name from either.
+  const ours = [...intrinsicTools(settings), ...threadTools(settings, spec)];
+  for (const tool of [...declaredTools(settings), ...ours, ...mcpTools(settings.agent, lists)])
+    if (!tools.get(tool.name)?.enabled) tools.set(tool.name, tool);
+  catalogues(settings).set(lists, tools);
+  return tools;
 }
 
-export function isGranted({ turn }: SessionState, name: string): boolean {
+export function isGranted({ turn }: ThreadState, name: string): boolean {
   return turn.grants.some((grant) => grant.type === "tool" && grant.name === name);
 }
 
 /** All that the model may call, whether or not it has been shown their schemas. */
-export function usableTools(state: SessionState): Tool[] {
+export function usableTools(state: ThreadState): Tool[] {
   return [...catalogueOf(state).values()].filter(({ enabled, name }) => enabled || isGranted(state, name));
 }
 
 /** What a prompt shows. `recall` appears only once there is something to recall, and no other way to. */
-export function offeredTools(state: SessionState, hasPagedOut = state.pagedThrough > 0): readonly Tool[] {
+export function offeredTools(state: ThreadState, hasPagedOut = state.pagedThrough > 0): readonly Tool[] {
   const tools = withSearch(usableTools(state), state);
   const recalls = hasPagedOut && !readsFiles(state.settings) && !tools.some(({ name }) => name === recall.name);
   return recalls ? [...tools, recall] : tools;
 }
 
-export function toolNamed(state: SessionState, name: string): Tool | undefined {
+export function toolNamed(state: ThreadState, name: string): Tool | undefined {
   const known = catalogueOf(state).get(name);
   if (known && (known.enabled || isGranted(state, name))) return known;
   return offeredTools(state).find((tool) => tool.name === name);
 }
 
 /** Whether the proxy is to narrow what the session's sandboxes can reach, once they are marked. */
-export function guardsEgress({ settings }: Pick<SessionState, "settings">): boolean {
+export function guardsEgress({ settings }: Pick<ThreadState, "settings">): boolean {
   const { tools, drover } = settings.agent;
   const ofStdio = tools.flatMap((tool) =>
     tool.type === "mcp_toolset" && drover.stdio_servers?.some(({ name }) => name === tool.mcp_server_name)

@@ -2,7 +2,7 @@ import type { Settings } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { StdioServer } from "../../protocol/remote-tools.ts";
 import { memoised } from "../context/size.ts";
-import type { SessionState } from "../state.ts";
+import type { ThreadState } from "../state.ts";
 import { declaredTools } from "./declared.ts";
 import { builtIn, type Tool } from "./tool.ts";
 
@@ -14,7 +14,7 @@ export function isSearchable({ runner }: Tool): boolean {
  * The tools whose schemas are shown, with `tool_search` if there are others to find. Those that it has loaded come last,
  * in the order of their loading, so that each addition leaves the list before it as it was.
  */
-export function withSearch(tools: readonly Tool[], { settings, lists, loaded }: SessionState): readonly Tool[] {
+export function withSearch(tools: readonly Tool[], { settings, lists, loaded }: ThreadState): readonly Tool[] {
   const { tool_search_above = limits.toolSearchAbove, stdio_servers } = settings.agent.drover;
   const searchable = tools.filter(isSearchable);
   const isMany = searchable.length > Math.min(tool_search_above, limits.toolsMax);
@@ -27,12 +27,12 @@ export function withSearch(tools: readonly Tool[], { settings, lists, loaded }: 
 }
 
 /** To ask these for their tools takes a sandbox, which is made only once the model calls for one. */
-export function unlistedServers({ settings, lists }: Pick<SessionState, "settings" | "lists">): StdioServer[] {
+export function unlistedServers({ settings, lists }: Pick<ThreadState, "settings" | "lists">): StdioServer[] {
   return settings.agent.drover.stdio_servers?.filter(({ name }) => !Object.hasOwn(lists, name)) ?? [];
 }
 
 const searchTools = memoised((settings: Settings) =>
-  memoised((lists: SessionState["lists"]): Tool => {
+  memoised((lists: ThreadState["lists"]): Tool => {
     const tool = builtIn("tool_search");
     const { mcp_servers, drover } = settings.agent;
     const unlisted = unlistedServers({ settings, lists });

@@ -3,6 +3,7 @@ import type { Runner, ToolCall } from "../../protocol/entries.ts";
 import type { JsonObject } from "../../protocol/json.ts";
 import { remoteToolDescriptions, remoteToolInputs } from "../../protocol/remote-tools.ts";
 import type { Policy, PolicyType, ToolEffect, ToolRules } from "../../protocol/rules.ts";
+import { threadToolDescriptions, threadToolInputs } from "../../protocol/threads.ts";
 import {
   questionDescriptions,
   questionInputs,
@@ -64,12 +65,19 @@ export function isRemote(runner: Runner): boolean {
   return runner === "web" || runner === "http" || runner === "mcp" || runner === "function";
 }
 
-const inputs = { ...sandboxToolInputs, ...serverToolInputs, ...remoteToolInputs, ...questionInputs };
+const inputs = {
+  ...sandboxToolInputs,
+  ...serverToolInputs,
+  ...remoteToolInputs,
+  ...questionInputs,
+  ...threadToolInputs,
+};
 const descriptions = {
   ...sandboxToolDescriptions,
   ...serverToolDescriptions,
   ...remoteToolDescriptions,
   ...questionDescriptions,
+  ...threadToolDescriptions,
 };
 
 export type BuiltInName = keyof typeof inputs;
@@ -80,6 +88,15 @@ export function builtIn(name: BuiltInName): Pick<Tool, keyof ToolDefinition | "i
   const inputSchema = schemas.get(name) ?? schemaOf(name);
   schemas.set(name, inputSchema);
   return { name, description: descriptions[name], inputSchema, input: inputs[name] };
+}
+
+export function intrinsic(
+  name: BuiltInName,
+  runner: Runner,
+  policy: PolicyType = "always_allow",
+  effects: ToolEffect[] = [],
+): Tool {
+  return { ...builtIn(name), runner, enabled: true, policy, rules: { effects }, isIntrinsic: true };
 }
 
 function schemaOf(name: BuiltInName): JsonObject {

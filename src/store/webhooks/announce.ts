@@ -26,8 +26,9 @@ export async function announce(tx: Transaction, tenant: string, ...announcements
 
 /** A step in mid-turn announces nothing, and so makes no query. */
 export function announceEntries(tx: Transaction, session: SessionRef, entries: readonly Entry[], state: SessionState) {
-  const events = entries.flatMap((entry) => eventsOf(entry, state.settings.agent.name));
-  const primary = { id: session.id, thread: state.thread };
+  const viewpoint = { primary: state.primary, thread: state.primary, agentName: state.settings.agent.name };
+  const events = entries.flatMap((entry) => eventsOf(entry, viewpoint));
+  const primary = { id: session.id, thread: state.primary };
   return announce(tx, session.tenant, ...events.flatMap((event) => announcementsOf(event, primary)));
 }
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { SessionAgent } from "../../protocol/agent.ts";
+import type { ThreadAgent } from "../../protocol/agent.ts";
 import { describeProblem, messageOf, OperatorError } from "../../protocol/errors.ts";
 import type { DefinedTool, FunctionTool, InputSchema, StandardSchema } from "../../protocol/functions.ts";
 import type { JsonObject } from "../../protocol/json.ts";
@@ -41,7 +41,7 @@ export class Functions {
   }
 
   /** Those that the agent names, and this program has. */
-  definedFor({ drover }: SessionAgent): DefinedTool[] {
+  definedFor({ drover }: ThreadAgent): DefinedTool[] {
     const names = new Set(drover.function_tools?.map(({ name }) => name));
     return [...names].flatMap((name) => this.#byName.get(name)?.defined ?? []);
   }

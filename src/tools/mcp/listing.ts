@@ -8,7 +8,7 @@ import { isJsonObject, type JsonObject, parseBoundedJson } from "../../protocol/
 import { limits } from "../../protocol/limits.ts";
 import type { ListedTool } from "../../protocol/remote-tools.ts";
 import { TextGate } from "../../protocol/text.ts";
-import type { SessionState } from "../../session/state.ts";
+import type { ThreadState } from "../../session/state.ts";
 import { excerpt } from "../outward.ts";
 import type { Aside } from "../source.ts";
 import { adaptSchema, grammarProblem } from "./schema.ts";
@@ -128,7 +128,7 @@ export function failed(
 }
 
 /** Those of the lists that the log does not already hold. */
-export function changedLists({ lists }: SessionState, listings: readonly Listing[]): Record<string, ListedTool[]> {
+export function changedLists({ lists }: ThreadState, listings: readonly Listing[]): Record<string, ListedTool[]> {
   return Object.fromEntries(
     listings.flatMap(({ server, tools }) =>
       tools && !isDeepStrictEqual(lists[server], tools) ? [[server, tools]] : [],
@@ -137,7 +137,7 @@ export function changedLists({ lists }: SessionState, listings: readonly Listing
 }
 
 /** What a call logs of the listings that it came by. */
-export function asidesOf(state: SessionState, listings: readonly Listing[]): Aside[] {
+export function asidesOf(state: ThreadState, listings: readonly Listing[]): Aside[] {
   const lists = changedLists(state, listings);
   const warnings = listings.flatMap((listing) => listing.warnings);
   return Object.keys(lists).length > 0 ? [...warnings, { type: "tools.listed", lists }] : warnings;

@@ -1,7 +1,7 @@
 import type { Settings } from "../../protocol/entries.ts";
 import { outputsPath } from "../../protocol/files.ts";
 import { contextPath, dreamSessionsPath } from "../../protocol/tools.ts";
-import type { SessionState } from "../../session/state.ts";
+import type { ThreadState } from "../../session/state.ts";
 import { logEnd } from "../../store/log.ts";
 import { collectOutputs, deliverSkills, deliverUploads } from "./files.ts";
 import { pullStore, pushStore } from "./memory.ts";
@@ -9,7 +9,7 @@ import { deliverPages } from "./pages.ts";
 import type { Syncing } from "./syncing.ts";
 
 /** Copies into a session's main sandbox whatever it should show and does not yet. */
-export async function deliverMounts(syncing: Syncing, state: SessionState): Promise<void> {
+export async function deliverMounts(syncing: Syncing, state: ThreadState): Promise<void> {
   const { settings, pagedThrough } = state;
   const { marks } = state.exposure;
   const { store, mounts, session } = syncing;

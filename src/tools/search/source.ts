@@ -4,7 +4,7 @@ import { remoteToolInputs } from "../../protocol/remote-tools.ts";
 import { clip } from "../../protocol/text.ts";
 import { marksFrom, withMarks } from "../../protocol/trust.ts";
 import { interruptedReason } from "../../session/calls.ts";
-import type { SessionState } from "../../session/state.ts";
+import type { ThreadState } from "../../session/state.ts";
 import { usableTools } from "../../session/tools/offered.ts";
 import { isSearchable, unlistedServers } from "../../session/tools/search.ts";
 import type { Tool } from "../../session/tools/tool.ts";
@@ -81,7 +81,7 @@ function missLines(some: readonly Tool[], all: number): string[] {
 }
 
 /** A tool that is shown keeps its place, unless the new ones would push it out. */
-function loading({ loaded }: SessionState, found: readonly Tool[]): Aside[] {
+function loading({ loaded }: ThreadState, found: readonly Tool[]): Aside[] {
   const missingFromLast = (count: number) =>
     found.map(({ name }) => name).filter((name) => !loaded.slice(-count).includes(name));
   if (missingFromLast(limits.toolsLoadedMax).length === 0) return [];

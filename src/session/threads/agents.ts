@@ -1,0 +1,57 @@
+import assert from "node:assert";
+import type { AgentTool, SessionAgent } from "../../protocol/agent.ts";
+import type { Settings } from "../../protocol/entries.ts";
+import { membersOf } from "../../protocol/multiagent.ts";
+import { webToolNames } from "../../protocol/remote-tools.ts";
+import type { InlineAgent, ThreadSpec } from "../../protocol/threads.ts";
+import { isReadingTool, sandboxToolNames } from "../../protocol/tools.ts";
+import { memoised } from "../context/size.ts";
+
+/** A thread's settings are the session's, with its own agent. */
+export const settingsOf = memoised((session: Settings) =>
+  memoised(({ agent: chosen }: ThreadSpec): Settings => {
+    const root = session.agent;
+    const own = chosen.type === "saved" ? savedAgent(root, chosen) : inlineAgent(root, chosen);
+    // A session's purpose binds every thread, or a coordinator could have done what it may not do.
+    const agent = { ...own, drover: { ...own.drover, purposes: root.drover.purposes } };
+    const isBare = chosen.type === "inline" && chosen.tools !== "all";
+    return { ...session, agent, ...(isBare && { stores: [], skills: [], hand_tools: [] }) };
+  }),
+);
+
+function savedAgent(root: SessionAgent, { id, version }: { id: string; version: number }): SessionAgent {
+  if (id === root.id && version === root.version) return root;
+  const member = membersOf(root.multiagent).find((each) => each.id === id && each.version === version);
+  assert(member, "a thread runs a member of the session's agent");
+  return { ...member, multiagent: null };
+}
+
+function inlineAgent(root: SessionAgent, { name, system, description, model, tools }: InlineAgent): SessionAgent {
+  const { context_tokens, summary_model, trusted_sources, interceptors } = root.drover;
+  const agent = {
+    ...root,
+    name,
+    system,
+    description: description ?? null,
+    // Where the session's requests may be served does not depend on the model.
+    model: model ? { id: model, inference_geo: root.model.inference_geo } : root.model,
+    multiagent: null,
+  };
+  if (tools === "all") return { ...agent, drover: { ...root.drover, harness: undefined } };
+  return {
+    ...agent,
+    tools: tools === "reading" ? root.tools.flatMap(readingOnly) : [],
+    mcp_servers: [],
+    skills: [],
+    drover: { context_tokens, summary_model, trusted_sources, interceptors },
+  };
+}
+
+function readingOnly(tool: AgentTool): AgentTool[] {
+  if (tool.type !== "agent_toolset_20260401") return [];
+  const configs = [...sandboxToolNames, ...webToolNames].map((name) => {
+    const config = tool.configs.find((each) => each.name === name) ?? { ...tool.default_config, name, type: name };
+    return { ...config, enabled: config.enabled && isReadingTool(name) } as (typeof tool.configs)[number];
+  });
+  return [{ ...tool, configs }];
+}

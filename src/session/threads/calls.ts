@@ -1,0 +1,126 @@
+import assert from "node:assert";
+import { errorResult, textResult } from "../../protocol/content.ts";
+import type { Fact, ToolCall } from "../../protocol/entries.ts";
+import { rosterOf } from "../../protocol/multiagent.ts";
+import { threadToolInputs as inputs, type ThreadSpec } from "../../protocol/threads.ts";
+import type { Mark } from "../../protocol/trust.ts";
+import type { Situation } from "../actions.ts";
+import type { Thread, ThreadState } from "../state.ts";
+import { creation, creationProblem, mailProblem } from "./create.ts";
+import { mailed } from "./mail.ts";
+import { childrenOf, hasTurn, nameOf } from "./tree.ts";
+
+/** The calls that `decide` carries out itself. Their entries share a commit with their result, so a crash cannot part them. */
+
+/** The next entries of a call that has started. There are none while it waits. */
+export type ThreadCall = (state: ThreadState, call: ToolCall, situation: Situation) => Fact[];
+
+export function succeeded({ id, runner }: ToolCall, text: string, marks?: readonly Mark[]): Fact {
+  return { type: "tool.finished", call_id: id, runner, result: textResult(text), ...(marks?.length && { marks }) };
+}
+
+export function refused({ id, runner }: ToolCall, { rule, reason }: { rule?: string; reason: string }): Fact {
+  return { type: "tool.finished", call_id: id, runner, rule, result: errorResult(`That cannot be done: ${reason}.`) };
+}
+
+const calls: Record<keyof typeof inputs | "answer", ThreadCall> = {
+  create_agent(state, call) {
+    const { agent: wanted, system, name, message } = inputs.create_agent.parse(call.input);
+    const { agents = [], allowsInline = false } = rosterOf(state.settings.agent.multiagent, "subagents") ?? {};
+    const saved = agents.find((each) => each.name === wanted);
+    const agent: ThreadSpec["agent"] | undefined = saved
+      ? { type: "saved", id: saved.id, version: saved.version, name: saved.name }
+      : system && allowsInline
+        ? { type: "inline", name: name ?? "agent", system, tools: "all" }
+        : undefined;
+    if (!agent) {
+      const ways = [...agents.map((each) => each.name), ...(allowsInline ? ["one that you define with system"] : [])];
+      return [refused(call, { reason: `you can start ${ways.join(", ")}` })];
+    }
+    const spec: ThreadSpec = { name: name ?? agent.name, role: "worker", agent };
+    const problem = creationProblem(state, spec) ?? mailProblem(state.tree);
+    if (problem) return [refused(call, problem)];
+    const facts = creation(state, spec, message);
+    const [created] = facts;
+    assert(created?.type === "thread.created");
+    return [...facts, succeeded(call, `The thread ${created.spec.name} has started.`)];
+  },
+
+  send_to_agent(state, call) {
+    const { to, message } = inputs.send_to_agent.parse(call.input);
+    const recipient = contactsOf(state).find((each) => nameOf(each) === to);
+    return recipient ? send(state, call, recipient, message) : [unknown(call, to, contactsOf(state))];
+  },
+
+  send_to_parent(state, call) {
+    const parent = state.tree.threads[state.parent ?? ""];
+    if (!parent) return [refused(call, { reason: "the thread that started you has ended" })];
+    return send(state, call, parent, inputs.send_to_parent.parse(call.input).message);
+  },
+
+  list_agents: (state, call) => [succeeded(call, listed(contactsOf(state)) || "There are no other threads.")],
+
+  wait_for_agents(state, call, { inbox }) {
+    const { agents: names } = inputs.wait_for_agents.parse(call.input);
+    const contacts = contactsOf(state);
+    const awaited = names?.length ? contacts.filter((each) => names.includes(nameOf(each))) : startedBy(state);
+    const missing = names?.find((name) => !awaited.some((each) => nameOf(each) === name));
+    if (missing) return [unknown(call, missing, contacts)];
+    const news = state.mailbox.filter(({ wakes }) => wakes);
+    const isCalled = inbox.length > 0 || news.some(({ kind }) => kind !== "report");
+    // A thread that has started none waits for its mail.
+    const isOver = awaited.length > 0 || !state.spec ? !awaited.some(isBusy) : news.length > 0;
+    if (!isCalled && !isOver) return [];
+    const opening = isCalled ? "A message has come." : "There is nothing more to wait for.";
+    return [succeeded(call, [opening, listed(awaited)].filter(Boolean).join("\n"))];
+  },
+
+  stop_agent(state, call) {
+    const { agent } = inputs.stop_agent.parse(call.input);
+    const child = startedBy(state).find((each) => nameOf(each) === agent);
+    if (!child) return [unknown(call, agent, startedBy(state))];
+    return [{ type: "thread.dismissed", thread_id: child.thread }, succeeded(call, `The thread ${agent} is stopped.`)];
+  },
+
+  answer: (_state, call) => [succeeded(call, "Received.")],
+};
+
+export const carryOut: ThreadCall = (state, call, situation) => {
+  assert(Object.hasOwn(calls, call.name), `${call.name} is no tool of the threads'`);
+  return calls[call.name as keyof typeof calls](state, call, situation);
+};
+
+/** The threads that its model has started, and not stopped. */
+function startedBy(state: ThreadState): Thread[] {
+  return childrenOf(state).filter(({ spec, isDismissed }) => !spec?.awaited && !isDismissed);
+}
+
+/** Those that it can write to. */
+function contactsOf(state: ThreadState): Thread[] {
+  return startedBy(state).filter(({ spec }) => spec?.role === "worker");
+}
+
+function send(state: ThreadState, call: ToolCall, to: Thread, text: string): Fact[] {
+  const problem = mailProblem(state.tree);
+  return problem ? [refused(call, problem)] : [mailed(state, to, "message", { text }), succeeded(call, "Sent.")];
+}
+
+function unknown(call: ToolCall, name: string, known: readonly Thread[]): Fact {
+  const names = known.map(nameOf).join(", ") || "none";
+  return refused(call, { reason: `there is no thread named ${JSON.stringify(name)} for that. There are: ${names}` });
+}
+
+/** Whether a report of it is still to come. */
+function isBusy(thread: Thread): boolean {
+  return hasTurn(thread) || thread.mailbox.some(({ wakes }) => wakes) || thread.report?.isSent === false;
+}
+
+function listed(threads: readonly Thread[]): string {
+  return threads.map((thread) => `- ${nameOf(thread)}: ${doing(thread)}`).join("\n");
+}
+
+function doing(thread: Thread): string {
+  if (!isBusy(thread)) return thread.report?.failed ? "idle, and its last turn did not finish" : "idle";
+  if (thread.status !== "idle" || !thread.turn.owed) return "working";
+  return thread.lastStop?.reason === "waiting" ? "waiting for other threads" : "waiting for the user";
+}

@@ -1,0 +1,77 @@
+import { type FactOf, type Stop } from "../../protocol/entries.ts";
+import { limits } from "../../protocol/limits.ts";
+import { clip } from "../../protocol/text.ts";
+import type { Correspondent, MailKind, Report } from "../../protocol/threads.ts";
+import { fenced } from "../context/fence.ts";
+import { fenceOf } from "../exposure.ts";
+import { cautioned } from "../harness.ts";
+import type { Mail, Message, SessionState, Thread, ThreadState } from "../state.ts";
+import { answerOf } from "./answer.ts";
+import { findThread, nameOf } from "./tree.ts";
+
+/** Mail between threads: how it is written, where it waits, and how it reads. */
+
+function correspondent({ thread, spec }: Thread): Correspondent {
+  return { thread_id: thread, agent_name: spec?.agent.name };
+}
+
+/** Mail carries all that its sender has read. */
+export function mailed(from: Thread, to: Thread, kind: MailKind, report: Report): FactOf<"thread.mailed"> {
+  return {
+    type: "thread.mailed",
+    kind,
+    from: correspondent(from),
+    to: correspondent(to),
+    ...report,
+    exposure: from.exposure,
+  };
+}
+
+export function posted(tree: SessionState, id: string, fact: FactOf<"thread.mailed">): SessionState {
+  const { kind, text, failed, exposure } = fact;
+  const [sender, recipient] = [tree.threads[fact.from.thread_id], tree.threads[fact.to.thread_id]];
+  const threads = { ...tree.threads };
+  if (kind === "report" && sender?.report)
+    threads[sender.thread] = { ...sender, report: { ...sender.report, isSent: true } };
+  if (sender && recipient && !(kind === "report" && sender.spec?.awaited)) {
+    const mail = { id, kind, from: sender.thread, text, failed, exposure, wakes: !tree.isInterrupting };
+    threads[recipient.thread] = { ...recipient, mailbox: [...recipient.mailbox, mail] };
+  }
+  const mails = tree.mails + Number(kind === "message");
+  return { ...tree, threads, mails, knowsOfStall: kind === "notice" };
+}
+
+/** A thread works for its parent, whose word is therefore the request. All other mail is only news. */
+export function asHistory(state: ThreadState, mail: Mail): Message {
+  const { seq, parent, spec } = state;
+  const isRequest = mail.from === parent;
+  const { marks } = mail.exposure;
+  const sender = findThread(state.tree, mail.from);
+  const name = sender ? nameOf(sender) : "another thread";
+  const heading = {
+    message: `[From ${name}]`,
+    report: `[From the runtime] ${name} has ${mail.failed ? "stopped" : "finished, and reports"}:`,
+    notice: "[From the runtime]",
+  }[mail.kind];
+  const body = isRequest ? cautioned(mail.text, marks) : fenced(mail.text, fenceOf(mail.id, marks).fence);
+  const text = isRequest && spec?.awaited ? body : `${heading}\n${mail.kind === "notice" ? mail.text : body}`;
+  return { type: isRequest ? "message" : "note", seq, end: seq, content: [{ type: "text", text }] };
+}
+
+export function reportOf(state: ThreadState, stop: Stop): Report {
+  if (stop.reason === "failed") return { text: stop.error.message, failed: true };
+  if (stop.reason === "interrupted") return { text: "It was interrupted.", failed: true };
+  if (stop.reason === "refusal") return { text: "Its model refused the task.", failed: true };
+  const answer = answerOf(state);
+  if (answer) return { text: JSON.stringify(answer.value), value: answer.value };
+  const last = state.history.findLast((item) => item.type === "round");
+  const parts = last && last.seq > state.turn.since ? last.parts : [];
+  const text = parts.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
+  return { text: clip(text, limits.mailCharsMax) || "(It said nothing.)" };
+}
+
+/** What an awaited thread has come to, once it has. It carries the thread's `exposure`. */
+export function reportFrom({ report, status }: Thread): Report | undefined {
+  if (report?.isSent) return report;
+  return status === "terminated" ? { text: "It was archived before it had finished.", failed: true } : undefined;
+}

@@ -1,0 +1,69 @@
+import assert from "node:assert";
+import type { Exposure } from "../../protocol/entries.ts";
+import { primaryName } from "../../protocol/threads.ts";
+import { withMarks } from "../../protocol/trust.ts";
+import type { SessionState, Thread, ThreadState } from "../state.ts";
+import { settingsOf } from "./agents.ts";
+
+/** Between a session's state and that of one of its threads. */
+
+export function findThread({ threads, archived }: SessionState, id: string): Thread | undefined {
+  return [threads, archived].find((group) => Object.hasOwn(group, id))?.[id];
+}
+
+/** The session as one thread sees it. Without an id, as the primary does. */
+export function threadOf(tree: SessionState, id = tree.primary): ThreadState {
+  const thread = findThread(tree, id);
+  assert(thread, "an entry belongs to a thread of its session");
+  const { seq, at, pause, suspension, checkFailures, spent, sandboxes } = tree;
+  const settings = thread.spec ? settingsOf(tree.settings)(thread.spec) : tree.settings;
+  return { ...thread, seq, at, pause, suspension, checkFailures, spent, sandboxes, settings, tree };
+}
+
+/** Those that are not archived, oldest first, so the primary leads. */
+export function threadsOf(tree: SessionState): ThreadState[] {
+  return Object.keys(tree.threads).map((id) => threadOf(tree, id));
+}
+
+/** The session after a change to what one thread sees. Only the primary's settings are the session's, and can change. */
+export function withChanges(state: ThreadState, changes: Partial<ThreadState>): SessionState {
+  const { seq, at, pause, suspension, checkFailures, spent, sandboxes, settings, tree, ...own } = {
+    ...state,
+    ...changes,
+  };
+  const shared = { seq, at, pause, suspension, checkFailures, spent, sandboxes };
+  return {
+    ...tree,
+    ...shared,
+    settings: own.spec ? tree.settings : settings,
+    threads: { ...tree.threads, [own.thread]: own },
+  };
+}
+
+export function childrenOf({ tree, thread }: ThreadState): Thread[] {
+  return Object.values(tree.threads).filter(({ parent }) => parent === thread);
+}
+
+export function depthOf(tree: SessionState, { parent }: Thread): number {
+  const above = parent === null ? undefined : findThread(tree, parent);
+  return above ? depthOf(tree, above) + 1 : 0;
+}
+
+export function nameOf({ spec }: Thread): string {
+  return spec?.name ?? primaryName;
+}
+
+/** Whether it has a turn under way, even one that waits. */
+export function hasTurn({ status, turn }: Thread): boolean {
+  return status === "running" || status === "rescheduling" || turn.owed;
+}
+
+/** Whether the session has ever had a second thread. From then on its status is told apart from theirs. */
+export function hasSeveral({ created }: SessionState): boolean {
+  return created > 0;
+}
+
+export function joined(a: Exposure, b: Exposure): Exposure {
+  const [marks, tools] = [withMarks(a.marks, b.marks), withMarks(a.private, b.private)];
+  return marks === a.marks && tools === a.private ? a : { marks, private: tools };
+}
