@@ -36,6 +36,8 @@ const pages: Record<string, () => Promise<{ default: ComponentType }>> = {
   // Operating
   "/sandboxes": () => import("../pages/sandboxes/list.tsx"),
   "/keys": () => import("../pages/keys/list.tsx"),
+  "/webhooks": () => import("../pages/webhooks/list.tsx"),
+  "/webhooks/:id": () => import("../pages/webhooks/endpoint.tsx"),
   "/audit": () => import("../pages/audit/trail.tsx"),
   "/blocks": () => import("../pages/blocks/list.tsx"),
 };

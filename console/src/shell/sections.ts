@@ -13,6 +13,7 @@ import {
   OctagonX,
   Rocket,
   ScrollText,
+  Webhook,
   Wrench,
 } from "lucide-react";
 
@@ -50,6 +51,7 @@ export const sections: Readonly<Record<string, readonly Section[]>> = {
   Operate: [
     { path: "/sandboxes", label: "Sandboxes", icon: Boxes, scopes: ["sessions:read"], isTenantWide: true },
     { path: "/keys", label: "Keys", icon: KeyRound, scopes: ["keys:read"], isTenantWide: true },
+    { path: "/webhooks", label: "Webhooks", icon: Webhook, scopes: ["admin"], isTenantWide: true },
     { path: "/audit", label: "Audit", icon: ScrollText, scopes: ["audit:read"], isTenantWide: true },
     { path: "/blocks", label: "Blocks", icon: OctagonX, scopes: ["admin"], isTenantWide: true },
   ],

@@ -14,8 +14,9 @@ export async function listAwaited({ db }: Reader): Promise<(EndpointRef & { due_
   const rows = await db
     .selectFrom("webhook_endpoints as endpoint")
     .select(["endpoint.tenant", "endpoint.id"])
-    .select(({ selectFrom }) =>
-      selectFrom("webhook_deliveries")
+    .select((row) =>
+      row
+        .selectFrom("webhook_deliveries")
         .select("due_at")
         .whereRef("tenant", "=", "endpoint.tenant")
         .whereRef("endpoint_id", "=", "endpoint.id")

@@ -27,7 +27,7 @@ export const scopes: Readonly<Record<KeyScope, string>> = {
   "audit:read": "See the audit trail",
   "keys:read": "See keys",
   "keys:write": "Issue and revoke keys",
-  admin: "Policy, blocks, erasures and verifying",
+  admin: "Policy, blocks, erasures, webhooks and verifying",
 };
 
 const access: Readonly<Record<Terms["preset"] | "scopes", string>> = {
