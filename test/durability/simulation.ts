@@ -1,119 +1,136 @@
 import { setImmediate } from "node:timers/promises";
+import { agentRoutes } from "../../src/api/managed/agents.ts";
 import { eventRoutes } from "../../src/api/managed/events.ts";
+import { sessionAgentOf } from "../../src/api/managed/multiagent.ts";
 import { Bell } from "../../src/brain/bell.ts";
+import { Harnesses } from "../../src/brain/harness/harnesses.ts";
 import { wake } from "../../src/brain/wake.ts";
 import { Calls } from "../../src/hand/calls.ts";
+import { promptDigest } from "../../src/models/digest.ts";
 import { errorResult, textResult } from "../../src/protocol/content.ts";
 import { ApiError } from "../../src/protocol/errors.ts";
 import { noTokens } from "../../src/protocol/session.ts";
 import { TextGate } from "../../src/protocol/text.ts";
+import { evolve, initialState } from "../../src/session/evolve.ts";
+import { findThread, nameOf } from "../../src/session/threads/tree.ts";
 import { readLog } from "../../src/store/log.ts";
 import { findSession } from "../../src/store/sessions.ts";
 import { Store } from "../../src/store/store.ts";
 import { Functions } from "../../src/tools/functions/functions.ts";
 import { createGateway } from "../../src/tools/gateway.ts";
 import { sandboxTools } from "../../src/tools/sandbox/source.ts";
-import { asking, customTool, toolset, userMessage } from "../support/rig.ts";
+import { serverTools } from "../../src/tools/server/source.ts";
+import { userMessage } from "../support/rig.ts";
 import { checkConversation, isWellFormed } from "../support/scripted/rules.ts";
-import { demand, message } from "../support/scripted/shapes.ts";
+import { argumentsOf, deltas, demand, message } from "../support/scripted/shapes.ts";
 import { newSession } from "../support/sessions.ts";
+import type { Ending, Scenario } from "./scenario.ts";
 
-const noBlocks = { against: () => undefined, hostsOf: () => [], watch: () => new DisposableStack() };
-const noInterceptors = { at: async () => [] };
+const blocks = { against: () => undefined, hostsOf: () => [], watch: () => new DisposableStack() };
+const interceptors = { at: async () => [], objection: () => undefined };
 const vaults = { variablesOf: async () => [], tokensOf: async () => ({}), secretsOf: async () => [] };
-const charge = { tokens: noTokens, cost: 0 };
+const gate = new TextGate([]);
+const services = { blocks, interceptors, gate, functions: new Functions([]), harnesses: new Harnesses([], gate, fail) };
+const caller = { tenant: "default", actor: "key_test", scopes: ["sessions:write", "sessions:approve"] };
+/** Each crash costs the requests that were under way an attempt. */
+const limits = { stepsPerTurn: 50, modelAttempts: 50, modelRetryBaseMs: 100, contextTokens: 100_000 };
+const [saveRoute, sendRoute] = [agentRoutes, eventRoutes].map((some) => some.find(({ method }) => method === "POST"));
 
 class Crash extends Error {}
 
-const calls = {
-  bash: ["bash", '{"command":"x"}'],
-  read: ["read", '{"file_path":"x"}'],
-  gated: ["write", '{"file_path":"x","content":""}'],
-  custom: ["ask", ""],
-  gatedCustom: ["gated", "{}"],
-  cut: ["bash", '{"comm'],
-  unknown: ["no such.tool", "{}"],
-};
-export const callKinds = Object.keys(calls);
-const spaced = { rules: { limits: [{ per: "session", name: "files", spacing_ms: 5000 }] } };
-const configs = [
-  { ...asking("write").configs[0], drover: spaced },
-  { name: "read", drover: spaced },
-];
-const tools = [
-  { ...toolset, configs },
-  customTool("ask"),
-  customTool("gated", { permission_policy: { type: "always_ask" } }),
-];
-const sendRoute = eventRoutes.find(({ method }) => method === "POST");
+function fail(error) {
+  throw error;
+}
 
 /**
- * Plays one generated session through the real brain, store, gateway and journal. The brain dies at point `crashAt`:
- * there is one just before, and one just after, each of its transactions and effects. The model and the commands are scripted.
+ * Plays one scenario through the real brain, store, gateway and journal. The brain dies at each point that `crashesAt`
+ * picks: there is one just before, and one just after, each of its transactions and effects. The model and the commands
+ * are scripted.
  */
-export class Simulation {
+export class Simulation implements Ending {
   points = 0;
+  readonly log = [];
   readonly acknowledged = [];
   readonly published = [];
-  readonly runs = [];
+  readonly ran = [];
+  readonly asked = [];
+  readonly requests = {};
   readonly violations = [];
-  #requests = 0;
-  #answers = 0;
   #now = 1000;
   #brain;
   #calls;
 
-  constructor(parts, plan, crashAt) {
-    Object.assign(this, parts, { plan, crashAt });
+  constructor(parts, scenario: Scenario, crashesAt: (point: number) => boolean) {
+    Object.assign(this, parts, { scenario, crashesAt });
     this.#newHand();
   }
 
   async play() {
-    this.session = await newSession(this.store, { tools });
-    for (let turn = 0; turn < this.plan.turns; turn++) await this.#turn(`turn ${turn} \ud83d`);
-    this.#requests = Infinity;
-    await this.#turn("one more");
+    const { scenario, store } = this;
+    const saved = await this.#save(await scenario.agent(async (body) => (await this.#save(body)).id));
+    const agent = await sessionAgentOf(store, caller.tenant, saved);
+    this.session = await newSession(store, { agent, ...scenario.settings });
+    for (const turn of scenario.turns) await this.#turn(typeof turn === "string" ? userMessage(turn) : turn);
+    await this.#catchUp();
     return this;
   }
 
-  log() {
-    return Array.fromAsync(readLog(this.store, this.session));
+  readonly facts = (type, name) =>
+    this.log
+      .filter(({ fact, thread }) => fact.type === type && (!name || nameOf(findThread(this.state, thread)) === name))
+      .map(({ fact }) => fact);
+
+  readonly outputOf = (call) => this.scenario.output?.(call) ?? `ran ${call.id}`;
+
+  /** Brings `log` and `state` up to what is on disk. */
+  async #catchUp() {
+    for await (const entry of readLog(this.store, this.session, { from: this.log.length + 1 })) {
+      if (entry.seq <= this.log.length) continue;
+      this.state = this.state ? evolve(this.state, entry) : initialState(entry);
+      this.log.push(entry);
+    }
   }
 
-  /** Nothing wakes a brain but the store's own word that the session is due. */
-  async #turn(text) {
-    await this.#send(userMessage(text));
-    for (let round = 0; round < 200; round++) {
-      const { due_at, progress } = await findSession(this.store, this.session);
+  async #callOf(callId) {
+    await this.#catchUp();
+    const { id, name, input } = this.log.flatMap(({ fact }) => fact.parts ?? []).find((part) => part.id === callId);
+    return { id, name, input };
+  }
+
+  #save(body) {
+    const models = { objection: () => undefined };
+    const call = { ...services, ...caller, models, body: saveRoute.body.parse(body), now: this.#now };
+    return this.store.transaction((tx) => saveRoute.change(call, tx));
+  }
+
+  /** Nothing wakes a brain but the store's own word that the session is due. Time passes only when all else waits. */
+  async #turn(event) {
+    await this.#send(event);
+    for (let round = 0; round < 500; round++) {
+      this.row = await findSession(this.store, this.session);
+      const { due_at, progress } = this.row;
       const [awaited] = progress.awaited;
-      if (due_at !== null) await this.#wake(due_at);
-      else if (awaited) await this.#send(this.#answer(awaited));
+      if (awaited && (due_at ?? Infinity) > this.#now) await this.#answer(awaited);
+      else if (due_at !== null) await this.#wake(due_at);
       else return;
     }
     throw new Error("the turn never ended");
   }
 
-  #answer({ id, needs }) {
-    const choice = this.plan.answers[this.#answers++] ?? "allow";
-    if (choice === "interrupt") return { type: "user.interrupt" };
-    if (needs === "user.tool_confirmation") return { type: needs, tool_use_id: id, result: choice };
-    return { type: needs, custom_tool_use_id: id, content: [{ type: "text", text: "" }] };
+  async #answer({ id, needs }) {
+    const asked = { ...(await this.#callOf(id)), needs };
+    this.asked.push(asked);
+    const plain =
+      needs === "user.tool_confirmation"
+        ? { type: needs, tool_use_id: id, result: "allow" }
+        : { type: needs, custom_tool_use_id: id, content: [{ type: "text", text: "" }] };
+    await this.#send(this.scenario.answer?.(asked) ?? plain);
   }
 
   async #send(event) {
-    const call = {
-      store: this.store,
-      blocks: noBlocks,
-      interceptors: noInterceptors,
-      tenant: "default",
-      actor: "key_test",
-      scopes: ["sessions:write", "sessions:approve"],
-      params: { session: this.session.id },
-      body: { events: [new TextGate([]).clean(event)] },
-      now: this.#now,
-    };
+    const request = { params: { session: this.session.id }, body: { events: [gate.clean(event)] }, now: this.#now };
+    const staged = await sendRoute.stage({ ...services, ...caller, ...request, store: this.store });
     try {
-      const staged = await sendRoute.stage(call);
       const { data } = await this.store.transaction((tx) => staged.change(tx));
       this.acknowledged.push(data[0].id);
     } catch (error) {
@@ -127,10 +144,10 @@ export class Simulation {
     this.#now = Math.max(this.#now, dueAt);
     const brain = { bell: new Bell(), mail: false, dead: false };
     const point = () => {
-      if (!brain.dead && ++this.points === this.crashAt) {
+      if (!brain.dead && this.crashesAt(++this.points)) {
         brain.dead = true;
         brain.bell.ring();
-        if (this.plan.handDies) this.#newHand();
+        if (this.scenario.handDies) this.#newHand();
       }
       if (brain.dead) throw new Crash();
     };
@@ -145,34 +162,6 @@ export class Simulation {
     const store = await Store.open(database, this.store.blobs);
     database.write = mortal((work) => this.database.write(work));
     using _ = store.hints.subscribe(this.session, (hint) => this.published.push(...(hint.entries ?? [])));
-    const parts = { interceptors: noInterceptors, blocks: noBlocks, gate: new TextGate([]), now: () => this.#now };
-    const hand = {
-      info: async () => ({ journal: this.journal.id }),
-      request: mortal((request) => this.#calls[request.method](request)),
-    };
-    const sandbox = {
-      ...sandboxTools(hand, { allowPrivate: [], mirrors: { hosts: [] } }, { vaults, blocks: noBlocks }),
-      forget: (session, ids) => this.#calls.forget(session, ids),
-    };
-    const world = {
-      ...parts,
-      store,
-      models: {
-        route: async ({ tried }) => ({
-          model: `m${tried.length}`,
-          endpoint: "simulated",
-          why: [],
-          spare: this.plan.hasFallback && tried.length === 0,
-          vision: true,
-          windowTokens: 2600,
-        }),
-        ask: mortal((request) => this.#ask(request)),
-      },
-      functions: new Functions([]),
-      gateway: createGateway({ ...parts, store, sources: { by: { sandbox } }, vaults }),
-      sandboxes: { checkpoint: mortal(async () => ({ captured: {}, lower: {} })) },
-      limits: { stepsPerTurn: 8, modelAttempts: 3, modelRetryBaseMs: 100, contextTokens: 100_000 },
-    };
     const hasMail = () => {
       if (brain.dead) throw new Crash();
       const { mail } = brain;
@@ -180,69 +169,95 @@ export class Simulation {
       return mail;
     };
     this.#brain = brain;
-    await wake(world, this.session, { bell: brain.bell, hasMail, signal: new AbortController().signal }).catch(
-      (error) => {
-        if (!(error instanceof Crash)) throw error;
-      },
-    );
+    const watch = { bell: brain.bell, hasMail, signal: new AbortController().signal };
+    await wake(this.#world(store, mortal), this.session, watch).catch((error) => error instanceof Crash || fail(error));
   }
 
-  async #ask({ prompt }) {
-    const entries = await this.log();
-    const open =
-      entries.filter(({ fact }) => fact.type === "model.requested").length -
-      entries.filter(({ fact }) => fact.request_id).length;
-    if (open !== 1) this.violations.push("a model request without its intent");
-    try {
-      demand(isWellFormed(prompt), "ill-formed text");
-      checkConversation(prompt.messages.flatMap(asSeen), "");
-    } catch (error) {
-      this.violations.push(error.message);
-    }
-    if (prompt.tools.length === 0)
-      return { ok: true, parts: [{ type: "text", text: "summary" }], ending: "complete", charge };
-    const step = this.plan.replies[this.#requests++] ?? { calls: [] };
-    await this.#meddle(step.duringRequest);
-    this.duringCall = step.duringCall;
-    if (step.error) return { ok: false, error: { kind: step.error, message: "failed" }, charge };
-    const parts = step.calls.map((kind) => ({ type: "tool_call", name: calls[kind][0], arguments: calls[kind][1] }));
+  #world(store, mortal) {
+    const { scenario } = this;
+    const parts = { ...services, store, now: () => this.#now };
+    const hand = {
+      info: async () => ({ journal: this.journal.id }),
+      request: mortal((request) => this.#calls[request.method](request)),
+    };
+    const sandbox = {
+      ...sandboxTools(hand, { allowPrivate: [], mirrors: { hosts: [] } }, { vaults, blocks }),
+      forget: (session, ids) => this.#calls.forget(session, ids),
+    };
+    const route = async ({ model, tried }) => ({
+      model: `${model} ${tried.length}`,
+      endpoint: "simulated",
+      why: [],
+      spare: !!scenario.hasFallback && tried.length === 0,
+      vision: true,
+      windowTokens: scenario.windowTokens ?? 100_000,
+    });
     return {
-      ok: true,
-      parts: [{ type: "text", text: parts.length ? " " : `said \udc00${" more".repeat(200)}` }, ...parts],
-      ending: "complete",
-      charge,
+      ...parts,
+      models: { route, ask: mortal((request) => this.#ask(request)) },
+      gateway: createGateway({ ...parts, sources: { by: { sandbox, server: serverTools(store) } }, vaults }),
+      sandboxes: { checkpoint: mortal(async () => ({ captured: {}, lower: {} })) },
+      limits: { ...limits, ...scenario.limits },
     };
   }
 
-  async #meddle(how) {
-    if (how) await this.#send(how === "interrupt" ? { type: "user.interrupt" } : userMessage("meanwhile"));
+  async #ask({ model: endpoint, prompt }) {
+    const digest = promptDigest(prompt);
+    await this.#catchUp();
+    const intent = this.log.findLast(({ fact }) => fact.type === "model.requested" && fact.digest === digest);
+    if (!intent) this.violations.push("a model request without its intent");
+    const [model] = endpoint.split(" ");
+    const request = { model, system: prompt.system, tools: prompt.tools.map(({ name }) => name), messages: [] };
+    try {
+      demand(isWellFormed(prompt), "ill-formed text");
+      request.messages = prompt.messages.flatMap(asSeen);
+      checkConversation(request.messages, "");
+    } catch (error) {
+      this.violations.push(error.message);
+    }
+    if (intent?.fact.summarises) return outcomeOf({ text: "summary" });
+    const earlier = this.requests[model] ?? [];
+    this.requests[model] = [...earlier, request];
+    const reply = await this.scenario.models[model](request, earlier);
+    await this.#meddle("request");
+    return outcomeOf(reply);
+  }
+
+  async #meddle(during) {
+    const event = this.scenario.meanwhile?.(during, this.state);
+    if (event) await this.#send(event);
     for (let tick = 0; tick < 3; tick++) await setImmediate();
   }
 
   #newHand() {
-    const journal = this.journal;
-    const run = async (call_id, signal) => {
-      this.runs.push(call_id);
-      if (!(await this.log()).some(({ fact }) => fact.type === "tool.started" && fact.call_id === call_id)) {
+    const run = async (callId, signal) => {
+      const call = await this.#callOf(callId);
+      this.ran.push(call);
+      if (!this.facts("tool.started").some(({ call_id }) => call_id === callId))
         this.violations.push("a command without its intent");
-      }
-      const how = this.duringCall;
-      this.duringCall = undefined;
-      await this.#meddle(how);
+      await this.#meddle("call");
       // A dead hand records no result.
       if (hand !== this.#calls) await new Promise(() => {});
-      const result = signal.aborted
-        ? errorResult("interrupted")
-        : textResult(`ran ${call_id} \ud83d${" filler".repeat(250)}`);
-      return { ...result, touched: true };
+      return { ...(signal.aborted ? errorResult("interrupted") : textResult(this.outputOf(call))), touched: true };
     };
-    const hand = new Calls(journal, ({ call_id }) => ({
+    const hand = new Calls(this.journal, ({ call_id }) => ({
       run: (signal) => run(call_id, signal),
       renew() {},
       held: () => new Promise(() => {}),
     }));
     this.#calls = hand;
   }
+}
+
+function outcomeOf(reply) {
+  const { input = 0, output = 0 } = reply.usage ?? {};
+  const charge = { tokens: { ...noTokens, input_tokens: input, output_tokens: output }, cost: 0 };
+  if (reply.failure) return { ok: false, error: { kind: reply.failure, message: "failed" }, charge };
+  const parts = [
+    ...deltas(reply).map((text) => ({ type: "text", text })),
+    ...(reply.calls ?? []).map((call) => ({ type: "tool_call", name: call.name, arguments: argumentsOf(call) })),
+  ];
+  return { ok: true, parts, ending: "complete", charge };
 }
 
 function asSeen({ role, parts, results }) {
