@@ -12,6 +12,7 @@ import { drillRoutes } from "./drover/drill.ts";
 import { logRoutes } from "./drover/log.ts";
 import { modelRoutes } from "./drover/models.ts";
 import { policyRoutes } from "./drover/policy.ts";
+import { taskRoutes } from "./drover/tasks.ts";
 import { traceRoutes } from "./drover/trace.ts";
 import { workspaceRoutes } from "./drover/workspace.ts";
 import { resourceRoutes } from "./files/resources.ts";
@@ -42,6 +43,7 @@ export const routes = [
   ...eventRoutes,
   ...deploymentRoutes,
   ...threadRoutes,
+  ...taskRoutes,
   ...memoryRoutes,
   ...dreamRoutes,
   ...fileRoutes,

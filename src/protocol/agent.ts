@@ -101,6 +101,7 @@ export const agentExtras = z.strictObject({
   context_tokens: z.int32().min(1000).nullish(),
   summary_model: modelName.nullish(),
   blackboard: z.boolean().nullish(),
+  team: z.boolean().nullish(),
   recall_memories: z.int().min(0).max(limits.recalledMemoriesMax).nullish(),
   hand_tools: z
     .array(z.strictObject({ name: toolName, ...ownToolSettings }))

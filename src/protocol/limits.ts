@@ -43,6 +43,9 @@ export const limits = {
   mailCharsMax: 200_000,
   mailsMax: 2000,
   answerAttemptsMax: 3,
+  tasksMax: 200,
+  taskCharsMax: 8000,
+  taskVersionsMax: 20,
 
   // Streams
   streamPingMs: 15 * second,

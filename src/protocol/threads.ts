@@ -39,6 +39,11 @@ export interface ThreadSpec {
   readonly workflow_run_id?: string;
 }
 
+/** Whether agents can write to it, and it to them. */
+export function takesMail({ role, awaited }: ThreadSpec): boolean {
+  return role === "worker" && !awaited;
+}
+
 /** How a thread's turn came out. */
 export interface Report {
   readonly text: string;

@@ -5,6 +5,7 @@ import { evolveThread } from "./evolve-thread.ts";
 import type { SessionState, Thread } from "./state.ts";
 import { emptied, newThread } from "./threads/create.ts";
 import { posted } from "./threads/mail.ts";
+import { withTask } from "./threads/tasks.ts";
 import { hasSeveral, hasTurn, joined, threadOf, withChanges } from "./threads/tree.ts";
 
 export function initialState({ fact, seq, at, thread }: Entry): SessionState {
@@ -30,6 +31,7 @@ export function initialState({ fact, seq, at, thread }: Entry): SessionState {
     created: 0,
     mails: 0,
     knowsOfStall: false,
+    tasks: [],
   };
 }
 
@@ -54,7 +56,7 @@ export function evolve(before: SessionState, entry: Entry, past?: SessionState):
     state = withChanges(thread, { ...changes, ...metered(thread, entry) });
     if (changes.exposure) state = { ...state, exposure: joined(state.exposure, changes.exposure) };
   }
-  return evolveTree(state, entry);
+  return evolveTree(state, entry, past);
 }
 
 /** The open threads that an entry acts on. */
@@ -87,7 +89,7 @@ function metered({ used, status, updatedAt }: Thread, entry: Entry): Pick<Thread
 }
 
 /** What an entry does beyond any one thread. */
-function evolveTree(state: SessionState, { id, fact, thread }: Entry): SessionState {
+function evolveTree(state: SessionState, { id, fact, thread }: Entry, past?: SessionState): SessionState {
   switch (fact.type) {
     case "thread.created": {
       const child = newThread(fact.thread_id, state.at, { parent: thread, spec: fact.spec });
@@ -97,6 +99,8 @@ function evolveTree(state: SessionState, { id, fact, thread }: Entry): SessionSt
       return posted(state, id, fact);
     case "thread.archived":
       return withArchived(state, [thread]);
+    case "blackboard.set":
+      return { ...state, tasks: withTask(state, fact) };
     case "user.message":
       return { ...state, mails: 0, knowsOfStall: false };
     case "user.interrupt": {
@@ -118,7 +122,7 @@ function evolveTree(state: SessionState, { id, fact, thread }: Entry): SessionSt
     case "session.archived":
     case "session.rewound":
     case "session.forked":
-      return asPrimary(alone(state, fact));
+      return { ...asPrimary(alone(state, fact)), tasks: (past ?? state).tasks };
     default:
       return state;
   }

@@ -2,6 +2,7 @@ import type { MessageBlock, ToolResult } from "../protocol/content.ts";
 import type { Exposure, ModelError, ReplyPart, RequestIntent, Settings, Stop, ToolCall } from "../protocol/entries.ts";
 import type { ListedTool } from "../protocol/remote-tools.ts";
 import type { SessionStatus, Spent, Suspension } from "../protocol/session.ts";
+import type { Task } from "../protocol/team.ts";
 import type { MailKind, Report, ThreadSpec } from "../protocol/threads.ts";
 import type { CredentialedWrite, Grant, Mark } from "../protocol/trust.ts";
 
@@ -225,6 +226,14 @@ export interface SessionState extends Shared {
   readonly mails: number;
   /** Whether the last mail told the primary thread that all are waiting. */
   readonly knowsOfStall: boolean;
+  readonly tasks: readonly KeptTask[];
+}
+
+/** A task, as the blackboard last had it. */
+export interface KeptTask {
+  readonly task: Task;
+  readonly version: number;
+  readonly marks: readonly Mark[];
 }
 
 /** The session as one thread sees it. Its settings have that thread's agent. */

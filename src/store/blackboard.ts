@@ -2,6 +2,7 @@ import type { FactOf } from "../protocol/entries.ts";
 import { ApiError, invalid } from "../protocol/errors.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
+import { taskKeyPrefix } from "../protocol/team.ts";
 import { lineOf } from "../session/rewind.ts";
 import { enqueue, readInbox } from "./inbox.ts";
 import { readLog } from "./log.ts";
@@ -62,6 +63,7 @@ export async function writeBlackboard(
   write: BlackboardWrite,
 ): Promise<BlackboardVersion> {
   const { id, actor, key, value, expected, now } = write;
+  if (key.startsWith("drover:")) throw invalid("key: those that begin with drover: are Drover's own");
   const versions = await readBlackboard(tx, session);
   const repeat = versions.find((each) => each.id === id);
   if (repeat) return repeat;
@@ -69,8 +71,10 @@ export async function writeBlackboard(
   const chars = JSON.stringify(value).length;
   if (chars > limits.blackboardValueCharsMax)
     throw invalid(`value: is over ${limits.blackboardValueCharsMax} characters`);
-  const used = versions.reduce((total, each) => total + JSON.stringify(each.value).length, chars);
-  if (versions.length >= limits.blackboardWritesMax || used > limits.blackboardCharsMax)
+  // Tasks have limits of their own.
+  const counted = versions.filter((each) => !each.key.startsWith(taskKeyPrefix));
+  const used = counted.reduce((total, each) => total + JSON.stringify(each.value).length, chars);
+  if (counted.length >= limits.blackboardWritesMax || used > limits.blackboardCharsMax)
     throw invalid("This session's blackboard is full.");
   const present = findVersion(versions, key)?.version ?? 0;
   if ((expected ?? present) !== present)

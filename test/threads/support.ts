@@ -35,3 +35,14 @@ export function expectOneRun(events: Json[], stop_reason: Json = { type: "end_tu
   expect(ofType(events, "session.status_idle")).toEqual([events.at(-1)]);
   expect(events.at(-1).stop_reason).toEqual(stop_reason);
 }
+
+/** Claims and completes tasks until none is left. For each it first makes the calls that `work` gives. */
+export function teammate(work: (id: string) => ScriptedCall[] = () => []): Script {
+  return (request) => {
+    const text = lastText(request);
+    if (text.includes("No task is left")) return { text: "no more" };
+    const [, id] = /You have the task (\S+):/.exec(text) ?? [];
+    const finishing = id ? [...work(id), call("update_task", { id, status: "completed", result: `Did ${id}.` })] : [];
+    return { calls: [...finishing, call("claim_task")] };
+  };
+}

@@ -9,6 +9,7 @@ import {
   membersOf,
   type Roster,
   type RosterParams,
+  rosterOf,
 } from "../../protocol/multiagent.ts";
 import { findResource } from "../../store/catalog.ts";
 import type { Caller } from "../../store/keys.ts";
@@ -30,8 +31,10 @@ export async function withMultiagent(
   agent: Agent,
   params: MultiagentParams | null | undefined,
 ): Promise<Agent> {
-  if (params === undefined) return agent;
-  return { ...agent, multiagent: params && (await resolved(reader, call, agent, params)) };
+  const multiagent = params === undefined ? agent.multiagent : params && (await resolved(reader, call, agent, params));
+  if (agent.drover.team && !rosterOf(multiagent, "subagents"))
+    throw invalid("drover.team: needs a multiagent that gives the lead agents to start");
+  return { ...agent, multiagent };
 }
 
 async function resolved(reader: Reader, call: Saving, agent: Agent, params: MultiagentParams): Promise<Saved> {

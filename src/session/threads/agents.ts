@@ -3,17 +3,19 @@ import type { AgentTool, SessionAgent } from "../../protocol/agent.ts";
 import type { Settings } from "../../protocol/entries.ts";
 import { membersOf } from "../../protocol/multiagent.ts";
 import { webToolNames } from "../../protocol/remote-tools.ts";
-import type { InlineAgent, ThreadSpec } from "../../protocol/threads.ts";
+import { type InlineAgent, type ThreadSpec, takesMail } from "../../protocol/threads.ts";
 import { isReadingTool, sandboxToolNames } from "../../protocol/tools.ts";
 import { memoised } from "../context/size.ts";
 
 /** A thread's settings are the session's, with its own agent. */
 export const settingsOf = memoised((session: Settings) =>
-  memoised(({ agent: chosen }: ThreadSpec): Settings => {
+  memoised((spec: ThreadSpec): Settings => {
+    const { agent: chosen } = spec;
     const root = session.agent;
     const own = chosen.type === "saved" ? savedAgent(root, chosen) : inlineAgent(root, chosen);
+    const team = root.drover.team && takesMail(spec);
     // A session's purpose binds every thread, or a coordinator could have done what it may not do.
-    const agent = { ...own, drover: { ...own.drover, purposes: root.drover.purposes } };
+    const agent = { ...own, drover: { ...own.drover, purposes: root.drover.purposes, team } };
     const isBare = chosen.type === "inline" && chosen.tools !== "all";
     return { ...session, agent, ...(isBare && { stores: [], skills: [], hand_tools: [] }) };
   }),

@@ -1,29 +1,19 @@
 import assert from "node:assert";
-import { errorResult, textResult } from "../../protocol/content.ts";
 import type { Fact, ToolCall } from "../../protocol/entries.ts";
 import { rosterOf } from "../../protocol/multiagent.ts";
-import { threadToolInputs as inputs, type ThreadSpec } from "../../protocol/threads.ts";
-import type { Mark } from "../../protocol/trust.ts";
-import type { Situation } from "../actions.ts";
+import { threadToolInputs as inputs, type ThreadSpec, takesMail } from "../../protocol/threads.ts";
 import type { Thread, ThreadState } from "../state.ts";
 import { creation, creationProblem, mailProblem } from "./create.ts";
 import { mailed } from "./mail.ts";
+import { isCalledAway, refused, succeeded, type ThreadCall } from "./results.ts";
+import { taskCalls } from "./tasks.ts";
 import { childrenOf, hasTurn, nameOf } from "./tree.ts";
 
 /** The calls that `decide` carries out itself. Their entries share a commit with their result, so a crash cannot part them. */
 
-/** The next entries of a call that has started. There are none while it waits. */
-export type ThreadCall = (state: ThreadState, call: ToolCall, situation: Situation) => Fact[];
+const calls: Record<string, ThreadCall> = {
+  ...taskCalls,
 
-export function succeeded({ id, runner }: ToolCall, text: string, marks?: readonly Mark[]): Fact {
-  return { type: "tool.finished", call_id: id, runner, result: textResult(text), ...(marks?.length && { marks }) };
-}
-
-export function refused({ id, runner }: ToolCall, { rule, reason }: { rule?: string; reason: string }): Fact {
-  return { type: "tool.finished", call_id: id, runner, rule, result: errorResult(`That cannot be done: ${reason}.`) };
-}
-
-const calls: Record<keyof typeof inputs | "answer", ThreadCall> = {
   create_agent(state, call) {
     const { agent: wanted, system, name, message } = inputs.create_agent.parse(call.input);
     const { agents = [], allowsInline = false } = rosterOf(state.settings.agent.multiagent, "subagents") ?? {};
@@ -60,16 +50,15 @@ const calls: Record<keyof typeof inputs | "answer", ThreadCall> = {
 
   list_agents: (state, call) => [succeeded(call, listed(contactsOf(state)) || "There are no other threads.")],
 
-  wait_for_agents(state, call, { inbox }) {
+  wait_for_agents(state, call, situation) {
     const { agents: names } = inputs.wait_for_agents.parse(call.input);
     const contacts = contactsOf(state);
     const awaited = names?.length ? contacts.filter((each) => names.includes(nameOf(each))) : startedBy(state);
     const missing = names?.find((name) => !awaited.some((each) => nameOf(each) === name));
     if (missing) return [unknown(call, missing, contacts)];
-    const news = state.mailbox.filter(({ wakes }) => wakes);
-    const isCalled = inbox.length > 0 || news.some(({ kind }) => kind !== "report");
+    const isCalled = isCalledAway(state, situation);
     // A thread that has started none waits for its mail.
-    const isOver = awaited.length > 0 || !state.spec ? !awaited.some(isBusy) : news.length > 0;
+    const isOver = awaited.length > 0 || !state.spec ? !awaited.some(isBusy) : state.mailbox.some(({ wakes }) => wakes);
     if (!isCalled && !isOver) return [];
     const opening = isCalled ? "A message has come." : "There is nothing more to wait for.";
     return [succeeded(call, [opening, listed(awaited)].filter(Boolean).join("\n"))];
@@ -86,8 +75,9 @@ const calls: Record<keyof typeof inputs | "answer", ThreadCall> = {
 };
 
 export const carryOut: ThreadCall = (state, call, situation) => {
-  assert(Object.hasOwn(calls, call.name), `${call.name} is no tool of the threads'`);
-  return calls[call.name as keyof typeof calls](state, call, situation);
+  const next = calls[call.name];
+  assert(next, `${call.name} is no tool of the threads'`);
+  return next(state, call, situation);
 };
 
 /** The threads that its model has started, and not stopped. */
@@ -95,9 +85,11 @@ function startedBy(state: ThreadState): Thread[] {
   return childrenOf(state).filter(({ spec, isDismissed }) => !spec?.awaited && !isDismissed);
 }
 
-/** Those that it can write to. */
+/** Those that it can write to: in a team everyone, and otherwise its own workers. */
 function contactsOf(state: ThreadState): Thread[] {
-  return startedBy(state).filter(({ spec }) => spec?.role === "worker");
+  const isOther = ({ thread, isDismissed }: Thread) => thread !== state.thread && !isDismissed;
+  const known = state.settings.agent.drover.team ? Object.values(state.tree.threads).filter(isOther) : startedBy(state);
+  return known.filter(({ spec }) => !spec || takesMail(spec));
 }
 
 function send(state: ThreadState, call: ToolCall, to: Thread, text: string): Fact[] {

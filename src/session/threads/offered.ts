@@ -1,18 +1,21 @@
 import type { Settings } from "../../protocol/entries.ts";
 import type { JsonObject } from "../../protocol/json.ts";
 import { rosterOf } from "../../protocol/multiagent.ts";
-import type { ThreadSpec } from "../../protocol/threads.ts";
-import { intrinsic, type Tool } from "../tools/tool.ts";
+import { primaryName, type ThreadSpec, takesMail } from "../../protocol/threads.ts";
+import { type BuiltInName, intrinsic, type Tool } from "../tools/tool.ts";
 import { answerTool } from "./answer.ts";
 
 /** What a thread's model is told of the other threads, and given to work with them. Neither changes as threads come and go. */
 
 export function threadTools(settings: Settings, spec: ThreadSpec | null): Tool[] {
   const roster = rosterOf(settings.agent.multiagent, "subagents");
-  const leading = ["send_to_agent", "list_agents", "wait_for_agents", "stop_agent"] as const;
+  const { team } = settings.agent.drover;
+  const ours = (...names: BuiltInName[]) => names.map((name) => intrinsic(name, "threads"));
   return [
-    ...(roster ? [createTool(roster), ...leading.map((name) => intrinsic(name, "threads"))] : []),
-    ...(spec?.role === "worker" && !spec.awaited ? [intrinsic("send_to_parent", "threads")] : []),
+    ...(roster ? [createTool(roster), ...ours("stop_agent")] : []),
+    ...(roster || team ? ours("send_to_agent", "list_agents", "wait_for_agents") : []),
+    ...(spec && takesMail(spec) && !team ? ours("send_to_parent") : []),
+    ...(team ? ours("create_task", "list_tasks", "claim_task", "update_task") : []),
     ...(spec?.answer ? [answerTool(spec.answer)] : []),
   ];
 }
@@ -29,6 +32,11 @@ function createTool({ agents, allowsInline }: { agents: readonly { name: string 
   return { ...tool, inputSchema: { ...tool.inputSchema, properties } };
 }
 
+const leadBriefing =
+  "You lead a team. Put the work on the task list, start teammates, and wait for them. They claim tasks themselves, and can write to each other. The blackboard is the team's memory.";
+
+const teammateBriefing = `You are in a team, led by the thread ${primaryName}. Claim a task, do it, update it, and claim again until none is left. You can write to any other thread. The blackboard is the team's memory.`;
+
 /** For the system prompt. */
 export function briefing(settings: Settings, spec: ThreadSpec | null): string[] {
   const agents = rosterOf(settings.agent.multiagent, "subagents")?.agents ?? [];
@@ -36,11 +44,12 @@ export function briefing(settings: Settings, spec: ThreadSpec | null): string[] 
     ({ name, description }) => `- ${name}${description ? `: ${description.replace(/\s+/g, " ")}` : ""}`,
   );
   return [
-    ...(spec?.role === "worker" && !spec.awaited
+    ...(spec && takesMail(spec)
       ? [
           `You are the thread ${spec.name}, and work for another agent. Your last reply of each turn is your report to it.`,
         ]
       : []),
+    ...(settings.agent.drover.team ? [spec ? teammateBriefing : leadBriefing] : []),
     ...(list.length > 0 ? [["You can start these agents with create_agent:", ...list].join("\n")] : []),
   ];
 }

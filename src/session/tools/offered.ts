@@ -14,7 +14,9 @@ const recall = intrinsic("recall", "server");
 
 function intrinsicTools({ agent: { drover }, stores }: Settings): Tool[] {
   return [
-    ...(drover.blackboard ? [intrinsic("blackboard_get", "server"), intrinsic("blackboard_set", "server")] : []),
+    ...(drover.blackboard || drover.team
+      ? [intrinsic("blackboard_get", "server"), intrinsic("blackboard_set", "server")]
+      : []),
     ...(stores.length > 0 ? [intrinsic("memory_search", "server", "always_allow", ["reads_private"])] : []),
     ...(drover.ask_user ? [intrinsic("ask_user", "client")] : []),
     ...(drover.request_access ? [intrinsic("request_access", "server", "always_ask")] : []),

@@ -3,6 +3,7 @@ import type { Runner, ToolCall } from "../../protocol/entries.ts";
 import type { JsonObject } from "../../protocol/json.ts";
 import { remoteToolDescriptions, remoteToolInputs } from "../../protocol/remote-tools.ts";
 import type { Policy, PolicyType, ToolEffect, ToolRules } from "../../protocol/rules.ts";
+import { taskToolDescriptions, taskToolInputs } from "../../protocol/team.ts";
 import { threadToolDescriptions, threadToolInputs } from "../../protocol/threads.ts";
 import {
   questionDescriptions,
@@ -71,6 +72,7 @@ const inputs = {
   ...remoteToolInputs,
   ...questionInputs,
   ...threadToolInputs,
+  ...taskToolInputs,
 };
 const descriptions = {
   ...sandboxToolDescriptions,
@@ -78,6 +80,7 @@ const descriptions = {
   ...remoteToolDescriptions,
   ...questionDescriptions,
   ...threadToolDescriptions,
+  ...taskToolDescriptions,
 };
 
 export type BuiltInName = keyof typeof inputs;
