@@ -6,6 +6,7 @@ import { Holder, newTenant } from "../identity/support.ts";
 import { until } from "../support/processes.ts";
 import { customTool, sharedRig, userMessage } from "../support/rig.ts";
 import { steps } from "../support/scripted/server.ts";
+import { start, wait } from "../threads/support.ts";
 import { startIssuer } from "../vault/issuer.ts";
 import { bearer } from "../vault/support.ts";
 import { endpoints, never, startReceiver } from "./receiver.ts";
@@ -87,6 +88,27 @@ test("a session that waits to retry, or reaches its budget, says so", async () =
   const { id } = await owner.session({ agent, drover: { limits: { steps: 2 } } });
   await turn(owner, id);
   expect(await hook.types()).toEqual(["session.budget_reached", "session.status_rescheduled"]);
+});
+
+test("a worker's thread is announced by its id, and the primary thread is not", async () => {
+  using hook = await listening();
+  const { owner } = hook;
+  const multiagent = { type: "coordinator", agents: [await owner.agent(steps(), { name: "worker" })] };
+  const { id } = await owner.session({
+    agent: await owner.agent(steps({ calls: [start("worker"), wait] }), { multiagent }),
+  });
+  await hook.sent();
+  await turn(owner, id);
+  const [, { id: session_thread_id }] = await Array.fromAsync(owner.sdk.sessions.threads.list(id));
+  expect(await hook.sent()).toMatchObject([
+    { type: "session.status_idled" },
+    { type: "session.status_run_started" },
+    { type: "session.thread_created", session_id: id, session_thread_id },
+    { type: "session.thread_idled", session_id: id, session_thread_id },
+  ]);
+  await owner.sdk.sessions.threads.archive(session_thread_id, { session_id: id });
+  await until(() => hook.receiver.received.length > 0);
+  expect(await hook.sent()).toMatchObject([{ type: "session.thread_terminated", session_thread_id }]);
 });
 
 test("each change of a resource is announced once, and what changes nothing is not", async () => {

@@ -158,8 +158,8 @@ test("a step in mid-turn makes no query for webhooks", async () => {
   const draft = new Draft(state, inbox, Date.now);
   async function costOf(fact) {
     queries.length = 0;
-    for (const item of draft.inbox) draft.take(item);
-    draft.record(fact);
+    for (const item of draft.inbox) draft.take(state.primary, item);
+    draft.record(state.primary, fact);
     await claim.append(draft.flush());
     return queries.filter((query) => query.includes("webhook_")).length;
   }
