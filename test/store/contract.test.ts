@@ -68,8 +68,8 @@ describe.each([
     const { claim, state, inbox } = await Claim.take(store, of);
     const draft = new Draft(state, inbox, Date.now);
     const append = (...facts) => {
-      for (const item of draft.inbox) draft.take(item);
-      for (const fact of facts) draft.record(fact);
+      for (const item of draft.inbox) draft.take(state.primary, item);
+      for (const fact of facts) draft.record(state.primary, fact);
       return claim.append(draft.flush());
     };
     return { claim, draft, append };
