@@ -1,9 +1,20 @@
 import { clean, joined, type Provenance } from "../protocol/provenance.ts";
 import type { Call, Outcome, RunEvent } from "./calls.ts";
-import { bytes, type Meter } from "./meter.ts";
+import { bytes, type Meter, within } from "./meter.ts";
 import { type Code, type Node, positionOf, type Site } from "./syntax.ts";
 import type { Taints } from "./taints.ts";
-import { type Data, type Dict, derived, type List, nothing, plain, Thrown, type Value } from "./values.ts";
+import {
+  type Data,
+  type Dict,
+  derived,
+  isPrimitive,
+  type List,
+  nothing,
+  type Place,
+  plain,
+  Thrown,
+  type Value,
+} from "./values.ts";
 
 /** What a task needs the scheduler for. */
 export type Request = Readonly<
@@ -24,6 +35,8 @@ export type World = {
   input: Value;
   now: number;
   phasesEntered: number;
+  /** The last step at which a branch put a container or function where another could reach it. */
+  sharedUntil: number;
   /** The step at which the present slice ends. */
   pauseAt: number;
 };
@@ -43,6 +56,8 @@ export class Branch {
   phase: string | null;
   /** How many `try` statements are open. With none, an error ends the run, and so decides nothing within it. */
   tries: number;
+  /** The step at which `parallel` started it, if it did. */
+  readonly #forkedAt: number | undefined;
   /** What the nodes being run have looked at. */
   #looked: Provenance;
   /** What could have thrown since the outermost `try` began. */
@@ -54,6 +69,7 @@ export class Branch {
     this.node = parent?.node ?? world.code.program;
     this.phase = parent?.phase ?? null;
     this.tries = parent?.tries ?? 0;
+    this.#forkedAt = parent && world.meter.steps;
     this.#looked = parent?.control ?? clean;
   }
 
@@ -121,6 +137,14 @@ export class Branch {
   /** Notes that an error could have been thrown here on account of this. */
   doubt(on: Provenance): void {
     if (this.tries > 0) this.#doubted = joined(this.#doubted, on);
+    // Other branches go on after this one has failed, and can see what it left undone.
+    if (this.#forkedAt !== undefined && on !== clean) this.world.taints.add("clock", on);
+  }
+
+  /** Notes that these are being put in a place, through which other branches may come to share them. */
+  store(place: Place, values: readonly Value[]): void {
+    if (this.#forkedAt === undefined || values.every(({ data }) => isPrimitive(data))) return;
+    if (place.born <= Math.max(this.#forkedAt, this.world.sharedUntil)) this.world.sharedUntil = this.meter.steps;
   }
 
   /** Runs the guarded part of a `try`. Any handler may throw in turn, so doubt lasts until the outermost one ends. */
@@ -154,6 +178,7 @@ export class Branch {
   setField({ fields }: Dict, key: string, value: Value): void {
     this.meter.work(1);
     this.meter.scan(key.length);
+    within("planKeyCharsMax", key.length, "characters in a key");
     if (!(key in fields)) this.meter.allocate(bytes.field + key.length * bytes.char);
     fields[key] = value;
   }

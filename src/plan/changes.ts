@@ -1,7 +1,7 @@
 import type { CallExpression } from "acorn";
-import { limits } from "../protocol/limits.ts";
 import type { Traits } from "./builtins/builtin.ts";
 import { findFunction, methodsNamed } from "./builtins/globals.ts";
+import { Holdings, none, only, type Sites, unnamed } from "./holdings.ts";
 import {
   type Change,
   childrenOf,
@@ -9,20 +9,13 @@ import {
   type Node,
   type PlanFunction,
   type Resolution,
-  refuse,
   type Site,
   writtenKey,
 } from "./syntax.ts";
 
-/** The sites of the containers and functions that a value may be. */
-type Sites = ReadonlySet<Site>;
-
-const none: Sites = new Set();
-const only = (site: Site): Sites => new Set([site]);
-
 /**
  * Finds what each node may change and call in any run, which is how a branch that is not taken leaves its mark.
- * It follows containers and functions through the plan, without regard to order or keys, until it learns nothing new.
+ * It follows containers and functions through the plan, without regard to order, until it learns nothing new.
  */
 export function findChanges(program: Node, resolution: Resolution): ReadonlyMap<Node, Change> {
   return new Analysis(program, resolution).run();
@@ -32,64 +25,26 @@ class Analysis {
   readonly #program: Node;
   readonly #resolution: Resolution;
   readonly #changes = new Map<Node, { writes: Set<Site>; calls: Set<PlanFunction> }>();
-  /** What a variable or container may hold, and what a function may return. */
-  readonly #held = new Map<Site, Set<Site>>([["input", new Set(["input"])]]);
+  readonly #held: Holdings;
   /** What each parameter may be given. */
   readonly #passed = new Map<Node, Set<Site>>();
   readonly #thrown = new Set<Site>(["error"]);
   #function: Site;
-  #learned = true;
-  #work = 0;
 
   constructor(program: Node, resolution: Resolution) {
     this.#program = program;
     this.#function = program;
     this.#resolution = resolution;
+    this.#held = new Holdings(program);
   }
 
   run(): ReadonlyMap<Node, Change> {
-    while (this.#learned) {
-      this.#learned = false;
+    this.#held.store(only("input"), only("input"));
+    for (let known = 0; known < this.#held.facts; ) {
+      known = this.#held.facts;
       this.#visit(this.#program);
     }
     return this.#changes;
-  }
-
-  #spend(work: number): void {
-    this.#work += work;
-    if (this.#work > limits.planAnalysisStepsMax) {
-      refuse(this.#program, "The plan is too intricate to follow its values through. Split it, or simplify it.");
-    }
-  }
-
-  #union(all: Iterable<Sites>): Sites {
-    const union = new Set<Site>();
-    for (const sites of all) {
-      this.#spend(1 + sites.size);
-      for (const site of sites) union.add(site);
-    }
-    return union;
-  }
-
-  #inside(holders: Sites): Sites {
-    return this.#union([...holders].map((holder) => this.#held.get(holder) ?? none));
-  }
-
-  #learn(known: Set<Site>, sites: Sites): void {
-    const { size } = known;
-    this.#spend(1 + sites.size);
-    for (const site of sites) known.add(site);
-    if (known.size > size) this.#learned = true;
-  }
-
-  /** Gives the holders back. */
-  #store(holders: Sites, sites: Sites): Sites {
-    for (const holder of sites.size > 0 ? holders : none) {
-      const held = this.#held.get(holder) ?? new Set();
-      this.#held.set(holder, held);
-      this.#learn(held, sites);
-    }
-    return holders;
   }
 
   #argumentsOf(param: Node): Set<Site> {
@@ -104,38 +59,42 @@ class Analysis {
     return change;
   }
 
-  #write(node: Node, holders: Sites, sites: Sites): void {
-    this.#learn(this.#changeOf(node).writes, holders);
-    this.#store(holders, sites);
+  #write(node: Node, holders: Sites, sites: Sites, key?: string): void {
+    this.#held.learn(this.#changeOf(node).writes, holders);
+    this.#held.store(holders, sites, key);
   }
 
   #visitAll(nodes: readonly (Node | null | undefined)[]): Sites {
-    return this.#union(nodes.map((node) => this.#visit(node)));
+    return this.#held.union(nodes.map((node) => this.#visit(node)));
   }
 
   #visit(node: Node | null | undefined): Sites {
     if (!node) return none;
-    this.#spend(4);
+    this.#held.spend(4);
     const global = this.#resolution.globals.get(node);
     if (global) return global === "input" ? only("input") : none;
     if (isFunction(node)) return this.#visitFunction(node);
     switch (node.type) {
       case "Identifier": {
         const variable = this.#resolution.variables.get(node);
-        return (variable && this.#held.get(variable)) ?? none;
+        return variable ? this.#held.inside(only(variable)) : none;
       }
       case "ArrayExpression":
-        return this.#store(only(node), this.#visitAll(node.elements));
+        return this.#held.store(only(node), this.#visitAll(node.elements));
       case "ObjectExpression":
-        return this.#store(only(node), this.#visitAll(node.properties));
-      case "Property":
-        this.#visit(node.key);
-        return this.#visit(node.value);
+        for (const property of node.properties) {
+          if (property.type === "SpreadElement") this.#held.copy(this.#visit(property.argument), node);
+          else {
+            this.#visit(property.key);
+            this.#held.store(only(node), this.#visit(property.value), writtenKey(property));
+          }
+        }
+        return only(node);
       case "SpreadElement":
-        return this.#inside(this.#visit(node.argument));
+        return this.#held.inside(this.#visit(node.argument), unnamed);
       case "MemberExpression":
         this.#visit(node.property);
-        return this.#inside(this.#visit(node.object));
+        return this.#held.inside(this.#visit(node.object), writtenKey(node));
       case "ConditionalExpression":
         this.#visit(node.test);
         return this.#visitAll([node.consequent, node.alternate]);
@@ -151,7 +110,7 @@ class Analysis {
       case "AssignmentExpression": {
         const value = this.#visit(node.right);
         this.#bind(node.left, value);
-        return node.operator === "=" ? value : this.#union([value, this.#visit(node.left)]);
+        return node.operator === "=" ? value : this.#held.union([value, this.#visit(node.left)]);
       }
       default:
         this.#visitValueless(node);
@@ -170,13 +129,13 @@ class Analysis {
       case "ForOfStatement": {
         const { left } = node;
         const pattern = left.type === "VariableDeclaration" ? left.declarations[0]?.id : left;
-        this.#bind(pattern, this.#inside(this.#visit(node.right)));
+        this.#bind(pattern, this.#held.inside(this.#visit(node.right), unnamed));
         return void this.#visit(node.body);
       }
       case "ReturnStatement":
-        return void this.#store(only(this.#function), this.#visit(node.argument));
+        return void this.#held.store(only(this.#function), this.#visit(node.argument));
       case "ThrowStatement":
-        return this.#learn(this.#thrown, this.#visit(node.argument));
+        return this.#held.learn(this.#thrown, this.#visit(node.argument));
       case "CatchClause":
         this.#bind(node.param, this.#thrown);
         return void this.#visit(node.body);
@@ -188,39 +147,44 @@ class Analysis {
   #visitFunction(node: PlanFunction): Sites {
     const outer = this.#function;
     this.#function = node;
-    if (node.id) this.#store(only(this.#resolution.variables.get(node.id) ?? node.id), only(node));
+    if (node.id) this.#held.store(only(this.#resolution.variables.get(node.id) ?? node.id), only(node));
     for (const param of node.params) this.#bind(param, this.#argumentsOf(param));
-    this.#store(only(node), this.#visit(node.body));
+    this.#held.store(only(node), this.#visit(node.body));
     this.#function = outer;
     return only(node);
   }
 
   #bind(pattern: Node | null | undefined, sites: Sites): void {
-    this.#spend(1);
+    this.#held.spend(1);
     switch (pattern?.type) {
       case "Identifier": {
         const variable = this.#resolution.variables.get(pattern) ?? pattern;
         // A declaration changes nothing that was there before.
-        if (variable === pattern) this.#store(only(variable), sites);
+        if (variable === pattern) this.#held.store(only(variable), sites);
         else this.#write(pattern, only(variable), sites);
         return;
       }
       case "MemberExpression":
         this.#visit(pattern.property);
-        return this.#write(pattern, this.#visit(pattern.object), sites);
+        return this.#write(pattern, this.#visit(pattern.object), sites, writtenKey(pattern));
       case "AssignmentPattern":
-        return this.#bind(pattern.left, this.#union([sites, this.#visit(pattern.right)]));
+        return this.#bind(pattern.left, this.#held.union([sites, this.#visit(pattern.right)]));
       case "RestElement":
-        return this.#bind(pattern.argument, this.#store(only(pattern), sites));
-      case "Property":
-        this.#visit(pattern.key);
-        return this.#bind(pattern.value, sites);
+        return this.#bind(pattern.argument, this.#held.store(only(pattern), sites));
       case "ArrayPattern":
-      case "ObjectPattern": {
-        const inside = this.#inside(sites);
-        for (const part of childrenOf(pattern)) this.#bind(part, inside);
+        for (const element of pattern.elements) this.#bind(element, this.#held.inside(sites, unnamed));
         return;
-      }
+      case "ObjectPattern":
+        for (const property of pattern.properties) {
+          if (property.type === "RestElement") {
+            this.#held.copy(sites, property);
+            this.#bind(property, none);
+          } else {
+            this.#visit(property.key);
+            this.#bind(property.value, this.#held.inside(sites, writtenKey(property)));
+          }
+        }
+        return;
       default:
     }
   }
@@ -228,53 +192,58 @@ class Analysis {
   /** Calls each function among the callees, and gives what they may return. */
   #call(node: Node, callees: Sites, argumentAt: (index: number, isRest: boolean) => Sites): Sites {
     const functions = [...callees].filter((site): site is PlanFunction => typeof site === "object" && isFunction(site));
-    this.#spend(callees.size);
+    this.#held.spend(callees.size);
     for (const called of functions) {
       this.#changeOf(node).calls.add(called);
       for (const [index, param] of called.params.entries()) {
-        this.#learn(this.#argumentsOf(param), argumentAt(index, param.type === "RestElement"));
+        this.#held.learn(this.#argumentsOf(param), argumentAt(index, param.type === "RestElement"));
       }
     }
-    return this.#inside(new Set(functions));
+    return this.#held.inside(new Set(functions));
   }
 
   #visitCall(node: CallExpression): Sites {
     const { callee } = node;
     const each = node.arguments.map((argument) => this.#visit(argument));
-    const args = this.#union(each);
+    const args = this.#held.union(each);
     const global = this.#resolution.globals.get(callee);
     const builtin = global && findFunction(global);
-    if (builtin) return this.#callBuiltin(node, builtin, none, args);
+    if (builtin) return this.#callBuiltin(node, builtin, args);
 
     const isSpread = node.arguments.some(({ type }) => type === "SpreadElement");
     const argumentAt = (index: number, isRest: boolean) => (isSpread || isRest ? args : (each[index] ?? none));
     if (callee.type !== "MemberExpression") return this.#call(node, this.#visit(callee), argumentAt);
     this.#visit(callee.property);
     const receiver = this.#visit(callee.object);
-    return this.#union([
-      this.#call(node, this.#inside(receiver), argumentAt),
-      ...methodsNamed(writtenKey(callee) ?? "").map((method) => this.#callBuiltin(node, method, receiver, args)),
+    return this.#held.union([
+      this.#call(node, this.#held.inside(receiver, writtenKey(callee)), argumentAt),
+      ...methodsNamed(writtenKey(callee) ?? "").map((method) => this.#callBuiltin(node, method, args, receiver)),
     ]);
   }
 
-  #callBuiltin(node: Node, { gives, digs = 0, mutates, calls, effect }: Traits, receiver: Sites, args: Sites): Sites {
-    let parts = this.#union([args, this.#inside(args), this.#inside(receiver)]);
-    for (let level = 0, size = -1; level < digs && parts.size > size; level++) {
-      size = parts.size;
-      parts = this.#union([parts, this.#inside(parts)]);
-    }
+  /** With no receiver it is a function, which may take objects apart. A method does so only with arrays. */
+  #callBuiltin(node: Node, traits: Traits, args: Sites, receiver?: Sites): Sites {
+    const { gives, onlyResults, digs = 0, mutates, calls, effect } = traits;
+    const inside = (sites: Sites) => this.#held.inside(sites, receiver && unnamed);
+    const own = receiver ?? none;
+    let parts = this.#held.union([args, inside(args), inside(own)]);
     if (effect) this.#write(node, only("clock"), none);
-    if (mutates) this.#write(node, receiver, args);
+    if (mutates) this.#write(node, own, args);
     if (calls) {
       // A callback is given the array itself only after an item and its index.
-      const withReceiver = this.#union([parts, receiver]);
-      const callees = calls === "items" ? this.#inside(args) : args;
-      this.#call(node, callees, (index, isRest) => (isRest || index > 1 ? withReceiver : parts));
+      const withReceiver = this.#held.union([parts, own]);
+      const callees = calls === "items" ? inside(args) : args;
+      const results = this.#call(node, callees, (index, isRest) => (isRest || index > 1 ? withReceiver : parts));
+      if (onlyResults) parts = results;
+    }
+    for (let level = 0, size = -1; level < digs && parts.size > size; level++) {
+      size = parts.size;
+      parts = this.#held.union([parts, inside(parts)]);
     }
     if (gives === "primitive") return none;
-    if (gives === "receiver") return receiver;
+    if (gives === "receiver") return own;
     if (gives === "part") return parts;
-    if (gives !== "data") this.#store(only(node), parts);
-    return gives === "copy" ? only(node) : this.#store(only(node), only(node));
+    if (gives !== "data") this.#held.store(only(node), parts);
+    return gives === "copy" ? only(node) : this.#held.store(only(node), only(node));
   }
 }

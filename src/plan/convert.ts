@@ -1,22 +1,20 @@
 import type { Branch } from "./branch.ts";
-import { within } from "./meter.ts";
+import { Walk, within } from "./meter.ts";
 import type { Site } from "./syntax.ts";
 import { isCallable, isDict, isList, isPrimitive, type List, type Primitive, plain, type Value } from "./values.ts";
 
-const withinDepth = (depth: number) => within("jsonDepthMax", depth, "levels in a value, which may hold itself");
-
 /** As JavaScript converts, except that a `toString` or `valueOf` key is not called. */
-export function toPrimitive(branch: Branch, value: Value | undefined, depth = 0): Primitive {
+export function toPrimitive(branch: Branch, value: Value | undefined, depth = 0, walk?: Walk): Primitive {
+  walk?.visit(depth);
   const data = branch.look(value);
   if (typeof data === "string") branch.meter.scan(data.length);
   if (isPrimitive(data)) return data;
-  if (isList(data)) return joinItems(branch, data, ",", depth);
+  if (isList(data)) return joinItems(branch, data, ",", depth, walk);
   if (!isDict(data)) return "[function]";
   if (!data.isError) return "[object Object]";
-  withinDepth(depth);
   branch.meter.work(1);
   const { name, message } = branch.fieldsOf(data);
-  const parts = [name, message].map((part) => String(toPrimitive(branch, part, depth + 1) ?? ""));
+  const parts = [name, message].map((part) => String(toPrimitive(branch, part, depth + 1, walk ?? new Walk()) ?? ""));
   return concatenate(branch, parts.filter(Boolean), ": ");
 }
 
@@ -34,11 +32,10 @@ export function concatenate(branch: Branch, parts: readonly string[], separator 
   return parts.join(separator);
 }
 
-export function joinItems(branch: Branch, list: List, separator: string, depth = 0): string {
-  withinDepth(depth);
+export function joinItems(branch: Branch, list: List, separator: string, depth = 0, walk = new Walk()): string {
   const items = branch.itemsOf(list);
   branch.meter.work(items.length);
-  const parts = items.map((item) => String(toPrimitive(branch, item, depth + 1) ?? ""));
+  const parts = items.map((item) => String(toPrimitive(branch, item, depth + 1, walk) ?? ""));
   return concatenate(branch, parts, separator);
 }
 
@@ -64,14 +61,13 @@ export function toEntries(branch: Branch, value: Value | undefined): [string, Va
 
 /** Plain JSON, as `JSON.stringify` would see the value. Shared parts count each time, as they do in the text. */
 export function toJson(branch: Branch, root: Value | undefined, indent = 0): unknown {
-  let values = 0;
+  const walk = new Walk();
   let chars = 0;
   const convert = (value: Value | undefined, depth: number, key = ""): unknown => {
     const data = branch.look(value);
     const size = key.length + depth * indent + (typeof data === "string" ? data.length : 1);
     chars += size;
-    withinDepth(depth);
-    within("planItemsMax", ++values, "values in JSON");
+    walk.visit(depth);
     within("planTextCharsMax", chars, "characters in JSON");
     branch.meter.items(1);
     branch.meter.text(size);
@@ -87,10 +83,9 @@ export function toJson(branch: Branch, root: Value | undefined, indent = 0): unk
 }
 
 export function fromJson(branch: Branch, root: unknown, site: Site = branch.node): Value {
-  let values = 0;
+  const walk = new Walk();
   const convert = (json: unknown, depth: number): Value => {
-    withinDepth(depth);
-    within("planItemsMax", ++values, "values in JSON");
+    walk.visit(depth);
     if (typeof json === "string") return branch.text(json);
     if (typeof json === "number" || typeof json === "boolean") return plain(json);
     if (typeof json !== "object" || json === null) return plain(null);

@@ -273,8 +273,10 @@ export const bind = (branch: Branch, pattern: Node, value: Value, scope: MaybeSc
 function* destructure(branch: Branch, pattern: Node, value: Value, scope: MaybeScope): Task<void> {
   switch (pattern.type) {
     case "AssignmentPattern": {
-      const given = branch.look(value) === undefined ? yield* evaluate(branch, pattern.right, scope) : value;
-      return yield* bind(branch, pattern.left, given, scope);
+      const { left, right } = pattern;
+      const member = left.type === "MemberExpression" ? yield* locate(branch, left, scope) : undefined;
+      const given = branch.look(value) === undefined ? yield* evaluate(branch, right, scope) : value;
+      return member ? member.write(given) : yield* bind(branch, left, given, scope);
     }
     case "ArrayPattern":
       return yield* bindAll(branch, pattern.elements, () => toItems(branch, value), scope);

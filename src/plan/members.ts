@@ -22,8 +22,9 @@ export const readMember = (branch: Branch, owner: Value, key: Value) => findMemb
 export function writeMember(branch: Branch, owner: Value, key: Value, value: Value): void {
   const data = branch.look(owner);
   const name = toText(branch, key);
+  if (!isDict(data) && !isList(data)) branch.fail("Only an object or an array can be given a property.");
+  branch.store(data, [value]);
   if (isDict(data)) return branch.setField(data, name, value);
-  if (!isList(data)) branch.fail("Only an object or an array can be given a property.");
   if (name === "length") return resize(branch, data, toNumber(branch, value));
   const index = indexIn(name) ?? branch.fail("An array has no properties but its items and its length.");
   if (index >= data.items.length) resize(branch, data, index + 1);

@@ -12,6 +12,16 @@ export function within(limit: PlanLimit, amount: number, what: string): void {
   if (amount > limits[limit]) throw new Halt(`The plan passed its limit of ${limits[limit]} ${what} (${limit}).`);
 }
 
+/** Bounds one pass over a value, which cannot be paused, and whose parts may be shared or hold themselves. */
+export class Walk {
+  #values = 0;
+
+  visit(depth: number): void {
+    within("jsonDepthMax", depth, "levels in a value, which may hold itself");
+    within("planItemsMax", this.#values++, "values within one value");
+  }
+}
+
 /** Counts a run's work and memory. Nothing here depends on the host, so a replay stops where the run did. */
 export class Meter {
   steps = 0;

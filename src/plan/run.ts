@@ -56,7 +56,17 @@ export class Run {
   constructor({ code }: Plan, { input, provenance, at }: Start) {
     const meter = new Meter();
     const taints = new Taints(code, meter);
-    const world: World = { code, meter, taints, events: [], input: nothing, now: at, phasesEntered: 0, pauseAt: 0 };
+    const world: World = {
+      code,
+      meter,
+      taints,
+      events: [],
+      input: nothing,
+      now: at,
+      phasesEntered: 0,
+      sharedUntil: 0,
+      pauseAt: 0,
+    };
     const branch = new Branch(world);
     function* main(): Task {
       world.input = derived(fromJson(branch, input, "input"), provenance);
@@ -133,10 +143,12 @@ export class Run {
 
   /** What branches share and change depends on which got there first, and so on all that had a say in the timing. */
   #taintRaces(innermost: Fork | undefined): void {
-    const { taints } = this.#world;
+    const { taints, sharedUntil } = this.#world;
     const { clock } = taints;
     if (clock === clean) return;
-    for (let fork = innermost; fork; fork = fork.parent.fork) taints.addWritesOf(fork.node, clock, fork.began);
+    for (let fork = innermost; fork; fork = fork.parent.fork) {
+      taints.addWritesOf(fork.node, clock, Math.max(fork.began, sharedUntil));
+    }
   }
 
   /** Runs the innermost task until it ends or needs something. */
@@ -178,11 +190,7 @@ export class Run {
     const fork: Fork = { parent, node: parent.branch.node, began: this.steps, fibers: [], running: callees.length };
     fork.fibers = callees.map((callee) => {
       const branch = new Branch(this.#world, parent.branch);
-      function* start(): Task {
-        branch.look(callee);
-        return yield* invoke(callee, []);
-      }
-      const stack = [branch.run(fork.node, start(), derived)];
+      const stack = [branch.run(fork.node, startBranch(branch, callee), derived)];
       return { branch, stack, depth: parent.depth + parent.stack.length - 1, fork, resume: () => nothing };
     });
     this.#ready.push(...fork.fibers);
@@ -212,6 +220,11 @@ export class Run {
     };
     this.#ready.push(parent);
   }
+}
+
+function* startBranch(branch: Branch, callee: Value): Task {
+  branch.look(callee);
+  return yield* invoke(callee, []);
 }
 
 function attempt<Result>(act: () => Result): Result | Thrown {

@@ -37,6 +37,7 @@ export function readVariable(branch: Branch, name: Identifier, scope: MaybeScope
 export function writeVariable(branch: Branch, name: Identifier, scope: MaybeScope, value: Value): void {
   const cell = cellOf(branch, name, scope);
   if (!cell.value && cell.site !== name) tooEarly(name);
+  branch.store(cell, [value]);
   cell.value = derived(value, branch.control);
 }
 

@@ -32,17 +32,19 @@ export function runProgram(branch: Branch): Task {
 export function runFunction(branch: Branch, callee: Value, args: readonly Value[]): Task {
   const data = branch.look(callee);
   assert(isCallable(data));
-  function* enter(target: Closure | Native): Task {
-    if (target.type === "native") {
-      const builtin = findFunction(target.name);
-      assert(builtin);
-      return yield* resultOf(builtin.run(branch, args, undefined));
-    }
-    const scope = openScope(branch, target.node, target.scope);
-    yield* bindAll(branch, target.node.params, () => args, scope);
-    return yield* body(branch, target.node.body, scope);
+  return branch.run(data.type === "closure" ? data.node : branch.node, enter(branch, data, args), derived);
+}
+
+function* enter(branch: Branch, callee: Closure | Native, args: readonly Value[]): Task {
+  branch.meter.work(2);
+  if (callee.type === "native") {
+    const builtin = findFunction(callee.name);
+    assert(builtin);
+    return yield* resultOf(builtin.run(branch, args, undefined));
   }
-  return branch.run(data.type === "closure" ? data.node : branch.node, enter(data), derived);
+  const scope = openScope(branch, callee.node, callee.scope);
+  yield* bindAll(branch, callee.node.params, () => args, scope);
+  return yield* body(branch, callee.node.body, scope);
 }
 
 function* perform(branch: Branch, node: Node, scope: MaybeScope): Task<Completion> {
@@ -181,17 +183,18 @@ function* caught<Result>(task: Task<Result>): Task<Result | Thrown> {
   }
 }
 
-function* attempt(branch: Branch, { block, handler, finalizer }: TryStatement, outer: MaybeScope): Task<Completion> {
-  function* handled(): Task<Completion> {
-    const ending = yield* caught(execute(branch, block, outer));
-    if (!(ending instanceof Thrown)) return ending;
-    if (!handler) throw ending;
-    const scope = openScope(branch, handler, outer);
-    if (handler.param) yield* bind(branch, handler.param, ending.value, scope);
-    return yield* execute(branch, handler.body, scope);
-  }
-  const ending = yield* caught(branch.guard(handled()));
-  const overriding = finalizer ? yield* execute(branch, finalizer, outer) : undefined;
+function* handled(branch: Branch, { block, handler }: TryStatement, outer: MaybeScope): Task<Completion> {
+  const ending = yield* caught(execute(branch, block, outer));
+  if (!(ending instanceof Thrown)) return ending;
+  if (!handler) throw ending;
+  const scope = openScope(branch, handler, outer);
+  if (handler.param) yield* bind(branch, handler.param, ending.value, scope);
+  return yield* execute(branch, handler.body, scope);
+}
+
+function* attempt(branch: Branch, node: TryStatement, scope: MaybeScope): Task<Completion> {
+  const ending = yield* caught(branch.guard(handled(branch, node, scope)));
+  const overriding = node.finalizer ? yield* execute(branch, node.finalizer, scope) : undefined;
   if (overriding) return overriding;
   if (ending instanceof Thrown) throw ending;
   return ending;

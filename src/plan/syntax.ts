@@ -1,4 +1,11 @@
-import type { AnyNode, Function as FunctionNode, Identifier, MemberExpression } from "acorn";
+import type {
+  AnyNode,
+  AssignmentProperty,
+  Function as FunctionNode,
+  Identifier,
+  MemberExpression,
+  Property,
+} from "acorn";
 
 export type Node = AnyNode;
 export type PlanFunction = Extract<Node, FunctionNode>;
@@ -27,11 +34,14 @@ export function refuse(node: Node, message: string): never {
 
 const isNode = (value: unknown): value is Node => typeof value === "object" && value !== null && "type" in value;
 
-export const childrenOf = (node: Node): Node[] =>
-  Object.values(node)
-    .flat()
-    .filter(isNode)
-    .sort((a, b) => a.start - b.start);
+export function childrenOf(node: Node): Node[] {
+  const children: Node[] = [];
+  for (const field of Object.values(node)) {
+    if (isNode(field)) children.push(field);
+    else if (Array.isArray(field)) for (const item of field) if (isNode(item)) children.push(item);
+  }
+  return children;
+}
 
 export const isFunction = (node: Node): node is PlanFunction =>
   node.type === "FunctionDeclaration" || node.type === "FunctionExpression" || node.type === "ArrowFunctionExpression";
@@ -39,9 +49,11 @@ export const isFunction = (node: Node): node is PlanFunction =>
 export const literalText = (node: Node | undefined): string | undefined =>
   node?.type === "Literal" && typeof node.value === "string" ? node.value : undefined;
 
-/** The key in `a.key` or `a["key"]`. */
-export const writtenKey = ({ computed, property }: MemberExpression): string | undefined =>
-  !computed && property.type === "Identifier" ? property.name : literalText(property);
+/** The key in `a.key`, `a["key"]` or `{ key: a }`. */
+export function writtenKey(node: MemberExpression | Property | AssignmentProperty): string | undefined {
+  const key = node.type === "Property" ? node.key : node.property;
+  return !node.computed && key.type === "Identifier" ? key.name : literalText(key);
+}
 
 /** The variables and members that a pattern gives values to. */
 export function targetsIn(pattern: Node | null | undefined): Node[] {

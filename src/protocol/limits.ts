@@ -80,6 +80,7 @@ export const limits = {
   planStepsMax: 2_000_000,
   planMemoryBytesMax: 128 * MB,
   planTextCharsMax: 4_000_000,
+  planKeyCharsMax: 10_000,
   planItemsMax: 100_000,
   planCallDepthMax: 200,
   planCallsMax: 10_000,

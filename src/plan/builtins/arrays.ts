@@ -1,6 +1,6 @@
 import { type Branch, invoke, type Task } from "../branch.ts";
 import { joinItems, toInteger, toNumber, toText } from "../convert.ts";
-import { within } from "../meter.ts";
+import { Walk, within } from "../meter.ts";
 import { strictlyEqual } from "../operators.ts";
 import { isList, type List, nothing, plain, type Value } from "../values.ts";
 import { type Builtin, callback, primitive, type Traits, table } from "./builtin.ts";
@@ -60,43 +60,52 @@ const collecting = (
   },
 });
 
-function flatten(branch: Branch, items: readonly Value[], levels: number, into: Value[] = [], depth = 0): Value[] {
-  within("jsonDepthMax", depth, "levels in a value, which may hold itself");
-  branch.meter.work(items.length);
-  for (const item of items) {
-    const data = depth < levels ? branch.look(item) : undefined;
-    if (isList(data)) flatten(branch, branch.itemsOf(data), levels, into, depth + 1);
-    else within("planItemsMax", into.push(item), "items in an array");
+function flatten(branch: Branch, outermost: readonly Value[], levels: number): Value[] {
+  const flat: Value[] = [];
+  const walk = new Walk();
+  const add = (items: readonly Value[], depth: number) => {
+    branch.meter.work(items.length);
+    for (const item of items) {
+      const data = depth < levels ? branch.look(item) : undefined;
+      if (isList(data)) {
+        walk.visit(depth);
+        add(branch.itemsOf(data), depth + 1);
+      } else within("planItemsMax", flat.push(item), "items in an array");
+    }
+  };
+  add(outermost, 0);
+  return flat;
+}
+
+function* inOrder(branch: Branch, a: Value, b: Value, comparator: Value | undefined): Task<boolean> {
+  if (comparator) return !(toNumber(branch, yield* invoke(comparator, [b, a])) < 0);
+  branch.meter.work(1);
+  if (branch.meter.steps >= branch.world.pauseAt) yield { type: "pause" };
+  return toText(branch, a) <= toText(branch, b);
+}
+
+function* mergeSort(branch: Branch, items: Value[], comparator: Value | undefined): Task<Value[]> {
+  if (items.length < 2) return items;
+  const left = yield* mergeSort(branch, items.slice(0, items.length >> 1), comparator);
+  const right = yield* mergeSort(branch, items.slice(items.length >> 1), comparator);
+  const merged: Value[] = [];
+  let [l, r] = [0, 0];
+  for (let a = left[l], b = right[r]; a && b; a = left[l], b = right[r]) {
+    const takesLeft = yield* inOrder(branch, a, b, comparator);
+    merged.push(takesLeft ? a : b);
+    if (takesLeft) l++;
+    else r++;
   }
-  return into;
+  return merged.concat(left.slice(l), right.slice(r));
 }
 
 function* sorted(branch: Branch, list: List, given: Value | undefined): Task<Value[]> {
   const comparator = branch.look(given) === undefined ? undefined : callback(branch, given);
-  function* inOrder(a: Value, b: Value): Task<boolean> {
-    if (comparator) return !(toNumber(branch, yield* invoke(comparator, [b, a])) < 0);
-    branch.meter.work(1);
-    if (branch.meter.steps >= branch.world.pauseAt) yield { type: "pause" };
-    return toText(branch, a) <= toText(branch, b);
-  }
-  function* mergeSort(items: Value[]): Task<Value[]> {
-    if (items.length < 2) return items;
-    const left = yield* mergeSort(items.slice(0, items.length >> 1));
-    const right = yield* mergeSort(items.slice(items.length >> 1));
-    const merged: Value[] = [];
-    let [l, r] = [0, 0];
-    for (let a = left[l], b = right[r]; a && b; a = left[l], b = right[r]) {
-      const takesLeft = yield* inOrder(a, b);
-      merged.push(takesLeft ? a : b);
-      if (takesLeft) l++;
-      else r++;
-    }
-    return merged.concat(left.slice(l), right.slice(r));
-  }
   const items = branch.itemsOf(list);
   branch.meter.items(items.length);
   const absent = items.filter((item) => branch.look(item) === undefined);
-  return (yield* mergeSort(items.filter((item) => item.data !== undefined))).concat(absent);
+  const present = items.filter((item) => item.data !== undefined);
+  return (yield* mergeSort(branch, present, comparator)).concat(absent);
 }
 
 /** Where a position that may count from the end falls. */
@@ -108,6 +117,7 @@ function splice(branch: Branch, list: List, start: number, count: number, added:
   const removed = tail.splice(0, count);
   branch.meter.work((tail.length + removed.length) / 16);
   branch.meter.items(added.length, items.length + added.length + tail.length);
+  branch.store(list, added);
   for (const item of added) items.push(item);
   for (const item of tail) items.push(item);
   return removed;
@@ -175,8 +185,8 @@ export const arrayMethods = table<List>({
   }),
 
   forEach: collecting({ gives: "primitive" }, () => nothing),
-  map: collecting({ gives: "copy" }, (branch, visited) => branch.list(resultsOf(visited))),
-  flatMap: collecting({ gives: "copy", digs: 1 }, (branch, visited) =>
+  map: collecting({ gives: "copy", onlyResults: true }, (branch, visited) => branch.list(resultsOf(visited))),
+  flatMap: collecting({ gives: "copy", onlyResults: true, digs: 1 }, (branch, visited) =>
     branch.list(flatten(branch, resultsOf(visited), 1)),
   ),
   filter: collecting({ gives: "copy" }, (branch, visited) =>
@@ -235,6 +245,7 @@ export const arrayMethods = table<List>({
     mutates: true,
     run(branch, [value = nothing, start, end], list) {
       branch.meter.work(list.items.length / 16);
+      branch.store(list, [value]);
       branch.itemsOf(list).fill(value, toInteger(branch, start), toInteger(branch, end, Infinity));
       return plain(list);
     },

@@ -8,7 +8,9 @@ export type Traits = Readonly<{
    * container of parts, a `tree` may have new containers within, and `data` is a tree with no parts in it.
    */
   gives: "primitive" | "receiver" | "part" | "copy" | "tree" | "data";
-  /** How many levels further down it takes parts from. */
+  /** Its parts are its callbacks' results alone. */
+  onlyResults?: true;
+  /** How many levels of arrays further down it takes parts from. */
   digs?: number;
   /** It changes its receiver, and may store its arguments there. */
   mutates?: true;

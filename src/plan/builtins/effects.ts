@@ -95,7 +95,7 @@ export const effects = table({
   ]),
   parallel: {
     gives: "copy",
-    digs: 1,
+    onlyResults: true,
     calls: "items",
     *run(branch, [given]) {
       if (!isList(branch.look(given))) branch.fail("parallel needs an array of functions.");
@@ -107,6 +107,7 @@ export const effects = table({
   },
   phase: {
     gives: "part",
+    onlyResults: true,
     calls: "arguments",
     *run(branch, [title, body]) {
       const { events } = branch.world;

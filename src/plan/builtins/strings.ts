@@ -1,6 +1,7 @@
 import { limits } from "../../protocol/limits.ts";
 import { type Branch, invoke, type Task } from "../branch.ts";
 import { concatenate, toInteger, toNumber, toText } from "../convert.ts";
+import { within } from "../meter.ts";
 import { isCallable, nothing, plain, type Value } from "../values.ts";
 import { type Builtin, hosted, primitive, table } from "./builtin.ts";
 
@@ -100,7 +101,10 @@ export const stringMethods = table<string>({
   localeCompare: primitive((branch, [other, ...options], text) => {
     if (options.length > 0) branch.fail("localeCompare takes no locale or options.");
     const against = toText(branch, other);
-    branch.meter.scan(8 * (text.length + against.length));
+    const longest = Math.max(text.length, against.length);
+    within("planKeyCharsMax", longest, "characters in a key to sort by");
+    // Collating a run of combining marks takes quadratic time.
+    branch.meter.scan(8 * longest + longest ** 2 / 8);
     return text.localeCompare(against, "en");
   }),
   repeat: primitive((branch, [times], text) => {
