@@ -6,6 +6,7 @@ export type { Approval } from "../protocol/approvals.ts";
 export type { CallerView } from "../protocol/console.ts";
 export type { ResultBlock, ToolResult } from "../protocol/content.ts";
 export type { ConversationPage, QueuedMessage } from "../protocol/conversation.ts";
+export type { Deployment, DeploymentRun } from "../protocol/deployment.ts";
 export type { Entry, Fact, FactOf } from "../protocol/entries.ts";
 export type { Environment } from "../protocol/environment.ts";
 export type { EarlierAnswer, Preview, SentEvent, SessionEvent } from "../protocol/events.ts";

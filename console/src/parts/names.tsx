@@ -63,6 +63,11 @@ export function EnvironmentLink({ id }: { id: string }) {
   return data ? <IdLink list="environments" id={id} name={data.name} /> : <ShortId id={id} />;
 }
 
+export function DeploymentLink({ id }: { id: string }) {
+  const { data } = useGet("/v1/deployments/:deployment", { params: { deployment: id } });
+  return data ? <IdLink list="deployments" id={id} name={data.name} /> : <ShortId id={id} />;
+}
+
 export function SessionLink({ id }: { id: string }) {
   return useMay("sessions:read") ? <IdLink list="sessions" id={id} /> : <ShortId id={id} />;
 }

@@ -53,7 +53,8 @@ function Controls({ agent: { id, name, archived_at } }: { agent: Agent }) {
   const mayChange = useMay("agents:write") && !archived_at;
   const archive = {
     label: "Archive",
-    warning: "It can then neither change nor start sessions, and this cannot be undone. Its sessions go on.",
+    warning:
+      "It can then neither change nor start sessions, and this cannot be undone. Its deployments are archived too. Its sessions go on.",
     run: () => drover.post("/v1/agents/:agent/archive", { params: { agent: id } }),
   };
   return (

@@ -3,6 +3,7 @@ import type { Session } from "drover/client";
 
 import { useMay } from "../../api/caller.ts";
 import { dollars, duration } from "../../parts/format.ts";
+import { DeploymentLink } from "../../parts/names.tsx";
 import { type Pair, Pairs } from "../../parts/pairs.tsx";
 import { Id } from "../../parts/text.tsx";
 import { Time } from "../../parts/time.tsx";
@@ -60,6 +61,7 @@ export function Details({ view, opened, onClose }: { view: View; opened: boolean
             ["Model", agent.model.id],
             idFact("Environment", session.environment_id),
             ["Started by", nameOf(names, drover.key_id)],
+            ["Deployment", session.deployment_id && <DeploymentLink key="link" id={session.deployment_id} />],
             ["End user", drover.end_user],
             ["Purpose", drover.purpose],
             ["Started", when(session.created_at)],

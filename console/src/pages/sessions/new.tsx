@@ -1,9 +1,10 @@
-import { Select, SimpleGrid, Textarea, TextInput } from "@mantine/core";
+import { SimpleGrid, Textarea, TextInput } from "@mantine/core";
 import { useNavigate } from "react-router";
 import { useMay } from "../../api/caller.ts";
-import { type Choice, useChoices } from "../../api/choices.ts";
+import { useChoices } from "../../api/choices.ts";
 import { drover } from "../../api/sign-in.ts";
 import { Add } from "../../parts/actions.tsx";
+import { Chooser } from "../../parts/chooser.tsx";
 import { openForm } from "../../parts/form.tsx";
 
 /** A button that asks what a session needs, starts it, and goes to it. */
@@ -62,14 +63,5 @@ function Starter({ agentId }: { agentId?: string }) {
     <Add onClick={open} loading={agents.isLoading || environments.isLoading}>
       New session
     </Add>
-  );
-}
-
-/** A key that may not list them can still name one. */
-function Chooser({ label, options, ...input }: { label: string; options: readonly Choice[] }) {
-  return options.length > 0 ? (
-    <Select label={label} data={options} searchable allowDeselect={false} required withAsterisk={false} {...input} />
-  ) : (
-    <TextInput label={`${label} id`} required {...input} />
   );
 }
