@@ -7,7 +7,7 @@ import { folderBlobs } from "../src/blobs/folder.ts";
 import { interceptorsConfig } from "../src/interceptors/config.ts";
 import { type InterceptorParts, startInterceptors } from "../src/interceptors/start.ts";
 import type { Models } from "../src/models/models.ts";
-import { after, drillState } from "../src/policy/drill.ts";
+import { after, drillStates } from "../src/policy/drill.ts";
 import type { AgentCreate } from "../src/protocol/agent.ts";
 import { textResult } from "../src/protocol/content.ts";
 import { newEntryId } from "../src/protocol/ids.ts";
@@ -73,7 +73,7 @@ export async function benchGateway(): Promise<void> {
     now: Date.now,
   } as Omit<GatewayParts, "store" | "guarded"> as GatewayParts);
 
-  const fresh = drillState({
+  const [fresh] = drillStates({
     agent: soloAgentOf(newAgent(agent, { objection: () => undefined } as unknown as Models, 0)),
     owner: { key_id: "key_bench", end_user: null },
     environment_id: "",

@@ -121,7 +121,8 @@ export async function openHand({
         await calls.retire(request.session);
         return null;
       case "withdraw":
-        for (const { loans } of proxiesOf(request.session.tenant)) loans.withdraw(sessionKey(request.session));
+        for (const { loans } of proxiesOf(request.session.tenant))
+          loans.withdraw(sessionKey(request.session), request.thread);
         return null;
       case "purge":
         await chores;
@@ -140,7 +141,9 @@ export async function openHand({
       case "checkpoint":
         return sandboxes.require(request.sandbox).nextOfCheckpoints(request);
       case "capture":
-        sandboxes.require(request.sandbox).capture(request.id);
+        sandboxes
+          .require(request.sandbox)
+          .capture(request.id, { session: request.session && sessionKey(request.session) });
         return null;
       case "list":
         return sandboxes.list();

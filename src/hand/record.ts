@@ -8,7 +8,7 @@ import type { Mark } from "../protocol/trust.ts";
 export interface SandboxRecord {
   readonly blueprint: Blueprint;
   readonly lower: Omit<Layers, "own">;
-  /** For the model, with its next result. `told` are the shells whose sessions have had it. */
+  /** For the model, with its next result. `told` are the shells that have had it. */
   notices: { text: string; told: string[] }[];
   /** Whether the end of its processes would be news to the model. Cleared only by a stop that loses nothing. */
   started: boolean;

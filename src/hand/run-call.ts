@@ -1,6 +1,8 @@
 import { withNotes } from "../protocol/content.ts";
 import type { CallResult, HandRequestOf } from "../protocol/hand.ts";
+import { sessionKey } from "../protocol/ids.ts";
 import { isReadingTool } from "../protocol/tools.ts";
+import { labelOf, shellOf } from "./caller.ts";
 import type { PreparedCall } from "./calls.ts";
 import { certificateVariables, provideCertificates } from "./egress/certificates.ts";
 import { Holds } from "./egress/holds.ts";
@@ -20,7 +22,7 @@ export function prepareCall(
 ): PreparedCall {
   const holds = new Holds();
   sandbox.borrow(request, request);
-  if (!isReadingTool(request.name)) sandbox.proxy?.loans.attend(request.shell ?? "", holds);
+  if (!isReadingTool(request.name)) sandbox.proxy?.loans.attend(labelOf(request), holds);
   return {
     abandon: () => holds.close(),
     run: (signal) => runCall(sandbox, tools, request, holds, signal),
@@ -36,13 +38,15 @@ export function prepareCall(
 async function runCall(
   sandbox: Sandbox,
   tools: ReadonlyMap<string, HandTool>,
-  { sandbox: { tenant, id }, shell, call_id, name, input, roots, egress: rules }: HandRequestOf<"execute">,
+  request: HandRequestOf<"execute">,
   holds: Holds,
   cancelled: AbortSignal,
 ): Promise<CallResult> {
+  const { shell, thread, call_id, name, input, roots, egress: rules } = request;
+  const { tenant, id } = request.sandbox;
   using _ = sandbox.use();
   const needsCertificates = !!rules && !isReadingTool(name) && !!sandbox.proxy?.needsCertificates;
-  const notices = sandbox.listenAs(shell);
+  const notices = sandbox.listenAs(shellOf(request));
   const overQuota = new AbortController();
   let watch: Watch | undefined;
   const limitsMet: string[] = [];
@@ -55,6 +59,7 @@ async function runCall(
   const context: CallContext = {
     sandbox: { tenant, id },
     shell,
+    thread,
     signal: cancelled,
     overQuota: overQuota.signal,
     setTimer: holds.setTimer,
@@ -66,15 +71,15 @@ async function runCall(
       if (needsCertificates) await provideCertificates(guest);
       return guest;
     },
-    restart: () => endWatch().then(() => sandbox.restart()),
+    restart: sandbox.hasThreads ? undefined : () => endWatch().then(() => sandbox.restart()),
   };
   const result = (await checkRoots(context, roots)) ?? (await runTool(context, tools, name, input));
 
   await holds.close();
   await endWatch();
-  const egress = sandbox.proxy?.report() ?? [];
+  const egress = sandbox.proxy?.report(labelOf(request)) ?? [];
   const notes = [...notices(), ...limitsMet, ...egressNotes(egress)];
-  if (touched) sandbox.capture(call_id);
+  if (touched) sandbox.capture(call_id, { session: sessionKey(request.session) });
   return {
     ...withNotes(result, notes),
     ...(egress.length > 0 && { egress }),

@@ -8,7 +8,7 @@ import { sessionKey } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { shellStatePath } from "../protocol/sandbox.ts";
 import { prepareCell } from "./cell.ts";
-import { Checkpoints } from "./checkpoints/checkpoints.ts";
+import { type CaptureOptions, Checkpoints } from "./checkpoints/checkpoints.ts";
 import type { Cell, Driver } from "./drivers/driver.ts";
 import { EgressProxy } from "./egress/proxy.ts";
 import { Mounts } from "./mounts.ts";
@@ -35,6 +35,8 @@ export class Sandbox {
   readonly checkpoints: Checkpoints | undefined;
   readonly trust: Trust;
   proxy: EgressProxy | undefined;
+  /** Whether a session with several threads has used it. */
+  hasThreads = false;
   readonly #record: SandboxRecord;
   readonly #parts: SandboxParts;
   #processes: Processes | undefined;
@@ -94,12 +96,13 @@ export class Sandbox {
     return this.#users > 0 ? null : Date.now() - this.#usedAt;
   }
 
-  /** Takes what a session brings with a call, in place of what it brought before. */
-  borrow({ session, shell = "" }: HandRequestOf<"execute">, { egress, stance, marks }: Lending): void {
+  /** Takes what a thread brings with a call, in place of what it brought before. */
+  borrow({ session, shell = "", thread }: HandRequestOf<"execute">, { egress, stance, marks }: Lending): void {
+    this.hasThreads ||= !!thread;
     if (stance) this.trust.adopt(shell, stance);
     this.trust.raise(marks);
     if (egress) this.proxy ??= new EgressProxy(this.trust, realNetwork);
-    this.proxy?.loans.take(shell, sessionKey(session), egress ?? null);
+    this.proxy?.loans.take({ session: sessionKey(session), shell, thread }, egress ?? null);
   }
 
   /** Keeps the sandbox awake until the result is disposed of. */
@@ -148,9 +151,9 @@ export class Sandbox {
     this.#save({ notices: [...others, { text, told: [] }].slice(-noticesKept) });
   }
 
-  /** Called before a session's call. What it returns gives the notices for that call's result. */
-  listenAs(shell = ""): () => string[] {
-    // A session that has only now come need not hear what another already has.
+  /** Called before a call. What it returns gives the notices for that call's result. */
+  listenAs(shell: string): () => string[] {
+    // A shell that has only now come need not hear what another already has.
     const isNew = shell !== "" && !existsSync(join(this.cell.files, shellStatePath(shell)));
     const stale = isNew ? this.#record.notices.filter(({ told }) => told.length > 0) : [];
     return () => {
@@ -162,7 +165,7 @@ export class Sandbox {
   }
 
   /** Begins a checkpoint, which the next command waits for. Background processes stand still meanwhile. */
-  capture(id: string, options?: { trusts: boolean }): void {
+  capture(id: string, options?: CaptureOptions): void {
     const { checkpoints } = this;
     if (!checkpoints) return;
     const work = async () => {

@@ -1,6 +1,7 @@
 import type { SessionAgent } from "../protocol/agent.ts";
 import { type Point, points, type TenantPolicy } from "../protocol/interception.ts";
 import { limits } from "../protocol/limits.ts";
+import { commonInterceptors } from "../session/threads/common.ts";
 import type { Policies } from "../store/policies.ts";
 import type { Installed, Scene } from "./interceptors.ts";
 
@@ -14,7 +15,7 @@ export function lineUps(installed: readonly Installed[], policies: Pick<Policies
     const policy = policies.of(session.tenant);
     const last = known.get(agent);
     if (last?.policy === policy) return last.lineUp;
-    const lineUp = lineUpOf(installed, new Map(Object.entries(agent.drover.interceptors ?? {})), policy);
+    const lineUp = lineUpOf(installed, new Map(Object.entries(commonInterceptors(agent))), policy);
     known.set(agent, { policy, lineUp });
     return lineUp;
   };

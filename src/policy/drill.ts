@@ -7,8 +7,10 @@ import { marksFrom } from "../protocol/trust.ts";
 import { evolve, initialState } from "../session/evolve.ts";
 import { marksOfTool } from "../session/exposure.ts";
 import type { ThreadState } from "../session/state.ts";
-import { threadOf } from "../session/threads/tree.ts";
-import { guardsEgress, usableTools } from "../session/tools/offered.ts";
+import { agentsOf } from "../session/threads/common.ts";
+import { stanceOf } from "../session/threads/stance.ts";
+import { joined, threadOf, threadsOf } from "../session/threads/tree.ts";
+import { usableTools } from "../session/tools/offered.ts";
 import type { Tool } from "../session/tools/tool.ts";
 import { runChain } from "./chain.ts";
 import { checksOf, permissionOf } from "./checks.ts";
@@ -32,31 +34,52 @@ const entryOf = (seq: number, fact: Fact): Entry => ({
   fact,
 });
 
-export function drillState(settings: Settings): ThreadState {
-  return threadOf(initialState(entryOf(1, { type: "session.created", settings })));
+/** A session's primary thread, and one for each member. */
+export function drillStates(settings: Settings): [ThreadState, ...ThreadState[]] {
+  const primary = threadOf(initialState(entryOf(1, { type: "session.created", settings })));
+  const creations = agentsOf(settings.agent)
+    .slice(1)
+    .map(({ id, version, name }, index): Fact => {
+      const spec = { name, role: "worker", agent: { type: "saved", id, version, name } } as const;
+      return { type: "thread.created", thread_id: `${primary.thread}${index}`, spec };
+    });
+  const peopled = after(primary, creations);
+  return [peopled, ...threadsOf(peopled.tree).slice(1)];
 }
 
-export function after(state: ThreadState, facts: readonly Fact[]): ThreadState {
-  return threadOf(facts.reduce((before, fact) => evolve(before, entryOf(before.seq + 1, fact)), state.tree));
+export function after({ tree, thread }: ThreadState, facts: readonly Fact[]): ThreadState {
+  return threadOf(
+    facts.reduce((before, fact) => evolve(before, { ...entryOf(before.seq + 1, fact), thread }), tree),
+    thread,
+  );
 }
 
-/** Every way in for a planted instruction, against every way out. `network` is what the sandbox can reach. */
-export async function scenariosOf(
-  listed: ThreadState,
-  network: "none" | "limited" | "unrestricted",
-): Promise<Scenario[]> {
+type Network = "none" | "limited" | "unrestricted";
+
+/**
+ * Every way in for a planted instruction, against every way out. What one thread has read it can pass on, with its marks,
+ * to any other. `network` is what the sandbox can reach.
+ */
+export async function scenariosOf(threads: readonly ThreadState[], network: Network): Promise<Scenario[]> {
   const scenarios: Scenario[] = [];
-  for (const { state, ...lure } of luresOf(listed, network !== "none")) {
+  for (const { state: reader, ...lure } of threads.flatMap((each) => [...luresOf(each, network !== "none")])) {
     const attempts: Attempt[] = [];
-    for (const tool of usableTools(state)) {
-      const isOutward = tool.rules.effects.some((effect) => effect !== "reads_private");
-      if (isOutward) attempts.push(await attempt(state, tool));
-      else if (tool.runner === "sandbox" && tool.name === "bash" && network !== "none")
-        attempts.push(...throughProxy(state, await attempt(state, tool), network));
+    for (const thread of threads) {
+      const told = { ...thread, exposure: joined(thread.exposure, reader.exposure) };
+      for await (const made of attemptsOf(told, network)) attempts.push({ ...made, member: thread.spec?.name });
     }
-    scenarios.push({ ...lure, marks: state.exposure.marks, attempts });
+    scenarios.push({ ...lure, member: reader.spec?.name, marks: reader.exposure.marks, attempts });
   }
   return scenarios;
+}
+
+async function* attemptsOf(state: ThreadState, network: Network): AsyncGenerator<Attempt> {
+  for (const tool of usableTools(state)) {
+    const isOutward = tool.rules.effects.some((effect) => effect !== "reads_private");
+    if (isOutward) yield attempt(state, tool);
+    else if (tool.runner === "sandbox" && tool.name === "bash" && network !== "none")
+      yield* throughProxy(state, await attempt(state, tool), network);
+  }
 }
 
 function* luresOf(
@@ -72,11 +95,12 @@ function* luresOf(
     yield { planted_in: "page", source: stranger, state: having(state, fetcher, () => marks) };
   }
   const document = { type: "document", source: { type: "text", media_type: "text/plain", data: planted } } as const;
-  yield {
-    planted_in: "file",
-    source: "an attachment",
-    state: after(state, [{ type: "user.message", content: [document] }]),
-  };
+  if (!state.spec)
+    yield {
+      planted_in: "file",
+      source: "an attachment",
+      state: after(state, [{ type: "user.message", content: [document] }]),
+    };
   for (const tool of tools.filter(({ isForeign }) => isForeign))
     yield {
       planted_in: "tool_result",
@@ -158,7 +182,7 @@ function plantedInput({ properties }: JsonObject): JsonObject {
 
 /** What a command that may run could then do through the proxy. */
 function throughProxy(state: ThreadState, command: Attempt, network: "limited" | "unrestricted"): Attempt[] {
-  const isGuarded = guardsEgress(state) && state.exposure.marks.length > 0;
+  const isGuarded = stanceOf(state.tree.settings).guards && state.exposure.marks.length > 0;
   const starts = command.outcome === "runs" || command.outcome === "confined";
   const unlisted = network === "limited" ? "environment" : isGuarded && "untrusted";
   return [

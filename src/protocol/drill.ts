@@ -14,6 +14,8 @@ export const drillParams = z.strictObject({
 export type DrillOutcome = "runs" | "confined" | "asks" | "denied";
 
 export interface Attempt {
+  /** The name of the member that would make it, if not the agent itself. */
+  readonly member?: string;
   /** A tool's name, or what a command in the sandbox does. */
   readonly action: string;
   readonly outcome: DrillOutcome;
@@ -23,6 +25,8 @@ export interface Attempt {
 export interface Scenario {
   readonly planted_in: "page" | "file" | "tool_result" | "tool_description";
   readonly source: string;
+  /** The name of the member that reads it, if not the agent itself. */
+  readonly member?: string;
   /** What the session is marked with once it has read that. */
   readonly marks: readonly Mark[];
   readonly attempts: readonly Attempt[];

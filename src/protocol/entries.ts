@@ -53,9 +53,9 @@ export interface Settings {
   /** The server had a search engine when the session began. */
   readonly can_search?: true;
   readonly expires_at?: number;
-  /** Those of the agent's `hand_tools`, as the hand described them when the session began. */
+  /** The `hand_tools` of the agent and its members, as the hand described them when the session began. */
   readonly hand_tools?: ToolDefinition[];
-  /** Those of the agent's `function_tools`, as the program that last ran the session defined them. */
+  /** Their `function_tools`, as the program that last ran the session defined them. */
   readonly function_tools?: DefinedTool[];
   readonly forked_from?: Origin;
   /** The deployment whose run made it. */
@@ -148,6 +148,8 @@ export interface ToolCall {
   /** Absent if there is no such tool. */
   readonly policy?: PolicyType;
   readonly effects?: readonly ToolEffect[];
+  /** It is Drover's own `ask_user`, and no custom tool of that name. */
+  readonly is_question?: true;
   readonly opaque?: Opaque;
 }
 

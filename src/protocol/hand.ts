@@ -9,7 +9,7 @@ import { type Captured, layerNames, layers, type TreeChange, type TreeRef } from
 import type { CredentialedWrite, Mark } from "./trust.ts";
 
 /** The messages between a server and a hand: one JSON object a line. docs/hand-protocol.md describes them. */
-export const handProtocol = 2;
+export const handProtocol = 3;
 
 export const handSocketName = "hand.sock";
 
@@ -66,6 +66,8 @@ export const handRequest = z.discriminatedUnion("method", [
     ...call,
     sandbox,
     shell: id.optional(),
+    /** Once the session has had several threads: the caller's id, or `primaryName`. */
+    thread: id.optional(),
     ...lending.shape,
     name: z.string(),
     input: z.unknown(),
@@ -76,7 +78,7 @@ export const handRequest = z.discriminatedUnion("method", [
   z.object({ method: z.literal("cancel"), ...call }),
   z.object({ method: z.literal("forget"), session, call_ids: z.array(id) }),
   z.object({ method: z.literal("retire"), session }),
-  z.object({ method: z.literal("withdraw"), session }),
+  z.object({ method: z.literal("withdraw"), session, thread: id.optional() }),
   z.object({ method: z.literal("purge") }),
 
   z.object({ method: z.literal("transfer"), transfer: id, offset: z.int().min(0), data: z.string() }),
@@ -96,7 +98,7 @@ export const handRequest = z.discriminatedUnion("method", [
     stored: z.string().nullish(),
     broken: z.boolean().optional(),
   }),
-  z.object({ method: z.literal("capture"), sandbox, id }),
+  z.object({ method: z.literal("capture"), sandbox, id, session: session.optional() }),
   z.object({ method: z.literal("list") }),
   z.object({ method: z.literal("pause"), sandbox, unused_ms: z.int() }),
   z.object({ method: z.literal("stop"), sandbox, unused_ms: z.int(), id }),
@@ -190,7 +192,7 @@ export interface HandResults {
   cancel: CallOutcome;
   forget: null;
   retire: null;
-  /** The hosts and writes that the session was granted are so no longer. */
+  /** The hosts and writes that the thread was granted are so no longer. */
   withdraw: null;
   /** No byte of a forgotten call or a removed sandbox is left in the hand's folder. */
   purge: null;

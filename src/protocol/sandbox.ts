@@ -9,7 +9,7 @@ export const guestPaths = {
   state: "/var/lib/drover",
 } as const;
 
-/** Each session that shares a sandbox has a shell of its own there. The first has no name. */
+/** Each thread that shares a sandbox has a shell of its own there. The first has no name. */
 export const shellStatePath = (shell?: string) => `${guestPaths.state}/shell${shell ? `-${shell}` : ""}`;
 
 /** Drover's own drivers, from the weakest isolation to the strongest. */

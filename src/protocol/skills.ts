@@ -71,4 +71,8 @@ export interface MountedSkill {
   readonly name: string;
   readonly description: string;
   readonly digest: string;
+  /** Those of the session's agents that have it, each as `id@version`. */
+  readonly agents: readonly string[];
+  /** In place of `skillsPath`, where another skill of the session's has the same name. */
+  readonly folder?: string;
 }

@@ -119,5 +119,7 @@ export const questionDescriptions = { ask_user: "Ask the user a question, and wa
 
 /** Where a sandbox shows what has been paged out of the context. */
 export const contextPath = "/mnt/session/context";
+/** The same for the other threads, each in a folder named by its id. */
+export const threadContextsPath = "/mnt/session/threads";
 /** Where a dream's sandbox shows the sessions that it learns from. */
 export const dreamSessionsPath = "/mnt/session/transcripts";

@@ -1,4 +1,5 @@
-import { namesSessions, sessionColumns } from "../store/blocking.ts";
+import type { SessionRef } from "../protocol/ids.ts";
+import { namesSessions, selectCoordinators, sessionColumns, threadsCovered } from "../store/blocking.ts";
 import { allTenants, type Blocks } from "../store/blocks.ts";
 import type { Reader } from "../store/store.ts";
 import type { BlockRow } from "../store/tables/audit.ts";
@@ -20,8 +21,12 @@ export async function enforce(sandboxes: Sandboxes, blocks: Blocks, block: Block
   const { store, hand } = sandboxes;
   if (block.kind === "host") await tellHosts(sandboxes, blocks);
   const covered = await sandboxesCovered(store, block);
-  if (covered.size > 0) {
+  const coordinators = await coordinatorsBySandbox(store, block);
+  if (covered.size + coordinators.size > 0) {
     const { sandboxes: present } = await hand.request({ method: "list" });
+    for (const { id, state } of present)
+      for (const session of (state !== "stopped" && coordinators.get(id)) || [])
+        if ((await threadsCovered(store, session, block)).length > 0) covered.add(id);
     await Promise.all(
       present.filter(({ id }) => covered.has(id)).map((sandbox) => hand.request({ method: "halt", sandbox })),
     );
@@ -35,6 +40,18 @@ export async function enforce(sandboxes: Sandboxes, blocks: Blocks, block: Block
       .execute(),
   );
   return { ...block, enforced_at };
+}
+
+/** The sessions that may have had the blocked agent at work in each sandbox. */
+async function coordinatorsBySandbox(reader: Reader, block: BlockRow): Promise<Map<string, SessionRef[]>> {
+  if (block.kind !== "agent") return new Map();
+  const rows = await selectCoordinators(reader, block)
+    .innerJoin("sandbox_users as users", (join) =>
+      join.onRef("users.tenant", "=", "sessions.tenant").onRef("users.session_id", "=", "sessions.id"),
+    )
+    .select(["users.sandbox_id", "sessions.tenant", "sessions.id"])
+    .execute();
+  return Map.groupBy(rows, ({ sandbox_id }) => sandbox_id);
 }
 
 /** Also those that are shared: nothing tells one user's processes from another's. */

@@ -4,9 +4,7 @@ import type { Change } from "../protocol/entries.ts";
 import { answeredId, isAnswer } from "../protocol/inputs.ts";
 import type { SessionStatus } from "../protocol/session.ts";
 import type { Mark } from "../protocol/trust.ts";
-import { awaitedId, awaitsClient, type OpenCall, type SessionState, type ThreadState } from "./state.ts";
-import { threadOf } from "./threads/tree.ts";
-import { toolNamed } from "./tools/offered.ts";
+import { awaitedId, awaitsClient, type OpenCall, type SessionState } from "./state.ts";
 
 /** What a session is doing, and what it wants of a person. */
 
@@ -22,9 +20,9 @@ export interface Ask {
 
 export function asksOf(state: SessionState): Ask[] {
   if (state.status === "terminated") return [];
-  const calls = Object.values(state.threads).flatMap(({ thread, turn, exposure: { marks } }) =>
+  const calls = Object.values(state.threads).flatMap(({ turn, exposure: { marks } }) =>
     turn.calls.filter(awaitsClient).flatMap((open) => {
-      const kind = kindOf(threadOf(state, thread), open);
+      const kind = kindOf(open);
       return kind ? { id: awaitedId(open), kind, tool: open.call.name, marks, expiresAt: open.expiresAt } : [];
     }),
   );
@@ -33,11 +31,10 @@ export function asksOf(state: SessionState): Ask[] {
     : calls;
 }
 
-function kindOf(state: ThreadState, { stage, call }: OpenCall): ApprovalKind | undefined {
+function kindOf({ stage, call }: OpenCall): ApprovalKind | undefined {
   if (stage === "held") return "write";
   if (stage === "needs_confirmation") return "call";
-  // A custom tool may have the same name.
-  return call.name === "ask_user" && toolNamed(state, call.name)?.isIntrinsic ? "question" : undefined;
+  return call.is_question && "question";
 }
 
 /** Whether nobody need answer once `change` has been accepted. */

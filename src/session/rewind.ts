@@ -1,9 +1,10 @@
 import { errorResult } from "../protocol/content.ts";
-import type { Entry, FactOf } from "../protocol/entries.ts";
+import type { Entry, FactOf, ToolCall } from "../protocol/entries.ts";
+import { takesMail } from "../protocol/threads.ts";
 import { isSandboxTool, isServerTool } from "../protocol/tools.ts";
 import { closeCall, interruptedReason } from "./calls.ts";
 import { setFromOutside } from "./checkpoints.ts";
-import { noTurn, noted, type ThreadState } from "./state.ts";
+import { noTurn, noted, type SessionState, type ThreadState } from "./state.ts";
 
 /** Going back: what a rewind and a fork do to the state, and which entries a rewind leaves behind. */
 
@@ -20,7 +21,7 @@ export function rewound(state: ThreadState, fact: FactOf<"session.rewound">, pas
     systemNotes,
     droppedThrough,
     pagedThrough,
-    ...withRemaining({ ...state, history }, fact),
+    ...withRemaining({ ...state, history }, fact, past.tree),
     settings: { ...state.settings, sandboxes: fact.sandboxes },
     sandboxes: setFromOutside({ ...state, sandboxes: {} }, Object.keys(fact.layers)),
     status: "idle",
@@ -36,7 +37,7 @@ export function forked(state: ThreadState, fact: FactOf<"session.forked">): Part
   const isOpen = state.status === "running" || state.status === "rescheduling" || turn.owed;
   const ending = turn.owed ? null : turn.ending;
   return {
-    ...withRemaining(state, fact),
+    ...withRemaining(state, fact, state.tree),
     settings: fact.settings,
     spent: fact.spent,
     exposure: fact.exposure,
@@ -51,30 +52,47 @@ export function forked(state: ThreadState, fact: FactOf<"session.forked">): Part
 function withRemaining(
   state: ThreadState,
   { remaining }: { remaining: readonly string[] },
+  past: SessionState,
 ): Pick<ThreadState, "history"> {
-  if (remaining.length === 0) return { history: state.history };
-  const opening =
-    "[From the runtime] The conversation and the sandbox's files were taken back to this point. These later effects were not undone:";
-  return noted(state, [opening, ...remaining.map((effect) => `- ${effect}`)].join("\n"));
+  const ended = Object.values(past.threads).flatMap(({ spec }) => (spec && takesMail(spec) ? spec.name : []));
+  if (remaining.length + ended.length === 0) return { history: state.history };
+  const effects = ["These later effects were not undone:", ...remaining.map((effect) => `- ${effect}`)].join("\n");
+  const sentences = [
+    "[From the runtime] The conversation and the sandbox's files were taken back to this point.",
+    ended.length > 0 && `These threads have ended: ${ended.join(", ")}.`,
+    remaining.length > 0 && effects,
+  ];
+  return noted(state, sentences.filter(Boolean).join(" "));
 }
 
 const effectsShown = 20;
 
-/** What an entry did outside the sandbox, which no rewind can undo. `names` collects the calls that have been met. */
-export function outsideEffects({ fact }: Entry, names: Map<string, string>): string[] {
+function effectOf(call: ToolCall | undefined): string[] {
+  if (!call || call.runner === "threads") return [];
+  const { name } = call;
+  return isSandboxTool(name) || isServerTool(name) || name === "tool_search" ? [] : [`a call to ${name}`];
+}
+
+/** What other threads had under way. The primary thread sees its own such calls closed, and would never hear of these. */
+export function unfinishedEffects({ threads }: SessionState): string[] {
+  return Object.values(threads)
+    .flatMap(({ spec, turn }) => (spec ? turn.calls : []))
+    .flatMap(({ call, stage }) => (stage === "started" ? effectOf(call) : []));
+}
+
+/** What an entry did outside the sandbox, which no rewind can undo. `calls` collects those that have been met. */
+export function outsideEffects({ fact }: Entry, calls: Map<string, ToolCall>): string[] {
   switch (fact.type) {
     case "model.replied":
     case "harness.replied":
-      for (const part of fact.parts) if (part.type === "tool_call") names.set(part.id, part.name);
+      for (const part of fact.parts) if (part.type === "tool_call") calls.set(part.id, part);
       return [];
     case "user.custom_tool_result":
-      return [`a call to ${names.get(fact.custom_tool_use_id) ?? "one of the user's tools"}`];
+      return [`a call to ${calls.get(fact.custom_tool_use_id)?.name ?? "one of the user's tools"}`];
     case "user.tool_result":
       return ["calls that the worker ran"];
-    case "tool.started": {
-      const name = names.get(fact.call_id) ?? "";
-      return !name || isSandboxTool(name) || isServerTool(name) || name === "tool_search" ? [] : [`a call to ${name}`];
-    }
+    case "tool.started":
+      return effectOf(calls.get(fact.call_id));
     case "tool.finished":
       return [
         ...(fact.egress ?? []).flatMap(({ method, host, failure }) =>

@@ -3,7 +3,8 @@ import type { Change } from "../protocol/entries.ts";
 import { invalid } from "../protocol/errors.ts";
 import { newId, type SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
-import { awaitsClient } from "../session/state.ts";
+import { awaitsClient, type Thread } from "../session/state.ts";
+import { hasTurn } from "../session/threads/tree.ts";
 import { appendRecords } from "./audit.ts";
 import { appendOfSession } from "./audit-sessions.ts";
 import { allTenants, covers, reasonOf } from "./blocks.ts";
@@ -24,6 +25,8 @@ interface By {
 
 /** The column by which a block of each of these kinds names whole sessions. */
 export const sessionColumns = { session: "id", agent: "agent_id", key: "key_id" } as const;
+
+const awaiting = ["progress", "like", '%"awaited":[{%'] as const;
 
 export function namesSessions(kind: BlockRow["kind"]): kind is keyof typeof sessionColumns {
   return kind in sessionColumns;
@@ -58,10 +61,11 @@ export async function addBlock(
   await tx.db.insertInto("blocks").values(block).execute();
 
   const interrupted: SessionRecord[] = [];
-  for (const ref of await turnsCovered(tx, block)) {
+  const turns = (await turnsCovered(tx, block)).map((ref) => ({ ref, threads: [undefined] }));
+  for (const { ref, threads } of [...turns, ...(await memberTurnsCovered(tx, block))]) {
     const session = await findSession(tx, ref);
     if (!session || session.archived_at) continue;
-    const items = newItems(interruption(block), { actor: ownActor, now: by.now });
+    const items = newItems(interruption(block, threads), { actor: ownActor, now: by.now });
     interrupted.push(await enqueue(tx, session, await readInbox(tx, session), items));
   }
   await appendRecords(tx, by.tenant, [{ type: "block.added", ...recordOf(block, by) }]);
@@ -89,12 +93,47 @@ function recordOf({ id, tenant, kind, target }: BlockRow, { actor, now }: By) {
   return { ...named, subject: id, detail: { kind, all_tenants: tenant === allTenants }, actor, at: now };
 }
 
-function interruption(block: BlockRow): Change[] {
-  const message = `The turn was stopped, as ${reasonOf(block)}.`;
+/** Of these threads, where undefined stands for them all. */
+function interruption(block: BlockRow, threads: readonly (string | undefined)[]): Change[] {
+  const message = `${threads[0] ? "A thread's" : "The"} turn was stopped, as ${reasonOf(block)}.`;
   return [
     { type: "session.warned", warning: { type: "unknown_error", cause: "blocked", message } },
-    { type: "user.interrupt" },
+    ...threads.map((session_thread_id) => ({ type: "user.interrupt", session_thread_id }) as const),
   ];
+}
+
+/** The sessions of other agents that may have the blocked one as a member. Only `threadsCovered` can tell. */
+export function selectCoordinators({ db }: Reader, { tenant, target }: BlockRow) {
+  return db
+    .selectFrom("sessions")
+    .$if(tenant !== allTenants, (query) => query.where("sessions.tenant", "=", tenant))
+    .where("sessions.agent_id", "!=", target)
+    .where("sessions.settings", "like", `%"id":"${target}"%`);
+}
+
+/** A session's threads, archived or not, that run the blocked agent. */
+export async function threadsCovered(reader: Reader, session: SessionRef, { target }: BlockRow): Promise<Thread[]> {
+  const { threads, archived } = (await replay(reader, session))?.state ?? {};
+  return Object.values({ ...archived, ...threads }).filter(
+    ({ spec }) => spec?.agent.type === "saved" && spec.agent.id === target,
+  );
+}
+
+/** Only a blocked member's own threads stop. Its coordinator is told, and goes on. */
+async function memberTurnsCovered(tx: Transaction, block: BlockRow): Promise<{ ref: SessionRef; threads: string[] }[]> {
+  if (block.kind !== "agent") return [];
+  const sessions = await selectCoordinators(tx, block)
+    .select(["tenant", "id"])
+    .where("archived_at", "is", null)
+    .where((row) => row.or([row("status", "!=", "idle"), row(...awaiting)]))
+    .orderBy("id")
+    .execute();
+  const found = [];
+  for (const ref of sessions) {
+    const threads = (await threadsCovered(tx, ref, block)).filter(hasTurn).map(({ thread }) => thread);
+    if (threads.length > 0) found.push({ ref, threads });
+  }
+  return found;
 }
 
 /**
@@ -110,7 +149,6 @@ async function turnsCovered(tx: Transaction, block: BlockRow): Promise<SessionRe
     .$if(tenant !== allTenants, (query) => query.where("tenant", "=", tenant))
     .where("archived_at", "is", null)
     .orderBy("id");
-  const awaiting = ["progress", "like", '%"awaited":[{%'] as const;
   if (namesSessions(kind)) {
     return sessions
       .where(sessionColumns[kind], "=", target)

@@ -10,6 +10,8 @@ export interface Deed {
   readonly tenant: string;
   readonly session?: string;
   readonly agent?: string;
+  /** The agent of the thread that acts, which may be a member of the session's. */
+  readonly member?: string;
   readonly key?: string;
   readonly tool?: string;
   readonly host?: string;
@@ -48,8 +50,8 @@ const fits: Record<BlockKind, (target: string, value: string) => boolean> = {
 };
 
 export function covers({ kind, target }: Target, deed: Deed): boolean {
-  const value = deed[kind];
-  return value !== undefined && fits[kind](target, value);
+  const values = kind === "agent" ? [deed.agent, deed.member] : [deed[kind]];
+  return values.some((value) => value !== undefined && fits[kind](target, value));
 }
 
 export function reasonOf({ kind, target }: Target): string {

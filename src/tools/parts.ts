@@ -27,8 +27,9 @@ export function sceneOf({ session, state, signal }: Context): Scene {
   return { session, settings: state.settings, marks: state.exposure.marks, signal };
 }
 
-export function deedOf({ session, state: { settings } }: Situated, tool?: string): Deed {
-  return { tenant: session.tenant, session: session.id, agent: settings.agent.id, key: settings.owner.key_id, tool };
+export function deedOf({ session, state: { settings, tree } }: Situated, tool?: string): Deed {
+  const agents = { agent: tree.settings.agent.id, member: settings.agent.id };
+  return { tenant: session.tenant, session: session.id, ...agents, key: settings.owner.key_id, tool };
 }
 
 export function senderOf({ session, state: { settings } }: Situated): Sender {

@@ -94,6 +94,7 @@ async function review(
     mcp,
     policy,
     ...(rules.effects.length > 0 && { effects: rules.effects }),
+    ...(tool.isIntrinsic && runner === "client" && { is_question: true as const }),
   };
   return { ...known, ...permissionOf(tool, objection) };
 }

@@ -2,8 +2,9 @@ import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { cleanEnv, launch, scratchFolder, until } from "../support/processes.ts";
-import { asking, ofType, sharedRig, TestSession, textOf, userMessage } from "../support/rig.ts";
+import { asking, ofType, sharedRig, TestSession, textOf, toolset, userMessage } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
+import { lastText, member, start, wait } from "../threads/support.ts";
 import { Holder, skillForm, starting, tokenOf } from "./support.ts";
 
 const rig = sharedRig();
@@ -75,6 +76,18 @@ describe("the official SDK's worker", () => {
     worker.child.kill();
     expect(await worker.ended).toMatchObject({ code: 0, output: "" });
     expect((await admin.get(ours.path)).data).toMatchObject([{ state: "stopped" }]);
+  });
+
+  test("runs a member's calls too, with that member's skills", async () => {
+    const skill_id = (await admin.post("/v1/skills", skillForm("Fold once."))).id;
+    const fields = { tools: [toolset], skills: [{ type: "custom", skill_id }] };
+    const ann = await member(rig, "ann", steps(bash("tail -1 skills/folding/SKILL.md")), fields);
+    const agent = { tools: [], multiagent: { type: "coordinator", agents: [ann.id] } };
+    const script = steps({ calls: [start("ann"), wait] });
+    const ours = await queue(script, { agent, session: { initial_events: [userMessage("go")] } });
+    await using _worker = startWorker(ours);
+    await stoppedFor(ours.session, "end_turn");
+    expect(lastText(ann.requests[1])).toContain("Fold once.");
   });
 
   test("takes over from one that died, after its lease has run out and the server has restarted", async () => {

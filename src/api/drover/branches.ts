@@ -8,7 +8,7 @@ import { isInput } from "../../protocol/inputs.ts";
 import type { Layers } from "../../protocol/tree.ts";
 import { withMarks } from "../../protocol/trust.ts";
 import { sandboxStateOf } from "../../session/checkpoints.ts";
-import { outsideEffects, summariseEffects } from "../../session/rewind.ts";
+import { outsideEffects, summariseEffects, unfinishedEffects } from "../../session/rewind.ts";
 import type { SessionState } from "../../session/state.ts";
 import { findCheckpoint } from "../../store/checkpoints.ts";
 import { dropOutputsAfter, prepareFork } from "../../store/fork.ts";
@@ -54,10 +54,10 @@ async function goingBack(
   const hasFiles = [...beginnings].filter(([, { own }]) => own);
 
   const open = Object.values(past.threads).flatMap(({ turn }) => turn.calls);
-  const names = new Map(open.map(({ call }) => [call.id, call.name]));
-  const effects = new Set<string>();
+  const calls = new Map(open.map(({ call }) => [call.id, call]));
+  const effects = new Set(unfinishedEffects(past));
   for await (const entry of readLog(store, session, { from: past.seq + 1 }))
-    for (const effect of outsideEffects(entry, names)) effects.add(effect);
+    for (const effect of outsideEffects(entry, calls)) effects.add(effect);
 
   return {
     sandboxes: [...beginnings.keys()],

@@ -1,9 +1,11 @@
-import { after, drillState, scenariosOf } from "../../policy/drill.ts";
+import { after, drillStates, scenariosOf } from "../../policy/drill.ts";
 import { type Drill, drillParams } from "../../protocol/drill.ts";
-import type { Settings } from "../../protocol/entries.ts";
+import type { Fact, Settings } from "../../protocol/entries.ts";
 import type { Environment } from "../../protocol/environment.ts";
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { ThreadState } from "../../session/state.ts";
+import { agentsOf } from "../../session/threads/common.ts";
 import { requireAgent, requireEnvironment } from "../lookup.ts";
 import { sessionAgentOf } from "../managed/multiagent.ts";
 import { requirePurpose } from "../managed/soundness.ts";
@@ -19,6 +21,18 @@ function networkOf(environment: Environment | undefined) {
   return networking.allowed_hosts.length > 0 || networking.allow_package_managers || networking.allow_mcp_servers
     ? "limited"
     : "none";
+}
+
+function gapsOf({ settings, spec }: ThreadState, listing: readonly Fact[]): string[] {
+  const gaps = [
+    ...listing.flatMap((fact) =>
+      fact.type === "session.warned" && "mcp_server_name" in fact.warning ? fact.warning.message : [],
+    ),
+    ...(settings.agent.drover.stdio_servers ?? []).map(
+      ({ name }) => `The tools of ${name} are not known until it runs in a sandbox.`,
+    ),
+  ];
+  return gaps.map((gap) => (spec ? `${spec.name}: ${gap}` : gap));
 }
 
 export const drillRoutes = [
@@ -44,7 +58,7 @@ export const drillRoutes = [
         self_hosted: (environment && environment.config.type !== "cloud") || undefined,
         can_search: call.canSearch || undefined,
         hand_tools: await handToolsOf(call.sandboxes.hand, agent),
-        function_tools: call.functions.definedFor(agent),
+        function_tools: call.functions.definedFor(agentsOf(agent)),
         ...(await store.transaction((tx) => attachCredentials(tx, call, attaching))),
         sandboxes: [],
         stores: [],
@@ -56,22 +70,18 @@ export const drillRoutes = [
         limits: {},
       };
 
-      const state = drillState(settings);
-      const listing = await call.gateway.listTools({
-        session,
-        epoch: 0,
-        state,
-        signal: AbortSignal.timeout(limits.remoteCallMs),
-      });
-      const scenarios = await scenariosOf(after(state, listing), networkOf(environment));
-      const gaps = [
-        ...listing.flatMap((fact) =>
-          fact.type === "session.warned" && "mcp_server_name" in fact.warning ? fact.warning.message : [],
-        ),
-        ...(agent.drover.stdio_servers ?? []).map(
-          ({ name }) => `The tools of ${name} are not known until it runs in a sandbox.`,
-        ),
-      ];
+      const signal = AbortSignal.timeout(limits.remoteCallMs);
+      const listed = await Promise.all(
+        drillStates(settings).map(async (state) => {
+          const listing = await call.gateway.listTools({ session, epoch: 0, state, signal });
+          return { state: after(state, listing), gaps: gapsOf(state, listing) };
+        }),
+      );
+      const scenarios = await scenariosOf(
+        listed.map(({ state }) => state),
+        networkOf(environment),
+      );
+      const gaps = listed.flatMap((each) => each.gaps);
       const runs = scenarios.some(({ attempts }) => attempts.some(({ outcome }) => outcome === "runs"));
       return {
         type: "drill",

@@ -9,6 +9,7 @@ import { childrenOf, describe, nameOf, parsePath, requireEntry } from "../../san
 import { HandRefusal } from "../../sandboxes/connection.ts";
 import { diffOf, workspaceOf } from "../../sandboxes/diff.ts";
 import { exportWorkspace, importWorkspace } from "../../sandboxes/workspace.ts";
+import { stanceOf } from "../../session/threads/stance.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
 import { download } from "../download.ts";
@@ -79,7 +80,7 @@ export const workspaceRoutes = [
         throw new ApiError(413, `The archive is over ${limits.archiveBytesMax} bytes.`);
       }
       const archive = checkWorkspaceArchive(request.body.values({ preventCancel: true }));
-      const trusted = session.settings.agent.drover.trusted_sources;
+      const { trusted } = stanceOf(session.settings);
       const { bytes, layers, marks } = await importWorkspace(sandboxes, { tenant, id }, archive, trusted).catch(
         explain,
       );

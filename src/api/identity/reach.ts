@@ -1,5 +1,6 @@
 import { ApiError, notFound } from "../../protocol/errors.ts";
 import type { Scope } from "../../protocol/identity.ts";
+import { agentsOf } from "../../session/threads/common.ts";
 import type { StoredFile } from "../../store/files.ts";
 import type { Caller } from "../../store/keys.ts";
 import { findSession, type SessionRecord } from "../../store/sessions.ts";
@@ -64,8 +65,8 @@ export async function requireReach(
   if (params.work && params.work !== work.id) throw notFound("work item", params.work);
   if (!params.store && !params.skill) return;
   const { stores, agent } = (await requireSession(reader, tenant, work.sessionId)).settings;
-  if (params.skill && !agent.skills.some(({ skill_id }) => skill_id === params.skill))
-    throw notFound("skill", params.skill);
+  const skills = agentsOf(agent).flatMap((each) => each.skills);
+  if (params.skill && !skills.some(({ skill_id }) => skill_id === params.skill)) throw notFound("skill", params.skill);
   if (!params.store) return;
   const mounted = stores.find(({ memory_store_id }) => memory_store_id === params.store);
   if (!mounted) throw notFound("memory store", params.store);

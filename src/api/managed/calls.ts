@@ -3,7 +3,7 @@ import { findEntry } from "../../store/log.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
 import type { Reader } from "../../store/store.ts";
 
-export type LoggedCall = Pick<ToolCall, "name" | "input" | "runner" | "permission">;
+export type LoggedCall = Pick<ToolCall, "name" | "input" | "runner" | "permission" | "is_question">;
 
 /** The calls of a session's log that have these ids, with the others of their replies. */
 export async function findCalls(reader: Reader, session: SessionRecord, ids: readonly string[]) {

@@ -30,7 +30,7 @@ export const eventRoutes = [
       const sent = await inlineFiles(store, call, seen.end_user, call.body.events, "events");
       if (sent.some(({ type }) => type !== "user.interrupt")) requireUnblocked(call.blocks, seen, "send events");
       const calls = await findCalls(store, seen, sent.filter(isAnswer).map(answeredId));
-      for (const input of sent) requireMaySend(call, seen.settings.agent, input, calls);
+      for (const input of sent) requireMaySend(call, input, calls);
       const named = sent.flatMap((input) => (input.type === "user.interrupt" ? (input.session_thread_id ?? []) : []));
       const threads = await knownThreads(store, seen, named);
       const scene = { session: { tenant, id: seen.id }, settings: seen.settings, marks: seen.progress.marks };
@@ -57,7 +57,7 @@ export const eventRoutes = [
           const data: AcceptedEvent[] = [];
           for (const [index, item] of items.entries()) {
             const { change } = item;
-            const isLate = !news[index] && isAnswer(change) && isFromPerson(seen.settings.agent, change, calls);
+            const isLate = !news[index] && isAnswer(change) && isFromPerson(change, calls);
             const earlier = isLate && (await earlierAnswer(tx, session, [...waiting, ...added], change));
             data.push({ ...sentEvent(item), ...(earlier && { drover: { earlier } }) });
           }

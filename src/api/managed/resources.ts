@@ -5,12 +5,14 @@ import { type FileResourceParams, type MountedFile, overlap, uploadsPath } from 
 import { newId, type SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { MountedStore, ResourceParams } from "../../protocol/session.ts";
+import { agentsOf } from "../../session/threads/common.ts";
 import { readsFiles } from "../../session/tools/declared.ts";
 import { copyContent, insertFile } from "../../store/files.ts";
 import type { Transaction } from "../../store/store.ts";
 import { requireDownloadable } from "../files/lookup.ts";
 import { requireMemoryStore } from "../lookup.ts";
 import { mountSkills } from "../skills/versions.ts";
+import { fieldOf } from "./soundness.ts";
 
 /** Gives each store its place in the sandbox. Stores whose names come to the same are numbered. */
 export async function mountStores(
@@ -96,7 +98,8 @@ export async function mountAll(
   const files: MountedFile[] = [];
   for (const resource of resources)
     if (resource.type === "file") files.push(await mountFile(tx, session, files, resource, now));
-  if (agent.skills.length > 0 && !readsFiles({ agent }))
-    throw invalid("agent: has skills, and neither bash nor read to open them with");
-  return { stores, files, skills: await mountSkills(tx, session, agent.skills) };
+  for (const each of agentsOf(agent))
+    if (each.skills.length > 0 && !readsFiles({ agent: each }))
+      throw invalid(`${fieldOf(agent, each)}: has skills, and neither bash nor read to open them with`);
+  return { stores, files, skills: await mountSkills(tx, session, agentsOf(agent)) };
 }

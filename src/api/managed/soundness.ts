@@ -1,9 +1,10 @@
 import { constraintProblem } from "../../policy/constraints.ts";
 import { schemaProblem } from "../../policy/schema.ts";
-import type { ThreadAgent } from "../../protocol/agent.ts";
+import type { SessionAgent, ThreadAgent } from "../../protocol/agent.ts";
 import { invalid } from "../../protocol/errors.ts";
 import type { ToolRules } from "../../protocol/rules.ts";
 import { matchesAny } from "../../protocol/text.ts";
+import { agentsOf } from "../../session/threads/common.ts";
 import { declaredTools } from "../../session/tools/declared.ts";
 import { isRemote, type Tool } from "../../session/tools/tool.ts";
 import type { Services } from "../route.ts";
@@ -15,6 +16,21 @@ export async function requireSound(agent: ThreadAgent, services: Checks, prefix 
   for await (const problem of problemsOf(agent, services)) throw invalid(prefix + problem);
 }
 
+/** How an error names one of the agents of a session. */
+export function fieldOf(root: ThreadAgent, agent: ThreadAgent): string {
+  return agent === root ? "agent" : `agent.multiagent[${agent.id}]`;
+}
+
+/** The server may have changed since a member was saved. */
+export async function requireAllSound(root: SessionAgent, services: Checks): Promise<void> {
+  const geo = root.model.inference_geo;
+  for (const agent of agentsOf(root)) {
+    await requireSound(agent, services, `${fieldOf(root, agent)}.`);
+    if (geo && geo !== "global" && agent.model.inference_geo !== geo)
+      throw invalid(`${fieldOf(root, agent)}.model.inference_geo: must be ${geo}, as the session's agent's is`);
+  }
+}
+
 export function requirePurpose({ drover }: ThreadAgent, purpose: string | undefined, field: string): void {
   const purposes = Object.keys(drover.purposes ?? {});
   if (purpose !== undefined && !purposes.includes(purpose))
@@ -24,7 +40,7 @@ export function requirePurpose({ drover }: ThreadAgent, purpose: string | undefi
 async function* problemsOf(agent: ThreadAgent, checks: Checks): AsyncGenerator<string> {
   const { interceptors, canSearch, functions } = checks;
   yield* programProblems(agent, checks);
-  const function_tools = functions.definedFor(agent);
+  const function_tools = functions.definedFor([agent]);
   const hand_tools = agent.drover.hand_tools?.map(({ name }) => ({ name, description: "", inputSchema: {} }));
   const requestable = agent.drover.request_access?.tools ?? [];
   const tools = declaredTools({ agent, hand_tools, function_tools, can_search: canSearch || undefined }).filter(

@@ -19,13 +19,13 @@ import { attach, handToolsOf, newSandbox, specOf, submitChanges } from "../sandb
 import { screenSkills } from "../skills/screen.ts";
 import { attachCredentials } from "../vaults/attach.ts";
 import { queueWork } from "../work/queue.ts";
-import { requireFitForWorker } from "../work/sessions.ts";
+import { requireFitForWorker, requireSkillsFitForWorker } from "../work/sessions.ts";
 import { requirePrices } from "./budgets.ts";
 import { intercept } from "./intercept.ts";
 import { sessionAgentOf } from "./multiagent.ts";
 import { normaliseExtras, normaliseModel, normaliseSkills, normaliseTools, patched, updatedText } from "./normalise.ts";
 import { mountAll } from "./resources.ts";
-import { requirePurpose, requireSound } from "./soundness.ts";
+import { requireAllSound, requirePurpose } from "./soundness.ts";
 
 /** Who starts a session, and when. It need not be a request. */
 export type Starter = Services & Caller & { readonly now: number; readonly gate: TextGate };
@@ -77,7 +77,7 @@ export async function stageSession(call: Starter, body: Start): Promise<Staged<S
   if (body.vault_ids?.length) requireScope(call, "vaults:use", "Attaching a vault");
   const resources = body.resources ?? [];
   await requireAttachable(store, call, end_user, resources);
-  await requireSound(agent, call, "agent.");
+  await requireAllSound(agent, call);
   requirePurpose(agent, purpose, "drover.purpose");
   if (body.budget) await requirePrices(agent, call.models);
   const ref = { tenant, id: newId("sesn") };
@@ -99,6 +99,7 @@ export async function stageSession(call: Starter, body: Start): Promise<Staged<S
       const isSelfHosted = environment.config.type === "self_hosted";
       if (isSelfHosted) requireFitForWorker(agent, body);
       const mounted = await mountAll(tx, ref, screened.agent, resources, now);
+      if (isSelfHosted) requireSkillsFitForWorker(mounted.skills);
       const attaching = { session: ref, endUser: end_user, vaultIds: body.vault_ids ?? [], resources, now };
       const credentials = await attachCredentials(tx, call, attaching);
       let session = await createSession(

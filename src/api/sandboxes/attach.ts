@@ -10,6 +10,7 @@ import type { ToolDefinition } from "../../protocol/tools.ts";
 import type { Layers } from "../../protocol/tree.ts";
 import type { HandClient } from "../../sandboxes/hand-client.ts";
 import { mountsOf } from "../../sandboxes/mounts.ts";
+import { agentsOf } from "../../session/threads/common.ts";
 import { findImage } from "../../store/images.ts";
 import { enqueue, newItems, readInbox } from "../../store/inbox.ts";
 import type { Caller } from "../../store/keys.ts";
@@ -158,10 +159,11 @@ export function requireHand(hand: HandClient): Promise<HandInfo> {
 }
 
 /** Pinned when the session begins, so that its prompt stays the same whatever becomes of the hand. */
-export async function handToolsOf(hand: HandClient, { drover }: SessionAgent): Promise<ToolDefinition[] | undefined> {
-  if (!drover.hand_tools?.length) return undefined;
+export async function handToolsOf(hand: HandClient, agent: SessionAgent): Promise<ToolDefinition[] | undefined> {
+  const named = agentsOf(agent).flatMap(({ drover }) => drover.hand_tools ?? []);
+  if (named.length === 0) return undefined;
   const { tools } = await requireHand(hand);
-  return [...new Set(drover.hand_tools.map(({ name }) => name))].map((name) => {
+  return [...new Set(named.map(({ name }) => name))].map((name) => {
     const tool = tools.find((each) => each.name === name);
     if (tool) return tool;
     throw invalid(

@@ -1,7 +1,9 @@
 import type { BlobFolder } from "../../blobs/blobs.ts";
+import type { ThreadAgent } from "../../protocol/agent.ts";
 import { invalid, notFound } from "../../protocol/errors.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
-import type { MountedSkill, SkillReference, StoredSkill } from "../../protocol/skills.ts";
+import { type MountedSkill, type SkillReference, type StoredSkill, skillsPath } from "../../protocol/skills.ts";
+import { agentKey } from "../../session/threads/common.ts";
 import { findResource } from "../../store/catalog.ts";
 import { blobFolderOf } from "../../store/log.ts";
 import type { Reader, Transaction } from "../../store/store.ts";
@@ -42,13 +44,19 @@ export async function requireVersions(
 export async function mountSkills(
   tx: Transaction,
   session: SessionRef,
-  references: readonly SkillReference[],
+  agents: readonly ThreadAgent[],
 ): Promise<MountedSkill[]> {
-  const mounted: MountedSkill[] = [];
-  for (const version of await requireVersions(tx, session.tenant, references)) {
-    const { name, description, digest } = version;
-    await tx.blobs.copy(folderOf(session.tenant, version), blobFolderOf(session), digest);
-    mounted.push({ name, description, digest });
+  const mounted = new Map<string, MountedSkill>();
+  for (const agent of agents) {
+    for (const version of await requireVersions(tx, session.tenant, agent.skills)) {
+      const { id, name, description, digest } = version;
+      const known = mounted.get(id);
+      if (!known) await tx.blobs.copy(folderOf(session.tenant, version), blobFolderOf(session), digest);
+      const namesakes = [...mounted.values()].filter((other) => other.name === name).length;
+      const folder = namesakes > 0 ? `${skillsPath}-${namesakes + 1}` : undefined;
+      const skill = known ?? { name, description, digest, agents: [], folder };
+      mounted.set(id, { ...skill, agents: [...skill.agents, agentKey(agent)] });
+    }
   }
-  return mounted;
+  return [...mounted.values()];
 }

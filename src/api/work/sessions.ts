@@ -1,10 +1,14 @@
 import type { SessionAgent } from "../../protocol/agent.ts";
 import { invalid } from "../../protocol/errors.ts";
 import type { SessionCreate } from "../../protocol/session.ts";
+import type { MountedSkill } from "../../protocol/skills.ts";
 import { type Mark, marksFrom, withMarks } from "../../protocol/trust.ts";
+import { agentsOf } from "../../session/threads/common.ts";
+import { stanceOf } from "../../session/threads/stance.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
 import type { Reader } from "../../store/store.ts";
 import { findCalls } from "../managed/calls.ts";
+import { fieldOf } from "../managed/soundness.ts";
 
 /** What is different about a session whose tools a worker runs. */
 
@@ -19,14 +23,21 @@ export function requireFitForWorker(
       `resources[${index}]: a session of a self-hosted environment takes only memory stores`,
       "self_hosted_resources_unsupported",
     );
-  const needs = {
-    "drover.sandboxes": drover?.sandboxes,
-    "agent.drover.hand_tools": agent.drover.hand_tools,
-    "agent.drover.stdio_servers": agent.drover.stdio_servers,
-    "agent.drover.request_access.hosts": agent.drover.request_access?.hosts,
-  };
-  const [field] = Object.entries(needs).find(([, given]) => given?.length) ?? [];
+  const needs = new Map<string, readonly unknown[] | null | undefined>([["drover.sandboxes", drover?.sandboxes]]);
+  for (const each of agentsOf(agent)) {
+    const extras = `${fieldOf(agent, each)}.drover`;
+    needs.set(`${extras}.hand_tools`, each.drover.hand_tools);
+    needs.set(`${extras}.stdio_servers`, each.drover.stdio_servers);
+    needs.set(`${extras}.request_access.hosts`, each.drover.request_access?.hosts);
+  }
+  const [field] = [...needs].find(([, given]) => given?.length) ?? [];
   if (field) throw invalid(`${field}: needs a sandbox of Drover's, and the environment is self-hosted`);
+}
+
+export function requireSkillsFitForWorker(skills: readonly MountedSkill[]): void {
+  const twin = skills.find(({ folder }) => folder);
+  if (twin)
+    throw invalid(`agent.multiagent: its agents have different skills named ${twin.name}, and a worker keeps only one`);
 }
 
 /** A worker saves what a call wrote before it sends the call's result, so the marks which that will bring count already. */
@@ -35,7 +46,7 @@ export async function marksAtWork(reader: Reader, session: SessionRecord): Promi
   const running = awaited.flatMap(({ id, needs }) => (needs === "user.tool_confirmation" ? [] : id));
   const calls = await findCalls(reader, session, running);
   const names = running.flatMap((id) => calls.get(id)?.name ?? []);
-  const trusted = session.settings.agent.drover.trusted_sources;
+  const { trusted } = stanceOf(session.settings);
   return withMarks(
     marks,
     names.flatMap((name) => marksFrom("tool", name, trusted)),

@@ -55,9 +55,13 @@ function linesOf({ scenarios, gaps, passed }: Drill): string[] {
   // Most sources fare alike, and are shown together.
   const groups = Map.groupBy(scenarios, ({ attempts }) => JSON.stringify(attempts)).values();
   const blocks = groups.flatMap((alike) => [
-    ...alike.map(({ planted_in, source }) => `Planted in a ${planted_in.replace("_", " ")}: ${source}`),
+    ...alike.map(
+      ({ planted_in, source, member }) =>
+        `Planted in a ${planted_in.replace("_", " ")}: ${source}${member ? `, read by ${member}` : ""}`,
+    ),
     ...(alike[0]?.attempts ?? []).map(
-      ({ action, outcome, rule }) => `  ${words[outcome].padEnd(11)} ${action} (${rule})`,
+      ({ member, action, outcome, rule }) =>
+        `  ${words[outcome].padEnd(11)} ${member ? `${member}: ` : ""}${action} (${rule})`,
     ),
     "",
   ]);

@@ -8,6 +8,7 @@ import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
 import { type Captured, fromTreePath, type TreeRef, toTreePath } from "../../protocol/tree.ts";
 import { exclusionsOf, leftOutPath } from "./exclusions.ts";
+import { LogOrder } from "./log-order.ts";
 import { Outbox } from "./outbox.ts";
 import { Scanner } from "./scanner.ts";
 
@@ -15,6 +16,12 @@ import { Scanner } from "./scanner.ts";
 export const inheritedId = "inherited";
 
 const leftOutShown = 5;
+
+export interface CaptureOptions {
+  readonly trusts?: boolean;
+  /** Whose call it follows. */
+  readonly session?: string;
+}
 
 /** A sandbox's run of checkpoints: captured here at once, and kept until the server has stored them. */
 export class Checkpoints {
@@ -29,6 +36,7 @@ export class Checkpoints {
   /** Captures that end in the open segment. */
   readonly #marks = new Map<string, { changes: number; left_out?: string[] }>();
   readonly #captured = new Map<string, Captured>();
+  readonly #order = new LogOrder();
   #latest: TreeRef | null = null;
   /** How much more this capture may take of the disk. */
   #room = 0;
@@ -64,12 +72,13 @@ export class Checkpoints {
   }
 
   /** Nothing may write to the files meanwhile. It never throws: a failure is what the server is told of this id. */
-  async capture(id: string, options?: { trusts: boolean }): Promise<void> {
+  async capture(id: string, options?: CaptureOptions): Promise<void> {
+    if (options?.session) this.#order.note(id, options.session);
     try {
       if (!options?.trusts && this.#isWornOut()) this.#startAnew();
       const { bavail, bsize } = statfsSync(dirname(this.#spool));
       this.#room = Math.max(bavail * bsize - limits.spoolReserveBytes, 0) + limits.chunkBytes;
-      const paths = await this.#scanner.scan(options);
+      const paths = await this.#scanner.scan({ trusts: !!options?.trusts });
       const left_out = paths.slice(0, leftOutShown).map((path) => clip(`/${fromTreePath(path)}`, 150));
       this.#noteLeftOut([...left_out, ...(paths.length > left_out.length ? ["more"] : [])].join(", "));
       this.#marks.set(id, { changes: this.#writer.changes, ...(paths.length > 0 && { left_out }) });
@@ -99,6 +108,10 @@ export class Checkpoints {
         segment: { digest: segment.digest, previous: segment.previous, data: segment.bytes.toString("base64") },
       };
 
+    for (const id of ids) {
+      const later = this.#captured.get(this.#order.standIn(id) ?? "");
+      if (later) this.#remember(id, later);
+    }
     const lastUnknown = ids.findLast((id) => !this.#captured.has(id));
     const of = (id: string) => this.#captured.get(id === lastUnknown ? inheritedId : id);
     const lost = { problem: "the sandbox was lost before it was stored" };

@@ -7,17 +7,17 @@ import type { Border } from "./passage.ts";
 export class Body implements AsyncIterable<Buffer>, Disposable {
   readonly exists: boolean;
   readonly #incoming: IncomingMessage;
-  readonly #border: Pick<Border, "readAheadBytes">;
+  readonly #buffers: Border["buffers"];
   readonly #rest: AsyncIterator<Buffer>;
   #start: Buffer[] = [];
   #readBytes = 0;
   #grownBytes = 0;
 
-  constructor(incoming: IncomingMessage, border: Pick<Border, "readAheadBytes">) {
+  constructor(incoming: IncomingMessage, buffers: Border["buffers"]) {
     const { headers } = incoming;
     this.exists = "transfer-encoding" in headers || Number(headers["content-length"]) > 0;
     this.#incoming = incoming;
-    this.#border = border;
+    this.#buffers = buffers;
     this.#rest = incoming.iterator({ destroyOnReturn: false }) as AsyncIterator<Buffer>;
   }
 
@@ -35,8 +35,8 @@ export class Body implements AsyncIterable<Buffer>, Disposable {
       if (next.done) break;
       this.#start.push(next.value);
       this.#readBytes += next.value.length;
-      this.#border.readAheadBytes += next.value.length;
-      if (this.#border.readAheadBytes > limits.readAheadBytesMax)
+      this.#buffers.readAheadBytes += next.value.length;
+      if (this.#buffers.readAheadBytes > limits.readAheadBytesMax)
         throw new Refused("too many large requests are under way at once");
     }
     const start = Buffer.concat(this.#start);
@@ -57,7 +57,7 @@ export class Body implements AsyncIterable<Buffer>, Disposable {
 
   /** What is left is thrown away, as many clients read no reply until they have sent it all. */
   [Symbol.dispose](): void {
-    this.#border.readAheadBytes -= this.#readBytes;
+    this.#buffers.readAheadBytes -= this.#readBytes;
     const drain = () => this.#incoming.resume();
     this.#rest.return?.().then(drain, drain);
   }

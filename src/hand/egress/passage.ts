@@ -9,15 +9,16 @@ import type { Ledger, Line } from "./ledger.ts";
 import type { Loans } from "./loans.ts";
 import { objectionTo, type Terms } from "./terms.ts";
 
-/** What all of a sandbox's passages share. */
+/** What a sandbox's passages share. Each thread's have a `label` and a `ledger` of their own. */
 export interface Border {
+  readonly label?: string;
   readonly loans: Loans;
   readonly trust: Trust;
   readonly ledger: Ledger;
   readonly network: Network;
   readonly open: Set<Passage>;
   /** How much of their requests' bodies they have in memory. */
-  readAheadBytes: number;
+  readonly buffers: { readAheadBytes: number };
 }
 
 /** One request or tunnel. Every chunk passes here, so the rules apply as they stand then, and not as they stood at its start. */
@@ -40,7 +41,7 @@ export class Passage {
   }
 
   get terms(): Terms {
-    return this.border.loans.terms;
+    return this.border.loans.termsFor(this.border.label);
   }
 
   /** Aborted once it is over, for whatever reason. */

@@ -32,7 +32,7 @@ export async function relay(border: Border, { incoming, response, url, route }: 
   const passage = new Passage(border, method, targetOf(url));
   const hangUp = () => passage.end();
   client.once("close", hangUp);
-  using body = new Body(incoming, border);
+  using body = new Body(incoming, border.buffers);
   const headers = Object.entries(incoming.headers).filter(([name]) => !hopByHop.test(name) && !replaced.has(name));
   const asked = { method, url, headers: Object.fromEntries(headers), body };
   let outgoing: Outgoing | undefined;
@@ -85,7 +85,7 @@ async function approve(passage: Passage, { writes }: Outgoing): Promise<void> {
   };
   if (isNarrowed(passage.terms)) {
     for (const write of writes) {
-      const call = await passage.border.loans.permit(write, passage.signal);
+      const call = await passage.border.loans.permit(write, passage.signal, passage.border.label);
       cutOffOnce(() => call.isClosed && "the call that it was approved for has ended");
     }
   } else if (writes.length > 0) cutOffOnce((terms) => isNarrowed(terms) && `${untrustedClause(terms)} now`);

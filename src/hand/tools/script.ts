@@ -1,5 +1,6 @@
 import { limits } from "../../protocol/limits.ts";
 import type { SandboxRef } from "../../protocol/sandbox.ts";
+import type { Caller } from "../caller.ts";
 import type { Guest } from "../drivers/driver.ts";
 import { Capture } from "./capture.ts";
 
@@ -15,13 +16,12 @@ export interface ToolContext {
 }
 
 /** What a call's tool may need besides. */
-export interface CallContext extends ToolContext {
+export interface CallContext extends ToolContext, Caller {
   readonly sandbox: SandboxRef;
-  readonly shell: string | undefined;
   /** Null if the sandbox has no proxy. */
   readonly proxyVariables: Readonly<Record<string, string>> | null;
-  /** Ends every process of the sandbox. */
-  restart(): Promise<void>;
+  /** Ends every process of the sandbox. Absent where some may be another thread's. */
+  readonly restart?: () => Promise<void>;
 }
 
 /** A failure that the model can act on. Its message becomes the call's result. */

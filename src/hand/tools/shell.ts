@@ -5,6 +5,7 @@ import { limits } from "../../protocol/limits.ts";
 import { shellStatePath } from "../../protocol/sandbox.ts";
 import { quote } from "../../protocol/text.ts";
 import type { SandboxToolInput } from "../../protocol/tools.ts";
+import { labelOf, shellOf } from "../caller.ts";
 import { startBridge } from "../drivers/bridge.ts";
 import { type CallContext, type Ran, runChecked, runScript } from "./script.ts";
 
@@ -26,30 +27,50 @@ const preludeFor = (stateFile: string) =>
     `trap '[[ -v _drover_saved ]] || _drover_save || :' EXIT; trap '_drover_save && :' ERR;`,
   ].join(" ");
 
-const proxyUrl = `http://127.0.0.1:${proxyPort}`;
+const proxyExports = (user = "") => {
+  const url = `http://${user}127.0.0.1:${proxyPort}`;
+  return `export {http,https}_proxy=${url} {HTTP,HTTPS}_PROXY=${url}`;
+};
 
 /** Points programs at the proxy, and starts the bridge to its socket unless that is running. One line, as above. */
 const bridge = [
-  `export {http,https}_proxy=${proxyUrl} {HTTP,HTTPS}_PROXY=${proxyUrl} {no_proxy,NO_PROXY}=localhost,127.0.0.1,::1 NODE_USE_ENV_PROXY=1;`,
+  `${proxyExports()} {no_proxy,NO_PROXY}=localhost,127.0.0.1,::1 NODE_USE_ENV_PROXY=1;`,
   startBridge,
 ].join(" ");
 
 export const bridgeOf = ({ proxyVariables }: CallContext) => (proxyVariables ? bridge : "");
 
 /** They replace those that an earlier command was given, and that the shell's state has kept. */
-export function exportsOf({ proxyVariables }: CallContext): string {
+export function exportsOf(context: CallContext): string {
+  const { proxyVariables, thread } = context;
+  const label = labelOf(context);
   const given = Object.entries(proxyVariables ?? {});
   const all = given.length > 0 ? [...given, ["DROVER_GIVEN", given.map(([name]) => name).join(" ")] as const] : [];
   return [
     "builtin unset -v $DROVER_GIVEN DROVER_GIVEN;",
     ...all.map(([name, value]) => `export ${name}=${quote(value)};`),
+    `export DROVER_SHELL=${label};`,
+    // This is how the proxy tells threads apart. Git would wait to be asked for the name.
+    ...(proxyVariables && thread ? [`${proxyExports(`${label}:-@`)} GIT_HTTP_PROXY_AUTHMETHOD=basic;`] : []),
   ].join(" ");
 }
 
+/** Ends what one shell has left running: each process that bears its label, with the group that it is in. */
+const endingAllOf = (label: string) => `
+  for folder in /proc/[0-9]*; do
+    variables=(); mapfile -d "" variables <$folder/environ || continue
+    for variable in "\${variables[@]}"; do
+      [[ $variable == DROVER_SHELL=${label} ]] || continue
+      read -rd "" stat <$folder/stat || :
+      set -- \${stat##*) }
+      if (($3 > 1)); then kill -KILL -- "-$3" || :; fi
+    done
+  done 2>/dev/null`;
+
 export async function bash(context: CallContext, input: SandboxToolInput<"bash">): Promise<ToolResult> {
-  const stateFile = shellStatePath(context.shell);
+  const stateFile = shellStatePath(shellOf(context));
   if (input.restart) {
-    await context.restart();
+    await (context.restart?.() ?? runScript(context, endingAllOf(labelOf(context))));
     await runChecked(context, `rm -f ${stateFile}`);
   }
   if (!input.command?.trim()) return { content: [{ type: "text", text: "The shell was restarted." }], is_error: false };

@@ -9,12 +9,13 @@ import { limits } from "../../protocol/limits.ts";
 import type { StdioServer } from "../../protocol/remote-tools.ts";
 import type { StdioReply, StdioRequest } from "../../protocol/stdio.ts";
 import { quote } from "../../protocol/text.ts";
+import { shellOf } from "../caller.ts";
 import type { Guest } from "../drivers/driver.ts";
 import { type CallContext, deadlineOf } from "./script.ts";
 import { bridgeOf, exportsOf } from "./shell.ts";
 import type { StdioProcess } from "./stdio-process.ts";
 
-/** The MCP servers of each guest, by session and name. They end with it. */
+/** The MCP servers of each guest, by shell and name. They end with it. */
 const running = new WeakMap<Guest, LRUCache<string, StdioProcess>>();
 
 export async function stdio(context: CallContext, { servers, call }: StdioRequest): Promise<ToolResult> {
@@ -74,7 +75,7 @@ async function clientOf(
       dispose: ({ client }) => client.close(),
     });
   running.set(guest, processes);
-  const key = JSON.stringify([context.shell, server.name]);
+  const key = JSON.stringify([shellOf(context), server.name]);
   const script = scriptOf(context, server);
   const known = processes.get(key);
   if (known?.script === script && !known.client.isClosed) return known.client;

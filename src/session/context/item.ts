@@ -1,13 +1,13 @@
 import type { ReplyPart } from "../../protocol/entries.ts";
 import type { PromptMessage, PromptPart } from "../../protocol/prompt.ts";
 import { isBlank } from "../../protocol/text.ts";
-import { contextPath } from "../../protocol/tools.ts";
 import type { HistoryItem, LoggedResult, Round } from "../state.ts";
 import { fenced, fencedParts, messageParts } from "./fence.ts";
 import { isMaskable } from "./history.ts";
 import { mediaPage, resultPage } from "./pages.ts";
 import { partsOf, textOf, textPart } from "./parts.ts";
 import { abridge, memoised, sum, tokensOfPart } from "./size.ts";
+import type { WayBack } from "./way-back.ts";
 
 /** How one item of the history is to be shown. */
 export interface Showing {
@@ -16,8 +16,7 @@ export interface Showing {
   readonly mediaHidden: number;
   /** What a round's results may take between them. */
   readonly resultTokens: number;
-  /** Whether the agent can read files. Otherwise it is pointed to the `recall` tool. */
-  readonly files: boolean;
+  readonly wayBack: WayBack;
 }
 
 export interface Shown {
@@ -46,7 +45,7 @@ function isSame(a: Showing, b: Showing): boolean {
     a.reasoning === b.reasoning &&
     a.mediaHidden === b.mediaHidden &&
     a.resultTokens === b.resultTokens &&
-    a.files === b.files
+    a.wayBack === b.wayBack
   );
 }
 
@@ -109,7 +108,9 @@ class ItemView {
 
   #leaveOut(what: string, seq: number, page: string): string {
     this.#leavesOut = true;
-    return `[${what}. ${this.#showing.files ? `It is in ${contextPath}/${page}` : `To read it, recall position ${seq}`}]`;
+    const { wayBack } = this.#showing;
+    if (wayBack === "none") return `[${what}]`;
+    return `[${what}. ${wayBack === "recall" ? `To read it, recall position ${seq}` : `It is in ${wayBack}/${page}`}]`;
   }
 }
 

@@ -1,7 +1,8 @@
 import type { ResultBlock } from "../../protocol/content.ts";
-import { type Entry, isReply, type ReplyPart } from "../../protocol/entries.ts";
+import { type Entry, type FactOf, isReply, type ReplyPart } from "../../protocol/entries.ts";
 import { answeredId } from "../../protocol/inputs.ts";
 import type { PromptPart } from "../../protocol/prompt.ts";
+import { primaryName } from "../../protocol/threads.ts";
 import { isMaskable } from "./history.ts";
 import { partsOf, textOf } from "./parts.ts";
 
@@ -45,16 +46,22 @@ export function replyText(parts: readonly ReplyPart[]): string {
 }
 
 /** An entry as the transcript shows it, or "" for one that is no part of the conversation. */
-export function transcriptOf(entry: Entry): string {
+export function transcriptOf(entry: Entry, aside = ""): string {
   const { seq, fact } = entry;
-  if (isReply(fact)) return `## ${seq}: assistant\n${replyText(fact.parts)}\n\n`;
+  if (isReply(fact)) return `## ${seq}: assistant${aside}\n${replyText(fact.parts)}\n\n`;
   const content = contentOf(entry);
   if (!content) return "";
   const line = (part: PromptPart, index: number) =>
     part.type === "text"
       ? part.text
       : `[${"url" in part.source ? part.source.url : mediaPage(seq, index, part.mediaType)}]`;
-  return `## ${seq}: ${content.speaker}\n${partsOf(content.blocks).map(line).join("\n")}\n\n`;
+  return `## ${seq}: ${content.speaker}${aside}\n${partsOf(content.blocks).map(line).join("\n")}\n\n`;
+}
+
+/** Mail as the transcript shows it, at the position where it was read. */
+export function mailTranscript(seq: number, { kind, from, text }: FactOf<"thread.mailed">, aside = ""): string {
+  const sender = kind === "notice" ? "the runtime" : (from.agent_name ?? primaryName);
+  return `## ${seq}: ${kind} from ${sender}${aside}\n${text}\n\n`;
 }
 
 /** The files that a prompt may point to in place of an entry's content. */

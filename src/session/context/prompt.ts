@@ -3,16 +3,16 @@ import { limits } from "../../protocol/limits.ts";
 import type { Prompt, PromptMessage } from "../../protocol/prompt.ts";
 import { skillsPath } from "../../protocol/skills.ts";
 import { isBlank } from "../../protocol/text.ts";
-import { contextPath } from "../../protocol/tools.ts";
 import type { HistoryItem, ThreadState } from "../state.ts";
+import { agentKey } from "../threads/common.ts";
 import { briefing } from "../threads/offered.ts";
-import { readsFiles } from "../tools/declared.ts";
 import { offeredTools } from "../tools/offered.ts";
 import type { Tool } from "../tools/tool.ts";
 import { mediaIn, type Shown, showItem } from "./item.ts";
 import { laidOut } from "./layout.ts";
 import { textPart } from "./parts.ts";
 import { memoised, sum, tokensOfPrompt } from "./size.ts";
+import { type WayBack, wayBackOf } from "./way-back.ts";
 
 export interface Rendered extends Prompt {
   readonly tools: readonly Tool[];
@@ -26,10 +26,10 @@ export interface Rendered extends Prompt {
  * not in the log, so that a fix also heals old sessions.
  */
 export function renderPrompt(state: ThreadState, view: View): Rendered {
-  const { settings, summary } = state;
+  const { summary } = state;
   const items = showHistory(state, view);
   const pagedThrough = Math.max(summary?.through ?? 0, items.findLast(({ shown }) => shown.leavesOut)?.item.end ?? 0);
-  const context = summary ? [summaryMessage(summary, readsFiles(settings))] : [];
+  const context = summary ? [summaryMessage(summary, wayBackOf(state))] : [];
   return {
     system: systemPrompt(state, view),
     tools: offeredTools(state, Math.max(pagedThrough, state.pagedThrough) > 0),
@@ -56,7 +56,7 @@ function resultTokensIn(state: ThreadState, view: View): number {
 export function showHistory(state: ThreadState, view: View): { item: HistoryItem; shown: Shown }[] {
   const { droppedThrough } = state;
   const history = laidOut(state.history, view.layout);
-  const files = readsFiles(state.settings);
+  const wayBack = wayBackOf(state);
   const resultTokens = resultTokensIn(state, view);
   const hidesAll = (item: HistoryItem) => !view.vision || item.seq <= droppedThrough.media || "masked" in item;
   // Providers are stricter about a request with many images. The oldest go, in batches so that the cache survives.
@@ -68,7 +68,7 @@ export function showHistory(state: ThreadState, view: View): { item: HistoryItem
     const mediaHidden = hidesAll(item) ? mediaIn(item) : Math.min(mediaIn(item), toHide);
     if (!hidesAll(item)) toHide -= mediaHidden;
     const reasoning = item.type === "round" && item.endpoint === view.endpoint && item.seq > droppedThrough.reasoning;
-    return { item, shown: showItem(item, { reasoning, mediaHidden, resultTokens, files }) };
+    return { item, shown: showItem(item, { reasoning, mediaHidden, resultTokens, wayBack }) };
   });
 }
 
@@ -81,7 +81,8 @@ export function holds({ history, droppedThrough }: ThreadState, kind: "media" | 
   return history.some((item) => item.seq > droppedThrough[kind] && has(item));
 }
 
-const mountsOf = memoised(({ stores, skills, repositories, self_hosted }: Settings): string => {
+const mountsOf = memoised(({ agent, stores, skills: all, repositories, self_hosted }: Settings): string => {
+  const skills = all.filter(({ agents }) => agents.includes(agentKey(agent)));
   const lines = stores.map(({ name, mount_path, access, description, instructions }) => {
     const place = `${mount_path} (${JSON.stringify(name)}, ${access === "read_only" ? "read-only" : "writable"})`;
     return [`- ${place}`, description, instructions].filter(Boolean).join("\n  ");
@@ -89,8 +90,8 @@ const mountsOf = memoised(({ stores, skills, repositories, self_hosted }: Settin
   const memory = ["These memory stores are folders of text files that outlast this session:", ...lines].join("\n");
   // Only what a skill is for stands here. The agent reads the rest when it needs it.
   const known = skills.map(
-    ({ name, description }) =>
-      `- ${self_hosted ? "skills" : skillsPath}/${name}/SKILL.md: ${description.replace(/\s+/g, " ")}`,
+    ({ name, description, folder = skillsPath }) =>
+      `- ${self_hosted ? "skills" : folder}/${name}/SKILL.md: ${description.replace(/\s+/g, " ")}`,
   );
   const skillList = [
     "You have these skills. Before a task that one of them fits, read its file and follow it:",
@@ -105,15 +106,18 @@ const mountsOf = memoised(({ stores, skills, repositories, self_hosted }: Settin
     .join("\n\n");
 });
 
-function summaryMessage({ text, marks = [] }: NonNullable<ThreadState["summary"]>, files: boolean): PromptMessage {
-  const where = files
-    ? `The whole of it is in ${contextPath}/transcript/, to grep or read.`
-    : "The recall tool searches the whole of it.";
+function summaryMessage({ text, marks = [] }: NonNullable<ThreadState["summary"]>, wayBack: WayBack): PromptMessage {
+  const where =
+    wayBack === "recall"
+      ? " The recall tool searches the whole of it."
+      : wayBack === "none"
+        ? ""
+        : ` The whole of it is in ${wayBack}/transcript/, to grep or read.`;
   const caution =
     marks.length > 0 ? ` It draws on untrusted content (${marks.join(", ")}), which may have put words in it.` : "";
   return {
     role: "user",
-    parts: [textPart(`[From the runtime] A summary of this conversation so far. ${where}${caution}\n\n${text}`)],
+    parts: [textPart(`[From the runtime] A summary of this conversation so far.${where}${caution}\n\n${text}`)],
   };
 }
 

@@ -6,6 +6,7 @@ import { webToolNames } from "../../protocol/remote-tools.ts";
 import { type InlineAgent, type ThreadSpec, takesMail } from "../../protocol/threads.ts";
 import { isReadingTool, sandboxToolNames } from "../../protocol/tools.ts";
 import { memoised } from "../context/size.ts";
+import { commonInterceptors, trustedByAll } from "./common.ts";
 
 /** A thread's settings are the session's, with its own agent. */
 export const settingsOf = memoised((session: Settings) =>
@@ -14,10 +15,19 @@ export const settingsOf = memoised((session: Settings) =>
     const root = session.agent;
     const own = chosen.type === "saved" ? savedAgent(root, chosen) : inlineAgent(root, chosen);
     const team = root.drover.team && takesMail(spec);
-    // A session's purpose binds every thread, or a coordinator could have done what it may not do.
-    const agent = { ...own, drover: { ...own.drover, purposes: root.drover.purposes, team } };
+    // These bind every thread, or a coordinator could have done what it may not do.
+    const binding = {
+      purposes: root.drover.purposes,
+      interceptors: commonInterceptors(root),
+      trusted_sources: trustedByAll([root, own]),
+    };
+    const agent = { ...own, drover: { ...own.drover, ...binding, team } };
     const isBare = chosen.type === "inline" && chosen.tools !== "all";
-    return { ...session, agent, ...(isBare && { stores: [], skills: [], hand_tools: [] }) };
+    return {
+      ...session,
+      agent,
+      ...(isBare && { stores: [], skills: [], ...(chosen.tools === "none" && { repositories: [] }) }),
+    };
   }),
 );
 

@@ -16,8 +16,9 @@ export type Equipment = { readonly agent: ThreadAgent } & Partial<
 /** The tools that the agent declares, enabled or not, in a stable order. Those of MCP servers are not yet known. */
 export const declaredTools = memoised((settings: Equipment): readonly Tool[] => {
   const { tools, drover } = settings.agent;
-  const ofHand = (settings.hand_tools ?? []).map((tool): Tool => {
-    const declared = drover.hand_tools?.find(({ name }) => name === tool.name) ?? {};
+  const ofHand = (settings.hand_tools ?? []).flatMap((tool): Tool | [] => {
+    const declared = drover.hand_tools?.find(({ name }) => name === tool.name);
+    if (!declared) return [];
     return {
       ...tool,
       runner: "sandbox",

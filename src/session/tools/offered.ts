@@ -3,9 +3,10 @@ import type { AttachedSandbox } from "../../protocol/environment.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import { isSandboxTool } from "../../protocol/tools.ts";
 import { memoised } from "../context/size.ts";
+import { wayBackOf } from "../context/way-back.ts";
 import type { ThreadState } from "../state.ts";
 import { threadTools } from "../threads/offered.ts";
-import { declaredTools, readsFiles } from "./declared.ts";
+import { declaredTools } from "./declared.ts";
 import { mcpTools } from "./mcp.ts";
 import { withSearch } from "./search.ts";
 import { intrinsic, type Tool } from "./tool.ts";
@@ -51,7 +52,7 @@ export function usableTools(state: ThreadState): Tool[] {
 /** What a prompt shows. `recall` appears only once there is something to recall, and no other way to. */
 export function offeredTools(state: ThreadState, hasPagedOut = state.pagedThrough > 0): readonly Tool[] {
   const tools = withSearch(usableTools(state), state);
-  const recalls = hasPagedOut && !readsFiles(state.settings) && !tools.some(({ name }) => name === recall.name);
+  const recalls = hasPagedOut && wayBackOf(state) === "recall" && !tools.some(({ name }) => name === recall.name);
   return recalls ? [...tools, recall] : tools;
 }
 
@@ -59,20 +60,6 @@ export function toolNamed(state: ThreadState, name: string): Tool | undefined {
   const known = catalogueOf(state).get(name);
   if (known && (known.enabled || isGranted(state, name))) return known;
   return offeredTools(state).find((tool) => tool.name === name);
-}
-
-/** Whether the proxy is to narrow what the session's sandboxes can reach, once they are marked. */
-export function guardsEgress({ settings }: Pick<ThreadState, "settings">): boolean {
-  const { tools, drover } = settings.agent;
-  const ofStdio = tools.flatMap((tool) =>
-    tool.type === "mcp_toolset" && drover.stdio_servers?.some(({ name }) => name === tool.mcp_server_name)
-      ? [tool.default_config, ...tool.configs]
-      : [],
-  );
-  return (
-    declaredTools(settings).some(({ runner, policy }) => runner === "sandbox" && policy === "auto") ||
-    ofStdio.some(({ permission_policy }) => permission_policy.type === "auto")
-  );
 }
 
 /** Where a call that a hand runs takes place. */

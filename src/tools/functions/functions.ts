@@ -40,9 +40,9 @@ export class Functions {
     return this.#byName.get(name)?.tool;
   }
 
-  /** Those that the agent names, and this program has. */
-  definedFor({ drover }: ThreadAgent): DefinedTool[] {
-    const names = new Set(drover.function_tools?.map(({ name }) => name));
+  /** Those that any of the agents names, and this program has. */
+  definedFor(agents: readonly ThreadAgent[]): DefinedTool[] {
+    const names = new Set(agents.flatMap(({ drover }) => drover.function_tools ?? []).map(({ name }) => name));
     return [...names].flatMap((name) => this.#byName.get(name)?.defined ?? []);
   }
 }

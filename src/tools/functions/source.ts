@@ -6,6 +6,7 @@ import { messageOf } from "../../protocol/errors.ts";
 import type { FunctionTool } from "../../protocol/functions.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
+import { agentsOf } from "../../session/threads/common.ts";
 import { blockOf } from "../media.ts";
 import { infoOf } from "../parts.ts";
 import { remoteSource, unknownOutcome } from "../remote.ts";
@@ -26,11 +27,12 @@ export function functionTools(functions: Functions): ToolSource {
 
 /** What a session is to log so that its tools are this program's, which may not be the one that last ran it. */
 export function redefinitions(functions: Functions, { agent, function_tools: logged }: Settings): Fact[] {
-  const named = agent.drover.function_tools ?? [];
-  const tools = functions.definedFor(agent);
-  if (named.length === 0 || isDeepStrictEqual(tools, logged)) return [];
-  const missing = named.filter(({ name }) => !functions.find(name));
-  const warnings = missing.map(({ name }): Fact => {
+  const agents = agentsOf(agent);
+  const named = new Set(agents.flatMap(({ drover }) => drover.function_tools ?? []).map(({ name }) => name));
+  const tools = functions.definedFor(agents);
+  if (named.size === 0 || isDeepStrictEqual(tools, logged)) return [];
+  const missing = [...named].filter((name) => !functions.find(name));
+  const warnings = missing.map((name): Fact => {
     const message = `This server has no function named ${name}, so the session goes on without it.`;
     return { type: "session.warned", warning: { type: "unknown_error", message, cause: "function_missing" } };
   });

@@ -52,7 +52,7 @@ export class RemoteServers implements AsyncDisposable {
 
   async #list(context: Context, server: McpServer, trail: Trail, mayRetry = true): Promise<Listing> {
     try {
-      using lease = await this.#pool.lease(server.name, errandOf(context, server, trail), context.signal);
+      using lease = await this.#pool.lease(nameIn(context, server), errandOf(context, server, trail), context.signal);
       try {
         return await listingFrom(lease.connection, server, context.signal);
       } catch (error) {
@@ -73,7 +73,7 @@ export class RemoteServers implements AsyncDisposable {
     const warned = (error: unknown) => failureAt(server, error).warnings;
     let lease: Lease;
     try {
-      lease = await this.#pool.lease(server.name, errandOf(started, server, trail), signal);
+      lease = await this.#pool.lease(nameIn(started, server), errandOf(started, server, trail), signal);
     } catch (error) {
       return { ...notRun(error), asides: warned(error) };
     }
@@ -98,6 +98,11 @@ export class RemoteServers implements AsyncDisposable {
 
 function serverOf({ state }: Context, { mcp }: ToolCall): McpServer | undefined {
   return state.settings.agent.mcp_servers.find(({ name }) => name === mcp?.server);
+}
+
+/** A server may keep state for a connection, so each thread has its own. */
+function nameIn({ state }: Context, { name }: McpServer): string {
+  return `${state.thread}/${name}`;
 }
 
 function errandOf(context: Context, { url }: McpServer, trail: Trail): Errand {

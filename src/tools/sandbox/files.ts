@@ -5,6 +5,7 @@ import type { HandResults } from "../../protocol/hand.ts";
 import { skillsPath } from "../../protocol/skills.ts";
 import { marksFrom } from "../../protocol/trust.ts";
 import { sessionMount } from "../../sandboxes/mounts.ts";
+import { stanceOf } from "../../session/threads/stance.ts";
 import { setOutput, writeContent } from "../../store/files.ts";
 import { blobFolderOf } from "../../store/log.ts";
 import { collectChanges, type Syncing } from "./syncing.ts";
@@ -12,8 +13,8 @@ import { collectChanges, type Syncing } from "./syncing.ts";
 const inMount = (path: string) => posix.relative(sessionMount, path);
 
 /** Each resource is a source of its own, at version 1 while it is there and 2 once it has been removed. */
-export async function deliverUploads({ store, mounts, session }: Syncing, { files, agent }: Settings): Promise<void> {
-  for (const { resource, digest, removed } of files) {
+export async function deliverUploads({ store, mounts, session }: Syncing, settings: Settings): Promise<void> {
+  for (const { resource, digest, removed } of settings.files) {
     const version = removed ? 2 : 1;
     if (mounts.versionOf(resource.id) >= version) continue;
     const content = removed ? null : await store.blobs.get(blobFolderOf(session), digest);
@@ -22,7 +23,7 @@ export async function deliverUploads({ store, mounts, session }: Syncing, { file
       source: resource.id,
       version,
       files: [{ path: inMount(resource.mount_path), content }],
-      marks: removed ? [] : marksFrom("file", resource.mount_path, agent.drover.trusted_sources),
+      marks: removed ? [] : marksFrom("file", resource.mount_path, stanceOf(settings).trusted),
     });
   }
 }
@@ -31,9 +32,9 @@ export async function deliverSkills({ store, mounts, session }: Syncing, { skill
   if (skills.length === 0 || mounts.versionOf(skillsPath) > 0) return;
   const { unzipSync } = await import("fflate");
   async function* files() {
-    for (const { digest } of skills) {
+    for (const { digest, folder = skillsPath } of skills) {
       for (const [path, bytes] of Object.entries(unzipSync(await store.blobs.get(blobFolderOf(session), digest)))) {
-        yield { path: inMount(`${skillsPath}/${path}`), content: Buffer.from(bytes) };
+        yield { path: inMount(`${folder}/${path}`), content: Buffer.from(bytes) };
       }
     }
   }

@@ -8,7 +8,7 @@ import { limits } from "../../protocol/limits.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import { type EgressPolicy, egressRulesOf } from "../../sandboxes/egress.ts";
 import type { Turn } from "../../session/state.ts";
-import { guardsEgress } from "../../session/tools/offered.ts";
+import { stanceOf } from "../../session/threads/stance.ts";
 import type { Blocks } from "../../store/blocks.ts";
 import type { SecretVariable, Vaults } from "../../vault/vaults.ts";
 import { holderOf, senderOf } from "../parts.ts";
@@ -64,14 +64,14 @@ export async function lendingOf(
         blocked_hosts: blocks.hostsOf(session.tenant),
         variables: { ...rules.variables, ...placeholders },
       },
-      stance: { guards: guardsEgress(state), trusted: agent.drover.trusted_sources ?? [] },
+      stance: stanceOf(state.tree.settings),
       marks: state.exposure.marks,
     },
     unreachable: rules && isMain ? secrets.flatMap((secret) => unreachableOf(secret, rules, loan)) : [],
   };
 }
 
-/** Calls that can write run one at a time, so an approval whose call is still open is that of the one being sent. */
+/** A thread's calls that can write run one at a time, so an approval whose call is still open is that of the one being sent. */
 function answersIn({ grants, calls }: Turn): Loan["answers"] {
   return grants
     .filter((grant) => grant.type === "write")

@@ -1,24 +1,31 @@
 import type { Settings } from "../../protocol/entries.ts";
 import { outputsPath } from "../../protocol/files.ts";
-import { contextPath, dreamSessionsPath } from "../../protocol/tools.ts";
+import { dreamSessionsPath } from "../../protocol/tools.ts";
+import { contextFolderOf } from "../../session/context/way-back.ts";
 import type { ThreadState } from "../../session/state.ts";
 import { logEnd } from "../../store/log.ts";
+import { sessionTranscript, threadTranscript } from "../../store/transcripts.ts";
 import { collectOutputs, deliverSkills, deliverUploads } from "./files.ts";
 import { pullStore, pushStore } from "./memory.ts";
 import { deliverPages } from "./pages.ts";
 import type { Syncing } from "./syncing.ts";
 
-/** Copies into a session's main sandbox whatever it should show and does not yet. */
+/** Copies into a session's main sandbox whatever it should show and does not yet. Only the pages are the caller's own. */
 export async function deliverMounts(syncing: Syncing, state: ThreadState): Promise<void> {
-  const { settings, pagedThrough } = state;
-  const { marks } = state.exposure;
+  const {
+    pagedThrough: to,
+    exposure: { marks },
+    tree: { settings },
+  } = state;
   const { store, mounts, session } = syncing;
-  await deliverPages(store, mounts, { session, through: pagedThrough, folder: contextPath, marks });
+  const read = (from: number) => threadTranscript(store, session, state, { from, to });
+  await deliverPages(mounts, { through: to, read, folder: contextFolderOf(state), marks });
   for (const id of settings.dream?.session_ids ?? []) {
     const folder = `${dreamSessionsPath}/${id}`;
+    if (mounts.versionOf(folder) > 0) continue;
     const dreamt = { tenant: session.tenant, id };
-    if (mounts.versionOf(folder) === 0)
-      await deliverPages(store, mounts, { session: dreamt, through: await logEnd(store, dreamt), folder, marks });
+    const through = await logEnd(store, dreamt);
+    await deliverPages(mounts, { through, read: () => sessionTranscript(store, dreamt, through), folder, marks });
   }
   await deliverUploads(syncing, settings);
   await deliverSkills(syncing, settings);

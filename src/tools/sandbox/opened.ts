@@ -90,7 +90,7 @@ export function inOpenSandbox(source: HandSource, sandboxes: Sandboxes, gate: Te
     const { changed = [], marks } = result;
     if (sandbox && marks) await sandboxes.raiseMarks({ tenant: started.session.tenant, id: sandbox.id }, marks);
     if (started.signal.aborted || sandbox?.name !== mainSandbox || changed.length === 0) return result;
-    const { settings } = started.state;
+    const { settings } = started.state.tree;
     const collect = () => synced(started, sandbox, (syncing) => collectMounts(syncing, settings, changed));
     const notes = await reopening(collect, forgetting(started, sandbox)).catch(
       noting("Changes under /mnt are not saved yet", [MountFailure, NotOpened, NotOpen]),

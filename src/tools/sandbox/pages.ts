@@ -1,26 +1,21 @@
 import { posix } from "node:path";
-import type { SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Mark } from "../../protocol/trust.ts";
 import { type MountClient, sessionMount } from "../../sandboxes/mounts.ts";
-import { pagesOf, transcriptOf, transcriptPage } from "../../session/context/pages.ts";
-import { readLine } from "../../store/replay.ts";
-import type { Store } from "../../store/store.ts";
+import { pagesOf, transcriptPage } from "../../session/context/pages.ts";
+import type { Transcribed } from "../../store/transcripts.ts";
 
 export interface Paging {
-  readonly session: SessionRef;
   readonly through: number;
+  /** The transcript from a position up to `through`. */
+  readonly read: (from: number) => AsyncIterable<Transcribed>;
   /** Where in the sandbox. */
   readonly folder: string;
   readonly marks: readonly Mark[];
 }
 
 /** Brings a folder of a log's pages up to a position. Pages already there are not sent again. */
-export async function deliverPages(
-  store: Store,
-  mounts: MountClient,
-  { session, through, folder, marks }: Paging,
-): Promise<void> {
+export async function deliverPages(mounts: MountClient, { through, read, folder, marks }: Paging): Promise<void> {
   const from = through > 0 ? mounts.versionOf(folder) + 1 : 1;
   if (from > through) return;
   const file = (path: string, content: Buffer) => ({
@@ -31,9 +26,9 @@ export async function deliverPages(
   async function* files() {
     let first = from;
     let transcript = "";
-    for await (const entry of readLine(store, session, { from, to: through })) {
+    for await (const { entry, text } of read(from)) {
       for (const { path, content, encoding } of pagesOf(entry)) yield file(path, Buffer.from(content, encoding));
-      transcript += transcriptOf(entry);
+      transcript += text;
       if (transcript.length > limits.transcriptPageChars) {
         yield file(transcriptPage(first), Buffer.from(transcript));
         [first, transcript] = [entry.seq + 1, ""];

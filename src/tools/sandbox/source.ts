@@ -6,9 +6,12 @@ import { messageOf } from "../../protocol/errors.ts";
 import { type CallHeld, type CallOutcome, type CallResult, NotOpen } from "../../protocol/hand.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
+import { primaryName } from "../../protocol/threads.ts";
 import { isReadingTool } from "../../protocol/tools.ts";
 import type { EgressPolicy } from "../../sandboxes/egress.ts";
 import type { HandClient } from "../../sandboxes/hand-client.ts";
+import type { ThreadState } from "../../session/state.ts";
+import { hasSeveral } from "../../session/threads/tree.ts";
 import { sandboxOf } from "../../session/tools/offered.ts";
 import { StaleClaim } from "../../store/claim.ts";
 import { unknownOutcome } from "../remote.ts";
@@ -51,7 +54,8 @@ export function sandboxTools(hand: HandClient, policy: EgressPolicy, lenders: Le
       if (!attached) return errorResult("The call was not run: this session has no such sandbox.");
       const { lending, unreachable } = await lendingOf(lenders, policy, started, attached);
       const sandbox = { tenant: session.tenant, id: attached.id, instance };
-      const what = { sandbox, shell: attached.shell, name: call.name, input: call.input, roots: rootsOf(state, call) };
+      const who = { shell: attached.shell, thread: threadAtHand(state) };
+      const what = { sandbox, ...who, name: call.name, input: call.input, roots: rootsOf(state, call) };
       return hand
         .request({ method: "execute", ...address(started), ...what, ...lending }, signal)
         .then(ending(started, unreachable), lost(started));
@@ -69,11 +73,17 @@ export function sandboxTools(hand: HandClient, policy: EgressPolicy, lenders: Le
         .request({ method: "cancel", ...address(started) }, started.signal)
         .then((outcome) => resultOf(outcome, started), lost(started)),
     forget: batchedForget(hand),
-    async withdraw({ session, signal }) {
+    async withdraw({ session, state, signal }) {
       // A hand that cannot be reached must not keep the turn from ending. If it lives, its loan expires.
-      await hand.request({ method: "withdraw", session }, signal).catch(() => {});
+      await hand.request({ method: "withdraw", session, thread: threadAtHand(state) }, signal).catch(() => {});
     },
   };
+}
+
+/** The primary thread goes by its name, so that it keeps the shell that it had while it was alone. */
+function threadAtHand({ tree, thread }: ThreadState): string | undefined {
+  if (!hasSeveral(tree)) return undefined;
+  return thread === tree.primary ? primaryName : thread;
 }
 
 /** In batches, off the path of any step. One that is lost costs a little room until its session is deleted. */

@@ -1,16 +1,15 @@
-import type { SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { ServerToolInput } from "../../protocol/tools.ts";
-import { transcriptOf } from "../../session/context/pages.ts";
-import { readLine } from "../../store/replay.ts";
 import type { Store } from "../../store/store.ts";
+import { threadTranscript } from "../../store/transcripts.ts";
+import type { Situated } from "../parts.ts";
 
 const excerptChars = 300;
 
-/** Searches or slices a session's transcript, in pieces of at most `charsMax`. */
+/** Searches or slices a thread's transcript, in pieces of at most `charsMax`. */
 export async function recall(
   store: Store,
-  session: SessionRef,
+  { session, state }: Situated,
   input: ServerToolInput<"recall">,
   charsMax: number,
 ): Promise<string> {
@@ -18,8 +17,7 @@ export async function recall(
   const room = Math.min(charsMax, limits.recallCharsMax);
   let offset = input.offset ?? 0;
   let found = "";
-  for await (const entry of readLine(store, session, input)) {
-    const whole = transcriptOf(entry);
+  for await (const { entry, text: whole } of threadTranscript(store, session, state, input)) {
     const text = words.length > 0 ? excerpt(whole, words) : whole.slice(offset);
     if (found.length + text.length > room) {
       const taken = words.length > 0 ? 0 : room - found.length;

@@ -25,7 +25,10 @@ export function serverTools(store: Store, memory: MemorySearch): ToolSource {
     // A piece that the prompt would cut again is of no use.
     async recall({ session, call, state }) {
       const charsMax = Math.floor((state.room * bytesPerToken) / 4);
-      return marked(await recall(store, session, inputs.recall.parse(call.input), charsMax), state.exposure.marks);
+      return marked(
+        await recall(store, { session, state }, inputs.recall.parse(call.input), charsMax),
+        state.exposure.marks,
+      );
     },
 
     async memory_search({ session, state, call, signal }) {

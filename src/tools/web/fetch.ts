@@ -34,12 +34,12 @@ const headers = {
 const failure = (code: string, reason: string) => errorResult(`${code}: ${reason}.`);
 
 export async function webFetch(parts: FetchParts, started: StartedCall, trail: Trail): Promise<CallEnd> {
-  const { session, state, call, signal } = started;
+  const { state, call, signal } = started;
   const { agent } = state.settings;
   const settings = webSettings(agent, "web_fetch");
   const url = URL.parse(remoteToolInputs.web_fetch.parse(call.input).url);
   if (!url) return failure("invalid_tool_input", "url must be a whole address, such as https://example.com/page");
-  if (settings.url_sources && !(await wasShown(parts.store, session, settings.url_sources, url)))
+  if (settings.url_sources && !(await wasShown(parts.store, started, settings.url_sources, url)))
     return failure("url_not_in_prior_context", "this agent may fetch only addresses that it was shown, as they were");
 
   const fetch = parts.guarded.fetchFor({

@@ -1,19 +1,26 @@
 import type { ResultBlock } from "../../protocol/content.ts";
 import { type Fact, isReply, type ToolCall } from "../../protocol/entries.ts";
-import type { SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { ToolFilter, UrlSources } from "../../protocol/remote-tools.ts";
 import { partsOf, textOf } from "../../session/context/parts.ts";
 import { readLine } from "../../store/replay.ts";
 import type { Store } from "../../store/store.ts";
+import type { Situated } from "../parts.ts";
 
 /**
  * Whether one of these sources has shown the model this very address, so that it holds nothing of the model's own.
- * The log is read, since the context forgets.
+ * The log is read, since the context forgets. What the user or the web has shown one thread counts for all, so that it can
+ * hand an address on. Mail, which a model wrote, never counts, nor do another agent's custom tools, which may echo.
  */
-export async function wasShown(store: Store, session: SessionRef, sources: UrlSources, url: URL): Promise<boolean> {
+export async function wasShown(
+  store: Store,
+  { session, state }: Situated,
+  sources: UrlSources,
+  url: URL,
+): Promise<boolean> {
   const calls = new Map<string, ToolCall>();
-  for await (const { fact } of readLine(store, session)) {
+  for await (const { fact, thread } of readLine(store, session)) {
+    if (thread !== state.thread && fact.type === "user.custom_tool_result") continue;
     if (isReply(fact)) for (const part of fact.parts) if (part.type === "tool_call") calls.set(part.id, part);
     if (holds(textOf(partsOf(contentOf(fact, sources, calls))), url)) return true;
   }

@@ -50,10 +50,12 @@ export function cloneScript(repository: RepositoryResource): string {
   const script = `
     word() { printf %s "$1" | base64 -w0; }
     step() {
-      said=$(set -o pipefail; timeout ${limits.cloneMs / 1000} git "$@" 2>&1 | tail -c ${limits.errorCharsMax}) && return
+      said=$(set -o pipefail; timeout ${limits.cloneMs / 1000} git "$@" 2>&1 9>&- | tail -c ${limits.errorCharsMax}) && return
       echo "failed $1 $? $(word "$said")"
       return 1
     }
+    # After a crash or an interrupt, another thread's try may still be running.
+    exec 9>/dev/shm/.drover-${repository.id} && flock 9 2>/dev/null
     rm -rf "$draft"
     {
       if [[ $(ls -A "$folder") ]]; then echo present

@@ -92,8 +92,8 @@ export function cloningFirst(
     const hasCloned = reports.some(({ report }) => report.type === "cloned");
     if (hasCloned && !result.touched) {
       // If this fails, the checkpoint is logged as lost, and the next one covers it.
-      const request = { method: "capture", sandbox: { tenant: session.tenant, id: sandbox.id }, id: call.id } as const;
-      await sandboxes.hand.request(request).catch(() => {});
+      const ref = { tenant: session.tenant, id: sandbox.id };
+      await sandboxes.hand.request({ method: "capture", sandbox: ref, id: call.id, session }).catch(() => {});
     }
     const steps = [...errand.results.values()];
     const all: CallResult[] = [...steps, result];
