@@ -14,6 +14,15 @@ const calls = {
   cut: ["bash", '{"comm'],
   unknown: ["no such.tool", "{}"],
 };
+const threadCalls = {
+  create: ["create_agent", '{"agent":"test","message":"work"}'],
+  wait: ["wait_for_agents", "{}"],
+  waitForOne: ["wait_for_agents", '{"agents":["test"]}'],
+  send: ["send_to_agent", '{"to":"test","message":"more"}'],
+  tell: ["send_to_parent", '{"message":"news"}'],
+  stop: ["stop_agent", '{"agent":"test"}'],
+};
+const allCalls = { ...calls, ...threadCalls };
 const spaced = { rules: { limits: [{ per: "session", name: "files", spacing_ms: 5000 }] } };
 const configs = [
   { ...asking("write").configs[0], drover: spaced },
@@ -42,55 +51,92 @@ const plans = fc.record({
   ),
 });
 
+/** The agent can start threads of itself, and whichever asks next gets the next reply. */
+const treeMeddling = sometimes("message", "interrupt", "interruptOne", "dismiss", "pause", "step", "resume");
+const treePlans = fc.record({
+  isTree: fc.constant(true),
+  turns: fc.integer({ min: 1, max: 2 }),
+  handDies: fc.boolean(),
+  answers: fc.array(fc.constantFrom("allow", "allow", "deny", "interrupt", "interruptOne", "dismiss")),
+  replies: fc
+    .array(
+      fc.record({
+        calls: fc.array(fc.constantFrom("create", "create", "wait", ...Object.keys(allCalls)), { maxLength: 3 }),
+        error: sometimes("overloaded", "rejected"),
+        duringRequest: treeMeddling,
+        duringCall: treeMeddling,
+      }),
+      { minLength: 4, maxLength: 9 },
+    )
+    .map((replies) => [{ calls: ["create", "create", "wait"] }, ...replies]),
+});
+
 /** A scenario uses up its plan as it is played, so each run makes its own. */
-export async function generated(seed: number): Promise<() => Scenario> {
-  const [plan] = await fc.sample(plans, { seed, numRuns: 1, unbiased: true });
+export async function generated(seed: number, kind: "single" | "tree" = "single"): Promise<() => Scenario> {
+  const [plan] = await fc.sample(kind === "tree" ? treePlans : plans, { seed, numRuns: 1, unbiased: true });
   return () => scenarioOf(plan);
 }
 
 const lastMessage = "one more";
-const meddling = { message: userMessage("meanwhile"), interrupt: { type: "user.interrupt" } };
+const newest = ({ threads }) => Object.keys(threads).at(-1);
+const meddling = {
+  message: () => userMessage("meanwhile"),
+  interrupt: () => ({ type: "user.interrupt" }),
+  interruptOne: (state) => ({ type: "user.interrupt", session_thread_id: newest(state) }),
+  dismiss: (state) => newest(state) !== state.primary && { type: "thread.dismissed", thread_id: newest(state) },
+  pause: () => ({ type: "session.paused" }),
+  step: () => ({ type: "session.stepped" }),
+  resume: () => ({ type: "session.resumed" }),
+};
+const multiagent = { type: "coordinator", agents: [{ type: "self" }] };
 
 function scenarioOf(plan): Scenario {
   const [replies, answers] = [[...plan.replies], [...plan.answers]];
   let pending = {};
   return {
-    agent: () => ({ name: "test", model: "any", tools }),
+    agent: () => ({ name: "test", model: "any", tools, ...(plan.isTree && { multiagent }) }),
     models: {
       any({ messages }) {
-        const isOver = messages.some(({ text }) => text.includes(lastMessage));
-        const step = (isOver ? undefined : replies.shift()) ?? { calls: [] };
+        if (messages.some(({ text }) => text.includes(lastMessage))) replies.length = 0;
+        const step = replies.shift() ?? { calls: [] };
         pending = { request: step.duringRequest, call: step.duringCall };
         return {
           failure: step.error,
           text: step.calls.length > 0 ? " " : `said \udc00${" more".repeat(200)}`,
-          calls: step.calls.map((kind) => ({ name: calls[kind][0], arguments: calls[kind][1] })),
+          calls: step.calls.map((kind) => ({ name: allCalls[kind][0], arguments: allCalls[kind][1] })),
         };
       },
     },
-    turns: [...Array.from({ length: plan.turns }, (_, turn) => `turn ${turn} \ud83d`), lastMessage],
-    answer({ id, needs }) {
+    turns: [
+      ...Array.from({ length: plan.turns }, (_, turn) => `turn ${turn} \ud83d`),
+      // What a pause has held back may call for another pause.
+      ...(plan.isTree ? plan.replies.map(meddling.resume) : []),
+      lastMessage,
+    ],
+    answer({ id, needs }, state) {
       const choice = answers.shift();
-      if (choice === "interrupt") return meddling.interrupt;
+      if (choice in meddling) return meddling[choice](state) || undefined;
       return choice && needs === "user.tool_confirmation"
         ? { type: needs, tool_use_id: id, result: choice }
         : undefined;
     },
     output: ({ id }) => `ran ${id} \ud83d${" filler".repeat(250)}`,
-    meanwhile(during) {
+    meanwhile(during, state) {
       const how = pending[during];
       pending[during] = undefined;
-      return meddling[how];
+      return meddling[how]?.(state);
     },
     handDies: plan.handDies,
     hasFallback: plan.hasFallback,
-    windowTokens: 2600,
+    windowTokens: plan.isTree ? undefined : 2600,
     limits: { stepsPerTurn: 8, modelAttempts: 3 },
-    verify({ log }) {
+    verify({ log, state }) {
+      const own = log.filter(({ thread, fact }) => thread === state.primary && !fact.type.startsWith("session."));
       expect(
-        log.slice(-2).map(({ fact }) => fact),
+        own.slice(-2).map(({ fact }) => fact),
         "the last message was answered",
       ).toMatchObject([{ type: "model.replied" }, { stop: { reason: "end_turn" } }]);
+      expect(state.lastStop).toEqual({ reason: "end_turn" });
     },
   };
 }

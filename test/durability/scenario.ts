@@ -13,10 +13,10 @@ export interface Scenario {
   readonly settings?: object;
   /** By the id that an agent names as its `model`. A request that is lost is made again, so go by its messages, as `steps` does. */
   readonly models: Readonly<Record<string, Model>>;
-  /** What the client sends, each once the session has come to rest. A text is a message. */
+  /** What the client sends, each once the session has come to rest. A text is a message, and a control is its change. */
   readonly turns: readonly (string | object)[];
   /** The client's event for a call that waits on it. Without one it allows the call, or gives it an empty result. */
-  answer?(asked: Asked): object | undefined;
+  answer?(asked: Asked, state: SessionState): object | undefined;
   /** What a sandbox call prints. Without it, `ran` and its id. */
   output?(call: Call): string;
   /** An event that the client sends while a request or a sandbox call is under way. */
@@ -46,7 +46,7 @@ export interface Ending {
   readonly log: readonly Entry[];
   readonly state: SessionState;
   /** The facts of one type: all, or those of the thread with this name. The primary thread is `lead`. */
-  facts(type: string, thread?: string): Json[];
+  readonly facts: (type: string, thread?: string) => Json[];
   /** The sandbox calls that really ran, in that order. */
   readonly ran: readonly Call[];
   /** What the client was asked, in that order. */

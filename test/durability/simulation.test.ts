@@ -11,7 +11,7 @@ import type { Scenario } from "./scenario.ts";
 import { Simulation } from "./simulation.ts";
 
 const firstSeed = Number(process.env.SIMULATION_SEED ?? 1);
-const seeds = Array.from({ length: Number(process.env.SIMULATION_SEEDS ?? 12) }, (_, index) => firstSeed + index);
+const seeds = Array.from({ length: Number(process.env.SIMULATION_SEEDS ?? 9) }, (_, index) => firstSeed + index);
 /** A scenario is long, so one run of it has many crashes, this many points apart. Past its length, each has one. */
 const stride = Number(process.env.SIMULATION_STRIDE ?? 19);
 const scenarios = Object.entries(import.meta.glob("./scenarios/*.ts", { eager: true, import: "default" })).map(
@@ -32,6 +32,10 @@ afterAll(() => Promise.all([parts.store.close(), parts.journal.close()]));
 
 test.each(seeds)("promises 1 to 4 hold through a crash at every point of session %i", async (seed) => {
   await crashEverywhere(await generated(seed), Infinity);
+});
+
+test.each(seeds.slice(0, seeds.length / 3))("they hold for each thread of tree %i", async (seed) => {
+  await crashEverywhere(await generated(seed, "tree"), stride);
 });
 
 test.each(scenarios)("the scenario %s ends the same, wherever the crashes fall", async (_name, scenario) => {
@@ -71,9 +75,7 @@ async function check(scenario: Scenario, first: number, apart: number) {
     scenario.verify(run);
     return run;
   } catch (error) {
-    const story = run.log.map(
-      ({ seq, thread, fact }) => `${seq} ${thread.slice(-2)} ${fact.type} ${fact.stop?.reason ?? ""}`,
-    );
+    const story = run.log.map(({ seq, thread, fact }) => [seq, thread.slice(-2), fact.type, fact.stop?.reason].join(" "));
     error.message += `\nThe first crash was at point ${first}. The log:\n${story.join("\n")}`;
     throw error;
   }

@@ -23,7 +23,7 @@ import { serverTools } from "../../src/tools/server/source.ts";
 import { userMessage } from "../support/rig.ts";
 import { checkConversation, isWellFormed } from "../support/scripted/rules.ts";
 import { argumentsOf, deltas, demand, message } from "../support/scripted/shapes.ts";
-import { newSession } from "../support/sessions.ts";
+import { newSession, submit } from "../support/sessions.ts";
 import type { Ending, Scenario } from "./scenario.ts";
 
 const blocks = { against: () => undefined, hostsOf: () => [], watch: () => new DisposableStack() };
@@ -124,10 +124,16 @@ export class Simulation implements Ending {
       needs === "user.tool_confirmation"
         ? { type: needs, tool_use_id: id, result: "allow" }
         : { type: needs, custom_tool_use_id: id, content: [{ type: "text", text: "" }] };
-    await this.#send(this.scenario.answer?.(asked) ?? plain);
+    await this.#send(this.scenario.answer?.(asked, this.state) ?? plain);
   }
 
   async #send(event) {
+    await (/^(user|system)\./.test(event.type) ? this.#post(event) : submit(this.store, this.session, event));
+    if (this.#brain) this.#brain.mail = true;
+    this.#brain?.bell.ring();
+  }
+
+  async #post(event) {
     const request = { params: { session: this.session.id }, body: { events: [gate.clean(event)] }, now: this.#now };
     const staged = await sendRoute.stage({ ...services, ...caller, ...request, store: this.store });
     try {
@@ -136,8 +142,6 @@ export class Simulation implements Ending {
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
     }
-    if (this.#brain) this.#brain.mail = true;
-    this.#brain?.bell.ring();
   }
 
   async #wake(dueAt) {
