@@ -130,7 +130,9 @@ function advance(state: ThreadState, situation: Situation): Action[] {
   }
   if (turn.calls.length > 0) return runCalls(state, situation);
   if (situation.inbox.length > 0) return situation.inbox.map(take);
-  if (state.mailbox.length > 0) return [record({ type: "thread.mail_read" })];
+  // A reply that ends the turn is a report, which further mail must not displace. That mail opens the next turn.
+  const owesReport = state.spec && turn.ending;
+  if (state.mailbox.length > 0 && !owesReport) return [record({ type: "thread.mail_read" })];
   return [nextMove(state, situation)];
 }
 

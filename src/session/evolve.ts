@@ -48,7 +48,9 @@ export function fold([first, ...rest]: readonly Entry[]): SessionState {
 /** The state after one more entry. Replay and live running are this same code. A rewind needs the `past` state that it names. */
 export function evolve(before: SessionState, entry: Entry, past?: SessionState): SessionState {
   assert(entry.seq === before.seq + 1, "the log has a gap");
-  const activeMs = before.spent.activeMs + activeTime(before.status, before.at, entry);
+  // A session still says that it runs while its files are stored, and no recovery would tell of an outage then.
+  const isActive = Object.values(before.threads).some(({ status }) => status === "running");
+  const activeMs = before.spent.activeMs + activeTime(isActive, before.at, entry);
   let state: SessionState = { ...before, seq: entry.seq, at: entry.at, spent: { ...before.spent, activeMs } };
   for (const id of audienceOf(before, entry)) {
     const thread = threadOf(state, id);
@@ -78,13 +80,13 @@ function audienceOf({ threads }: SessionState, { fact, thread }: Entry): string[
 }
 
 /** The time before a recovery is time that the server was down. */
-function activeTime(status: Thread["status"], since: number, { at, fact }: Entry): number {
+function activeTime(isRunning: boolean, since: number, { at, fact }: Entry): number {
   const wasDown = fact.type === "thread.rescheduled" && !fact.error;
-  return status === "running" && !wasDown ? at - since : 0;
+  return isRunning && !wasDown ? at - since : 0;
 }
 
 function metered({ used, status, updatedAt }: Thread, entry: Entry): Pick<Thread, "used" | "updatedAt"> {
-  const timed = { ...used, activeMs: used.activeMs + activeTime(status, updatedAt, entry) };
+  const timed = { ...used, activeMs: used.activeMs + activeTime(status === "running", updatedAt, entry) };
   return { used: "cost" in entry.fact ? charged(timed, entry.fact) : timed, updatedAt: entry.at };
 }
 
@@ -102,7 +104,7 @@ function evolveTree(state: SessionState, { id, fact, thread }: Entry, past?: Ses
     case "blackboard.set":
       return { ...state, tasks: withTask(state, fact) };
     case "user.message":
-      return { ...state, mails: 0, knowsOfStall: false };
+      return { ...state, mails: 0 };
     case "user.interrupt": {
       const reachesAll = !fact.session_thread_id && hasSeveral(state) && Object.values(state.threads).some(hasTurn);
       return reachesAll ? { ...state, isInterrupting: true } : state;
@@ -111,7 +113,8 @@ function evolveTree(state: SessionState, { id, fact, thread }: Entry, past?: Ses
     case "thread.started":
     case "thread.rescheduled":
     case "thread.stopped":
-      return fact.agent_name === undefined ? asPrimary(state) : { ...state, isAnnounced: false };
+      if (fact.agent_name === undefined) return asPrimary(state);
+      return { ...state, isAnnounced: false, knowsOfStall: state.knowsOfStall && thread === state.primary };
     case "session.started":
       return { ...state, status: "running" };
     case "session.rescheduled":

@@ -224,7 +224,7 @@ export interface SessionState extends Shared {
   readonly created: number;
   /** Messages between threads since the user's last. */
   readonly mails: number;
-  /** Whether the last mail told the primary thread that all are waiting. */
+  /** Whether the primary thread has been told that all are waiting, and no other has stirred since. */
   readonly knowsOfStall: boolean;
   readonly tasks: readonly KeptTask[];
 }
@@ -264,7 +264,7 @@ export interface EndpointLessons {
 }
 
 /** Raise this whenever the same log would fold to another state. Snapshots of other versions are ignored. */
-export const stateVersion = 6;
+export const stateVersion = 7;
 
 export function attemptsAt({ turn }: ThreadState, callId: string): number {
   return turn.calls.find(({ call }) => call.id === callId)?.attempts ?? 0;

@@ -5,6 +5,7 @@ import { firstBreak } from "../../src/store/chain.ts";
 import { descendantsOf, isAlive, until } from "../support/processes.ts";
 import { asking, customTool, ofType, Rig, resultsOf, textOf, toolset, typesOf, userMessage } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
+import { coordinator, expectOneRun, lastText, member, start, wait } from "../threads/support.ts";
 
 /** Waits, with no race against a clock, until the test lets it go on. */
 const gate = "until [ -e open ]; do sleep 0.02; done";
@@ -34,6 +35,44 @@ test("a command runs once across kill -9, and the agent finishes unasked", async
   expect(resultsOf(events)).toEqual(["before\nafter\n"]);
   expect(textOf(ofType(events, "agent.message")[0])).toBe("saw before\nafter\n");
   expect(typesOf(events)).toContain("session.status_rescheduled");
+  expect(firstBreak({ tenant: "default", id: session.id }, await session.log())).toBeUndefined();
+  await session.expectUsable();
+});
+
+test("each worker's command runs once across kill -9, and the tree finishes unasked", async () => {
+  await using rig = await new Rig().start();
+  // The sandbox is shared, so each worker names its file after its task.
+  const worker = await member(
+    rig,
+    "worker",
+    steps(
+      (request) => ({
+        calls: [bash(`echo x >> ${lastText(request).at(-1)}; ${gate}; echo ${lastText(request).at(-1)}`)],
+      }),
+      (request) => ({ text: `did ${lastText(request).trim()}` }),
+    ),
+    { tools: [toolset] },
+  );
+  const thinker = await member(rig, "thinker", (_request, earlier) => ({
+    text: "thought",
+    ...(earlier.length === 0 && { breakOff: "hang" }),
+  }));
+  const names = ["a", "b", "c"];
+  const calls = [...names.map((name) => start("worker", name)), start("thinker"), wait];
+  const session = await coordinator(rig, steps({ calls }), [worker, thinker]);
+  await session.send(userMessage("go"));
+  await until(() => names.every((name) => session.file(name)) && thinker.requests.length > 0);
+
+  await rig.server.restart("SIGKILL");
+  openGate(session);
+  await until(() => session.requests.length === 2);
+
+  const events = await session.settled();
+  expectOneRun(events);
+  expect(names.map((name) => session.file(name))).toEqual(["x\n", "x\n", "x\n"]);
+  const reports = ofType(events, "agent.thread_message_received").map(textOf);
+  expect(reports.sort()).toEqual(["did a", "did b", "did c", "thought"]);
+  expect([worker.requests.length, thinker.requests.length]).toEqual([6, 2]);
   expect(firstBreak({ tenant: "default", id: session.id }, await session.log())).toBeUndefined();
   await session.expectUsable();
 });

@@ -21,6 +21,10 @@ const threadCalls = {
   send: ["send_to_agent", '{"to":"test","message":"more"}'],
   tell: ["send_to_parent", '{"message":"news"}'],
   stop: ["stop_agent", '{"agent":"test"}'],
+  task: ["create_task", '{"id":"a","description":"x"}'],
+  laterTask: ["create_task", '{"id":"b","description":"x","depends_on":["a"]}'],
+  claim: ["claim_task", "{}"],
+  complete: ["update_task", '{"id":"a","status":"completed"}'],
 };
 const allCalls = { ...calls, ...threadCalls };
 const spaced = { rules: { limits: [{ per: "session", name: "files", spacing_ms: 5000 }] } };
@@ -55,6 +59,7 @@ const plans = fc.record({
 const treeMeddling = sometimes("message", "interrupt", "interruptOne", "dismiss", "pause", "step", "resume");
 const treePlans = fc.record({
   isTree: fc.constant(true),
+  isTeam: fc.boolean(),
   turns: fc.integer({ min: 1, max: 2 }),
   handDies: fc.boolean(),
   answers: fc.array(fc.constantFrom("allow", "allow", "deny", "interrupt", "interruptOne", "dismiss")),
@@ -94,7 +99,12 @@ function scenarioOf(plan): Scenario {
   const [replies, answers] = [[...plan.replies], [...plan.answers]];
   let pending = {};
   return {
-    agent: () => ({ name: "test", model: "any", tools, ...(plan.isTree && { multiagent }) }),
+    agent: () => ({
+      name: "test",
+      model: "any",
+      tools,
+      ...(plan.isTree && { multiagent, drover: { team: plan.isTeam } }),
+    }),
     models: {
       any({ messages }) {
         if (messages.some(({ text }) => text.includes(lastMessage))) replies.length = 0;

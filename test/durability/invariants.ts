@@ -2,7 +2,7 @@ import { expect } from "vitest";
 import type { Entry } from "../../src/protocol/entries.ts";
 import { evolve, initialState } from "../../src/session/evolve.ts";
 import { progressOf } from "../../src/session/progress.ts";
-import { keepsTurn } from "../../src/session/state.ts";
+import { keepsTurn, type OpenCall } from "../../src/session/state.ts";
 import { hasTurn } from "../../src/session/threads/tree.ts";
 import { firstBreak } from "../../src/store/chain.ts";
 import type { Simulation } from "./simulation.ts";
@@ -14,7 +14,7 @@ export function expectSound(run: Simulation): void {
   expectTrueStatus(run.log);
   expectAtRest(run);
   for (const [thread, own] of Map.groupBy(run.log, (entry) => entry.thread)) {
-    expectClosedOnce(own);
+    expectClosedOnce(own, run.state.threads[thread]?.turn.calls ?? []);
     expectInterruptsHeeded(run.log, thread);
     if (thread !== run.state.primary) expectReportedOnce(own);
   }
@@ -49,7 +49,7 @@ function expectCommandsOnce({ log, ran, scenario, outputOf }: Simulation): void 
   }
 }
 
-/** The session never says that it is idle while a thread runs, nor twice that it runs. */
+/** The session never says that it is idle while a thread runs, nor twice that it runs, and is active only while one does. */
 function expectTrueStatus([first, ...rest]: readonly Entry[]): void {
   const lies = [];
   let before = initialState(first);
@@ -59,6 +59,8 @@ function expectTrueStatus([first, ...rest]: readonly Entry[]): void {
     if (isRunning && state.status !== "running") lies.push(`${state.status} at ${entry.seq}`);
     if (entry.fact.type === "session.started" && before.status === "running")
       lies.push(`started again at ${entry.seq}`);
+    const hadRunning = Object.values(before.threads).some(({ status }) => status === "running");
+    if (!hadRunning && state.spent.activeMs > before.spent.activeMs) lies.push(`active up to ${entry.seq}`);
     before = state;
   }
   expect(lies, "the session's status was that of its threads").toEqual([]);
@@ -76,12 +78,13 @@ function expectAtRest({ row, state }: Simulation): void {
     "no turn was left under way",
   ).toEqual([]);
   expect(
-    threads.flatMap(({ mailbox }) => mailbox.filter(({ wakes }) => wakes)),
-    "all mail was read",
+    threads.flatMap((each) => each.mailbox.filter(({ wakes, kind }) => wakes && !(kind === "report" && hasTurn(each)))),
+    "all mail was read, but for reports to a thread that waits for more",
   ).toEqual([]);
 }
 
-function expectClosedOnce(own: readonly Entry[]): void {
+/** Only a thread that waits for others has calls `open`. */
+function expectClosedOnce(own: readonly Entry[], open: readonly OpenCall[]): void {
   expect(
     own.flatMap(({ fact }) => fact.request_id ?? []),
     "each request was closed once, on its thread",
@@ -90,6 +93,7 @@ function expectClosedOnce(own: readonly Entry[]): void {
   const answered = factsOf(own, "tool.finished", "user.custom_tool_result").map(
     (fact) => fact.call_id ?? fact.custom_tool_use_id,
   );
+  answered.push(...open.map(({ call }) => call.id));
   expect(answered.toSorted(), "each call has one result, on its thread").toEqual(asked.toSorted());
 }
 

@@ -34,7 +34,7 @@ test.each(seeds)("promises 1 to 4 hold through a crash at every point of session
   await crashEverywhere(await generated(seed), Infinity);
 });
 
-test.each(seeds.slice(0, seeds.length / 3))("they hold for each thread of tree %i", async (seed) => {
+test.each(seeds.slice(0, Math.ceil(seeds.length / 3)))("they hold for each thread of tree %i", async (seed) => {
   await crashEverywhere(await generated(seed, "tree"), stride);
 });
 
@@ -75,7 +75,9 @@ async function check(scenario: Scenario, first: number, apart: number) {
     scenario.verify(run);
     return run;
   } catch (error) {
-    const story = run.log.map(({ seq, thread, fact }) => [seq, thread.slice(-2), fact.type, fact.stop?.reason].join(" "));
+    const story = run.log.map(({ seq, thread, fact }) =>
+      [seq, thread.slice(-2), fact.type, fact.stop?.reason].join(" "),
+    );
     error.message += `\nThe first crash was at point ${first}. The log:\n${story.join("\n")}`;
     throw error;
   }

@@ -36,6 +36,8 @@ const caller = { tenant: "default", actor: "key_test", scopes: ["sessions:write"
 const limits = { stepsPerTurn: 50, modelAttempts: 50, modelRetryBaseMs: 100, contextTokens: 100_000 };
 const [saveRoute, sendRoute] = [agentRoutes, eventRoutes].map((some) => some.find(({ method }) => method === "POST"));
 
+const outageMs = 10;
+
 class Crash extends Error {}
 
 function fail(error) {
@@ -150,6 +152,7 @@ export class Simulation implements Ending {
     const point = () => {
       if (!brain.dead && this.crashesAt(++this.points)) {
         brain.dead = true;
+        this.#now += outageMs;
         brain.bell.ring();
         if (this.scenario.handDies) this.#newHand();
       }

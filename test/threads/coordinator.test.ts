@@ -103,6 +103,30 @@ describe("a coordinator", () => {
     expect(lastText(session.requests.at(-1))).toMatch(/second$/);
   });
 
+  test("gets a worker's answer though a follow-up came while it was written", async () => {
+    const [asked, followedUp] = [Promise.withResolvers(), Promise.withResolvers()];
+    const slow = async () => {
+      asked.resolve();
+      await followedUp.promise;
+      return { text: "41 sheep" };
+    };
+    const worker = await member(rig, "worker", steps(slow, { text: "900 kg" }));
+    const script = steps(
+      start("worker"),
+      () => asked.promise.then(() => ({ calls: [call("send_to_agent", { to: "worker", message: "weigh them" })] })),
+      () => (followedUp.resolve(), { calls: [wait] }),
+    );
+    const events = await (await coordinator(rig, script, [worker])).turn();
+    expect(ofType(events, "agent.thread_message_received").map(textOf)).toEqual(["41 sheep", "900 kg"]);
+  });
+
+  test("is told that a report was cut off", async () => {
+    const worker = await member(rig, "worker", steps({ text: "There are 4", finish: "length" }));
+    const session = await coordinator(rig, steps({ calls: [start("worker"), wait] }), [worker]);
+    await session.turn();
+    expect(lastText(session.requests[1])).toMatch(/worker has stopped.*cut off.*There are 4$/s);
+  });
+
   test("defines an agent of its own, where the second form allows it", async () => {
     const session = await rig.session(
       (request) =>
@@ -171,7 +195,9 @@ describe("what a worker wants of the client", () => {
     expect((await rig.http("GET", `/drover/v1/approvals?session_id=${session.id}`)).body.data).toHaveLength(1);
 
     await rig.server.restart("SIGKILL");
-    const next = await session.exchange([{ type: "user.tool_confirmation", tool_use_id: asked.id, result: "allow" }]);
+    const approval = { type: "user.tool_confirmation", tool_use_id: asked.id, result: "allow" };
+    const next = await session.exchange([approval]);
+    await session.send(approval);
     const [custom] = ofType(next, "agent.custom_tool_use");
     expectOneRun(next.slice(next.findIndex(({ type }) => type === "session.status_running")), {
       type: "requires_action",
@@ -181,6 +207,7 @@ describe("what a worker wants of the client", () => {
     expect(last.at(-1).stop_reason.type).toBe("end_turn");
     expect(session.file("n")).toBe("x\n");
     expect(lastText(session.requests.at(-1))).toContain("weighed");
+    await session.expectUsable();
   });
 
   test("is settled by an interrupt of the root, with the whole tree", async () => {
@@ -247,7 +274,9 @@ describe("the whole tree", () => {
 
   test("has one budget, which each running thread can pass by one request at most", async () => {
     const worker = await member(rig, "worker", (_request, earlier) => ({
-      calls: [call("send_to_parent", { message: `${earlier.length}` })],
+      ...(earlier.length < 20
+        ? { calls: [call("send_to_parent", { message: `${earlier.length}` })] }
+        : { text: "done" }),
       usage: { input: 1000, output: 0 },
     }));
     const script = steps({
@@ -261,6 +290,25 @@ describe("the whole tree", () => {
     await rig.http("POST", `/v1/sessions/${session.id}`, { drover: { limits: { tokens: 11_001 } } });
     await session.settled();
     expect(worker.requests.length).toBe(20);
+
+    await rig.http("POST", `/v1/sessions/${session.id}`, { drover: { limits: { tokens: 1e6 } } });
+    await session.settled();
+    await session.expectUsable();
+  });
+
+  test("counts a worker's replies that come without usage, and admits nothing on a budget of zero", async () => {
+    const worker = await member(rig, "worker", steps({ text: "uncounted", usage: null }));
+    const script = steps({ calls: [start("worker"), wait], usage: { input: 1, output: 0 } });
+    const session = await coordinator(rig, script, [worker], { session: { drover: { limits: { tokens: 0 } } } });
+    const allow = (tokens: number) =>
+      rig.http("POST", `/v1/sessions/${session.id}`, { drover: { limits: { tokens } } }).then(() => session.settled());
+    await session.turn();
+    expect([session.requests.length, worker.requests.length]).toEqual([0, 0]);
+
+    expect((await allow(2)).at(-1).stop_reason).toEqual({ type: "budget_reached" });
+    expect([session.requests.length, worker.requests.length]).toEqual([1, 1]);
+    await allow(1e6);
+    await session.expectUsable();
   });
 
   test("serves the session's purpose: a worker's bash is refused in a session that only reads", async () => {
@@ -274,6 +322,7 @@ describe("the whole tree", () => {
       });
       expectOneRun(await session.turn());
       made.push(session.file("m"));
+      await session.expectUsable();
     }
     expect(made).toEqual(["", undefined]);
   });

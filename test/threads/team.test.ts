@@ -86,6 +86,26 @@ test("the lead is told, once, when all are waiting for each other", async () => 
   expect((await threadsOf(session)).map(({ drover }) => drover.stop_reason)).toEqual(Array(3).fill("end_turn"));
 });
 
+test("a teammate that is left waiting does not cost the lead a request for each later message", async () => {
+  const session = await team(steps({ calls: [start("hand"), wait] }), [await member(rig, "hand", steps(wait))]);
+  await session.turn();
+  await session.expectUsable();
+  expect(session.requests.map(lastText)).toEqual(["go", expect.stringContaining("No thread can go on"), "one more"]);
+});
+
+test("the lead is told again if they get further and stall anew", async () => {
+  const hand = await member(rig, "hand", steps(call("claim_task", { id: "b" }), wait));
+  const finish = call("update_task", { id: "a", status: "completed" });
+  const script = steps(
+    { calls: [task("a"), task("b", "a"), call("claim_task"), start("hand"), wait] },
+    { calls: [finish, wait] },
+    call("stop_agent", { agent: "hand" }),
+  );
+  const session = await team(script, [hand]);
+  expectOneRun(await session.turn());
+  expect(session.requests.map(lastText).filter((text) => text.includes("No thread can go on"))).toHaveLength(2);
+});
+
 test("a task is its owner's to finish, and open again once its owner is gone", async () => {
   const holder = await member(rig, "holder", steps(call("claim_task")));
   const meddler = await member(

@@ -67,6 +67,8 @@ export function reportOf(state: ThreadState, stop: Stop): Report {
   const last = state.history.findLast((item) => item.type === "round");
   const parts = last && last.seq > state.turn.since ? last.parts : [];
   const text = parts.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
+  if (stop.reason === "output_limit")
+    return { text: clip(`Its reply was cut off at its model's limit:\n${text}`, limits.mailCharsMax), failed: true };
   return { text: clip(text, limits.mailCharsMax) || "(It said nothing.)" };
 }
 
