@@ -70,7 +70,11 @@ module.exports = {
       from: { path: inside(["client"]) },
       to: {
         dependencyTypesNot: ["type-only"],
-        pathNot: [inside(["client"]), "^src/protocol/(headers|limits|webhook-types)\\.ts$", "^node_modules/eventsource-parser/"],
+        pathNot: [
+          inside(["client"]),
+          "^src/protocol/(headers|limits|webhook-types)\\.ts$",
+          "^node_modules/eventsource-parser/",
+        ],
       },
     },
     { name: "no-cycles", severity: "error", from: {}, to: { circular: true } },

@@ -10,6 +10,7 @@ import { benchListing } from "./listing.ts";
 import { type BenchModel, startModel } from "./model.ts";
 import { benchSandboxes } from "./sandboxes.ts";
 import { benchScanners } from "./scanners.ts";
+import { benchSleepers } from "./sleepers.ts";
 import { benchSteps } from "./steps.ts";
 import { benchStop } from "./stop.ts";
 
@@ -23,6 +24,7 @@ const sections: Record<string, (model: BenchModel) => Promise<void>> = {
   gateway: benchGateway,
   scanners: benchScanners,
   stop: benchStop,
+  sleepers: benchSleepers,
   console: benchConsole,
   listing: benchListing,
 };

@@ -14,6 +14,7 @@ import { modelRoutes } from "./drover/models.ts";
 import { policyRoutes } from "./drover/policy.ts";
 import { taskRoutes } from "./drover/tasks.ts";
 import { traceRoutes } from "./drover/trace.ts";
+import { workflowRoutes } from "./drover/workflows.ts";
 import { workspaceRoutes } from "./drover/workspace.ts";
 import { resourceRoutes } from "./files/resources.ts";
 import { fileRoutes } from "./files/routes.ts";
@@ -44,6 +45,7 @@ export const routes = [
   ...deploymentRoutes,
   ...threadRoutes,
   ...taskRoutes,
+  ...workflowRoutes,
   ...memoryRoutes,
   ...dreamRoutes,
   ...fileRoutes,

@@ -13,6 +13,7 @@ const sources: Partial<Record<Fact["type"], Source>> = {
   "harness.appended": "harness",
   "harness.noted": "harness",
   "harness.replied": "harness",
+  "workflow.ended": "harness",
   "memory.recalled": "tool",
   "tools.listed": "tool",
   "tool.finished": "tool",

@@ -60,7 +60,7 @@ export class Effects implements Disposable {
 
 function keyOf(effect: Effect): string {
   if (effect.type === "recall") return `recall ${effect.query}`;
-  if (effect.type === "move") return `move ${effect.at}`;
+  if (effect.type === "move" || effect.type === "interpret") return `${effect.type} ${effect.at}`;
   if (effect.type === "checkpoint") return `checkpoint ${effect.sandbox.id} ${effect.notBefore}`;
   if (effect.type === "list_tools" || effect.type === "withdraw") return effect.type;
   return `${effect.type} ${effect.type === "request" ? effect.request.id : effect.call.id}`;

@@ -6,9 +6,9 @@ import { fit, viewOf } from "../session/context/fit.ts";
 import { holds, renderPrompt } from "../session/context/prompt.ts";
 import { tokensOfPrompt } from "../session/context/size.ts";
 import { firstPiece, renderSummaryPrompt } from "../session/context/summary.ts";
-import { givingUp } from "../session/decide-thread.ts";
 import { retry } from "../session/failure.ts";
 import type { ThreadState } from "../session/state.ts";
+import { givingUp } from "../session/stops.ts";
 import type { World } from "./world.ts";
 
 /** The next entry on the way to a model's reply: its request, or first whatever makes the prompt fit the endpoint. */

@@ -8,6 +8,7 @@ import { storeCheckpoints } from "./checkpoint.ts";
 import type { Draft } from "./draft.ts";
 import { makeMove } from "./harness/move.ts";
 import { intendRequest } from "./intend.ts";
+import { interpret } from "./interpret.ts";
 import { askModel } from "./request.ts";
 import type { Outcome, Performer, World } from "./world.ts";
 
@@ -36,10 +37,14 @@ export async function write(world: World, { session }: Claim, draft: Draft, acti
 export async function perform(performer: Performer, effect: Effect): Promise<Outcome[]> {
   if (effect.type === "request") return askModel(performer, effect.request);
   if (effect.type === "move") return makeMove(performer, effect);
+  if (effect.type === "interpret") return interpret(performer);
   return [await factsOf(performer, effect)].flat().map((fact) => ({ fact }));
 }
 
-function factsOf(performer: Performer, effect: Exclude<Effect, { type: "request" | "move" }>): Promise<Fact | Fact[]> {
+function factsOf(
+  performer: Performer,
+  effect: Exclude<Effect, { type: "request" | "move" | "interpret" }>,
+): Promise<Fact | Fact[]> {
   const { world, session, epoch, state, signal } = performer;
   const context = { session, epoch, state, signal };
   switch (effect.type) {

@@ -11,7 +11,7 @@ import type { Bell } from "./bell.ts";
 import { Draft } from "./draft.ts";
 import { Effects } from "./effects.ts";
 import { perform, write } from "./perform.ts";
-import type { World } from "./world.ts";
+import type { Machines, World } from "./world.ts";
 
 /** How the scheduler reaches a brain at work. */
 export interface Watch {
@@ -26,9 +26,13 @@ export interface Watch {
 export async function wake(world: World, session: SessionRef, watch: Watch): Promise<number | null> {
   const { claim, state, inbox } = await Claim.take(world.store, session);
   const draft = new Draft(state, inbox, () => world.now());
+  const machines: Machines = new Map();
   using effects = new Effects((effect, signal) => {
     const latest = () => threadOf(draft.state, effect.thread);
-    return perform({ world, session: claim.session, epoch: claim.epoch, state: latest(), latest, signal }, effect);
+    return perform(
+      { world, session: claim.session, epoch: claim.epoch, state: latest(), latest, machines, signal },
+      effect,
+    );
   }, watch.bell.ring);
   if (state.status !== "terminated")
     for (const fact of redefinitions(world.functions, state.settings)) draft.record(state.primary, fact);
@@ -39,12 +43,14 @@ export async function wake(world: World, session: SessionRef, watch: Watch): Pro
   while (!watch.signal.aborted) {
     if (watch.hasMail()) draft.inbox = [...draft.inbox, ...(await claim.newItems())];
     for (const { thread, id, fact } of effects.collect()) draft.record(thread, fact, id);
+    const decidedAt = world.now();
     const due = await settle(world, claim, draft);
     // Outcomes and the intents that follow from them share a commit, and no effect starts before it.
     await commit(world, claim, draft);
     effects.reconcile(due);
+    for (const thread of machines.keys()) if (!draft.state.threads[thread]?.turn.run) machines.delete(thread);
 
-    const dueAt = dueAtOf(draft.state);
+    const dueAt = dueAtOf(draft.state, decidedAt);
     if (due.length > 0) {
       // An approval can expire while another call runs.
       await watch.bell.wait(dueAt === null ? null : dueAt - world.now());

@@ -1,6 +1,7 @@
 import type { Interceptors } from "../interceptors/interceptors.ts";
 import type { MemorySearch } from "../memory/search.ts";
 import type { Models } from "../models/models.ts";
+import type { Run } from "../plan/run.ts";
 import type { Fact } from "../protocol/entries.ts";
 import type { TextGate } from "../protocol/text.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
@@ -29,9 +30,13 @@ export interface World {
   now(): number;
 }
 
+/** A brain's interpreters by thread, each where the log will say that it is. They only save replaying. */
+export type Machines = Map<string, Readonly<{ runId: string; taken: number; machine: Run }>>;
+
 /** What an effect is carried out with. Its `state` is as it was when the effect began. */
 export interface Performer extends Context {
   readonly world: World;
+  readonly machines: Machines;
   latest(): ThreadState;
 }
 

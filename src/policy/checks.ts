@@ -1,14 +1,17 @@
 import type { Exposure, ToolCall } from "../protocol/entries.ts";
 import { describeProblem } from "../protocol/errors.ts";
 import type { Ruling, Subjects } from "../protocol/interception.ts";
+import { isJsonObject } from "../protocol/json.ts";
 import { matchesAny } from "../protocol/text.ts";
+import type { CallSite } from "../protocol/workflows.ts";
 import type { ThreadState } from "../session/state.ts";
 import { isGranted } from "../session/tools/offered.ts";
 import type { Tool } from "../session/tools/tool.ts";
+import { exposureOfCall } from "../session/workflows/trust.ts";
 import { accessProblem } from "./access.ts";
 import type { Link, Objection } from "./chain.ts";
 import { violationOf } from "./constraints.ts";
-import { inputProblem } from "./schema.ts";
+import { inputProblem, schemaProblem } from "./schema.ts";
 
 type Call = Subjects["before_tool"];
 
@@ -16,7 +19,7 @@ const objecting = (reason: string | undefined, otherwise: "deny" | "ask"): Rulin
   reason === undefined ? undefined : { action: otherwise === "ask" ? "ask" : "block", reason };
 
 /** The gateway's own links. They depend on the log and the call alone: no model has a say in them. */
-export function checksOf(state: ThreadState, tool: Tool): Link<Call>[] {
+export function checksOf(state: ThreadState, tool: Tool, site?: CallSite): Link<Call>[] {
   const constraints = (tool.rules.constraints ?? []).map(
     (constraint): Link<Call> => ({
       rule: `constraint:${constraint.type}`,
@@ -37,7 +40,7 @@ export function checksOf(state: ThreadState, tool: Tool): Link<Call>[] {
       : []),
     ...constraints,
     { rule: "purpose", judge: () => purposeRuling(state, tool) },
-    { rule: "untrusted", judge: () => trustRuling(state.exposure, tool, isRequest) },
+    { rule: "untrusted", judge: () => trustRuling(exposureOfCall(state, site), tool, isRequest) },
   ];
 }
 
@@ -56,7 +59,10 @@ export function schemaCheck(tool: Tool): Link<Call> {
     async judge({ input }) {
       if (!tool.input) return objecting(await inputProblem(tool.inputSchema, input), "deny");
       const { error } = tool.input.safeParse(input);
-      return objecting(error && describeProblem(error, "input"), "deny");
+      if (error) return objecting(describeProblem(error, "input"), "deny");
+      // The schema that a plan wants an answer in.
+      const unusable = tool.runner === "threads" && isJsonObject(input.schema) && (await schemaProblem(input.schema));
+      return objecting(unusable ? `schema: cannot be used: ${unusable}` : undefined, "deny");
     },
   };
 }

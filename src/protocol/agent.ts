@@ -109,6 +109,7 @@ export const agentExtras = z.strictObject({
     .nullish(),
   function_tools: z.array(functionChoice).max(limits.toolsMax).nullish(),
   harness: toolName.nullish(),
+  workflow: z.string().min(1).nullish(),
   http_tools: z.array(httpTool).max(limits.toolsMax).nullish(),
   stdio_servers: z.array(stdioServer).max(limits.mcpServersMax).nullish(),
   tool_search_above: z.int32().min(0).nullish(),

@@ -26,6 +26,7 @@ import type { Correspondent, MailKind, Report, ThreadSpec } from "./threads.ts";
 import type { ToolDefinition } from "./tools.ts";
 import type { Captured, Layers } from "./tree.ts";
 import type { CredentialedWrite, Grant, Mark } from "./trust.ts";
+import type { CallSite, WorkflowFact } from "./workflows.ts";
 
 /** The format of the entries that this version writes. */
 export const entryFormat = 1;
@@ -150,6 +151,8 @@ export interface ToolCall {
   readonly effects?: readonly ToolEffect[];
   /** It is Drover's own `ask_user`, and no custom tool of that name. */
   readonly is_question?: true;
+  /** Set on the call of a plan. */
+  readonly site?: CallSite;
   readonly opaque?: Opaque;
 }
 
@@ -187,7 +190,7 @@ export interface ModelError {
 }
 
 export interface TurnError {
-  readonly kind: ModelErrorKind | "step_limit" | "loop" | "harness" | "no_answer";
+  readonly kind: ModelErrorKind | "step_limit" | "loop" | "harness" | "no_answer" | "workflow";
   readonly message: string;
 }
 
@@ -257,6 +260,7 @@ export type CompactionCause = "window" | "overflow";
 /** What an entry says. */
 export type Fact =
   | Change
+  | WorkflowFact
   | Readonly<
       | { type: "session.created"; settings: Settings }
       /** All before this is a copy of another session's log. */

@@ -6,6 +6,7 @@ import type { SentInput } from "./inputs.ts";
 import type { JsonObject } from "./json.ts";
 import type { Allowances, Budget, SessionUsage, Tokens } from "./session.ts";
 import type { Mark } from "./trust.ts";
+import type { WorkflowEvent } from "./workflows.ts";
 
 /** The events of the compatible API. Each is a view of a log entry. */
 
@@ -72,6 +73,7 @@ interface Result {
 
 export type EventBody =
   | SentInput
+  | WorkflowEvent
   | { type: "agent.thinking" }
   | { type: "agent.thread_context_compacted"; drover: { by: "masking" | "summary" | "pruning"; through: number } }
   | { type: "agent.message"; content: TextBlock[] }

@@ -73,6 +73,15 @@ export const limits = {
   emptyRepliesMax: 3,
   wakeRetryMs: 2 * second,
 
+  // Workflows
+  workflowMsMax: 90 * 24 * hour,
+  workflowsOpenMax: 10,
+  workflowThreadsMax: 500,
+  workflowResultsCharsMax: 16_000_000,
+  workflowDescriptionCharsMax: 2000,
+  workflowStepCharsMax: 300,
+  plansKeptChars: 500_000,
+
   // The plan language
   planSourceCharsMax: 100_000,
   planNestingMax: 128,

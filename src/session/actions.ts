@@ -24,6 +24,8 @@ export type Effect = Readonly<
    * two moves. `at` tells this point of the turn from any other.
    */
   | { type: "move"; move: Exclude<Move, { type: "request" | "end" }>; at: string }
+  /** Nor does a plan's next stretch. `at` tells this point of the run from any other. */
+  | { type: "interpret"; at: string }
   /** A search only reads, so it needs no intent. */
   | { type: "recall"; query: string }
   | { type: "list_tools" }

@@ -7,6 +7,8 @@ import { exposed, fenceOf, marksOfTool } from "./exposure.ts";
 import { awaitedId, type OpenCall, type ThreadState, type Turn } from "./state.ts";
 import { toolNamed } from "./tools/offered.ts";
 import { isRunOutside } from "./tools/tool.ts";
+import { settled } from "./workflows/evolve.ts";
+import { waitOf } from "./workflows/tools.ts";
 
 /** The part of `evolve` that takes a call from the model's reply to its result. */
 
@@ -26,9 +28,11 @@ function approvalEnd(state: ThreadState, { name }: ToolCall): number | undefined
 }
 
 function allowed(state: ThreadState, call: ToolCall): OpenCall {
-  if (!isRunOutside(call.runner)) return { call, stage: "ready" };
+  const waitMs = waitOf(call);
+  const until = waitMs === undefined ? undefined : state.at + waitMs;
+  if (!isRunOutside(call.runner)) return { call, stage: "ready", ...(until && { notBefore: until }) };
   const timeoutMs = toolNamed(state, call.name)?.rules.timeout_ms;
-  return { call, stage: "needs_result", expiresAt: timeoutMs && state.at + timeoutMs };
+  return { call, stage: "needs_result", expiresAt: until ?? (timeoutMs && state.at + timeoutMs) };
 }
 
 export function confirmed(state: ThreadState, fact: FactOf<"user.tool_confirmation">): Turn {
@@ -104,11 +108,16 @@ export function closeCall(
   { entryId = "", marks }: { entryId?: string; marks?: readonly Mark[] } = {},
 ): Partial<ThreadState> {
   const { seq, turn, history } = state;
+  const closed = turn.calls.find((open) => open.call.id === callId);
+  if (!closed) return {};
+  const { name, effects } = closed.call;
+  const isPrivate = !result.is_error && effects?.includes("reads_private");
+  const exposure = exposed(state.exposure, marks, isPrivate ? [name] : undefined);
+  if (turn.run) return { turn: settled(state, closed.call, result, marks), exposure };
   // A fork's note may stand after the round whose calls it closes.
   const index = history.findLastIndex((item) => item.type !== "note");
   const last = history[index];
-  const closed = turn.calls.find((open) => open.call.id === callId);
-  if (last?.type !== "round" || !closed) return {};
+  if (last?.type !== "round") return {};
   const calls = turn.calls.filter((open) => open !== closed);
   const round = {
     ...last,
@@ -116,14 +125,5 @@ export function closeCall(
     results: { ...last.results, [callId]: { ...result, seq, ...fenceOf(entryId, marks) } },
   };
   const recent = calls.length > 0 ? turn.recent : [...turn.recent, round].slice(-limits.loopStopRounds);
-  const { name, effects } = closed.call;
-  return {
-    history: history.with(index, round),
-    turn: { ...turn, calls, recent, announced: false },
-    exposure: exposed(
-      state.exposure,
-      marks,
-      !result.is_error && effects?.includes("reads_private") ? [name] : undefined,
-    ),
-  };
+  return { history: history.with(index, round), turn: { ...turn, calls, recent, announced: false }, exposure };
 }

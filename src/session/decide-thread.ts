@@ -1,19 +1,20 @@
-import type { Fact, Hold, InboxItem, ModelError, Stop, TurnError } from "../protocol/entries.ts";
+import type { Fact, InboxItem, ModelError, Stop } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
 import { noTokens } from "../protocol/session.ts";
 import { type Action, record, type Situation, take } from "./actions.ts";
-import { limitReached, usageOf } from "./budget.ts";
 import { adopt } from "./context/summary.ts";
 import { afterFailure } from "./failure.ts";
 import { pruning, reAct } from "./harness.ts";
 import { loopLength } from "./loops.ts";
-import { dueFor, expiries, fail, interrupt } from "./schedule.ts";
-import { awaitedId, awaitsClient, keepsTurn, type OpenRequest, type ThreadState } from "./state.ts";
+import { callsDue, expiries, fail, interrupt, isStart, nextStartOf } from "./schedule.ts";
+import { awaitsClient, keepsTurn, type OpenRequest, type ThreadState } from "./state.ts";
+import { asking, giveUp, holdOn, stop, suspensionDue } from "./stops.ts";
 import { answerMove } from "./threads/answer.ts";
-import { carryOut } from "./threads/calls.ts";
 import { hasTurn } from "./threads/tree.ts";
 import { toolNamed } from "./tools/offered.ts";
 import { isRemote } from "./tools/tool.ts";
+import { driveRun } from "./workflows/decide.ts";
+import { runEnd, runsPlans } from "./workflows/run.ts";
 
 /** What is due on one thread. Its inbox holds only what has to wait for its moment. */
 export function decideThread(state: ThreadState, situation: Situation): Action[] {
@@ -33,14 +34,17 @@ const start = record({ type: "thread.started" });
 function drive(state: ThreadState, situation: Situation): Action[] {
   const { turn } = state;
   const { inbox } = situation;
-  if (turn.ending?.reason === "interrupted") return windDown(state, turn.ending);
+  if (turn.ending && (turn.run || turn.ending.reason === "interrupted")) return windDown(state, turn.ending);
   const expired = expiries(state, situation.now);
   if (expired.length > 0) return expired;
   // All that remains ahead of an interrupt is messages. With no turn under way they open one, which it then ends.
   const ahead = beforeInterrupt(inbox);
-  if (!hasTurn(state) && ahead.length > 0) return [start, ...ahead.map(take)];
+  // A run takes one message, and leaves the rest for the runs after it.
+  if (!hasTurn(state) && ahead.length > 0)
+    return [start, ...ahead.slice(0, runsPlans(state) ? 1 : undefined).map(take)];
   const interruption = inbox[ahead.length];
   if (interruption) return [take(interruption)];
+  if (runsPlans(state) && hasTurn(state)) return driveRun(state, situation);
 
   switch (state.status) {
     case "idle":
@@ -83,20 +87,11 @@ function beforeInterrupt(inbox: readonly InboxItem[]): readonly InboxItem[] {
   return index < 0 ? inbox : inbox.slice(0, index);
 }
 
-/** What keeps the next request or call from starting. */
-function holdOn(state: ThreadState, next: "request" | "call"): Hold | undefined {
-  const isPaused = state.pause !== null && state.pause !== (next === "call" ? "calls" : "request");
-  return (
-    limitReached(state.spent, state.settings, next) ??
-    (isPaused ? { reason: "paused", suspension: state.suspension ?? undefined } : undefined)
-  );
-}
-
 /** A turn that has stopped goes on once nothing holds it, and otherwise says anew what does. */
 function resume(state: ThreadState, situation: Situation): Action[] {
   const { turn, lastStop } = state;
   if (lastStop?.reason === "waiting") return advance(state, situation).some(isWaiting) ? [] : [start];
-  if (turn.calls.some(awaitsClient)) return turn.announced ? [] : [askClient(state)];
+  if (turn.calls.some(awaitsClient)) return turn.announced ? [] : [stop(state, asking(state))];
   // A command that is running must hear the answer, whatever holds the calls after it.
   if (turn.calls.some((open) => open.stage === "held" || open.stage === "started")) return [start];
   const hold = holdOn(state, turn.calls.some((open) => open.stage === "ready") ? "call" : "request");
@@ -124,10 +119,8 @@ function advance(state: ThreadState, situation: Situation): Action[] {
     if (doubt?.reported === false)
       return [record({ type: "context.truncation_suspected", endpoint, sent: doubt.sent, counted: doubt.counted })];
   }
-  if (state.checkFailures >= limits.checkFailuresMax) {
-    const reason = `${state.checkFailures} calls in a row have failed their check`;
-    return [record({ type: "session.suspended", rule: "check", reason })];
-  }
+  const suspension = suspensionDue(state);
+  if (suspension) return [suspension];
   if (turn.calls.length > 0) return runCalls(state, situation);
   if (situation.inbox.length > 0) return situation.inbox.map(take);
   // A reply that ends the turn is a report, which further mail must not displace. That mail opens the next turn.
@@ -182,29 +175,19 @@ function beforeStep(state: ThreadState, { limits: { stepsPerTurn } }: Situation)
 
 function runCalls(state: ThreadState, situation: Situation): Action[] {
   const { calls } = state.turn;
-  const { now } = situation;
-  for (const { call, stage } of calls) {
-    const facts = stage === "started" && call.runner === "threads" ? carryOut(state, call, situation) : [];
-    if (facts.length > 0) return facts.map(record);
-  }
-  const due = calls.flatMap((open) => dueFor(state, open, now));
   const hold = holdOn(state, "call");
-  // One start at a time, as each counts against the limit on calls.
-  const isStart = ({ type }: Action) => type === "intend_call" || type === "admit";
-  const next = hold ? undefined : due.find(isStart);
-  const allowed = due.filter((action) => !isStart(action) || action === next);
+  const allowed = callsDue(state, situation).filter((action) => !(hold && isStart(action)));
   if (allowed.length > 0) return allowed;
-  const waits = calls.flatMap((open) =>
-    open.stage === "ready" && now < (open.notBefore ?? 0) ? (open.notBefore ?? []) : [],
-  );
-  if (waits.length > 0 && !hold) return [record({ type: "thread.rescheduled", until: Math.min(...waits) })];
-  if (calls.some(awaitsClient)) return [askClient(state)];
+  const until = nextStartOf(state.turn, situation.now);
+  if (until < Infinity && !hold) return [record({ type: "thread.rescheduled", until })];
+  if (calls.some(awaitsClient)) return [stop(state, asking(state))];
   const isWaitingOnThreads = calls.some(({ stage }) => stage === "started");
   return [stop(state, hold && !isWaitingOnThreads ? hold : { reason: "waiting" })];
 }
 
 function windDown(state: ThreadState, ending: Stop): Action[] {
-  const { request, calls } = state.turn;
+  const { request, calls, run } = state.turn;
+  if (run && !run.ending) return runEnd(run, { type: "stopped" }).map(record);
   if (request) return [record(abandon(request, { kind: "interrupted", message: "The user interrupted the request." }))];
   if (calls.length === 0) return [stop(state, ending)];
   return calls.map(interrupt);
@@ -212,25 +195,4 @@ function windDown(state: ThreadState, ending: Stop): Action[] {
 
 function abandon(request: OpenRequest, error: ModelError): Fact {
   return { type: "model.failed", request_id: request.id, error, tokens: noTokens, cost: 0 };
-}
-
-function askClient(state: ThreadState): Action {
-  const call_ids = state.turn.calls.filter(awaitsClient).map(awaitedId);
-  return stop(state, { reason: "requires_action", call_ids });
-}
-
-function giveUp(state: ThreadState, error: TurnError): Action {
-  return record(givingUp(state, error));
-}
-
-export function givingUp(state: ThreadState, error: TurnError): Fact {
-  return stopping(state, { reason: "failed", error });
-}
-
-function stop(state: ThreadState, reason: Stop): Action {
-  return record(stopping(state, reason));
-}
-
-function stopping({ spent, settings }: ThreadState, reason: Stop): Fact {
-  return { type: "thread.stopped", stop: reason, usage: usageOf(spent), budget: settings.budget };
 }

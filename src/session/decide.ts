@@ -7,6 +7,7 @@ import { awaitedId, type SessionState } from "./state.ts";
 import { announcement } from "./threads/status.ts";
 import { findThread, hasSeveral, threadOf } from "./threads/tree.ts";
 import { stall, upkeep } from "./threads/upkeep.ts";
+import { runsDropped } from "./workflows/run.ts";
 
 /** What is due now, and on which thread. An empty answer means that the session is waiting. */
 export function decide(state: SessionState, situation: Situation): Due[] {
@@ -36,7 +37,8 @@ function needsFilesStored(state: SessionState, action: Action): boolean {
  */
 function drive(state: SessionState, situation: Situation): Due[] {
   const immediate = immediateItems(state, situation.inbox);
-  if (immediate.length > 0) return withdrawals(state, immediate) ?? immediate.map((item) => taking(state, item));
+  if (immediate.length > 0)
+    return withdrawals(state, immediate) ?? runEnds(state, immediate) ?? immediate.map((item) => taking(state, item));
 
   const effects: Due[] = [];
   for (const id of Object.keys(state.threads)) {
@@ -77,6 +79,13 @@ function withdrawals({ threads }: SessionState, items: readonly InboxItem[]): Du
   if (!items.some(({ change }) => change.type === "session.archived")) return undefined;
   const holders = Object.values(threads).filter(({ turn }) => turn.grants.length > 0);
   return holders.length > 0 ? holders.map(({ thread }) => ({ type: "withdraw", thread })) : undefined;
+}
+
+/** No run outlasts the session's end or a rewind, and each says so. */
+function runEnds(state: SessionState, items: readonly InboxItem[]): Due[] | undefined {
+  const drops = items.some(({ change }) => change.type === "session.archived" || change.type === "session.rewound");
+  const ends = drops ? runsDropped(state) : [];
+  return ends.length > 0 ? ends.map(({ thread, fact }) => ({ ...record(fact), thread })) : undefined;
 }
 
 /** An answer goes to the thread that asked, and an interrupt to the one that it names. */

@@ -12,7 +12,9 @@ import {
 import type { Evaluated, EventBody, SessionError, SessionEvent, Stopped, WarningError } from "../protocol/events.ts";
 import { eventIdOf, replyEventIds } from "../protocol/ids.ts";
 import { asSent } from "../protocol/inputs.ts";
+import { isWorkflowFact } from "../protocol/workflows.ts";
 import { mailEvents, seenFrom, type Viewpoint } from "./threads/events.ts";
+import { runEvents } from "./workflows/events.ts";
 
 /** The API's view of one entry. It needs no other entry, so any stretch of the log can be read alone, in either order. */
 export function eventsOf(entry: Entry, viewpoint: Viewpoint): SessionEvent[] {
@@ -42,6 +44,7 @@ function sessionStopped({ stop, usage, budget }: FactOf<"thread.stopped" | "sess
 }
 
 function bodiesOf(fact: Exclude<Fact, Reply>, thread: { session_thread_id: string; agent_name: string }): EventBody[] {
+  if (isWorkflowFact(fact)) return runEvents(fact);
   switch (fact.type) {
     case "user.message":
     case "system.message":
@@ -267,6 +270,7 @@ const errorTypes: Partial<Record<Cause, SessionError["type"]>> = {
   loop: "unknown_error",
   harness: "unknown_error",
   no_answer: "unknown_error",
+  workflow: "unknown_error",
   blocked: "unknown_error",
   suspended: "unknown_error",
   truncation_suspected: "unknown_error",

@@ -3,6 +3,7 @@ import { plainText } from "../protocol/content.ts";
 import type { Entry, FactOf, Stop } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
 import { clip } from "../protocol/text.ts";
+import { isWorkflowFact } from "../protocol/workflows.ts";
 import { answered, closeCall, confirmed, deferred, held, released, started } from "./calls.ts";
 import { checkpointed, setFromOutside, touched } from "./checkpoints.ts";
 import { fenced } from "./context/fence.ts";
@@ -16,11 +17,13 @@ import { forked, rewound } from "./rewind.ts";
 import { keepsTurn, noTurn, noted, type Thread, type ThreadState, type Turn } from "./state.ts";
 import { asHistory, reportOf } from "./threads/mail.ts";
 import { hasTurn, joined } from "./threads/tree.ts";
+import { evolveRun, threadMade } from "./workflows/evolve.ts";
 
 /** What an entry changes for one thread. A rewind needs the `past` state that it names. */
 export function evolveThread(state: ThreadState, { fact, id }: Entry, past?: ThreadState): Partial<ThreadState> {
   const { turn } = state;
   const { step } = turn;
+  if (isWorkflowFact(fact)) return evolveRun(state, id, fact);
   switch (fact.type) {
     case "session.created":
       return assert.fail("a session is created once");
@@ -59,7 +62,6 @@ export function evolveThread(state: ThreadState, { fact, id }: Entry, past?: Thr
     case "session.started":
     case "session.rescheduled":
     case "session.stopped":
-    case "thread.created":
     case "thread.mailed":
     case "thread.archived":
       return {};
@@ -68,6 +70,8 @@ export function evolveThread(state: ThreadState, { fact, id }: Entry, past?: Thr
     case "sandbox.checkpointed":
       return checkpointed(state, fact);
 
+    case "thread.created":
+      return threadMade(state, fact.thread_id, fact.spec.awaited?.call_id);
     case "thread.started":
       return { status: "running" };
     case "thread.rescheduled": {

@@ -73,6 +73,7 @@ function audienceOf({ threads }: SessionState, { fact, thread }: Entry): string[
       if (!fact.session_thread_id) return Object.keys(threads);
       break;
     case "thread.dismissed":
+    case "workflow.created":
       return Object.hasOwn(threads, fact.thread_id) ? [fact.thread_id] : [];
     default:
   }

@@ -7,6 +7,7 @@ import { memoised, sum } from "./context/size.ts";
 import { adopt } from "./context/summary.ts";
 import { roundOpened } from "./requests.ts";
 import { type HistoryItem, noted, type ThreadState } from "./state.ts";
+import { planReplied } from "./workflows/evolve.ts";
 
 /**
  * A harness chooses a turn's next move whenever no request or call is open. All else is `decide`'s own, whichever the
@@ -43,6 +44,7 @@ export function moved(
       };
     case "harness.replied": {
       const opened = roundOpened(state, { endpoint: "", parts: fact.parts, ending: "complete" });
+      if (turn.run) return planReplied(state, turn.run, opened);
       return opened.turn.owed ? opened : { ...opened, turn: { ...opened.turn, moves: turn.moves } };
     }
   }

@@ -1,24 +1,58 @@
 import { errorResult } from "../protocol/content.ts";
 import type { ToolCall } from "../protocol/entries.ts";
-import { type Action, record } from "./actions.ts";
+import { type Action, record, type Situation } from "./actions.ts";
 import { expiredReason, interruptedReason } from "./calls.ts";
-import type { OpenCall, SessionState, ThreadState } from "./state.ts";
-import { changesNothing, toolNamed } from "./tools/offered.ts";
+import type { OpenCall, SessionState, ThreadState, Turn } from "./state.ts";
+import { carryOut } from "./threads/calls.ts";
+import { changesNothing, sandboxOf, toolNamed } from "./tools/offered.ts";
 import { isRunOutside } from "./tools/tool.ts";
+import { waitOf } from "./workflows/tools.ts";
 
 /** The part of `decide` that says what is due for each open call. */
 
-/** Calls take effect in the order written. Only those that change nothing may run side by side. */
-export function dueFor(state: ThreadState, open: OpenCall, now: number): Action[] {
+/** Whatever holds the turn, which is for the caller to heed. */
+export function callsDue(state: ThreadState, situation: Situation): Action[] {
+  const { calls } = state.turn;
+  for (const { call, stage } of calls) {
+    const facts = stage === "started" && call.runner === "threads" ? carryOut(state, call, situation) : [];
+    if (facts.length > 0) return facts.map(record);
+  }
+  const due = calls.flatMap((open) => dueFor(state, open, situation.now));
+  // One start at a time, as each counts against the limit on calls.
+  const next = due.find(isStart);
+  return due.filter((action) => !isStart(action) || action === next);
+}
+
+export function isStart({ type }: Action): boolean {
+  return type === "intend_call" || type === "admit";
+}
+
+/** When the first call that has been put off may start, or Infinity. */
+export function nextStartOf({ calls }: Turn, now: number): number {
+  return Math.min(
+    ...calls.flatMap((open) => (open.stage === "ready" && now < (open.notBefore ?? 0) ? (open.notBefore ?? []) : [])),
+  );
+}
+
+/**
+ * A model's calls take effect in the order written, and only those that change nothing may run side by side. A plan's
+ * are open together only if it has said that they may be, so only those of one sandbox keep their order.
+ */
+function mustPrecede({ settings }: ThreadState, earlier: ToolCall, call: ToolCall): boolean {
+  if (isRunOutside(earlier.runner) || (changesNothing(earlier) && changesNothing(call))) return false;
+  if (!call.site) return true;
+  const isInSandbox = ({ runner }: ToolCall) => runner === "sandbox" || runner === "stdio";
+  return isInSandbox(earlier) && isInSandbox(call) && sandboxOf(settings, earlier) === sandboxOf(settings, call);
+}
+
+function dueFor(state: ThreadState, open: OpenCall, now: number): Action[] {
   const { call } = open;
   if (open.stage === "denied") return [fail(call, open.reason)];
   if (open.stage === "started") return call.runner === "threads" ? [] : [{ type: "call", call, journal: open.journal }];
   if (open.stage === "held") return open.allowed === undefined ? [] : [release(open, open.allowed)];
   if (open.stage !== "ready" || now < (open.notBefore ?? 0)) return [];
   const { calls } = state.turn;
-  const blocks = (other: OpenCall) =>
-    !isRunOutside(other.call.runner) && !(changesNothing(other.call) && changesNothing(call));
-  if (calls.slice(0, calls.indexOf(open)).some(blocks)) return [];
+  if (calls.slice(0, calls.indexOf(open)).some((earlier) => mustPrecede(state, earlier.call, call))) return [];
   const { check, limits } = toolNamed(state, call.name)?.rules ?? {};
   return [{ type: check || limits?.length ? "admit" : "intend_call", call }];
 }
@@ -27,6 +61,8 @@ export function expiries({ turn }: ThreadState, now: number): Action[] {
   return turn.calls.flatMap((open) => {
     if (now < (open.expiresAt ?? Infinity)) return [];
     if (open.stage === "held") return release(open, false);
+    if (open.stage === "needs_result" && waitOf(open.call) !== undefined)
+      return fail(open.call, "Nobody answered in time.", "timeout");
     return open.stage === "needs_result"
       ? fail(open.call, "No result came in time. The call may have run in full, in part or not at all.", "timeout")
       : fail(open.call, expiredReason, "approval_expired");
@@ -48,12 +84,14 @@ function release({ call, holdId }: OpenCall & { stage: "held" }, allowed: boolea
   return record({ type: "tool.released", call_id: call.id, hold_id: holdId, allowed });
 }
 
-/** When a session that waits has something to do by itself. */
-export function dueAtOf({ threads }: SessionState): number | null {
+/** When a session that waits has something to do by itself. What was due at `decidedAt` has been seen to. */
+export function dueAtOf({ threads }: SessionState, decidedAt: number): number | null {
   const soonest = Math.min(
     ...Object.values(threads).flatMap(({ status, resumeAt, turn }) => [
       status === "rescheduling" ? resumeAt : Infinity,
       ...turn.calls.flatMap((open) => open.expiresAt ?? []),
+      // A run goes on with one branch while another waits.
+      ...(turn.run && !turn.ending ? [turn.run.expires_at, nextStartOf(turn, decidedAt)] : []),
     ]),
   );
   return soonest === Infinity ? null : soonest;

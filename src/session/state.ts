@@ -5,6 +5,7 @@ import type { SessionStatus, Spent, Suspension } from "../protocol/session.ts";
 import type { Task } from "../protocol/team.ts";
 import type { MailKind, Report, ThreadSpec } from "../protocol/threads.ts";
 import type { CredentialedWrite, Grant, Mark } from "../protocol/trust.ts";
+import type { RunState } from "./workflows/run.ts";
 
 /** A call that has no result yet. */
 export type OpenCall = Readonly<
@@ -115,6 +116,8 @@ export interface Turn {
   readonly ending: Stop | null;
   /** Whether the client has been told what the turn now waits for. */
   readonly announced: boolean;
+  /** Set if a plan takes the turn in place of a model. */
+  readonly run?: RunState;
 }
 
 export const noTurn: Turn = {
@@ -264,7 +267,7 @@ export interface EndpointLessons {
 }
 
 /** Raise this whenever the same log would fold to another state. Snapshots of other versions are ignored. */
-export const stateVersion = 7;
+export const stateVersion = 8;
 
 export function attemptsAt({ turn }: ThreadState, callId: string): number {
   return turn.calls.find(({ call }) => call.id === callId)?.attempts ?? 0;

@@ -6,6 +6,7 @@ import { closing } from "../session/decide-thread.ts";
 import { evolve } from "../session/evolve.ts";
 import type { SessionState } from "../session/state.ts";
 import { threadOf } from "../session/threads/tree.ts";
+import { runsDropped } from "../session/workflows/run.ts";
 import { chainStart } from "./chain.ts";
 import { holdCheckpoints } from "./checkpoints.ts";
 import { blobFolderOf, readLog, toRows } from "./log.ts";
@@ -37,7 +38,7 @@ export async function prepareFork(
   const { settings, fileRows } = await copyFiles(store, forking);
   const added: Entry[] = [];
   let state = past;
-  const add = (fact: Fact, by: Pick<Entry, "actor" | "source">) => {
+  const add = (fact: Fact, by: Pick<Entry, "actor" | "source"> & { thread?: string }) => {
     const entry = {
       seq: state.seq + 1,
       id: newEntryId(),
@@ -51,6 +52,9 @@ export async function prepareFork(
     added.push(entry);
   };
   add({ ...forking.fact, settings }, { actor, source: "client" });
+  // The threads of these are archived by now. The primary thread's own run ends with its turn.
+  for (const { thread, fact } of runsDropped(past))
+    if (thread !== past.primary) add(fact, { thread, actor: "brain", source: "drover" });
   for (let facts = closing(threadOf(state)); facts.length > 0; facts = closing(threadOf(state)))
     for (const fact of facts) add(fact, { actor: "brain", source: "drover" });
 

@@ -3,7 +3,7 @@ import type { SessionRef } from "../protocol/ids.ts";
 import type { ModelReply } from "../protocol/prompt.ts";
 import { admit, intend } from "./admission.ts";
 import { deedOf, type GatewayParts, type Situated } from "./parts.ts";
-import { type Reviewed, reviewReply } from "./review.ts";
+import { type PlannedCall, type Reviewed, reviewPlanned, reviewReply } from "./review.ts";
 import { cancel, run, scrubbed } from "./run.ts";
 import type { Context, StartedCall } from "./source.ts";
 
@@ -11,6 +11,8 @@ import type { Context, StartedCall } from "./source.ts";
 export interface Gateway {
   /** Gives each call of a reply our own id and a verdict. A denied call is never run. */
   review(context: Context, entryId: string, reply: ModelReply & { ok: true }): Promise<Reviewed>;
+  /** The same, for the calls that a plan has made. */
+  reviewPlanned(context: Context, entryId: string, calls: readonly PlannedCall[]): Promise<Reviewed>;
   /** The intent of a call that has been allowed, or else its result. */
   intend(context: Situated, call: ToolCall): Promise<Fact>;
   /** The same, for a tool that has a check or limits. */
@@ -27,6 +29,7 @@ export function createGateway(parts: GatewayParts): Gateway {
   const { sources } = parts;
   return {
     review: (context, entryId, reply) => reviewReply(parts, context, entryId, reply),
+    reviewPlanned: (context, entryId, calls) => reviewPlanned(parts, context, entryId, calls),
     intend: (context, call) => intend(parts, context, call),
     admit: (context, call) => admit(parts, context, call),
     run: (started) => run(parts, started),

@@ -48,6 +48,28 @@ export async function reviewReply(
   return reviewed;
 }
 
+export type PlannedCall = Required<Pick<ToolCall, "name" | "input" | "site">>;
+
+export async function reviewPlanned(
+  gateway: GatewayParts,
+  context: Context,
+  entryId: string,
+  calls: readonly PlannedCall[],
+): Promise<Reviewed> {
+  const reviewed: Reviewed = { parts: [], records: [] };
+  for (const [index, { name, input, site }] of calls.entries()) {
+    const id = replyEventIds(entryId).call(index);
+    const verdict = await review(
+      gateway,
+      context,
+      { id, name, input: gateway.gate.clean(input), site },
+      reviewed.records,
+    );
+    reviewed.parts.push({ type: "tool_call", id, name: clip(name, 128), ...verdict, site });
+  }
+  return reviewed;
+}
+
 /** The arguments, or else what is wrong with them. */
 export function inputOf(call: RawCall): JsonObject | string {
   try {
@@ -58,12 +80,12 @@ export function inputOf(call: RawCall): JsonObject | string {
   }
 }
 
-type Asked = Pick<ToolCall, "id" | "name" | "input">;
+type Asked = Pick<ToolCall, "id" | "name" | "input" | "site">;
 
 async function review(
   gateway: GatewayParts,
   context: Context,
-  { id, name, input }: Asked,
+  { id, name, input, site }: Asked,
   records: Fact[],
 ): Promise<Verdict> {
   const { state } = context;
@@ -78,7 +100,7 @@ async function review(
     { rule: "block", judge: () => (blocked ? { action: "block", reason: blocked } : undefined) },
     // Interceptors are shown only input that is sound, and what they rewrite is checked like any other.
     ...(interceptors.length > 0 ? [schemaCheck(tool), ...interceptors] : []),
-    ...checksOf(state, tool),
+    ...checksOf(state, tool, site),
     // A client acts as soon as it sees the verdict, so there is no later moment for these.
     ...(isRunOutside(tool.runner) ? admissionLinks(gateway, context, id, tool) : []),
   ];

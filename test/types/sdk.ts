@@ -15,7 +15,9 @@ import type { Work, WorkHeartbeat, WorkStats } from "../../src/protocol/work.ts"
 type Fits<Ours extends Theirs, Theirs> = Ours;
 
 /** Without the values that the older generation lacks. It passes them on, as it does any that it does not know. */
-type Known<Ours> = Ours extends { type: "refusal" | "auto" | "multiagent_20261001" | `repository_${string}` }
+type Known<Ours> = Ours extends {
+  type: "refusal" | "auto" | "multiagent_20261001" | `repository_${string}` | `workflow_run.${string}`;
+}
   ? never
   : Ours extends object
     ? { [Key in keyof Ours]: Known<Ours[Key]> }

@@ -8,7 +8,7 @@ import type { Transaction } from "../../store/store.ts";
 import { requireScope } from "../identity/reach.ts";
 import { newAgent } from "../managed/agents.ts";
 import { newEnvironment, requireWorkable } from "../managed/environments.ts";
-import { asVersion, withMultiagent } from "../managed/multiagent.ts";
+import { asVersion, sessionAgentOf, withMultiagent } from "../managed/multiagent.ts";
 import { requireSound } from "../managed/soundness.ts";
 import { type Call, route } from "../route.ts";
 import { requireVersions } from "../skills/versions.ts";
@@ -44,7 +44,7 @@ async function plan(tx: Transaction, call: Applying, declared: Declared): Promis
   if (before) Object.assign(after, { id: before.id, created_at: before.created_at });
   if (after.type === "agent") {
     if (before?.type === "agent") after = asVersion(after, before.version + 1);
-    await requireSound(after, call);
+    await requireSound(await sessionAgentOf(tx, tenant, after, { isChecked: true }), call);
     await requireVersions(tx, tenant, after.skills).catch(
       refusing((message) => message.replace(/^(skills: )?/, "skills: ")),
     );

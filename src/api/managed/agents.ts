@@ -11,7 +11,7 @@ import { requireAgent } from "../lookup.ts";
 import { byAgeQuery, cursor, encodeCursor, pageByAge, pageSize, positive } from "../query.ts";
 import { route } from "../route.ts";
 import { requireVersions } from "../skills/versions.ts";
-import { asVersion, withMultiagent } from "./multiagent.ts";
+import { asVersion, sessionAgentOf, withMultiagent } from "./multiagent.ts";
 import {
   asArchived,
   mergeMetadata,
@@ -70,7 +70,7 @@ export const agentRoutes = [
     async change(call, tx) {
       const { tenant, body, models, now } = call;
       const agent = await withMultiagent(tx, call, newAgent(body, models, now), body.multiagent);
-      await requireSound(agent, call);
+      await requireSound(await sessionAgentOf(tx, tenant, agent, { isChecked: true }), call);
       await requireVersions(tx, tenant, agent.skills);
       await saveAgentVersion(tx, tenant, agent);
       return agent;
@@ -105,7 +105,7 @@ export const agentRoutes = [
       }
       const changed = await withMultiagent(tx, call, updated(agent, body, models), body.multiagent);
       if (isDeepStrictEqual(changed, agent)) return agent;
-      await requireSound(changed, call);
+      await requireSound(await sessionAgentOf(tx, tenant, changed, { isChecked: true }), call);
       if (body.skills) await requireVersions(tx, tenant, changed.skills);
       const next = { ...asVersion(changed, agent.version + 1), updated_at: timestamp(now) };
       await saveAgentVersion(tx, tenant, next);

@@ -130,14 +130,19 @@ export function soloAgentOf(agent: Agent): SessionAgent {
   return { ...threadAgentOf(agent), multiagent: null };
 }
 
-/** An agent as a session holds it. */
-export async function sessionAgentOf(reader: Reader, tenant: string, agent: Agent): Promise<SessionAgent> {
+/** An agent as a session holds it. One that is only being checked may have members that are archived. */
+export async function sessionAgentOf(
+  reader: Reader,
+  tenant: string,
+  agent: Agent,
+  { isChecked = false } = {},
+): Promise<SessionAgent> {
   const key = ({ id, version }: AgentReference) => `${id} ${version}`;
   const members = new Map<string, Agent>();
   for (const member of membersOf(agent.multiagent)) {
     if (member.id === agent.id) continue;
     const found = await requireAgent(reader, tenant, member.id, member.version);
-    if (found.archived_at)
+    if (found.archived_at && !isChecked)
       throw invalid(`agent: its member ${found.id} is archived, and so it cannot start sessions`, "agent_archived");
     members.set(key(member), found);
   }

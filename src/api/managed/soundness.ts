@@ -2,17 +2,20 @@ import { constraintProblem } from "../../policy/constraints.ts";
 import { schemaProblem } from "../../policy/schema.ts";
 import type { SessionAgent, ThreadAgent } from "../../protocol/agent.ts";
 import { invalid } from "../../protocol/errors.ts";
+import { rosterOf } from "../../protocol/multiagent.ts";
 import type { ToolRules } from "../../protocol/rules.ts";
 import { matchesAny } from "../../protocol/text.ts";
 import { agentsOf } from "../../session/threads/common.ts";
 import { declaredTools } from "../../session/tools/declared.ts";
+import { intrinsicTools } from "../../session/tools/offered.ts";
 import { isRemote, type Tool } from "../../session/tools/tool.ts";
+import { located, planProblem } from "../../session/workflows/plans.ts";
 import type { Services } from "../route.ts";
 
 type Checks = Pick<Services, "interceptors" | "canSearch" | "functions" | "harnesses">;
 
 /** Refuses an agent whose parts do not fit together. `prefix` leads to the agent in the request. */
-export async function requireSound(agent: ThreadAgent, services: Checks, prefix = ""): Promise<void> {
+export async function requireSound(agent: SessionAgent, services: Checks, prefix = ""): Promise<void> {
   for await (const problem of problemsOf(agent, services)) throw invalid(prefix + problem);
 }
 
@@ -25,7 +28,7 @@ export function fieldOf(root: ThreadAgent, agent: ThreadAgent): string {
 export async function requireAllSound(root: SessionAgent, services: Checks): Promise<void> {
   const geo = root.model.inference_geo;
   for (const agent of agentsOf(root)) {
-    await requireSound(agent, services, `${fieldOf(root, agent)}.`);
+    await requireSound({ multiagent: null, ...agent }, services, `${fieldOf(root, agent)}.`);
     if (geo && geo !== "global" && agent.model.inference_geo !== geo)
       throw invalid(`${fieldOf(root, agent)}.model.inference_geo: must be ${geo}, as the session's agent's is`);
   }
@@ -37,7 +40,7 @@ export function requirePurpose({ drover }: ThreadAgent, purpose: string | undefi
     throw invalid(`${field}: the agent's purposes are: ${purposes.join(", ") || "none"}`);
 }
 
-async function* problemsOf(agent: ThreadAgent, checks: Checks): AsyncGenerator<string> {
+async function* problemsOf(agent: SessionAgent, checks: Checks): AsyncGenerator<string> {
   const { interceptors, canSearch, functions } = checks;
   yield* programProblems(agent, checks);
   const function_tools = functions.definedFor([agent]);
@@ -55,6 +58,7 @@ async function* problemsOf(agent: ThreadAgent, checks: Checks): AsyncGenerator<s
     yield* ruleProblems(tool.name, tool.rules, tool.runner, isKnown ? tool : undefined);
   }
 
+  yield* workflowProblems(agent, tools);
   yield* webProblems(agent, canSearch);
   yield* serverProblems(agent);
   const objection = interceptors.objection(agent.drover.interceptors ?? {});
@@ -69,6 +73,20 @@ function* programProblems({ drover }: ThreadAgent, { functions, harnesses }: Che
     if (!functions.find(name)) yield `drover.function_tools: ${lacks("function", name, functions.names)}`;
   if (drover.harness && !harnesses.names.includes(drover.harness))
     yield `drover.harness: ${lacks("harness", drover.harness, harnesses.names)}`;
+}
+
+function* workflowProblems(agent: SessionAgent, declared: readonly Tool[]): Generator<string> {
+  const { workflow, harness, team } = agent.drover;
+  if (workflow === undefined) return;
+  if (harness) yield "drover.workflow: a workflow is the agent's harness, so it cannot have drover.harness too";
+  if (team) yield "drover.workflow: a workflow cannot lead a team";
+  // Any session may be given a memory store.
+  const problem = planProblem(workflow, {
+    tools: [...declared, ...intrinsicTools(agent, { hasStores: true })].map(({ name }) => name),
+    hasUnlisted: agent.tools.some(({ type }) => type === "mcp_toolset"),
+    roster: rosterOf(agent.multiagent, "workflows"),
+  });
+  if (problem) yield `drover.workflow: ${located(problem)}`;
 }
 
 function* webProblems({ tools }: ThreadAgent, canSearch: boolean): Generator<string> {

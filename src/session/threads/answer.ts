@@ -25,6 +25,11 @@ export const answerTool = memoised(
   }),
 );
 
+/** The input of the call that would give this value. */
+export function answerInput(schema: JsonObject, value: unknown): JsonObject {
+  return isWrapped(schema) ? { value } : (value as JsonObject);
+}
+
 export function answerOf({ spec, history, turn }: ThreadState): { value: unknown } | undefined {
   const round = history.findLast((item) => item.type === "round");
   if (!spec?.answer || !round || round.seq < turn.since) return undefined;

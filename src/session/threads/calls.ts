@@ -3,6 +3,8 @@ import type { Fact, ToolCall } from "../../protocol/entries.ts";
 import { rosterOf } from "../../protocol/multiagent.ts";
 import { threadToolInputs as inputs, type ThreadSpec, takesMail } from "../../protocol/threads.ts";
 import type { Thread, ThreadState } from "../state.ts";
+import { authorCalls } from "../workflows/background.ts";
+import { effectCalls } from "../workflows/effects.ts";
 import { creation, creationProblem, mailProblem } from "./create.ts";
 import { mailed } from "./mail.ts";
 import { isCalledAway, refused, succeeded, type ThreadCall } from "./results.ts";
@@ -13,6 +15,8 @@ import { childrenOf, hasTurn, nameOf } from "./tree.ts";
 
 const calls: Record<string, ThreadCall> = {
   ...taskCalls,
+  ...authorCalls,
+  ...effectCalls,
 
   create_agent(state, call) {
     const { agent: wanted, system, name, message } = inputs.create_agent.parse(call.input);

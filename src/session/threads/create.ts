@@ -61,7 +61,7 @@ export function creation(parent: ThreadState, wanted: ThreadSpec, task: string, 
   return [{ type: "thread.created", thread_id: child.thread, spec }, mailed(sender, child, "message", { text: task })];
 }
 
-function freeName({ threads }: SessionState, wanted: string): string {
+export function freeName({ threads }: SessionState, wanted: string): string {
   const taken = new Set(Object.values(threads).map(nameOf));
   const stem = wanted.slice(0, limits.threadNameCharsMax - 5);
   let name = wanted.slice(0, limits.threadNameCharsMax);

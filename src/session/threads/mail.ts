@@ -6,6 +6,7 @@ import { fenced } from "../context/fence.ts";
 import { fenceOf } from "../exposure.ts";
 import { cautioned } from "../harness.ts";
 import type { Mail, Message, SessionState, Thread, ThreadState } from "../state.ts";
+import { runReport } from "../workflows/run.ts";
 import { answerOf } from "./answer.ts";
 import { findThread, nameOf } from "./tree.ts";
 
@@ -62,6 +63,8 @@ export function reportOf(state: ThreadState, stop: Stop): Report {
   if (stop.reason === "failed") return { text: stop.error.message, failed: true };
   if (stop.reason === "interrupted") return { text: "It was interrupted.", failed: true };
   if (stop.reason === "refusal") return { text: "Its model refused the task.", failed: true };
+  const ofRun = runReport(state);
+  if (ofRun) return ofRun;
   const answer = answerOf(state);
   if (answer) return { text: JSON.stringify(answer.value), value: answer.value };
   const last = state.history.findLast((item) => item.type === "round");

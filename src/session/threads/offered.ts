@@ -3,11 +3,14 @@ import type { JsonObject } from "../../protocol/json.ts";
 import { rosterOf } from "../../protocol/multiagent.ts";
 import { primaryName, type ThreadSpec, takesMail } from "../../protocol/threads.ts";
 import { type BuiltInName, intrinsic, type Tool } from "../tools/tool.ts";
+import { runsPlans } from "../workflows/run.ts";
+import { authorBriefing, authorTools, effectTools } from "../workflows/tools.ts";
 import { answerTool } from "./answer.ts";
 
 /** What a thread's model is told of the other threads, and given to work with them. Neither changes as threads come and go. */
 
 export function threadTools(settings: Settings, spec: ThreadSpec | null): Tool[] {
+  if (runsPlans({ settings, spec })) return effectTools();
   const roster = rosterOf(settings.agent.multiagent, "subagents");
   const { team } = settings.agent.drover;
   const ours = (...names: BuiltInName[]) => names.map((name) => intrinsic(name, "threads"));
@@ -16,6 +19,7 @@ export function threadTools(settings: Settings, spec: ThreadSpec | null): Tool[]
     ...(roster || team ? ours("send_to_agent", "list_agents", "wait_for_agents") : []),
     ...(spec && takesMail(spec) && !team ? ours("send_to_parent") : []),
     ...(team ? ours("create_task", "list_tasks", "claim_task", "update_task") : []),
+    ...authorTools(settings, spec),
     ...(spec?.answer ? [answerTool(spec.answer)] : []),
   ];
 }
@@ -51,5 +55,6 @@ export function briefing(settings: Settings, spec: ThreadSpec | null): string[] 
       : []),
     ...(settings.agent.drover.team ? [spec ? teammateBriefing : leadBriefing] : []),
     ...(list.length > 0 ? [["You can start these agents with create_agent:", ...list].join("\n")] : []),
+    ...authorBriefing(settings, spec),
   ];
 }

@@ -18,6 +18,8 @@ export function upkeep(state: ThreadState): Fact | undefined {
     const { isSent: _, ...content } = report;
     return mailed(state, parent, "report", content);
   }
+  // A run's thread has no second turn.
+  if (spec.role === "workflow" && !spec.awaited && report) return { type: "thread.dismissed", thread_id: thread };
   const { call_id } = spec.awaited ?? {};
   const isWanted = call_id ? parent.turn.calls.some(({ call }) => call.id === call_id) : hasTurn(parent);
   return spec.awaited && !isWanted ? { type: "thread.dismissed", thread_id: thread } : undefined;

@@ -13,12 +13,12 @@ import { intrinsic, type Tool } from "./tool.ts";
 
 const recall = intrinsic("recall", "server");
 
-function intrinsicTools({ agent: { drover }, stores }: Settings): Tool[] {
+export function intrinsicTools({ drover }: Settings["agent"], { hasStores }: { hasStores: boolean }): Tool[] {
   return [
     ...(drover.blackboard || drover.team
       ? [intrinsic("blackboard_get", "server"), intrinsic("blackboard_set", "server")]
       : []),
-    ...(stores.length > 0 ? [intrinsic("memory_search", "server", "always_allow", ["reads_private"])] : []),
+    ...(hasStores ? [intrinsic("memory_search", "server", "always_allow", ["reads_private"])] : []),
     ...(drover.ask_user ? [intrinsic("ask_user", "client")] : []),
     ...(drover.request_access ? [intrinsic("request_access", "server", "always_ask")] : []),
   ];
@@ -33,7 +33,10 @@ export function catalogueOf({ settings, spec, lists }: ThreadState): ReadonlyMap
   if (known) return known;
   const tools = new Map<string, Tool>();
   // A custom tool keeps its name, even if one of ours has it too. No server can take a name from either.
-  const ours = [...intrinsicTools(settings), ...threadTools(settings, spec)];
+  const ours = [
+    ...intrinsicTools(settings.agent, { hasStores: settings.stores.length > 0 }),
+    ...threadTools(settings, spec),
+  ];
   for (const tool of [...declaredTools(settings), ...ours, ...mcpTools(settings.agent, lists)])
     if (!tools.get(tool.name)?.enabled) tools.set(tool.name, tool);
   catalogues(settings).set(lists, tools);

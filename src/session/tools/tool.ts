@@ -14,6 +14,7 @@ import {
   serverToolInputs,
   type ToolDefinition,
 } from "../../protocol/tools.ts";
+import { workflowToolDescriptions, workflowToolInputs } from "../../protocol/workflows.ts";
 
 /** A tool as the gateway knows it, whatever its source. */
 export interface Tool extends ToolDefinition, Pick<ToolCall, "runner" | "mcp"> {
@@ -73,6 +74,7 @@ const inputs = {
   ...questionInputs,
   ...threadToolInputs,
   ...taskToolInputs,
+  ...workflowToolInputs,
 };
 const descriptions = {
   ...sandboxToolDescriptions,
@@ -81,6 +83,7 @@ const descriptions = {
   ...questionDescriptions,
   ...threadToolDescriptions,
   ...taskToolDescriptions,
+  ...workflowToolDescriptions,
 };
 
 export type BuiltInName = keyof typeof inputs;

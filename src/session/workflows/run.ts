@@ -1,0 +1,106 @@
+import type { Outcome } from "../../plan/calls.ts";
+import type { Fact, Settings, Stop } from "../../protocol/entries.ts";
+import { limits } from "../../protocol/limits.ts";
+import { rosterOf } from "../../protocol/multiagent.ts";
+import type { Report, ThreadSpec } from "../../protocol/threads.ts";
+import { planLanguage, type RunEnding, type RunError, type RunStart } from "../../protocol/workflows.ts";
+import type { SessionState, ThreadState } from "../state.ts";
+import { located, parsed } from "./plans.ts";
+
+/** A run as the log has it, and how it begins and ends. It lasts for one turn of its thread. */
+
+export interface OpenPhase {
+  readonly phase: number;
+  readonly started_id: string;
+}
+
+export interface RunState extends RunStart {
+  readonly at: number;
+  /** What clients have been told. */
+  readonly status: "running" | "idle" | null;
+  /** By call, in the order of the log. With the start, they are all that the interpreter needs. */
+  readonly outcomes: readonly (Outcome & { readonly index: number })[];
+  /** The size of the results that they were made of. */
+  readonly chars: number;
+  /** How many of them the plan has acted on. Null until its first step. */
+  readonly taken: number | null;
+  /** How many calls it has made. */
+  readonly calls: number;
+  readonly open: readonly OpenPhase[];
+  /** The threads that it has made, by the id of their call. */
+  readonly threads: Readonly<Record<string, string>>;
+  readonly ending: RunEnding | null;
+}
+
+/** Whether a thread runs plans, and so has no model of its own. */
+export function runsPlans({ settings, spec }: { settings: Pick<Settings, "agent">; spec: ThreadSpec | null }): boolean {
+  return spec?.role === "workflow" || settings.agent.drover.workflow !== undefined;
+}
+
+/** The agents that a thread's plan can run. A plan that the session's agent wrote has that agent's. */
+export function rosterFor({ spec, settings, tree }: ThreadState) {
+  return rosterOf((spec?.role === "workflow" ? tree.settings : settings).agent.multiagent, "workflows");
+}
+
+/** An inline agent has the model of the session's agent, so a member that runs plans must name its own. */
+export function ownModel({ spec, settings }: ThreadState): string | undefined {
+  return spec?.agent.type === "saved" ? settings.agent.model.id : undefined;
+}
+
+/** A decision draws no random number, so a run is named for the place in the log at which it is decided on. */
+export function nextRunId({ primary, seq }: SessionState): string {
+  return `wrun_${primary.slice(-24, -8)}${`${seq}`.padStart(8, "0")}`;
+}
+
+export function runStart(
+  { tree }: ThreadState,
+  now: number,
+  given: Pick<RunStart, "name" | "description" | "source" | "input" | "provenance">,
+): RunStart {
+  const result = parsed(given.source);
+  const phases = result.ok ? result.plan.phases : [];
+  return { run_id: nextRunId(tree), language: planLanguage, phases, expires_at: now + limits.workflowMsMax, ...given };
+}
+
+export function failure(type: RunError["type"], message: string): RunEnding {
+  return { type: "error", error: { type, message } };
+}
+
+/** The last entries of a run, which close every phase that it is in. */
+export function runEnd({ run_id, open }: Pick<RunState, "run_id" | "open">, ending: RunEnding): Fact[] {
+  return [
+    ...open.toReversed().map((phase): Fact => ({ type: "workflow.phase_ended", run_id, ...phase })),
+    { type: "workflow.ended", run_id, ending },
+  ];
+}
+
+/** The runs that have not ended, with their threads. */
+export function openRuns({ threads }: SessionState): { thread: string; run: RunState }[] {
+  return Object.values(threads).flatMap(({ thread, turn: { run } }) => (run && !run.ending ? { thread, run } : []));
+}
+
+/** What ends every run, for a session that ends or goes back. */
+export function runsDropped(state: SessionState): { thread: string; fact: Fact }[] {
+  return openRuns(state).flatMap(({ thread, run }) =>
+    runEnd(run, { type: "stopped" }).map((fact) => ({ thread, fact })),
+  );
+}
+
+/** How the turn of a run ends. */
+export function stopAfter(ending: RunEnding): Stop {
+  if (ending.type !== "error") return { reason: ending.type === "completed" ? "end_turn" : "interrupted" };
+  const message = ending.failure ? `The workflow failed at ${located(ending.failure)}` : ending.error.message;
+  return { reason: "failed", error: { kind: "workflow", message } };
+}
+
+export function resultText(value: unknown): string {
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
+
+/** The report of a run that has completed. For a thread that owes an answer, the result is that answer. */
+export function runReport({ turn, spec }: ThreadState): Report | undefined {
+  const ending = turn.run?.ending;
+  if (ending?.type !== "completed") return undefined;
+  const { value } = ending;
+  return spec?.answer ? { text: JSON.stringify(value), value } : { text: resultText(value) || '""' };
+}
