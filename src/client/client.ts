@@ -74,14 +74,16 @@ export class DroverClient {
 
   /** Resolves once a session's stream is open. If it breaks, it goes on from where it was: each event comes once. */
   follow(session: string, options: FollowOptions = {}): Promise<AsyncGenerator<StreamEvent>> {
+    const { thread = "" } = options;
+    const path = thread ? "/v1/sessions/:session/threads/:thread/stream" : "/v1/sessions/:session/events/stream";
     const request = {
-      params: { session },
+      params: { session, thread },
       query: { event_deltas: options.previews },
       timeoutMs: limits.streamSilenceMs,
     };
     return follow(options, (after, signal) => {
       const headers: AnyRequest["headers"] = after === undefined ? {} : { "last-event-id": after };
-      return this.#send("GET", "/v1/sessions/:session/events/stream", { ...request, headers, signal }, asItIs);
+      return this.#send("GET", path, { ...request, headers, signal }, asItIs);
     });
   }
 

@@ -7,6 +7,8 @@ import { DroverError } from "./errors.ts";
 export type StreamEvent = SessionEvent | Preview;
 
 export interface FollowOptions {
+  /** The default is the primary thread, on which the others' status and approvals show too. */
+  readonly thread?: string;
   /** An event's id, or a position in the log, of which 0 is the start. Without it, what happens from now on. */
   readonly after?: string | number;
   /** The events to glimpse while they are written. */

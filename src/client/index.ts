@@ -18,6 +18,8 @@ export type { Figures, Overview, Range, Series, Share } from "../protocol/overvi
 export type { PromptMessage, PromptPart } from "../protocol/prompt.ts";
 export type { FileDiff, WorkspaceEntry } from "../protocol/sandbox.ts";
 export type { Session } from "../protocol/session.ts";
+export type { ListedTask } from "../protocol/team.ts";
+export type { SessionThread } from "../protocol/threads.ts";
 export type { ModelSpan, MomentSpan, Span, ToolSpan, Trace, WaitSpan } from "../protocol/trace.ts";
 export { type WebhookEventType, webhookEventTypes } from "../protocol/webhook-types.ts";
 export type { WebhookEvent } from "../protocol/webhooks.ts";

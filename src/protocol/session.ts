@@ -210,6 +210,8 @@ export interface Session {
     end_user: string | null;
     purpose: string | null;
     marks: readonly Mark[];
+    /** The primary and the archived ones count too. */
+    thread_count: number;
     suspension: Suspension | null;
     expires_at: string | null;
   };

@@ -22,6 +22,8 @@ export interface Progress {
   readonly spent: Spent;
   readonly marks: readonly Mark[];
   readonly suspension: Suspension | null;
+  /** All that it has ever had. */
+  readonly threads: number;
 }
 
 export const resultTypes = { client: "user.custom_tool_result", worker: "user.tool_result" } as const;
@@ -45,6 +47,7 @@ export function progressOf(state: SessionState): Progress {
     spent: state.spent,
     marks: state.exposure.marks,
     suspension: state.suspension,
+    threads: state.created + 1,
   };
 }
 

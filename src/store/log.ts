@@ -54,6 +54,8 @@ export interface LogRange {
   readonly to?: number;
   readonly type?: Fact["type"];
   readonly thread?: string;
+  /** With `thread`: entries of these types are read whichever thread they belong to. */
+  readonly shared?: readonly Fact["type"][];
   readonly order?: "asc" | "desc";
 }
 
@@ -74,14 +76,16 @@ export async function* readLog(
 /** The same stretch, as it is stored. */
 export async function* readRows(reader: Reader, session: SessionRef, range: LogRange = {}): AsyncGenerator<EntryRow[]> {
   let { from = 1, to = 2 ** 31 - 1 } = range;
-  const { order = "asc", type, thread } = range;
+  const { order = "asc", type, thread, shared } = range;
   while (true) {
     const rows = await entriesOf(reader, session)
       .selectAll()
       .where("seq", ">=", from)
       .where("seq", "<=", to)
       .$if(type !== undefined, (query) => query.where("type", "=", type as Fact["type"]))
-      .$if(thread !== undefined, (query) => query.where("thread", "=", thread ?? ""))
+      .$if(thread !== undefined, (query) =>
+        query.where((eb) => eb.or([eb("thread", "=", thread ?? ""), ...(shared ? [eb("type", "in", shared)] : [])])),
+      )
       .orderBy("seq", order)
       .limit(limits.logBatchEntries)
       .execute();

@@ -12,31 +12,40 @@ interface PageProps {
   readonly children: ReactNode;
 }
 
-/** The frame of every page that scrolls as a whole. */
-export function Page({ title, parent, about, actions, children }: PageProps) {
+/** What scrolls as a whole. */
+export function Sheet({ children }: { children: ReactNode }) {
   return (
     <Box flex={1} mih={0} style={{ overflowY: "auto" }}>
-      <title>{`${title} · Drover`}</title>
       <Stack maw={1240} mx="auto" p={{ base: "md", sm: "xl" }} gap="lg">
-        <Group justify="space-between" align="flex-end" gap="sm">
-          <Stack gap={2} flex="1 1 280px" miw={0}>
-            {parent && (
-              <Anchor component={Link} to={parent.to} size="sm" w="fit-content">
-                {parent.label}
-              </Anchor>
-            )}
-            <Title style={{ overflowWrap: "anywhere" }}>{title}</Title>
-            {about && (
-              <Text component="div" size="sm" c="dimmed">
-                {about}
-              </Text>
-            )}
-          </Stack>
-          {actions && <Group gap="xs">{actions}</Group>}
-        </Group>
         {children}
       </Stack>
     </Box>
+  );
+}
+
+/** The frame of every page that is one sheet. */
+export function Page({ title, parent, about, actions, children }: PageProps) {
+  return (
+    <Sheet>
+      <title>{`${title} · Drover`}</title>
+      <Group justify="space-between" align="flex-end" gap="sm">
+        <Stack gap={2} flex="1 1 280px" miw={0}>
+          {parent && (
+            <Anchor component={Link} to={parent.to} size="sm" w="fit-content">
+              {parent.label}
+            </Anchor>
+          )}
+          <Title style={{ overflowWrap: "anywhere" }}>{title}</Title>
+          {about && (
+            <Text component="div" size="sm" c="dimmed">
+              {about}
+            </Text>
+          )}
+        </Stack>
+        {actions && <Group gap="xs">{actions}</Group>}
+      </Group>
+      {children}
+    </Sheet>
   );
 }
 

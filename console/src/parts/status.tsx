@@ -5,7 +5,7 @@ import { State } from "./facts.tsx";
 export const activityLooks: Readonly<Record<Activity, { label: string; color: MantineColor }>> = {
   waiting: { label: "Waits for a person", color: "orange" },
   running: { label: "Running", color: "blue" },
-  rescheduling: { label: "Waits to retry", color: "yellow" },
+  rescheduling: { label: "Waits to go on", color: "yellow" },
   needs_result: { label: "Waits for a tool result", color: "yellow" },
   paused: { label: "Paused", color: "yellow" },
   budget_reached: { label: "At its budget", color: "orange" },

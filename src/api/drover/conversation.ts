@@ -7,43 +7,56 @@ import { clip } from "../../protocol/text.ts";
 import { awaitedAfter } from "../../session/progress.ts";
 import { readInbox } from "../../store/inbox.ts";
 import { keyNames } from "../../store/keys.ts";
-import { type LogRange, readLog } from "../../store/log.ts";
+import { type LogRange, logEnd, readLog } from "../../store/log.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
 import type { Store } from "../../store/store.ts";
 import { requireSession } from "../lookup.ts";
 import { sessionView } from "../managed/sessions.ts";
+import { requireThreadId } from "../managed/threads.ts";
 import { route } from "../route.ts";
 
 const position = z.coerce.number<number>().pipe(z.int32().min(1)).optional();
 
-async function readPage(store: Store, session: SessionRecord, range: LogRange) {
+const shared = ["thread.mailed", "session.rewound", "session.archived"] as const;
+
+/** Reads on from `from`, or else back from `to`. */
+async function readPage(store: Store, session: SessionRecord, thread: string, asked: Pick<LogRange, "from" | "to">) {
+  const range = { from: asked.from ?? 1, to: Math.min(asked.to ?? Infinity, await logEnd(store, session)) };
+  const order = asked.from ? "asc" : "desc";
   const entries: Entry[] = [];
-  let bytes = 0;
-  for await (const { salt: _salt, digest: _digest, hash: _hash, ...entry } of readLog(store, session, range)) {
-    if (entries.length === limits.conversationPageEntries || bytes > limits.conversationPageBytes)
-      return { entries, has_more: true };
+  let [bytes, has_more] = [0, false];
+  for await (const chained of readLog(store, session, { ...range, order, thread, shared })) {
+    const { salt: _salt, digest: _digest, hash: _hash, ...entry } = chained;
+    if (entry.fact.type === "thread.mailed" && entry.fact.to.thread_id !== thread) continue;
+    has_more = entries.length === limits.conversationPageEntries || bytes > limits.conversationPageBytes;
+    if (has_more) {
+      Object.assign(range, order === "asc" ? { to: entry.seq - 1 } : { from: entry.seq + 1 });
+      break;
+    }
     entries.push(entry);
     bytes += JSON.stringify(entry.fact).length;
   }
-  return { entries, has_more: false };
+  return { ...range, entries: order === "asc" ? entries : entries.reverse(), has_more };
 }
 
 export const conversationRoutes = [
   route({
     method: "GET",
     path: "/drover/v1/sessions/:session/conversation",
-    summary: "Read a page of a session's log, with its queued messages and who did what",
+    summary: "Read a page of one thread's conversation, with its queued messages and who did what",
     query: z
-      .strictObject({ from: position, to: position })
+      .strictObject({ thread_id: z.string().optional(), from: position, to: position })
       .refine(({ from, to }) => !from || !to, { path: ["to"], message: "cannot be given with from" }),
     async handle({ store, tenant, params, query, now }): Promise<ConversationPage> {
       const session = await requireSession(store, tenant, params.session);
+      const thread_id = await requireThreadId(store, session, query.thread_id ?? session.thread);
       // The inbox is read first, so that a message which moves to the log meanwhile is not missed.
       const waiting = await readInbox(store, session);
-      const { entries, has_more } = await readPage(store, session, { ...query, order: query.from ? "asc" : "desc" });
+      const page = await readPage(store, session, thread_id, query);
+      const { entries } = page;
       const logged = new Set(entries.map(({ id }) => id));
       const queued = waiting.flatMap(({ id, actor, change }) =>
-        change.type === "user.message" && !logged.has(id)
+        change.type === "user.message" && thread_id === session.thread && !logged.has(id)
           ? { id, actor, text: clip(plainText(change.content), limits.queuedCharsShown) }
           : [],
       );
@@ -51,10 +64,10 @@ export const conversationRoutes = [
       const actors = new Set([session.settings.owner.key_id, ...[...entries, ...queued].map(({ actor }) => actor)]);
       return {
         session: sessionView(session, now),
-        entries: query.from ? entries : entries.reverse(),
-        has_more,
+        thread_id,
+        ...page,
         queued,
-        awaited: awaited.map(({ id, needs }) => ({ id, needs })),
+        awaited: awaited.map(({ id, thread, needs }) => ({ id, thread_id: thread, needs })),
         names: await keyNames(store, tenant, [...actors]),
       };
     },

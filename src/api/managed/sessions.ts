@@ -54,6 +54,7 @@ export function sessionView(session: SessionRecord, now: number): Session {
       ...owner,
       purpose,
       marks: session.progress.marks,
+      thread_count: session.progress.threads,
       suspension: session.progress.suspension,
       expires_at: expires_at === undefined ? null : timestamp(expires_at),
     },

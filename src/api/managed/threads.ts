@@ -85,7 +85,7 @@ export async function knownThreads(
   return new Set(ids.filter((id) => tree && findThread(tree, id)));
 }
 
-async function requireThreadId(reader: Reader, session: SessionRecord, id: string): Promise<string> {
+export async function requireThreadId(reader: Reader, session: SessionRecord, id: string): Promise<string> {
   if (!(await knownThreads(reader, session, [id])).has(id)) throw notFound("thread", id);
   return id;
 }

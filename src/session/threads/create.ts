@@ -77,7 +77,7 @@ export interface TreeProblem {
 /** Only `workers` can pass, as a thread is archived. Drover's own threads are brief, and count only towards the total. */
 export function creationProblem(parent: ThreadState, { role }: Pick<ThreadSpec, "role">): TreeProblem | undefined {
   const { tree } = parent;
-  if (tree.created >= limits.threadsMax)
+  if (tree.created + 1 >= limits.threadsMax)
     return { rule: "thread_count", reason: `a session can have ${limits.threadsMax} threads in its whole life` };
   if (role !== "worker") return undefined;
   if (depthOf(tree, parent) >= limits.threadDepthMax)

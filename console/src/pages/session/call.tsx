@@ -4,11 +4,15 @@ import {
   FilePlus,
   FileText,
   Globe,
+  Hourglass,
   KeyRound,
+  ListChecks,
   type LucideIcon,
   MessageCircleQuestionMark,
+  Network,
   Plug,
   Search,
+  Send,
   SquareTerminal,
   Wrench,
 } from "lucide-react";
@@ -48,6 +52,13 @@ const looks = new Map<string, Look>([
   ["web_search", { icon: Globe, subject: "query", isQuiet: true }],
   ["web_fetch", { icon: Globe, subject: "url", isQuiet: true }],
   ["ask_user", { icon: MessageCircleQuestionMark, subject: "question" }],
+  ["create_agent", { icon: Network, subject: "message", isQuiet: true }],
+  ["send_to_agent", { icon: Send, subject: "message", isQuiet: true }],
+  ["send_to_parent", { icon: Send, subject: "message", isQuiet: true }],
+  ["wait_for_agents", { icon: Hourglass, isQuiet: true }],
+  ["create_task", { icon: ListChecks, subject: "description", isQuiet: true }],
+  ["claim_task", { icon: ListChecks, subject: "id" }],
+  ["update_task", { icon: ListChecks, subject: "id", isQuiet: true }],
   ["credentialed_write", { icon: KeyRound, subject: "url" }],
 ]);
 
@@ -131,10 +142,11 @@ function Outcome({ row, answerer }: Pick<CallProps, "row" | "answerer">) {
             {failure}
           </Badge>
         )}
-        {startedAt && <span>{duration(result.at - startedAt)}</span>}
+        {startedAt && call.runner !== "threads" && <span>{duration(result.at - startedAt)}</span>}
       </>
     );
   }
+  if (startedAt && call.runner === "threads") return "Waiting";
   if (startedAt)
     return (
       <>

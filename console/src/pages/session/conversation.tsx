@@ -5,6 +5,7 @@ import { useEffect, useState } from "react";
 import { type Components, Virtuoso } from "react-virtuoso";
 import { useMay } from "../../api/caller.ts";
 import { Failure } from "../../parts/states.tsx";
+import { ThreadBar } from "../threads/bar.tsx";
 import { Composer } from "./composer.tsx";
 import classes from "./conversation.module.css";
 import { answererOf, type Feed, type View } from "./feed.ts";
@@ -38,7 +39,8 @@ const components: Components<Row, Context> = {
   Footer: ({ context: { feed, view } }) => <Tail feed={feed} view={view} />,
 };
 
-export function Conversation({ feed, view }: { feed: Feed; view: View }) {
+/** Only the primary thread can be written to. */
+export function Conversation({ feed, view, isPrimary }: { feed: Feed; view: View; isPrimary: boolean }) {
   const { session, rows, names, awaited, prepended, from } = view;
   const { isFollowing, follow, onResize, setScroller } = useFollowing();
   const mayWrite = useMay("sessions:write");
@@ -55,6 +57,7 @@ export function Conversation({ feed, view }: { feed: Feed; view: View }) {
 
   return (
     <>
+      {!isPrimary && <ThreadBar session={session} thread={view.thread_id} />}
       <div className={classes.list}>
         <Virtuoso
           role="region"
@@ -94,7 +97,7 @@ export function Conversation({ feed, view }: { feed: Feed; view: View }) {
           </Button>
         )}
       </div>
-      {mayWrite && !session.archived_at && <Composer view={view} onSent={follow} />}
+      {mayWrite && isPrimary && !session.archived_at && <Composer view={view} onSent={follow} />}
     </>
   );
 }

@@ -1,11 +1,8 @@
 import { type ConversationPage, type DroverClient, limits, type StreamEvent } from "drover/client";
 import { type Conversation, noConversation, type Row, withNewer, withOlder } from "./rows.ts";
 
-/** A session as the page has read it. */
+/** A thread of a session, as far as the page has read it. */
 export interface View extends Omit<ConversationPage, "entries" | "has_more">, Conversation {
-  /** The positions that have been read, both inclusive. */
-  readonly from: number;
-  readonly to: number;
   /** How many rows have been put before those that came first. */
   readonly prepended: number;
 }
@@ -22,12 +19,13 @@ const restMs = 50;
 const rest = () => new Promise((resolve) => setTimeout(resolve, restMs));
 
 /**
- * Reads a session. All that is shown comes from the log, by position, so nothing can be missed or shown twice. The
+ * Reads one thread of a session, by default the primary. All that is shown comes from the log, by position, so nothing can be missed or shown twice. The
  * stream only says when there is more to read, and gives glimpses.
  */
 export class Feed {
   readonly #client: DroverClient;
   readonly #session: string;
+  readonly #thread: string | undefined;
   readonly #listeners = new Set<() => void>();
   view: View | undefined;
   /** Of the last two requests, as the stream may be ahead of the view. */
@@ -38,8 +36,9 @@ export class Feed {
   /** The present connection has seen the reply begin. Otherwise more of it would leave a gap, so it waits for the log. */
   #isUnbroken = false;
 
-  constructor(client: DroverClient, session: string) {
+  constructor(client: DroverClient, session: string, thread?: string) {
     this.#client = client;
+    this.#thread = thread;
     this.#session = session;
   }
 
@@ -62,13 +61,13 @@ export class Feed {
   /** Reads the page before the oldest. */
   async readOlder(): Promise<void> {
     const from = this.view?.from ?? 1;
-    const { entries, names } = await this.#read({ to: from - 1 });
+    const page = await this.#read({ to: from - 1 });
     const { view } = this;
     // Another call has brought the same page.
     if (view?.from !== from) return;
-    const conversation = withOlder(view, entries);
+    const conversation = withOlder(view, page.entries);
     const prepended = view.prepended + conversation.rows.length - view.rows.length;
-    this.view = { ...view, ...conversation, prepended, names: merged(view.names, names), from: from - entries.length };
+    this.view = { ...view, ...conversation, prepended, names: merged(view.names, page.names), from: page.from };
     this.#tell();
   }
 
@@ -81,6 +80,7 @@ export class Feed {
       look();
     };
     const events = await this.#client.follow(this.#session, {
+      thread: this.#thread,
       previews: ["agent.message"],
       patienceMs: Infinity,
       onConnection: lookAnew,
@@ -114,16 +114,20 @@ export class Feed {
     for (let more = true; more; ) {
       const { entries, has_more, ...present } = await this.#read({ from: this.view && this.view.to + 1 });
       more = has_more && !!this.view;
-      const before = this.view ?? { ...noConversation, from: entries[0]?.seq ?? 1, to: 0, prepended: 0, names: {} };
+      const before = this.view ?? { ...noConversation, from: present.from, prepended: 0, names: {} };
       const names = merged(before.names, present.names);
       const { rows, loose, latest } = withNewer(before, entries);
-      this.view = { ...before, ...present, rows, loose, latest, names, to: entries.at(-1)?.seq ?? before.to };
+      this.view = { ...before, ...present, rows, loose, latest, names, from: before.from };
       this.#tell();
     }
   }
 
   #read(query: { from?: number; to?: number }): Promise<ConversationPage> {
-    const request = { params: { session: this.#session }, query, timeoutMs: limits.consoleLiveReadMs };
+    const request = {
+      params: { session: this.#session },
+      query: { ...query, thread_id: this.#thread },
+      timeoutMs: limits.consoleLiveReadMs,
+    };
     return this.#client.get("/drover/v1/sessions/:session/conversation", request);
   }
 
@@ -155,6 +159,6 @@ export function answererOf({ awaited, session }: View, row: Row): Answerer | und
   const needs = awaited.find(({ id }) => id === row.key)?.needs;
   if (!needs || row.type !== "call") return undefined;
   if (needs === "user.tool_result") return "worker";
-  const isCustom = session.agent.tools.some((tool) => tool.type === "custom" && tool.name === row.call.name);
-  return needs === "user.custom_tool_result" && isCustom ? "program" : "person";
+  const isOwn = session.agent.tools.some((tool) => tool.type === "custom" && tool.name === row.call.name);
+  return needs === "user.custom_tool_result" && (isOwn || row.call.name !== "ask_user") ? "program" : "person";
 }

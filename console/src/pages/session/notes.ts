@@ -4,7 +4,18 @@ import { count, duration } from "../../parts/format.ts";
 /** What happened besides the talk and the calls, in words. */
 
 export interface Note {
-  readonly topic: "start" | "pause" | "resume" | "stop" | "retry" | "context" | "fork" | "rewind" | "rule" | "change";
+  readonly topic:
+    | "start"
+    | "pause"
+    | "resume"
+    | "stop"
+    | "retry"
+    | "context"
+    | "fork"
+    | "rewind"
+    | "rule"
+    | "change"
+    | "thread";
   readonly text: string;
   /** The text goes on with who did it. */
   readonly isSigned?: true;
@@ -13,6 +24,8 @@ export interface Note {
   readonly more?: string;
   /** The session that this one was forked from. */
   readonly origin?: { readonly session_id: string; readonly event_id: string };
+  /** The thread that it tells of. */
+  readonly thread?: string;
 }
 
 const signed = (topic: Note["topic"], text: string): Note => ({ topic, text, isSigned: true });
@@ -61,6 +74,10 @@ export function noteOf({ fact, at }: Entry): Note | undefined {
     case "thread.rescheduled":
       if (fact.error) return { topic: "retry", text: `Trying again after ${duration(Math.max(fact.until - at, 0))}` };
       return fact.until > at ? undefined : { topic: "retry", text: "The server restarted, and the turn went on" };
+    case "thread.created":
+      return { topic: "thread", text: `Started the thread ${fact.spec.name}`, thread: fact.thread_id };
+    case "thread.archived":
+      return { topic: "stop", text: "The thread was archived" };
     case "thread.stopped":
       return stopNote(fact.stop);
     case "context.masked":

@@ -9,6 +9,7 @@ import {
   Layers,
   Lightbulb,
   type LucideIcon,
+  Network,
   Pencil,
   RefreshCw,
   Shield,
@@ -19,12 +20,14 @@ import { Link } from "react-router";
 import { Folded } from "../../parts/folded.tsx";
 import { Markdown } from "../../parts/markdown.tsx";
 import { Time } from "../../parts/time.tsx";
+import { threadPath } from "../threads/threads.ts";
 import { CallView } from "./call.tsx";
 import { Content } from "./content.tsx";
 import classes from "./conversation.module.css";
 import { type Answerer, nameOf, type View } from "./feed.ts";
 import { originPath, stepPath } from "./header.tsx";
 import { Line, type Opening } from "./line.tsx";
+import { MailView } from "./mail.tsx";
 import type { Note } from "./notes.ts";
 import type { NoteRow, Row } from "./rows.ts";
 
@@ -74,6 +77,8 @@ function Body({ row, opening, ...props }: Omit<RowProps, "isOpen" | "setToggled"
           <Content blocks={row.content} isProse />
         </div>
       );
+    case "mail":
+      return <MailView session={props.session} mail={row.mail} at={row.at} />;
     case "text":
       return <Markdown>{row.text}</Markdown>;
     case "reasoning":
@@ -85,7 +90,7 @@ function Body({ row, opening, ...props }: Omit<RowProps, "isOpen" | "setToggled"
     case "call":
       return <CallView row={row} opening={opening} {...props} />;
     case "note":
-      return <NoteView row={row} names={props.names} opening={opening} />;
+      return <NoteView row={row} opening={opening} {...props} />;
   }
 }
 
@@ -100,10 +105,16 @@ const icons: Record<Note["topic"], LucideIcon> = {
   rewind: Undo2,
   rule: Shield,
   change: Pencil,
+  thread: Network,
 };
 
-function NoteView({ row, names, opening }: { row: NoteRow; names: View["names"]; opening: Opening }) {
-  const { topic, text, isSigned, tone, more, origin } = row.note;
+function NoteView({
+  row,
+  session,
+  names,
+  opening,
+}: Pick<RowProps, "session" | "names"> & { row: NoteRow; opening: Opening }) {
+  const { topic, text, isSigned, tone, more, origin, thread } = row.note;
   return (
     <Line
       icon={icons[topic]}
@@ -114,6 +125,11 @@ function NoteView({ row, names, opening }: { row: NoteRow; names: View["names"];
           {origin && (
             <Anchor component={Link} to={originPath(origin)} inherit>
               Open the original
+            </Anchor>
+          )}
+          {thread && (
+            <Anchor component={Link} to={threadPath(session, thread)} inherit>
+              Open
             </Anchor>
           )}
           <Time at={row.at} />

@@ -49,6 +49,7 @@ export interface NoteRow extends Place {
 export type Row =
   | (Place & { readonly type: "user"; readonly content: readonly ResultBlock[] })
   | (Place & { readonly type: "text" | "reasoning"; readonly text: string })
+  | (Place & { readonly type: "mail"; readonly mail: FactOf<"thread.mailed"> })
   | CallRow
   | NoteRow;
 
@@ -100,6 +101,8 @@ function rowsOf(entry: Entry): Row[] {
   switch (fact.type) {
     case "user.message":
       return [{ ...place, type: "user", content: fact.content }];
+    case "thread.mailed":
+      return [{ ...place, type: "mail", mail: fact }];
     case "model.replied":
     case "harness.replied":
       return fact.parts.flatMap((part, index): Row[] => {

@@ -1,16 +1,22 @@
 import { Box, Loader } from "@mantine/core";
+import type { SessionThread } from "drover/client";
 import { MessagesSquare } from "lucide-react";
 import { useSyncExternalStore } from "react";
 import { Folded } from "../../parts/folded.tsx";
 import { Markdown } from "../../parts/markdown.tsx";
 import { Empty } from "../../parts/states.tsx";
+import { useThreads } from "../threads/threads.ts";
 import classes from "./conversation.module.css";
+import { Elsewhere } from "./elsewhere.tsx";
 import { type Feed, isPaused, isWorking, nameOf, type View } from "./feed.ts";
 
-function doingOf(view: View): string | undefined {
+function doingOf(view: View, thread: SessionThread | undefined): string | undefined {
   const { session, latest } = view;
-  if (session.status === "rescheduling") return "Waiting to go on";
-  if (isWorking(view)) return latest.request?.isSummary ? "Summarising the conversation" : "Working";
+  const { status } = thread ?? session;
+  if (status === "rescheduling") return "Waiting to go on";
+  if (status === "running") return latest.request?.isSummary ? "Summarising the conversation" : "Working";
+  if (status === "terminated") return undefined;
+  if (isWorking(view) && (latest.stop === "waiting" || !thread?.parent_thread_id)) return "Other threads are working";
   if (session.drover.activity === "budget_reached") return "Stopped at a limit. Raise it under Details to go on.";
   return isPaused(view) && !session.archived_at ? "Paused before the next step" : undefined;
 }
@@ -21,7 +27,10 @@ export function Tail({ feed, view }: { feed: Feed; view: View }) {
   const glimpse = useSyncExternalStore(feed.subscribe, () =>
     feed.glimpses.find(({ request }) => request === latest.request?.id),
   );
-  const doing = doingOf(view);
+  const doing = doingOf(
+    view,
+    useThreads(session).data?.find(({ id }) => id === view.thread_id),
+  );
   return (
     <div className={classes.tail}>
       {session.drover.phase === "init" && queued.length === 0 && (
@@ -36,6 +45,7 @@ export function Tail({ feed, view }: { feed: Feed; view: View }) {
           </div>
         </div>
       ))}
+      <Elsewhere view={view} />
       {doing && (
         <div className={classes.row}>
           <div className={classes.doing}>

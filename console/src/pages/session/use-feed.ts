@@ -7,8 +7,8 @@ import type { Query } from "../../parts/states.tsx";
 import { Feed, type View } from "./feed.ts";
 
 /** Keeps a session up to date while its page is in view. */
-export function useFeed(session: string): [Feed, Query<View>] {
-  const [feed] = useState(() => new Feed(drover, session));
+export function useFeed(session: string, thread?: string): [Feed, Query<View>] {
+  const [feed] = useState(() => new Feed(drover, session, thread));
   const data = useSyncExternalStore(feed.subscribe, () => feed.view);
   // Some changes have no event, such as a pause, so the log is polled as well.
   const { error, refetch } = useQuery({

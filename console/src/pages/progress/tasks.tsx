@@ -1,0 +1,62 @@
+import { Group, Text } from "@mantine/core";
+import type { ListedTask, Session } from "drover/client";
+import { ListChecks } from "lucide-react";
+import { useGet } from "../../api/queries.ts";
+import { Named, State, Tags } from "../../parts/facts.tsx";
+import { type Column, Listing } from "../../parts/listing.tsx";
+import { Section } from "../../parts/page.tsx";
+import { Empty } from "../../parts/states.tsx";
+import { Marks } from "../session/header.tsx";
+import { ThreadLink } from "../threads/link.tsx";
+import { Done } from "./done.tsx";
+
+const looks: Record<ListedTask["status"] | "blocked", [label: string, color: string]> = {
+  open: ["Open", "gray"],
+  blocked: ["Blocked", "yellow"],
+  claimed: ["Claimed", "blue"],
+  completed: ["Completed", "green"],
+  failed: ["Failed", "red"],
+};
+
+function TaskStatus({ task: { status, blocked_by, marks } }: { task: ListedTask }) {
+  const [label, color] = looks[status === "open" && blocked_by.length > 0 ? "blocked" : status];
+  return (
+    <Group gap={6}>
+      <State color={color}>{label}</State>
+      {marks.length > 0 && <Marks marks={marks} />}
+    </Group>
+  );
+}
+
+export function Tasks({ session }: { session: Session }) {
+  const request = { params: { session: session.id } };
+  const query = useGet("/drover/v1/sessions/:session/tasks", request, { live: !session.archived_at });
+  const tasks = query.data?.data;
+  const columns: Column<ListedTask>[] = [
+    { title: "Task", cell: ({ id, description }) => <Named name={id} about={description} /> },
+    { title: "Status", cell: (task) => <TaskStatus task={task} /> },
+    { title: "Owner", cell: ({ owner }) => owner && <ThreadLink session={session.id} thread={owner.thread_id} /> },
+    { title: "Depends on", from: "md", cell: ({ depends_on }) => <Tags of={depends_on} /> },
+    {
+      title: "Result",
+      from: "sm",
+      cell: ({ result }) => (
+        <Text size="sm" lineClamp={3} maw={380} title={result ?? undefined} style={{ overflowWrap: "anywhere" }}>
+          {result}
+        </Text>
+      ),
+    },
+  ];
+  const done = tasks?.filter(({ status }) => status === "completed").length ?? 0;
+  return (
+    <Section title="Tasks" actions={<Done done={done} of={tasks?.length ?? 0} />}>
+      <Listing
+        label="Tasks"
+        query={{ ...query, data: tasks }}
+        columns={columns}
+        keyOf={({ id }) => id}
+        empty={<Empty icon={ListChecks} title="No tasks yet" about="The team's list fills as its lead plans." />}
+      />
+    </Section>
+  );
+}
