@@ -13,11 +13,13 @@ import { benchScanners } from "./scanners.ts";
 import { benchSleepers } from "./sleepers.ts";
 import { benchSteps } from "./steps.ts";
 import { benchStop } from "./stop.ts";
+import { benchWorkers } from "./workers.ts";
 
 const sections: Record<string, (model: BenchModel) => Promise<void>> = {
   steps: benchSteps,
   context: benchContext,
   failover: benchFailover,
+  workers: benchWorkers,
   sandboxes: benchSandboxes,
   drivers: benchDrivers,
   checkpoints: benchCheckpoints,

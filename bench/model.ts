@@ -7,6 +7,8 @@ import { setTimeout } from "node:timers/promises";
 export interface Turn {
   /** A call to make, or else the text that ends the turn. */
   readonly call?: { name: string; input: object };
+  /** Or several at once. */
+  readonly calls?: readonly { name: string; input: object }[];
   readonly text?: string;
   readonly status?: number;
   readonly afterMs?: number;
@@ -42,24 +44,26 @@ export async function startModel() {
 
 export type BenchModel = Awaited<ReturnType<typeof startModel>>;
 
-let calls = 0;
+let callCount = 0;
 
-function frames({ call, text: said = "done" }: Turn, inputTokens: number): string {
-  const [content_block, delta] = call
-    ? [
-        { type: "tool_use", id: `toolu_${calls++}`, name: call.name, input: {} },
-        { type: "input_json_delta", partial_json: JSON.stringify(call.input) },
-      ]
-    : [
-        { type: "text", text: "" },
-        { type: "text_delta", text: said },
-      ];
+function frames({ call, calls = call ? [call] : [], text: said = "done" }: Turn, inputTokens: number): string {
+  const uses = calls.map(({ name, input }) => [
+    { type: "tool_use", id: `toolu_${callCount++}`, name, input: {} },
+    { type: "input_json_delta", partial_json: JSON.stringify(input) },
+  ]);
+  const words = [
+    { type: "text", text: "" },
+    { type: "text_delta", text: said },
+  ];
+  const stop_reason = uses.length > 0 ? "tool_use" : "end_turn";
   return [
     { type: "message_start", message: { id: "msg", usage: { input_tokens: inputTokens } } },
-    { type: "content_block_start", index: 0, content_block },
-    { type: "content_block_delta", index: 0, delta },
-    { type: "content_block_stop", index: 0 },
-    { type: "message_delta", delta: { stop_reason: call ? "tool_use" : "end_turn" }, usage: { output_tokens: 10 } },
+    ...(uses.length > 0 ? uses : [words]).flatMap(([content_block, delta], index) => [
+      { type: "content_block_start", index, content_block },
+      { type: "content_block_delta", index, delta },
+      { type: "content_block_stop", index },
+    ]),
+    { type: "message_delta", delta: { stop_reason }, usage: { output_tokens: 10 } },
     { type: "message_stop" },
   ]
     .map((event) => `data: ${JSON.stringify(event)}\n\n`)

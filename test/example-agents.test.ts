@@ -1,21 +1,13 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { cleanEnv, launch, root, scratchFolder, until } from "./support/processes.ts";
+import { runExample, servingExamples } from "./support/examples.ts";
+import { root, scratchFolder, until } from "./support/processes.ts";
 import { sharedRig, TestSession, unfenced } from "./support/rig.ts";
 import { bash, steps } from "./support/scripted/server.ts";
-import { apiKey } from "./support/server-process.ts";
-import { openLoopback } from "./support/site.ts";
 
-const rig = sharedRig({ config: { ...openLoopback, default_model: "anthropic/example" } });
-
-/** Runs an example in a folder of its own, with this script as the default model. */
-function run(name, script, ...args) {
-  rig.model.add(script, "example");
-  const cwd = scratchFolder();
-  const env = cleanEnv(cwd, { DROVER_URL: rig.server.url, DROVER_API_KEY: apiKey });
-  return { cwd, ...launch(process.execPath, [join(root, "examples", name), ...args], { cwd, env, stdio: "pipe" }) };
-}
+const rig = sharedRig(servingExamples);
+const run = (name, script, ...args) => runExample(rig, name, script, ...args);
 
 async function sessionsTitled(...titles) {
   const all = await Array.fromAsync(rig.client.beta.sessions.list());

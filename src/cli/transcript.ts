@@ -68,6 +68,10 @@ function remarkOn(event: Shown): [line: string, style: Style] | undefined {
     case "user.tool_result":
     case "user.custom_tool_result":
       return [excerpt(printable(textOf(event.content ?? []))), event.is_error ? "yellow" : "dim"];
+    case "agent.thread_message_sent":
+      return [`To ${revealed(event.to_agent_name ?? "the lead")}: ${quoted(event.content)}`, "dim"];
+    case "agent.thread_message_received":
+      return [`From ${revealed(event.from_agent_name ?? "the lead")}: ${quoted(event.content)}`, "dim"];
     case "session.error": {
       const { message, type, retry_status } = event.error;
       return [
@@ -111,6 +115,10 @@ const stops: Record<string, string> = {
 
 function textOf(blocks: readonly { type: string; text?: string }[]): string {
   return blocks.map(({ type, text }) => text ?? `[${type}]`).join("\n");
+}
+
+function quoted(blocks: Parameters<typeof textOf>[0]): string {
+  return excerpt(printable(textOf(blocks))).trimStart();
 }
 
 function subjectOf(input: JsonObject): string {

@@ -1,6 +1,6 @@
 import type { AuditFact } from "../protocol/audit.ts";
 import type { EgressRecord } from "../protocol/egress.ts";
-import type { Fact, Reply, Settings, ToolCall } from "../protocol/entries.ts";
+import type { Entry, Fact, Reply, Settings, ToolCall } from "../protocol/entries.ts";
 import { answeredId, type Input } from "../protocol/inputs.ts";
 import { clip } from "../protocol/text.ts";
 import type { CredentialedWrite } from "../protocol/trust.ts";
@@ -13,6 +13,7 @@ import { isRunOutside } from "../session/tools/tool.ts";
 
 interface OpenCall {
   readonly call_id: string;
+  readonly thread: string;
   readonly tool?: string;
   readonly allowed: boolean;
   readonly started?: true;
@@ -32,7 +33,7 @@ export const nothingCarried: Carried = { calls: [], files: 0 };
 /** The longest name that DNS allows. */
 const hostCharsMax = 253;
 
-export function carriedAfter(carried: Carried, id: string, fact: Fact): Carried {
+export function carriedAfter(carried: Carried, { id, thread, fact }: Pick<Entry, "id" | "thread" | "fact">): Carried {
   const { calls } = carried;
   const changing = (callId: string, change: Partial<OpenCall>) => ({
     ...carried,
@@ -48,7 +49,10 @@ export function carriedAfter(carried: Carried, id: string, fact: Fact): Carried 
     case "harness.replied":
       return {
         ...carried,
-        calls: callsOf(fact).map((call) => ({ ...named(call), allowed: call.permission === "allow" })),
+        calls: [
+          ...calls.filter((open) => open.thread !== thread),
+          ...callsOf(fact).map((call) => ({ ...named(call), thread, allowed: call.permission === "allow" })),
+        ],
       };
     case "user.tool_confirmation":
       return changing(fact.tool_use_id, { allowed: fact.result === "allow" });
@@ -89,6 +93,11 @@ export function auditFactsOf(carried: Carried, fact: Fact): AuditFact[] {
       return [{ type: "session.controlled", outcome: fact.type.slice("session.".length) }];
     case "session.suspended":
       return [{ type: fact.type, rule: fact.rule }];
+    case "thread.created": {
+      const { role, agent } = fact.spec;
+      const saved = agent.type === "saved" && { agent_id: agent.id, agent_version: agent.version };
+      return [{ type: fact.type, subject: fact.thread_id, detail: { role, ...saved } }];
+    }
     case "thread.stopped": {
       const { stop } = fact;
       const detail = stop.reason === "failed" ? { error: stop.error.kind } : undefined;

@@ -23,6 +23,7 @@ export const auditTypes = [
   "interceptor.ruled",
   "access.granted",
   "access.withdrawn",
+  "thread.created",
   "turn.stopped",
   "api.changed",
   "api.refused",

@@ -6,6 +6,7 @@ import type { Tokens } from "./session.ts";
 interface Timed {
   /** The same while it is open and once it has ended. */
   readonly id: string;
+  readonly thread_id: string;
   /** Names its step, for a context, a workspace, a fork or a rewind: what ended it, or while it is open what began it. */
   readonly event_id: string;
   /** That event's position in the log. */
@@ -60,8 +61,8 @@ export interface ToolSpan extends Timed {
 export interface WaitSpan extends Timed {
   readonly type: "wait";
   /** An `outage` runs from the last entry before the server stopped until it was back. */
-  readonly cause: "approval" | "client" | "retry" | "spacing" | "pause" | "budget" | "outage";
-  /** The call that waits, if not the whole session. */
+  readonly cause: "approval" | "client" | "retry" | "spacing" | "threads" | "pause" | "budget" | "outage";
+  /** The call that waits, if not the whole thread. */
   readonly call_id: string | null;
   readonly subject: string;
 }
@@ -69,7 +70,7 @@ export interface WaitSpan extends Timed {
 /** Something that took no time, and explains what follows. */
 export interface MomentSpan extends Timed {
   readonly type: "moment";
-  readonly cause: "message" | "harness" | "interrupt" | "compaction" | "files" | "failure" | "fork" | "rewind";
+  readonly cause: "message" | "mail" | "harness" | "interrupt" | "compaction" | "files" | "failure" | "fork" | "rewind";
   readonly subject: string;
   /** For a rewind: spans that ended after this position, and before it, are no longer part of the conversation. */
   readonly to_seq: number | null;

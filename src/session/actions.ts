@@ -1,8 +1,10 @@
-import type { Fact, InboxItem, ToolCall } from "../protocol/entries.ts";
+import type { Fact, InboxItem, ToolCall, TurnError } from "../protocol/entries.ts";
 import type { AttachedSandbox } from "../protocol/environment.ts";
 import type { Move } from "../protocol/harness.ts";
-import type { Choice } from "./harness.ts";
 import type { OpenRequest, ThreadState } from "./state.ts";
+
+/** A harness's next move. One that cannot choose fails the turn. */
+export type Choice = Move | Readonly<{ type: "fail"; error: TurnError }>;
 
 /** Something to write to the log. The brain applies these at once, and then decides again. */
 export type Write = Readonly<

@@ -1,8 +1,9 @@
 import assert from "node:assert";
-import type { Entry, Fact } from "../protocol/entries.ts";
+import type { Entry } from "../protocol/entries.ts";
 import { charged, nothingSpent } from "./budget.ts";
 import { evolveThread } from "./evolve-thread.ts";
 import type { SessionState, Thread } from "./state.ts";
+import { audienceOf, endedBy } from "./threads/audience.ts";
 import { emptied, newThread } from "./threads/create.ts";
 import { posted } from "./threads/mail.ts";
 import { withTask } from "./threads/tasks.ts";
@@ -52,32 +53,14 @@ export function evolve(before: SessionState, entry: Entry, past?: SessionState):
   const isActive = Object.values(before.threads).some(({ status }) => status === "running");
   const activeMs = before.spent.activeMs + activeTime(isActive, before.at, entry);
   let state: SessionState = { ...before, seq: entry.seq, at: entry.at, spent: { ...before.spent, activeMs } };
-  for (const id of audienceOf(before, entry)) {
+  for (const id of audienceOf(entry, Object.keys(before.threads))) {
+    if (!Object.hasOwn(before.threads, id)) continue;
     const thread = threadOf(state, id);
     const changes = evolveThread(thread, entry, past && threadOf(past));
     state = withChanges(thread, { ...changes, ...metered(thread, entry) });
     if (changes.exposure) state = { ...state, exposure: joined(state.exposure, changes.exposure) };
   }
   return evolveTree(state, entry, past);
-}
-
-/** The open threads that an entry acts on. */
-function audienceOf({ threads }: SessionState, { fact, thread }: Entry): string[] {
-  switch (fact.type) {
-    case "session.updated":
-    case "session.suspended":
-    case "session.stepped":
-    case "session.resumed":
-      return Object.keys(threads);
-    case "user.interrupt":
-      if (!fact.session_thread_id) return Object.keys(threads);
-      break;
-    case "thread.dismissed":
-    case "workflow.created":
-      return Object.hasOwn(threads, fact.thread_id) ? [fact.thread_id] : [];
-    default:
-  }
-  return Object.hasOwn(threads, thread) ? [thread] : [];
 }
 
 /** The time before a recovery is time that the server was down. */
@@ -126,7 +109,7 @@ function evolveTree(state: SessionState, { id, fact, thread }: Entry, past?: Ses
     case "session.archived":
     case "session.rewound":
     case "session.forked":
-      return { ...asPrimary(alone(state, fact)), tasks: (past ?? state).tasks };
+      return { ...asPrimary(alone(state, { fact, thread })), tasks: (past ?? state).tasks };
     default:
       return state;
   }
@@ -137,10 +120,10 @@ function asPrimary(state: SessionState): SessionState {
   return { ...state, status, lastStop, isAnnounced: true, isInterrupting: false };
 }
 
-/** Only the primary thread outlasts the session's end, a rewind or a fork. What the others have read is not forgotten. */
-function alone(state: SessionState, { type }: Fact): SessionState {
-  const others = Object.keys(state.threads).filter((id) => id !== state.primary);
-  const primary = threadOf(withArchived(state, others));
+/** The other threads end, and what they have read is not forgotten. */
+function alone(state: SessionState, entry: Pick<Entry, "fact" | "thread">): SessionState {
+  const { type } = entry.fact;
+  const primary = threadOf(withArchived(state, endedBy(entry, Object.keys(state.threads))));
   return withChanges(primary, { mailbox: [], ...(type !== "session.archived" && { exposure: state.exposure }) });
 }
 

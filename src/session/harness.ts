@@ -1,4 +1,4 @@
-import type { FactOf, TurnError } from "../protocol/entries.ts";
+import type { FactOf } from "../protocol/entries.ts";
 import type { Move } from "../protocol/harness.ts";
 import { limits } from "../protocol/limits.ts";
 import type { Mark } from "../protocol/trust.ts";
@@ -13,9 +13,6 @@ import { planReplied } from "./workflows/evolve.ts";
  * A harness chooses a turn's next move whenever no request or call is open. All else is `decide`'s own, whichever the
  * harness: the inbox, holds, retries, and each call from its verdict to its result.
  */
-
-/** A harness that cannot choose fails the turn. */
-export type Choice = Move | Readonly<{ type: "fail"; error: TurnError }>;
 
 /** The default harness: ask the model until it answers with no call. */
 export function reAct({ turn }: ThreadState): Move<never> {

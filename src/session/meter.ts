@@ -1,6 +1,7 @@
 import type { Entry, FactOf, ModelErrorKind, Reply } from "../protocol/entries.ts";
 import { answeredId } from "../protocol/inputs.ts";
 import { histogramOf, type Tally } from "./tally.ts";
+import { audienceOf, endedBy } from "./threads/audience.ts";
 import { isRunOutside } from "./tools/tool.ts";
 
 /**
@@ -17,7 +18,7 @@ interface TimedCall {
   readonly isOutside: boolean;
 }
 
-/** What a later entry's tally needs to know of the earlier ones. */
+/** What a later entry's tally needs to know of its thread's earlier ones. */
 export interface Meter {
   /** The model last asked. Calls and failed turns count towards it. */
   readonly model: string;
@@ -33,6 +34,23 @@ const calledOff: readonly ModelErrorKind[] = ["interrupted", "blocked", "withhel
 export interface Reading {
   readonly meter: Meter;
   readonly tally?: Tally;
+}
+
+/** One for each open thread. */
+export type Meters = Readonly<Record<string, Meter>>;
+
+/** `model` is what the tally counts towards. */
+export function readAll(
+  before: Meters,
+  entry: Pick<Entry, "at" | "fact" | "thread">,
+): { meters: Meters; model: string; tally?: Tally } {
+  const meters = { ...before };
+  const open = Object.keys(before);
+  const { meter, tally } = read(before[entry.thread] ?? newMeter, entry);
+  for (const id of audienceOf(entry, open))
+    meters[id] = id === entry.thread ? meter : read(before[id] ?? newMeter, entry).meter;
+  for (const id of endedBy(entry, Object.keys(meters))) delete meters[id];
+  return { meters, model: meter.model, tally };
 }
 
 export function read(meter: Meter, { at, fact }: Pick<Entry, "at" | "fact">): Reading {
@@ -93,11 +111,11 @@ function requestEnded(
   };
 }
 
-/** A client's call is under way as soon as the client sees it. A question takes a person's time, and is left out. */
+/** A client's call is under way as soon as the client sees it. Calls that wait for a person or a thread are left out. */
 function replied({ meter, tally }: Reading, at: number, { parts }: Reply): Reading {
   const calls = parts
     .filter((part) => part.type === "tool_call")
-    .filter(({ name }) => name !== "ask_user")
+    .filter(({ name, runner }) => name !== "ask_user" && runner !== "threads")
     .map(({ id, runner, permission }): TimedCall => {
       const isOutside = isRunOutside(runner);
       const hasBegun = isOutside && permission === "allow";

@@ -3,7 +3,7 @@ import { type AuditConfig, type Conduct, type Finding, noConduct, watch } from "
 import { type AuditFact, ownActor } from "../protocol/audit.ts";
 import type { Change, Fact } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
-import { type Meter, newMeter, read } from "../session/meter.ts";
+import { type Meters, readAll } from "../session/meter.ts";
 import { appendRecords, type NewRecord, pseudonymOf } from "./audit.ts";
 import { intactPayload, readRows } from "./log.ts";
 import { addToRollups, type Counted } from "./rollups.ts";
@@ -21,7 +21,7 @@ export type Audited = Pick<SessionRow, (typeof auditedColumns)[number]>;
 interface AuditState {
   readonly carried: Carried;
   readonly conduct: Conduct;
-  readonly meter: Meter;
+  readonly meters: Meters;
 }
 
 /** What the entries after a session's cursor, and up to `through`, add to the trail. */
@@ -39,7 +39,7 @@ async function findState({ db }: Reader, { tenant, id }: Audited): Promise<Audit
     .select("body")
     .where((each) => each.and({ tenant, session_id: id }))
     .executeTakeFirst();
-  return row ? (JSON.parse(row.body) as AuditState) : { carried: nothingCarried, conduct: noConduct, meter: newMeter };
+  return row ? (JSON.parse(row.body) as AuditState) : { carried: nothingCarried, conduct: noConduct, meters: {} };
 }
 
 export async function readStretch(reader: Reader, session: Audited, config: AuditConfig): Promise<Stretch> {
@@ -47,7 +47,7 @@ export async function readStretch(reader: Reader, session: Audited, config: Audi
   const rows = (
     await Array.fromAsync(readRows(reader, session, { from: session.audited_seq + 1, to: through }))
   ).flat();
-  let { carried, conduct, meter } = await findState(reader, session);
+  let { carried, conduct, meters } = await findState(reader, session);
   const records: NewRecord[] = [];
   const findings: Finding[] = [];
   const counted: Counted[] = [];
@@ -57,10 +57,11 @@ export async function readStretch(reader: Reader, session: Audited, config: Audi
     // Damage must not keep the rest of the log out of the trail, or the session from being deleted.
     const facts: AuditFact[] = fact ? auditFactsOf(carried, fact) : [{ type: "entry.damaged" }];
     if (fact) {
-      carried = carriedAfter(carried, row.id, fact);
-      const reading = read(meter, { at: row.at, fact });
-      meter = reading.meter;
-      if (reading.tally) counted.push({ at: row.at, model: meter.model, tally: reading.tally });
+      const entry = { id: row.id, at: row.at, thread: row.thread, fact };
+      carried = carriedAfter(carried, entry);
+      const { model, tally, ...reading } = readAll(meters, entry);
+      meters = reading.meters;
+      if (tally) counted.push({ at: row.at, model, tally });
     }
     // Each record vouches for the log up to its entry, and the last entry must have one.
     if (facts.length === 0 && row === rows.at(-1)) facts.push({ type: "session.anchored" });
@@ -75,7 +76,7 @@ export async function readStretch(reader: Reader, session: Audited, config: Audi
       records.push({ type: "session.flagged", rule: finding.rule, outcome: finding.action, ...place, actor: ownActor });
     }
   }
-  return { through, records, findings, counted, state: { carried, conduct, meter } };
+  return { through, records, findings, counted, state: { carried, conduct, meters } };
 }
 
 /** Returns false, and does nothing, if the session is gone or its cursor has moved since the stretch was read. */

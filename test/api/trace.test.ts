@@ -1,13 +1,14 @@
 import { createServer } from "node:http";
 import { describe, expect, test } from "vitest";
 import { limits } from "../../src/protocol/limits.ts";
-import { Tracer } from "../../src/session/trace.ts";
+import { Tracer } from "../../src/session/trace/tracer.ts";
 import { confirm, ruled, usesOf } from "../gateway/support.ts";
 import { onLoopback } from "../support/network.ts";
 import { until } from "../support/processes.ts";
 import { asking, customTool, ofType, sharedRig, userMessage } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
 import { apiKey } from "../support/server-process.ts";
+import { coordinator, member, start, threadsOf, wait } from "../threads/support.ts";
 
 const rig = sharedRig({ config: { egress: { allow_private: ["127.0.0.2"] } } });
 
@@ -31,6 +32,39 @@ async function traceOf(session) {
 }
 
 describe("a trace", () => {
+  test("keeps the spans of threads apart, through a crash, an interrupt and a fork", async () => {
+    const slow = await member(rig, "slow", (_, earlier) => ({
+      text: "…",
+      ...(earlier.length < 4 && { breakOff: "hang" }),
+    }));
+    const session = await coordinator(rig, steps({ calls: [start("slow"), start("slow"), wait] }), [slow]);
+    await session.send(userMessage("go"));
+    await until(() => slow.requests.length === 2);
+    await rig.server.restart("SIGKILL");
+    await until(() => slow.requests.length === 4);
+    const [lead, ...workers] = (await threadsOf(session)).map(({ id }) => id);
+    const { data, open } = await traceOf(session);
+    expect(open.map((span) => [span.thread_id, brief(span)]).sort()).toEqual(
+      [[lead, "wait threads"], ...workers.map((id) => [id, "model"])].sort(),
+    );
+    const outages = data.filter(({ cause }) => cause === "outage");
+    expect(outages.map(({ thread_id }) => thread_id).sort()).toEqual(workers.toSorted());
+    expect(outages[1].started_at).toBe(outages[0].started_at);
+
+    const { body: fork } = await session.drover("POST", "fork", { event_id: open.at(-1).event_id });
+    expect((await rig.http("GET", `/drover/v1/sessions/${fork.id}/trace`)).body.open).toEqual([]);
+    await session.exchange([{ type: "user.interrupt" }]);
+    const after = await traceOf(session);
+    expect(after.open).toEqual([]);
+    for (const id of workers)
+      expect(after.data.filter(({ thread_id }) => thread_id === id).map(brief)).toEqual(
+        expect.arrayContaining(["wait outage", "model failed"]),
+      );
+    expect(after.data.filter(({ name }) => name === "wait_for_agents").map(brief)).toEqual([
+      "tool wait_for_agents interrupted",
+    ]);
+  });
+
   test("has each request, retry and call, with what it used and reached", async () => {
     using site = await onLoopback(
       createServer((_, response) => response.end("ok")),

@@ -16,6 +16,7 @@ import {
   userMessage,
 } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
+import { coordinator, member, start, wait } from "../threads/support.ts";
 
 const rig = sharedRig({ config: { limits: { steps_per_turn: 5 } } });
 const interrupt = { type: "user.interrupt" };
@@ -278,7 +279,9 @@ describe("the end of a session", () => {
   });
 
   test("by deleting ends its streams, and leaves no row or blob with its content", async () => {
-    const session = await rig.session(steps(bash("echo canary-output | tee f")));
+    const worker = await member(rig, "worker", steps({ text: "canary-report" }));
+    const script = steps(bash("echo canary-output | tee f"), { calls: [start("worker", "canary-task"), wait] });
+    const session = await coordinator(rig, script, [worker], { agent: { tools: [toolset] } });
     const events = [userMessage(`canary-message ${"x".repeat(300_000)}`)];
     await rig.http("POST", `/v1/sessions/${session.id}/events`, { events }, { "idempotency-key": "doomed" });
     await session.settled();

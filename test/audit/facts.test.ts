@@ -6,7 +6,7 @@ function derive(...facts) {
   let carried = nothingCarried;
   return facts.flatMap((fact, index) => {
     const derived = auditFactsOf(carried, fact);
-    carried = carriedAfter(carried, `entry_${index}`, fact);
+    carried = carriedAfter(carried, { id: `entry_${index}`, thread: "sthr_1", fact });
     return derived;
   });
 }

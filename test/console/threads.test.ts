@@ -37,6 +37,11 @@ test("a worker's approval is answered at the root, and each thread has its own c
   await eventually(list).not.toContainText("How many sheep?");
   await eventually(page.getByRole("textbox", { name: "Message" })).toHaveCount(0);
   await expectAccessible(page, "threads-worker");
+
+  await page.getByRole("tab", { name: "Timeline" }).click();
+  await page.getByRole("option", { name: /counter · bash echo 41 ewes/ }).click();
+  await eventually(page.getByRole("link", { name: "counter" })).toBeVisible();
+  await expectAccessible(page, "threads-timeline");
 });
 
 test("a thread's conversation is paged past the entries of others, with none missed or doubled", async () => {

@@ -59,13 +59,17 @@ describe.each([
     const ids = [0, 1].map(replyEventIds(replyId).call);
     const parts = ids.map((id) => ({ type: "tool_call", id, name: "bash", runner: "sandbox", permission: "ask" }));
     const charge = { tokens: { ...noTokens, input_tokens: 100 }, cost: 0.25 };
-    draft.record({ type: "thread.started" });
-    draft.take(inbox[0]);
-    draft.record({ type: "model.requested", model: "main", endpoint: "main", paged_through: 0 }, request_id);
-    draft.record({ type: "model.replied", request_id, parts, ending: "complete", ...charge }, replyId);
+    draft.record(state.primary, { type: "thread.started" });
+    draft.take(state.primary, inbox[0]);
+    draft.record(
+      state.primary,
+      { type: "model.requested", model: "main", endpoint: "main", paged_through: 0 },
+      request_id,
+    );
+    draft.record(state.primary, { type: "model.replied", request_id, parts, ending: "complete", ...charge }, replyId);
     await claim.append(draft.flush());
     const stop = () => {
-      draft.record({ type: "thread.stopped", stop: { reason: "requires_action", call_ids: ids } });
+      draft.record(state.primary, { type: "thread.stopped", stop: { reason: "requires_action", call_ids: ids } });
       return claim.append(draft.flush());
     };
     return { ref, ids, stop };

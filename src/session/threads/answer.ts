@@ -1,7 +1,7 @@
 import type { JsonObject } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { Choice } from "../actions.ts";
 import { memoised } from "../context/size.ts";
-import type { Choice } from "../harness.ts";
 import type { ThreadState } from "../state.ts";
 import type { Tool } from "../tools/tool.ts";
 

@@ -30,6 +30,7 @@ export const types: Readonly<Record<AuditRecord["type"], string>> = {
   "interceptor.ruled": "Interceptor ruled",
   "access.granted": "Access granted",
   "access.withdrawn": "Access withdrawn",
+  "thread.created": "Thread created",
   "turn.stopped": "Turn stopped",
   "api.changed": "API change",
   "api.refused": "Request refused",

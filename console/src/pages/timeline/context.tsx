@@ -10,7 +10,7 @@ import { Copy } from "../../parts/text.tsx";
 import type { AtStep } from "./inspector.tsx";
 import { Labelled } from "./labelled.tsx";
 import { Message } from "./messages.tsx";
-import { requestAt, type Step } from "./steps.ts";
+import { requestAt, requestBefore, type Step } from "./steps.ts";
 import classes from "./timeline.module.css";
 
 const path = "/drover/v1/sessions/:session/context";
@@ -31,8 +31,8 @@ function usePrompt(session: string, request: Step | undefined) {
 }
 
 export function Context({ session, steps, step }: AtStep) {
-  const request = requestAt(steps, step.index);
-  const earlier = request && requestAt(steps, request.index - 1, "step");
+  const request = requestAt(steps, step);
+  const earlier = request && requestBefore(steps, request);
   const [prompt, before] = [usePrompt(session.id, request), usePrompt(session.id, earlier)];
   if (!request)
     return (

@@ -10,6 +10,8 @@ import { Pairs } from "../../parts/pairs.tsx";
 import { Loaded } from "../../parts/states.tsx";
 import { Id } from "../../parts/text.tsx";
 import { Time } from "../../parts/time.tsx";
+import { ThreadLink } from "../threads/link.tsx";
+import { hasThreads } from "../threads/threads.ts";
 import type { AtStep } from "./inspector.tsx";
 import { Labelled } from "./labelled.tsx";
 import { ReplyParts } from "./messages.tsx";
@@ -59,7 +61,7 @@ function factsOf(span: Span): Record<string, ReactNode> {
   );
   if (span.cause === "fork") return { Session: link(`/sessions/${span.subject}/timeline`), By: nameOf(span) };
   if (span.cause === "rewind") return { To: link(`?at=${span.subject}`), By: nameOf(span) };
-  return { About: span.cause !== "message" && span.cause !== "harness" && span.subject, By: nameOf(span) };
+  return { About: !["message", "mail", "harness"].includes(span.cause) && span.subject, By: nameOf(span) };
 }
 
 export function Details({ session, steps, step }: AtStep) {
@@ -70,6 +72,7 @@ export function Details({ session, steps, step }: AtStep) {
     <Stack gap="md" key={span.id}>
       <Pairs
         of={Object.entries({
+          Thread: hasThreads(session) && <ThreadLink session={session.id} thread={span.thread_id} />,
           ...factsOf(span),
           Began: <Time at={span.started_at} exactly />,
           Took: span.type !== "moment" && duration(step.end - step.start),
@@ -120,6 +123,8 @@ function Content({ fact }: { fact: Fact }) {
     case "model.summarised":
     case "context.summarised":
       return text("Summary", [fact]);
+    case "thread.mailed":
+      return text("Mail", [{ type: "text", text: fact.text }]);
     case "user.message":
     case "system.message":
       return text(fact.type === "user.message" ? "Message" : "Added to the system prompt", fact.content);

@@ -17,6 +17,8 @@ const moves: Record<string, number> = {
 
 interface StepListProps {
   readonly steps: readonly Step[];
+  /** By id. A session with one thread has none. */
+  readonly threadNames: ReadonlyMap<string, string>;
   readonly current: Step;
   readonly onMove: (index: number) => void;
 }
@@ -27,7 +29,7 @@ function endOf({ span }: Step): string {
   return span.type !== "wait" && hasFailed(span) ? `${span.outcome}` : duration(span.duration_ms);
 }
 
-export function StepList({ steps, current: { index }, onMove }: StepListProps) {
+export function StepList({ steps, threadNames, current: { index }, onMove }: StepListProps) {
   const list = useRef<VirtuosoHandle>(null);
   const [first] = useState({ index, align: "center" } as const);
   useEffect(() => list.current?.scrollIntoView({ index }), [index]);
@@ -65,6 +67,7 @@ export function StepList({ steps, current: { index }, onMove }: StepListProps) {
             <span className={classes.number}>{step.index + 1}</span>
             <span className={classes.swatch} data-tone={toneOf(step)} />
             <span className={classes.subject}>
+              {threadNames.has(step.span.thread_id) && <bdi>{threadNames.get(step.span.thread_id)} · </bdi>}
               <b>{titleOf(step.span)}</b> <Revealed>{step.span.subject}</Revealed>
             </span>
             <span className={classes.took}>{endOf(step)}</span>

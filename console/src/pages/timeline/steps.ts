@@ -37,10 +37,17 @@ export function stepsOf({ ended, open, now }: KnownTrace): Step[] {
   });
 }
 
-/** The last request to the model at or before a step, in the conversation as it was then. */
-export function requestAt(steps: readonly Step[], index: number, purpose?: "step"): Step | undefined {
+/** The last request of a step's thread at or before it, in the conversation as it was then. */
+export function requestAt(steps: readonly Step[], { index, span: { thread_id } }: Step): Step | undefined {
   return lineBack(steps, index, ({ span }) => span).find(
-    ({ span }) => span.type === "model" && (!purpose || span.purpose === purpose),
+    ({ span }) => span.type === "model" && span.thread_id === thread_id,
+  );
+}
+
+/** The same for the request before a request, leaving out summaries. */
+export function requestBefore(steps: readonly Step[], { index, span: { thread_id } }: Step): Step | undefined {
+  return lineBack(steps, index - 1, ({ span }) => span).find(
+    ({ span }) => span.type === "model" && span.thread_id === thread_id && span.purpose === "step",
   );
 }
 
@@ -64,6 +71,7 @@ const waits: Record<WaitSpan["cause"], string> = {
   client: "Wait for the client",
   retry: "Wait to retry",
   spacing: "Wait for spacing",
+  threads: "Wait for threads",
   pause: "Paused",
   budget: "Budget reached",
   outage: "Server down",
@@ -71,6 +79,7 @@ const waits: Record<WaitSpan["cause"], string> = {
 
 const moments: Record<MomentSpan["cause"], string> = {
   message: "Message",
+  mail: "Mail",
   harness: "Harness",
   interrupt: "Interrupt",
   compaction: "Compaction",

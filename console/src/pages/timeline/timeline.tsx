@@ -15,6 +15,7 @@ import { useMemo, useState } from "react";
 import { useSearchParams } from "react-router";
 import { useGet } from "../../api/queries.ts";
 import { Empty, Failure, Loaded } from "../../parts/states.tsx";
+import { useThreads } from "../threads/threads.ts";
 import { Inspector } from "./inspector.tsx";
 import { Lanes } from "./lanes.tsx";
 import { StepList } from "./step-list.tsx";
@@ -82,6 +83,7 @@ function Steps({ session, steps, last }: { session: Session; steps: readonly Ste
   const axis = useMemo(() => new Axis(steps, times), [steps, times]);
   const zoom = useZoom(axis.length);
   const { chosen, error, choose } = useChosen(session.id, steps);
+  const threadNames = new Map(useThreads(session).data?.map(({ id, drover }) => [id, drover.name]));
   const current = chosen ?? last;
   const [settledId] = useDebouncedValue(current.span.id, settleMs);
   const inspected = (chosen && steps.find(({ span }) => span.id === settledId)) ?? current;
@@ -132,7 +134,7 @@ function Steps({ session, steps, last }: { session: Session; steps: readonly Ste
         <Action icon={ChevronLast} label="Follow the latest step" disabled={!chosen && !error} onClick={follow} />
       </Group>
       <div className={classes.panes}>
-        <StepList steps={steps} current={current} onMove={move} />
+        <StepList steps={steps} threadNames={threadNames} current={current} onMove={move} />
         <Inspector session={session} steps={steps} step={inspected} onRewound={follow} />
       </div>
     </>
