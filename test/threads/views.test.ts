@@ -15,7 +15,7 @@ test("the audit trail and the overview count each thread's work, though their st
   ]);
   await session.turn();
 
-  const recorded = (type) => trail(rig, { session_id: session.id, type });
+  const recorded = async (type) => (await trail(rig, { session_id: session.id })).filter((each) => each.type === type);
   await until(async () => (await recorded("turn.stopped")).length >= 5);
   const commands = (await recorded("call.finished")).filter(({ tool }) => tool === "bash");
   expect(commands.map(({ outcome }) => outcome)).toEqual(Array(3).fill("succeeded"));
