@@ -14,6 +14,7 @@ import { modelRoutes } from "./drover/models.ts";
 import { policyRoutes } from "./drover/policy.ts";
 import { taskRoutes } from "./drover/tasks.ts";
 import { traceRoutes } from "./drover/trace.ts";
+import { workPlanRoutes } from "./drover/work-plan.ts";
 import { workflowRoutes } from "./drover/workflows.ts";
 import { workspaceRoutes } from "./drover/workspace.ts";
 import { resourceRoutes } from "./files/resources.ts";
@@ -46,6 +47,7 @@ export const routes = [
   ...threadRoutes,
   ...taskRoutes,
   ...workflowRoutes,
+  ...workPlanRoutes,
   ...memoryRoutes,
   ...dreamRoutes,
   ...fileRoutes,

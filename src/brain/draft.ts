@@ -2,6 +2,7 @@ import { ownActor } from "../protocol/audit.ts";
 import { type Entry, entryFormat, type Fact, type InboxItem, type Source } from "../protocol/entries.ts";
 import { newEntryId } from "../protocol/ids.ts";
 import { evolve } from "../session/evolve.ts";
+import { veiled } from "../session/modes/unseen.ts";
 import type { SessionState } from "../session/state.ts";
 import { attributed } from "../session/threads/status.ts";
 import { threadOf } from "../session/threads/tree.ts";
@@ -36,7 +37,8 @@ export class Draft {
 
   record(thread: string, fact: Fact, id = newEntryId()): void {
     const source = sources[fact.type] ?? "drover";
-    this.#add({ id, thread, actor: "brain", source, fact: attributed(threadOf(this.state, thread), fact) });
+    const state = threadOf(this.state, thread);
+    this.#add({ id, thread, actor: "brain", source, fact: veiled(state, attributed(state, fact)) });
   }
 
   /** A rewind needs the `past` state that it names. */

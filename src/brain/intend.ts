@@ -19,7 +19,9 @@ export async function intendRequest(
   tooSmall: readonly string[] = [],
 ): Promise<Fact> {
   const { agent } = state.settings;
-  const target = agent.drover.context_tokens ?? world.limits.contextTokens;
+  const { contextTokens } = world.limits;
+  // A bound that is there for a small model must not keep its aide from seeing all of its context.
+  const target = Math.max(agent.drover.context_tokens ?? contextTokens, state.spec?.seesParent ? contextTokens : 0);
   const laid = agent.drover.harness ? world.harnesses.layOut({ session, state }) : undefined;
   if (laid?.type === "fail") return givingUp(state, laid.error);
   const layout = laid?.layout;

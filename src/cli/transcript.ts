@@ -52,6 +52,10 @@ function remarkOn(event: Shown): [line: string, style: Style] | undefined {
   switch (event.type) {
     case "user.message":
       return [textOf(event.content).trimEnd().replace(/^/gm, "> "), "bold"];
+    case "user.define_outcome":
+      return [event.description.trimEnd().replace(/^/gm, "outcome> "), "bold"];
+    case "span.outcome_evaluation_end":
+      return [`Grader: ${event.result}. ${excerpt(printable(event.explanation)).trimStart()}`, "yellow"];
     case "system.message":
       return [textOf(event.content).trimEnd().replace(/^/gm, "system> "), "bold"];
     case "user.tool_confirmation":

@@ -14,6 +14,7 @@ export { csrfHeader } from "../protocol/headers.ts";
 export type { Scope } from "../protocol/identity.ts";
 export { limits } from "../protocol/limits.ts";
 export type { SessionSummary } from "../protocol/listing.ts";
+export type { OutcomeEvaluation } from "../protocol/outcomes.ts";
 export type { Figures, Overview, Range, Series, Share } from "../protocol/overview.ts";
 export type { PromptMessage, PromptPart } from "../protocol/prompt.ts";
 export type { FileDiff, WorkspaceEntry } from "../protocol/sandbox.ts";
@@ -23,6 +24,7 @@ export type { SessionThread } from "../protocol/threads.ts";
 export type { ModelSpan, MomentSpan, Span, ToolSpan, Trace, WaitSpan } from "../protocol/trace.ts";
 export { type WebhookEventType, webhookEventTypes } from "../protocol/webhook-types.ts";
 export type { WebhookEvent } from "../protocol/webhooks.ts";
+export type { WorkPlan, WorkStep } from "../protocol/work-plan.ts";
 export { type Connection, DroverClient } from "./client.ts";
 export type {
   Arguments,

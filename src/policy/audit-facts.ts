@@ -105,6 +105,7 @@ export function auditFactsOf(carried: Carried, fact: Fact): AuditFact[] {
     }
 
     case "user.message":
+    case "user.define_outcome":
     case "system.message":
     case "user.interrupt":
       return [{ type: "event.received", outcome: fact.type }, ...inlined(fact)];
@@ -200,6 +201,7 @@ function mounted(carried: Carried, { files = [] }: Partial<Settings>): AuditFact
 }
 
 function inlined(input: Input): AuditFact[] {
+  if (input.type === "user.define_outcome") return used(input.rubric_file_id ? [input.rubric_file_id] : []);
   return used("from_files" in input ? Object.values(input.from_files ?? {}) : []);
 }
 

@@ -100,6 +100,10 @@ export const system = z.string().max(limits.systemCharsMax).nullish();
 export const agentExtras = z.strictObject({
   context_tokens: z.int32().min(1000).nullish(),
   summary_model: modelName.nullish(),
+  grader_model: modelName.nullish(),
+  planner: z
+    .strictObject({ model: modelName, max_revisions: z.int().min(0).max(limits.workPlanRevisionsMax).optional() })
+    .nullish(),
   blackboard: z.boolean().nullish(),
   team: z.boolean().nullish(),
   recall_memories: z.int().min(0).max(limits.recalledMemoriesMax).nullish(),

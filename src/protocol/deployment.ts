@@ -4,6 +4,7 @@ import * as field from "./fields.ts";
 import type { FileResourceParams } from "./files.ts";
 import { systemMessage } from "./inputs.ts";
 import { limits } from "./limits.ts";
+import { hasOneOutcomeAtMost, oneOutcomeRule } from "./outcomes.ts";
 import type { RepositoryParams } from "./repository.ts";
 import { type Allowances, type Budget, type ResourceParams, sessionCreate } from "./session.ts";
 
@@ -31,6 +32,7 @@ const initialEvents = z
   .array(z.discriminatedUnion("type", [...session.initial_events.unwrap().element.options, systemMessage]))
   .min(1)
   .max(limits.initialEventsMax)
+  .refine(hasOneOutcomeAtMost, oneOutcomeRule)
   .superRefine((events, context) => {
     const index = events.findIndex(({ type }) => type === "system.message");
     if (index >= 0 && (index < events.length - 1 || events[index - 1]?.type !== "user.message")) {

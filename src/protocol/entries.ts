@@ -7,6 +7,7 @@ import type { MountedFile } from "./files.ts";
 import type { DefinedTool } from "./functions.ts";
 import type { Input } from "./inputs.ts";
 import type { JsonObject } from "./json.ts";
+import type { Verdict } from "./outcomes.ts";
 import type { ListedTool } from "./remote-tools.ts";
 import type { RepositoryResource } from "./repository.ts";
 import type { PolicyType, ToolEffect } from "./rules.ts";
@@ -26,6 +27,7 @@ import type { Correspondent, MailKind, Report, ThreadSpec } from "./threads.ts";
 import type { ToolDefinition } from "./tools.ts";
 import type { Captured, Layers } from "./tree.ts";
 import type { CredentialedWrite, Grant, Mark } from "./trust.ts";
+import type { WrittenStep } from "./work-plan.ts";
 import type { CallSite, WorkflowFact } from "./workflows.ts";
 
 /** The format of the entries that this version writes. */
@@ -255,13 +257,25 @@ export interface Exposure {
   readonly private: readonly string[];
 }
 
+/** How one round of grading came out. */
+export interface Evaluation {
+  readonly outcome_id: string;
+  /** Empty if no grading was under way. */
+  readonly outcome_evaluation_start_id: string;
+  readonly iteration: number;
+  readonly result: Verdict;
+  readonly explanation: string;
+  /** The grader's. */
+  readonly usage: Tokens;
+}
+
 export type CompactionCause = "window" | "overflow";
 
 /** What an entry says. */
 export type Fact =
   | Change
   | WorkflowFact
-  | Readonly<
+  | (Readonly<
       | { type: "session.created"; settings: Settings }
       /** All before this is a copy of another session's log. */
       | ({ type: "session.forked"; settings: Settings; spent: Spent; exposure: Exposure } & GoingBack)
@@ -275,7 +289,15 @@ export type Fact =
       /** These three are the session's status too, unless they have an `agent_name`. Then it has entries of its own. */
       | { type: "thread.started"; agent_name?: string }
       | { type: "thread.rescheduled"; agent_name?: string; until: number; error?: TurnError }
-      | { type: "thread.stopped"; agent_name?: string; stop: Stop; usage: SessionUsage; budget: Budget | null }
+      | {
+          type: "thread.stopped";
+          agent_name?: string;
+          stop: Stop;
+          usage: SessionUsage;
+          budget: Budget | null;
+          /** Of an outcome that ends with the turn. */
+          evaluation?: Evaluation;
+        }
       | { type: "session.started" }
       | { type: "session.rescheduled" }
       | { type: "session.stopped"; stop: Stop; usage: SessionUsage; budget: Budget | null }
@@ -286,6 +308,18 @@ export type Fact =
       /** All that is in the mailbox joins the conversation. */
       | { type: "thread.mail_read" }
       | { type: "thread.archived"; agent_name: string }
+      /** `thread_id` is the grader's. An `exposure` here is what the aide had read. */
+      | { type: "outcome.evaluating"; outcome_id: string; iteration: number; thread_id: string }
+      | { type: "outcome.ongoing"; outcome_id: string; iteration: number }
+      | { type: "outcome.evaluated"; evaluation: Evaluation; exposure: Exposure }
+      /** `thread_id` is the planner's. */
+      | { type: "work_plan.requested"; thread_id: string }
+      /** These take the place of the steps that have not been tried. */
+      | { type: "work_plan.written"; steps: WrittenStep[]; exposure: Exposure }
+      | { type: "work_plan.reported"; step: number; status: "completed" | "failed"; result: string }
+      /** The agent has ended its turn with a step open. */
+      | { type: "work_plan.reminded" }
+      | { type: "work_plan.abandoned"; reason: string; exposure: Exposure }
       | ({ type: "model.requested" } & RequestIntent)
       | ({ type: "model.replied"; request_id: string; parts: ReplyPart[]; ending: ReplyEnding } & Charge)
       | ({ type: "model.failed"; request_id: string; error: ModelError } & Charge)
@@ -332,7 +366,10 @@ export type Fact =
           /** The memory stores that it wrote to, by their mounts. */
           wrote?: string[];
         }
-    >;
+    > & {
+      /** The session's stream leaves it out, as the API has no event for it. */
+      readonly unseen?: true;
+    });
 
 export type FactOf<Type extends Fact["type"]> = Extract<Fact, { type: Type }>;
 

@@ -1,9 +1,10 @@
 import type { SessionAgent } from "./agent.ts";
 import type { ResultBlock, TextBlock } from "./content.ts";
-import type { Warning } from "./entries.ts";
+import type { Evaluation, Warning } from "./entries.ts";
 import type { Metadata } from "./fields.ts";
-import type { SentInput } from "./inputs.ts";
+import type { EchoedInput } from "./inputs.ts";
 import type { JsonObject } from "./json.ts";
+import type { OutcomeEcho } from "./outcomes.ts";
 import type { Allowances, Budget, SessionUsage, Tokens } from "./session.ts";
 import type { Mark } from "./trust.ts";
 import type { WorkflowEvent } from "./workflows.ts";
@@ -72,7 +73,7 @@ interface Result {
 }
 
 export type EventBody =
-  | SentInput
+  | EchoedInput
   | WorkflowEvent
   | { type: "agent.thinking" }
   | { type: "agent.thread_context_compacted"; drover: { by: "masking" | "summary" | "pruning"; through: number } }
@@ -81,6 +82,9 @@ export type EventBody =
   | ({ type: "agent.mcp_tool_use"; mcp_server_name: string; name: string; input: JsonObject } & Evaluated)
   | ({ type: "agent.tool_result"; tool_use_id: string } & Result)
   | ({ type: "agent.mcp_tool_result"; mcp_tool_use_id: string } & Result)
+  | { type: "span.outcome_evaluation_start"; outcome_id: string; iteration: number }
+  | { type: "span.outcome_evaluation_ongoing"; outcome_id: string; iteration: number }
+  | ({ type: "span.outcome_evaluation_end" } & Evaluation)
   | { type: "span.model_request_start" }
   | { type: "span.model_request_end"; model_request_start_id: string; model_usage: Tokens; is_error: boolean }
   | { type: "session.status_running" | "session.status_rescheduled" | "session.status_terminated" | "session.deleted" }
@@ -110,7 +114,9 @@ export type EventBody =
 export type SessionEvent = EventBody & { id: string; processed_at: string };
 
 /** An event that a client sent, which may still be waiting in the inbox. */
-export type SentEvent = SentInput & { id: string; processed_at: string | null };
+export type SentEvent =
+  | (Exclude<EchoedInput, OutcomeEcho> & { id: string; processed_at: string | null })
+  | (OutcomeEcho & { id: string; processed_at: string });
 
 /** Why a person's answer changed nothing. A call is `closed` by an interrupt, a rewind or the end of its time. */
 export interface EarlierAnswer {

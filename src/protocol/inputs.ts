@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { type MessageBlock, type ResultBlock, sentMessageBlock, sentResultBlock, textBlock } from "./content.ts";
-import { notBuiltType } from "./fields.ts";
 import { limits } from "./limits.ts";
+import { type DefinedOutcome, defineOutcome, type OutcomeEcho, outcomeContent, type SentOutcome } from "./outcomes.ts";
 import { isBlank } from "./text.ts";
 
 /** The events that a client sends. The log stores them as they came, but for the content of files. */
@@ -51,12 +51,13 @@ const input = z.discriminatedUnion("type", [
   toolConfirmation,
   customToolResult,
   toolResult,
-  notBuiltType("user.define_outcome"),
+  defineOutcome,
 ]);
 
 export const eventsSend = z.strictObject({ events: z.array(input).min(1).max(limits.eventsPerSendMax) });
 
 export type SentInput = z.infer<typeof input>;
+export type EchoedInput = Exclude<SentInput, SentOutcome> | OutcomeEcho;
 
 /** For each block that was sent by `file_id`, by its index, that id. */
 type FromFiles = { from_files?: Record<number, string> };
@@ -67,21 +68,35 @@ type Stored<Sent> = Omit<Sent, "content"> & { content?: ResultBlock[] } & FromFi
 export type SentResult = Stored<z.infer<typeof customToolResult>> | Stored<z.infer<typeof toolResult>>;
 
 export type Answer = z.infer<typeof toolConfirmation> | SentResult;
-export type Input = UserMessage | Answer | z.infer<typeof systemMessage> | z.infer<typeof interrupt>;
+/** What gives the agent something to do. */
+export type UserRequest = UserMessage | DefinedOutcome;
+export type Input = UserRequest | Answer | z.infer<typeof systemMessage> | z.infer<typeof interrupt>;
 
 /** A stored input as its client sent it. */
-export function asSent(stored: Input): SentInput {
+export function asSent(stored: Input): EchoedInput {
+  if (stored.type === "user.define_outcome") {
+    const { rubric_file_id: _, ...echo } = stored;
+    return echo;
+  }
   if (!("from_files" in stored)) return stored;
   const { from_files, ...event } = stored;
   const content = event.content?.map((block, index) => {
     const file_id = from_files?.[index];
     return file_id ? { ...block, source: { type: "file", file_id } } : block;
   });
-  return { ...event, content } as SentInput;
+  return { ...event, content } as EchoedInput;
 }
 
 export function isInput(change: { type: string }): change is Input {
   return change.type.startsWith("user.") || change.type === "system.message";
+}
+
+export function isUserRequest(change: { type: string }): change is UserRequest {
+  return change.type === "user.message" || change.type === "user.define_outcome";
+}
+
+export function requestContent(request: UserRequest): MessageBlock[] {
+  return request.type === "user.message" ? request.content : outcomeContent(request);
 }
 
 export function isAnswer(change: { type: string }): change is Answer {

@@ -47,6 +47,19 @@ export const limits = {
   taskCharsMax: 8000,
   taskVersionsMax: 20,
 
+  // Outcomes and work plans
+  outcomeCharsMax: 100_000,
+  rubricCharsMax: 262_144,
+  outcomeIterations: 3,
+  outcomeIterationsMax: 20,
+  outcomeHeartbeatMs: 15_000,
+  outcomesListedMax: 20,
+  explanationCharsMax: 16_000,
+  workStepsMax: 30,
+  workStepCharsMax: 4000,
+  workPlanRevisions: 2,
+  workPlanRevisionsMax: 10,
+
   // Streams
   streamPingMs: 15 * second,
   streamBacklogMax: 1000,

@@ -13,6 +13,7 @@ import * as field from "./fields.ts";
 import { type FileResource, fileResourceParams } from "./files.ts";
 import { userMessage } from "./inputs.ts";
 import { limits } from "./limits.ts";
+import { defineOutcome, hasOneOutcomeAtMost, type OutcomeEvaluation, oneOutcomeRule } from "./outcomes.ts";
 import { type RepositoryResource, repositoryParams } from "./repository.ts";
 import { sandboxParams } from "./sandbox.ts";
 import { skillsParams } from "./skills.ts";
@@ -88,8 +89,9 @@ export const sessionCreate = z.strictObject({
   title,
   metadata: field.metadata.optional(),
   initial_events: z
-    .array(z.discriminatedUnion("type", [userMessage, field.notBuiltType("user.define_outcome")]))
+    .array(z.discriminatedUnion("type", [userMessage, defineOutcome]))
     .max(limits.initialEventsMax)
+    .refine(hasOneOutcomeAtMost, oneOutcomeRule)
     .optional(),
   async_tools: z
     .discriminatedUnion("type", [z.strictObject({ type: z.literal("disabled") }), field.notBuiltType("enabled")])
@@ -196,7 +198,7 @@ export interface Session {
   stats: { active_seconds: number; duration_seconds: number };
   async_tools: { type: "disabled" };
   budget: Budget | null;
-  outcome_evaluations: never[];
+  outcome_evaluations: OutcomeEvaluation[];
   resources: (MountedStore | FileResource | RepositoryResource)[];
   vault_ids: string[];
   deployment_id: string | null;

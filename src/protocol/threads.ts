@@ -11,6 +11,10 @@ import type { Mark } from "./trust.ts";
 /** What a thread is for. Only a worker can be written to by an agent. */
 export type ThreadRole = "worker" | "advisor" | "grader" | "planner" | "quarantine" | "workflow";
 
+/** The threads that Drover starts for another, which waits for them. */
+export const aideNames = { advisor: "anthropic.advisor", grader: "drover.grader", planner: "drover.planner" } as const;
+export type AideRole = keyof typeof aideNames;
+
 /** An agent that is not saved: the session's own, with these in place of its prompt, model and tools. */
 export interface InlineAgent {
   readonly type: "inline";
@@ -36,6 +40,8 @@ export interface ThreadSpec {
    * turn. It is archived when that call or turn ends.
    */
   readonly awaited?: Readonly<{ call_id?: string }>;
+  /** Its prompts begin with its parent's context. */
+  readonly seesParent?: true;
   readonly workflow_run_id?: string;
 }
 
@@ -86,6 +92,7 @@ export const threadToolInputs = {
     agents: z.array(threadName).max(limits.workersMax).optional().describe("Without it, all that you have started."),
   }),
   stop_agent: z.object({ agent: threadName.describe("The thread's name.") }),
+  advisor: z.object({ question: z.string().max(limits.mailCharsMax).optional().describe("What you are unsure of.") }),
 };
 
 export const threadToolDescriptions: Record<keyof typeof threadToolInputs, string> = {
@@ -96,6 +103,8 @@ export const threadToolDescriptions: Record<keyof typeof threadToolInputs, strin
   list_agents: "List the threads, and what each is doing.",
   wait_for_agents: "Wait until these threads have finished, or until a message comes for you.",
   stop_agent: "End a thread that you have started, for good. That makes room for another.",
+  advisor:
+    "Ask a stronger model, which sees this whole conversation. Do so before you settle on an approach, when you are stuck, and before you call hard work done.",
 };
 
 export interface SessionThread {

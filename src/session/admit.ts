@@ -1,6 +1,8 @@
 import type { ToolCall } from "../protocol/entries.ts";
 import { type ApiError, invalid } from "../protocol/errors.ts";
 import { answeredId, type Input, isAnswer } from "../protocol/inputs.ts";
+import { oneOutcomeRule } from "../protocol/outcomes.ts";
+import { pursuesAfter } from "./modes/outcomes.ts";
 import { type AwaitedCall, awaitedAfter } from "./progress.ts";
 
 export interface AdmissionFacts {
@@ -12,6 +14,9 @@ export interface AdmissionFacts {
   readonly blocked: boolean;
   /** Whether it is idle because it has reached a limit. */
   readonly overBudget: boolean;
+  readonly primary: string;
+  /** Whether an outcome is being worked on, or waits to be. */
+  readonly pursuesOutcome: boolean;
   /** The calls in this session's log that the inputs answer, open or not. */
   readonly calls: ReadonlyMap<string, Pick<ToolCall, "runner" | "permission">>;
 }
@@ -21,10 +26,15 @@ export interface AdmissionFacts {
  * given is not, since an SDK that retries cannot know whether its first try arrived.
  */
 export function admit(inputs: readonly Input[], facts: AdmissionFacts): boolean[] | ApiError {
-  let { awaited } = facts;
+  let { awaited, pursuesOutcome } = facts;
   const news: boolean[] = [];
   for (const [index, input] of inputs.entries()) {
-    const problem = problemWith(input, { ...facts, awaited }, inputs[index - 1], index === inputs.length - 1);
+    const problem = problemWith(
+      input,
+      { ...facts, awaited, pursuesOutcome },
+      inputs[index - 1],
+      index === inputs.length - 1,
+    );
     if (problem) return invalid(`events[${index}]: ${problem}`);
     const isNews =
       input.type === "user.interrupt"
@@ -33,13 +43,17 @@ export function admit(inputs: readonly Input[], facts: AdmissionFacts): boolean[
     // A system message goes with the event before it, so it is a repeat if that one is.
     news.push(isNews && !(input.type === "system.message" && news.at(-1) === false));
     if (isNews) awaited = awaitedAfter(awaited, input);
+    pursuesOutcome = pursuesAfter(pursuesOutcome, input, facts.primary);
   }
   return news;
 }
 
 function problemWith(input: Input, facts: AdmissionFacts, previous: Input | undefined, isLast: boolean) {
   switch (input.type) {
-    case "user.message": {
+    case "user.message":
+    case "user.define_outcome": {
+      if (input.type === "user.define_outcome" && facts.pursuesOutcome)
+        return `${oneOutcomeRule}. Wait for its verdict, or send user.interrupt.`;
       if (facts.overBudget) return "the session has reached its budget or a limit. Raise it to go on.";
       if (!facts.blocked || facts.awaited.length === 0) return undefined;
       const ids = facts.awaited.map((call) => call.id).join(", ");

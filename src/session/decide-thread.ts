@@ -6,6 +6,11 @@ import { adopt } from "./context/summary.ts";
 import { afterFailure } from "./failure.ts";
 import { pruning, reAct } from "./harness.ts";
 import { loopLength } from "./loops.ts";
+import { hasAideAtWork, type Intervention } from "./modes/aides.ts";
+import { awaitGrader, beginGrading } from "./modes/grading.ts";
+import { awaitPlanner, beginPlanning, holdToWorkPlan } from "./modes/planning.ts";
+import { veiled } from "./modes/unseen.ts";
+import { openWorkPlan } from "./modes/work-plan.ts";
 import { callsDue, expiries, fail, interrupt, isStart, nextStartOf } from "./schedule.ts";
 import { awaitsClient, keepsTurn, type OpenRequest, type ThreadState } from "./state.ts";
 import { asking, giveUp, holdOn, stop, suspensionDue } from "./stops.ts";
@@ -19,6 +24,7 @@ import { runEnd, runsPlans } from "./workflows/run.ts";
 /** What is due on one thread. Its inbox holds only what has to wait for its moment. */
 export function decideThread(state: ThreadState, situation: Situation): Action[] {
   const actions = drive(state, situation);
+  if (actions.some(isWaiting) && hasAideAtWork(state, situation.now)) return [];
   // A turn whose prompt cannot fit ends where its request would have been written, so there is no warning of that.
   const isOver = !hasTurn(state) || actions.some(endsTurn);
   return state.turn.grants.length > 0 && isOver ? [{ type: "withdraw" }] : actions;
@@ -62,7 +68,7 @@ function drive(state: ThreadState, situation: Situation): Action[] {
 /** The next entries of a fork whose turn is still to be closed. None of its calls has started, so it needs no effect. */
 export function closing(state: ThreadState): Fact[] {
   const actions = state.turn.ending ? windDown(state, state.turn.ending) : [];
-  return actions.flatMap((action) => (action.type === "record" ? action.fact : []));
+  return actions.flatMap((action) => (action.type === "record" ? veiled(state, action.fact) : []));
 }
 
 /** What a brain records first when it finds that the previous one died in mid-turn. Its tools may be `redefined` since. */
@@ -122,33 +128,43 @@ function advance(state: ThreadState, situation: Situation): Action[] {
   const suspension = suspensionDue(state);
   if (suspension) return [suspension];
   if (turn.calls.length > 0) return runCalls(state, situation);
+  const awaited = awaitGrader(state, situation.now) ?? awaitPlanner(state);
+  if (awaited) return intervening(state, awaited);
   if (situation.inbox.length > 0) return situation.inbox.map(take);
   // A reply that ends the turn is a report, which further mail must not displace. That mail opens the next turn.
-  const owesReport = state.spec && turn.ending;
+  const owesReport = state.spec && turn.ending && !openWorkPlan(state);
   if (state.mailbox.length > 0 && !owesReport) return [record({ type: "thread.mail_read" })];
-  return [nextMove(state, situation)];
+  return [nextMove(state, situation)].flat();
+}
+
+function intervening(state: ThreadState, intervention: Intervention): Action[] {
+  return Array.isArray(intervention) ? intervention.map(record) : [stop(state, intervention)];
 }
 
 /** The one point at which a harness has a say. */
-function nextMove(state: ThreadState, situation: Situation): Action {
+function nextMove(state: ThreadState, situation: Situation): Action | Action[] {
   const { turn, history } = state;
   const { harness } = state.settings.agent.drover;
   const pruned = harness && pruning(state);
   if (pruned) return record(pruned);
   const move = answerMove(state) ?? (harness ? situation.choose(state) : reAct(state));
   if (move.type === "fail") return giveUp(state, move.error);
-  if (move.type === "end") return stop(state, turn.ending ?? { reason: "end_turn" });
-  if (move.type === "request")
-    return (
-      beforeStep(state, situation) ??
-      (turn.recall ? { type: "recall", query: turn.recall } : { type: "intend_request" })
-    );
+  if (move.type === "end")
+    return intervening(state, holdToWorkPlan(state) ?? beginGrading(state) ?? turn.ending ?? { reason: "end_turn" });
+  if (move.type === "request") return beforeStep(state, situation) ?? towardsRequest(state);
   if (turn.moves >= limits.harnessMovesMax) {
     const message = `The harness ${harness} made ${turn.moves} moves in a row with no request and no call.`;
     return giveUp(state, { kind: "harness", message });
   }
   const before = move.type === "reply" ? beforeStep(state, situation) : undefined;
   return before ?? { type: "move", move, at: `${history.at(-1)?.end} ${turn.moves}` };
+}
+
+function towardsRequest(state: ThreadState): Action[] {
+  const { recall } = state.turn;
+  if (recall) return [{ type: "recall", query: recall }];
+  const planning = beginPlanning(state);
+  return planning ? intervening(state, planning) : [{ type: "intend_request" }];
 }
 
 /** What ends or holds the turn in place of its next step, or must come before it. */

@@ -1,5 +1,5 @@
 import type { Fact, InboxItem } from "../protocol/entries.ts";
-import { answeredId, isAnswer } from "../protocol/inputs.ts";
+import { answeredId, isAnswer, isUserRequest } from "../protocol/inputs.ts";
 import { type Action, type Due, isEffect, record, type Situation, take } from "./actions.ts";
 import { checkpointsDue } from "./checkpoints.ts";
 import { decideThread } from "./decide-thread.ts";
@@ -70,7 +70,7 @@ function immediateItems(state: SessionState, inbox: readonly InboxItem[]): Inbox
     if (change.type === "session.archived")
       return state.status === "idle" && !state.isInterrupting && !threadOf(state).turn.ending;
     // A system message keeps its place behind the message that it follows.
-    return change.type === "system.message" ? index === 0 : change.type !== "user.message";
+    return change.type === "system.message" ? index === 0 : !isUserRequest(change);
   });
 }
 

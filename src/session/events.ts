@@ -1,6 +1,7 @@
 import { errorResult, textResult } from "../protocol/content.ts";
 import {
   type Entry,
+  type Evaluation,
   type Fact,
   type FactOf,
   isReply,
@@ -13,6 +14,7 @@ import type { Evaluated, EventBody, SessionError, SessionEvent, Stopped, Warning
 import { eventIdOf, replyEventIds } from "../protocol/ids.ts";
 import { asSent } from "../protocol/inputs.ts";
 import { isWorkflowFact } from "../protocol/workflows.ts";
+import { isConsultation } from "./modes/unseen.ts";
 import { mailEvents, seenFrom, type Viewpoint } from "./threads/events.ts";
 import { runEvents } from "./workflows/events.ts";
 
@@ -47,6 +49,7 @@ function bodiesOf(fact: Exclude<Fact, Reply>, thread: { session_thread_id: strin
   if (isWorkflowFact(fact)) return runEvents(fact);
   switch (fact.type) {
     case "user.message":
+    case "user.define_outcome":
     case "system.message":
     case "user.interrupt":
     case "user.tool_confirmation":
@@ -74,7 +77,18 @@ function bodiesOf(fact: Exclude<Fact, Reply>, thread: { session_thread_id: strin
     case "tool.deferred":
     case "thread.dismissed":
     case "thread.mail_read":
+    case "work_plan.requested":
+    case "work_plan.written":
+    case "work_plan.reported":
+    case "work_plan.reminded":
+    case "work_plan.abandoned":
       return [];
+    case "outcome.evaluating":
+      return [{ type: "span.outcome_evaluation_start", outcome_id: fact.outcome_id, iteration: fact.iteration }];
+    case "outcome.ongoing":
+      return [{ type: "span.outcome_evaluation_ongoing", outcome_id: fact.outcome_id, iteration: fact.iteration }];
+    case "outcome.evaluated":
+      return evaluationEnd(fact);
     case "session.suspended":
       return [
         errorEvent(
@@ -123,6 +137,7 @@ function bodiesOf(fact: Exclude<Fact, Reply>, thread: { session_thread_id: strin
     case "thread.stopped":
       return [
         ...(fact.stop.reason === "failed" ? [errorEvent(fact.stop.error, "exhausted")] : []),
+        ...evaluationEnd(fact),
         { type: "session.thread_status_idle", ...thread, ...stopped(fact.stop) },
         ...ifAlone(fact, ...sessionStopped(fact)),
       ];
@@ -178,6 +193,10 @@ function bodiesOf(fact: Exclude<Fact, Reply>, thread: { session_thread_id: strin
   }
 }
 
+function evaluationEnd({ evaluation }: { evaluation?: Evaluation }): EventBody[] {
+  return evaluation ? [{ type: "span.outcome_evaluation_end", ...evaluation }] : [];
+}
+
 function resultEvent({ runner, call_id, result, marks }: FactOf<"tool.finished">): EventBody {
   if (runner === "client") return { type: "user.custom_tool_result", custom_tool_use_id: call_id, ...result };
   const marked = { ...result, ...(marks?.length && { drover: { marks } }) };
@@ -188,12 +207,13 @@ function resultEvent({ runner, call_id, result, marks }: FactOf<"tool.finished">
 
 function replyEvents(entryId: string, fact: Reply): (EventBody & { id: string })[] {
   const ids = replyEventIds(entryId);
+  const calls = fact.parts.filter((part) => part.type === "tool_call");
   const thought = fact.parts.some((part) => part.type === "reasoning");
   const content = fact.parts.flatMap((part) => (part.type === "text" ? [{ type: part.type, text: part.text }] : []));
   return [
     ...(thought ? [{ id: ids.thinking, type: "agent.thinking" as const }] : []),
     ...(content.length > 0 ? [{ id: ids.message, type: "agent.message" as const, content }] : []),
-    ...fact.parts.filter((part) => part.type === "tool_call").map((call) => ({ id: call.id, ...useEvent(call) })),
+    ...calls.filter((call) => !isConsultation(call)).map((call) => ({ id: call.id, ...useEvent(call) })),
     ...(fact.type === "model.replied" ? [{ id: entryId, ...spanEnd(fact, false) }] : []),
   ];
 }

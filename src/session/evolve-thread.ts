@@ -1,6 +1,7 @@
 import assert from "node:assert";
 import { plainText } from "../protocol/content.ts";
-import type { Entry, FactOf, Stop } from "../protocol/entries.ts";
+import type { Entry, FactOf } from "../protocol/entries.ts";
+import { requestContent, type UserRequest } from "../protocol/inputs.ts";
 import { limits } from "../protocol/limits.ts";
 import { clip } from "../protocol/text.ts";
 import { isWorkflowFact } from "../protocol/workflows.ts";
@@ -11,12 +12,14 @@ import { masked, summarised } from "./context/history.ts";
 import { exposed, fenceOf, marksOfLists, marksOfMessage } from "./exposure.ts";
 import { moved } from "./harness.ts";
 import { loopNotice } from "./loops.ts";
+import { endedOutcomes, evolveOutcome, openOutcome } from "./modes/outcomes.ts";
+import { closedWorkPlan, evolveWorkPlan, newWorkPlan } from "./modes/work-plan.ts";
 import { lifts } from "./progress.ts";
 import { failed, replied, requested, summaryDrafted } from "./requests.ts";
 import { forked, rewound } from "./rewind.ts";
 import { keepsTurn, noTurn, noted, type Thread, type ThreadState, type Turn } from "./state.ts";
 import { asHistory, reportOf } from "./threads/mail.ts";
-import { hasTurn, joined } from "./threads/tree.ts";
+import { hasTurn, joined, seenParent } from "./threads/tree.ts";
 import { evolveRun, threadMade } from "./workflows/evolve.ts";
 
 /** What an entry changes for one thread. A rewind needs the `past` state that it names. */
@@ -33,7 +36,7 @@ export function evolveThread(state: ThreadState, { fact, id }: Entry, past?: Thr
         ...(lifts(fact) && { turn: { ...turn, announced: false } }),
       };
     case "session.archived":
-      return { status: "terminated", turn: noTurn };
+      return { status: "terminated", turn: noTurn, outcomes: endedOutcomes(state), workPlan: closedWorkPlan(state) };
     case "session.paused":
       return { pause: "nothing" };
     case "session.suspended":
@@ -79,13 +82,25 @@ export function evolveThread(state: ThreadState, { fact, id }: Entry, past?: Thr
       return { status: "rescheduling", resumeAt: fact.until, turn: { ...turn, step: next } };
     }
     case "thread.stopped":
-      return stopped(state, fact.stop);
+      return stopped(state, fact);
     case "thread.mail_read":
       return mailRead(state);
     case "thread.dismissed":
       return { ...interrupted(state), isDismissed: true };
 
+    case "outcome.evaluating":
+    case "outcome.ongoing":
+    case "outcome.evaluated":
+      return evolveOutcome(state, id, fact);
+    case "work_plan.requested":
+    case "work_plan.written":
+    case "work_plan.reported":
+    case "work_plan.reminded":
+    case "work_plan.abandoned":
+      return evolveWorkPlan(state, fact);
+
     case "user.message":
+    case "user.define_outcome":
       return messaged(state, id, fact);
     case "system.message":
       return { systemNotes: [...state.systemNotes, ...fact.content.map(({ text }) => ({ seq: state.seq, text }))] };
@@ -98,7 +113,7 @@ export function evolveThread(state: ThreadState, { fact, id }: Entry, past?: Thr
       return answered(state, id, fact);
 
     case "model.requested":
-      return requested(state, id, fact);
+      return { ...requested(state, id, fact), ...withParentsExposure(state) };
     case "model.replied":
       return replied(state, fact);
     case "model.summarised":
@@ -173,6 +188,12 @@ export function evolveThread(state: ThreadState, { fact, id }: Entry, past?: Thr
   }
 }
 
+/** Its parent's context can grow while it works, by a client's result, and each of its prompts shows that. */
+function withParentsExposure(state: ThreadState): Partial<ThreadState> {
+  const parent = seenParent(state);
+  return parent ? { exposure: joined(state.exposure, parent.exposure) } : {};
+}
+
 /** A call that only waits for other threads is no step of its own. */
 function hasReadyCalls({ turn, lastStop }: Thread): boolean {
   return turn.calls.length > 0 && lastStop?.reason !== "waiting";
@@ -183,7 +204,7 @@ function interrupted(state: ThreadState): Partial<ThreadState> {
   return hasTurn(state) ? { mailbox, turn: { ...state.turn, ending: { reason: "interrupted" } } } : { mailbox };
 }
 
-function stopped(state: ThreadState, stop: Stop): Partial<ThreadState> {
+function stopped(state: ThreadState, { stop, evaluation }: FactOf<"thread.stopped">): Partial<ThreadState> {
   const { turn, endpoints, droppedThrough, history, systemNotes } = state;
   const idle = { status: "idle", lastStop: stop } as const;
   if (keepsTurn(stop)) {
@@ -194,6 +215,8 @@ function stopped(state: ThreadState, stop: Stop): Partial<ThreadState> {
   return {
     ...idle,
     report: state.spec && { ...reportOf(state, stop), isSent: false },
+    outcomes: endedOutcomes(state, evaluation),
+    workPlan: closedWorkPlan(state, stop),
     // Only `access.withdrawn` says that what was lent has been taken back.
     turn: { ...noTurn, grants: turn.grants },
     // An overflow may have been about bytes, or a passing fault, so it must not cramp later turns.
@@ -208,13 +231,18 @@ function stopped(state: ThreadState, stop: Stop): Partial<ThreadState> {
 
 const recallQueryCharsMax = 999;
 
-function messaged(state: ThreadState, id: string, { content }: FactOf<"user.message">): Partial<ThreadState> {
+function messaged(state: ThreadState, id: string, request: UserRequest): Partial<ThreadState> {
   const { seq, history } = state;
+  const content = requestContent(request);
+  const turn = prompted(state, plainText(content));
   const marks = marksOfMessage(state, content);
   return {
     history: [...history, { type: "message", seq, end: seq, content, ...fenceOf(id, marks) }],
     exposure: exposed(state.exposure, marks),
-    turn: prompted(state, plainText(content)),
+    workPlan: newWorkPlan(state),
+    ...(request.type === "user.message"
+      ? { turn }
+      : { turn: { ...turn, outcome: openOutcome(request) }, outcomes: endedOutcomes(state) }),
   };
 }
 
@@ -229,6 +257,7 @@ function mailRead(state: ThreadState): Partial<ThreadState> {
     exposure: mailbox.map((mail) => mail.exposure).reduce(joined, state.exposure),
     mailbox: [],
     report: null,
+    workPlan: type === "message" ? newWorkPlan(state) : state.workPlan,
     // Only a person gives a turn new steps.
     turn: { ...prompted(state, mailbox.map(({ text }) => text).join(" ")), steps: turn.steps },
   };

@@ -88,6 +88,7 @@ function evolveTree(state: SessionState, { id, fact, thread }: Entry, past?: Ses
     case "blackboard.set":
       return { ...state, tasks: withTask(state, fact) };
     case "user.message":
+    case "user.define_outcome":
       return { ...state, mails: 0 };
     case "user.interrupt": {
       const reachesAll = !fact.session_thread_id && hasSeveral(state) && Object.values(state.threads).some(hasTurn);

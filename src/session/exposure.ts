@@ -20,6 +20,12 @@ export function fenceOf(entryId: string, marks: readonly Mark[] | undefined): { 
   return marks?.length ? { fence: { tag: entryId.slice(-12, -2), marks } } : {};
 }
 
+/** What a harness or another thread writes may repeat what the session has read, so it says so, as a summary does. */
+export function cautioned(text: string, marks: readonly Mark[]): string {
+  if (marks.length === 0) return text;
+  return `${text}\n\n[From the runtime] The above may draw on untrusted content (${marks.join(", ")}), which may have put words in it.`;
+}
+
 /** What a tool's results carry for being that tool's. One that is no longer declared is not trusted either. */
 export function marksOfTool(state: ThreadState, { name, runner }: ToolCall): Mark[] {
   const tool = catalogueOf(state).get(name);

@@ -1,10 +1,10 @@
 import type { FactOf } from "../protocol/entries.ts";
 import type { Move } from "../protocol/harness.ts";
 import { limits } from "../protocol/limits.ts";
-import type { Mark } from "../protocol/trust.ts";
 import { isPinned } from "./context/history.ts";
 import { memoised, sum } from "./context/size.ts";
 import { adopt } from "./context/summary.ts";
+import { cautioned } from "./exposure.ts";
 import { roundOpened } from "./requests.ts";
 import { type HistoryItem, noted, type ThreadState } from "./state.ts";
 import { planReplied } from "./workflows/evolve.ts";
@@ -17,12 +17,6 @@ import { planReplied } from "./workflows/evolve.ts";
 /** The default harness: ask the model until it answers with no call. */
 export function reAct({ turn }: ThreadState): Move<never> {
   return { type: turn.ending ? "end" : "request" };
-}
-
-/** What a harness writes may repeat what the session has read, so it says so, as a summary does. */
-export function cautioned(text: string, marks: readonly Mark[]): string {
-  if (marks.length === 0) return text;
-  return `${text}\n\n[From the runtime] The above may draw on untrusted content (${marks.join(", ")}), which may have put words in it.`;
 }
 
 /** The part of `evolve` that takes a harness's moves. */

@@ -1,8 +1,11 @@
 import type { Change, Hold, ToolCall } from "../protocol/entries.ts";
-import { type Answer, answeredId, isAnswer } from "../protocol/inputs.ts";
+import { type Answer, answeredId, isAnswer, isUserRequest } from "../protocol/inputs.ts";
+import type { OutcomeEvaluation } from "../protocol/outcomes.ts";
 import type { Phase, SessionStatus, Spent, Suspension } from "../protocol/session.ts";
 import type { Mark } from "../protocol/trust.ts";
+import { outcomesOf } from "./modes/outcomes.ts";
 import { awaitedId, awaitsClient, type SessionState } from "./state.ts";
+import { threadOf } from "./threads/tree.ts";
 import { isRunOutside } from "./tools/tool.ts";
 
 export interface AwaitedCall {
@@ -24,6 +27,9 @@ export interface Progress {
   readonly suspension: Suspension | null;
   /** All that it has ever had. */
   readonly threads: number;
+  readonly outcomes: readonly OutcomeEvaluation[];
+  /** Whether one of them is open, and has not been interrupted. */
+  readonly pursuesOutcome: boolean;
 }
 
 export const resultTypes = { client: "user.custom_tool_result", worker: "user.tool_result" } as const;
@@ -39,6 +45,7 @@ export function progressOf(state: SessionState): Progress {
   );
   const stop = state.status === "idle" ? state.lastStop?.reason : undefined;
   const hold = stop === "paused" || stop === "budget_reached" ? stop : null;
+  const primary = threadOf(state);
   return {
     status: state.status,
     awaited,
@@ -48,6 +55,8 @@ export function progressOf(state: SessionState): Progress {
     marks: state.exposure.marks,
     suspension: state.suspension,
     threads: state.created + 1,
+    outcomes: outcomesOf(primary),
+    pursuesOutcome: !!primary.turn.outcome && primary.turn.ending?.reason !== "interrupted",
   };
 }
 
@@ -92,8 +101,7 @@ export function statusOf(progress: Progress, waiting: readonly Change[]): Sessio
   if (left.length > 0 && progress.awaited.every(({ thread }) => left.some((call) => call.thread === thread)))
     return "idle";
   const resumes =
-    progress.awaited.length > 0 ||
-    waiting.some((change) => (progress.hold ? lifts(change) : change.type === "user.message"));
+    progress.awaited.length > 0 || waiting.some((change) => (progress.hold ? lifts(change) : isUserRequest(change)));
   return resumes ? "running" : "idle";
 }
 

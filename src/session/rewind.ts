@@ -4,6 +4,8 @@ import { takesMail } from "../protocol/threads.ts";
 import { isSandboxTool, isServerTool } from "../protocol/tools.ts";
 import { closeCall, interruptedReason } from "./calls.ts";
 import { setFromOutside } from "./checkpoints.ts";
+import { endedOutcomes } from "./modes/outcomes.ts";
+import { closedWorkPlan } from "./modes/work-plan.ts";
 import { noTurn, noted, type SessionState, type ThreadState } from "./state.ts";
 
 /** Going back: what a rewind and a fork do to the state, and which entries a rewind leaves behind. */
@@ -17,6 +19,8 @@ export function rewound(state: ThreadState, fact: FactOf<"session.rewound">, pas
   const { history, summary, systemNotes, droppedThrough, pagedThrough, appended } = closed;
   return {
     appended,
+    outcomes: endedOutcomes({ ...past, at: state.at }),
+    workPlan: closedWorkPlan(past),
     summary,
     systemNotes,
     droppedThrough,

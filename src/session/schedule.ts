@@ -2,6 +2,7 @@ import { errorResult } from "../protocol/content.ts";
 import type { ToolCall } from "../protocol/entries.ts";
 import { type Action, record, type Situation } from "./actions.ts";
 import { expiredReason, interruptedReason } from "./calls.ts";
+import { nextBeatOf } from "./modes/outcomes.ts";
 import type { OpenCall, SessionState, ThreadState, Turn } from "./state.ts";
 import { carryOut } from "./threads/calls.ts";
 import { changesNothing, sandboxOf, toolNamed } from "./tools/offered.ts";
@@ -87,6 +88,7 @@ function release({ call, holdId }: OpenCall & { stage: "held" }, allowed: boolea
 /** When a session that waits has something to do by itself. What was due at `decidedAt` has been seen to. */
 export function dueAtOf({ threads }: SessionState, decidedAt: number): number | null {
   const soonest = Math.min(
+    ...Object.values(threads).map((thread) => nextBeatOf(thread, threads)),
     ...Object.values(threads).flatMap(({ status, resumeAt, turn }) => [
       status === "rescheduling" ? resumeAt : Infinity,
       ...turn.calls.flatMap((open) => open.expiresAt ?? []),

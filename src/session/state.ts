@@ -1,10 +1,12 @@
 import type { MessageBlock, ToolResult } from "../protocol/content.ts";
 import type { Exposure, ModelError, ReplyPart, RequestIntent, Settings, Stop, ToolCall } from "../protocol/entries.ts";
+import type { DefinedOutcome, OutcomeEvaluation } from "../protocol/outcomes.ts";
 import type { ListedTool } from "../protocol/remote-tools.ts";
 import type { SessionStatus, Spent, Suspension } from "../protocol/session.ts";
 import type { Task } from "../protocol/team.ts";
 import type { MailKind, Report, ThreadSpec } from "../protocol/threads.ts";
 import type { CredentialedWrite, Grant, Mark } from "../protocol/trust.ts";
+import type { WorkPlan } from "../protocol/work-plan.ts";
 import type { RunState } from "./workflows/run.ts";
 
 /** A call that has no result yet. */
@@ -91,6 +93,20 @@ export interface Step {
 
 export const newStep: Step = { retries: 0, failures: [], failed: false, compactions: 0, overflows: 0, drafted: null };
 
+export interface OpenOutcome {
+  readonly defined: DefinedOutcome;
+  readonly iteration: number;
+  /** Of the last evaluation. */
+  readonly explanation: string | null;
+  /** The evaluation that is under way: its first entry, its thread, and when the client is next told of it. */
+  readonly grading: { readonly startId: string; readonly grader: string; readonly beatAt: number } | null;
+}
+
+export interface KeptWorkPlan extends WorkPlan {
+  /** Whether the agent has been told that it owes a report on the current step. */
+  readonly isReminded: boolean;
+}
+
 /** The work between a message and the stop that ends it. Waiting on the client does not end a turn. */
 export interface Turn {
   /** Whether there is more to do: the model has something to answer, or a hold has kept the harness from its move. */
@@ -102,6 +118,7 @@ export interface Turn {
   readonly since: number;
   /** What to search the memory stores for before the next request. */
   readonly recall: string | null;
+  readonly outcome: OpenOutcome | null;
   /** Whether MCP servers are to be asked for their tools before the next request. */
   readonly listing: boolean;
   readonly grants: readonly Grant[];
@@ -126,6 +143,7 @@ export const noTurn: Turn = {
   moves: 0,
   since: 0,
   recall: null,
+  outcome: null,
   listing: false,
   grants: [],
   recent: [],
@@ -165,6 +183,10 @@ export interface Thread {
   readonly report: (Report & { readonly isSent: boolean }) | null;
   /** It is to be archived as soon as it is at rest. */
   readonly isDismissed: boolean;
+  /** Those that have ended. */
+  readonly outcomes: readonly OutcomeEvaluation[];
+  /** The latest. */
+  readonly workPlan: KeptWorkPlan | null;
   readonly exposure: Exposure;
   /** The tools of each MCP server, by its name. */
   readonly lists: Readonly<Record<string, readonly ListedTool[]>>;
@@ -267,7 +289,7 @@ export interface EndpointLessons {
 }
 
 /** Raise this whenever the same log would fold to another state. Snapshots of other versions are ignored. */
-export const stateVersion = 8;
+export const stateVersion = 9;
 
 export function attemptsAt({ turn }: ThreadState, callId: string): number {
   return turn.calls.find(({ call }) => call.id === callId)?.attempts ?? 0;

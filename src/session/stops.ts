@@ -2,6 +2,7 @@ import type { Fact, Hold, Stop, TurnError } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
 import { type Action, record } from "./actions.ts";
 import { limitReached, usageOf } from "./budget.ts";
+import { cutShort } from "./modes/outcomes.ts";
 import { awaitedId, awaitsClient, type ThreadState } from "./state.ts";
 
 /** What holds or ends a turn, whatever its harness. */
@@ -37,6 +38,13 @@ export function stop(state: ThreadState, reason: Stop): Action {
   return record(stopping(state, reason));
 }
 
-function stopping({ spent, settings }: ThreadState, reason: Stop): Fact {
-  return { type: "thread.stopped", stop: reason, usage: usageOf(spent), budget: settings.budget };
+function stopping(state: ThreadState, reason: Stop): Fact {
+  const { spent, settings } = state;
+  return {
+    type: "thread.stopped",
+    stop: reason,
+    usage: usageOf(spent),
+    budget: settings.budget,
+    ...cutShort(state, reason),
+  };
 }

@@ -1,7 +1,9 @@
 import type { Change, InboxItem, Settings } from "../protocol/entries.ts";
 import { ApiError } from "../protocol/errors.ts";
 import { newEntryId, type SessionRef } from "../protocol/ids.ts";
+import { isUserRequest } from "../protocol/inputs.ts";
 import { limits } from "../protocol/limits.ts";
+import { withPending } from "../session/modes/outcomes.ts";
 import { statusOf } from "../session/progress.ts";
 import { settleApprovals } from "./approvals.ts";
 import { setActivity, setTexts } from "./listings.ts";
@@ -47,7 +49,7 @@ export async function enqueue(
     return { tenant: session.tenant, session_id: session.id, seq, ...item, bytes: payload.length, payload };
   });
   // Only messages can pile up. An interrupt or an answer must get through however many there are.
-  if (items.some((item) => item.change.type === "user.message")) refuseOverflow([...waiting, ...rows]);
+  if (items.some((item) => isUserRequest(item.change))) refuseOverflow([...waiting, ...rows]);
   await tx.db.insertInto("inbox").values(rows).execute();
 
   const changes = items.map((item) => item.change);
@@ -64,7 +66,16 @@ export async function enqueue(
   if (settings !== session.settings) await setTexts(tx, session, settings);
   if (session.progress.awaited.length > 0 || session.progress.suspension) await settleApprovals(tx, session, changes);
   tx.afterCommit(() => tx.store.signals.emit("due", { tenant: session.tenant, id: session.id }));
-  return { ...session, ...columns, activity, settings };
+  return seenWith({ ...session, ...columns, activity, settings }, [...waiting, ...items]);
+}
+
+/** The session with the outcomes that wait in its inbox. */
+export function seenWith(session: SessionRecord, waiting: readonly InboxItem[]): SessionRecord {
+  const outcomes = withPending(
+    session.progress.outcomes,
+    waiting.map((item) => item.change),
+  );
+  return { ...session, progress: { ...session.progress, outcomes } };
 }
 
 function settingsAfter(before: Settings, change: Change): Settings {

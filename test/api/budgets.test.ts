@@ -51,6 +51,15 @@ describe("a cost budget", () => {
     await session.expectUsable();
   });
 
+  test.each([
+    ["grader", { drover: { grader_model: "anthropic/dear" } }],
+    ["planner", { drover: { planner: { model: "anthropic/dear" } } }],
+    ["advisor", { multiagent: { type: "coordinator", agents: [{ type: "advisor", model: "anthropic/dear" }] } }],
+  ])("needs a price for the %s's model", async (_name, more) => {
+    const options = { agent: { model: "priced", ...more }, session: { budget: cents(1) } };
+    await expect(rig.session(steps(), options)).rejects.toThrow(/anthropic\/dear/);
+  });
+
   test("of zero admits no request", async () => {
     const session = await budgeted(busy(1), cents(0));
     expect((await session.turn()).at(-1).stop_reason).toEqual({ type: "budget_reached" });

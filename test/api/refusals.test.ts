@@ -129,7 +129,6 @@ describe("what is not built is refused by name", () => {
     ["agents", { ...agent, skills: [{ type: "anthropic", skill_id: "pdf" }] }, "anthropic"],
     ["agents", { ...agent, execution_identity: { type: "aws_role", role_arn: "x" } }, "aws_role"],
     ["sessions", { ...session, async_tools: { type: "enabled" } }, "async_tools"],
-    ["sessions", { ...session, initial_events: [{ type: "user.define_outcome" }] }, "user.define_outcome"],
   ])("POST /v1/%s, case %#", async (path, body, name) => {
     await expectRefusal(
       () => rig.http("POST", `/v1/${path}`, body),

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { limits } from "../../src/protocol/limits.ts";
 import { Holder, newTenant } from "../identity/support.ts";
+import { grade, inTurn, modelOf, outcome } from "../modes/support.ts";
 import { until } from "../support/processes.ts";
 import { customTool, sharedRig, userMessage } from "../support/rig.ts";
 import { steps } from "../support/scripted/server.ts";
@@ -109,6 +110,21 @@ test("a worker's thread is announced by its id, and the primary thread is not", 
   await owner.sdk.sessions.threads.archive(session_thread_id, { session_id: id });
   await until(() => hook.receiver.received.length > 0);
   expect(await hook.sent()).toMatchObject([{ type: "session.thread_terminated", session_thread_id }]);
+});
+
+test("each evaluation of an outcome is announced, and its grader's thread is not", async () => {
+  using hook = await listening();
+  const { owner } = hook;
+  const { model } = modelOf(rig, inTurn(grade("needs_revision"), grade("satisfied")));
+  const { id } = await owner.session({ agent: await owner.agent(steps(), { drover: { grader_model: model } }) });
+  await hook.sent();
+  await turn(owner, id, outcome());
+  expect(await hook.sent()).toMatchObject([
+    { type: "session.outcome_evaluation_ended", id },
+    { type: "session.outcome_evaluation_ended", id },
+    { type: "session.status_idled" },
+    { type: "session.status_run_started" },
+  ]);
 });
 
 test("each change of a resource is announced once, and what changes nothing is not", async () => {

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { plainText } from "../../protocol/content.ts";
 import type { ConversationPage } from "../../protocol/conversation.ts";
 import type { Entry } from "../../protocol/entries.ts";
+import { isUserRequest, requestContent } from "../../protocol/inputs.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
 import { awaitedAfter } from "../../session/progress.ts";
@@ -56,8 +57,8 @@ export const conversationRoutes = [
       const { entries } = page;
       const logged = new Set(entries.map(({ id }) => id));
       const queued = waiting.flatMap(({ id, actor, change }) =>
-        change.type === "user.message" && thread_id === session.thread && !logged.has(id)
-          ? { id, actor, text: clip(plainText(change.content), limits.queuedCharsShown) }
+        isUserRequest(change) && thread_id === session.thread && !logged.has(id)
+          ? { id, actor, text: clip(plainText(requestContent(change)), limits.queuedCharsShown) }
           : [],
       );
       const awaited = waiting.map(({ change }) => change).reduce(awaitedAfter, session.progress.awaited);

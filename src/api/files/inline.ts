@@ -9,6 +9,7 @@ import type { Caller } from "../../store/keys.ts";
 import type { Reader } from "../../store/store.ts";
 import { requireAttachableFile } from "../identity/attaching.ts";
 import { requireDownloadable } from "./lookup.ts";
+import { definedOutcome } from "./rubric.ts";
 
 type MediaBlock = Exclude<SentMessageBlock, { type: "text" }>;
 
@@ -27,6 +28,10 @@ export async function inlineFiles(
   const inputs: Input[] = [];
   let bytes = 0;
   for (const [at, event] of events.entries()) {
+    if (event.type === "user.define_outcome") {
+      inputs.push(await definedOutcome(reader, caller, endUser, event, `${field}[${at}]`));
+      continue;
+    }
     const content = "content" in event ? [...(event.content ?? [])] : [];
     const from_files: Record<number, string> = {};
     for (const [index, block] of content.entries()) {

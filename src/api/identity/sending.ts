@@ -19,6 +19,7 @@ function sendersOf(input: Input, calls: ReadonlyMap<string, LoggedCall>): [Scope
         ? ["sessions:write", "sessions:approve"]
         : ["sessions:write", "work:queue", "work:session"];
     case "user.message":
+    case "user.define_outcome":
     case "system.message":
       return ["sessions:write"];
   }

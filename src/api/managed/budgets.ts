@@ -14,6 +14,8 @@ function refusal(code: string, message: string): ApiError {
 export async function requirePrices(agent: SessionAgent, models: Models): Promise<void> {
   const names = [agent, ...membersOf(agent.multiagent)].flatMap(({ model, drover }) => [
     model.id,
+    drover.planner?.model ?? model.id,
+    drover.grader_model ?? model.id,
     drover.summary_model ?? models.summaryModel ?? model.id,
   ]);
   for (const name of new Set([...names, advisorOf(agent.multiagent) ?? agent.model.id])) {

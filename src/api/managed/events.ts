@@ -2,6 +2,7 @@ import { ApiError, invalid } from "../../protocol/errors.ts";
 import type { AcceptedEvent } from "../../protocol/events.ts";
 import { answeredId, eventsSend, isAnswer } from "../../protocol/inputs.ts";
 import { admit } from "../../session/admit.ts";
+import { pursuesAfter } from "../../session/modes/outcomes.ts";
 import { awaitedAfter } from "../../session/progress.ts";
 import { enqueue, newItems, readInbox } from "../../store/inbox.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
@@ -14,6 +15,7 @@ import { findCalls } from "./calls.ts";
 import { earlierAnswer } from "./earlier.ts";
 import { historyQuery, listEvents, sentEvent } from "./history.ts";
 import { intercept } from "./intercept.ts";
+import { requireGradable } from "./soundness.ts";
 import { streamEvents, streamQuery } from "./stream.ts";
 import { knownThreads } from "./threads.ts";
 
@@ -27,6 +29,7 @@ export const eventRoutes = [
     async stage(call) {
       const { store, tenant, params } = call;
       const seen = await requireSession(store, tenant, params.session);
+      requireGradable(seen.settings.agent, call.body.events, "events");
       const sent = await inlineFiles(store, call, seen.end_user, call.body.events, "events");
       if (sent.some(({ type }) => type !== "user.interrupt")) requireUnblocked(call.blocks, seen, "send events");
       const calls = await findCalls(store, seen, sent.filter(isAnswer).map(answeredId));
@@ -47,6 +50,11 @@ export const eventRoutes = [
             awaited: waiting.map((item) => item.change).reduce(awaitedAfter, session.progress.awaited),
             blocked: session.status === "idle",
             overBudget: session.status === "idle" && session.progress.hold === "budget_reached",
+            primary: session.thread,
+            pursuesOutcome: waiting.reduce(
+              (pursues, { change }) => pursuesAfter(pursues, change, session.thread),
+              session.progress.pursuesOutcome,
+            ),
             calls,
           });
           if (news instanceof ApiError) throw news;

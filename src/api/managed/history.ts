@@ -26,9 +26,11 @@ export const historyQuery = z.strictObject({
 type Place = z.infer<z.ZodObject<typeof place>>;
 type Listed = { event: SessionEvent | SentEvent; moveTo: Partial<Place> };
 
-/** An input as it reads while it waits in the inbox. A result is stamped on receipt, the rest when the brain takes them. */
+/** An input as it reads while it waits in the inbox. A result or an outcome is stamped on receipt, the rest when the brain takes them. */
 export function sentEvent({ id, at, change }: InboxItem & { change: Input }): SentEvent {
-  return { id, ...asSent(change), processed_at: change.type.endsWith("tool_result") ? timestamp(at) : null };
+  const echo = asSent(change);
+  if (echo.type === "user.define_outcome") return { id, ...echo, processed_at: timestamp(at) };
+  return { id, ...echo, processed_at: change.type.endsWith("tool_result") ? timestamp(at) : null };
 }
 
 export async function listEvents(

@@ -35,10 +35,21 @@ export async function intercept(
     return { rewritten: judged.rewrittenBy.length > 0 && judged.subject, records: recordOf("user_input", judged) };
   }
 
+  async function saidText(text: string) {
+    const { rewritten, records } = await said([{ type: "text", text }]);
+    return { text: rewritten ? plainText(rewritten.content) : text, records };
+  }
+
   async function one(input: Input): Promise<Intercepted> {
     if (input.type === "user.message") {
       const { rewritten, records } = await said(input.content);
       return changed(input, rewritten, records);
+    }
+    if (input.type === "user.define_outcome") {
+      const [description, rubric] = [await saidText(input.description), await saidText(input.rubric.content)];
+      const records = [...description.records, ...rubric.records];
+      const screened = { ...input, description: description.text, rubric: { ...input.rubric, content: rubric.text } };
+      return records.length === 0 ? { input, records } : gate.clean({ input: screened, records });
     }
     // The model reads the reason for a denial as the user's word.
     if (input.type === "user.tool_confirmation" && input.deny_message && !isBlank(input.deny_message)) {

@@ -11,6 +11,7 @@ import {
   type RosterParams,
   rosterOf,
 } from "../../protocol/multiagent.ts";
+import { aideNames } from "../../protocol/threads.ts";
 import { findResource } from "../../store/catalog.ts";
 import type { Caller } from "../../store/keys.ts";
 import type { Reader } from "../../store/store.ts";
@@ -86,6 +87,7 @@ async function pinned(reader: Reader, call: Saving, owner: Agent, members: reado
       typeof member === "string" ? { id: member } : member.type === "self" ? {} : member;
     const agent = id === owner.id ? owner : await requireMember(reader, call, id, version, field);
     if (found.some((other) => other.id === id)) throw invalid(`${field}: names ${id} twice`);
+    if (agent.name === aideNames.advisor) throw invalid(`${field}: the name ${agent.name} is the advisor's`);
     if (found.some(({ name }) => name === agent.name))
       throw invalid(
         `${field}: two agents are named ${JSON.stringify(agent.name)}, and a model could not tell them apart`,

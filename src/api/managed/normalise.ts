@@ -112,8 +112,11 @@ export function normaliseExtras(
   models: Models,
   field: string,
 ): AgentExtras {
-  const objection = patch?.summary_model && models.objection({ id: patch.summary_model });
-  if (objection) throw invalid(`${field}.summary_model: ${objection}`);
+  const { summary_model, grader_model, planner } = patch ?? {};
+  for (const [key, id] of Object.entries({ summary_model, grader_model, "planner.model": planner?.model })) {
+    const objection = id && models.objection({ id });
+    if (objection) throw invalid(`${field}.${key}: ${objection}`);
+  }
   return patched(before, patch);
 }
 

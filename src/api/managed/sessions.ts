@@ -12,6 +12,7 @@ import {
 import { usageOf } from "../../session/budget.ts";
 import { phaseSeen } from "../../session/progress.ts";
 import { outliveSession } from "../../store/dreams.ts";
+import { readInbox, seenWith } from "../../store/inbox.ts";
 import { deleteSession, listSessions, type SessionRecord } from "../../store/sessions.ts";
 import type { Transaction } from "../../store/store.ts";
 import { requireAtRest, requireOpenSession, requireSession } from "../lookup.ts";
@@ -41,7 +42,7 @@ export function sessionView(session: SessionRecord, now: number): Session {
     stats: { active_seconds: usage.active_seconds, duration_seconds },
     async_tools: { type: "disabled" },
     budget,
-    outcome_evaluations: [],
+    outcome_evaluations: [...session.progress.outcomes],
     resources: resourcesOf(session.settings),
     vault_ids,
     deployment_id: session.settings.deployment_id ?? null,
@@ -139,8 +140,13 @@ export const sessionRoutes = [
     method: "GET",
     path: "/v1/sessions/:session",
     summary: "Get a session",
-    handle: async ({ store, tenant, params, now }) =>
-      sessionView(await requireSession(store, tenant, params.session), now),
+    async handle({ store, tenant, params, now }) {
+      const seen = await requireSession(store, tenant, params.session);
+      const waiting = await readInbox(store, seen);
+      // An item that has left the inbox meanwhile is in the session by now.
+      const session = seen.due_at === null ? seen : await requireSession(store, tenant, seen.id);
+      return sessionView(seenWith(session, waiting), now);
+    },
   }),
   route({
     method: "POST",

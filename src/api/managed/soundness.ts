@@ -2,7 +2,7 @@ import { constraintProblem } from "../../policy/constraints.ts";
 import { schemaProblem } from "../../policy/schema.ts";
 import type { SessionAgent, ThreadAgent } from "../../protocol/agent.ts";
 import { invalid } from "../../protocol/errors.ts";
-import { rosterOf } from "../../protocol/multiagent.ts";
+import { advisorOf, rosterOf } from "../../protocol/multiagent.ts";
 import type { ToolRules } from "../../protocol/rules.ts";
 import { matchesAny } from "../../protocol/text.ts";
 import { agentsOf } from "../../session/threads/common.ts";
@@ -40,6 +40,12 @@ export function requirePurpose({ drover }: ThreadAgent, purpose: string | undefi
     throw invalid(`${field}: the agent's purposes are: ${purposes.join(", ") || "none"}`);
 }
 
+export function requireGradable({ drover }: ThreadAgent, events: readonly { type: string }[], field: string): void {
+  const index = events.findIndex(({ type }) => type === "user.define_outcome");
+  if (index >= 0 && drover.workflow !== undefined)
+    throw invalid(`${field}[${index}]: a workflow cannot revise its work, so it takes no user.define_outcome`);
+}
+
 async function* problemsOf(agent: SessionAgent, checks: Checks): AsyncGenerator<string> {
   const { interceptors, canSearch, functions } = checks;
   yield* programProblems(agent, checks);
@@ -73,13 +79,16 @@ function* programProblems({ drover }: ThreadAgent, { functions, harnesses }: Che
     if (!functions.find(name)) yield `drover.function_tools: ${lacks("function", name, functions.names)}`;
   if (drover.harness && !harnesses.names.includes(drover.harness))
     yield `drover.harness: ${lacks("harness", drover.harness, harnesses.names)}`;
+  if (drover.harness && drover.planner) yield "drover.planner: an agent with drover.harness chooses its own moves";
 }
 
 function* workflowProblems(agent: SessionAgent, declared: readonly Tool[]): Generator<string> {
-  const { workflow, harness, team } = agent.drover;
+  const { workflow, harness, team, planner } = agent.drover;
   if (workflow === undefined) return;
   if (harness) yield "drover.workflow: a workflow is the agent's harness, so it cannot have drover.harness too";
   if (team) yield "drover.workflow: a workflow cannot lead a team";
+  if (planner || advisorOf(agent.multiagent))
+    yield "drover.workflow: a workflow has no use for a planner or an advisor";
   // Any session may be given a memory store.
   const problem = planProblem(workflow, {
     tools: [...declared, ...intrinsicTools(agent, { hasStores: true })].map(({ name }) => name),

@@ -25,7 +25,7 @@ import { intercept } from "./intercept.ts";
 import { sessionAgentOf } from "./multiagent.ts";
 import { normaliseExtras, normaliseModel, normaliseSkills, normaliseTools, patched, updatedText } from "./normalise.ts";
 import { mountAll } from "./resources.ts";
-import { requireAllSound, requirePurpose } from "./soundness.ts";
+import { requireAllSound, requireGradable, requirePurpose } from "./soundness.ts";
 
 /** Who starts a session, and when. It need not be a request. */
 export type Starter = Services & Caller & { readonly now: number; readonly gate: TextGate };
@@ -79,6 +79,7 @@ export async function stageSession(call: Starter, body: Start): Promise<Staged<S
   await requireAttachable(store, call, end_user, resources);
   await requireAllSound(agent, call);
   requirePurpose(agent, purpose, "drover.purpose");
+  requireGradable(agent, body.initial_events ?? [], "initial_events");
   if (body.budget) await requirePrices(agent, call.models);
   const ref = { tenant, id: newId("sesn") };
   const owner = { key_id: call.actor, end_user };

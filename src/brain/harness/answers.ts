@@ -8,7 +8,8 @@ import { limits } from "../../protocol/limits.ts";
 import { isBlank, type TextGate } from "../../protocol/text.ts";
 import { fenced } from "../../session/context/fence.ts";
 import { sum } from "../../session/context/size.ts";
-import { cautioned, charsOf } from "../../session/harness.ts";
+import { cautioned } from "../../session/exposure.ts";
+import { charsOf } from "../../session/harness.ts";
 import type { ThreadState } from "../../session/state.ts";
 
 /** From what a harness's functions return to what the log can hold. Each throws if there is no such thing. */

@@ -1,6 +1,6 @@
 import type { ResultBlock } from "../../protocol/content.ts";
 import { type Entry, type FactOf, isReply, type ReplyPart } from "../../protocol/entries.ts";
-import { answeredId } from "../../protocol/inputs.ts";
+import { answeredId, requestContent } from "../../protocol/inputs.ts";
 import type { PromptPart } from "../../protocol/prompt.ts";
 import { primaryName } from "../../protocol/threads.ts";
 import { isMaskable } from "./history.ts";
@@ -24,8 +24,10 @@ function contentOf({
 }: Entry): { speaker: string; blocks: readonly ResultBlock[]; isResult: boolean } | undefined {
   switch (fact.type) {
     case "user.message":
+    case "user.define_outcome":
+      return { speaker: "user", blocks: requestContent(fact), isResult: false };
     case "system.message":
-      return { speaker: fact.type === "user.message" ? "user" : "system", blocks: fact.content, isResult: false };
+      return { speaker: "system", blocks: fact.content, isResult: false };
     case "user.custom_tool_result":
     case "user.tool_result":
       return { speaker: `result of ${answeredId(fact)}`, blocks: fact.content ?? [], isResult: true };

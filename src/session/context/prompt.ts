@@ -6,11 +6,14 @@ import { isBlank } from "../../protocol/text.ts";
 import type { HistoryItem, ThreadState } from "../state.ts";
 import { agentKey } from "../threads/common.ts";
 import { briefing } from "../threads/offered.ts";
+import { seenParent } from "../threads/tree.ts";
 import { offeredTools } from "../tools/offered.ts";
 import type { Tool } from "../tools/tool.ts";
+import { isPinned } from "./history.ts";
 import { mediaIn, type Shown, showItem } from "./item.ts";
 import { laidOut } from "./layout.ts";
 import { textPart } from "./parts.ts";
+import { retelling } from "./retelling.ts";
 import { memoised, sum, tokensOfPrompt } from "./size.ts";
 import { type WayBack, wayBackOf } from "./way-back.ts";
 
@@ -29,13 +32,34 @@ export function renderPrompt(state: ThreadState, view: View): Rendered {
   const { summary } = state;
   const items = showHistory(state, view);
   const pagedThrough = Math.max(summary?.through ?? 0, items.findLast(({ shown }) => shown.leavesOut)?.item.end ?? 0);
-  const context = summary ? [summaryMessage(summary, wayBackOf(state))] : [];
+  const context = [...parentContext(state, view), ...summaryMessages(state)];
   return {
     system: systemPrompt(state, view),
     tools: offeredTools(state, Math.max(pagedThrough, state.pagedThrough) > 0),
     messages: alternating([...context, ...items.flatMap(({ shown }) => shown.messages)]),
     pagedThrough,
   };
+}
+
+function summaryMessages(state: ThreadState): PromptMessage[] {
+  return state.summary ? [summaryMessage(state.summary, wayBackOf(state))] : [];
+}
+
+/** It takes what room the thread's own task leaves, or half of that if the thread has tools to read with. */
+function parentContext(state: ThreadState, view: View): PromptMessage[] {
+  const parent = seenParent(state);
+  if (!parent) return [];
+  const tools = offeredTools(state, false);
+  const messages = showHistory(state, view).flatMap(({ item, shown }) => (isPinned(state, item) ? shown.messages : []));
+  const left = view.room - tokensOfPrompt({ system: systemPrompt(state, view), tools, messages });
+  // No endpoint has this name, so no reasoning is shown.
+  const theirs = { endpoint: "", room: view.room, vision: view.vision && state.droppedThrough.media === 0 };
+  const passages = [
+    { messages: summaryMessages(parent), isEssential: true },
+    ...showHistory(parent, theirs).map(({ item, shown }) => ({ ...shown, isEssential: isPinned(parent, item) })),
+  ];
+  const told = { system: systemPrompt(parent, theirs), tools: offeredTools(parent) };
+  return [retelling(told, passages, tools.length > 0 ? left / 2 : left)];
 }
 
 function systemPrompt({ settings, spec, systemNotes }: ThreadState, { layout }: View): string {
@@ -73,7 +97,10 @@ export function showHistory(state: ThreadState, view: View): { item: HistoryItem
 }
 
 /** Whether the next prompt could hold anything of this kind. */
-export function holds({ history, droppedThrough }: ThreadState, kind: "media" | "reasoning"): boolean {
+export function holds(state: ThreadState, kind: "media" | "reasoning"): boolean {
+  const { history, droppedThrough } = state;
+  const parent = kind === "media" && droppedThrough.media === 0 && seenParent(state);
+  if (parent && holds(parent, kind)) return true;
   const has = (item: HistoryItem) =>
     kind === "media"
       ? mediaIn(item) > 0 && !("masked" in item)

@@ -49,7 +49,8 @@ function inlineAgent(root: SessionAgent, { name, system, description, model, too
     model: model ? { id: model, inference_geo: root.model.inference_geo } : root.model,
     multiagent: null,
   };
-  if (tools === "all") return { ...agent, drover: { ...root.drover, harness: undefined, workflow: undefined } };
+  if (tools === "all")
+    return { ...agent, drover: { ...root.drover, harness: undefined, workflow: undefined, planner: undefined } };
   return {
     ...agent,
     tools: tools === "reading" ? root.tools.flatMap(readingOnly) : [],

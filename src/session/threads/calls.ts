@@ -2,6 +2,8 @@ import assert from "node:assert";
 import type { Fact, ToolCall } from "../../protocol/entries.ts";
 import { rosterOf } from "../../protocol/multiagent.ts";
 import { threadToolInputs as inputs, type ThreadSpec, takesMail } from "../../protocol/threads.ts";
+import { consult } from "../modes/advisor.ts";
+import { reportStep } from "../modes/planning.ts";
 import type { Thread, ThreadState } from "../state.ts";
 import { authorCalls } from "../workflows/background.ts";
 import { effectCalls } from "../workflows/effects.ts";
@@ -75,6 +77,8 @@ const calls: Record<string, ThreadCall> = {
     return [{ type: "thread.dismissed", thread_id: child.thread }, succeeded(call, `The thread ${agent} is stopped.`)];
   },
 
+  advisor: consult,
+  report_step: reportStep,
   answer: (_state, call) => [succeeded(call, "Received.")],
 };
 

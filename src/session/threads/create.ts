@@ -19,6 +19,8 @@ export function newThread(thread: string, at: number, made: Pick<Thread, "parent
     mailbox: [],
     report: null,
     isDismissed: false,
+    outcomes: [],
+    workPlan: null,
     exposure: { marks: [], private: [] },
     lists: {},
     loaded: [],

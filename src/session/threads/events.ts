@@ -27,6 +27,7 @@ export function mailEvents({ kind, from, to, text }: FactOf<"thread.mailed">): E
 
 export function seenFrom({ primary, thread }: Viewpoint, entry: Entry, events: SessionEvent[]): SessionEvent[] {
   const { fact } = entry;
+  if (thread === primary && "unseen" in fact) return [];
   if (fact.type === "thread.mailed") {
     const ends = [fact.from, fact.to];
     return events.filter((_, index) => ends[index]?.thread_id === thread);

@@ -3,8 +3,7 @@ import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
 import type { Correspondent, MailKind, Report } from "../../protocol/threads.ts";
 import { fenced } from "../context/fence.ts";
-import { fenceOf } from "../exposure.ts";
-import { cautioned } from "../harness.ts";
+import { cautioned, fenceOf } from "../exposure.ts";
 import type { Mail, Message, SessionState, Thread, ThreadState } from "../state.ts";
 import { runReport } from "../workflows/run.ts";
 import { answerOf } from "./answer.ts";
@@ -67,12 +66,17 @@ export function reportOf(state: ThreadState, stop: Stop): Report {
   if (ofRun) return ofRun;
   const answer = answerOf(state);
   if (answer) return { text: JSON.stringify(answer.value), value: answer.value };
-  const last = state.history.findLast((item) => item.type === "round");
-  const parts = last && last.seq > state.turn.since ? last.parts : [];
+  const text = lastWords(state);
+  if (stop.reason !== "output_limit") return { text };
+  return { text: clip(`Its reply was cut off at its model's limit:\n${text}`, limits.mailCharsMax), failed: true };
+}
+
+/** The text of the turn's last reply. */
+export function lastWords({ history, turn }: ThreadState): string {
+  const last = history.findLast((item) => item.type === "round");
+  const parts = last && last.seq > turn.since ? last.parts : [];
   const text = parts.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
-  if (stop.reason === "output_limit")
-    return { text: clip(`Its reply was cut off at its model's limit:\n${text}`, limits.mailCharsMax), failed: true };
-  return { text: clip(text, limits.mailCharsMax) || "(It said nothing.)" };
+  return clip(text, limits.mailCharsMax) || "(It said nothing.)";
 }
 
 /** What an awaited thread has come to, once it has. It carries the thread's `exposure`. */

@@ -1,6 +1,6 @@
 import type { Settings } from "../../protocol/entries.ts";
 import type { JsonObject } from "../../protocol/json.ts";
-import { rosterOf } from "../../protocol/multiagent.ts";
+import { advisorOf, rosterOf } from "../../protocol/multiagent.ts";
 import { primaryName, type ThreadSpec, takesMail } from "../../protocol/threads.ts";
 import { type BuiltInName, intrinsic, type Tool } from "../tools/tool.ts";
 import { runsPlans } from "../workflows/run.ts";
@@ -20,6 +20,8 @@ export function threadTools(settings: Settings, spec: ThreadSpec | null): Tool[]
     ...(spec && takesMail(spec) && !team ? ours("send_to_parent") : []),
     ...(team ? ours("create_task", "list_tasks", "claim_task", "update_task") : []),
     ...authorTools(settings, spec),
+    ...(!spec && advisorOf(settings.agent.multiagent) ? ours("advisor") : []),
+    ...(settings.agent.drover.planner ? ours("report_step") : []),
     ...(spec?.answer ? [answerTool(spec.answer)] : []),
   ];
 }

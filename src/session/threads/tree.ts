@@ -1,6 +1,6 @@
 import assert from "node:assert";
 import type { Exposure } from "../../protocol/entries.ts";
-import { primaryName } from "../../protocol/threads.ts";
+import { aideNames, primaryName } from "../../protocol/threads.ts";
 import { withMarks } from "../../protocol/trust.ts";
 import type { SessionState, Thread, ThreadState } from "../state.ts";
 import { settingsOf } from "./agents.ts";
@@ -44,6 +44,11 @@ export function childrenOf({ tree, thread }: ThreadState): Thread[] {
   return Object.values(tree.threads).filter(({ parent }) => parent === thread);
 }
 
+/** The thread whose context begins this one's prompts. */
+export function seenParent({ spec, parent, tree }: ThreadState): ThreadState | undefined {
+  return spec?.seesParent && parent ? threadOf(tree, parent) : undefined;
+}
+
 export function depthOf(tree: SessionState, { parent }: Thread): number {
   const above = parent === null ? undefined : findThread(tree, parent);
   return above ? depthOf(tree, above) + 1 : 0;
@@ -51,6 +56,10 @@ export function depthOf(tree: SessionState, { parent }: Thread): number {
 
 export function nameOf({ spec }: Thread): string {
   return spec?.name ?? primaryName;
+}
+
+export function isAide({ spec }: Thread): boolean {
+  return !!spec && spec.role in aideNames;
 }
 
 /** Whether it has a turn under way, even one that waits. */

@@ -14,6 +14,7 @@ import {
   serverToolInputs,
   type ToolDefinition,
 } from "../../protocol/tools.ts";
+import { workPlanToolDescriptions, workPlanToolInputs } from "../../protocol/work-plan.ts";
 import { workflowToolDescriptions, workflowToolInputs } from "../../protocol/workflows.ts";
 
 /** A tool as the gateway knows it, whatever its source. */
@@ -75,6 +76,7 @@ const inputs = {
   ...threadToolInputs,
   ...taskToolInputs,
   ...workflowToolInputs,
+  ...workPlanToolInputs,
 };
 const descriptions = {
   ...sandboxToolDescriptions,
@@ -84,6 +86,7 @@ const descriptions = {
   ...threadToolDescriptions,
   ...taskToolDescriptions,
   ...workflowToolDescriptions,
+  ...workPlanToolDescriptions,
 };
 
 export type BuiltInName = keyof typeof inputs;

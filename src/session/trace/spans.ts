@@ -147,6 +147,8 @@ export function momentOf({ fact }: Entry): (Pick<MomentSpan, "cause" | "subject"
     case "user.message":
     case "system.message":
       return { cause: "message", subject: short(plainText(fact.content)) };
+    case "user.define_outcome":
+      return { cause: "message", subject: short(fact.description) };
     case "thread.mailed":
       return { cause: "mail", subject: short(fact.text) };
     case "user.interrupt":

@@ -1,5 +1,6 @@
 import type { ResultBlock } from "../../protocol/content.ts";
 import { type Fact, isReply, type ToolCall } from "../../protocol/entries.ts";
+import { requestContent } from "../../protocol/inputs.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { ToolFilter, UrlSources } from "../../protocol/remote-tools.ts";
 import { partsOf, textOf } from "../../session/context/parts.ts";
@@ -34,7 +35,8 @@ function contentOf(fact: Fact, sources: UrlSources, calls: ReadonlyMap<string, T
   };
   switch (fact.type) {
     case "user.message":
-      return sources.user_input?.type === "none" ? [] : fact.content.filter((block) => block.type === "text");
+    case "user.define_outcome":
+      return sources.user_input?.type === "none" ? [] : requestContent(fact).filter((block) => block.type === "text");
     case "user.custom_tool_result":
       return (admits(sources.client_tool_results, fact.custom_tool_use_id) && fact.content) || [];
     case "tool.finished": {
