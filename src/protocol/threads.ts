@@ -36,8 +36,8 @@ export interface ThreadSpec {
   /** A JSON Schema. The thread ends its turn by calling `answer` with a value that fits it. */
   readonly answer?: JsonObject;
   /**
-   * Its report goes to no mailbox, as its parent waits for it: with the call of this id, or else in the course of its
-   * turn. It is archived when that call or turn ends.
+   * Its report goes to no mailbox, as its parent waits for it: with the call of this id, or else as its grader or
+   * planner. It is archived when that wait ends.
    */
   readonly awaited?: Readonly<{ call_id?: string }>;
   /** Its prompts begin with its parent's context. */

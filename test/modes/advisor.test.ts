@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { until } from "../support/processes.ts";
 import { ofType, sharedRig, textOf, toolset, typesOf, userMessage } from "../support/rig.ts";
 import { bash, type Script, steps } from "../support/scripted/server.ts";
-import { allText, call, expectOneRun, lastText, member, start, threadsOf, wait } from "../threads/support.ts";
+import { allText, call, eventsOn, expectOneRun, lastText, member, start, threadsOf, wait } from "../threads/support.ts";
 import {
   answerInbox,
   broken,
@@ -72,6 +72,8 @@ test("the advisor sees the whole context, has no tools, and shows as a brief thr
   expect(new Set(own.map((event) => event.agent_name ?? event.from_agent_name))).toEqual(
     new Set(["anthropic.advisor"]),
   );
+  const [request] = ofType(await eventsOn(session, thread.id), "span.model_request_start");
+  expect((await session.drover("GET", `context?at=${request.id}`)).body.exact).toBe(true);
   expect(ofType(own, "agent.thread_message_received").map(textOf)).toEqual(["Count by tens."]);
   await session.expectUsable();
 });

@@ -290,6 +290,18 @@ describe("an outcome that goes wrong", () => {
     expect((await threadsOf(session)).map(({ status }) => status)).toEqual(["idle", "terminated"]);
   });
 
+  test("ends its grader though the next turn begins at once", async () => {
+    const { session, grader } = await graded(inTurn({ text: "Counted." }, hanging, { text: "back" }), () => hanging);
+    await session.send(outcome());
+    await until(() => grader.requests.length > 0);
+    const [{ id }] = await threadsOf(session);
+    await session.send({ type: "user.interrupt", session_thread_id: id }, userMessage("something else"));
+    await until(() => session.requests.length > 1);
+    expect((await threadsOf(session)).map(({ status }) => status)).toEqual(["running", "terminated"]);
+    await session.exchange([{ type: "user.interrupt" }]);
+    await session.expectUsable();
+  });
+
   test("shares the session's budget with its grader, and goes on when that is raised", async () => {
     const { session, grader, results } = await graded(steps(costly({ text: "Counted." })), () => grade("satisfied"), {
       session: tokenLimit(1000),

@@ -63,10 +63,7 @@ export function awaitGrader(state: ThreadState, now: number): Intervention | und
     ? { result: hasFailed ? "failed" : "interrupted", explanation: `The grader gave no verdict. ${found.text}` }
     : (found.value as Grade);
   const isLast = grade.result === "needs_revision" && iteration + 1 >= defined.max_iterations;
-  return [
-    evaluated(state, outcome, isLast ? { ...grade, result: "max_iterations_reached" } : grade, found.exposure),
-    { type: "thread.dismissed", thread_id: grading.grader },
-  ];
+  return [evaluated(state, outcome, isLast ? { ...grade, result: "max_iterations_reached" } : grade, found.exposure)];
 }
 
 function evaluated(state: ThreadState, outcome: OpenOutcome, grade: Grade, exposure = state.exposure): Fact {

@@ -93,7 +93,6 @@ export function awaitPlanner(state: ThreadState): Intervention | undefined {
     steps.length === 0 && workPlan.revision > 0
       ? { type: "work_plan.abandoned", reason: `The planner sees no way on. ${short(reason)}`.trim(), exposure }
       : { type: "work_plan.written", steps: written, exposure },
-    { type: "thread.dismissed", thread_id },
   ];
 }
 

@@ -1,5 +1,5 @@
 import type { Fact } from "../../protocol/entries.ts";
-import type { SessionState, ThreadState } from "../state.ts";
+import type { SessionState, Thread, ThreadState } from "../state.ts";
 import { mailed } from "./mail.ts";
 import { hasTurn, nameOf, threadOf } from "./tree.ts";
 
@@ -21,8 +21,12 @@ export function upkeep(state: ThreadState): Fact | undefined {
   // A run's thread has no second turn.
   if (spec.role === "workflow" && !spec.awaited && report) return { type: "thread.dismissed", thread_id: thread };
   const { call_id } = spec.awaited ?? {};
-  const isWanted = call_id ? parent.turn.calls.some(({ call }) => call.id === call_id) : hasTurn(parent);
+  const isWanted = call_id ? parent.turn.calls.some(({ call }) => call.id === call_id) : isAideOf(parent, thread);
   return spec.awaited && !isWanted ? { type: "thread.dismissed", thread_id: thread } : undefined;
+}
+
+function isAideOf({ turn, workPlan }: Thread, id: string): boolean {
+  return turn.outcome?.grading?.grader === id || workPlan?.planner_thread_id === id;
 }
 
 /** Asked when no thread has anything to do. If all that have a turn are waiting for each other, the primary is told, once. */
