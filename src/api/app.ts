@@ -7,6 +7,7 @@ import { tenantHeader } from "../protocol/headers.ts";
 import { newId } from "../protocol/ids.ts";
 import { clip, type TextGate } from "../protocol/text.ts";
 import type { Caller } from "../store/keys.ts";
+import { jwksPath } from "../vault/signing.ts";
 import { type Rule, requireAllowed, ruleOf } from "./access.ts";
 import { auditRequest } from "./audit/requests.ts";
 import type { Authenticate } from "./auth.ts";
@@ -44,6 +45,7 @@ export function createApp(options: AppOptions): Hono<Env> {
     return next();
   });
   app.get("/healthz", (context) => context.json({ status: "ok" }));
+  app.get(jwksPath, (context) => context.json({ keys: [options.services.vaults.signingKey.publicKey] }));
   let description: object | undefined;
   app.get("/openapi.json", async (context) =>
     context.json((description ??= documentOf(routes, await readReplies(), droverVersion()))),

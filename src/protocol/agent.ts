@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { allowances, budget } from "./allowances.ts";
 import { hostPattern } from "./environment.ts";
 import * as field from "./fields.ts";
 import { functionChoice } from "./functions.ts";
@@ -96,6 +97,19 @@ export const modelParams = z.union([
 
 export const system = z.string().max(limits.systemCharsMax).nullish();
 
+/** How the sessions of a published agent's callers are set up. */
+const publication = z.strictObject({
+  environment_id: z.string().optional(),
+  vault_ids: z.array(z.string()).max(limits.vaultsPerSessionMax).optional(),
+  budget: budget.optional(),
+  limits: allowances.optional(),
+  purpose: purposeName.optional(),
+  /** Its card can be read without a key. */
+  public_card: z.boolean().optional(),
+});
+
+export type Publication = z.infer<typeof publication>;
+
 /** Our additions to an agent. On update they merge by key, and null clears a key. */
 export const agentExtras = z.strictObject({
   context_tokens: z.int32().min(1000).nullish(),
@@ -104,6 +118,7 @@ export const agentExtras = z.strictObject({
   planner: z
     .strictObject({ model: modelName, max_revisions: z.int().min(0).max(limits.workPlanRevisionsMax).optional() })
     .nullish(),
+  publish: z.union([z.boolean(), publication]).nullish(),
   blackboard: z.boolean().nullish(),
   team: z.boolean().nullish(),
   recall_memories: z.int().min(0).max(limits.recalledMemoriesMax).nullish(),

@@ -63,6 +63,8 @@ export interface Settings {
   readonly forked_from?: Origin;
   /** The deployment whose run made it. */
   readonly deployment_id?: string;
+  /** A caller's invocation made it. */
+  readonly is_invoked?: true;
   /** For a dream's session: the dream, and the sessions whose transcripts it reads. */
   readonly dream?: { readonly id: string; readonly session_ids: string[]; readonly marks: readonly Mark[] };
 }

@@ -6,6 +6,7 @@ import { limits } from "./limits.ts";
 export const keyScopes = [
   "agents:read",
   "agents:write",
+  "agents:invoke",
   "environments:read",
   "environments:write",
   "sessions:read",

@@ -28,6 +28,7 @@ export type IdPrefix =
   | "blk"
   | "ers"
   | "outc"
+  | "inv"
   | "depl"
   | "drun"
   | "whe"

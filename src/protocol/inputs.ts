@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { type MessageBlock, type ResultBlock, sentMessageBlock, sentResultBlock, textBlock } from "./content.ts";
+import type { InvocationTag } from "./invocation.ts";
 import { limits } from "./limits.ts";
 import { type DefinedOutcome, defineOutcome, type OutcomeEcho, outcomeContent, type SentOutcome } from "./outcomes.ts";
 import { isBlank } from "./text.ts";
@@ -62,8 +63,11 @@ export type EchoedInput = Exclude<SentInput, SentOutcome> | OutcomeEcho;
 /** For each block that was sent by `file_id`, by its index, that id. */
 type FromFiles = { from_files?: Record<number, string> };
 
-type UserMessage = { type: "user.message"; content: MessageBlock[] } & FromFiles;
-type Stored<Sent> = Omit<Sent, "content"> & { content?: ResultBlock[] } & FromFiles;
+/** Set on what a caller sent to a published agent. */
+type Invoking = { invocation?: InvocationTag };
+
+export type UserMessage = { type: "user.message"; content: MessageBlock[] } & FromFiles & Invoking;
+type Stored<Sent> = Omit<Sent, "content"> & { content?: ResultBlock[] } & FromFiles & Invoking;
 
 export type SentResult = Stored<z.infer<typeof customToolResult>> | Stored<z.infer<typeof toolResult>>;
 
@@ -78,8 +82,8 @@ export function asSent(stored: Input): EchoedInput {
     const { rubric_file_id: _, ...echo } = stored;
     return echo;
   }
-  if (!("from_files" in stored)) return stored;
-  const { from_files, ...event } = stored;
+  if (!("from_files" in stored || "invocation" in stored)) return stored;
+  const { from_files, invocation: _invocation, ...event } = stored;
   const content = event.content?.map((block, index) => {
     const file_id = from_files?.[index];
     return file_id ? { ...block, source: { type: "file", file_id } } : block;

@@ -468,6 +468,11 @@ export const limits = {
   purgeRestFactor: 10,
   eraseWaitMs: 15 * minute,
 
+  // Published agents
+  publishedAgentsMax: 1000,
+  invocationOutputsMax: 1000,
+  cancelWaitMs: 10 * second,
+
   // The hand
   handMessageBytesMax: 64 * MB,
   handStartMs: 15 * second,

@@ -9,6 +9,7 @@ import {
   system,
   toolsParams,
 } from "./agent.ts";
+import { allowances, budget } from "./allowances.ts";
 import * as field from "./fields.ts";
 import { type FileResource, fileResourceParams } from "./files.ts";
 import { userMessage } from "./inputs.ts";
@@ -39,21 +40,6 @@ const agentChoice = z.union([
   ]),
 ]);
 
-const budget = z.strictObject({
-  type: z.literal("limit"),
-  max_list_cost: z.strictObject({
-    amount: z.string().regex(/^(0|[1-9]\d{0,14})$/, "must be whole cents, as a string"),
-    currency: z.literal("USD"),
-  }),
-});
-
-const allowance = z.int().min(0).nullish();
-const allowances = z.strictObject({
-  tokens: allowance,
-  steps: allowance,
-  tool_calls: allowance,
-  active_seconds: allowance,
-});
 const sessionExtras = z.strictObject({ limits: allowances.optional() });
 
 export type Budget = z.infer<typeof budget>;

@@ -4,6 +4,7 @@ import type { Dream } from "../protocol/dream.ts";
 import type { Environment } from "../protocol/environment.ts";
 import { idPattern } from "../protocol/ids.ts";
 import type { Image } from "../protocol/image.ts";
+import { limits } from "../protocol/limits.ts";
 import type { MemoryStore } from "../protocol/memory.ts";
 import type { StoredSkill } from "../protocol/skills.ts";
 import { byAge, type Listing } from "./paging.ts";
@@ -55,6 +56,21 @@ export async function listResources<K extends Kind>(
   }
   const rows = await byAge(query, listing).execute();
   return rows.map((row) => JSON.parse(row.body) as Catalog[K]);
+}
+
+/** Live agents that may be published, oldest first: in one tenant or in all, and perhaps with one id. */
+export async function listPublished({ db }: Reader, which: { tenant?: string; id?: string }) {
+  const rows = await db
+    .selectFrom("agents")
+    .select(["tenant", "body"])
+    .where((row) => row.and(which))
+    .where("archived_at", "is", null)
+    .where("body", "like", '%"publish":%')
+    .orderBy("created_at")
+    .orderBy("id")
+    .limit(limits.publishedAgentsMax)
+    .execute();
+  return rows.map(({ tenant, body }) => ({ tenant, agent: JSON.parse(body) as Agent }));
 }
 
 export async function saveResource<K extends Kind>(

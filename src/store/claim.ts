@@ -11,6 +11,7 @@ import { saveApprovals } from "./approvals.ts";
 import { holdCheckpoints } from "./checkpoints.ts";
 import { orderDisposal } from "./disposals.ts";
 import { readInbox, type WaitingItem } from "./inbox.ts";
+import { advanceInvocation } from "./invocations.ts";
 import { setActivity } from "./listings.ts";
 import { insertRows, toRows } from "./log.ts";
 import { replay } from "./replay.ts";
@@ -112,6 +113,7 @@ export class Claim {
         await setActivity(tx, session, activityOf(state, seen));
         if (hasAsks) await saveApprovals(tx, session, state, waiting);
       }
+      if (state.settings.is_invoked) await advanceInvocation(tx, session, entries);
       await announceEntries(tx, session, entries, state);
       await holdCheckpoints(tx, session, entries, state.settings);
       if (progress.status === "terminated") {

@@ -16,6 +16,7 @@ import { lists } from "./migrations/012-listings.ts";
 import { rollups } from "./migrations/013-rollups.ts";
 import { webhooks } from "./migrations/014-webhooks.ts";
 import { deployments } from "./migrations/015-deployments.ts";
+import { invocations } from "./migrations/016-invocations.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
@@ -37,6 +38,7 @@ export const migrations: readonly (readonly Statement[])[] = [
   rollups,
   webhooks,
   deployments,
+  invocations,
 ];
 
 const advisoryLock = 7474;

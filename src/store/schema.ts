@@ -7,6 +7,7 @@ import type { LayerName } from "../protocol/tree.ts";
 import type { AuditCursor, AuditTables } from "./tables/audit.ts";
 import type { DeploymentTables } from "./tables/deployments.ts";
 import type { IdentityTables } from "./tables/identity.ts";
+import type { InvocationTables } from "./tables/invocations.ts";
 import type { ListTables } from "./tables/lists.ts";
 import type { PolicyTables } from "./tables/policies.ts";
 import type { VaultTables } from "./tables/vaults.ts";
@@ -151,6 +152,7 @@ export interface Schema
     PolicyTables,
     ListTables,
     WebhookTables,
+    InvocationTables,
     DeploymentTables {
   agents: CatalogRow;
   agent_versions: Owned & { version: number; body: string };

@@ -13,6 +13,7 @@ import { keySourceOf } from "./master-key.ts";
 import { bestFor, type Match } from "./match.ts";
 import { isExpiring, Refresher } from "./refresh.ts";
 import { type OpenCredential, Safe } from "./safe.ts";
+import { type SigningKey, signingKeyOf } from "./signing.ts";
 import { type Verdict, validate } from "./validate.ts";
 
 /** A session, for which credentials are looked up. They are read anew each time, so a rotation reaches it at once. */
@@ -51,6 +52,7 @@ export interface Vaults extends AsyncDisposable {
   secretsOf(holder: Holder): Promise<string[]>;
   /** A key for one use, which stays the same when the master key is rotated. */
   deriveKey(use: string): Buffer;
+  readonly signingKey: SigningKey;
   /** These three are for the API and the jobs. */
   readonly safe: Safe;
   readonly keyring: Pick<Keyring, "describe" | "rotate">;
@@ -144,6 +146,7 @@ export async function openVaults(parts: VaultParts): Promise<Vaults> {
     },
 
     deriveKey: (use) => keyring.derive(`use ${use}`),
+    signingKey: signingKeyOf(keyring.derive("signing")),
     safe,
     keyring,
     validate: (open, url) => validate(open, url, guarded.fetchFor({ tenant: open.tenant }), refresher),

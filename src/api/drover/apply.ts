@@ -6,6 +6,7 @@ import { findResource, saveAgentVersion, saveResource } from "../../store/catalo
 import { idsNamed } from "../../store/named.ts";
 import type { Transaction } from "../../store/store.ts";
 import { requireScope } from "../identity/reach.ts";
+import { requirePublishable } from "../invocations/published.ts";
 import { newAgent } from "../managed/agents.ts";
 import { newEnvironment, requireWorkable } from "../managed/environments.ts";
 import { asVersion, sessionAgentOf, withMultiagent } from "../managed/multiagent.ts";
@@ -45,6 +46,7 @@ async function plan(tx: Transaction, call: Applying, declared: Declared): Promis
   if (after.type === "agent") {
     if (before?.type === "agent") after = asVersion(after, before.version + 1);
     await requireSound(await sessionAgentOf(tx, tenant, after, { isChecked: true }), call);
+    await requirePublishable(tx, call, after);
     await requireVersions(tx, tenant, after.skills).catch(
       refusing((message) => message.replace(/^(skills: )?/, "skills: ")),
     );

@@ -7,6 +7,7 @@ import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { listAgentVersions, listResources, saveAgentVersion, saveResource } from "../../store/catalog.ts";
 import { archiveDeploymentsOf } from "../deployments/archive.ts";
+import { requirePublishable } from "../invocations/published.ts";
 import { requireAgent } from "../lookup.ts";
 import { byAgeQuery, cursor, encodeCursor, pageByAge, pageSize, positive } from "../query.ts";
 import { route } from "../route.ts";
@@ -71,6 +72,7 @@ export const agentRoutes = [
       const { tenant, body, models, now } = call;
       const agent = await withMultiagent(tx, call, newAgent(body, models, now), body.multiagent);
       await requireSound(await sessionAgentOf(tx, tenant, agent, { isChecked: true }), call);
+      await requirePublishable(tx, call, agent);
       await requireVersions(tx, tenant, agent.skills);
       await saveAgentVersion(tx, tenant, agent);
       return agent;
@@ -106,6 +108,7 @@ export const agentRoutes = [
       const changed = await withMultiagent(tx, call, updated(agent, body, models), body.multiagent);
       if (isDeepStrictEqual(changed, agent)) return agent;
       await requireSound(await sessionAgentOf(tx, tenant, changed, { isChecked: true }), call);
+      await requirePublishable(tx, call, changed);
       if (body.skills) await requireVersions(tx, tenant, changed.skills);
       const next = { ...asVersion(changed, agent.version + 1), updated_at: timestamp(now) };
       await saveAgentVersion(tx, tenant, next);

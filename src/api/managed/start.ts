@@ -30,10 +30,11 @@ import { requireAllSound, requireGradable, requirePurpose } from "./soundness.ts
 /** Who starts a session, and when. It need not be a request. */
 export type Starter = Services & Caller & { readonly now: number; readonly gate: TextGate };
 
-/** What a request may ask for, and what only a deployment adds. */
+/** What a request may ask for, and what only a deployment or an invocation adds. */
 export interface Start extends Omit<SessionCreate, "initial_events"> {
   readonly initial_events?: readonly SentInput[];
   readonly deployment_id?: string;
+  readonly is_invoked?: true;
 }
 
 export async function pinAgent(
@@ -115,6 +116,7 @@ export async function stageSession(call: Starter, body: Start): Promise<Staged<S
           self_hosted: isSelfHosted || undefined,
           sandboxes: isSelfHosted ? [] : [await newSandbox(tx, ref, mainSandbox, specOf(environment, mounted), now)],
           deployment_id: body.deployment_id,
+          is_invoked: body.is_invoked,
           title: body.title || null,
           metadata: body.metadata ?? {},
           budget: body.budget ?? null,

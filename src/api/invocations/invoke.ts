@@ -1,0 +1,180 @@
+import { digestOf } from "../../blobs/blobs.ts";
+import type { MessageBlock } from "../../protocol/content.ts";
+import { ApiError, invalid, notFound } from "../../protocol/errors.ts";
+import { newId } from "../../protocol/ids.ts";
+import type { Input } from "../../protocol/inputs.ts";
+import { hasEnded, type InvocationTag } from "../../protocol/invocation.ts";
+import { type InvocationView, withAnswer } from "../../session/invocation.ts";
+import { awaitedAfter } from "../../session/progress.ts";
+import { readInbox } from "../../store/inbox.ts";
+import { findByMessage, findOpenInvocation, rememberMessage, saveInvocation } from "../../store/invocations.ts";
+import { findSession, type SessionRecord } from "../../store/sessions.ts";
+import type { Reader, Transaction } from "../../store/store.ts";
+import { requireUnblocked } from "../audit/unblocked.ts";
+import { commitStaged } from "../change.ts";
+import { findCalls } from "../managed/calls.ts";
+import { intercept } from "../managed/intercept.ts";
+import { timestamp } from "../managed/normalise.ts";
+import { type Start, type Starter, stageSession } from "../managed/start.ts";
+import type { Staged } from "../route.ts";
+import { submitChanges } from "../sandboxes/attach.ts";
+import { requireInvocation } from "./read.ts";
+
+/** What is invoked. Its owner has set it up, so the caller needs no right to what `start` names. */
+export interface Target {
+  readonly start: Omit<Start, "agent" | "initial_events"> & {
+    readonly agent: { readonly type: "agent"; readonly id: string; readonly version: number };
+  };
+  /** Runs in the transaction that takes a message which is no repeat, and throws to refuse it. */
+  readonly onAccept?: (tx: Transaction, view: InvocationView) => Promise<void>;
+}
+
+export interface CallerMessage {
+  readonly content: MessageBlock[];
+  /** The same id from the same key starts nothing new, and gives the invocation that the first did. */
+  readonly messageId?: string;
+  /** Opens the invocation in the session of an earlier one. */
+  readonly sessionId?: string;
+  /** Answers the question that this invocation waits on. */
+  readonly invocationId?: string;
+}
+
+/** Takes a caller's message. Once this resolves, the work goes on whoever dies. An `ApiError`'s `reason` says why not. */
+export async function invoke(call: Starter, target: Target, message: CallerMessage): Promise<InvocationView> {
+  const { store, tenant, actor } = call;
+  const { messageId = newId("req"), sessionId, invocationId } = message;
+  const digest = digestOf(JSON.stringify([actor, target.start.agent.id, sessionId, invocationId, messageId]));
+  const known = await findByMessage(store, tenant, digest);
+  if (known) return known;
+
+  const tag = { id: invocationId ?? newId("inv"), message_id: messageId };
+  const stage = invocationId ? stageAnswer : sessionId ? stageNext : stageFirst;
+  return commitStaged(await stage(call, target, message, tag), (change) =>
+    store.transaction(async (tx) => {
+      // A twin may have been first. Where transactions run side by side, the later one fails on the digest's key.
+      const twin = await findByMessage(tx, tenant, digest);
+      if (twin) return twin;
+      const view = await change(tx);
+      await saveInvocation(tx, tenant, view);
+      await rememberMessage(tx, tenant, digest, view.invocation.id);
+      await target.onAccept?.(tx, view);
+      return view;
+    }),
+  );
+}
+
+type Stage = (
+  call: Starter,
+  target: Target,
+  message: CallerMessage,
+  tag: InvocationTag,
+) => Promise<Staged<InvocationView>>;
+
+const stageFirst: Stage = async (call, { start }, { content }, tag) => {
+  const starter = { ...call, scopes: [...call.scopes, "vaults:use" as const] };
+  const opening = { type: "user.message", content, invocation: tag } as const;
+  const staged = await stageSession(starter, { ...start, is_invoked: true, initial_events: [opening] });
+  return { discard: () => staged.discard(), change: async (tx) => opened(call, await staged.change(tx), tag.id) };
+};
+
+const stageNext: Stage = async (call, target, { content, sessionId = "" }, tag) => {
+  const seen = await requireCallersSession(call.store, call, target, sessionId);
+  const changes = await screened(call, seen, { type: "user.message", content, invocation: tag });
+  return {
+    async discard() {},
+    async change(tx) {
+      const session = await requireCallersSession(tx, call, target, sessionId);
+      const open = await findOpenInvocation(tx, session);
+      const { status, progress } = session;
+      if (open || status !== "idle" || progress.awaited.length > 0 || progress.hold) {
+        const busy = open ? `with ${open.invocation.id}. Wait for that to end, or cancel it` : "with its owner's work";
+        throw new ApiError(409, `Session ${session.id} is busy ${busy}.`, { reason: "busy" });
+      }
+      await submitChanges(tx, session, call, changes);
+      return opened(call, session, tag.id);
+    },
+  };
+};
+
+const stageAnswer: Stage = async (call, target, { content, sessionId }, tag) => {
+  const asked = await requireInvocation(call.store, call, tag.id, target.start.agent.id);
+  const { session_id } = asked.invocation;
+  if (session_id !== (sessionId ?? session_id)) throw invalid(`${tag.id} belongs to another session.`);
+  const custom_tool_use_id = questionOf(asked);
+  const seen = await requireCallersSession(call.store, call, target, session_id);
+  const answer = { type: "user.custom_tool_result", custom_tool_use_id, content, invocation: tag } as const;
+  const changes = await screened(call, seen, answer);
+  return {
+    async discard() {},
+    async change(tx) {
+      const session = await requireCallersSession(tx, call, target, session_id);
+      const waiting = (await readInbox(tx, session)).map((item) => item.change);
+      const awaited = waiting.reduce(awaitedAfter, session.progress.awaited);
+      if (!awaited.some(({ id, needs }) => id === custom_tool_use_id && needs === answer.type))
+        throw new ApiError(409, `The question of ${tag.id} is no longer open.`, { reason: "busy" });
+      await submitChanges(tx, session, call, changes);
+      return withAnswer(await requireInvocation(tx, call, tag.id), custom_tool_use_id, call.now);
+    },
+  };
+};
+
+/** The only call whose result a caller can give. No message of a caller's ever becomes a confirmation. */
+function questionOf({ invocation }: InvocationView): string {
+  const { id, state, waits } = invocation;
+  const question = waits.find((wait) => wait.type === "question");
+  if (question) return question.id;
+  if (hasEnded(invocation))
+    throw new ApiError(409, `${id} has ended (${state}), and takes no more messages.`, { reason: "ended" });
+  if (state === "waiting")
+    throw new ApiError(403, `${id} waits for the agent's owner, and a caller cannot answer in the owner's place.`, {
+      reason: "owner_only",
+    });
+  throw new ApiError(409, `${id} is at work, and has asked nothing. Wait for it, or cancel it.`, { reason: "busy" });
+}
+
+async function requireCallersSession(reader: Reader, { tenant, actor }: Starter, { start }: Target, id: string) {
+  const session = await findSession(reader, { tenant, id });
+  if (!session?.settings.is_invoked || session.key_id !== actor || session.agent_id !== start.agent.id)
+    throw notFound("session", id);
+  if (session.archived_at) throw new ApiError(409, `Session ${id} is archived.`, { reason: "ended" });
+  return session;
+}
+
+/** An input as the interceptors leave it, behind their records. */
+async function screened(call: Starter, session: SessionRecord, input: Input) {
+  const { tenant, id, settings, progress } = session;
+  requireUnblocked(call.blocks, session, "send a message");
+  const answered = input.type === "user.custom_tool_result" ? [input.custom_tool_use_id] : [];
+  const calls = await findCalls(call.store, session, answered);
+  const intercepted = await intercept(
+    call,
+    { session: { tenant, id }, settings, marks: progress.marks },
+    [input],
+    calls,
+  );
+  return intercepted.flatMap((each) => [...each.records, each.input]);
+}
+
+function opened({ actor, now }: Starter, session: SessionRecord, id: string): InvocationView {
+  const { agent_id, agent_version, thread, logged_seq } = session;
+  return {
+    invocation: {
+      type: "invocation",
+      id,
+      session_id: session.id,
+      agent_id,
+      agent_version,
+      key_id: actor,
+      state: "submitted",
+      waits: [],
+      reply: null,
+      error: null,
+      created_at: timestamp(now),
+      updated_at: timestamp(now),
+    },
+    thread,
+    from: logged_seq + 1,
+    seq: logged_seq,
+    asks: [],
+  };
+}

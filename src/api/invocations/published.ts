@@ -1,0 +1,51 @@
+import type { Agent, Publication } from "../../protocol/agent.ts";
+import { notFound } from "../../protocol/errors.ts";
+import { starterIds } from "../../protocol/starter.ts";
+import { findResource, listPublished } from "../../store/catalog.ts";
+import type { Caller } from "../../store/keys.ts";
+import type { Reader } from "../../store/store.ts";
+import { requireEndUser } from "../identity/attaching.ts";
+import { requireAgentInReach, requireScope } from "../identity/reach.ts";
+import { requireEnvironment, requireLive } from "../lookup.ts";
+import { requirePurpose } from "../managed/soundness.ts";
+import { requireVault } from "../vaults/lookup.ts";
+import type { Target } from "./invoke.ts";
+
+/** Undefined unless callers may invoke it. */
+export function publicationOf({ drover: { publish }, archived_at }: Agent): Publication | undefined {
+  if (!publish || archived_at) return undefined;
+  return publish === true ? {} : publish;
+}
+
+/** To a caller, an agent that is not published does not exist. */
+export async function requirePublished(reader: Reader, caller: Caller, id: string): Promise<Agent> {
+  requireAgentInReach(caller, id);
+  const agent = await findResource(reader, "agents", caller.tenant, id);
+  if (!agent || !publicationOf(agent)) throw notFound("published agent", id);
+  return agent;
+}
+
+/** Those within the caller's reach, oldest first. */
+export async function publishedAgents(reader: Reader, { tenant, agentIds }: Caller): Promise<Agent[]> {
+  const agents = (await listPublished(reader, { tenant })).map(({ agent }) => agent);
+  return agents.filter((agent) => publicationOf(agent) && (agentIds?.includes(agent.id) ?? true));
+}
+
+/** A published agent, with its sessions set up as its owner said. */
+export function targetOf(agent: Agent): Target {
+  const { environment_id = starterIds.environment, vault_ids, budget, limits, purpose } = publicationOf(agent) ?? {};
+  const version = { type: "agent", id: agent.id, version: agent.version } as const;
+  return { start: { agent: version, environment_id, vault_ids, budget, drover: { limits, purpose } } };
+}
+
+/** Whoever saves a published agent decides what is done with its vaults, whichever field they change. */
+export async function requirePublishable(reader: Reader, caller: Caller, agent: Agent): Promise<void> {
+  const { environment_id, vault_ids = [], purpose } = publicationOf(agent) ?? {};
+  requirePurpose(agent, purpose, "drover.publish.purpose");
+  if (environment_id !== undefined) requireLive(await requireEnvironment(reader, caller.tenant, environment_id));
+  if (vault_ids.length > 0) requireScope(caller, "vaults:use", "Saving an agent that is published with vaults");
+  for (const id of vault_ids.toSorted()) {
+    const { drover } = await requireVault(reader, caller.tenant, id);
+    requireEndUser(drover.end_user, null, `drover.publish.vault_ids: vault ${id}`);
+  }
+}

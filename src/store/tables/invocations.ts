@@ -1,0 +1,21 @@
+import type { InvocationState } from "../../protocol/invocation.ts";
+
+/** A cache of the log, written in the same transaction. */
+export interface InvocationRow {
+  tenant: string;
+  id: string;
+  session_id: string;
+  agent_id: string;
+  key_id: string;
+  state: InvocationState;
+  created_at: number;
+  updated_at: number;
+  ended_at: number | null;
+  body: string;
+}
+
+export interface InvocationTables {
+  invocations: InvocationRow;
+  /** The messages that callers have sent, so that one which comes again is known. */
+  invocation_messages: { tenant: string; digest: string; invocation_id: string };
+}
