@@ -25,6 +25,7 @@ export type { ModelSpan, MomentSpan, Span, ToolSpan, Trace, WaitSpan } from "../
 export { type WebhookEventType, webhookEventTypes } from "../protocol/webhook-types.ts";
 export type { WebhookEvent } from "../protocol/webhooks.ts";
 export type { WorkPlan, WorkStep } from "../protocol/work-plan.ts";
+export type { WorkflowRun, WorkflowStep } from "../protocol/workflows.ts";
 export { type Connection, DroverClient } from "./client.ts";
 export type {
   Arguments,

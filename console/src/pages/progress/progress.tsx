@@ -3,10 +3,18 @@ import { ListChecks } from "lucide-react";
 import type { ComponentType } from "react";
 import { Sheet } from "../../parts/page.tsx";
 import { Empty } from "../../parts/states.tsx";
+import { Outcomes } from "./outcomes.tsx";
+import { Runs } from "./runs.tsx";
 import { Tasks } from "./tasks.tsx";
 import { type Tracked, trackedIn } from "./tracked.ts";
+import { WorkPlan } from "./work-plan.tsx";
 
-const parts: Record<Tracked, ComponentType<{ session: Session }>> = { tasks: Tasks };
+const parts: Record<Tracked, ComponentType<{ session: Session }>> = {
+  outcomes: Outcomes,
+  plan: WorkPlan,
+  tasks: Tasks,
+  runs: Runs,
+};
 
 export default function Progress({ session }: { session: Session }) {
   const tracked = trackedIn(session);

@@ -1,28 +1,21 @@
-import { Group, Text } from "@mantine/core";
+import { Group } from "@mantine/core";
 import type { ListedTask, Session } from "drover/client";
 import { ListChecks } from "lucide-react";
 import { useGet } from "../../api/queries.ts";
-import { Named, State, Tags } from "../../parts/facts.tsx";
+import { Named, Tags } from "../../parts/facts.tsx";
 import { type Column, Listing } from "../../parts/listing.tsx";
 import { Section } from "../../parts/page.tsx";
 import { Empty } from "../../parts/states.tsx";
 import { Marks } from "../session/header.tsx";
 import { ThreadLink } from "../threads/link.tsx";
+import { Clamped } from "./clamped.tsx";
 import { Done } from "./done.tsx";
-
-const looks: Record<ListedTask["status"] | "blocked", [label: string, color: string]> = {
-  open: ["Open", "gray"],
-  blocked: ["Blocked", "yellow"],
-  claimed: ["Claimed", "blue"],
-  completed: ["Completed", "green"],
-  failed: ["Failed", "red"],
-};
+import { Standing } from "./standing.tsx";
 
 function TaskStatus({ task: { status, blocked_by, marks } }: { task: ListedTask }) {
-  const [label, color] = looks[status === "open" && blocked_by.length > 0 ? "blocked" : status];
   return (
     <Group gap={6}>
-      <State color={color}>{label}</State>
+      <Standing is={status === "open" && blocked_by.length > 0 ? "blocked" : status} />
       {marks.length > 0 && <Marks marks={marks} />}
     </Group>
   );
@@ -37,15 +30,7 @@ export function Tasks({ session }: { session: Session }) {
     { title: "Status", cell: (task) => <TaskStatus task={task} /> },
     { title: "Owner", cell: ({ owner }) => owner && <ThreadLink session={session.id} thread={owner.thread_id} /> },
     { title: "Depends on", from: "md", cell: ({ depends_on }) => <Tags of={depends_on} /> },
-    {
-      title: "Result",
-      from: "sm",
-      cell: ({ result }) => (
-        <Text size="sm" lineClamp={3} maw={380} title={result ?? undefined} style={{ overflowWrap: "anywhere" }}>
-          {result}
-        </Text>
-      ),
-    },
+    { title: "Result", from: "sm", cell: ({ result }) => <Clamped text={result} /> },
   ];
   const done = tasks?.filter(({ status }) => status === "completed").length ?? 0;
   return (

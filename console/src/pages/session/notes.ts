@@ -76,6 +76,24 @@ export function noteOf({ fact, at }: Entry): Note | undefined {
       return fact.until > at ? undefined : { topic: "retry", text: "The server restarted, and the turn went on" };
     case "thread.created":
       return { topic: "thread", text: `Started the thread ${fact.spec.name}`, thread: fact.thread_id };
+    case "workflow.created":
+      return { topic: "start", text: `Started the workflow ${fact.name}`, more: fact.source };
+    case "workflow.refused":
+      return warning("stop", `A workflow was refused: ${fact.error.message}`);
+    case "workflow.ended":
+      return endingNote(fact.ending);
+    case "outcome.evaluated": {
+      const { result, explanation } = fact.evaluation;
+      return { topic: "rule", text: `The grader's verdict: ${result.replaceAll("_", " ")}`, more: explanation };
+    }
+    case "work_plan.written":
+      return {
+        topic: "context",
+        text: "The planner wrote the steps",
+        more: fact.steps.map(({ title }) => `- ${title}`).join("\n"),
+      };
+    case "work_plan.abandoned":
+      return warning("stop", `The plan was given up: ${fact.reason}`);
     case "thread.archived":
       return { topic: "stop", text: "The thread was archived" };
     case "thread.stopped":
@@ -121,6 +139,12 @@ function changeIn({ settings }: FactOf<"session.updated">): string {
 
 function notUndone({ remaining }: { remaining: readonly string[] }): string | undefined {
   return remaining.length > 0 ? ["These effects were not undone:", ...remaining].join("\n- ") : undefined;
+}
+
+function endingNote(ending: FactOf<"workflow.ended">["ending"]): Note {
+  if (ending.type !== "error") return { topic: "stop", text: `The workflow has ${ending.type}` };
+  const { failure, error } = ending;
+  return warning("stop", failure ? `The workflow failed at line ${failure.line}: ${failure.message}` : error.message);
 }
 
 function stopNote(stop: FactOf<"thread.stopped">["stop"]): Note | undefined {

@@ -101,6 +101,14 @@ function rowsOf(entry: Entry): Row[] {
   switch (fact.type) {
     case "user.message":
       return [{ ...place, type: "user", content: fact.content }];
+    case "user.define_outcome":
+      return [
+        {
+          ...place,
+          type: "user",
+          content: [{ type: "text", text: `${fact.description}\n\nRubric:\n${fact.rubric.content}` }],
+        },
+      ];
     case "thread.mailed":
       return [{ ...place, type: "mail", mail: fact }];
     case "model.replied":
