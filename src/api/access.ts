@@ -1,7 +1,7 @@
 import { ApiError } from "../protocol/errors.ts";
 import { keyScopes, type Scope } from "../protocol/identity.ts";
 import type { Caller } from "../store/keys.ts";
-import { addingFile, drilling, forking, type Guard, rewinding, writingMemory } from "./identity/guards.ts";
+import { addingFile, drilling, exporting, forking, type Guard, rewinding, writingMemory } from "./identity/guards.ts";
 import type { Route } from "./route.ts";
 
 /** Who may use a route. Where its body decides more, the route asks `requireScope`, or has a guard here. */
@@ -83,10 +83,12 @@ const rules: readonly (readonly [method: Route["method"] | "CHANGE" | "ANY", pat
   ["POST", "/sessions/:session/fork", { ...anyKey("sessions:write"), guard: forking }],
   ["POST", "/sessions/:session/rewind", { ...anyKey("sessions:write"), guard: rewinding }],
   ["POST", "/sessions/:session/resources", { ...anyKey("sessions:write"), guard: addingFile }],
+  ["GET", "/sessions/:session/export", { ...anyKey("sessions:read"), guard: exporting }],
   // A connection to a port can do whatever the server behind it does.
   ["GET", "/sessions/:session/ports/**", anyKey("sessions:write")],
   ["GET", "/sessions/:session/**", anyKey("sessions:read")],
   ["CHANGE", "/sessions/:session/**", anyKey("sessions:write")],
+  ["POST", "/session_imports", tenantWide("sessions:write")],
   ["GET", "/sandboxes", tenantWide("sessions:read")],
   ["GET", "/sandboxes/:sandbox", anyKey("sessions:read")],
 

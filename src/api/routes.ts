@@ -27,6 +27,7 @@ import { eventRoutes } from "./managed/events.ts";
 import { sessionRoutes } from "./managed/sessions.ts";
 import { threadRoutes } from "./managed/threads.ts";
 import { memoryRoutes } from "./memory/routes.ts";
+import { movingRoutes } from "./moving/routes.ts";
 import { buildRoutes } from "./sandboxes/builds.ts";
 import { portRoutes } from "./sandboxes/ports.ts";
 import { registryRoutes } from "./sandboxes/registry.ts";
@@ -63,6 +64,7 @@ export const routes = [
   ...blackboardRoutes,
   ...workspaceRoutes,
   ...branchRoutes,
+  ...movingRoutes,
   ...registryRoutes,
   ...buildRoutes,
   ...portRoutes,

@@ -12,6 +12,7 @@ const groups = {
   "Start:": ["serve", "console", "chat", "run", "apply"],
   "Watch and steer:": ["ps", "logs", "trace", "approvals", "approve", "deny", "stop"],
   "Work with a session's files:": ["diff", "fork", "rewind", "port-forward"],
+  "Move between installations:": ["export", "import"],
   "Govern:": ["keys", "tenants", "audit", "verify", "block", "unblock", "blocks", "erase", "drill"],
   "Look after the host:": ["doctor", "setup", "image", "vault", "backup", "restore"],
 };

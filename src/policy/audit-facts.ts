@@ -43,6 +43,7 @@ export function carriedAfter(carried: Carried, { id, thread, fact }: Pick<Entry,
   switch (fact.type) {
     case "session.created":
     case "session.forked":
+    case "session.imported":
     case "session.updated":
       return { ...carried, files: fact.settings.files?.length ?? carried.files };
     case "model.replied":
@@ -75,9 +76,12 @@ export function auditFactsOf(carried: Carried, fact: Fact): AuditFact[] {
   const about = (id: string) => ({ call_id: open(id)?.call_id ?? id, tool: open(id)?.tool });
   switch (fact.type) {
     case "session.created":
-    case "session.forked": {
-      const { agent, environment_id, vault_ids, purpose, forked_from } = fact.settings;
+    case "session.forked":
+    case "session.imported": {
+      const { agent, environment_id, vault_ids, purpose, forked_from, imported_from } = fact.settings;
       const detail = { agent_version: agent.version, environment_id, vault_ids, purpose };
+      if (fact.type === "session.imported")
+        return [{ type: "session.created", outcome: "imported", subject: imported_from?.session_id, detail }];
       return [{ type: fact.type, subject: forked_from?.session_id, detail }, ...mounted(carried, fact.settings)];
     }
     case "session.updated":

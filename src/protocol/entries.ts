@@ -61,6 +61,8 @@ export interface Settings {
   /** Their `function_tools`, as the program that last ran the session defined them. */
   readonly function_tools?: DefinedTool[];
   readonly forked_from?: Origin;
+  /** The session of another installation's that it was, and how many entries that had. */
+  readonly imported_from?: { readonly session_id: string; readonly entries: number };
   /** The deployment whose run made it. */
   readonly deployment_id?: string;
   /** A caller's invocation made it. */
@@ -281,6 +283,8 @@ export type Fact =
       | { type: "session.created"; settings: Settings }
       /** All before this is a copy of another session's log. */
       | ({ type: "session.forked"; settings: Settings; spent: Spent; exposure: Exposure } & GoingBack)
+      /** All before this was written by another installation. */
+      | { type: "session.imported"; settings: Settings }
       /** `seq` is the position of the call's result. The blobs are durable by now. */
       | {
           type: "sandbox.checkpointed";

@@ -108,7 +108,7 @@ export type EventBody =
       metadata?: Metadata;
       agent?: SessionAgent;
       budget?: Budget | null;
-      drover?: { limits: Allowances } | { rewound_to: string } | { forked_at: string };
+      drover?: { limits: Allowances } | { rewound_to: string } | { forked_at: string } | { imported_from: string };
     };
 
 export type SessionEvent = EventBody & { id: string; processed_at: string };

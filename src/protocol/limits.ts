@@ -480,6 +480,13 @@ export const limits = {
   forgetDelayMs: second,
   handGraceMs: minute,
 
+  // Moving between installations
+  sessionBundleBytesMax: 64 * 1024 * MB,
+  sessionBundleFileBytesMax: 128 * MB,
+  sessionBundleLogBytesMax: 512 * MB,
+  sessionImportsAtOnceMax: 2,
+  clockSkewMs: 5 * minute,
+
   // Backups
   bundleListFilesMax: 1000,
   bundleChunkBytes: MB,

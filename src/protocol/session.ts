@@ -194,6 +194,8 @@ export interface Session {
     limits: Allowances;
     sandboxes: { name: string; id: string; environment_id: string }[];
     forked_from: Origin | null;
+    /** The id that it had in another installation. */
+    imported_from: string | null;
     key_id: string;
     end_user: string | null;
     purpose: string | null;

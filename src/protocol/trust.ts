@@ -17,6 +17,16 @@ export const markPattern = z
   .max(256)
   .regex(new RegExp(`^(${markKinds.join("|")}):.`), `must begin with one of ${markKinds.join(":, ")}:`);
 
+/** Marks that another installation has sent. */
+export const marks = z
+  .array(
+    z
+      .string()
+      .max(limits.markCharsMax)
+      .regex(/^[\w.:/@-]+$/, "must be a mark"),
+  )
+  .max(limits.marksMax);
+
 /** The mark that content from this source gets: none if it is trusted. */
 export function marksFrom(kind: MarkKind, name: string, trusted: readonly string[] = []): Mark[] {
   const source = `${kind}:${name}`;

@@ -115,6 +115,8 @@ function bodiesOf(fact: Exclude<Fact, Reply>, thread: { session_thread_id: strin
       return [{ type: "session.updated", drover: { rewound_to: fact.event_id } }];
     case "session.forked":
       return [{ type: "session.updated", drover: { forked_at: fact.event_id } }];
+    case "session.imported":
+      return [{ type: "session.updated", drover: { imported_from: fact.settings.imported_from?.session_id ?? "" } }];
     case "session.archived":
       return [{ type: "session.status_terminated" }];
     case "session.started":

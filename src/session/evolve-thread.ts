@@ -14,6 +14,7 @@ import { moved } from "./harness.ts";
 import { loopNotice } from "./loops.ts";
 import { endedOutcomes, evolveOutcome, openOutcome } from "./modes/outcomes.ts";
 import { closedWorkPlan, evolveWorkPlan, newWorkPlan } from "./modes/work-plan.ts";
+import { imported } from "./moving.ts";
 import { lifts } from "./progress.ts";
 import { failed, replied, requested, summaryDrafted } from "./requests.ts";
 import { forked, rewound } from "./rewind.ts";
@@ -59,6 +60,8 @@ export function evolveThread(state: ThreadState, { fact, id }: Entry, past?: Thr
       return rewound(state, fact, past);
     case "session.forked":
       return forked(state, fact);
+    case "session.imported":
+      return imported(state, fact);
     case "blackboard.set":
     case "session.warned":
     case "interceptor.ruled":

@@ -107,6 +107,8 @@ function evolveTree(state: SessionState, { id, fact, thread }: Entry, past?: Ses
     case "session.stopped":
       return { ...state, status: "idle", lastStop: fact.stop, isAnnounced: true, isInterrupting: false };
 
+    case "session.imported":
+      return state.status === "terminated" ? asPrimary(state) : state;
     case "session.archived":
     case "session.rewound":
     case "session.forked":

@@ -57,6 +57,7 @@ export function read(meter: Meter, { at, fact }: Pick<Entry, "at" | "fact">): Re
   switch (fact.type) {
     case "session.created":
     case "session.forked":
+    case "session.imported":
       return { meter, tally: { sessions: 1 } };
     case "thread.stopped":
       return { meter, tally: fact.stop.reason === "failed" ? { failed_turns: 1 } : undefined };

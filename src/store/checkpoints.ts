@@ -1,6 +1,7 @@
 import type { Entry, Settings } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
-import type { Layers } from "../protocol/tree.ts";
+import { limits } from "../protocol/limits.ts";
+import type { LayerName, Layers, TreeRef } from "../protocol/tree.ts";
 import { keptBy } from "../session/checkpoints.ts";
 import type { Reader, Transaction } from "./store.ts";
 import { findLayers, holdAll } from "./trees.ts";
@@ -79,4 +80,37 @@ export async function findCheckpoint(
     .executeTakeFirst();
   const { own: _, ...lower } = await findLayers(reader, { ...holder, position: first?.position ?? 0 });
   return lower;
+}
+
+export interface CheckpointHold extends TreeRef {
+  readonly sandbox_id: string;
+  readonly position: number;
+  readonly layer: LayerName;
+  readonly expires_at: number | null;
+}
+
+/** All that a session keeps. */
+export function listCheckpoints({ db }: Reader, { tenant, id }: SessionRef): Promise<CheckpointHold[]> {
+  return db
+    .selectFrom("holds")
+    .select(["name as sandbox_id", "position", "layer", "segment", "changes", "expires_at"])
+    .where((row) => row.and({ tenant, holder: id }))
+    .where("name", "like", "sbx%")
+    .where((row) => row.or([row("expires_at", "is", null), row("expires_at", ">", Date.now() + expirySlackMs)]))
+    .execute();
+}
+
+export async function insertCheckpoints(
+  { db }: Transaction,
+  { tenant, id }: SessionRef,
+  checkpoints: readonly CheckpointHold[],
+): Promise<void> {
+  const rows = checkpoints.map(({ sandbox_id, ...rest }) => ({ tenant, holder: id, name: sandbox_id, ...rest }));
+  for (let from = 0; from < rows.length; from += limits.logBatchEntries) {
+    await db
+      .insertInto("holds")
+      .values(rows.slice(from, from + limits.logBatchEntries))
+      .onConflict((conflict) => conflict.doNothing())
+      .execute();
+  }
 }

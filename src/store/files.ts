@@ -125,6 +125,15 @@ export async function findFile({ db }: Reader, tenant: string, id: string): Prom
   return row && { tenant, metadata: metadataOf(row.body), digest: row.digest };
 }
 
+/** A session's copies of uploads, and its outputs. */
+export function fileRowsOf({ db }: Reader, { tenant, id }: SessionRef) {
+  return db
+    .selectFrom("files")
+    .selectAll()
+    .where((row) => row.and({ tenant, session_id: id }))
+    .execute();
+}
+
 export async function listFiles(
   { db }: Reader,
   tenant: string,

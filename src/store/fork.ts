@@ -9,6 +9,7 @@ import { threadOf } from "../session/threads/tree.ts";
 import { runsDropped } from "../session/workflows/run.ts";
 import { chainStart } from "./chain.ts";
 import { holdCheckpoints } from "./checkpoints.ts";
+import { fileRowsOf } from "./files.ts";
 import { blobFolderOf, readLog, toRows } from "./log.ts";
 import { insertSession, type SessionRecord } from "./sessions.ts";
 import { saveSnapshot } from "./snapshots.ts";
@@ -78,12 +79,9 @@ export async function prepareFork(
 
 /** The fork's own copies of the origin's uploads and skills, and of the outputs that it had by then. */
 async function copyFiles({ db, blobs }: Store, { origin, past, fork, fact: { settings } }: Forking) {
-  const rows = await db
-    .selectFrom("files")
-    .selectAll()
-    .where((row) => row.and({ tenant: origin.tenant, session_id: origin.id }))
-    .where((row) => row.or([row("output_path", "is", null), row("created_at", "<=", past.at)]))
-    .execute();
+  const rows = (await fileRowsOf({ db, blobs }, origin)).filter(
+    ({ output_path, created_at }) => output_path === null || created_at <= past.at,
+  );
   const ids = new Map(rows.map(({ id }) => [id, newId("file")]));
   const fileRows = rows.map((row) => {
     const id = ids.get(row.id) ?? row.id;

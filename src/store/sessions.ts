@@ -85,8 +85,9 @@ export async function insertSession(
     inbox_seq: 0,
     due_at: null,
     logged_seq: state.seq,
-    // What a fork has copied is in the trail already, under its origin.
-    audited_seq: (entries.findLast(({ type }) => type === "session.forked")?.seq ?? 1) - 1,
+    // What a fork has copied is in the trail already, under its origin. What was imported did not happen here.
+    audited_seq:
+      (entries.findLast(({ type }) => type === "session.forked" || type === "session.imported")?.seq ?? 1) - 1,
   };
   await tx.db.insertInto("sessions").values(row).execute();
   await insertRows(tx, entries);

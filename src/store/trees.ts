@@ -2,7 +2,7 @@ import { sql } from "kysely";
 import { segmentFolder } from "../blobs/trees/reader.ts";
 import type { Segment } from "../blobs/trees/segment.ts";
 import { limits } from "../protocol/limits.ts";
-import { type Layers, layerNames } from "../protocol/tree.ts";
+import { type Layers, layerNames, type TreeRef } from "../protocol/tree.ts";
 import type { Reader, Store, Transaction } from "./store.ts";
 
 /**
@@ -46,6 +46,21 @@ export async function findLayers({ db }: Reader, { tenant, holder, name = "", po
     .where((row) => row.or([row("expires_at", "is", null), row("expires_at", ">", Date.now())]))
     .execute();
   return Object.fromEntries(rows.map(({ layer, segment, changes }) => [layer, { segment, changes }]));
+}
+
+/** The digests of the segments that these trees need, each after the one that it builds on. */
+export async function runsOf({ db }: Reader, tenant: string, heads: readonly TreeRef[]): Promise<Set<string>> {
+  const segments = db.selectFrom("segments").select("previous").where("tenant", "=", tenant);
+  const ordered = new Set<string>();
+  for (const { segment } of heads) {
+    const run: string[] = [];
+    for (let digest: string | null | undefined = segment; digest && !ordered.has(digest); ) {
+      run.push(digest);
+      digest = (await segments.where("digest", "=", digest).executeTakeFirst())?.previous;
+    }
+    for (const digest of run.toReversed()) ordered.add(digest);
+  }
+  return ordered;
 }
 
 /** Adds these layers to what the holder has, in place of any of the same name. */

@@ -1,12 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import type { FactOf } from "../../protocol/entries.ts";
-import type { AttachedSandbox } from "../../protocol/environment.ts";
+import type { AttachedSandbox, SandboxSpec } from "../../protocol/environment.ts";
 import { ApiError, invalid } from "../../protocol/errors.ts";
 import { newId, type SessionRef } from "../../protocol/ids.ts";
 import { isInput } from "../../protocol/inputs.ts";
 import type { Layers } from "../../protocol/tree.ts";
-import { withMarks } from "../../protocol/trust.ts";
 import { sandboxStateOf } from "../../session/checkpoints.ts";
 import { outsideEffects, summariseEffects, unfinishedEffects } from "../../session/rewind.ts";
 import type { SessionState } from "../../session/state.ts";
@@ -21,18 +20,18 @@ import { requireUnblocked } from "../audit/unblocked.ts";
 import { requireAtRest, requireEnvironment, requireLive, requireOpenSession, requireSession } from "../lookup.ts";
 import { sessionView, submit } from "../managed/sessions.ts";
 import { route, type Services } from "../route.ts";
-import { layersIn, positionOf, settledState, stateAt } from "./points.ts";
+import { layersIn, marksOf, positionOf, settledState, stateAt } from "./points.ts";
 
 const point = z.strictObject({ event_id: z.string() });
 
-/** Marks do not go back with the files. For a sandbox that is gone, all that the session has ever met stand in. */
-async function marksOf(store: Store, session: SessionRecord, present: SessionState, { id }: AttachedSandbox) {
-  const record = await findSandbox(store, { tenant: session.tenant, id });
-  if (record) return record.marks;
-  let { marks } = present.exposure;
-  for await (const { fact } of readLog(store, session, { type: "sandbox.changed" }))
-    if (fact.type === "sandbox.changed") marks = withMarks(marks, fact.marks);
-  return marks;
+/** A sandbox from before an import was made under another installation's rules. It comes back under this one's. */
+function specFor(original: AttachedSandbox, { past, present }: Record<"past" | "present", SessionState>): SandboxSpec {
+  const { imported_from, sandboxes } = present.settings;
+  if (past.seq > (imported_from?.entries ?? 0)) return original;
+  const namesake = sandboxes.find(({ name }) => name === original.name);
+  if (namesake) return namesake;
+  if (!sandboxes[0]) throw invalid("The session had sandboxes at that event, and its environment here is self-hosted.");
+  return { ...sandboxes[0], mounts: [], stores: [] };
 }
 
 /** What a fork and a rewind share: new sandboxes that begin with the files of that event, and what cannot go back. */
@@ -45,7 +44,7 @@ async function goingBack(
   const copies = await Promise.all(
     past.settings.sandboxes.map(async (original) => ({
       original,
-      sandbox: { ...original, id: newId("sbx") },
+      sandbox: { ...original, ...specFor(original, { past, present }), name: original.name, id: newId("sbx") },
       marks: await marksOf(store, session, present, original),
     })),
   );
@@ -123,12 +122,14 @@ export const branchRoutes = [
       const present = await settledState(store, origin, seq);
       const past = seq === present.seq ? present : await stateAt(store, origin, seq);
       const back = await goingBack(store, origin, { past, present }, event_id);
-      const { dream: _dream, deployment_id: _deployment, ...inherited } = origin.settings;
+      const { dream: _dream, deployment_id: _deployment, imported_from, ...inherited } = origin.settings;
       const owner = { ...inherited.owner, key_id: actor };
       const settings = {
         ...inherited,
         owner,
         sandboxes: back.sandboxes,
+        // The fork's own entries begin here, even if the import lies further on in its origin.
+        imported_from: imported_from && { ...imported_from, entries: Math.min(imported_from.entries, seq) },
         forked_from: { session_id: origin.id, event_id },
       };
       const fact: FactOf<"session.forked"> = {

@@ -3,13 +3,15 @@ import type { AttachedSandbox } from "../../protocol/environment.ts";
 import { ApiError, invalid, notFound } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Layers } from "../../protocol/tree.ts";
+import { type Mark, withMarks } from "../../protocol/trust.ts";
 import { sandboxStateOf } from "../../session/checkpoints.ts";
 import { allEventsOf } from "../../session/events.ts";
 import type { SessionState } from "../../session/state.ts";
 import { findCheckpoint } from "../../store/checkpoints.ts";
 import { readInbox } from "../../store/inbox.ts";
-import { findEntry } from "../../store/log.ts";
+import { findEntry, readLog } from "../../store/log.ts";
 import { replay } from "../../store/replay.ts";
+import { findSandbox } from "../../store/sandboxes.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
 import type { Reader, Store } from "../../store/store.ts";
 
@@ -17,7 +19,7 @@ import type { Reader, Store } from "../../store/store.ts";
 
 const pollMs = 10;
 
-async function waitUntil(isDone: () => Promise<boolean>, complaint: string): Promise<void> {
+export async function waitUntil(isDone: () => Promise<boolean>, complaint: string): Promise<void> {
   for (const deadline = Date.now() + limits.checkpointWaitMs; !(await isDone()); await setTimeout(pollMs))
     if (Date.now() > deadline) throw new ApiError(409, complaint);
 }
@@ -76,4 +78,19 @@ export async function layersIn(
       ? "its environment keeps no checkpoints"
       : "their checkpoint has expired, or failed as the log says";
   throw invalid(`The files of sandbox ${sandbox.name} at that event are not kept: ${why}.`);
+}
+
+/** Marks do not go back with the files. For a sandbox that is gone, all that the session has ever met stand in. */
+export async function marksOf(
+  store: Store,
+  session: SessionRecord,
+  present: SessionState,
+  { id }: AttachedSandbox,
+): Promise<readonly Mark[]> {
+  const record = await findSandbox(store, { tenant: session.tenant, id });
+  if (record) return record.marks;
+  let { marks } = present.exposure;
+  for await (const { fact } of readLog(store, session, { type: "sandbox.changed" }))
+    if (fact.type === "sandbox.changed") marks = withMarks(marks, fact.marks);
+  return marks;
 }

@@ -32,6 +32,12 @@ export const forking: Guard = async (call) => {
   if (await isSuspended(call.store, origin)) requireScope(call, "sessions:approve", "Forking a suspended session");
 };
 
+/** A bundle holds more than the session's own routes show. */
+export const exporting: Guard = async (call) => {
+  for (const scope of ["agents:read", "environments:read", "files:read"] as const)
+    requireScope(call, scope, "Exporting a session");
+};
+
 export const rewinding: Guard = async (call) => {
   const session = await sessionOf(call);
   if (await isSuspended(call.store, session)) requireScope(call, "sessions:approve", "Rewinding a suspended session");

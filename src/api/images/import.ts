@@ -1,5 +1,6 @@
 import assert from "node:assert";
 import type { Bytes } from "../../blobs/archives/bytes.ts";
+import { Spool } from "../../blobs/spool.ts";
 import { TreeWriter } from "../../blobs/trees/segment.ts";
 import { ApiError, invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
@@ -11,7 +12,6 @@ import { allImages } from "../../store/images.ts";
 import type { Reader, Store } from "../../store/store.ts";
 import { hold, saveSegment } from "../../store/trees.ts";
 import type { Item, Root } from "./root.ts";
-import { Spool } from "./spool.ts";
 import { unpackImage } from "./unpack.ts";
 
 interface Importing {
@@ -50,7 +50,7 @@ export async function importImage(
   }
 }
 
-async function requireRoom(reader: Reader, tenant: string): Promise<Image[]> {
+export async function requireRoom(reader: Reader, tenant: string): Promise<Image[]> {
   const images = await allImages(reader, tenant);
   if (images.length >= limits.imagesMax) throw invalid(`There are ${limits.imagesMax} images. Delete some.`);
   return images;

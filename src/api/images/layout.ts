@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
+import type { Span, Spool } from "../../blobs/spool.ts";
 import { ApiError, describeProblem, invalid, messageOf } from "../../protocol/errors.ts";
 import type { Image } from "../../protocol/image.ts";
 import { parseBoundedJson } from "../../protocol/json.ts";
@@ -7,7 +8,6 @@ import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
 import { hostPlatform } from "./platform.ts";
 import type { Root } from "./root.ts";
-import type { Span, Spool } from "./spool.ts";
 
 /** Finds the one image for this host in an OCI layout, or in what `docker save` wrote. */
 

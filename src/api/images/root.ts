@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { type EntryHeader, refusal } from "../../blobs/archives/check.ts";
 import { follow, parentOf } from "../../blobs/archives/links.ts";
-import type { Span } from "./spool.ts";
+import type { Span } from "../../blobs/spool.ts";
 
 export interface SpooledEntry extends EntryHeader {
   readonly content: Span;

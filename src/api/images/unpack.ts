@@ -2,6 +2,7 @@ import { atMost, type Bytes } from "../../blobs/archives/bytes.ts";
 import { type ArchiveRules, refusal } from "../../blobs/archives/check.ts";
 import { decompressed } from "../../blobs/archives/compression.ts";
 import { tarEntries } from "../../blobs/archives/tar.ts";
+import type { Spool } from "../../blobs/spool.ts";
 import { ancestorsOf } from "../../blobs/trees/merge.ts";
 import { mountedFolders } from "../../hand/drivers/view.ts";
 import { ApiError, invalid } from "../../protocol/errors.ts";
@@ -12,7 +13,6 @@ import { envScriptOf } from "./env.ts";
 import { imageFormatOf, type Layout, matching, readLayout } from "./layout.ts";
 import { hostPlatform, isForeignProgram } from "./platform.ts";
 import { Root, type SpooledEntry } from "./root.ts";
-import type { Spool } from "./spool.ts";
 
 const bytesMax = limits.imageUnpackedBytesMax;
 const entriesMax = limits.archiveEntriesMax;

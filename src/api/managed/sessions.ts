@@ -52,6 +52,7 @@ export function sessionView(session: SessionRecord, now: number): Session {
       limits,
       sandboxes: sandboxes.map(({ name, id, environment_id }) => ({ name, id, environment_id })),
       forked_from,
+      imported_from: session.settings.imported_from?.session_id ?? null,
       ...owner,
       purpose,
       marks: session.progress.marks,

@@ -35,6 +35,17 @@ export function parseHeader(bytes: Buffer): SegmentHeader {
   return header;
 }
 
+export function packSegment(
+  { previous, chunks, changes }: Pick<SegmentHeader, "previous" | "chunks" | "changes">,
+  contents: readonly Buffer[],
+): Segment {
+  const header: SegmentHeader = { format: segmentFormat, nonce: randomText(16), previous, chunks, changes };
+  const json = Buffer.from(JSON.stringify(header));
+  const bytes = Buffer.concat([Buffer.alloc(lengthBytes), json, ...contents]);
+  bytes.writeUInt32BE(json.length);
+  return { digest: digestOf(bytes), previous: previous?.segment ?? null, bytes };
+}
+
 /** A run of segments, each building on the one before. */
 export interface Run {
   head: TreeRef | null;
@@ -88,20 +99,12 @@ export class TreeWriter {
   seal(): Segment | undefined {
     const { run } = this;
     if (this.#bytes === 0 && run.head) return undefined;
-    const header: SegmentHeader = {
-      format: segmentFormat,
-      nonce: randomText(16),
-      previous: run.head,
-      chunks: this.#chunks.map(([digest, content]) => [digest, content.length]),
-      changes: this.#changes,
-    };
-    const json = Buffer.from(JSON.stringify(header));
-    const bytes = Buffer.concat([Buffer.alloc(lengthBytes), json, ...this.#chunks.map(([, content]) => content)]);
-    bytes.writeUInt32BE(json.length);
-    const segment = { digest: digestOf(bytes), previous: run.head?.segment ?? null, bytes };
+    const chunks = this.#chunks.map(([digest, content]) => [digest, content.length] as const);
+    const contents = this.#chunks.map(([, content]) => content);
+    const segment = packSegment({ previous: run.head, chunks, changes: this.#changes }, contents);
     run.head = { segment: segment.digest, changes: this.#changes.length };
     run.segments++;
-    run.bytes += bytes.length;
+    run.bytes += segment.bytes.length;
     [this.#chunks, this.#changes, this.#bytes] = [[], [], 0];
     return segment;
   }

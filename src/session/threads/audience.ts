@@ -9,6 +9,7 @@ export function audienceOf({ fact, thread }: Placed, open: readonly string[]): s
   const all = () => (open.includes(thread) ? [...open] : [thread, ...open]);
   switch (fact.type) {
     case "session.updated":
+    case "session.imported":
     case "session.suspended":
     case "session.stepped":
     case "session.resumed":

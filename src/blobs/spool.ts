@@ -2,8 +2,8 @@ import assert from "node:assert";
 import { randomUUID } from "node:crypto";
 import { type FileHandle, open, rm } from "node:fs/promises";
 import { join } from "node:path";
-import type { Bytes } from "../../blobs/archives/bytes.ts";
-import { limits } from "../../protocol/limits.ts";
+import { limits } from "../protocol/limits.ts";
+import type { Bytes } from "./archives/bytes.ts";
 
 export interface Span {
   readonly from: number;

@@ -1,0 +1,163 @@
+import { z } from "zod";
+import { type Agent, agentCreate, type SessionAgent } from "../../protocol/agent.ts";
+import { type Environment, environmentCreate } from "../../protocol/environment.ts";
+import { ApiError, describeProblem, invalid } from "../../protocol/errors.ts";
+import * as field from "../../protocol/fields.ts";
+import { limits } from "../../protocol/limits.ts";
+import { type AgentReference, type Multiagent, mapMembers } from "../../protocol/multiagent.ts";
+import type { TreeRef } from "../../protocol/tree.ts";
+import { findResource, saveAgentVersion, saveResource } from "../../store/catalog.ts";
+import { findImage } from "../../store/images.ts";
+import type { Caller } from "../../store/keys.ts";
+import type { Transaction } from "../../store/store.ts";
+import { hold } from "../../store/trees.ts";
+import { requireScope } from "../identity/reach.ts";
+import { requireRoom } from "../images/import.ts";
+import { requireEnvironment, requireLive } from "../lookup.ts";
+import { newAgent } from "../managed/agents.ts";
+import { newEnvironment, requireWorkable } from "../managed/environments.ts";
+import { threadAgentOf } from "../managed/multiagent.ts";
+import { normaliseModel, timestamp } from "../managed/normalise.ts";
+import type { Services } from "../route.ts";
+import { type Contents, idOf } from "./contents.ts";
+
+/** A bundle's agents and environments pass the checks that a request to make them would. Nothing here is ever replaced. */
+
+type Importer = Services & Caller & { readonly now: number };
+
+export function parsed<T>(schema: z.ZodType<T>, value: unknown, name: string): T {
+  const { data, error } = schema.safeParse(value);
+  if (error) throw invalid(`The bundle's ${name} is not valid: ${describeProblem(error, "it")}.`);
+  return data;
+}
+
+const reference = z.looseObject({ type: z.literal("agent"), id: idOf("agent"), version: field.version });
+const model = z.string().min(1).max(256);
+const disabled = z.object({ type: z.literal("disabled") });
+const roster = z.union([
+  disabled,
+  z.object({
+    type: z.literal("enabled"),
+    inline_agents: z.union([disabled, z.object({ type: z.literal("enabled") })]),
+    predefined_agents: z.array(reference).max(limits.rosterAgentsMax),
+  }),
+]);
+const multiagent = z.discriminatedUnion("type", [
+  z.object({
+    type: z.literal("coordinator"),
+    agents: z.array(z.union([reference, z.object({ type: z.literal("advisor"), model })])).max(limits.rosterAgentsMax),
+  }),
+  z.object({
+    type: z.literal("multiagent_20261001"),
+    subagents: roster,
+    workflows: roster,
+    advisor: z.union([disabled, z.object({ type: z.literal("enabled"), model })]),
+  }),
+]) satisfies z.ZodType<Multiagent<AgentReference>>;
+
+const shownAgent = z.looseObject({
+  ...agentCreate.shape,
+  ...reference.shape,
+  multiagent: multiagent.nullish(),
+  // Whether it is published, and with which vaults, is for its owner here to say.
+  drover: z.preprocess(
+    (extras) => Object.fromEntries(Object.entries(extras ?? {}).filter(([key]) => key !== "publish")),
+    agentCreate.shape.drover,
+  ),
+});
+
+/** `model` takes the place of every model that the agent names. */
+function checkedAgent({ models, now }: Importer, shown: unknown, model: string | undefined): Agent {
+  const { id, version, multiagent: given, ...params } = parsed(shownAgent, shown, "agent");
+  const { summary_model: _summary, grader_model: _grader, planner, ...extras } = params.drover ?? {};
+  const replaced = model && { model, drover: { ...extras, planner: planner && { ...planner, model } } };
+  const named = (name: string) => normaliseModel(model ?? name, models, "multiagent.advisor").id;
+  try {
+    const multiagent =
+      given?.type === "coordinator"
+        ? {
+            ...given,
+            agents: given.agents.map((each) =>
+              each.type === "advisor" ? { ...each, model: named(each.model) } : each,
+            ),
+          }
+        : given?.advisor.type === "enabled"
+          ? { ...given, advisor: { ...given.advisor, model: named(given.advisor.model) } }
+          : (given ?? null);
+    return { ...newAgent({ ...params, ...replaced }, models, now), id, version, multiagent };
+  } catch (error) {
+    throw error instanceof ApiError ? invalid(`The bundle's agent ${id} cannot run here: ${error.message}`) : error;
+  }
+}
+
+export function sessionAgentFrom(call: Importer, shown: unknown, model: string | undefined): SessionAgent {
+  const root = checkedAgent(call, shown, model);
+  const multiagent = mapMembers(root.multiagent, (member) => threadAgentOf(checkedAgent(call, member, model)));
+  return { ...threadAgentOf(root), multiagent };
+}
+
+/** What an import has done to the catalog. */
+export interface Outcome {
+  readonly added: string[];
+  readonly left_behind: string[];
+}
+
+export async function addAgents(
+  tx: Transaction,
+  call: Importer,
+  { agents }: Contents,
+  model: string | undefined,
+  { added, left_behind }: Outcome,
+): Promise<void> {
+  for (const shown of agents) {
+    if (await findResource(tx, "agents", call.tenant, shown.id)) continue;
+    const agent = checkedAgent(call, shown, model);
+    const skills: Agent["skills"] = [];
+    for (const skill of agent.skills) {
+      if (await findResource(tx, "skills", call.tenant, skill.skill_id)) skills.push(skill);
+      else
+        left_behind.push(`the skill ${skill.skill_id} of the agent ${agent.id}, of which the session keeps its copy`);
+    }
+    const multiagent = mapMembers(agent.multiagent, ({ type, id, version }) => ({ type, id, version }));
+    await saveAgentVersion(tx, call.tenant, { ...agent, skills, multiagent });
+    added.push(agent.id);
+  }
+}
+
+/** The environment of that id here, which is made from the bundle's if there is none. */
+export async function environmentFor(
+  tx: Transaction,
+  call: Importer,
+  { environments, images }: Pick<Contents, "environments" | "images">,
+  id: string,
+  { added }: Outcome,
+): Promise<Environment> {
+  const { tenant, now } = call;
+  const shown = environments.find((each) => each.id === id);
+  if (!shown || (await findResource(tx, "environments", tenant, id)))
+    return requireLive(await requireEnvironment(tx, tenant, id));
+  requireScope(call, "environments:write", `Adding the bundle's environment ${id}`);
+  const environment = { ...newEnvironment(parsed(environmentCreate.loose(), shown, "environment"), now), id };
+  const wanted = environment.drover.image;
+  const brought = images.find((image) => image.id === wanted || image.name === wanted);
+  if (wanted && brought && !(await findImage(tx, tenant, wanted))) added.push(await addImage(tx, call, brought));
+  await requireWorkable(tx, call, environment);
+  await saveResource(tx, "environments", tenant, environment);
+  added.push(id);
+  return environment;
+}
+
+async function addImage(
+  tx: Transaction,
+  { tenant, now }: Importer,
+  { tree, ...about }: Contents["images"][number] & { tree: TreeRef },
+): Promise<string> {
+  await requireRoom(tx, tenant);
+  // A name means its newest image, so this one would take the other's place.
+  for (const taken of [about.id, about.name])
+    if (await findImage(tx, tenant, taken))
+      throw new ApiError(409, `There is another image ${taken} here. Name an environment for the session.`);
+  await saveResource(tx, "images", tenant, { type: "image", ...about, created_at: timestamp(now), archived_at: null });
+  await hold(tx, { tenant, holder: about.id }, { image: tree });
+  return about.id;
+}

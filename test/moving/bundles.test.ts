@@ -1,0 +1,258 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { gzipSync } from "node:zlib";
+import { expect, test } from "vitest";
+import { digestOf } from "../../src/blobs/blobs.ts";
+import { packSegment } from "../../src/blobs/trees/segment.ts";
+import { link } from "../../src/store/chain.ts";
+import { drover } from "../cli/support.ts";
+import { Holder, skillForm } from "../identity/support.ts";
+import { scratchFolder, until } from "../support/processes.ts";
+import { asking, ofType, resultsOf, sharedRig, TestSession, unfenced, userMessage } from "../support/rig.ts";
+import { rootfsArchive } from "../support/rootfs.ts";
+import { bash, steps } from "../support/scripted/server.ts";
+import { openLoopback, site } from "../support/site.ts";
+import { allText, call, coordinator, member, start, threadsOf, wait } from "../threads/support.ts";
+import { bundleOf, filesOf, holdingsOf } from "./support.ts";
+
+const there = sharedRig({ config: openLoopback });
+// Both ask the same scripted model, as two installations would one provider.
+const here = sharedRig(() => ({ config: openLoopback, env: { ANTHROPIC_BASE_URL: there.model.url } }));
+
+async function exported({ id }) {
+  const response = await new Holder(there).fetch("GET", `/drover/v1/sessions/${id}/export`);
+  const bytes = Buffer.from(await response.arrayBuffer());
+  expect(response.status, bytes.toString("utf8", 0, 300)).toBe(200);
+  return bytes;
+}
+
+const importing = (bundle, query = "") => here.http("POST", `/drover/v1/session_imports${query}`, bundle);
+
+async function moved(session, query = "") {
+  const { status, body } = await importing(await exported(session), query);
+  expect(status, JSON.stringify(body)).toBe(200);
+  return Object.assign(new TestSession(here, body.session, session.requests), { report: body });
+}
+
+test("a session moves with its conversation, checkpoints, files and marks, and no credential", async () => {
+  const owner = new Holder(there);
+  const vault = await owner.post("/v1/vaults", { display_name: "v" });
+  const auth = { type: "static_bearer", mcp_server_url: "https://mcp.test/", token: "made-up-token-of-the-vault" };
+  await owner.post(`/v1/vaults/${vault.id}/credentials`, { auth });
+  const store = await owner.post("/v1/memory_stores", { name: "notes" });
+  const skill = await owner.post("/v1/skills", skillForm());
+  const script = steps(
+    bash("echo one >a; ln -s a b; cat /mnt/session/uploads/n.txt; export MOOD=fine"),
+    bash("echo two >a; echo out >/mnt/session/outputs/o.txt"),
+    { text: "rested" },
+    bash("cat b /mnt/session/uploads/n.txt; echo $MOOD; tail -1 /mnt/session/skills/folding/SKILL.md"),
+  );
+  const resources = [
+    { type: "file", file_id: (await owner.upload("notes\n")).id, mount_path: "n.txt" },
+    { type: "memory_store", memory_store_id: store.id },
+  ];
+  const origin = await there.sessionIn({}, script, {
+    agent: { skills: [{ type: "custom", skill_id: skill.id }], drover: { publish: { vault_ids: [vault.id] } } },
+    session: { vault_ids: [vault.id], resources, title: "On the move" },
+  });
+  const [first] = ofType(await origin.turn(), "agent.tool_result");
+  const before = await origin.retrieve();
+
+  const cwd = scratchFolder();
+  const path = (await drover(there, ["export", origin.id], { cwd })).stdout.trim();
+  expect(path).toBe(join(cwd, `${origin.id}.tar`));
+  expect(readFileSync(path).includes(auth.token)).toBe(false);
+  const { stdout, stderr } = await drover(here, ["import", path]);
+  expect(stderr).toContain(`Added ${before.agent.id}, ${before.environment_id}.`);
+  for (const id of [vault.id, store.id, skill.id]) expect(stderr).toMatch(new RegExp(`Left behind: .*${id}`));
+
+  const after = await here.client.beta.sessions.retrieve(stdout.trim());
+  expect(before.drover.marks).toEqual(["file:/mnt/session/uploads/n.txt"]);
+  expect(after).toMatchObject({
+    status: "idle",
+    title: "On the move",
+    usage: before.usage,
+    vault_ids: [],
+    drover: { imported_from: origin.id, marks: before.drover.marks },
+  });
+  expect((await here.client.beta.agents.retrieve(before.agent.id)).drover).toEqual({});
+  const session = new TestSession(here, after, origin.requests);
+  expect((await session.sandbox()).marks).toEqual(before.drover.marks);
+  expect((await session.history()).slice(0, -1)).toEqual(await origin.history());
+  const { data } = await new Holder(here).get(`/v1/files?scope_id=${session.id}`);
+  expect(data.map(({ filename }) => filename).sort()).toEqual(["notes.txt", "o.txt"]);
+
+  expect(
+    resultsOf(await session.turn())
+      .map(unfenced)
+      .join(""),
+  ).toContain("two\nnotes\nfine\nFold twice.");
+  const past = await new Holder(here).fetch(
+    "GET",
+    `/drover/v1/sessions/${session.id}/workspace/file?path=a&event_id=${first.id}`,
+  );
+  expect(await past.text()).toBe("one\n");
+  expect((await here.http("GET", "/drover/v1/verify")).body.ok).toBe(true);
+});
+
+test("threads go on, and so does a wait for approval", async () => {
+  const clerk = await member(there, "clerk", steps({ text: "filed 17" }, bash("echo stamped"), { text: "all done" }), {
+    tools: [asking("bash")],
+  });
+  const again = call("send_to_agent", { to: "clerk", message: "stamp it" });
+  const origin = await coordinator(there, steps(start("clerk"), wait, again, wait), [clerk]);
+  const { stop_reason } = (await origin.turn()).at(-1);
+  expect(stop_reason.type).toBe("requires_action");
+
+  const session = await moved(origin);
+  expect(session.report.added).toContain(clerk.id);
+  expect(await threadsOf(session)).toHaveLength(2);
+  expect((await here.http("GET", `/drover/v1/approvals?session_id=${session.id}`)).body.data).toHaveLength(1);
+  const allow = { type: "user.tool_confirmation", tool_use_id: stop_reason.event_ids[0], result: "allow" };
+  expect((await session.exchange([allow])).at(-1).stop_reason).toEqual({ type: "end_turn" });
+  expect(allText(clerk.requests.at(-1))).toMatch(/filed 17.*stamped/s);
+});
+
+test("a call that the other installation had allowed does not run here", async () => {
+  const { promise, resolve } = Promise.withResolvers();
+  const origin = await there.session(steps(() => promise));
+  await origin.send(userMessage("go"));
+  await until(() => origin.requests.length > 0);
+  await origin.drover("POST", "pause");
+  await until(async () => (await origin.facts("session.paused")).length > 0);
+  resolve({ calls: [bash("echo ran")] });
+  await origin.settled();
+  const session = await moved(origin);
+  await session.drover("POST", "resume");
+  expect(resultsOf(await session.settled())).toEqual([expect.stringContaining("moved to another server")]);
+});
+
+test("an archived session goes on under this owner's network rules, even after a rewind", async () => {
+  await using outside = await site((response) => response.end("reached"));
+  const fetching = bash(`curl -s --noproxy '' ${outside.url}`);
+  const origin = await there.sessionIn({}, steps(fetching, { text: "ok" }, fetching));
+  const events = await origin.turn();
+  expect(outside.visits).toHaveLength(1);
+  await there.client.beta.sessions.archive(origin.id);
+  const closed = await new Holder(here).post("/v1/environments", {
+    name: "closed",
+    config: { type: "cloud", networking: { type: "limited" } },
+  });
+
+  const session = await moved(origin, `?environment_id=${closed.id}`);
+  expect(resultsOf(await session.turn())).toHaveLength(1);
+  await session.rewind(events.at(-1).id);
+  expect(resultsOf(await session.turn())).toHaveLength(1);
+  expect(outside.visits).toHaveLength(1);
+});
+
+test("an image and what was built on it come along, and the model can be replaced", async () => {
+  await there.http("POST", "/drover/v1/images?name=small", readFileSync(rootfsArchive()));
+  const origin = await there.sessionIn(
+    { image: "small", setup_script: "echo $RANDOM$RANDOM >/etc/built" },
+    steps(bash("touch a; cat /etc/built")),
+  );
+  const [built] = resultsOf(await origin.turn());
+  const other = there.model.add(steps({}, {}, bash("head -1 /etc/os-release; cat /etc/built")));
+  const session = await moved(origin, `?model=anthropic/${other.id}`);
+  expect(session.report.added).toContainEqual(expect.stringMatching(/^img_/));
+  expect(resultsOf(await session.turn())).toEqual([expect.stringContaining(`ID=drover-test\n${built}`)]);
+});
+
+test("a bundle that is damaged or lies is refused with the reason, and nothing is kept", async () => {
+  const origin = await there.sessionIn({}, steps(bash("echo precious >a; echo out >/mnt/session/outputs/o")));
+  await origin.turn();
+  const good = await exported(origin);
+  const pathIn = (files, folder) => [...files.keys()].findLast((path) => path.startsWith(folder));
+  const lying = async (change) => {
+    const files = await filesOf(good);
+    const contents = JSON.parse(files.get("session.json"));
+    const log = `${files.get("log/1.jsonl")}`
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line));
+    change({ files, contents, log });
+    files.set("session.json", Buffer.from(JSON.stringify(contents)));
+    files.set("log/1.jsonl", Buffer.from(log.map((entry) => JSON.stringify(entry)).join("\n")));
+    return bundleOf(files, "session");
+  };
+  const rechained = (change) =>
+    lying(({ contents, log }) => {
+      change(log);
+      const ref = { tenant: contents.tenant, id: contents.session_id };
+      for (const [index, entry] of log.entries())
+        Object.assign(entry, link(ref, log[index - 1]?.hash ?? "", entry, JSON.stringify(entry.fact)));
+      contents.head = log.at(-1).hash;
+    });
+  const planting = (changes, chunks = [], bytes = []) =>
+    lying(({ files, contents }) => {
+      const segment = packSegment({ previous: null, chunks, changes }, bytes);
+      files.set(`segments/${segment.digest}`, segment.bytes);
+      contents.sandboxes[0].layers.own = { segment: segment.digest, changes: changes.length };
+    });
+  const x = Buffer.from("x");
+  const file = { type: "file", mode: 0o644, mtime: 0, size: 1, chunks: [digestOf(x)] };
+  const withX = [[[digestOf(x), 1]], [x]];
+
+  const cases = {
+    "does not look like a tar archive": Buffer.from("hello"),
+    "is cut short": good.subarray(0, -2000),
+    "is not as SHA256SUMS lists it": Buffer.from(good.toString("latin1").replace("precious\n", "precioux\n"), "latin1"),
+    'of the kind "backup"': bundleOf(await filesOf(good), "backup"),
+    "has no place": lying(({ files }) => files.set("keys.json", x)),
+    "has another hash than its name says": lying(({ files }) => files.set(pathIn(files, "blobs/"), x)),
+    "lacks segments/": lying(({ files }) => files.delete(pathIn(files, "segments/"))),
+    "its chain breaks at entry 2": lying(({ log }) => (log[1].fact.note = "planted")),
+    "log is cut short": lying(({ log }) => log.pop()),
+    "entry 2 is none that": rechained((log) => (log[1].fact = { type: "user.flattered" })),
+    "entry 3 is none that": rechained((log) => (log[2].fact = log[0].fact)),
+    "dated in the future": rechained((log) => (log.at(-1).at += 1e9)),
+    "does not end with the session at rest": rechained((log) => log.splice(4)),
+    "cannot run here: model": rechained((log) => (log[0].fact.settings.agent.model.id = "nobody/none")),
+    "agent is not valid: tools[0]": rechained((log) => (log[0].fact.settings.agent.tools = [{ type: "root" }])),
+    "there is no driver named teleport": lying(({ contents }) => (contents.environments[0].drover.driver = "teleport")),
+    "must be relative": planting([["../../escaped", file]], ...withX),
+    "lies in no folder": planting(
+      [
+        ["out", { type: "link", mtime: 0, target: "/tmp" }],
+        ["out/x", file],
+      ],
+      ...withX,
+    ),
+    "is not made of the chunks that it names": planting([["a", { ...file, size: 2 }]], ...withX),
+    [`the chunk ${digestOf(x)} has another hash`]: planting([["a", file]], withX[0], [Buffer.from("y")]),
+  };
+  const before = await holdingsOf(here);
+  for (const [reason, bundle] of Object.entries(cases)) {
+    const { status, body } = await importing(await bundle);
+    expect([status, body.error?.message]).toEqual([400, expect.stringContaining(reason)]);
+  }
+  const after = await holdingsOf(here);
+  expect(after.catalog).toEqual(before.catalog);
+  expect(before.blobs.flat()).toEqual(expect.arrayContaining(after.blobs.flat()));
+  expect((await importing(gzipSync(good))).status).toBe(200);
+});
+
+test("a running session is not exported, and a key imports only what it could have made", async () => {
+  const { promise, resolve } = Promise.withResolvers();
+  const origin = await there.sessionIn({}, () => promise);
+  const turn = origin.turn();
+  await until(() => origin.requests.length > 0);
+  expect(await new Holder(there).tries("GET", `/drover/v1/sessions/${origin.id}/export`)).toMatch(
+    /^400 Cannot export while/,
+  );
+  resolve({ text: "done" });
+  await turn;
+
+  const bundle = await exported(origin);
+  const tries = async (query, ...scopes) =>
+    (await new Holder(here).issue({ scopes: ["sessions:write", ...scopes] })).tries(
+      "POST",
+      `/drover/v1/session_imports${query}`,
+      bundle,
+    );
+  expect(await tries("")).toMatch(/^403 .* agents:write/);
+  expect(await tries("", "agents:write")).toMatch(/^403 .* environments:write/);
+  expect(await tries("?vault_ids[]=vlt_a", "agents:write")).toMatch(/^403 .* vaults:use/);
+  expect(await tries("?environment_id=env_starter", "agents:write")).toBe("200");
+});
