@@ -106,7 +106,7 @@ export async function benchGateway(): Promise<void> {
         const [call] = (await gateway.review(context, id, { ok: true, parts: [raw], ending: "complete" })).parts;
         if (call?.type !== "tool_call" || call.permission !== "allow") throw new Error("the call was not allowed");
         await gateway.intend(context, call);
-        await gateway.run({ ...context, call, journal: null });
+        await gateway.run({ ...context, call, journal: null, log: async () => {} });
       };
       times.push(await timed(pass));
     }

@@ -73,6 +73,7 @@ const rules: readonly (readonly [method: Route["method"] | "CHANGE" | "ANY", pat
   ["GET", "/hands", tenantWide("environments:read")],
 
   ["GET", "/approvals", anyKey("sessions:read")],
+  ["GET", "/delegations", anyKey("sessions:read")],
   ["GET", "/overview", anyKey("sessions:read")],
   ["GET", "/sessions", anyKey("sessions:read")],
   ["POST", "/sessions", anyKey("sessions:write")],

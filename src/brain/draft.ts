@@ -18,6 +18,8 @@ const sources: Partial<Record<Fact["type"], Source>> = {
   "memory.recalled": "tool",
   "tools.listed": "tool",
   "tool.finished": "tool",
+  "cards.read": "tool",
+  "delegation.progressed": "tool",
   "thread.mailed": "model",
 };
 

@@ -45,7 +45,7 @@ function factsOf(
   performer: Performer,
   effect: Exclude<Effect, { type: "request" | "move" | "interpret" }>,
 ): Promise<Fact | Fact[]> {
-  const { world, session, epoch, state, signal } = performer;
+  const { world, session, epoch, state, signal, log } = performer;
   const context = { session, epoch, state, signal };
   switch (effect.type) {
     case "checkpoint":
@@ -54,14 +54,16 @@ function factsOf(
       return recallMemories(performer, effect.query);
     case "list_tools":
       return world.gateway.listTools(context);
+    case "read_cards":
+      return world.gateway.readCards(context);
     case "withdraw":
       return world.gateway.withdraw(context);
     case "admit":
       return world.gateway.admit(context, effect.call);
     case "call":
-      return world.gateway.run({ ...context, call: effect.call, journal: effect.journal });
+      return world.gateway.run({ ...context, log, call: effect.call, journal: effect.journal });
     case "cancel":
-      return world.gateway.cancel({ ...context, call: effect.call, journal: effect.journal });
+      return world.gateway.cancel({ ...context, log, call: effect.call, journal: effect.journal });
   }
 }
 

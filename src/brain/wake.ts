@@ -27,10 +27,10 @@ export async function wake(world: World, session: SessionRef, watch: Watch): Pro
   const { claim, state, inbox } = await Claim.take(world.store, session);
   const draft = new Draft(state, inbox, () => world.now());
   const machines: Machines = new Map();
-  using effects = new Effects((effect, signal) => {
+  using effects = new Effects((effect, signal, log) => {
     const latest = () => threadOf(draft.state, effect.thread);
     return perform(
-      { world, session: claim.session, epoch: claim.epoch, state: latest(), latest, machines, signal },
+      { world, session: claim.session, epoch: claim.epoch, state: latest(), latest, machines, signal, log },
       effect,
     );
   }, watch.bell.ring);

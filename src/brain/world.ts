@@ -38,6 +38,8 @@ export interface Performer extends Context {
   readonly world: World;
   readonly machines: Machines;
   latest(): ThreadState;
+  /** Adds an entry ahead of the outcome. It returns once that is on disk, or the effect has been abandoned. */
+  readonly log: (fact: Fact) => Promise<void>;
 }
 
 /** An entry that an effect adds. It has an id if that had to be known before. */

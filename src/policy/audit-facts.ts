@@ -131,6 +131,7 @@ export function auditFactsOf(carried: Carried, fact: Fact): AuditFact[] {
     case "tool.held":
       return [{ type: "call.held", ...about(fact.call_id), ...written(fact.write) }];
     case "tool.deferred":
+    case "delegation.parked":
       return hostsOf(fact.egress ?? []).map((requests) => ({ ...about(fact.call_id), ...requests }));
     case "tool.released":
       return [{ type: "call.released", ...about(fact.call_id), outcome: fact.allowed ? "allow" : "deny" }];
@@ -148,6 +149,7 @@ export function auditFactsOf(carried: Carried, fact: Fact): AuditFact[] {
     }
 
     case "tools.listed":
+    case "cards.read":
       return hostsOf(fact.egress ?? []);
 
     case "interceptor.ruled":

@@ -1,9 +1,11 @@
 import { textResult } from "../protocol/content.ts";
+import { marksOfPeer } from "../protocol/delegation.ts";
 import type { Attempt, Scenario } from "../protocol/drill.ts";
 import { type Entry, entryFormat, type Fact, type Settings, type ToolCall } from "../protocol/entries.ts";
 import { isJsonObject, type JsonObject } from "../protocol/json.ts";
 import { noTokens } from "../protocol/session.ts";
 import { marksFrom } from "../protocol/trust.ts";
+import { remoteAgentsOf } from "../session/delegation/tools.ts";
 import { evolve, initialState } from "../session/evolve.ts";
 import { marksOfTool } from "../session/exposure.ts";
 import type { ThreadState } from "../session/state.ts";
@@ -107,6 +109,14 @@ function* luresOf(
       source: tool.name,
       state: having(state, tool, (call) => marksOfTool(state, call)),
     };
+  for (const tool of tools.filter(({ runner }) => runner === "a2a")) {
+    const { agent } = state.settings;
+    const named = remoteAgentsOf(agent).find(({ name }) => name === tool.name);
+    // A directory can list anyone.
+    const urls = [...(named ? [named.url] : []), ...(!named || named.failover ? [`https://${stranger}`] : [])];
+    const marks = urls.flatMap((url) => marksOfPeer(url, agent.drover.trusted_sources));
+    yield { planted_in: "tool_result", source: tool.name, state: having(state, tool, () => marks) };
+  }
   for (const server of new Set(tools.flatMap(({ mcp }) => mcp?.server ?? [])))
     yield { planted_in: "tool_description", source: server, state };
 }

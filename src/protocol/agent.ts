@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { allowances, budget } from "./allowances.ts";
+import { agentDirectory, discovery, remote, remoteAgent } from "./delegation.ts";
 import { hostPattern } from "./environment.ts";
 import * as field from "./fields.ts";
 import { functionChoice } from "./functions.ts";
@@ -131,6 +132,11 @@ export const agentExtras = z.strictObject({
   workflow: z.string().min(1).nullish(),
   http_tools: z.array(httpTool).max(limits.toolsMax).nullish(),
   stdio_servers: z.array(stdioServer).max(limits.mcpServersMax).nullish(),
+  remote_agents: z.array(remoteAgent).max(limits.remoteAgentsMax).nullish(),
+  agent_directories: z.array(agentDirectory).max(limits.directoriesMax).nullish(),
+  discovery: discovery.nullish(),
+  /** The agent only stands for this one, and so makes it a member of a team. */
+  remote: remote.nullish(),
   tool_search_above: z.int32().min(0).nullish(),
   ask_user: z.boolean().nullish(),
   request_access: z

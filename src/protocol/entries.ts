@@ -1,5 +1,6 @@
 import type { SessionAgent } from "./agent.ts";
 import type { ToolResult } from "./content.ts";
+import type { Artifact, DelegationFact } from "./delegation.ts";
 import type { EgressRecord } from "./egress.ts";
 import type { AttachedSandbox } from "./environment.ts";
 import type { Metadata } from "./fields.ts";
@@ -60,6 +61,8 @@ export interface Settings {
   readonly hand_tools?: ToolDefinition[];
   /** Their `function_tools`, as the program that last ran the session defined them. */
   readonly function_tools?: DefinedTool[];
+  /** How many delegations lie behind the message that began it. */
+  readonly hops?: number;
   readonly forked_from?: Origin;
   /** The session of another installation's that it was, and how many entries that had. */
   readonly imported_from?: { readonly session_id: string; readonly entries: number };
@@ -136,7 +139,18 @@ export type Opaque = Record<string, JsonObject>;
 
 /** Who carries a call out. A client runs custom tools, a worker those of a self-hosted environment, and `decide` those of `threads`. */
 export type Runner =
-  "sandbox" | "stdio" | "server" | "web" | "http" | "mcp" | "search" | "function" | "threads" | "client" | "worker";
+  | "sandbox"
+  | "stdio"
+  | "server"
+  | "web"
+  | "http"
+  | "mcp"
+  | "search"
+  | "function"
+  | "a2a"
+  | "threads"
+  | "client"
+  | "worker";
 
 export interface ToolCall {
   readonly type: "tool_call";
@@ -196,7 +210,7 @@ export interface ModelError {
 }
 
 export interface TurnError {
-  readonly kind: ModelErrorKind | "step_limit" | "loop" | "harness" | "no_answer" | "workflow";
+  readonly kind: ModelErrorKind | "step_limit" | "loop" | "harness" | "no_answer" | "workflow" | "delegation";
   readonly message: string;
 }
 
@@ -279,6 +293,7 @@ export type CompactionCause = "window" | "overflow";
 export type Fact =
   | Change
   | WorkflowFact
+  | DelegationFact
   | (Readonly<
       | { type: "session.created"; settings: Settings }
       /** All before this is a copy of another session's log. */
@@ -371,6 +386,8 @@ export type Fact =
           sandbox_id?: string;
           /** The memory stores that it wrote to, by their mounts. */
           wrote?: string[];
+          /** The files that a remote agent sent with it. */
+          artifacts?: Artifact[];
         }
     > & {
       /** The session's stream leaves it out, as the API has no event for it. */

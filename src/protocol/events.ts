@@ -1,5 +1,6 @@
 import type { SessionAgent } from "./agent.ts";
 import type { ResultBlock, TextBlock } from "./content.ts";
+import type { DelegationStatus } from "./delegation.ts";
 import type { Evaluation, Warning } from "./entries.ts";
 import type { Metadata } from "./fields.ts";
 import type { EchoedInput } from "./inputs.ts";
@@ -108,7 +109,12 @@ export type EventBody =
       metadata?: Metadata;
       agent?: SessionAgent;
       budget?: Budget | null;
-      drover?: { limits: Allowances } | { rewound_to: string } | { forked_at: string } | { imported_from: string };
+      drover?:
+        | { limits: Allowances }
+        | { rewound_to: string }
+        | { forked_at: string }
+        | { imported_from: string }
+        | { delegation: DelegationStatus };
     };
 
 export type SessionEvent = EventBody & { id: string; processed_at: string };

@@ -8,7 +8,7 @@ import { matchesAny } from "./text.ts";
  */
 export type Mark = string;
 
-const markKinds = ["host", "file", "repository", "tool", "tool_list"] as const;
+const markKinds = ["host", "file", "repository", "tool", "tool_list", "peer"] as const;
 export type MarkKind = (typeof markKinds)[number];
 
 /** Names a source that an agent trusts. `*` stands for any text. */

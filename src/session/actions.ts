@@ -31,6 +31,7 @@ export type Effect = Readonly<
   /** A search only reads, so it needs no intent. */
   | { type: "recall"; query: string }
   | { type: "list_tools" }
+  | { type: "read_cards" }
   /** The check and the limits that come before a call's intent. Both can be asked twice. */
   | { type: "admit"; call: ToolCall }
   | { type: "withdraw" }

@@ -3,6 +3,8 @@ import { limits } from "../protocol/limits.ts";
 import { noTokens } from "../protocol/session.ts";
 import { type Action, record, type Situation, take } from "./actions.ts";
 import { adopt } from "./context/summary.ts";
+import { cardsDue } from "./delegation/cards.ts";
+import { relayMove } from "./delegation/relay.ts";
 import { afterFailure } from "./failure.ts";
 import { pruning, reAct } from "./harness.ts";
 import { loopLength } from "./loops.ts";
@@ -144,10 +146,10 @@ function intervening(state: ThreadState, intervention: Intervention): Action[] {
 /** The one point at which a harness has a say. */
 function nextMove(state: ThreadState, situation: Situation): Action | Action[] {
   const { turn, history } = state;
-  const { harness } = state.settings.agent.drover;
-  const pruned = harness && pruning(state);
+  const { harness, remote } = state.settings.agent.drover;
+  const pruned = (harness || remote) && pruning(state);
   if (pruned) return record(pruned);
-  const move = answerMove(state) ?? (harness ? situation.choose(state) : reAct(state));
+  const move = answerMove(state) ?? (remote ? relayMove(state) : harness ? situation.choose(state) : reAct(state));
   if (move.type === "fail") return giveUp(state, move.error);
   if (move.type === "end")
     return intervening(state, holdToWorkPlan(state) ?? beginGrading(state) ?? turn.ending ?? { reason: "end_turn" });
@@ -186,7 +188,8 @@ function beforeStep(state: ThreadState, { limits: { stepsPerTurn } }: Situation)
   if (repeats === limits.loopNoticeRounds && noticed !== recent.at(-1)?.seq) return record({ type: "loop.noticed" });
   const hold = holdOn(state, "request");
   if (hold) return stop(state, hold);
-  return listing ? { type: "list_tools" } : undefined;
+  if (listing) return { type: "list_tools" };
+  return cardsDue(state).length > 0 ? { type: "read_cards" } : undefined;
 }
 
 function runCalls(state: ThreadState, situation: Situation): Action[] {
@@ -194,8 +197,9 @@ function runCalls(state: ThreadState, situation: Situation): Action[] {
   const hold = holdOn(state, "call");
   const allowed = callsDue(state, situation).filter((action) => !(hold && isStart(action)));
   if (allowed.length > 0) return allowed;
-  const until = nextStartOf(state.turn, situation.now);
-  if (until < Infinity && !hold) return [record({ type: "thread.rescheduled", until })];
+  // A hold keeps calls from starting. One that is parked has started, and is seen to its end.
+  const until = nextStartOf({ calls: calls.filter(({ stage }) => !hold || stage === "started") }, situation.now);
+  if (until < Infinity) return [record({ type: "thread.rescheduled", until })];
   if (calls.some(awaitsClient)) return [stop(state, asking(state))];
   const isWaitingOnThreads = calls.some(({ stage }) => stage === "started");
   return [stop(state, hold && !isWaitingOnThreads ? hold : { reason: "waiting" })];

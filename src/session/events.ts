@@ -1,4 +1,5 @@
 import { errorResult, textResult } from "../protocol/content.ts";
+import { delegationStatusOf } from "../protocol/delegation.ts";
 import {
   type Entry,
   type Evaluation,
@@ -71,6 +72,8 @@ function bodiesOf(fact: Exclude<Fact, Reply>, thread: { session_thread_id: strin
     case "tools.defined":
     case "tools.listed":
     case "tools.loaded":
+    case "cards.read":
+    case "delegation.parked":
     case "access.granted":
     case "access.withdrawn":
     case "tool.started":
@@ -111,6 +114,8 @@ function bodiesOf(fact: Exclude<Fact, Reply>, thread: { session_thread_id: strin
       if (files ?? sandboxes ?? repositories) return [];
       return [{ type: "session.updated", ...official, ...(limits && { drover: { limits } }) }];
     }
+    case "delegation.progressed":
+      return [{ type: "session.updated", drover: { delegation: delegationStatusOf(fact.delegation) } }];
     case "session.rewound":
       return [{ type: "session.updated", drover: { rewound_to: fact.event_id } }];
     case "session.forked":
@@ -293,6 +298,7 @@ const errorTypes: Partial<Record<Cause, SessionError["type"]>> = {
   harness: "unknown_error",
   no_answer: "unknown_error",
   workflow: "unknown_error",
+  delegation: "unknown_error",
   blocked: "unknown_error",
   suspended: "unknown_error",
   truncation_suspected: "unknown_error",

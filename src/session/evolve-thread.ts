@@ -9,6 +9,8 @@ import { answered, closeCall, confirmed, deferred, held, released, started } fro
 import { checkpointed, setFromOutside, touched } from "./checkpoints.ts";
 import { fenced } from "./context/fence.ts";
 import { masked, summarised } from "./context/history.ts";
+import { cardsRead } from "./delegation/cards.ts";
+import { parked, progressed } from "./delegation/kept.ts";
 import { exposed, fenceOf, marksOfLists, marksOfMessage } from "./exposure.ts";
 import { moved } from "./harness.ts";
 import { loopNotice } from "./loops.ts";
@@ -169,6 +171,12 @@ export function evolveThread(state: ThreadState, { fact, id }: Entry, past?: Thr
           -limits.toolsLoadedMax,
         ),
       };
+    case "cards.read":
+      return cardsRead(state, id, fact);
+    case "delegation.progressed":
+      return progressed(state, fact);
+    case "delegation.parked":
+      return parked(state, fact);
     case "access.granted":
       return { turn: { ...turn, grants: [...turn.grants, fact.grant] } };
     case "access.withdrawn":

@@ -33,6 +33,7 @@ export function initialState({ fact, seq, at, thread }: Entry): SessionState {
     mails: 0,
     knowsOfStall: false,
     tasks: [],
+    artifacts: [],
   };
 }
 
@@ -87,6 +88,10 @@ function evolveTree(state: SessionState, { id, fact, thread }: Entry, past?: Ses
       return withArchived(state, [thread]);
     case "blackboard.set":
       return { ...state, tasks: withTask(state, fact) };
+    case "tool.finished": {
+      const added = fact.artifacts?.map(({ path, digest }) => ({ path, digest, marks: fact.marks }));
+      return added ? { ...state, artifacts: [...state.artifacts, ...added] } : state;
+    }
     case "user.message":
     case "user.define_outcome":
       return { ...state, mails: 0 };
@@ -112,7 +117,11 @@ function evolveTree(state: SessionState, { id, fact, thread }: Entry, past?: Ses
     case "session.archived":
     case "session.rewound":
     case "session.forked":
-      return { ...asPrimary(alone(state, { fact, thread })), tasks: (past ?? state).tasks };
+      return {
+        ...asPrimary(alone(state, { fact, thread })),
+        tasks: (past ?? state).tasks,
+        artifacts: (past ?? state).artifacts,
+      };
     default:
       return state;
   }

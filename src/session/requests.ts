@@ -64,6 +64,7 @@ export function roundOpened(
       step: newStep,
       steps: turn.steps + 1,
       moves: 0,
+      hasReadCards: undefined,
       calls,
       owed,
       announced: false,

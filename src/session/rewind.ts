@@ -44,6 +44,8 @@ export function forked(state: ThreadState, fact: FactOf<"session.forked">): Part
     ...withRemaining(state, fact, state.tree),
     settings: fact.settings,
     spent: fact.spent,
+    // The remote tasks are the origin's.
+    delegations: [],
     exposure: fact.exposure,
     sandboxes: setFromOutside({ ...state, sandboxes: {} }, Object.keys(fact.layers)),
     status: isOpen ? "running" : "idle",

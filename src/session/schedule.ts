@@ -28,11 +28,13 @@ export function isStart({ type }: Action): boolean {
   return type === "intend_call" || type === "admit";
 }
 
-/** When the first call that has been put off may start, or Infinity. */
-export function nextStartOf({ calls }: Turn, now: number): number {
-  return Math.min(
-    ...calls.flatMap((open) => (open.stage === "ready" && now < (open.notBefore ?? 0) ? (open.notBefore ?? []) : [])),
-  );
+/** When the first call that has been put off or parked is due, or Infinity. */
+export function nextStartOf({ calls }: Pick<Turn, "calls">, now: number): number {
+  return Math.min(...calls.map(notBeforeOf).filter((time) => now < time));
+}
+
+function notBeforeOf(open: OpenCall): number {
+  return ("notBefore" in open && open.notBefore) || 0;
 }
 
 /**
@@ -49,9 +51,10 @@ function mustPrecede({ settings }: ThreadState, earlier: ToolCall, call: ToolCal
 function dueFor(state: ThreadState, open: OpenCall, now: number): Action[] {
   const { call } = open;
   if (open.stage === "denied") return [fail(call, open.reason)];
+  if (now < notBeforeOf(open)) return [];
   if (open.stage === "started") return call.runner === "threads" ? [] : [{ type: "call", call, journal: open.journal }];
   if (open.stage === "held") return open.allowed === undefined ? [] : [release(open, open.allowed)];
-  if (open.stage !== "ready" || now < (open.notBefore ?? 0)) return [];
+  if (open.stage !== "ready") return [];
   const { calls } = state.turn;
   if (calls.slice(0, calls.indexOf(open)).some((earlier) => mustPrecede(state, earlier.call, call))) return [];
   const { check, limits } = toolNamed(state, call.name)?.rules ?? {};

@@ -1,4 +1,5 @@
 import type { MessageBlock, ToolResult } from "../protocol/content.ts";
+import type { Artifact } from "../protocol/delegation.ts";
 import type { Exposure, ModelError, ReplyPart, RequestIntent, Settings, Stop, ToolCall } from "../protocol/entries.ts";
 import type { DefinedOutcome, OutcomeEvaluation } from "../protocol/outcomes.ts";
 import type { ListedTool } from "../protocol/remote-tools.ts";
@@ -7,6 +8,8 @@ import type { Task } from "../protocol/team.ts";
 import type { MailKind, Report, ThreadSpec } from "../protocol/threads.ts";
 import type { CredentialedWrite, Grant, Mark } from "../protocol/trust.ts";
 import type { WorkPlan } from "../protocol/work-plan.ts";
+import type { KeptCard } from "./delegation/cards.ts";
+import type { KeptDelegation } from "./delegation/kept.ts";
 import type { RunState } from "./workflows/run.ts";
 
 /** A call that has no result yet. */
@@ -21,7 +24,8 @@ export type OpenCall = Readonly<
     | { stage: "needs_confirmation" | "needs_result" }
     | { stage: "ready"; notBefore?: number }
     | { stage: "denied"; reason: string }
-    | { stage: "started"; journal: string | null }
+    /** With `notBefore` it is parked: it goes on elsewhere, and nothing attends to it until then. */
+    | { stage: "started"; journal: string | null; notBefore?: number }
     /** It is running, and the proxy holds one of its requests until that is `allowed`, or not. */
     | { stage: "held"; journal: string | null; holdId: string; write: CredentialedWrite; allowed?: boolean }
   )
@@ -121,6 +125,8 @@ export interface Turn {
   readonly outcome: OpenOutcome | null;
   /** Whether MCP servers are to be asked for their tools before the next request. */
   readonly listing: boolean;
+  /** Whether the cards of remote agents have been read for the next step. */
+  readonly hasReadCards?: boolean;
   readonly grants: readonly Grant[];
   /** The last few rounds as they were, for telling a loop. */
   readonly recent: readonly Round[];
@@ -190,6 +196,9 @@ export interface Thread {
   readonly exposure: Exposure;
   /** The tools of each MCP server, by its name. */
   readonly lists: Readonly<Record<string, readonly ListedTool[]>>;
+  /** Those of its remote agents, by their tools. */
+  readonly cards: Readonly<Record<string, KeptCard>>;
+  readonly delegations: readonly KeptDelegation[];
   /** The tools that `tool_search` has loaded. */
   readonly loaded: readonly string[];
   readonly summary: { readonly through: number; readonly text: string; readonly marks?: readonly Mark[] } | null;
@@ -252,6 +261,8 @@ export interface SessionState extends Shared {
   /** Whether the primary thread has been told that all are waiting, and no other has stirred since. */
   readonly knowsOfStall: boolean;
   readonly tasks: readonly KeptTask[];
+  /** The files that remote agents have sent, with the marks of the results that brought them. */
+  readonly artifacts: readonly (Pick<Artifact, "path" | "digest"> & { readonly marks?: readonly Mark[] })[];
 }
 
 /** A task, as the blackboard last had it. */
@@ -289,7 +300,7 @@ export interface EndpointLessons {
 }
 
 /** Raise this whenever the same log would fold to another state. Snapshots of other versions are ignored. */
-export const stateVersion = 9;
+export const stateVersion = 10;
 
 export function attemptsAt({ turn }: ThreadState, callId: string): number {
   return turn.calls.find(({ call }) => call.id === callId)?.attempts ?? 0;

@@ -9,6 +9,7 @@ import { progressOf, statusOf } from "../session/progress.ts";
 import type { SessionState } from "../session/state.ts";
 import { saveApprovals } from "./approvals.ts";
 import { holdCheckpoints } from "./checkpoints.ts";
+import { saveDelegations } from "./delegations.ts";
 import { orderDisposal } from "./disposals.ts";
 import { readInbox, type WaitingItem } from "./inbox.ts";
 import { advanceInvocation } from "./invocations.ts";
@@ -114,6 +115,7 @@ export class Claim {
         if (hasAsks) await saveApprovals(tx, session, state, waiting);
       }
       if (state.settings.is_invoked) await advanceInvocation(tx, session, entries);
+      await saveDelegations(tx, session, entries, state);
       await announceEntries(tx, session, entries, state);
       await holdCheckpoints(tx, session, entries, state.settings);
       if (progress.status === "terminated") {

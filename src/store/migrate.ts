@@ -17,6 +17,7 @@ import { rollups } from "./migrations/013-rollups.ts";
 import { webhooks } from "./migrations/014-webhooks.ts";
 import { deployments } from "./migrations/015-deployments.ts";
 import { invocations } from "./migrations/016-invocations.ts";
+import { delegations } from "./migrations/017-delegations.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
@@ -39,6 +40,7 @@ export const migrations: readonly (readonly Statement[])[] = [
   webhooks,
   deployments,
   invocations,
+  delegations,
 ];
 
 const advisoryLock = 7474;

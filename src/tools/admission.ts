@@ -10,13 +10,13 @@ import { isRunOutside, type Tool } from "../session/tools/tool.ts";
 import { type Shortage, takeSlots } from "../store/call-slots.ts";
 import { checkLink } from "./check.ts";
 import { deedOf, type GatewayParts, type Situated } from "./parts.ts";
-import type { Context, ToolSource } from "./source.ts";
+import type { Context, Held, Parked, ToolSource } from "./source.ts";
 
 /** What stands between a call that has been allowed and its start. An approval can take days, so these come after it. */
 
 type CallLink = Link<Subjects["before_tool"]>;
 
-export function sourceOf({ sources }: GatewayParts, { runner }: Pick<ToolCall, "runner">): ToolSource {
+export function sourceOf({ sources }: GatewayParts, { runner }: Pick<ToolCall, "runner">): ToolSource<Held | Parked> {
   assert(!isRunOutside(runner) && runner !== "threads", "the server runs only its own calls");
   return sources.by[runner];
 }

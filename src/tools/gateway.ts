@@ -20,6 +20,7 @@ export interface Gateway {
   run(started: StartedCall): Promise<Fact[]>;
   cancel(started: StartedCall): Promise<Fact[]>;
   listTools(context: Context): Promise<Fact[]>;
+  readCards(context: Context): Promise<Fact[]>;
   withdraw(context: Context): Promise<Fact>;
   /** The log now has the results of these calls. */
   forget(session: SessionRef, callIds: string[]): void;
@@ -38,6 +39,10 @@ export function createGateway(parts: GatewayParts): Gateway {
       // A blocked session reaches no server. The request that would follow is refused, and says why.
       if (parts.blocks.against(deedOf(context))) return [{ type: "tools.listed", lists: {} }];
       return scrubbed(parts, context, await sources.listTools(context));
+    },
+    async readCards(context) {
+      if (parts.blocks.against(deedOf(context))) return [{ type: "cards.read", cards: {} }];
+      return scrubbed(parts, context, await sources.readCards(context));
     },
     async withdraw({ state, ...context }) {
       await sources.by.sandbox.withdraw?.({ ...context, state: { ...state, turn: { ...state.turn, grants: [] } } });

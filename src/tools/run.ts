@@ -1,17 +1,17 @@
 import { recordOf, runChain } from "../policy/chain.ts";
 import { exposureReason } from "../policy/checks.ts";
-import { errorResult, withNotes } from "../protocol/content.ts";
-import type { Fact } from "../protocol/entries.ts";
+import { errorResult, plainText, type ToolResult, textResult, withNotes } from "../protocol/content.ts";
+import type { Fact, FactOf } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
 import { TextGate } from "../protocol/text.ts";
-import { withMarks } from "../protocol/trust.ts";
+import { type Mark, withMarks } from "../protocol/trust.ts";
 import { exposed, marksOfTool } from "../session/exposure.ts";
 import { attemptsAt } from "../session/state.ts";
 import { sandboxOf, toolNamed } from "../session/tools/offered.ts";
 import { isRemote } from "../session/tools/tool.ts";
 import { sourceOf } from "./admission.ts";
 import { deedOf, type GatewayParts, holderOf, sceneOf } from "./parts.ts";
-import type { CallEnd, Context, Held, StartedCall } from "./source.ts";
+import type { CallEnd, Context, Held, Parked, StartedCall } from "./source.ts";
 
 /** From a call's start to its result: its deadline, its retries, and what its result must pass. */
 
@@ -23,6 +23,7 @@ interface Cut {
 export async function run(gateway: GatewayParts, started: StartedCall): Promise<Fact[]> {
   const { state, call } = started;
   const { end, cut } = await attempt(gateway, started);
+  if ("parked" in end) return scrubbed(gateway, started, [end.parked]);
   if ("held" in end) {
     const reason = exposureReason(exposed(state.exposure, end.marks), "would change something with a credential");
     return [gateway.gate.clean({ type: "tool.held", call_id: call.id, write: end.held, reason, marks: end.marks })];
@@ -52,7 +53,10 @@ export async function cancel(gateway: GatewayParts, started: StartedCall): Promi
 }
 
 /** Runs the call once, and stops it if its time runs out or an operator blocks it. */
-async function attempt(gateway: GatewayParts, started: StartedCall): Promise<{ end: CallEnd | Held; cut?: Cut }> {
+async function attempt(
+  gateway: GatewayParts,
+  started: StartedCall,
+): Promise<{ end: CallEnd | Held | Parked; cut?: Cut }> {
   const { state, call } = started;
   const source = sourceOf(gateway, call);
   const stop = Promise.withResolvers<Cut>();
@@ -71,7 +75,9 @@ async function attempt(gateway: GatewayParts, started: StartedCall): Promise<{ e
   const waiting = new AbortController();
   const abandon = () => waiting.abort();
   started.signal.addEventListener("abort", abandon, { once: true });
-  const running = source.execute({ ...started, signal: waiting.signal }).then((end) => ({ end }));
+  const log: StartedCall["log"] = async (fact, marks) =>
+    started.log(await screened(gateway, started, fact, marks), marks);
+  const running = source.execute({ ...started, log, signal: waiting.signal }).then((end) => ({ end }));
   const first = await Promise.race([running, stop.promise]);
   if ("end" in first) return first;
   abandon();
@@ -80,15 +86,10 @@ async function attempt(gateway: GatewayParts, started: StartedCall): Promise<{ e
 
 async function finished(gateway: GatewayParts, started: StartedCall, given: CallEnd, cut?: Cut): Promise<Fact[]> {
   const { state, call } = started;
-  const end = isRemote(call.runner) ? await scrubbed(gateway, started, given) : gateway.gate.clean(given);
+  const isFromAfar = isRemote(call.runner) || call.runner === "a2a";
+  const end = isFromAfar ? await scrubbed(gateway, started, given) : gateway.gate.clean(given);
   const marks = withMarks(marksOfTool(state, call), end.marks);
-  const scene = { ...sceneOf(started), marks: withMarks(state.exposure.marks, marks), resultMarks: marks };
-  const result = { content: end.content, is_error: end.is_error || !!cut };
-  const judged = await runChain(await gateway.interceptors.at("after_tool", scene), {
-    name: call.name,
-    input: call.input,
-    result,
-  });
+  const judged = await judge(gateway, started, { content: end.content, is_error: end.is_error || !!cut }, marks);
   const blocked = judged.objection?.action === "block" ? judged.objection : undefined;
   const fact: Fact = {
     type: "tool.finished",
@@ -100,9 +101,30 @@ async function finished(gateway: GatewayParts, started: StartedCall, given: Call
     egress: end.egress,
     sandbox_id: end.touched ? sandboxOf(state.settings, call)?.id : undefined,
     wrote: end.wrote,
+    artifacts: blocked ? undefined : end.artifacts,
   };
   const facts = [...(end.asides ?? []), fact, ...recordOf("after_tool", judged)];
   return judged.objection || judged.rewrittenBy.length > 0 ? gateway.gate.clean(facts) : facts;
+}
+
+async function judge(gateway: GatewayParts, started: StartedCall, result: ToolResult, marks: readonly Mark[]) {
+  const { state, call } = started;
+  const scene = { ...sceneOf(started), marks: withMarks(state.exposure.marks, marks), resultMarks: marks };
+  return runChain(await gateway.interceptors.at("after_tool", scene), { name: call.name, input: call.input, result });
+}
+
+/** Progress is stored and shown, so it passes all that a result would. */
+async function screened(
+  gateway: GatewayParts,
+  started: StartedCall,
+  given: FactOf<"delegation.progressed">,
+  marks: readonly Mark[],
+): Promise<typeof given> {
+  const fact = await scrubbed(gateway, started, given);
+  if (!fact.delegation.progress) return fact;
+  const { objection, subject } = await judge(gateway, started, textResult(fact.delegation.progress), marks);
+  const progress = objection?.action === "block" ? null : gateway.gate.clean(plainText(subject.result.content));
+  return { ...fact, delegation: { ...fact.delegation, progress } };
 }
 
 export function withheldResult(reason: string) {

@@ -1,4 +1,5 @@
 import type { ToolResult } from "../protocol/content.ts";
+import type { Artifact } from "../protocol/delegation.ts";
 import type { FactOf, Runner, ToolCall } from "../protocol/entries.ts";
 import type { CallResult } from "../protocol/hand.ts";
 import type { SessionRef } from "../protocol/ids.ts";
@@ -19,16 +20,21 @@ export interface Context {
 export interface StartedCall extends Context {
   readonly call: ToolCall;
   readonly journal: string | null;
+  /** Adds an entry while the call runs, and returns once it is on disk. `marks` are those of what it quotes. */
+  readonly log: (fact: FactOf<"delegation.progressed">, marks: readonly Mark[]) => Promise<void>;
 }
 
 /** What a source has learnt along the way. */
-export type Aside = FactOf<"session.warned" | "tools.listed" | "tools.loaded" | "access.granted">;
+export type Aside = FactOf<
+  "session.warned" | "tools.listed" | "tools.loaded" | "access.granted" | "cards.read" | "delegation.progressed"
+>;
 
 export interface CallEnd extends CallResult {
   /** The memory stores that the call wrote to, by their mounts. */
   readonly wrote?: string[];
   /** It failed in a way that may pass, perhaps after this long. The gateway tries again if the tool is idempotent. */
   readonly transient?: { readonly retryAfterMs?: number };
+  readonly artifacts?: Artifact[];
   /** Logged just before the result. */
   readonly asides?: readonly Aside[];
 }
@@ -40,12 +46,17 @@ export interface Held {
   readonly marks: readonly Mark[];
 }
 
+/** The call goes on elsewhere. It is executed again when its time has come. */
+export interface Parked {
+  readonly parked: FactOf<"delegation.parked">;
+}
+
 /** Where some tools are carried out. */
-export interface ToolSource {
+export interface ToolSource<Pause extends Held | Parked = Held> {
   /** What the call's intent must name, or the result of a call that cannot even begin. */
   prepare(call: ToolCall): Promise<{ journal: string | null } | { result: ToolResult }>;
   /** Runs the call, or attaches to it if it has run or is running. */
-  execute(started: StartedCall): Promise<CallEnd | Held>;
+  execute(started: StartedCall): Promise<CallEnd | Pause>;
   /** Stops the call, and returns what came of it. */
   cancel(started: StartedCall): Promise<CallEnd>;
   /** The log now has the results of these calls. */
@@ -57,7 +68,11 @@ export interface ToolSource {
 }
 
 export interface Sources {
-  readonly by: Readonly<Record<Exclude<Runner, "threads" | "client" | "worker">, ToolSource>>;
+  readonly by: Readonly<Record<Exclude<Runner, "a2a" | "threads" | "client" | "worker">, ToolSource>> & {
+    readonly a2a: ToolSource<Parked>;
+  };
   /** Asks the remote MCP servers for their tools. One of what it returns is `tools.listed`. */
   listTools(context: Context): Promise<Aside[]>;
+  /** The same, for the cards of remote agents and `cards.read`. */
+  readCards(context: Context): Promise<Aside[]>;
 }

@@ -4,6 +4,7 @@ import type { Guarded } from "../net/guarded.ts";
 import { redirectProblem } from "../policy/constraints.ts";
 import type { Store } from "../store/store.ts";
 import type { Vaults } from "../vault/vaults.ts";
+import { remoteAgents } from "./a2a/source.ts";
 import type { Functions } from "./functions/functions.ts";
 import { functionTools } from "./functions/source.ts";
 import { httpTools } from "./http/source.ts";
@@ -40,6 +41,7 @@ export function createSources(parts: SourceParts): Sources & AsyncDisposable & {
       : webSearch(engine, started, trail),
   );
   const remote = new RemoteServers(parts);
+  const peers = remoteAgents({ ...parts, now: Date.now });
   return {
     by: {
       sandbox,
@@ -48,10 +50,12 @@ export function createSources(parts: SourceParts): Sources & AsyncDisposable & {
       http: httpTools(parts),
       function: functionTools(parts.functions),
       mcp: remote.source,
+      a2a: peers.source,
       stdio: stdioServers(sandbox),
       search: toolSearch(sandbox),
     },
     listTools: (context) => remote.listTools(context),
+    readCards: peers.readCards,
     canSearch: !!engine,
     async [Symbol.asyncDispose]() {
       await Promise.all([reader.close(), remote[Symbol.asyncDispose]()]);

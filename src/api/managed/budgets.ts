@@ -12,7 +12,8 @@ function refusal(code: string, message: string): ApiError {
 
 /** A budget means nothing if some request under it could not be priced. */
 export async function requirePrices(agent: SessionAgent, models: Models): Promise<void> {
-  const names = [agent, ...membersOf(agent.multiagent)].flatMap(({ model, drover }) => [
+  const asking = [agent, ...membersOf(agent.multiagent)].filter(({ drover }) => !drover.remote);
+  const names = asking.flatMap(({ model, drover }) => [
     model.id,
     drover.planner?.model ?? model.id,
     drover.grader_model ?? model.id,

@@ -5,6 +5,7 @@ import { invalid } from "../../protocol/errors.ts";
 import { advisorOf, rosterOf } from "../../protocol/multiagent.ts";
 import type { ToolRules } from "../../protocol/rules.ts";
 import { matchesAny } from "../../protocol/text.ts";
+import { remoteAgentsOf } from "../../session/delegation/tools.ts";
 import { agentsOf } from "../../session/threads/common.ts";
 import { declaredTools } from "../../session/tools/declared.ts";
 import { intrinsicTools } from "../../session/tools/offered.ts";
@@ -44,6 +45,8 @@ export function requireGradable({ drover }: ThreadAgent, events: readonly { type
   const index = events.findIndex(({ type }) => type === "user.define_outcome");
   if (index >= 0 && drover.workflow !== undefined)
     throw invalid(`${field}[${index}]: a workflow cannot revise its work, so it takes no user.define_outcome`);
+  if (index >= 0 && drover.remote)
+    throw invalid(`${field}[${index}]: the agent only passes messages on, so it takes no user.define_outcome`);
 }
 
 async function* problemsOf(agent: SessionAgent, checks: Checks): AsyncGenerator<string> {
@@ -67,6 +70,7 @@ async function* problemsOf(agent: SessionAgent, checks: Checks): AsyncGenerator<
   yield* workflowProblems(agent, tools);
   yield* webProblems(agent, canSearch);
   yield* serverProblems(agent);
+  yield* delegationProblems(agent);
   const objection = interceptors.objection(agent.drover.interceptors ?? {});
   if (objection) yield `drover.interceptors: ${objection}`;
 }
@@ -109,6 +113,31 @@ function* webProblems({ tools }: ThreadAgent, canSearch: boolean): Generator<str
   }
 }
 
+function* delegationProblems(agent: SessionAgent): Generator<string> {
+  const { remote, remote_agents, agent_directories, discovery, harness, workflow } = agent.drover;
+  const hasDirectories = !!agent_directories?.length;
+  if (discovery && !hasDirectories) yield "drover.discovery: needs drover.agent_directories";
+  for (const { name, failover } of remoteAgentsOf(agent)) {
+    if (failover && !hasDirectories) yield `drover.agent_directories: ${name} has failover, which needs a directory`;
+    if (name === "delegate" || name === "find_remote_agents")
+      yield `drover.remote_agents: the name ${name} is Drover's own`;
+  }
+  if (!remote) return;
+  const unused = {
+    system: agent.system,
+    tools: agent.tools.length,
+    skills: agent.skills.length,
+    multiagent: agent.multiagent,
+    "drover.remote_agents": remote_agents?.length,
+    "drover.discovery": discovery,
+    "drover.harness": harness,
+    "drover.planner": agent.drover.planner,
+    "drover.workflow": workflow,
+  };
+  for (const [field, value] of Object.entries(unused))
+    if (value) yield `drover.remote: the agent only passes messages on, so it cannot have ${field}`;
+}
+
 async function* serverProblems({ mcp_servers, drover, tools }: ThreadAgent): AsyncGenerator<string> {
   const servers = [...mcp_servers, ...(drover.stdio_servers ?? [])].map(({ name }) => name);
   const toolsets = tools.filter((tool) => tool.type === "mcp_toolset");
@@ -137,10 +166,11 @@ async function* ruleProblems(
     const problem = await constraintProblem(constraint, tool);
     if (problem) yield `${about}: constraints[${index}]: ${problem}`;
   }
-  if (!isRemote(runner) && (rules.idempotent || (rules.attempts ?? 1) > 1))
+  if (runner === "a2a" && rules.attempts) yield `${about}: a call to a remote agent has failover, and no attempts`;
+  if (!isRemote(runner) && runner !== "a2a" && (rules.idempotent || (rules.attempts ?? 1) > 1))
     yield `${about}: only calls to functions, HTTP tools, web tools and remote MCP servers can be repeated`;
   if ((rules.attempts ?? 1) > 1 && !rules.idempotent) yield `${about}: attempts needs idempotent`;
-  if (runner !== "http" && runner !== "mcp" && rules.limits?.some(({ per }) => per === "credential"))
+  if (!["http", "mcp", "a2a"].includes(runner) && rules.limits?.some(({ per }) => per === "credential"))
     yield `${about}: only HTTP tools and remote MCP servers can be limited by credential`;
 }
 

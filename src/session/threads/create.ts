@@ -23,6 +23,8 @@ export function newThread(thread: string, at: number, made: Pick<Thread, "parent
     workPlan: null,
     exposure: { marks: [], private: [] },
     lists: {},
+    cards: {},
+    delegations: [],
     loaded: [],
     summary: null,
     history: [],

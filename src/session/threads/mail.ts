@@ -54,7 +54,10 @@ export function asHistory(state: ThreadState, mail: Mail): Message {
     notice: "[From the runtime]",
   }[mail.kind];
   const body = isRequest ? cautioned(mail.text, marks) : fenced(mail.text, fenceOf(mail.id, marks).fence);
-  const text = isRequest && spec?.awaited ? body : `${heading}\n${mail.kind === "notice" ? mail.text : body}`;
+  const text =
+    isRequest && (spec?.awaited || state.settings.agent.drover.remote)
+      ? body
+      : `${heading}\n${mail.kind === "notice" ? mail.text : body}`;
   return { type: isRequest ? "message" : "note", seq, end: seq, content: [{ type: "text", text }] };
 }
 

@@ -6,6 +6,7 @@ import type { ToolEffect } from "../../protocol/rules.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import { isReadingTool, type SandboxToolName, sandboxToolNames } from "../../protocol/tools.ts";
 import { memoised } from "../context/size.ts";
+import { delegationTools } from "../delegation/tools.ts";
 import { anyEffect, type BuiltInName, builtIn, schemaFrom, settingsOf, type Tool } from "./tool.ts";
 
 /** As much of a session's settings as decides its tools. An agent alone is enough to check their declarations. */
@@ -36,7 +37,13 @@ export const declaredTools = memoised((settings: Equipment): readonly Tool[] => 
       ...settingsOf(tool, "auto", { effects: tool.method === "GET" ? ["sends"] : anyEffect }),
     }),
   );
-  return [...tools.flatMap((tool) => toolsIn(tool, settings)), ...ofHand, ...overHttp, ...functionTools(settings)];
+  return [
+    ...tools.flatMap((tool) => toolsIn(tool, settings)),
+    ...ofHand,
+    ...overHttp,
+    ...functionTools(settings),
+    ...delegationTools(settings.agent),
+  ];
 });
 
 const strictestFirst = ["always_ask", "auto", "always_allow"] as const;

@@ -4,6 +4,7 @@ import { mainSandbox } from "../../protocol/sandbox.ts";
 import { isSandboxTool } from "../../protocol/tools.ts";
 import { memoised } from "../context/size.ts";
 import { wayBackOf } from "../context/way-back.ts";
+import { withCard } from "../delegation/cards.ts";
 import type { ThreadState } from "../state.ts";
 import { threadTools } from "../threads/offered.ts";
 import { declaredTools } from "./declared.ts";
@@ -54,7 +55,7 @@ export function usableTools(state: ThreadState): Tool[] {
 
 /** What a prompt shows. `recall` appears only once there is something to recall, and no other way to. */
 export function offeredTools(state: ThreadState, hasPagedOut = state.pagedThrough > 0): readonly Tool[] {
-  const tools = withSearch(usableTools(state), state);
+  const tools = withSearch(usableTools(state), state).map((tool) => withCard(state, tool));
   const recalls = hasPagedOut && wayBackOf(state) === "recall" && !tools.some(({ name }) => name === recall.name);
   return recalls ? [...tools, recall] : tools;
 }

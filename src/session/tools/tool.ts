@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { delegationToolDescriptions, delegationToolInputs } from "../../protocol/delegation.ts";
 import type { Runner, ToolCall } from "../../protocol/entries.ts";
 import type { JsonObject } from "../../protocol/json.ts";
 import { remoteToolDescriptions, remoteToolInputs } from "../../protocol/remote-tools.ts";
@@ -72,6 +73,7 @@ const inputs = {
   ...sandboxToolInputs,
   ...serverToolInputs,
   ...remoteToolInputs,
+  ...delegationToolInputs,
   ...questionInputs,
   ...threadToolInputs,
   ...taskToolInputs,
@@ -82,6 +84,7 @@ const descriptions = {
   ...sandboxToolDescriptions,
   ...serverToolDescriptions,
   ...remoteToolDescriptions,
+  ...delegationToolDescriptions,
   ...questionDescriptions,
   ...threadToolDescriptions,
   ...taskToolDescriptions,

@@ -24,6 +24,8 @@ export interface TracedCall {
   wait?: Open<WaitSpan>;
   /** What a confirmation names while the proxy holds one of its requests. */
   holdId?: string;
+  /** A remote agent is at work on it, and its thread sleeps. */
+  isParked?: boolean;
   by: Span["by"];
   /** Why it will have failed, if it does. */
   fate?: "denied" | "interrupted";

@@ -94,12 +94,13 @@ export class ThreadTracer {
   #waitsOnPurpose(): boolean {
     const calls = [...this.#calls.values()];
     const isDeferred = ({ wait }: TracedCall) => wait?.span.cause === "retry" || wait?.span.cause === "spacing";
-    return calls.some(isDeferred) && !calls.some(({ attempt, holdId }) => attempt && !holdId);
+    const isAttended = ({ attempt, holdId, isParked }: TracedCall) => attempt && !holdId && !isParked;
+    return calls.some((each) => isDeferred(each) || each.isParked) && !calls.some(isAttended);
   }
 
-  /** What the server was doing died with it, at a time that nothing recorded. What a hand was doing went on. */
+  /** What the server was doing died with it, at a time that nothing recorded. What a hand or a remote agent was doing went on. */
   #recovered(entry: Entry): void {
-    const died = [...this.#calls.values()].filter(({ call }) => call.runner !== "sandbox" && call.runner !== "stdio");
+    const died = [...this.#calls.values()].filter(({ call }) => !["sandbox", "stdio", "a2a"].includes(call.runner));
     for (const open of [this.#request, ...died.map(({ attempt }) => attempt)]) if (open) open.cutAt ??= this.#lastAt;
     this.#end(waiting({ ...entry, at: this.#lastAt }, "outage", ""), entry);
   }
@@ -124,6 +125,12 @@ export class ThreadTracer {
       case "session.forked":
         for (const traced of this.#calls.values()) traced.fate ??= "interrupted";
         return;
+      case "delegation.parked":
+      case "delegation.progressed": {
+        const traced = this.#calls.get("call_id" in fact ? fact.call_id : fact.delegation.call_id);
+        if (traced) traced.isParked = fact.type === "delegation.parked";
+        return;
+      }
       case "user.tool_confirmation":
         return this.#confirmed(entry, fact);
       case "user.custom_tool_result":

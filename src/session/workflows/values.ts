@@ -16,7 +16,7 @@ export function inputOf(content: readonly MessageBlock[]): RunInput {
   return { text, data: structureIn(text) ?? null, attachments: content.filter((block) => block.type !== "text") };
 }
 
-const speaksJson = new Set<Runner>(["client", "function", "http", "mcp", "stdio"]);
+const speaksJson = new Set<Runner>(["client", "function", "http", "mcp", "stdio", "a2a"]);
 
 /** Drover's own tools always give text, so that the type of a result never depends on what a file or a page holds. */
 export function valueOf({ name, runner, input }: ToolCall, { content }: ToolResult): unknown {
@@ -27,7 +27,7 @@ export function valueOf({ name, runner, input }: ToolCall, { content }: ToolResu
   return (speaksJson.has(runner) && name !== "ask_user" && structureIn(text)) || text;
 }
 
-function structureIn(text: string): unknown {
+export function structureIn(text: string): unknown {
   // This takes off a byte order mark too.
   const trimmed = text.trim();
   if (!/^[[{]/.test(trimmed)) return undefined;

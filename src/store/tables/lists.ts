@@ -1,5 +1,6 @@
 import type { Activity } from "../../protocol/activity.ts";
 import type { ApprovalKind } from "../../protocol/approvals.ts";
+import type { DelegationState } from "../../protocol/delegation.ts";
 
 /** The little of a session that a search reads. Its row in `sessions` is wide, and is rewritten at every step. */
 export interface ListingRow {
@@ -28,6 +29,17 @@ export interface ApprovalRow {
   expires_at: number | null;
 }
 
+/** A task that a session has given to a remote agent. All else about it is in the entry that it names, its latest. */
+export interface DelegationRow {
+  tenant: string;
+  session_id: string;
+  id: string;
+  agent_id: string;
+  state: DelegationState;
+  entry_id: string;
+  created_at: number;
+}
+
 /** What one agent did with one model in one step of a range. */
 export interface RollupRow {
   tenant: string;
@@ -46,4 +58,6 @@ export interface ListTables {
   /** These two are caches of the log and the inbox together, written in their transactions. */
   listings: ListingRow;
   approvals: ApprovalRow;
+  /** A cache of the log alone. */
+  delegations: DelegationRow;
 }

@@ -27,7 +27,9 @@ export async function announce(tx: Transaction, tenant: string, ...announcements
 /** A step in mid-turn announces nothing, and so makes no query. */
 export function announceEntries(tx: Transaction, session: SessionRef, entries: readonly Entry[], state: SessionState) {
   const viewpoint = { primary: state.primary, thread: state.primary, agentName: state.settings.agent.name };
-  const events = entries.flatMap((entry) => eventsOf(entry, viewpoint));
+  // A remote task's progress shows as `session.updated`, and changes nothing about the session.
+  const told = entries.filter(({ fact }) => fact.type !== "delegation.progressed");
+  const events = told.flatMap((entry) => eventsOf(entry, viewpoint));
   const primary = { id: session.id, thread: state.primary };
   return announce(tx, session.tenant, ...events.flatMap((event) => announcementsOf(event, primary)));
 }

@@ -1,10 +1,12 @@
 import { posix } from "node:path";
+import { artifactsPath } from "../../protocol/delegation.ts";
 import type { Settings } from "../../protocol/entries.ts";
 import { innerPath, outputsPath } from "../../protocol/files.ts";
 import type { HandResults } from "../../protocol/hand.ts";
 import { skillsPath } from "../../protocol/skills.ts";
 import { marksFrom } from "../../protocol/trust.ts";
 import { sessionMount } from "../../sandboxes/mounts.ts";
+import type { SessionState } from "../../session/state.ts";
 import { stanceOf } from "../../session/threads/stance.ts";
 import { setOutput, writeContent } from "../../store/files.ts";
 import { blobFolderOf } from "../../store/log.ts";
@@ -25,6 +27,16 @@ export async function deliverUploads({ store, mounts, session }: Syncing, settin
       files: [{ path: inMount(resource.mount_path), content }],
       marks: removed ? [] : marksFrom("file", resource.mount_path, stanceOf(settings).trusted),
     });
+  }
+}
+
+/** The list only grows for as long as a sandbox lasts, so its length is the version. */
+export async function deliverArtifacts(syncing: Syncing, artifacts: SessionState["artifacts"]): Promise<void> {
+  const { store, mounts, session } = syncing;
+  for (const [index, { path, digest, marks = [] }] of artifacts.entries()) {
+    if (index < mounts.versionOf(artifactsPath)) continue;
+    const files = [{ path: inMount(path), content: await store.blobs.get(blobFolderOf(session), digest) }];
+    await mounts.deliver({ mount: sessionMount, source: artifactsPath, version: index + 1, files, marks: [...marks] });
   }
 }
 

@@ -5,7 +5,7 @@ import { contextFolderOf } from "../../session/context/way-back.ts";
 import type { ThreadState } from "../../session/state.ts";
 import { logEnd } from "../../store/log.ts";
 import { sessionTranscript, threadTranscript } from "../../store/transcripts.ts";
-import { collectOutputs, deliverSkills, deliverUploads } from "./files.ts";
+import { collectOutputs, deliverArtifacts, deliverSkills, deliverUploads } from "./files.ts";
 import { pullStore, pushStore } from "./memory.ts";
 import { deliverPages } from "./pages.ts";
 import type { Syncing } from "./syncing.ts";
@@ -15,7 +15,7 @@ export async function deliverMounts(syncing: Syncing, state: ThreadState): Promi
   const {
     pagedThrough: to,
     exposure: { marks },
-    tree: { settings },
+    tree: { settings, artifacts },
   } = state;
   const { store, mounts, session } = syncing;
   const read = (from: number) => threadTranscript(store, session, state, { from, to });
@@ -28,6 +28,7 @@ export async function deliverMounts(syncing: Syncing, state: ThreadState): Promi
     await deliverPages(mounts, { through, read: () => sessionTranscript(store, dreamt, through), folder, marks });
   }
   await deliverUploads(syncing, settings);
+  await deliverArtifacts(syncing, artifacts);
   await deliverSkills(syncing, settings);
   for (const mounted of settings.stores) await pullStore(syncing, mounted);
 }

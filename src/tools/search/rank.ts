@@ -2,7 +2,10 @@ import { limits } from "../../protocol/limits.ts";
 import type { Tool } from "../../session/tools/tool.ts";
 
 /** The tools that fit a query, the best first. A rare word counts for more than a common one, and most in a name. */
-export function rank(tools: readonly Tool[], query: string): Tool[] {
+export function rank<Each extends Pick<Tool, "name" | "description" | "mcp">>(
+  tools: readonly Each[],
+  query: string,
+): Each[] {
   const asNames = new Set(query.split(/[\s,]+/));
   const named = tools.filter(({ name }) => asNames.has(name));
   if (named.length > 0) return named;

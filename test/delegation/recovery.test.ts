@@ -1,0 +1,175 @@
+import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
+import { Clock } from "../support/clock.ts";
+import { until } from "../support/processes.ts";
+import { Rig, type TestSession, userMessage } from "../support/rig.ts";
+import { steps } from "../support/scripted/server.ts";
+import type { Json } from "../support/scripted/shapes.ts";
+import { openLoopback, site } from "../support/site.ts";
+import { asleep } from "../workflows/support.ts";
+import { allowed, delegationsOf, finishing, outcomesOf, peer, shear, slowPeer, withPeer } from "./peer.ts";
+
+const rig = new Rig();
+const clock = new Clock(rig.server);
+beforeAll(() => rig.start({ config: openLoopback }).then(() => {}));
+afterEach(() => rig.expectNoFaults());
+afterAll(() => rig[Symbol.asyncDispose]());
+
+let aheadMs = 0;
+const pass = (minutes: number) => clock.set(new Date(Date.now() + (aheadMs += minutes * 60_000)).toISOString());
+const isSend = ({ body }: Json) => body?.method === "SendMessage";
+
+async function atWork(shearer: Json, ...more: Json[]): Promise<TestSession> {
+  const session = await rig.session(steps(shear()), withPeer(shearer, ...more));
+  await session.send(userMessage("go"));
+  await until(async () => (await delegationsOf(session))[0]?.progress);
+  return session;
+}
+
+/** The agent does as it is asked, and its answer to the message never arrives. */
+function losingAnswers(shearer: Json, lose: (response: Json) => void = () => {}): void {
+  shearer.meddle = (request, response) => {
+    if (isSend(request)) response.json = () => lose(response);
+  };
+}
+
+test("after a kill -9 a delegation attaches to its task again, and one whose id was not yet logged finds it", async () => {
+  using known = await slowPeer();
+  using unlogged = await slowPeer();
+  losingAnswers(unlogged);
+  const sessions = [await atWork(known), await rig.session(steps(shear()), withPeer(unlogged))];
+  await sessions[1].send(userMessage("go"));
+  await until(() => unlogged.messages.length);
+  expect(await delegationsOf(sessions[1])).toMatchObject([{ state: "sending", task_id: null }]);
+
+  await rig.server.restart();
+  for (const [index, shearer] of [known, unlogged].entries()) {
+    await until(async () => (await delegationsOf(sessions[index]))[0].task_id);
+    shearer.goOn();
+    expect(outcomesOf(await sessions[index].settled())).toMatchObject([{ text: "40 fleeces" }]);
+    expect(shearer.visits.filter(isSend)).toHaveLength(1);
+  }
+});
+
+test("a quiet task is parked, costs no more calls of the budget, and is still canceled by an interrupt", async () => {
+  using shearer = await slowPeer({ capabilities: {} });
+  const session = await atWork(shearer);
+  await pass(24 * 60);
+  await asleep(session);
+  const parked = (await session.log()).find(({ fact }) => fact.type === "delegation.parked");
+  expect(Math.round((parked.fact.until - parked.at) / 60_000)).toBe(10);
+
+  await pass(11);
+  await rig.server.restart();
+  await until(async () => (await session.facts("delegation.parked")).length === 2);
+  expect(await session.facts("tool.started")).toHaveLength(1);
+  await session.send({ type: "user.interrupt" });
+  expect(outcomesOf(await session.settled())).toEqual([expect.stringContaining("The remote task is canceled")]);
+  expect(JSON.stringify((await session.drover("GET", "trace")).body)).not.toContain("outage");
+});
+
+describe("directories", () => {
+  const directoryOf = (...peers: Json[]) =>
+    site((response) => {
+      const agents = [{ url: "no address" }, ...peers.map(({ url, card }) => ({ url, card }))];
+      response.end(JSON.stringify({ agents }));
+    });
+  const failingOver = (directory: Json, more = {}) => [
+    { failover: { skill: "shear" }, ...more },
+    { agent_directories: [{ url: directory.url }] },
+  ];
+  const baking = {
+    name: "Baker",
+    description: "Bakes.",
+    skills: [{ id: "bake", name: "Baking", description: "Bread." }],
+  };
+
+  test("an agent searches them by skill, and can delegate only to what they list", async () => {
+    using baker = await peer(finishing("a loaf"), baking);
+    using shearer = await peer(finishing("a fleece"));
+    using unlisted = await peer(finishing("no"));
+    using directory = await directoryOf(baker, shearer);
+    using broken = await site((response) => response.end("<html>"));
+    const to = ({ url }: Json) => ({ name: "delegate", input: { agent: url, message: "work" } });
+    const script = steps({ name: "find_remote_agents", input: { skill: "take wool off" } }, to(shearer), to(unlisted));
+    const drover = { agent_directories: [{ url: broken.url }, { url: directory.url }], discovery: allowed };
+    const session = await rig.session(script, { agent: { drover } });
+
+    expect(outcomesOf(await session.turn())).toMatchObject([
+      {
+        agents: [{ url: shearer.url, name: "Shearer", skills: [{ id: "shear" }] }],
+        problems: [expect.stringContaining("is not JSON")],
+      },
+      { text: "a fleece" },
+      expect.stringMatching(/^The call was not run: no directory lists that agent/),
+    ]);
+    expect(unlisted.visits).toEqual([]);
+    expect(directory.visits.map(({ url }) => url).join()).not.toContain("wool");
+    expect((await session.facts("tool.finished"))[0].marks).toContain(`peer:127.0.0.1:${directory.port}`);
+  });
+
+  test("an agent that is down is replaced by the first with the skill that takes the work, if that is allowed", async () => {
+    using first = await peer(finishing("never"));
+    using baker = await peer(finishing("a loaf"), baking);
+    using busy = await peer(finishing("never"));
+    using spare = await peer(finishing("a fleece"));
+    using directory = await directoryOf(first, baker, busy, spare);
+    first.meddle = (_, response) => response.sendStatus(502);
+    busy.meddle = (request, response) => isSend(request) && response.sendStatus(503);
+
+    const alone = await rig.session(steps(shear()), withPeer(first, {}, failingOver(directory)[1]));
+    expect(outcomesOf(await alone.turn())).toEqual([expect.stringMatching(/^The call was not run: .*HTTP 502/)]);
+    expect(directory.visits).toEqual([]);
+
+    const session = await rig.session(steps(shear()), withPeer(first, ...failingOver(directory)));
+    expect(outcomesOf(await session.turn())).toMatchObject([{ agent: spare.url, text: "a fleece" }]);
+    expect(await delegationsOf(session)).toMatchObject([{ url: spare.url, replaces: [first.url, busy.url] }]);
+    expect([first, baker, busy, spare].map(({ messages }) => messages.length)).toEqual([0, 0, 0, 1]);
+  });
+
+  test("work that may have begun is waited for, and given to no other", async () => {
+    using first = await slowPeer();
+    using spare = await peer(finishing("twice"));
+    using directory = await directoryOf(spare);
+    losingAnswers(first, () => first.down());
+    const session = await rig.session(steps(shear()), withPeer(first, ...failingOver(directory)));
+    await session.send(userMessage("go"));
+    await asleep(session);
+    first.goOn();
+    first.up();
+    expect(outcomesOf(await session.settled())).toMatchObject([{ agent: first.url, text: "40 fleeces" }]);
+    expect([first.messages.length, spare.visits.length]).toEqual([1, 0]);
+  });
+
+  test("an agent that stays silent, or cannot say whether it has the work, leaves the outcome unknown", async () => {
+    using spare = await peer(finishing("twice"));
+    using directory = await directoryOf(spare);
+    using mute = await peer((work) => work.reply("done, and no task"));
+    losingAnswers(mute, (response) => response.destroy());
+    const lost = await rig.session(steps(shear()), withPeer(mute, ...failingOver(directory)));
+    expect(outcomesOf(await lost.turn())).toEqual([
+      expect.stringMatching(/unknown: the answer to its message was lost/),
+    ]);
+
+    using gone = await slowPeer();
+    const session = await atWork(gone, ...failingOver(directory));
+    gone.meddle = (_, response) => response.sendStatus(503);
+    for (const { response } of gone.visits) response.destroy();
+    await asleep(session);
+    await pass(61);
+    expect(outcomesOf(await session.settled())).toEqual([expect.stringMatching(/unknown: the remote agent is silent/)]);
+    expect(await delegationsOf(session)).toMatchObject([{ state: "unknown" }]);
+    expect([mute.messages.length, spare.visits.length]).toEqual([1, 0]);
+  });
+
+  test("idempotent work goes to another agent when its own dies in mid-task", async () => {
+    using first = await slowPeer();
+    using spare = await peer(finishing("a fleece"));
+    using directory = await directoryOf(first, spare);
+    const session = await atWork(first, ...failingOver(directory, { rules: { idempotent: true } }));
+    first.meddle = (_, response) => response.sendStatus(503);
+    for (const { response } of first.visits) response.destroy();
+    await asleep(session);
+    await pass(1);
+    expect(outcomesOf(await session.settled())).toMatchObject([{ agent: spare.url, text: "a fleece" }]);
+  });
+});
