@@ -9,6 +9,9 @@ export const guestPaths = {
   state: "/var/lib/drover",
 } as const;
 
+/** Mount points. They are all at the top, where a guest cannot rename a parent and put a link in its place. */
+export const mountedFolders = ["/proc", "/sys", "/dev", "/tmp", "/run", "/mnt"];
+
 /** Each thread that shares a sandbox has a shell of its own there. The first has no name. */
 export const shellStatePath = (shell?: string) => `${guestPaths.state}/shell${shell ? `-${shell}` : ""}`;
 

@@ -219,6 +219,10 @@ test("a bundle that is damaged or lies is refused with the reason, and nothing i
       ],
       ...withX,
     ),
+    'has a link at "workspace"': planting([["workspace", { type: "link", mtime: 0, target: "elsewhere" }]]),
+    'has a link at "mnt/memory/notes"': planting([
+      ["mnt/memory/notes", { type: "link", mtime: 0, target: "elsewhere" }],
+    ]),
     "is not made of the chunks that it names": planting([["a", { ...file, size: 2 }]], ...withX),
     [`the chunk ${digestOf(x)} has another hash`]: planting([["a", file]], withX[0], [Buffer.from("y")]),
   };

@@ -1,10 +1,13 @@
 import { posix } from "node:path";
 import { z } from "zod";
 import { describeProblem, invalid } from "../../protocol/errors.ts";
+import { outputsPath } from "../../protocol/files.ts";
 import { limits } from "../../protocol/limits.ts";
+import { guestPaths, mountedFolders } from "../../protocol/sandbox.ts";
 import { clip } from "../../protocol/text.ts";
-import { fromTreePath, type TreeEntry, type TreePath, treeRef } from "../../protocol/tree.ts";
+import { fromTreePath, type TreeChange, type TreeEntry, type TreePath, treeRef } from "../../protocol/tree.ts";
 import { digestOf, digestPattern } from "../blobs.ts";
+import { ancestorsOf } from "./merge.ts";
 import type { Tree } from "./reader.ts";
 import { lengthBytes, segmentFormat } from "./segment.ts";
 
@@ -63,6 +66,16 @@ export function requireFolders(tree: Tree, whose: string): void {
   }
 }
 
+const bound = [...mountedFolders, ...Object.values(guestPaths), outputsPath].map((path) => path.slice(1));
+const boundFolders = new Set(bound.flatMap((path) => [...ancestorsOf(path), path]));
+
+/** A hand mounts these by their paths on its host. No guest can put a link there, and so no layer from outside may. */
+export function requireMountable([path, entry]: TreeChange, whose: string): void {
+  const isBound = boundFolders.has(path) || (path.startsWith("mnt/") && !`/${path}`.startsWith(`${outputsPath}/`));
+  if (isBound && entry && entry.type !== "folder")
+    throw invalid(`${whose} has a ${entry.type} at ${shownPath(path)}, which must be a folder.`);
+}
+
 const header = z.strictObject({
   format: z.literal(segmentFormat, "is not one that this version of Drover reads"),
   nonce: z.string(),
@@ -92,6 +105,7 @@ export function checkSegment(bytes: Buffer, name: string, lengths: Map<string, n
     return content;
   });
   if (from !== bytes.length) throw refuse("it holds more than its header lists");
+  for (const change of data.changes) requireMountable(change, `The segment ${name}`);
   for (const [path, entry] of data.changes)
     if (chunksOf(entry).some(([chunk, length]) => lengths.get(chunk) !== length))
       throw refuse(`${shownPath(path)} is not made of the chunks that it names`);

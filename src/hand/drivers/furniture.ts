@@ -1,10 +1,10 @@
 import { spawnSync } from "node:child_process";
 import { chownSync, copyFileSync, existsSync, lstatSync, mkdirSync, readlinkSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { guestPaths } from "../../protocol/sandbox.ts";
+import { guestPaths, mountedFolders } from "../../protocol/sandbox.ts";
 import { guestUser, makeGuestFolder } from "../cell.ts";
 import type { Host } from "./driver.ts";
-import { type Furniture, guestEtc, lentPath, mountedFolders, systemPaths } from "./view.ts";
+import { type Furniture, guestEtc, lentPath, systemPaths } from "./view.ts";
 
 const skeletonFiles = {
   "etc/hosts": guestEtc.hosts,

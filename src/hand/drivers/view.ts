@@ -49,9 +49,6 @@ export const systemPaths = [
   ["/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/fonts"],
 ].flat();
 
-/** Mount points. They are all at the top, where a guest cannot rename a parent and put a link in its place. */
-export const mountedFolders = ["/proc", "/sys", "/dev", "/tmp", "/run", "/mnt"];
-
 /** What all of a hand's guests share. */
 export interface Furniture {
   /** Those of `systemPaths` that exist. A merged `/usr` has links at the top. */
