@@ -17,6 +17,7 @@ import { deadlinesOf, sandboxPolicyOf, turnLimitsOf } from "./config/runtime.ts"
 import type { Config } from "./config/schema.ts";
 import { holdDataFolder, type ServerAddress } from "./host/data-folder.ts";
 import { startInterceptors } from "./interceptors/start.ts";
+import { startAbilityNews } from "./jobs/abilities.ts";
 import { startAudit } from "./jobs/audit.ts";
 import { startCollector } from "./jobs/collector.ts";
 import { startReaper } from "./jobs/reaper.ts";
@@ -118,7 +119,8 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const { egress } = sandboxes.policy;
   const guarded = started.adopt(createGuarded({ ...egress, network: realNetwork, blocks }), (client) => client.close());
   const vaults = started.use(await openVaults({ store, guarded, dataFolder, env, say }));
-  if (!options.isBrief) started.use(await Courier.start({ store, guarded, safe: vaults.safe, now: Date.now, report }));
+  if (!options.isBrief)
+    started.use(await Courier.start({ store, guarded, safe: vaults.safe, blocks, now: Date.now, report }));
   const interceptors = await startInterceptors({
     store,
     models,
@@ -157,6 +159,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     vaults,
     guarded,
     signIns,
+    site,
     canSearch: sources.canSearch,
     scratchFolder: dataFolder,
     stopping: stopping.signal,
@@ -164,7 +167,6 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const app = createApp({
     services,
     authenticate: createAuthenticator(store, { admin, local: key }, signIns),
-    site,
     gate,
     origin,
     report,
@@ -178,6 +180,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   started.use(startCollector(store, hand, backups, report));
   started.use(startReaper(sandboxes, report));
   started.use(startAudit({ store, sandboxes, blocks, backups, report }));
+  started.use(startAbilityNews(store, report));
   started.defer(() => scheduler.stop());
   const runner = { ...services, gate, report };
   if (!options.isBrief) started.use(startSchedules({ store, fire: (...due) => fire(runner, ...due), say, report }));

@@ -48,6 +48,11 @@ const rules: readonly (readonly [method: Route["method"] | "CHANGE" | "ANY", pat
   ["ANY", "/webhook_endpoints/**", tenantWide("admin")],
 
   ["POST", "/apply", tenantWide("agents:write", "environments:write")],
+  ["GET", "/cards", anyKey("agents:read")],
+  ["GET", "/invocations", anyKey("sessions:read")],
+  ["GET", "/a2a", anyKey("agents:invoke", "agents:read")],
+  ["GET", "/a2a/:agent/.well-known/**", anyKey("agents:invoke", "agents:read")],
+  ["ANY", "/a2a/:agent/**", anyKey("agents:invoke")],
   ["GET", "/models", anyKey("agents:read")],
   ["GET", "/agents", anyKey("agents:read")],
   ["POST", "/agents", tenantWide("agents:write")],

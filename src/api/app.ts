@@ -8,12 +8,12 @@ import { newId } from "../protocol/ids.ts";
 import { clip, type TextGate } from "../protocol/text.ts";
 import type { Caller } from "../store/keys.ts";
 import { jwksPath } from "../vault/signing.ts";
+import { a2aRoutes, publicCards } from "./a2a/routes.ts";
 import { type Rule, requireAllowed, ruleOf } from "./access.ts";
 import { auditRequest } from "./audit/requests.ts";
 import type { Authenticate } from "./auth.ts";
 import { change, stage } from "./change.ts";
 import { consolePages } from "./console/pages.ts";
-import type { Site } from "./console/site.ts";
 import { OpenRequests } from "./identity/open-requests.ts";
 import { requireReach } from "./identity/reach.ts";
 import { documentOf } from "./openapi/document.ts";
@@ -25,7 +25,6 @@ import { routes, unbuiltFeature } from "./routes.ts";
 export interface AppOptions {
   readonly services: Services;
   readonly authenticate: Authenticate;
-  readonly site: Site;
   readonly gate: TextGate;
   /** What this server marks its own model requests with. */
   readonly origin: string;
@@ -50,12 +49,15 @@ export function createApp(options: AppOptions): Hono<Env> {
   app.get("/openapi.json", async (context) =>
     context.json((description ??= documentOf(routes, await readReplies(), droverVersion()))),
   );
-  app.route("/", consolePages(options.site));
+  app.route("/", consolePages(options.services.site));
+  app.route("/", publicCards(options.services));
   const parts = { ...options, openRequests: new OpenRequests() };
   options.services.blocks.watch(() => parts.openRequests.recheck());
-  for (const route of routes) {
+  for (const route of [...routes, ...a2aRoutes]) {
     const rule = ruleOf(route);
-    app.on(route.method, route.path, (context) => serve(route, rule, context, parts));
+    app.on(route.method, route.path, (context) =>
+      serve(route, rule, context, parts).catch((error: unknown) => errorReply(error, context, options, route)),
+    );
   }
   app.all("*", async ({ req }) => {
     if (req.header(originHeader) === options.origin) throw new ApiError(421, ownBaseUrl);
@@ -127,11 +129,13 @@ async function perform(route: Route, rule: Rule, caller: Caller, context: Contex
   return "stage" in route ? stage(route, call, json) : change(route, call, json);
 }
 
-function errorReply(thrown: unknown, context: Context<Env>, { gate, report }: AppOptions): Response {
+function errorReply(thrown: unknown, context: Context<Env>, { gate, report }: AppOptions, route?: Route): Response {
   const { incoming, outgoing } = context.env;
   // A client that hangs up in mid-request is no fault of ours.
   if (!(thrown instanceof ApiError) && !incoming.errored) report(thrown);
-  const { status, type, message, code, fields, details } = toApiError(thrown);
+  const refusal = toApiError(thrown);
+  const { status, type, message, code, fields, details } = refusal;
+  if (route?.refuse) return route.refuse(refusal, gate.clean(message), context.req.raw);
   const error = {
     type,
     ...gate.clean({ message, ...fields }),

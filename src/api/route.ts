@@ -5,6 +5,7 @@ import type { Interceptors } from "../interceptors/interceptors.ts";
 import type { MemorySearch } from "../memory/search.ts";
 import type { Models } from "../models/models.ts";
 import type { Guarded } from "../net/guarded.ts";
+import type { ApiError } from "../protocol/errors.ts";
 import type { TextGate } from "../protocol/text.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { Blocks } from "../store/blocks.ts";
@@ -14,6 +15,7 @@ import type { Functions } from "../tools/functions/functions.ts";
 import type { Gateway } from "../tools/gateway.ts";
 import type { Vaults } from "../vault/vaults.ts";
 import type { SignIns } from "./console/sign-ins.ts";
+import type { Site } from "./console/site.ts";
 import type { OpenRequests } from "./identity/open-requests.ts";
 
 /** What routes work with. */
@@ -30,6 +32,7 @@ export interface Services {
   readonly functions: Functions;
   readonly harnesses: Harnesses;
   readonly signIns: SignIns;
+  readonly site: Site;
   /** Whether a search engine is configured. */
   readonly canSearch: boolean;
   /** For what is too large for memory. The system's own temporary folder may be memory too. */
@@ -74,6 +77,8 @@ interface Shape<Query, Body> {
   readonly shownOnce?: string;
   /** The reply does not wait for its line in the audit trail. */
   readonly hot?: true;
+  /** For another protocol: its own form of a refusal. `message` is the error's, with no secret in it. */
+  readonly refuse?: (error: ApiError, message: string, request: Request) => Response;
 }
 
 /** A change whose slow part, such as writing a blob, is done. Every session waits while a transaction is open. */

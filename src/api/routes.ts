@@ -21,6 +21,7 @@ import { resourceRoutes } from "./files/resources.ts";
 import { fileRoutes } from "./files/routes.ts";
 import { identityRoutes } from "./identity/routes.ts";
 import { imageRoutes } from "./images/routes.ts";
+import { invocationRoutes } from "./invocations/routes.ts";
 import { agentRoutes } from "./managed/agents.ts";
 import { environmentRoutes } from "./managed/environments.ts";
 import { eventRoutes } from "./managed/events.ts";
@@ -45,6 +46,7 @@ export const routes = [
   ...sessionRoutes,
   ...eventRoutes,
   ...deploymentRoutes,
+  ...invocationRoutes,
   ...threadRoutes,
   ...taskRoutes,
   ...workflowRoutes,

@@ -44,12 +44,19 @@ export interface GuardedParts {
 export interface Guarded {
   /** Rejects with `Refused` if an address may not be reached, and `Unreached` if it cannot. The caller sets a deadline, and bounds what it reads. */
   fetchFor(sender: Sender): Fetch;
+  /** Rejects with `Refused` if a request to it would be refused now. It sends nothing. */
+  vet(sender: Sender, url: URL): Promise<void>;
   close(): Promise<void>;
 }
 
 const redirects = new Set([301, 302, 303, 307, 308]);
 /** All that follows a redirect to another origin. Any other header could be a credential. */
 const harmless = new Set(["accept", "accept-language", "user-agent", agentHeader]);
+
+function requirePlain(url: URL): void {
+  if (!/^https?:$/.test(url.protocol)) throw new Refused("only http and https addresses can be fetched");
+  if (url.username || url.password) throw new Refused("an address must not hold a user name or password");
+}
 
 export function createGuarded({ allowPrivate, upstream, network, blocks }: GuardedParts): Guarded {
   /** Requests are ended by their signals: a dispatcher that is closing can no longer be destroyed. */
@@ -62,10 +69,22 @@ export function createGuarded({ allowPrivate, upstream, network, blocks }: Guard
     }
   });
 
+  function destinationFor(sender: Sender, url: URL, target: Target) {
+    const rules = { allowed_hosts: null, allow_private: privateHostsFor(allowPrivate, sender), upstream };
+    return destinationOf(target, url.protocol === "https:", rules, network);
+  }
+
+  async function vet(sender: Sender, url: URL): Promise<void> {
+    requirePlain(url);
+    const target = targetOf(url);
+    const reason = blocks.against({ tenant: sender.tenant, host: target.host });
+    if (reason) throw new Refused(reason);
+    await destinationFor(sender, url, target);
+  }
+
   /** A connection serves one request, so each is dialled to the very addresses that were checked for it. */
   async function dispatcherFor(sender: Sender, url: URL, target: Target): Promise<Dispatcher> {
-    const rules = { allowed_hosts: null, allow_private: privateHostsFor(allowPrivate, sender), upstream };
-    const destination = await destinationOf(target, url.protocol === "https:", rules, network);
+    const destination = await destinationFor(sender, url, target);
     const patient = { headersTimeout: 0, bodyTimeout: 0 };
     if (destination.type === "proxy") return new ProxyAgent({ ...patient, uri: destination.url.href });
     const vetted = destination.addresses.map((address) => ({ address, family: isIP(address) }));
@@ -80,8 +99,7 @@ export function createGuarded({ allowPrivate, upstream, network, blocks }: Guard
   }
 
   async function once(sender: Sender, url: URL, init: RequestInit): Promise<Response> {
-    if (!/^https?:$/.test(url.protocol)) throw new Refused("only http and https addresses can be fetched");
-    if (url.username || url.password) throw new Refused("an address must not hold a user name or password");
+    requirePlain(url);
     const hop: Hop = { method: init.method ?? "GET", ...targetOf(url), stage: "checking", bytes: 0 };
     sender.witness?.(hop);
     try {
@@ -143,6 +161,7 @@ export function createGuarded({ allowPrivate, upstream, network, blocks }: Guard
 
   return {
     fetchFor,
+    vet,
     async close() {
       watching[Symbol.dispose]();
       for (const request of open.keys()) request.abort(new Error("the server is stopping"));

@@ -107,6 +107,8 @@ const publication = z.strictObject({
   purpose: purposeName.optional(),
   /** Its card can be read without a key. */
   public_card: z.boolean().optional(),
+  /** An A2A caller that waits for an answer with no files gets a message, and not a task. */
+  plain_replies: z.boolean().optional(),
 });
 
 export type Publication = z.infer<typeof publication>;

@@ -7,6 +7,7 @@ import type { Metadata } from "./fields.ts";
 import type { MountedFile } from "./files.ts";
 import type { DefinedTool } from "./functions.ts";
 import type { Input } from "./inputs.ts";
+import type { AbilitiesChange } from "./invocation.ts";
 import type { JsonObject } from "./json.ts";
 import type { Verdict } from "./outcomes.ts";
 import type { ListedTool } from "./remote-tools.ts";
@@ -92,6 +93,8 @@ export type Change =
       >;
     }
   | { readonly type: "session.archived" }
+  /** The card of its published agent has a new version. The session goes on with the agent that it has. */
+  | { readonly type: "abilities.changed"; readonly card_version: string; readonly changed: AbilitiesChange }
   /** The thread is interrupted if need be, and then archived. */
   | { readonly type: "thread.dismissed"; readonly thread_id: string }
   | { readonly type: "session.paused" | "session.stepped" | "session.resumed" }

@@ -8,6 +8,7 @@ const errorTypes = {
   409: "conflict_error",
   412: "invalid_request_error",
   413: "invalid_request_error",
+  415: "invalid_request_error",
   421: "invalid_request_error",
   429: "rate_limit_error",
   500: "api_error",

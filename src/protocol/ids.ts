@@ -32,7 +32,8 @@ export type IdPrefix =
   | "depl"
   | "drun"
   | "whe"
-  | "whk";
+  | "whk"
+  | "push";
 
 /** Names a session. Nothing is looked up without its tenant. */
 export interface SessionRef {

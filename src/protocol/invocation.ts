@@ -25,6 +25,9 @@ export type Wait = Readonly<
   | { type: "paused" | "budget_reached" }
 >;
 
+/** What gave a published agent's card a new version. */
+export type AbilitiesChange = "version" | "tools" | "grant";
+
 export interface Invocation {
   readonly type: "invocation";
   readonly id: string;
@@ -40,6 +43,8 @@ export interface Invocation {
   readonly reply: { readonly id: string; readonly text: string } | null;
   /** Why it failed. */
   readonly error: string | null;
+  /** The version of its agent's card as its log last had it, and what changed that since it began. */
+  readonly abilities: { readonly card_version: string; readonly changed?: AbilitiesChange } | null;
   readonly created_at: string;
   /** When its state last changed. */
   readonly updated_at: string;

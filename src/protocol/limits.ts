@@ -510,6 +510,11 @@ export const limits = {
   publishedAgentsMax: 1000,
   invocationOutputsMax: 1000,
   cancelWaitMs: 10 * second,
+  taskHistoryMax: 100,
+  cardDescriptionCharsMax: 1024,
+  pushesPerTaskMax: 10,
+  pushSecretCharsMax: 4096,
+  abilityNewsAtOnce: 25,
 
   // The hand
   handMessageBytesMax: 64 * MB,

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { A2aVersion } from "./a2a/wire.ts";
 import type { SessionEvent } from "./events.ts";
 import * as field from "./fields.ts";
 import { limits } from "./limits.ts";
@@ -99,6 +100,21 @@ export interface WebhookEndpoint {
   previous_secret_expires_at: string | null;
   created_at: string;
   updated_at: string;
+}
+
+/** Where a caller is told of its A2A task. */
+export interface PushEndpoint extends WebhookEndpoint {
+  push: {
+    /** The caller's id for it. */
+    name: string;
+    invocation_id: string;
+    session_id: string;
+    key_id: string;
+    version: A2aVersion;
+    agent_url: string;
+    /** Of its `Authorization` header. */
+    scheme?: string;
+  };
 }
 
 export interface CountedEndpoint extends WebhookEndpoint {

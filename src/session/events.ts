@@ -61,6 +61,7 @@ function bodiesOf(fact: Exclude<Fact, Reply>, thread: { session_thread_id: strin
     case "session.paused":
     case "session.stepped":
     case "session.resumed":
+    case "abilities.changed":
     case "blackboard.set":
     case "sandbox.changed":
     case "sandbox.checkpointed":

@@ -64,6 +64,7 @@ export function evolveThread(state: ThreadState, { fact, id }: Entry, past?: Thr
       return forked(state, fact);
     case "session.imported":
       return imported(state, fact);
+    case "abilities.changed":
     case "blackboard.set":
     case "session.warned":
     case "interceptor.ruled":

@@ -17,7 +17,9 @@ export interface InvocationView {
   readonly asks: readonly Extract<Wait, { id: string }>[];
 }
 
-type Changes = Partial<Pick<Invocation, "state" | "waits" | "reply" | "error"> & Pick<InvocationView, "asks">>;
+type Changes = Partial<
+  Pick<Invocation, "state" | "waits" | "reply" | "error" | "abilities"> & Pick<InvocationView, "asks">
+>;
 
 /** The view after one more entry. It is the same object if the entry means nothing to it. */
 export function evolveInvocation(view: InvocationView, entry: Entry): InvocationView {
@@ -42,6 +44,8 @@ function changesOf(view: InvocationView, entry: Entry): Changes | undefined {
   const { invocation, asks } = view;
   const { fact } = entry;
   if (fact.type === "session.archived") return { state: "canceled" };
+  if (fact.type === "abilities.changed")
+    return { abilities: { card_version: fact.card_version, changed: fact.changed } };
   if (invocation.state === "submitted")
     return fact.type === "user.message" && fact.invocation?.id === invocation.id ? { state: "working" } : undefined;
 

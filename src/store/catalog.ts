@@ -7,6 +7,7 @@ import type { Image } from "../protocol/image.ts";
 import { limits } from "../protocol/limits.ts";
 import type { MemoryStore } from "../protocol/memory.ts";
 import type { StoredSkill } from "../protocol/skills.ts";
+import { noteVersion } from "./abilities.ts";
 import { byAge, type Listing } from "./paging.ts";
 import type { Reader, Transaction } from "./store.ts";
 import { announceChange } from "./webhooks/announce.ts";
@@ -101,6 +102,7 @@ export async function saveAgentVersion(tx: Transaction, tenant: string, agent: A
   await saveResource(tx, "agents", tenant, agent);
   const row = { tenant, id: agent.id, version: agent.version, body: JSON.stringify(agent) };
   await tx.db.insertInto("agent_versions").values(row).execute();
+  await noteVersion(tx, tenant, agent);
 }
 
 /** Versions from `newest` down. Archiving is of the agent, so each shows the agent's present `archived_at`. */

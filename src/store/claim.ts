@@ -12,7 +12,7 @@ import { holdCheckpoints } from "./checkpoints.ts";
 import { saveDelegations } from "./delegations.ts";
 import { orderDisposal } from "./disposals.ts";
 import { readInbox, type WaitingItem } from "./inbox.ts";
-import { advanceInvocation } from "./invocations.ts";
+import { advanceInvoked } from "./invoked.ts";
 import { setActivity } from "./listings.ts";
 import { insertRows, toRows } from "./log.ts";
 import { replay } from "./replay.ts";
@@ -114,8 +114,8 @@ export class Claim {
         await setActivity(tx, session, activityOf(state, seen));
         if (hasAsks) await saveApprovals(tx, session, state, waiting);
       }
-      if (state.settings.is_invoked) await advanceInvocation(tx, session, entries);
       await saveDelegations(tx, session, entries, state);
+      if (state.settings.is_invoked) await advanceInvoked(tx, session, entries, state);
       await announceEntries(tx, session, entries, state);
       await holdCheckpoints(tx, session, entries, state.settings);
       if (progress.status === "terminated") {

@@ -1,10 +1,9 @@
 import { sql } from "kysely";
-import type { Entry } from "../protocol/entries.ts";
 import type { FileMetadata } from "../protocol/files.ts";
 import { idPattern, type SessionRef } from "../protocol/ids.ts";
 import { hasEnded, type Invocation, type InvocationState } from "../protocol/invocation.ts";
 import { limits } from "../protocol/limits.ts";
-import { evolveInvocation, type InvocationView } from "../session/invocation.ts";
+import type { InvocationView } from "../session/invocation.ts";
 import type { Reader, Transaction } from "./store.ts";
 
 const viewIn = ({ body }: { body: string }) => JSON.parse(body) as InvocationView;
@@ -39,17 +38,51 @@ export async function saveInvocation({ db }: Transaction, tenant: string, view: 
   };
   await db
     .insertInto("invocations")
-    .values({ tenant, id, session_id, agent_id, key_id, created_at: Date.parse(invocation.created_at), ...changing })
+    .values({
+      tenant,
+      id,
+      session_id,
+      agent_id,
+      key_id,
+      card_version: invocation.abilities?.card_version ?? null,
+      created_at: Date.parse(invocation.created_at),
+      ...changing,
+    })
     .onConflict((conflict) => conflict.columns(["tenant", "id"]).doUpdateSet(changing))
     .execute();
 }
 
-/** Keeps the session's open invocation up with the entries that are being appended. */
-export async function advanceInvocation(tx: Transaction, session: SessionRef, entries: readonly Entry[]) {
-  const before = await findOpenInvocation(tx, session);
-  if (!before) return;
-  const after = entries.reduce(evolveInvocation, before);
-  if (after !== before) await saveInvocation(tx, session.tenant, after);
+/** Open ones whose logs have yet to hear of their agent's present card. */
+export function listUntold({ db }: Reader, limit: number) {
+  return db
+    .selectFrom("invocations")
+    .innerJoin("abilities", (join) =>
+      join
+        .onRef("abilities.tenant", "=", "invocations.tenant")
+        .onRef("abilities.agent_id", "=", "invocations.agent_id"),
+    )
+    .select(["invocations.tenant", "id", "session_id", "invocations.agent_id"])
+    .where("ended_at", "is", null)
+    .whereRef("invocations.card_version", "<>", "abilities.card_version")
+    .limit(limit)
+    .execute();
+}
+
+/** Returns whether this version is news to it. */
+export async function markTold(
+  { db }: Transaction,
+  tenant: string,
+  id: string,
+  card_version: string,
+): Promise<boolean> {
+  const { numUpdatedRows } = await db
+    .updateTable("invocations")
+    .set({ card_version })
+    .where((row) => row.and({ tenant, id }))
+    .where("ended_at", "is", null)
+    .where("card_version", "<>", card_version)
+    .executeTakeFirst();
+  return numUpdatedRows > 0n;
 }
 
 export async function findByMessage(reader: Reader, tenant: string, digest: string) {

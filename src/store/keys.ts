@@ -92,6 +92,12 @@ export async function findKey(reader: Reader, tenant: string, id: string): Promi
   return row && toKey(row);
 }
 
+/** Whether it was revoked, or has expired. A key that is not the tenant's own is the operator's. */
+export async function hasKeyEnded(reader: Reader, tenant: string, id: string, now: number): Promise<boolean> {
+  const key = await findKey(reader, tenant, id);
+  return !!key && (key.revoked_at !== null || (key.expires_at !== null && Date.parse(key.expires_at) <= now));
+}
+
 /** The ids of the operator's keys that are stored nowhere, with what people are shown for them. */
 export const unstoredKeys: Readonly<Record<string, string>> = {
   key_local: "Operator",

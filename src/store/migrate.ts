@@ -18,6 +18,7 @@ import { webhooks } from "./migrations/014-webhooks.ts";
 import { deployments } from "./migrations/015-deployments.ts";
 import { invocations } from "./migrations/016-invocations.ts";
 import { delegations } from "./migrations/017-delegations.ts";
+import { pushes } from "./migrations/018-pushes.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
@@ -41,6 +42,7 @@ export const migrations: readonly (readonly Statement[])[] = [
   deployments,
   invocations,
   delegations,
+  pushes,
 ];
 
 const advisoryLock = 7474;

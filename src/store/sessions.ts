@@ -170,7 +170,15 @@ export async function deleteSession(
   if (!found) return;
   await auditDeletion(tx, found, deletion);
   await tx.db.deleteFrom("sessions").where("tenant", "=", session.tenant).where("id", "=", session.id).execute();
-  for (const table of ["entries", "snapshots", "files", "inbox", "call_slots", "idempotency_keys"] as const) {
+  for (const table of [
+    "entries",
+    "snapshots",
+    "files",
+    "inbox",
+    "call_slots",
+    "idempotency_keys",
+    "webhook_endpoints",
+  ] as const) {
     await tx.db.deleteFrom(table).where("tenant", "=", session.tenant).where("session_id", "=", session.id).execute();
   }
   await removeListing(tx, found);

@@ -30,6 +30,8 @@ interface Signals {
   expiring: [number];
   /** A deployment's due time may have changed. */
   scheduled: [];
+  /** A published agent's card has a new version. */
+  abilities: [];
   erasure: [];
   disposal: [];
   /** A sandbox is on a hand, and may be idle for this many milliseconds. */

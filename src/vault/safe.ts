@@ -1,6 +1,6 @@
 import type { SessionRef } from "../protocol/ids.ts";
 import type { Credential } from "../protocol/vault.ts";
-import type { WebhookEndpoint } from "../protocol/webhooks.ts";
+import type { PushEndpoint, WebhookEndpoint } from "../protocol/webhooks.ts";
 import { type CredentialRef, findCredential, type StoredCredential, saveCredential } from "../store/credentials.ts";
 import type { Reader, Transaction } from "../store/store.ts";
 import { saveSealedToken, sealedTokensOf } from "../store/vaults.ts";
@@ -10,6 +10,12 @@ import type { Keyring } from "./keyring.ts";
 
 export interface OpenCredential extends StoredCredential {
   readonly secrets: Secrets;
+}
+
+/** What a caller wants its pushes to carry. Either may be empty. */
+export interface PushSecrets {
+  readonly token: string;
+  readonly credentials: string;
 }
 
 const credentialPlace = ({ tenant, vault_id, id }: CredentialRef) => ["credential", tenant, vault_id, id];
@@ -57,6 +63,15 @@ export class Safe {
   async saveEndpoint(tx: Transaction, tenant: string, endpoint: WebhookEndpoint, secrets: string[]): Promise<void> {
     const sealed = await this.#keyring.seal(tx, endpointPlace(tenant, endpoint.id), JSON.stringify(secrets));
     await saveEndpoint(tx, tenant, endpoint, sealed);
+  }
+
+  async savePush(tx: Transaction, tenant: string, endpoint: PushEndpoint, secrets: PushSecrets): Promise<void> {
+    const sealed = await this.#keyring.seal(tx, endpointPlace(tenant, endpoint.id), JSON.stringify(secrets));
+    await saveEndpoint(tx, tenant, endpoint, sealed);
+  }
+
+  async pushSecrets(reader: Reader, { tenant, id, sealed }: StoredEndpoint): Promise<PushSecrets> {
+    return JSON.parse(await this.#keyring.unseal(reader, endpointPlace(tenant, id), sealed ?? "")) as PushSecrets;
   }
 
   /** Those that sign its requests at this time, the present one first. */

@@ -15,6 +15,12 @@ export class Site {
     return this.#publicUrl ?? new URL("/", url);
   }
 
+  /** Whether `consoleUrl(url)` is known to lead here, whatever the request's sender says. It came in at `localAddress`. */
+  isOwn(url: string, localAddress: string | undefined): boolean {
+    const host = new URL(url).hostname.replace(/^\[|\]$/g, "");
+    return !!this.#publicUrl || ["localhost", "127.0.0.1", "::1", localAddress?.replace(/^::ffff:/, "")].includes(host);
+  }
+
   /**
    * Refuses a request made by another site's page, or under a name that another site could have pointed here. Returns
    * whether the page is served over HTTPS.

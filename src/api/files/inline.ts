@@ -11,7 +11,7 @@ import { requireAttachableFile } from "../identity/attaching.ts";
 import { requireDownloadable } from "./lookup.ts";
 import { definedOutcome } from "./rubric.ts";
 
-type MediaBlock = Exclude<SentMessageBlock, { type: "text" }>;
+type MediaBlock = { type: "image" } | Omit<Extract<SentMessageBlock, { type: "document" }>, "source">;
 
 /**
  * Puts the content of each file that the events name in place of its id. The log then needs nothing outside itself, so
@@ -57,7 +57,7 @@ export async function inlineFiles(
 const mountIt = "Add it to the session's resources instead.";
 
 /** The block, or else what is wrong. The bytes decide, as an upload's name and stated type are often wrong. */
-async function withContent(block: MediaBlock, content: Buffer, gate: TextGate): Promise<MessageBlock | string> {
+export async function withContent(block: MediaBlock, content: Buffer, gate: TextGate): Promise<MessageBlock | string> {
   if (block.type === "image") {
     const media_type = await imageTypeOf(content);
     if (!media_type) return "is not a PNG, JPEG, GIF or WebP image.";

@@ -6,8 +6,10 @@ import type { Input } from "../../protocol/inputs.ts";
 import { hasEnded, type InvocationTag } from "../../protocol/invocation.ts";
 import { type InvocationView, withAnswer } from "../../session/invocation.ts";
 import { awaitedAfter } from "../../session/progress.ts";
+import { cardVersionOf, findAbilities } from "../../store/abilities.ts";
 import { readInbox } from "../../store/inbox.ts";
 import { findByMessage, findOpenInvocation, rememberMessage, saveInvocation } from "../../store/invocations.ts";
+import { pushNews } from "../../store/invoked.ts";
 import { findSession, type SessionRecord } from "../../store/sessions.ts";
 import type { Reader, Transaction } from "../../store/store.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
@@ -57,6 +59,7 @@ export async function invoke(call: Starter, target: Target, message: CallerMessa
       const view = await change(tx);
       await saveInvocation(tx, tenant, view);
       await rememberMessage(tx, tenant, digest, view.invocation.id);
+      if (invocationId) await pushNews(tx, tenant, view);
       await target.onAccept?.(tx, view);
       return view;
     }),
@@ -74,7 +77,7 @@ const stageFirst: Stage = async (call, { start }, { content }, tag) => {
   const starter = { ...call, scopes: [...call.scopes, "vaults:use" as const] };
   const opening = { type: "user.message", content, invocation: tag } as const;
   const staged = await stageSession(starter, { ...start, is_invoked: true, initial_events: [opening] });
-  return { discard: () => staged.discard(), change: async (tx) => opened(call, await staged.change(tx), tag.id) };
+  return { discard: () => staged.discard(), change: async (tx) => opened(tx, call, await staged.change(tx), tag.id) };
 };
 
 const stageNext: Stage = async (call, target, { content, sessionId = "" }, tag) => {
@@ -91,7 +94,7 @@ const stageNext: Stage = async (call, target, { content, sessionId = "" }, tag) 
         throw new ApiError(409, `Session ${session.id} is busy ${busy}.`, { reason: "busy" });
       }
       await submitChanges(tx, session, call, changes);
-      return opened(call, session, tag.id);
+      return opened(tx, call, session, tag.id);
     },
   };
 };
@@ -155,8 +158,15 @@ async function screened(call: Starter, session: SessionRecord, input: Input) {
   return intercepted.flatMap((each) => [...each.records, each.input]);
 }
 
-function opened({ actor, now }: Starter, session: SessionRecord, id: string): InvocationView {
-  const { agent_id, agent_version, thread, logged_seq } = session;
+async function opened(
+  { db, blobs }: Reader,
+  { actor, now }: Starter,
+  session: SessionRecord,
+  id: string,
+): Promise<InvocationView> {
+  const { tenant, agent_id, agent_version, thread, logged_seq } = session;
+  // Read without its lock, which every invocation of the agent would queue for. A change that is missed is told later.
+  const abilities = await findAbilities({ db, blobs }, tenant, agent_id);
   return {
     invocation: {
       type: "invocation",
@@ -169,6 +179,7 @@ function opened({ actor, now }: Starter, session: SessionRecord, id: string): In
       waits: [],
       reply: null,
       error: null,
+      abilities: abilities ? { card_version: cardVersionOf(abilities) } : null,
       created_at: timestamp(now),
       updated_at: timestamp(now),
     },

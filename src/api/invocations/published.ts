@@ -1,9 +1,10 @@
 import type { Agent, Publication } from "../../protocol/agent.ts";
 import { notFound } from "../../protocol/errors.ts";
 import { starterIds } from "../../protocol/starter.ts";
+import { noteChange } from "../../store/abilities.ts";
 import { findResource, listPublished } from "../../store/catalog.ts";
 import type { Caller } from "../../store/keys.ts";
-import type { Reader } from "../../store/store.ts";
+import type { Reader, Transaction } from "../../store/store.ts";
 import { requireEndUser } from "../identity/attaching.ts";
 import { requireAgentInReach, requireScope } from "../identity/reach.ts";
 import { requireEnvironment, requireLive } from "../lookup.ts";
@@ -29,6 +30,13 @@ export async function requirePublished(reader: Reader, caller: Caller, id: strin
 export async function publishedAgents(reader: Reader, { tenant, agentIds }: Caller): Promise<Agent[]> {
   const agents = (await listPublished(reader, { tenant })).map(({ agent }) => agent);
   return agents.filter((agent) => publicationOf(agent) && (agentIds?.includes(agent.id) ?? true));
+}
+
+/** Agents that follow a skill's latest version have a new card whenever that is another. */
+export async function noteNewSkill(tx: Transaction, tenant: string, skillId: string): Promise<void> {
+  for (const { agent } of await listPublished(tx, { tenant }))
+    if (agent.skills.some(({ skill_id, version }) => skill_id === skillId && version === "latest"))
+      await noteChange(tx, tenant, agent.id, "version");
 }
 
 /** A published agent, with its sessions set up as its owner said. */

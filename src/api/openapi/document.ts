@@ -50,6 +50,7 @@ export function documentOf(routes: readonly Route[], replies: Replies, version: 
     paths: {
       ...Object.fromEntries(paths),
       "/": keyless("Open the console", "text/html"),
+      "/.well-known/jwks.json": keyless("Get the key that this installation signs with", "application/json"),
       "/healthz": keyless("See that the server is up", "application/json"),
       "/openapi.json": keyless("Get this document", "application/json"),
     },

@@ -7,6 +7,7 @@ import { type Skill, type StoredSkill, skillCreate, skillVersionCreate } from ".
 import { deleteResource, listResources, saveResource } from "../../store/catalog.ts";
 import type { Transaction } from "../../store/store.ts";
 import { download } from "../download.ts";
+import { noteNewSkill } from "../invocations/published.ts";
 import { timestamp } from "../managed/normalise.ts";
 import { byAgeQuery, cursor, encodeCursor, pageByAge, pageSize } from "../query.ts";
 import { type Call, route } from "../route.ts";
@@ -49,6 +50,7 @@ async function addVersion(tx: Transaction, tenant: string, version: StoredVersio
   if (skill.versions.length >= limits.skillVersionsMax)
     throw invalid(`The skill has ${limits.skillVersionsMax} versions. Delete some.`);
   await saveResource(tx, "skills", tenant, { ...skill, versions: [...skill.versions, version] });
+  await noteNewSkill(tx, tenant, skill.id);
 }
 
 export const skillRoutes = [
@@ -96,6 +98,7 @@ export const skillRoutes = [
       const { id } = await requireSkill(tx, tenant, params.skill);
       await tx.blobs.removeFolder([tenant, "skills", id]);
       await deleteResource(tx, "skills", tenant, id);
+      await noteNewSkill(tx, tenant, id);
       return { type: "skill_deleted", id, skill_id: id };
     },
   }),
@@ -158,6 +161,7 @@ export const skillRoutes = [
       const version = requireVersion(skill, params.version);
       if (skill.versions.length === 1) throw invalid("A skill keeps at least one version. Delete the skill instead.");
       await tx.blobs.removeFolder(folderOf(tenant, version));
+      if (version === skill.versions.at(-1)) await noteNewSkill(tx, tenant, skill.id);
       await saveResource(tx, "skills", tenant, {
         ...skill,
         versions: skill.versions.filter((each) => each !== version),

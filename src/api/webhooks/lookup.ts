@@ -6,7 +6,7 @@ import { findEndpoint, type StoredEndpoint } from "../../store/webhooks/endpoint
 
 export async function requireEndpoint(reader: Reader, tenant: string, id: string): Promise<StoredEndpoint> {
   const stored = await findEndpoint(reader, { tenant, id });
-  if (!stored) throw notFound("webhook endpoint", id);
+  if (!stored || stored.endpoint.push) throw notFound("webhook endpoint", id);
   return stored;
 }
 

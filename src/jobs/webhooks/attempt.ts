@@ -2,28 +2,43 @@ import { Webhook } from "standardwebhooks";
 import type { Fetch } from "../../net/fetch.ts";
 import { causeOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
-import type { DeliveryAttempt } from "../../protocol/webhooks.ts";
+import type { DeliveryAttempt, PushEndpoint } from "../../protocol/webhooks.ts";
+import type { PushSecrets } from "../../vault/safe.ts";
 
 export interface Posting {
   readonly url: string;
   readonly id: string;
   readonly body: string;
-  /** Each signs it. */
-  readonly secrets: readonly string[];
+  /** What proves who sent it. */
+  readonly proof: Readonly<Record<string, string>>;
 }
 
 export type Answer = Pick<DeliveryAttempt, "http_status" | "error">;
 
-/** One request, signed afresh. It follows no redirect, reads nothing of the answer but its status, and never rejects. */
-export async function post(fetch: Fetch, { url, id, body, secrets }: Posting, stopping: AbortSignal): Promise<Answer> {
+/** Each secret signs it, afresh for each attempt. */
+export function signed(id: string, body: string, secrets: readonly string[]): Posting["proof"] {
   const at = new Date();
-  const headers = {
-    "content-type": "application/json",
-    "user-agent": "Drover",
-    "webhook-id": id,
+  return {
     "webhook-timestamp": `${Math.floor(at.getTime() / 1000)}`,
     "webhook-signature": secrets.map((secret) => new Webhook(secret).sign(id, at, body)).join(" "),
   };
+}
+
+/** A push carries what its caller asked for. */
+export function asAsked(
+  { scheme, version }: PushEndpoint["push"],
+  { token, credentials }: PushSecrets,
+): Posting["proof"] {
+  return {
+    ...(version === "1.0" && { "content-type": "application/a2a+json" }),
+    ...(token && { "x-a2a-notification-token": token }),
+    ...(scheme && credentials && { authorization: `${scheme} ${credentials}` }),
+  };
+}
+
+/** One request. It follows no redirect, reads nothing of the answer but its status, and never rejects. */
+export async function post(fetch: Fetch, { url, id, body, proof }: Posting, stopping: AbortSignal): Promise<Answer> {
+  const headers = { "content-type": "application/json", "user-agent": "Drover", "webhook-id": id, ...proof };
   const deadline = AbortSignal.timeout(limits.webhookAttemptMs);
   const signal = AbortSignal.any([deadline, stopping]);
   try {

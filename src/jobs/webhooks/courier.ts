@@ -2,18 +2,22 @@ import PQueue from "p-queue";
 import type { Guarded } from "../../net/guarded.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { Blocks } from "../../store/blocks.ts";
+import { hasKeyEnded } from "../../store/keys.ts";
 import type { Store } from "../../store/store.ts";
 import { dropOldDeliveries, type EndpointRef } from "../../store/webhooks/deliveries.ts";
 import { findEndpoint, type StoredEndpoint } from "../../store/webhooks/endpoints.ts";
 import { freeOwnLeases, type Leased, leaseDelivery, listAwaited, settleDelivery } from "../../store/webhooks/leases.ts";
+import { dropOldPushes } from "../../store/webhooks/pushes.ts";
 import type { Safe } from "../../vault/safe.ts";
 import { Job } from "../job.ts";
-import { type Answer, post, retryTime } from "./attempt.ts";
+import { type Answer, asAsked, type Posting, post, retryTime, signed } from "./attempt.ts";
 
 export interface CourierParts {
   readonly store: Store;
   readonly guarded: Guarded;
-  readonly safe: Pick<Safe, "signingSecrets">;
+  readonly safe: Pick<Safe, "signingSecrets" | "pushSecrets">;
+  readonly blocks: Pick<Blocks, "against">;
   readonly now: () => number;
   readonly report: (error: unknown) => void;
 }
@@ -58,6 +62,7 @@ export class Courier implements AsyncDisposable {
 
   async #prune(): Promise<void> {
     const { store, now } = this.#parts;
+    await store.transaction((tx) => dropOldPushes(tx, now()));
     if (await store.transaction((tx) => dropOldDeliveries(tx, now()))) this.#pruner.runIn(0);
   }
 
@@ -69,7 +74,8 @@ export class Courier implements AsyncDisposable {
   }
 
   #openLane({ id }: EndpointRef): PQueue {
-    const lane = new PQueue({ concurrency: limits.webhookRequestsPerEndpointMax });
+    // The pushes of a task go one at a time, so that they arrive in order.
+    const lane = new PQueue({ concurrency: id.startsWith("push_") ? 1 : limits.webhookRequestsPerEndpointMax });
     this.#lanes.set(id, lane);
     lane.addEventListener("idle", () => this.#lanes.delete(id));
     return lane;
@@ -93,11 +99,25 @@ export class Courier implements AsyncDisposable {
     if (retryAt !== undefined) this.#sweeper.runIn(retryAt - end);
   }
 
-  async #send(stored: StoredEndpoint, { id, event }: Leased): Promise<Answer> {
-    const { store, guarded, safe, now } = this.#parts;
+  /** It rejects for a push whose caller may no longer read the task. */
+  async #proofFor(stored: StoredEndpoint, { id, event }: Leased): Promise<Posting["proof"]> {
+    const { store, safe, blocks, now } = this.#parts;
+    const {
+      tenant,
+      endpoint: { push },
+    } = stored;
+    if (!push) return signed(id, event, await safe.signingSecrets(store, stored, now()));
+    const blocked = blocks.against({ tenant, key: push.key_id });
+    if (blocked || (await hasKeyEnded(store, tenant, push.key_id, now())))
+      throw new Error(blocked ?? "its key has ended");
+    return asAsked(push, await safe.pushSecrets(store, stored));
+  }
+
+  async #send(stored: StoredEndpoint, delivery: Leased): Promise<Answer> {
+    const { guarded } = this.#parts;
     try {
-      const secrets = await safe.signingSecrets(store, stored, now());
-      const posting = { url: stored.endpoint.url, id, body: event, secrets };
+      const proof = await this.#proofFor(stored, delivery);
+      const posting = { url: stored.endpoint.url, id: delivery.id, body: delivery.event, proof };
       return await post(guarded.fetchFor({ tenant: stored.tenant }), posting, this.#stopping.signal);
     } catch (error) {
       return { http_status: null, error: messageOf(error) };

@@ -11,11 +11,14 @@ export interface InvocationRow {
   created_at: number;
   updated_at: number;
   ended_at: number | null;
+  /** The last that was put in its session's inbox. */
+  card_version: string | null;
   body: string;
 }
 
 export interface InvocationTables {
   invocations: InvocationRow;
+  abilities: { tenant: string; agent_id: string; card_version: string; body: string };
   /** The messages that callers have sent, so that one which comes again is known. */
   invocation_messages: { tenant: string; digest: string; invocation_id: string };
 }

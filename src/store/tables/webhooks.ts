@@ -23,6 +23,16 @@ export interface DeliveryRow {
 
 export interface WebhookTables {
   /** `sealed` is null once the master key has been given up. */
-  webhook_endpoints: { tenant: string; id: string; created_at: number; body: string; sealed: string | null };
+  webhook_endpoints: {
+    tenant: string;
+    id: string;
+    created_at: number;
+    body: string;
+    sealed: string | null;
+    /** These are set for a task's push configuration, the last once the task has ended. */
+    invocation_id: string | null;
+    session_id: string | null;
+    expires_at: number | null;
+  };
   webhook_deliveries: DeliveryRow;
 }

@@ -58,12 +58,21 @@ export async function addDelivery(
   event: WebhookEvent,
   retryForMs: number,
 ): Promise<WebhookDelivery> {
-  const now = Date.parse(event.created_at);
-  const key = { tenant: endpoint.tenant, endpoint_id: endpoint.id, id: event.id };
-  const row = { ...key, created_at: now, event: JSON.stringify(event), attempts: "[]", ...started(now, retryForMs) };
+  const body = { id: event.id, text: JSON.stringify(event), now: Date.parse(event.created_at) };
+  return toDelivery(await addBody(tx, endpoint, body, retryForMs));
+}
+
+export async function addBody(
+  tx: Transaction,
+  endpoint: EndpointRef,
+  { id, text, now }: { id: string; text: string; now: number },
+  retryForMs: number,
+): Promise<DeliveryRow> {
+  const key = { tenant: endpoint.tenant, endpoint_id: endpoint.id, id };
+  const row = { ...key, created_at: now, event: text, attempts: "[]", ...started(now, retryForMs) };
   await tx.db.insertInto("webhook_deliveries").values(row).execute();
   tx.afterCommit(() => tx.store.signals.emit("delivery", endpoint));
-  return toDelivery(row);
+  return row;
 }
 
 function rowsOf({ db }: Reader, endpoint: EndpointRef) {

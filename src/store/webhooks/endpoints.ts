@@ -1,19 +1,24 @@
 import { idPattern } from "../../protocol/ids.ts";
-import type { WebhookEndpoint } from "../../protocol/webhooks.ts";
+import type { PushEndpoint, WebhookEndpoint } from "../../protocol/webhooks.ts";
 import { byAge, type Listing } from "../paging.ts";
 import type { Reader, Transaction } from "../store.ts";
 import { type EndpointRef, failPending } from "./deliveries.ts";
 
 export interface StoredEndpoint extends EndpointRef {
-  readonly endpoint: WebhookEndpoint;
+  readonly endpoint: WebhookEndpoint & Partial<PushEndpoint>;
   /** Null once the master key has been given up. */
   readonly sealed: string | null;
 }
 
 const endpointIn = ({ body }: { body: string }) => JSON.parse(body) as WebhookEndpoint;
 
-function rowsOf({ db }: Reader, tenant: string) {
+function allOf({ db }: Reader, tenant: string) {
   return db.selectFrom("webhook_endpoints").select("body").where("tenant", "=", tenant);
+}
+
+/** The tenant's own, without the push configurations of its callers. */
+function rowsOf(reader: Reader, tenant: string) {
+  return allOf(reader, tenant).where("invocation_id", "is", null);
 }
 
 /** Given a transaction, it locks the row. */
@@ -22,7 +27,7 @@ export async function findEndpoint(
   { tenant, id }: EndpointRef,
 ): Promise<StoredEndpoint | undefined> {
   if (!idPattern.test(id)) return undefined;
-  const query = rowsOf(reader, tenant).select("sealed").where("id", "=", id);
+  const query = allOf(reader, tenant).select("sealed").where("id", "=", id);
   const row = await ("locksRows" in reader && reader.locksRows ? query.forUpdate() : query).executeTakeFirst();
   return row && { tenant, id, endpoint: endpointIn(row), sealed: row.sealed };
 }
@@ -46,14 +51,21 @@ export async function listeningEndpoints(tx: Transaction, tenant: string): Promi
 export async function saveEndpoint(
   tx: Transaction,
   tenant: string,
-  endpoint: WebhookEndpoint,
+  endpoint: StoredEndpoint["endpoint"],
   sealed: string | null,
 ): Promise<void> {
-  const { id, created_at, updated_at, enabled } = endpoint;
+  const { id, created_at, updated_at, enabled, push } = endpoint;
   const changing = { body: JSON.stringify(endpoint), sealed };
   await tx.db
     .insertInto("webhook_endpoints")
-    .values({ tenant, id, created_at: Date.parse(created_at), ...changing })
+    .values({
+      tenant,
+      id,
+      created_at: Date.parse(created_at),
+      invocation_id: push?.invocation_id,
+      session_id: push?.session_id,
+      ...changing,
+    })
     .onConflict((conflict) => conflict.columns(["tenant", "id"]).doUpdateSet(changing))
     .execute();
   if (!enabled) await failPending(tx, { tenant, id }, Date.parse(updated_at));

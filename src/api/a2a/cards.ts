@@ -1,0 +1,91 @@
+import { hash, sign } from "node:crypto";
+import type { ServerResponse } from "node:http";
+import { cardForBoth } from "../../protocol/a2a/legacy.ts";
+import { type AgentCard, cardPath, type PublishedCard } from "../../protocol/a2a/wire.ts";
+import type { Agent } from "../../protocol/agent.ts";
+import { isJsonObject } from "../../protocol/json.ts";
+import { cardVersionOf, findAbilities } from "../../store/abilities.ts";
+import { jwksPath } from "../../vault/signing.ts";
+import type { Site } from "../console/site.ts";
+import { publicationOf } from "../invocations/published.ts";
+import type { Services } from "../route.ts";
+import { inputModes } from "./content.ts";
+import { type Describer, descriptionOf, skillsOf } from "./skills.ts";
+
+export type CardReader = Describer &
+  Pick<Services, "site" | "vaults"> & {
+    readonly raw: { readonly request: Request; readonly response: ServerResponse };
+  };
+
+export function agentUrlOf(site: Site, request: Request, agentId: string): string {
+  return new URL(`a2a/${agentId}`, site.consoleUrl(request.url)).href;
+}
+
+async function cardOf(reader: CardReader, tenant: string, agent: Agent): Promise<AgentCard> {
+  const url = agentUrlOf(reader.site, reader.raw.request, agent.id);
+  const abilities = await findAbilities(reader.store, tenant, agent.id);
+  return {
+    name: agent.name,
+    description: descriptionOf(agent),
+    version: cardVersionOf(abilities ?? { version: agent.version, revision: 0 }),
+    supportedInterfaces: [
+      { url, protocolBinding: "JSONRPC", protocolVersion: "1.0" },
+      { url, protocolBinding: "HTTP+JSON", protocolVersion: "1.0" },
+      { url, protocolBinding: "JSONRPC", protocolVersion: "0.3" },
+    ],
+    capabilities: { streaming: true, pushNotifications: true },
+    securitySchemes: { bearer: { httpAuthSecurityScheme: { scheme: "Bearer", description: "A Drover key." } } },
+    securityRequirements: [{ schemes: { bearer: { list: ["agents:invoke"] } } }],
+    defaultInputModes: inputModes,
+    defaultOutputModes: ["text/plain", "application/json", "*/*"],
+    skills: await skillsOf(reader, tenant, agent, abilities),
+  };
+}
+
+/** RFC 8785. A card holds no empty or default value, on which verifiers differ. */
+function canonical(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(canonical).join(",")}]`;
+  if (!isJsonObject(value)) return JSON.stringify(value);
+  const keys = Object.keys(value).filter((key) => value[key] !== undefined);
+  return `{${keys
+    .sort()
+    .map((key) => `${JSON.stringify(key)}:${canonical(value[key])}`)
+    .join(",")}}`;
+}
+
+/** A JWS of each. There is none for an address that the request alone vouches for: anybody could have theirs signed. */
+function signaturesOf({ site, vaults, raw: { request, response } }: CardReader, ...payloads: object[]) {
+  if (!site.isOwn(request.url, response.socket?.localAddress)) return undefined;
+  const { privateKey, publicKey } = vaults.signingKey;
+  const encoded = (text: string) => Buffer.from(text).toString("base64url");
+  const jku = new URL(`.${jwksPath}`, site.consoleUrl(request.url)).href;
+  const header = encoded(JSON.stringify({ alg: publicKey.alg, typ: "JOSE", kid: publicKey.kid, jku }));
+  return payloads.map((payload) => ({
+    protected: header,
+    signature: sign(null, Buffer.from(`${header}.${encoded(canonical(payload))}`), privateKey).toString("base64url"),
+  }));
+}
+
+export async function publishedCard(reader: CardReader, tenant: string, agent: Agent): Promise<PublishedCard> {
+  const card = await cardOf(reader, tenant, agent);
+  return {
+    type: "card",
+    agent_id: agent.id,
+    url: `${agentUrlOf(reader.site, reader.raw.request, agent.id)}/${cardPath}`,
+    is_public: publicationOf(agent)?.public_card ?? false,
+    card: { ...card, signatures: signaturesOf(reader, card) },
+  };
+}
+
+/** A client that names no version may be of either. Of that card's signatures, the second covers the fields of 0.3 too. */
+export async function cardReply(reader: CardReader, tenant: string, agent: Agent, version: string | undefined) {
+  const card = await cardOf(reader, tenant, agent);
+  const forms = version?.startsWith("1.") ? [card] : [card, cardForBoth(card)];
+  const body = JSON.stringify({ ...forms.at(-1), signatures: signaturesOf(reader, ...forms) });
+  const etag = `"${hash("sha256", body, "base64url").slice(0, 22)}"`;
+  // Asking again costs a 304, and a change of abilities is then seen at once.
+  const headers = { etag, "cache-control": "private, max-age=0", vary: "A2A-Version" };
+  const known = reader.raw.request.headers.get("if-none-match") ?? "";
+  if (known === "*" || known.includes(etag)) return new Response(null, { status: 304, headers });
+  return new Response(body, { headers: { ...headers, "content-type": "application/json" } });
+}

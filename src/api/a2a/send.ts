@@ -1,0 +1,43 @@
+import type { SendRequest } from "../../protocol/a2a/requests.ts";
+import type { Message, Task } from "../../protocol/a2a/wire.ts";
+import { isAtRest } from "../../protocol/invocation.ts";
+import type { InvocationView } from "../../session/invocation.ts";
+import { waitFor } from "../invocations/follow.ts";
+import { invoke, type Target } from "../invocations/invoke.ts";
+import { publicationOf, targetOf } from "../invocations/published.ts";
+import { contentOf } from "./content.ts";
+import type { AgentCall } from "./door.ts";
+import { addPush, requireReachable } from "./pushes.ts";
+import { eventsOf, type StreamedEvent, shown } from "./tasks.ts";
+
+/** The message and its push configuration are kept together, or neither is. */
+async function accept(call: AgentCall, { message, configuration }: SendRequest): Promise<InvocationView> {
+  const content = await contentOf(message.parts, call.gate);
+  const push = configuration?.taskPushNotificationConfig;
+  if (push) await requireReachable(call, push.url);
+  const target: Target = {
+    ...targetOf(call.agent),
+    async onAccept(tx, { invocation }) {
+      if (push) await addPush(tx, call, invocation, push);
+    },
+  };
+  const { messageId, contextId: sessionId, taskId: invocationId } = message;
+  return invoke(call, target, { content, messageId, sessionId, invocationId });
+}
+
+export async function send(call: AgentCall, request: SendRequest): Promise<{ task: Task } | { message: Message }> {
+  const { returnImmediately, historyLength } = request.configuration ?? {};
+  const accepted = await accept(call, request);
+  const view = returnImmediately ? accepted : await waitFor(call, accepted, call.signal);
+  const task = await shown(call, view, historyLength);
+  const { message } = task.status;
+  const isPlain = view.invocation.state === "completed" && task.artifacts?.length === 1;
+  return message && isPlain && publicationOf(call.agent)?.plain_replies ? { message } : { task };
+}
+
+export async function sendStreaming(call: AgentCall, request: SendRequest): Promise<AsyncGenerator<StreamedEvent>> {
+  const view = await accept(call, request);
+  // A repeat may find its task at rest, and then the snapshot is all that there is to say.
+  const signal = isAtRest(view.invocation) ? AbortSignal.abort() : call.signal;
+  return eventsOf({ ...call, signal }, view, request.configuration?.historyLength);
+}

@@ -1,0 +1,41 @@
+import { ownActor } from "../protocol/audit.ts";
+import { limits } from "../protocol/limits.ts";
+import { cardVersionOf, findAbilities } from "../store/abilities.ts";
+import { enqueue, newItems, readInbox } from "../store/inbox.ts";
+import { listUntold, markTold } from "../store/invocations.ts";
+import { findSession } from "../store/sessions.ts";
+import type { Store } from "../store/store.ts";
+import { Job } from "./job.ts";
+
+/**
+ * Puts each change of a published agent's abilities in the log of every task that is open, whose streams and pushes
+ * then tell of it. A job does this, so that no change waits for the locks of many sessions.
+ */
+export function startAbilityNews(store: Store, report: (error: unknown) => void): Job {
+  const job = new Job(tellSome, limits.collectEveryMs, report);
+  store.signals.on("abilities", () => job.runIn(0));
+  return job;
+
+  async function tellSome(): Promise<void> {
+    const untold = await listUntold(store, limits.abilityNewsAtOnce);
+    await Promise.all(untold.map(tell));
+    if (untold.length === limits.abilityNewsAtOnce) job.runIn(0);
+  }
+
+  function tell({ tenant, id, session_id, agent_id }: Awaited<ReturnType<typeof listUntold>>[number]) {
+    return store.transaction(async (tx) => {
+      const session = await findSession(tx, { tenant, id: session_id });
+      const abilities = await findAbilities(tx, tenant, agent_id);
+      if (!session || !abilities) return;
+      const card_version = cardVersionOf(abilities);
+      if (!(await markTold(tx, tenant, id, card_version)) || session.archived_at) return;
+      const change = { type: "abilities.changed", card_version, changed: abilities.changed } as const;
+      await enqueue(
+        tx,
+        session,
+        await readInbox(tx, session),
+        newItems([change], { actor: ownActor, now: Date.now() }),
+      );
+    });
+  }
+}
