@@ -22,6 +22,7 @@ import { startAudit } from "./jobs/audit.ts";
 import { startCollector } from "./jobs/collector.ts";
 import { startReaper } from "./jobs/reaper.ts";
 import { startSchedules } from "./jobs/schedules.ts";
+import { startWarming } from "./jobs/warming.ts";
 import { Courier } from "./jobs/webhooks/courier.ts";
 import { embeddingSecrets } from "./memory/embedder.ts";
 import { startSearch } from "./memory/search.ts";
@@ -179,6 +180,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   started.defer(() => hand.close());
   started.use(startCollector(store, hand, backups, report));
   started.use(startReaper(sandboxes, report));
+  if (!options.isBrief) started.use(startWarming(sandboxes, report));
   started.use(startAudit({ store, sandboxes, blocks, backups, report }));
   started.use(startAbilityNews(store, report));
   started.defer(() => scheduler.stop());

@@ -21,6 +21,8 @@ import { resourceRoutes } from "./files/resources.ts";
 import { fileRoutes } from "./files/routes.ts";
 import { identityRoutes } from "./identity/routes.ts";
 import { imageRoutes } from "./images/routes.ts";
+import { invokingRoutes } from "./instances/invoking.ts";
+import { instanceRoutes } from "./instances/routes.ts";
 import { invocationRoutes } from "./invocations/routes.ts";
 import { agentRoutes } from "./managed/agents.ts";
 import { environmentRoutes } from "./managed/environments.ts";
@@ -47,6 +49,8 @@ export const routes = [
   ...eventRoutes,
   ...deploymentRoutes,
   ...invocationRoutes,
+  ...instanceRoutes,
+  ...invokingRoutes,
   ...threadRoutes,
   ...taskRoutes,
   ...workflowRoutes,

@@ -147,6 +147,13 @@ export async function openHand({
         return null;
       case "list":
         return sandboxes.list();
+      case "reserve":
+        return transfers.use(Object.values(request.supplied), () => sandboxes.reserve(request));
+      case "unreserve":
+        sandboxes.unreserve(request.holder);
+        return null;
+      case "reserves":
+        return sandboxes.reserves();
       case "pause":
         await sandboxes.find(request.sandbox)?.pause(request.unused_ms);
         return null;

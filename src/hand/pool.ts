@@ -1,5 +1,7 @@
+import { messageOf } from "../protocol/errors.ts";
 import type { Blueprint, HandResults } from "../protocol/hand.ts";
 import { limits } from "../protocol/limits.ts";
+import type { SandboxRef } from "../protocol/sandbox.ts";
 import type { Sandbox } from "./sandbox.ts";
 
 export interface PoolParts {
@@ -23,6 +25,9 @@ export class Pool {
   readonly #about: { tenant: string; blueprint: Blueprint };
   readonly #parts: PoolParts;
   readonly #warm: Sandbox[] = [];
+  /** How many it keeps whatever the demand, by their holder's id. */
+  readonly #reserved = new Map<string, number>();
+  #error: string | null = null;
   #takes: number[] = [];
   #work = Promise.resolve();
   #timer: NodeJS.Timeout | undefined;
@@ -39,6 +44,23 @@ export class Pool {
   get status(): HandResults["list"]["pools"][number] {
     const { tenant, blueprint } = this.#about;
     return { tenant, environment_id: blueprint.environment_id, driver: blueprint.driver, warm: this.#warm.length };
+  }
+
+  /** Holders share what is warm, so each is told of as many as are left after those before it. */
+  get reserves(): HandResults["reserves"] {
+    let left = this.#warm.filter((sandbox) => sandbox.isLive).length;
+    return [...this.#reserved].map(([id, count]) => {
+      const warm = Math.min(count, left);
+      left -= warm;
+      return { tenant: this.#about.tenant, id, warm, error: warm < count ? this.#error : null };
+    });
+  }
+
+  reserve({ tenant, id }: SandboxRef, count: number): void {
+    if (tenant !== this.#about.tenant || count === (this.#reserved.get(id) ?? 0)) return;
+    if (count > 0) this.#reserved.set(id, count);
+    else this.#reserved.delete(id);
+    void this.resize();
   }
 
   get isUnwanted(): boolean {
@@ -65,16 +87,21 @@ export class Pool {
       else return;
       return step();
     };
-    this.#work = this.#work.then(step).catch(() => {});
+    this.#work = this.#work.then(step).then(
+      () => void (this.#error = null),
+      (error: unknown) => void (this.#error = messageOf(error)),
+    );
     return this.#work;
   }
 
   close(): Promise<void> {
     this.#takes = [];
+    this.#reserved.clear();
     return this.resize();
   }
 
   get #target(): number {
-    return poolTarget(this.#takes, Date.now(), this.#about.blueprint.pool_max);
+    const reserved = this.#reserved.values().reduce((sum, count) => sum + count, 0);
+    return Math.max(reserved, poolTarget(this.#takes, Date.now(), this.#about.blueprint.pool_max));
   }
 }

@@ -116,6 +116,31 @@ export class Sandboxes {
     return { sandboxes, pools: [...this.#pools.values()].map((pool) => pool.status).filter(({ warm }) => warm > 0) };
   }
 
+  /** Has a pool keep so many more started. It takes the place of what the holder had reserved. */
+  async reserve(request: HandRequestOf<"reserve">): Promise<HandResults["reserve"]> {
+    const { holder, blueprint, supplied, count } = request;
+    const { layers, transfers } = this.#parts;
+    const { own: _own, ...lower } = request.layers;
+    const wants = lowerNames.filter((name) => lower[name] && !layers.has(holder.tenant, lower[name]));
+    if (wants.some((name) => !supplied[name])) return { wants };
+    for (const name of wants) {
+      const [tree, transfer] = [lower[name], supplied[name]];
+      if (tree && transfer) await layers.add(holder.tenant, tree, transfers.pathOf(transfer));
+    }
+    const pool = this.#poolFor(holder.tenant, { blueprint, lower, notices: [], started: false });
+    this.unreserve(holder, pool);
+    pool.reserve(holder, count);
+    return { reserved: true };
+  }
+
+  unreserve(holder: SandboxRef, spared?: Pool): void {
+    for (const pool of this.#pools.values()) if (pool !== spared) pool.reserve(holder, 0);
+  }
+
+  reserves(): HandResults["reserves"] {
+    return [...this.#pools.values()].flatMap((pool) => pool.reserves);
+  }
+
   /** Removes a sandbox whose files the server has stored, unless it has been used since that stop. */
   release(ref: SandboxRef, stopId: string): Promise<boolean> {
     return this.#turns.take(keyOf(ref), async () => {

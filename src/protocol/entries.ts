@@ -71,6 +71,8 @@ export interface Settings {
   readonly deployment_id?: string;
   /** A caller's invocation made it. */
   readonly is_invoked?: true;
+  /** The instance that was invoked. */
+  readonly instance_id?: string;
   /** For a dream's session: the dream, and the sessions whose transcripts it reads. */
   readonly dream?: { readonly id: string; readonly session_ids: string[]; readonly marks: readonly Mark[] };
 }

@@ -9,7 +9,7 @@ import { type Captured, layerNames, layers, type TreeChange, type TreeRef } from
 import type { CredentialedWrite, Mark } from "./trust.ts";
 
 /** The messages between a server and a hand: one JSON object a line. docs/hand-protocol.md describes them. */
-export const handProtocol = 3;
+export const handProtocol = 4;
 
 export const handSocketName = "hand.sock";
 
@@ -100,6 +100,16 @@ export const handRequest = z.discriminatedUnion("method", [
   }),
   z.object({ method: z.literal("capture"), sandbox, id, session: session.optional() }),
   z.object({ method: z.literal("list") }),
+  z.object({
+    method: z.literal("reserve"),
+    holder: session,
+    blueprint,
+    layers,
+    supplied: z.partialRecord(supply, id).default({}),
+    count: z.int().min(1).max(limits.reservedSandboxesMax),
+  }),
+  z.object({ method: z.literal("unreserve"), holder: session }),
+  z.object({ method: z.literal("reserves") }),
   z.object({ method: z.literal("pause"), sandbox, unused_ms: z.int() }),
   z.object({ method: z.literal("stop"), sandbox, unused_ms: z.int(), id }),
   z.object({ method: z.literal("release"), sandbox, id }),
@@ -183,6 +193,11 @@ export interface Opened {
   readonly versions: Record<string, number>;
 }
 
+/** What must first be supplied. */
+export interface Wants {
+  readonly wants: Supply[];
+}
+
 export interface HandResults {
   hello: HandInfo;
   goodbye: null;
@@ -197,8 +212,12 @@ export interface HandResults {
   /** No byte of a forgotten call or a removed sandbox is left in the hand's folder. */
   purge: null;
   transfer: null;
-  /** What must first be supplied, if anything. */
-  open: { wants: Supply[] } | Opened;
+  open: Wants | Opened;
+  /** The pool fills afterwards. */
+  reserve: Wants | { reserved: true };
+  unreserve: null;
+  /** By holder. `error` is why its pool could last not start a sandbox. */
+  reserves: { tenant: string; id: string; warm: number; error: string | null }[];
   capture: null;
   /** Either the next segment to store, or what the stored ones hold. */
   checkpoint:

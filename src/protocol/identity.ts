@@ -26,8 +26,11 @@ export const keyScopes = [
 ] as const;
 
 export type KeyScope = (typeof keyScopes)[number];
-/** An environment key has only `work:queue`, a work item's token `work:session`, and a link's code `sign_in`. */
-export type Scope = KeyScope | "work:queue" | "work:session" | "sign_in";
+/**
+ * An environment key has only `work:queue`, a work item's token `work:session`, an instance's key `instance:invoke`,
+ * and a link's code `sign_in`.
+ */
+export type Scope = KeyScope | "work:queue" | "work:session" | "instance:invoke" | "sign_in";
 
 const viewer = ["agents:read", "environments:read", "sessions:read", "files:read", "memory:read"] as const;
 

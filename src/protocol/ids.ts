@@ -29,6 +29,7 @@ export type IdPrefix =
   | "ers"
   | "outc"
   | "inv"
+  | "inst"
   | "depl"
   | "drun"
   | "whe"

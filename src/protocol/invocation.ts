@@ -34,6 +34,8 @@ export interface Invocation {
   readonly session_id: string;
   readonly agent_id: string;
   readonly agent_version: number;
+  /** Null if the agent was invoked as it is published. */
+  readonly instance_id: string | null;
   /** The caller. */
   readonly key_id: string;
   readonly state: InvocationState;
@@ -64,4 +66,9 @@ export function hasEnded({ state }: Pick<Invocation, "state">): boolean {
 /** Whether nothing more happens until somebody acts. */
 export function isAtRest(invocation: Pick<Invocation, "state">): boolean {
   return invocation.state === "waiting" || hasEnded(invocation);
+}
+
+/** Whether it has ended or asked a question. Any other wait is its owner's to end. */
+export function isCallersMove(invocation: Invocation): boolean {
+  return hasEnded(invocation) || invocation.waits.some(({ type }) => type === "question");
 }

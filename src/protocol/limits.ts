@@ -506,6 +506,15 @@ export const limits = {
   purgeRestFactor: 10,
   eraseWaitMs: 15 * minute,
 
+  // Instances
+  instancesMax: 100,
+  instanceConcurrency: 8,
+  instanceConcurrencyMax: 1000,
+  reservedSandboxesMax: 64,
+  reserveRebuildMs: 15 * minute,
+  invocationWaitMs: 4 * minute,
+  invocationWaitMsMax: 60 * minute,
+
   // Published agents
   publishedAgentsMax: 1000,
   invocationOutputsMax: 1000,

@@ -1,10 +1,11 @@
 import assert from "node:assert";
 import { TreeReader } from "../blobs/trees/reader.ts";
 import { tarOf } from "../blobs/trees/tar.ts";
-import type { BaselineLine, BaselineRun, HandRequestOf, HandResults, Opened, Supply } from "../protocol/hand.ts";
+import type { BaselineLine, BaselineRun, HandRequestOf, HandResults, Opened, Supply, Wants } from "../protocol/hand.ts";
 import { newId } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
+import type { Layers } from "../protocol/tree.ts";
 import { Turns } from "../protocol/turns.ts";
 import type { Store } from "../store/store.ts";
 import { BrokenRun, saveSegment } from "../store/trees.ts";
@@ -47,14 +48,24 @@ export async function transfer(
 const sharedSupplies = new Turns();
 
 /** Has a hand open a sandbox, and supplies whatever it lacks for that. */
-export async function place(
+export function place(ends: Ends, opening: Omit<HandRequestOf<"open">, "method" | "supplied">): Promise<Opened> {
+  return supplying<Opened>(ends, opening.sandbox.tenant, opening.layers, (supplied) =>
+    ends.hand.request({ method: "open", ...opening, supplied }),
+  );
+}
+
+type Supplied = HandRequestOf<"open">["supplied"];
+
+/** Asks a hand until it wants nothing more of these layers. */
+export async function supplying<Reply extends object>(
   { store, hand }: Ends,
-  opening: Omit<HandRequestOf<"open">, "method" | "supplied">,
-): Promise<Opened> {
-  const reader = new TreeReader(store.blobs, opening.sandbox.tenant);
+  tenant: string,
+  layers: Layers,
+  ask: (supplied: Supplied) => Promise<Reply | Wants>,
+): Promise<Reply> {
+  const reader = new TreeReader(store.blobs, tenant);
   async function* bytesOf(what: Supply): AsyncGenerator<Buffer> {
-    const head =
-      opening.layers[what === "baseline" ? "own" : what] ?? assert.fail(`the hand wants ${what}, and there is none`);
+    const head = layers[what === "baseline" ? "own" : what] ?? assert.fail(`the hand wants ${what}, and there is none`);
     const { tree, run } = await reader.read(head);
     if (what !== "baseline") return yield* tarOf(tree, reader, { sparse: true });
     const line = (value: BaselineRun | BaselineLine) => Buffer.from(`${JSON.stringify(value)}\n`);
@@ -62,11 +73,10 @@ export async function place(
     for (const change of tree) yield line(change);
   }
 
-  const ask = (supplied: HandRequestOf<"open">["supplied"]) => hand.request({ method: "open", ...opening, supplied });
-  async function supply(reply: HandResults["open"]): Promise<Opened> {
+  async function supply(reply: Reply | Wants): Promise<Reply> {
     for (let attempt = 0; "wants" in reply; attempt++) {
       if (attempt === limits.handAttempts) throw new Error("the hand keeps losing its files");
-      const supplied: HandRequestOf<"open">["supplied"] = {};
+      const supplied: Supplied = {};
       for (const what of reply.wants) supplied[what] = await transfer(hand, bytesOf(what));
       reply = await ask(supplied);
     }
@@ -76,7 +86,7 @@ export async function place(
   const first = await ask({});
   const shared = (["image", "packages"] as const).find((layer) => "wants" in first && first.wants.includes(layer));
   if (!shared) return supply(first);
-  return sharedSupplies.take(opening.layers[shared]?.segment ?? shared, async () => supply(await ask({})));
+  return sharedSupplies.take(layers[shared]?.segment ?? shared, async () => supply(await ask({})));
 }
 
 export type Fetched = Exclude<HandResults["checkpoint"], { segment: unknown }>;

@@ -15,6 +15,7 @@ import { rebuildNotice } from "./notices.ts";
 import { fetchCaptures, place } from "./placement.ts";
 import { blueprintOf, idleLimitsOf, objectionTo, type SandboxPolicy } from "./policy.ts";
 import { stepsOf } from "./recipe.ts";
+import { Reserves } from "./reserves.ts";
 
 /** The calls that no checkpoint covers, as `callsAtRisk` gives them. */
 type AtRisk = readonly string[] | null;
@@ -30,6 +31,7 @@ export class Sandboxes {
   readonly hand: HandClient;
   readonly policy: SandboxPolicy;
   readonly builds: Builds;
+  readonly reserves: Reserves;
   /** A sandbox's latest checkpoint moves only in its turn, so it is never opened from one that is being replaced. */
   readonly #turns = new Turns();
   /** Those that are known to be in the store. */
@@ -40,6 +42,7 @@ export class Sandboxes {
     this.hand = parts.hand;
     this.policy = parts.policy;
     this.builds = new Builds(parts);
+    this.reserves = new Reserves(parts, this.builds);
   }
 
   /** Makes sure that its hand has it open. */

@@ -28,7 +28,7 @@ export async function findOpenInvocation(reader: Reader, session: SessionRef): P
 /** The caller has locked the session. */
 export async function saveInvocation({ db }: Transaction, tenant: string, view: InvocationView): Promise<void> {
   const { invocation } = view;
-  const { id, session_id, agent_id, key_id, state } = invocation;
+  const { id, session_id, agent_id, instance_id, key_id, state } = invocation;
   const updated_at = Date.parse(invocation.updated_at);
   const changing = {
     state,
@@ -43,6 +43,7 @@ export async function saveInvocation({ db }: Transaction, tenant: string, view: 
       id,
       session_id,
       agent_id,
+      instance_id,
       key_id,
       card_version: invocation.abilities?.card_version ?? null,
       created_at: Date.parse(invocation.created_at),

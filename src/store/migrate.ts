@@ -19,6 +19,7 @@ import { deployments } from "./migrations/015-deployments.ts";
 import { invocations } from "./migrations/016-invocations.ts";
 import { delegations } from "./migrations/017-delegations.ts";
 import { pushes } from "./migrations/018-pushes.ts";
+import { instances } from "./migrations/019-instances.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
@@ -43,6 +44,7 @@ export const migrations: readonly (readonly Statement[])[] = [
   invocations,
   delegations,
   pushes,
+  instances,
 ];
 
 const advisoryLock = 7474;

@@ -32,6 +32,8 @@ interface Signals {
   scheduled: [];
   /** A published agent's card has a new version. */
   abilities: [];
+  /** An instance was deployed or terminated. */
+  instances: [];
   erasure: [];
   disposal: [];
   /** A sandbox is on a hand, and may be idle for this many milliseconds. */

@@ -1,6 +1,6 @@
 import { file, tarOf } from "../support/archives.ts";
 import { userMessage } from "../support/rig.ts";
-import { steps } from "../support/scripted/server.ts";
+import { bash, steps } from "../support/scripted/server.ts";
 import type { Json } from "../support/scripted/shapes.ts";
 import { type Holder, skillForm } from "./support.ts";
 
@@ -40,7 +40,17 @@ const repository = { type: "github_repository", url: "https://git.test/a/b", aut
 let serial = 0;
 
 const fixtures: Record<string, (things: Things) => Promise<Json>> = {
-  agent: ({ owner }) => owner.agent(steps()),
+  agent: ({ owner, path }) =>
+    owner.agent(path.includes(":output") ? steps(bash("echo a > /mnt/session/outputs/a")) : steps(), {
+      drover: { publish: path.includes("/invo") || null },
+    }),
+  instance: async (things) => things.owner.post(`/drover/v1/agents/${await things.of("agent")}/deploy`, { warm: 0 }),
+  invocation: async (things) =>
+    things.owner.post(`/drover/v1/agents/${await things.of("agent")}/invoke`, { message: "go" }),
+  async output(things) {
+    const path = `/drover/v1/agents/${await things.of("agent")}/invocations/${await things.of("invocation")}`;
+    return (await things.owner.get(path)).outputs[0];
+  },
   environment: ({ owner, path }) =>
     /\/(work|keys)\b/.test(path) ? owner.selfHosted() : owner.post("/v1/environments", { name: "e" }),
   session: async (things) =>
@@ -113,6 +123,10 @@ const firstEntry = async (things: Things) => ({
 
 /** For the routes that refuse an empty body before they look at their path. */
 export const bodies: Record<string, (things: Things) => unknown> = {
+  "POST /drover/v1/agents/:agent/deploy": () => ({ warm: 0 }),
+  "POST /drover/v1/agents/:agent/terminate": async (things) => ({ instance_id: await things.of("instance") }),
+  "POST /drover/v1/agents/:agent/invoke": () => ({ message: "go" }),
+  "POST /drover/v1/agents/:agent/invoke/stream": () => ({ message: "go" }),
   "POST /v1/sessions/:session/events": () => ({ events: [{ type: "user.interrupt" }] }),
   "POST /v1/sessions/:session/resources": async (things) => ({ type: "file", file_id: await things.of("file") }),
   "POST /v1/sessions/:session/resources/:resource": () => ({ authorization_token: "another-made-up-token" }),

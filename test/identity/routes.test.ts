@@ -105,7 +105,7 @@ describe("once the owner has some of everything", () => {
     const [own, other] = [await idsIn(owner, path), await idsIn(bystander, path)];
     expect([own.status, other.status]).toEqual([200, 200]);
     expect(other.ids.filter((id) => own.ids.includes(id))).toEqual([]);
-    expect((await idsIn(limited, path)).ids.filter((id) => /^(sesn|sbx|drm|depl|drun)_/.test(id))).toEqual([]);
+    expect((await idsIn(limited, path)).ids.filter((id) => /^(sesn|sbx|drm|depl|drun|inst)_/.test(id))).toEqual([]);
   });
 
   const sessionWith: Record<string, (id: string) => object> = {

@@ -18,16 +18,19 @@ import { route } from "../route.ts";
 import { requireAgentInReach, requireScope } from "./reach.ts";
 import { revoke } from "./revoke.ts";
 
-/** What an environment key can do, by itself or through the tokens of its work. */
-const workerPowers = ["agents:read", "environments:read", "sessions:write", "memory:write"] as const;
+/** What the keys of an environment and of an instance can do, the first also through the tokens of its work. */
+const powers: Partial<Record<Scope, readonly Scope[]>> = {
+  "work:queue": ["agents:read", "environments:read", "sessions:write", "memory:write"],
+  "instance:invoke": ["sessions:write"],
+};
 
 /** No key issues or revokes one that can do more than itself. */
 function requireAsStrong(caller: Caller, scopes: readonly Scope[], deed: string): void {
-  for (const scope of scopes.includes("work:queue") ? workerPowers : scopes) requireScope(caller, scope, deed);
+  for (const scope of scopes.flatMap((each) => powers[each] ?? each)) requireScope(caller, scope, deed);
 }
 
 /** A key that is given no expiry or agents has those of its issuer. */
-async function issue(
+export async function issue(
   tx: Transaction,
   caller: Caller & { now: number },
   { name, expires_in_seconds }: { name: string; expires_in_seconds?: number },

@@ -1,4 +1,4 @@
-import { hasEnded, isAtRest } from "../../protocol/invocation.ts";
+import { hasEnded, type Invocation, isAtRest } from "../../protocol/invocation.ts";
 import { evolveInvocation, type InvocationView } from "../../session/invocation.ts";
 import { Follower } from "../../store/follower.ts";
 import type { Store } from "../../store/store.ts";
@@ -33,7 +33,7 @@ export async function waitFor(
   call: Parameters<typeof follow>[0],
   start: InvocationView,
   signal: AbortSignal,
-  isReached = isAtRest,
+  isReached: (invocation: Invocation) => boolean = isAtRest,
 ): Promise<InvocationView> {
   let view = start;
   if (!isReached(view.invocation))

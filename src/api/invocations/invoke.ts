@@ -45,7 +45,8 @@ export interface CallerMessage {
 export async function invoke(call: Starter, target: Target, message: CallerMessage): Promise<InvocationView> {
   const { store, tenant, actor } = call;
   const { messageId = newId("req"), sessionId, invocationId } = message;
-  const digest = digestOf(JSON.stringify([actor, target.start.agent.id, sessionId, invocationId, messageId]));
+  const { agent, instance_id } = target.start;
+  const digest = digestOf(JSON.stringify([actor, instance_id ?? agent.id, sessionId, invocationId, messageId]));
   const known = await findByMessage(store, tenant, digest);
   if (known) return known;
 
@@ -139,6 +140,8 @@ async function requireCallersSession(reader: Reader, { tenant, actor }: Starter,
   const session = await findSession(reader, { tenant, id });
   if (!session?.settings.is_invoked || session.key_id !== actor || session.agent_id !== start.agent.id)
     throw notFound("session", id);
+  // What one target has set up must not be reached through another, with that one's rights and limits.
+  if (session.settings.instance_id !== start.instance_id) throw notFound("session", id);
   if (session.archived_at) throw new ApiError(409, `Session ${id} is archived.`, { reason: "ended" });
   return session;
 }
@@ -174,6 +177,7 @@ async function opened(
       session_id: session.id,
       agent_id,
       agent_version,
+      instance_id: session.settings.instance_id ?? null,
       key_id: actor,
       state: "submitted",
       waits: [],

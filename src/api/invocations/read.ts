@@ -1,4 +1,5 @@
 import { notFound } from "../../protocol/errors.ts";
+import type { InvocationResult } from "../../protocol/instance.ts";
 import { hasEnded, type Utterance } from "../../protocol/invocation.ts";
 import { type InvocationView, utteranceOf } from "../../session/invocation.ts";
 import { findFile, type StoredFile } from "../../store/files.ts";
@@ -14,6 +15,13 @@ export async function requireInvocation(reader: Reader, caller: Caller, id: stri
   const { key_id, agent_id } = view?.invocation ?? {};
   if (!view || key_id !== caller.actor || agent_id !== (agentId ?? agent_id)) throw notFound("invocation", id);
   return view;
+}
+
+export async function resultOf(
+  { store, tenant }: { store: Reader; tenant: string },
+  { invocation }: InvocationView,
+): Promise<InvocationResult> {
+  return { ...invocation, outputs: await outputsOf(store, tenant, invocation) };
 }
 
 /** The last `count` things that the caller and the agent have said, oldest first. */

@@ -7,6 +7,7 @@ import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { listAgentVersions, listResources, saveAgentVersion, saveResource } from "../../store/catalog.ts";
 import { archiveDeploymentsOf } from "../deployments/archive.ts";
+import { terminateInstancesOf } from "../instances/terminate.ts";
 import { requirePublishable } from "../invocations/published.ts";
 import { requireAgent } from "../lookup.ts";
 import { byAgeQuery, cursor, encodeCursor, pageByAge, pageSize, positive } from "../query.ts";
@@ -118,12 +119,14 @@ export const agentRoutes = [
   route({
     method: "POST",
     path: "/v1/agents/:agent/archive",
-    summary: "Archive an agent, and its deployments",
-    async change({ tenant, params, now }, tx) {
+    summary: "Archive an agent, with its deployments and instances",
+    async change(call, tx) {
+      const { tenant, params, now } = call;
       const agent = await requireAgent(tx, tenant, params.agent);
       const archived = asArchived(agent, now);
       await saveResource(tx, "agents", tenant, archived);
       await archiveDeploymentsOf(tx, tenant, agent.id, now);
+      await terminateInstancesOf(tx, call, agent.id);
       return archived;
     },
   }),

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { SessionAgent } from "../../protocol/agent.ts";
+import type { Environment } from "../../protocol/environment.ts";
 import { invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import type { SentInput } from "../../protocol/inputs.ts";
@@ -35,6 +36,9 @@ export interface Start extends Omit<SessionCreate, "initial_events"> {
   readonly initial_events?: readonly SentInput[];
   readonly deployment_id?: string;
   readonly is_invoked?: true;
+  readonly instance_id?: string;
+  /** What `environment_id` said when an instance was deployed. */
+  readonly environment?: Pick<Environment, "id" | "config" | "drover">;
 }
 
 export async function pinAgent(
@@ -97,7 +101,8 @@ export async function stageSession(call: Starter, body: Start): Promise<Staged<S
     // Files and skills are copied to the session's blobs as they are found good.
     discard: () => store.blobs.removeFolder(blobFolderOf(ref)),
     async change(tx) {
-      const environment = requireLive(await requireEnvironment(tx, tenant, body.environment_id));
+      const present = requireLive(await requireEnvironment(tx, tenant, body.environment_id));
+      const { environment = present } = body;
       const isSelfHosted = environment.config.type === "self_hosted";
       if (isSelfHosted) requireFitForWorker(agent, body);
       const mounted = await mountAll(tx, ref, screened.agent, resources, now);
@@ -117,6 +122,7 @@ export async function stageSession(call: Starter, body: Start): Promise<Staged<S
           sandboxes: isSelfHosted ? [] : [await newSandbox(tx, ref, mainSandbox, specOf(environment, mounted), now)],
           deployment_id: body.deployment_id,
           is_invoked: body.is_invoked,
+          instance_id: body.instance_id,
           title: body.title || null,
           metadata: body.metadata ?? {},
           budget: body.budget ?? null,

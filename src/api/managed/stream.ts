@@ -1,17 +1,15 @@
-import { once } from "node:events";
-import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { z } from "zod";
 import { invalid } from "../../protocol/errors.ts";
 import { type Preview, type PreviewType, previewTypes, type SessionEvent } from "../../protocol/events.ts";
 import { positionHeader } from "../../protocol/headers.ts";
 import { newEntryId } from "../../protocol/ids.ts";
-import { limits } from "../../protocol/limits.ts";
 import { eventsOf } from "../../session/events.ts";
 import type { Viewpoint } from "../../session/threads/events.ts";
 import { Follower } from "../../store/follower.ts";
 import { findEntry, logEnd } from "../../store/log.ts";
 import { type SessionRecord, viewpointOf } from "../../store/sessions.ts";
 import type { Store } from "../../store/store.ts";
+import { eventStream } from "../event-stream.ts";
 import { listOf } from "../query.ts";
 import type { Call } from "../route.ts";
 import { timestamp } from "./normalise.ts";
@@ -22,50 +20,29 @@ type Streaming = Pick<Call<string, z.infer<typeof streamQuery>, unknown>, "store
 
 /** Streams a thread's events until the client leaves, the session is deleted or the server stops. */
 export async function streamEvents(
-  { store, stopping, query, raw: { request, response } }: Streaming,
+  call: Streaming,
   session: SessionRecord,
   thread = session.thread,
 ): Promise<Response> {
+  const { store, query, raw } = call;
   const viewpoint = viewpointOf(session, thread);
-  const lastEventId = request.headers.get("last-event-id") || undefined;
+  const lastEventId = raw.request.headers.get("last-event-id") || undefined;
   const { seq, missed } = await startingPoint(store, session, viewpoint, lastEventId);
-  const left = new AbortController();
-  response.on("close", () => left.abort());
-  if (response.destroyed) left.abort();
-  const signal = AbortSignal.any([left.signal, stopping]);
-  // Following begins before the headers go, as a client may send its first message the moment that it has them.
-  using follower = new Follower(store, session, seq, signal);
-
-  response.writeHead(200, {
-    "content-type": "text/event-stream",
-    "cache-control": "no-cache",
-    "x-accel-buffering": "no",
-    ...(lastEventId === undefined && { [positionHeader]: seq }),
-  });
-  response.flushHeaders();
-  if (response.req.method === "HEAD") left.abort();
-  const pings = setInterval(() => response.writableNeedDrain || response.write(": ping\n\n"), limits.streamPingMs);
-  try {
-    response.write(missed.map(frame).join(""));
+  const position: Record<string, number> = lastEventId === undefined ? { [positionHeader]: seq } : {};
+  return eventStream(call, position, async (write, signal) => {
+    // At once, as a client may send its first message the moment that it has the headers.
+    using follower = new Follower(store, session, seq, signal);
+    await write(missed.map(frame).join(""));
     for await (const hint of follower) {
-      if (hint.type === "appended")
-        response.write(
-          hint.entries
-            .flatMap((entry) => eventsOf(entry, viewpoint))
-            .map(frame)
-            .join(""),
-        );
-      else if (hint.type === "deleted")
-        response.write(frame({ type: "session.deleted", id: newEntryId(), processed_at: timestamp(Date.now()) }));
+      if (hint.type === "appended") {
+        const events = hint.entries.flatMap((entry) => eventsOf(entry, viewpoint));
+        await write(events.map(frame).join(""));
+      } else if (hint.type === "deleted")
+        await write(frame({ type: "session.deleted", id: newEntryId(), processed_at: timestamp(Date.now()) }));
       else if (hint.thread === thread && query.event_deltas?.includes(previewedType(hint.preview)))
-        response.write(frame(hint.preview));
-      if (response.writableNeedDrain) await once(response, "drain", { signal }).catch(() => {});
+        await write(frame(hint.preview));
     }
-  } finally {
-    clearInterval(pings);
-    response.end();
-  }
-  return RESPONSE_ALREADY_SENT;
+  });
 }
 
 async function startingPoint(

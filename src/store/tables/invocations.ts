@@ -6,6 +6,7 @@ export interface InvocationRow {
   id: string;
   session_id: string;
   agent_id: string;
+  instance_id: string | null;
   key_id: string;
   state: InvocationState;
   created_at: number;
@@ -16,7 +17,20 @@ export interface InvocationRow {
   body: string;
 }
 
+/** `archived_at` is when it was terminated. */
+export interface InstanceRow {
+  tenant: string;
+  id: string;
+  agent_id: string;
+  environment_id: string;
+  key_id: string;
+  created_at: number;
+  archived_at: number | null;
+  body: string;
+}
+
 export interface InvocationTables {
+  instances: InstanceRow;
   invocations: InvocationRow;
   abilities: { tenant: string; agent_id: string; card_version: string; body: string };
   /** The messages that callers have sent, so that one which comes again is known. */

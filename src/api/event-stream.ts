@@ -1,0 +1,47 @@
+import { once } from "node:events";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
+import { limits } from "../protocol/limits.ts";
+import type { Call } from "./route.ts";
+
+type Open = Pick<Call<string, unknown, unknown>, "stopping" | "raw">;
+
+/** Aborted when the client leaves, the server stops, or `forMs` have passed. */
+export function whileOpen({ stopping, raw: { response } }: Open, forMs?: number): AbortSignal {
+  const over = new AbortController();
+  const timer = forMs === undefined ? undefined : setTimeout(() => over.abort(), forMs).unref();
+  response.on("close", () => {
+    clearTimeout(timer);
+    over.abort();
+  });
+  if (response.destroyed) over.abort();
+  return AbortSignal.any([over.signal, stopping]);
+}
+
+/** Answers with server-sent events for as long as `tell` runs. A write resolves once the client can take more. */
+export async function eventStream(
+  call: Open,
+  headers: Record<string, string | number>,
+  tell: (write: (frames: string) => Promise<void>, signal: AbortSignal) => Promise<void>,
+): Promise<Response> {
+  const { response } = call.raw;
+  const signal = whileOpen(call);
+  response.writeHead(200, {
+    "content-type": "text/event-stream",
+    "cache-control": "no-cache",
+    "x-accel-buffering": "no",
+    ...headers,
+  });
+  response.flushHeaders();
+  const pings = setInterval(() => response.writableNeedDrain || response.write(": ping\n\n"), limits.streamPingMs);
+  async function write(frames: string): Promise<void> {
+    response.write(frames);
+    if (response.writableNeedDrain) await once(response, "drain", { signal }).catch(() => {});
+  }
+  try {
+    if (response.req.method !== "HEAD") await tell(write, signal);
+  } finally {
+    clearInterval(pings);
+    response.end();
+  }
+  return RESPONSE_ALREADY_SENT;
+}
