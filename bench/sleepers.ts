@@ -4,10 +4,10 @@ import { startDrover } from "./contenders.ts";
 import type { BenchModel } from "./model.ts";
 import { heading, row, timed } from "./report.ts";
 
-const sleepers = Number(process.env.SLEEPERS ?? 10_000);
+const sleepers = 10_000;
 const clients = 8;
-/** V8 gives back the heap that a burst of work has grown only once the process has been quiet for a while. */
-const quietMs = Number(process.env.QUIET_SECONDS ?? 60) * 1000;
+/** V8 gives back the heap that a burst of work has grown when the process is quiet, which can take it about 110 s to see. */
+const quietMs = 130_000;
 
 const workflow = `
   const order = input.data;
@@ -50,11 +50,13 @@ export async function benchSleepers(model: BenchModel): Promise<void> {
   await start(warmUps, 0, "idle");
   const before = await megabytes();
   const ms = await timed(() => start(sleepers, 3 * 24 * 3_600_000, "rescheduling"));
+  const busy = drover.memory().server;
   const after = await megabytes();
 
   heading(`${sleepers} sleeping workflows`, "");
   row("Started and put to sleep, a second", sleepers / (ms / 1000));
   row(`The server after ${warmUps} that have ended, MB`, before);
-  row("The server with them all asleep, MB", after);
+  row("The server as the last falls asleep, MB", busy);
+  row("The server once it is quiet again, MB", after);
   row("Added, MB", after - before);
 }

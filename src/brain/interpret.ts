@@ -1,6 +1,7 @@
 import assert from "node:assert";
 import { setImmediate } from "node:timers/promises";
 import type { Call, Ending, RunEvent } from "../plan/calls.ts";
+import { parsePlan } from "../plan/parse.ts";
 import { Run } from "../plan/run.ts";
 import { inputProblem } from "../policy/schema.ts";
 import { newEntryId } from "../protocol/ids.ts";
@@ -10,8 +11,8 @@ import { isBlank } from "../protocol/text.ts";
 import { planLanguage, type RunEnding } from "../protocol/workflows.ts";
 import type { ThreadState } from "../session/state.ts";
 import { answerInput, answerTool } from "../session/threads/answer.ts";
-import { parsed } from "../session/workflows/plans.ts";
-import { failure, type RunState, resultText, runEnd } from "../session/workflows/run.ts";
+import { failure, resultText, runEnd } from "../session/workflows/run.ts";
+import type { RunState } from "../session/workflows/state.ts";
 import { deedOf } from "../tools/parts.ts";
 import type { PlannedCall } from "../tools/review.ts";
 import type { Outcome, Performer } from "./world.ts";
@@ -109,7 +110,7 @@ async function advanced({ machines, state: { thread }, signal }: Performer, run:
 }
 
 function newMachine({ source, input, provenance, at }: RunState): Run {
-  const result = parsed(source);
+  const result = parsePlan(source);
   assert(result.ok, "a plan is checked before it is run");
   return new Run(result.plan, { input, provenance: provenance.input, at });
 }

@@ -37,7 +37,7 @@ export type Failure = Position &
     message: string;
     /** That of `message`. */
     provenance: Provenance;
-    /** Holds no text that is derived from a marked value. */
+    /** Holds no text that is derived from a value that is marked, or has readers. */
     safeMessage: string;
   }>;
 

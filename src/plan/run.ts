@@ -246,6 +246,6 @@ function conclude(branch: Branch, ending: Value | Thrown): Ending {
   const text = isRecord ? JSON.stringify(toJson(branch, value)) : toText(branch, value);
   const message = text.slice(0, limits.planMessageCharsMax);
   const provenance = branch.control;
-  const safeMessage = provenance.marks.length > 0 ? ending.safeMessage : message;
+  const safeMessage = provenance.marks.length > 0 || provenance.readers ? ending.safeMessage : message;
   return { ok: false, ...position, message, provenance, safeMessage };
 }

@@ -1,16 +1,18 @@
-import type { Exposure, ToolCall } from "../protocol/entries.ts";
+import type { ToolCall } from "../protocol/entries.ts";
 import { describeProblem } from "../protocol/errors.ts";
 import type { Ruling, Subjects } from "../protocol/interception.ts";
 import { isJsonObject } from "../protocol/json.ts";
 import { matchesAny } from "../protocol/text.ts";
+import type { Exposure } from "../protocol/trust.ts";
 import type { CallSite } from "../protocol/workflows.ts";
 import type { ThreadState } from "../session/state.ts";
 import { isGranted } from "../session/tools/offered.ts";
 import type { Tool } from "../session/tools/tool.ts";
-import { exposureOfCall } from "../session/workflows/trust.ts";
+import { markedWith } from "../session/workflows/trust.ts";
 import { accessProblem } from "./access.ts";
 import type { Link, Objection } from "./chain.ts";
 import { violationOf } from "./constraints.ts";
+import { readersProblem, steeringProblem } from "./flow.ts";
 import { inputProblem, schemaProblem } from "./schema.ts";
 
 type Call = Subjects["before_tool"];
@@ -40,7 +42,18 @@ export function checksOf(state: ThreadState, tool: Tool, site?: CallSite): Link<
       : []),
     ...constraints,
     { rule: "purpose", judge: () => purposeRuling(state, tool) },
-    { rule: "untrusted", judge: () => trustRuling(exposureOfCall(state, site), tool, isRequest) },
+    ...(state.settings.agent.drover.guarded
+      ? flowChecks(state, tool, site)
+      : [{ rule: "untrusted", judge: () => trustRuling(state.exposure, tool, isRequest) }]),
+  ];
+}
+
+/** These hold whatever the tool's policy. A call that no plan has made, as in a drill, may owe anything to all that was read. */
+function flowChecks({ exposure }: ThreadState, tool: Tool, site: CallSite | undefined): Link<Call>[] {
+  const flow = site ?? { control: markedWith(exposure.marks), arguments: {} };
+  return [
+    { rule: "untrusted", judge: () => objecting(steeringProblem(tool, flow), "ask") },
+    { rule: "readers", judge: ({ input }) => objecting(readersProblem(tool, flow, input), "ask") },
   ];
 }
 

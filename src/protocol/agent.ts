@@ -132,6 +132,8 @@ export const agentExtras = z.strictObject({
   function_tools: z.array(functionChoice).max(limits.toolsMax).nullish(),
   harness: toolName.nullish(),
   workflow: z.string().min(1).nullish(),
+  guarded: z.boolean().nullish(),
+  extract_model: modelName.nullish(),
   http_tools: z.array(httpTool).max(limits.toolsMax).nullish(),
   stdio_servers: z.array(stdioServer).max(limits.mcpServersMax).nullish(),
   remote_agents: z.array(remoteAgent).max(limits.remoteAgentsMax).nullish(),

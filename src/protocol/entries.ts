@@ -28,7 +28,7 @@ import type { MountedSkill } from "./skills.ts";
 import type { Correspondent, MailKind, Report, ThreadSpec } from "./threads.ts";
 import type { ToolDefinition } from "./tools.ts";
 import type { Captured, Layers } from "./tree.ts";
-import type { CredentialedWrite, Grant, Mark } from "./trust.ts";
+import type { CredentialedWrite, Exposure, Grant, Mark } from "./trust.ts";
 import type { WrittenStep } from "./work-plan.ts";
 import type { CallSite, WorkflowFact } from "./workflows.ts";
 
@@ -272,13 +272,6 @@ export type Stop =
   /** For other threads. Its turn goes on when they have done what it waits for. */
   | { readonly reason: "waiting" }
   | { readonly reason: "failed"; readonly error: TurnError };
-
-/** What a thread has read. Neither list ever shrinks. */
-export interface Exposure {
-  readonly marks: readonly Mark[];
-  /** The tools that have given it private data. */
-  readonly private: readonly string[];
-}
 
 /** How one round of grading came out. */
 export interface Evaluation {

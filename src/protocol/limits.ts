@@ -93,7 +93,9 @@ export const limits = {
   workflowResultsCharsMax: 16_000_000,
   workflowDescriptionCharsMax: 2000,
   workflowStepCharsMax: 300,
-  plansKeptChars: 500_000,
+  guardedPlansMax: 3,
+  guardedRequestsKept: 20,
+  guardedHistoryCharsMax: 30_000,
 
   // The plan language
   planSourceCharsMax: 100_000,

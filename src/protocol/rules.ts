@@ -73,6 +73,10 @@ export const toolRules = z
     idempotent: z.boolean(),
     attempts: z.int().min(1).max(limits.callAttemptsMax),
     approval_seconds: seconds,
+    /** For a guarded agent: the arguments that may be untrusted, those that name who gets the rest, and who may read a result. */
+    content_arguments: listOf(argument),
+    recipient_arguments: listOf(argument),
+    readers: listOf(z.string().min(1).max(256)),
   })
   .partial();
 

@@ -8,6 +8,13 @@ import { matchesAny } from "./text.ts";
  */
 export type Mark = string;
 
+/** What a thread has read. Neither list ever shrinks. */
+export interface Exposure {
+  readonly marks: readonly Mark[];
+  /** The tools that have given it private data. */
+  readonly private: readonly string[];
+}
+
 const markKinds = ["host", "file", "repository", "tool", "tool_list", "peer"] as const;
 export type MarkKind = (typeof markKinds)[number];
 

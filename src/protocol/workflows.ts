@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { Exposure } from "./entries.ts";
 import { limits } from "./limits.ts";
 import type { Provenance } from "./provenance.ts";
 import { questionInputs } from "./tools.ts";
+import type { Exposure } from "./trust.ts";
 
 /** A workflow is a plan that a thread runs in place of a model. */
 
@@ -63,6 +63,8 @@ export type WorkflowFact = Readonly<
   /** The thread `thread_id` runs it, and has now read `exposure`. If it `takes_mail`, its first mail was the input. */
   | ({ type: "workflow.created"; thread_id: string; exposure: Exposure; takes_mail?: true } & RunStart)
   | { type: "workflow.refused"; error: RunError }
+  /** A guarded agent has taken up its next message or mail, for which a plan is to be written. */
+  | { type: "workflow.requested" }
   | { type: "workflow.status_changed"; run_id: string; status: "running" | "idle" }
   /** The plan has been given this many outcomes. What it did with them follows in the same commit. */
   | { type: "workflow.advanced"; run_id: string; outcomes: number }
@@ -177,6 +179,7 @@ export const workflowToolInputs = {
     source: z.string().describe("The plan."),
     input: schema.optional().describe("What the plan reads as `input`."),
   }),
+  earlier_result: z.object({ request: z.int().describe("The request's number.") }),
   stop_workflow: z.object({ run: z.string().max(128).describe("The run's name or id.") }),
 };
 
@@ -186,5 +189,6 @@ export const workflowToolDescriptions: Record<keyof typeof workflowToolInputs, s
   "plan.sleep": "Wait.",
   start_workflow:
     "Run a plan in the background, for work that is wide, long or repetitive. Its result comes to you as a message, even after your turn has ended.",
+  earlier_result: "Give what the plan of an earlier request returned.",
   stop_workflow: "Stop a run that you have started, and its agents.",
 };

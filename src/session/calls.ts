@@ -113,7 +113,7 @@ export function closeCall(
   const { name, effects } = closed.call;
   const isPrivate = !result.is_error && effects?.includes("reads_private");
   const exposure = exposed(state.exposure, marks, isPrivate ? [name] : undefined);
-  if (turn.run) return { turn: settled(state, closed.call, result, marks), exposure };
+  if (turn.run) return { turn: settled(state, closed, result, marks), exposure };
   // A fork's note may stand after the round whose calls it closes.
   const index = history.findLastIndex((item) => item.type !== "note");
   const last = history[index];

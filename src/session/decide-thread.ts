@@ -6,6 +6,7 @@ import { adopt } from "./context/summary.ts";
 import { cardsDue } from "./delegation/cards.ts";
 import { relayMove } from "./delegation/relay.ts";
 import { afterFailure } from "./failure.ts";
+import { replanning } from "./guarded/decide.ts";
 import { pruning, reAct } from "./harness.ts";
 import { loopLength } from "./loops.ts";
 import { hasAideAtWork, type Intervention } from "./modes/aides.ts";
@@ -209,7 +210,7 @@ function windDown(state: ThreadState, ending: Stop): Action[] {
   const { request, calls, run } = state.turn;
   if (run && !run.ending) return runEnd(run, { type: "stopped" }).map(record);
   if (request) return [record(abandon(request, { kind: "interrupted", message: "The user interrupted the request." }))];
-  if (calls.length === 0) return [stop(state, ending)];
+  if (calls.length === 0) return replanning(state) ?? [stop(state, ending)];
   return calls.map(interrupt);
 }
 

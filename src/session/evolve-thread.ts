@@ -12,6 +12,7 @@ import { masked, summarised } from "./context/history.ts";
 import { cardsRead } from "./delegation/cards.ts";
 import { parked, progressed } from "./delegation/kept.ts";
 import { exposed, fenceOf, marksOfLists, marksOfMessage } from "./exposure.ts";
+import { afterOverflow } from "./guarded/exchanges.ts";
 import { moved } from "./harness.ts";
 import { loopNotice } from "./loops.ts";
 import { endedOutcomes, evolveOutcome, openOutcome } from "./modes/outcomes.ts";
@@ -80,7 +81,7 @@ export function evolveThread(state: ThreadState, { fact, id }: Entry, past?: Thr
       return checkpointed(state, fact);
 
     case "thread.created":
-      return threadMade(state, fact.thread_id, fact.spec.awaited?.call_id);
+      return threadMade(state, fact);
     case "thread.started":
       return { status: "running" };
     case "thread.rescheduled": {
@@ -238,6 +239,7 @@ function stopped(state: ThreadState, { stop, evaluation }: FactOf<"thread.stoppe
     droppedThrough: droppedInVain ? { ...droppedThrough, media: 0 } : droppedThrough,
     // The system prompt is never compacted, so what made it too long would fail every later turn.
     systemNotes: failure === "context_overflow" ? systemNotes.filter(({ seq }) => seq < turn.since) : systemNotes,
+    exchanges: failure === "context_overflow" ? afterOverflow(state.exchanges) : state.exchanges,
   };
 }
 

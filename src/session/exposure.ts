@@ -1,6 +1,6 @@
 import type { MessageBlock } from "../protocol/content.ts";
-import type { Exposure, FactOf, ToolCall } from "../protocol/entries.ts";
-import { type Mark, marksFrom, withMarks } from "../protocol/trust.ts";
+import type { FactOf, ToolCall } from "../protocol/entries.ts";
+import { type Exposure, type Mark, marksFrom, withMarks } from "../protocol/trust.ts";
 import type { Fence, ThreadState } from "./state.ts";
 import { catalogueOf } from "./tools/offered.ts";
 

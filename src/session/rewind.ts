@@ -4,6 +4,7 @@ import { takesMail } from "../protocol/threads.ts";
 import { isSandboxTool, isServerTool } from "../protocol/tools.ts";
 import { closeCall, interruptedReason } from "./calls.ts";
 import { setFromOutside } from "./checkpoints.ts";
+import { attemptEnded } from "./guarded/exchanges.ts";
 import { endedOutcomes } from "./modes/outcomes.ts";
 import { closedWorkPlan } from "./modes/work-plan.ts";
 import { noTurn, noted, type SessionState, type ThreadState } from "./state.ts";
@@ -21,6 +22,7 @@ export function rewound(state: ThreadState, fact: FactOf<"session.rewound">, pas
     appended,
     outcomes: endedOutcomes({ ...past, at: state.at }),
     workPlan: closedWorkPlan(past),
+    exchanges: attemptEnded(past, { type: "stopped" }),
     summary,
     systemNotes,
     droppedThrough,

@@ -1,16 +1,17 @@
 import type { MessageBlock, ToolResult } from "../protocol/content.ts";
 import type { Artifact } from "../protocol/delegation.ts";
-import type { Exposure, ModelError, ReplyPart, RequestIntent, Settings, Stop, ToolCall } from "../protocol/entries.ts";
+import type { ModelError, ReplyPart, RequestIntent, Settings, Stop, ToolCall } from "../protocol/entries.ts";
 import type { DefinedOutcome, OutcomeEvaluation } from "../protocol/outcomes.ts";
 import type { ListedTool } from "../protocol/remote-tools.ts";
 import type { SessionStatus, Spent, Suspension } from "../protocol/session.ts";
 import type { Task } from "../protocol/team.ts";
 import type { MailKind, Report, ThreadSpec } from "../protocol/threads.ts";
-import type { CredentialedWrite, Grant, Mark } from "../protocol/trust.ts";
+import type { CredentialedWrite, Exposure, Grant, Mark } from "../protocol/trust.ts";
 import type { WorkPlan } from "../protocol/work-plan.ts";
 import type { KeptCard } from "./delegation/cards.ts";
 import type { KeptDelegation } from "./delegation/kept.ts";
-import type { RunState } from "./workflows/run.ts";
+import type { Exchange, Guarding } from "./guarded/state.ts";
+import type { RunState } from "./workflows/state.ts";
 
 /** A call that has no result yet. */
 export type OpenCall = Readonly<
@@ -141,6 +142,8 @@ export interface Turn {
   readonly announced: boolean;
   /** Set if a plan takes the turn in place of a model. */
   readonly run?: RunState;
+  /** Set if that plan is a planner's, from the moment that the request is taken. */
+  readonly guarding?: Guarding;
 }
 
 export const noTurn: Turn = {
@@ -193,6 +196,8 @@ export interface Thread {
   readonly outcomes: readonly OutcomeEvaluation[];
   /** The latest. */
   readonly workPlan: KeptWorkPlan | null;
+  /** A guarded agent's last requests, oldest first. */
+  readonly exchanges: readonly Exchange[];
   readonly exposure: Exposure;
   /** The tools of each MCP server, by its name. */
   readonly lists: Readonly<Record<string, readonly ListedTool[]>>;
@@ -300,7 +305,7 @@ export interface EndpointLessons {
 }
 
 /** Raise this whenever the same log would fold to another state. Snapshots of other versions are ignored. */
-export const stateVersion = 10;
+export const stateVersion = 11;
 
 export function attemptsAt({ turn }: ThreadState, callId: string): number {
   return turn.calls.find(({ call }) => call.id === callId)?.attempts ?? 0;

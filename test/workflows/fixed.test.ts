@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { limits } from "../../src/protocol/limits.ts";
 import { Clock } from "../support/clock.ts";
+import { bashServer, runningServer } from "../support/mcp.ts";
 import { until } from "../support/processes.ts";
 import { asking, customTool, ofType, sharedRig, TestSession, toolset, userMessage } from "../support/rig.ts";
 import { steps } from "../support/scripted/server.ts";
@@ -56,10 +57,11 @@ describe("a fixed workflow", () => {
 
     const events = await session.history();
     expectOrderlyRuns(events);
-    expect(runTypes(events)).toEqual([
-      ...["created", "status_running", "phase_started", "status_idle", "status_running", "phase_ended"],
-      ...["phase_started", "phase_ended", "status_ended"],
-    ]);
+    expect(runTypes(events)).toEqual(
+      "created status_running phase_started status_idle status_running phase_ended phase_started phase_ended status_ended".split(
+        " ",
+      ),
+    );
     const [{ workflow_run_id, phases }] = ofType(events, "workflow_run.created");
     expect(phases).toMatchObject([{ name: "Gather" }, { name: "Report" }]);
     expect((await threadsOf(session)).slice(1)).toMatchObject([
@@ -159,6 +161,25 @@ describe("a fixed workflow", () => {
     expect(posting).toMatchObject({ evaluated_permission: "ask", drover: { rule: "untrusted" } });
     const marks = ["host:127.0.0.1"];
     expect((await threadsOf(session)).map(({ drover }) => drover.marks)).toEqual([marks, [], marks]);
+  });
+
+  test("is held by the session's limits, and goes on when they are raised", async () => {
+    const source =
+      'return ["a", "b", "c"].map((each) => tools.bash({ command: `printf ${each} >> trail; cat trail` })).at(-1);';
+    const session = await workflow(rig, source, {
+      tools: [toolset],
+      session: { drover: { limits: { tool_calls: 2 } } },
+    });
+    expect((await session.turn()).at(-1).stop_reason).toEqual({ type: "budget_reached" });
+    expect([session.file("trail"), (await runsOf(session))[0].status]).toEqual(["ab", "idle"]);
+    await rig.http("POST", `/v1/sessions/${session.id}`, { drover: { limits: { tool_calls: 9 } } });
+    expect(await until(async () => said(await session.history())[0])).toBe("abc");
+  });
+
+  test("reaches a server in the sandbox, once it has searched for its tools", async () => {
+    const source = 'tools.tool_search({ query: "count" }); return [1, 2].map(() => tools.mcp__it__count({}));';
+    const session = await workflow(rig, source, runningServer(bashServer));
+    expect(said(await session.turn())).toEqual([expect.stringMatching(/1.*2/)]);
   });
 
   test("can be a coordinator's worker", async () => {

@@ -17,6 +17,7 @@ export async function requirePrices(agent: SessionAgent, models: Models): Promis
     model.id,
     drover.planner?.model ?? model.id,
     drover.grader_model ?? model.id,
+    drover.extract_model ?? model.id,
     drover.summary_model ?? models.summaryModel ?? model.id,
   ]);
   for (const name of new Set([...names, advisorOf(agent.multiagent) ?? agent.model.id])) {

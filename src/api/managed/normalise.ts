@@ -112,8 +112,9 @@ export function normaliseExtras(
   models: Models,
   field: string,
 ): AgentExtras {
-  const { summary_model, grader_model, planner } = patch ?? {};
-  for (const [key, id] of Object.entries({ summary_model, grader_model, "planner.model": planner?.model })) {
+  const { summary_model, grader_model, extract_model, planner } = patch ?? {};
+  const named = { summary_model, grader_model, extract_model, "planner.model": planner?.model };
+  for (const [key, id] of Object.entries(named)) {
     const objection = id && models.objection({ id });
     if (objection) throw invalid(`${field}.${key}: ${objection}`);
   }

@@ -2,16 +2,14 @@ import { constraintProblem } from "../../policy/constraints.ts";
 import { schemaProblem } from "../../policy/schema.ts";
 import type { SessionAgent, ThreadAgent } from "../../protocol/agent.ts";
 import { invalid } from "../../protocol/errors.ts";
-import { advisorOf, rosterOf } from "../../protocol/multiagent.ts";
 import type { ToolRules } from "../../protocol/rules.ts";
 import { matchesAny } from "../../protocol/text.ts";
 import { remoteAgentsOf } from "../../session/delegation/tools.ts";
 import { agentsOf } from "../../session/threads/common.ts";
 import { declaredTools } from "../../session/tools/declared.ts";
-import { intrinsicTools } from "../../session/tools/offered.ts";
 import { isRemote, type Tool } from "../../session/tools/tool.ts";
-import { located, planProblem } from "../../session/workflows/plans.ts";
 import type { Services } from "../route.ts";
+import { flowRuleProblems, guardProblems, workflowProblems } from "./plans.ts";
 
 type Checks = Pick<Services, "interceptors" | "canSearch" | "functions" | "harnesses">;
 
@@ -43,10 +41,13 @@ export function requirePurpose({ drover }: ThreadAgent, purpose: string | undefi
 
 export function requireGradable({ drover }: ThreadAgent, events: readonly { type: string }[], field: string): void {
   const index = events.findIndex(({ type }) => type === "user.define_outcome");
-  if (index >= 0 && drover.workflow !== undefined)
+  if (index < 0) return;
+  if (drover.workflow !== undefined)
     throw invalid(`${field}[${index}]: a workflow cannot revise its work, so it takes no user.define_outcome`);
-  if (index >= 0 && drover.remote)
+  if (drover.remote)
     throw invalid(`${field}[${index}]: the agent only passes messages on, so it takes no user.define_outcome`);
+  if (drover.guarded)
+    throw invalid(`${field}[${index}]: a guarded agent may not hear a grader, so it takes no user.define_outcome`);
 }
 
 async function* problemsOf(agent: SessionAgent, checks: Checks): AsyncGenerator<string> {
@@ -64,9 +65,10 @@ async function* problemsOf(agent: SessionAgent, checks: Checks): AsyncGenerator<
     const isKnown = tool.runner !== "sandbox" || !!tool.input;
     const problem = (!tool.input && (await schemaProblem(tool.inputSchema))) || undefined;
     if (problem) yield `tools: the input_schema of ${tool.name} cannot be used: ${problem}`;
-    yield* ruleProblems(tool.name, tool.rules, tool.runner, isKnown ? tool : undefined);
+    yield* ruleProblems(agent.drover, tool.name, tool.rules, tool.runner, isKnown ? tool : undefined);
   }
 
+  yield* guardProblems(agent);
   yield* workflowProblems(agent, tools);
   yield* webProblems(agent, canSearch);
   yield* serverProblems(agent);
@@ -84,22 +86,6 @@ function* programProblems({ drover }: ThreadAgent, { functions, harnesses }: Che
   if (drover.harness && !harnesses.names.includes(drover.harness))
     yield `drover.harness: ${lacks("harness", drover.harness, harnesses.names)}`;
   if (drover.harness && drover.planner) yield "drover.planner: an agent with drover.harness chooses its own moves";
-}
-
-function* workflowProblems(agent: SessionAgent, declared: readonly Tool[]): Generator<string> {
-  const { workflow, harness, team, planner } = agent.drover;
-  if (workflow === undefined) return;
-  if (harness) yield "drover.workflow: a workflow is the agent's harness, so it cannot have drover.harness too";
-  if (team) yield "drover.workflow: a workflow cannot lead a team";
-  if (planner || advisorOf(agent.multiagent))
-    yield "drover.workflow: a workflow has no use for a planner or an advisor";
-  // Any session may be given a memory store.
-  const problem = planProblem(workflow, {
-    tools: [...declared, ...intrinsicTools(agent, { hasStores: true })].map(({ name }) => name),
-    hasUnlisted: agent.tools.some(({ type }) => type === "mcp_toolset"),
-    roster: rosterOf(agent.multiagent, "workflows"),
-  });
-  if (problem) yield `drover.workflow: ${located(problem)}`;
 }
 
 function* webProblems({ tools }: ThreadAgent, canSearch: boolean): Generator<string> {
@@ -133,6 +119,7 @@ function* delegationProblems(agent: SessionAgent): Generator<string> {
     "drover.harness": harness,
     "drover.planner": agent.drover.planner,
     "drover.workflow": workflow,
+    "drover.guarded": agent.drover.guarded,
   };
   for (const [field, value] of Object.entries(unused))
     if (value) yield `drover.remote: the agent only passes messages on, so it cannot have ${field}`;
@@ -151,11 +138,12 @@ async function* serverProblems({ mcp_servers, drover, tools }: ThreadAgent): Asy
       yield `tools: an mcp_toolset names ${JSON.stringify(server)}, which is not among the agent's MCP servers`;
     const runner = mcp_servers.some(({ name }) => name === server) ? "mcp" : "stdio";
     for (const { name, drover: extras } of [{ ...default_config, name: server }, ...configs])
-      yield* ruleProblems(name, extras?.rules ?? {}, runner);
+      yield* ruleProblems(drover, name, extras?.rules ?? {}, runner);
   }
 }
 
 async function* ruleProblems(
+  { guarded = false }: ThreadAgent["drover"],
   name: string,
   rules: ToolRules,
   runner: Tool["runner"],
@@ -166,6 +154,7 @@ async function* ruleProblems(
     const problem = await constraintProblem(constraint, tool);
     if (problem) yield `${about}: constraints[${index}]: ${problem}`;
   }
+  for (const problem of flowRuleProblems(rules, guarded, tool)) yield `${about}: ${problem}`;
   if (runner === "a2a" && rules.attempts) yield `${about}: a call to a remote agent has failover, and no attempts`;
   if (!isRemote(runner) && runner !== "a2a" && (rules.idempotent || (rules.attempts ?? 1) > 1))
     yield `${about}: only calls to functions, HTTP tools, web tools and remote MCP servers can be repeated`;

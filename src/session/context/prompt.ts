@@ -108,7 +108,7 @@ export function holds(state: ThreadState, kind: "media" | "reasoning"): boolean 
   return history.some((item) => item.seq > droppedThrough[kind] && has(item));
 }
 
-const mountsOf = memoised(({ agent, stores, skills: all, repositories, self_hosted }: Settings): string => {
+export const mountsOf = memoised(({ agent, stores, skills: all, repositories, self_hosted }: Settings): string => {
   const skills = all.filter(({ agents }) => agents.includes(agentKey(agent)));
   const lines = stores.map(({ name, mount_path, access, description, instructions }) => {
     const place = `${mount_path} (${JSON.stringify(name)}, ${access === "read_only" ? "read-only" : "writable"})`;

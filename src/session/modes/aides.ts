@@ -1,5 +1,6 @@
-import type { Exposure, Fact, Stop } from "../../protocol/entries.ts";
+import type { Fact, Stop } from "../../protocol/entries.ts";
 import { type AideRole, aideNames, type InlineAgent, type Report, type ThreadSpec } from "../../protocol/threads.ts";
+import type { Exposure } from "../../protocol/trust.ts";
 import type { Thread, ThreadState } from "../state.ts";
 import { creation } from "../threads/create.ts";
 import { reportFrom } from "../threads/mail.ts";

@@ -23,7 +23,8 @@ function isUnseen({ spec, turn, tree }: ThreadState, fact: Fact): boolean {
       return fact.spec.role === "grader";
     case "thread.mailed": {
       const role = tree.threads[fact.to.thread_id]?.spec?.role;
-      return role === "grader" || role === "advisor";
+      // The task of a guarded agent's planner only repeats the tools and the requests.
+      return role === "grader" || role === "advisor" || (role === "planner" && !!turn.guarding);
     }
     default:
       return false;

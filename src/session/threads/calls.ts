@@ -2,6 +2,7 @@ import assert from "node:assert";
 import type { Fact, ToolCall } from "../../protocol/entries.ts";
 import { rosterOf } from "../../protocol/multiagent.ts";
 import { threadToolInputs as inputs, type ThreadSpec, takesMail } from "../../protocol/threads.ts";
+import { planRefusal, recollect } from "../guarded/decide.ts";
 import { consult } from "../modes/advisor.ts";
 import { reportStep } from "../modes/planning.ts";
 import type { Thread, ThreadState } from "../state.ts";
@@ -79,7 +80,8 @@ const calls: Record<string, ThreadCall> = {
 
   advisor: consult,
   report_step: reportStep,
-  answer: (_state, call) => [succeeded(call, "Received.")],
+  earlier_result: recollect,
+  answer: (state, call) => [planRefusal(state, call) ?? succeeded(call, "Received.")],
 };
 
 export const carryOut: ThreadCall = (state, call, situation) => {

@@ -1,6 +1,7 @@
-import type { Exposure, Fact } from "../../protocol/entries.ts";
+import type { Fact } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { ThreadSpec } from "../../protocol/threads.ts";
+import type { Exposure } from "../../protocol/trust.ts";
 import { nothingSpent } from "../budget.ts";
 import { noTurn, type SessionState, type Thread, type ThreadState } from "../state.ts";
 import { mailed } from "./mail.ts";
@@ -21,6 +22,7 @@ export function newThread(thread: string, at: number, made: Pick<Thread, "parent
     isDismissed: false,
     outcomes: [],
     workPlan: null,
+    exchanges: [],
     exposure: { marks: [], private: [] },
     lists: {},
     cards: {},

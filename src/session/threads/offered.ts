@@ -10,7 +10,7 @@ import { answerTool } from "./answer.ts";
 /** What a thread's model is told of the other threads, and given to work with them. Neither changes as threads come and go. */
 
 export function threadTools(settings: Settings, spec: ThreadSpec | null): Tool[] {
-  if (runsPlans({ settings, spec })) return effectTools();
+  if (runsPlans({ settings, spec })) return effectTools(settings);
   const roster = rosterOf(settings.agent.multiagent, "subagents");
   const { team } = settings.agent.drover;
   const ours = (...names: BuiltInName[]) => names.map((name) => intrinsic(name, "threads"));

@@ -11,7 +11,8 @@ import { agentsOf, trustedByAll } from "./common.ts";
 export const stanceOf = memoised((settings: Settings): Stance => {
   const users = agentsOf(settings.agent).flatMap((agent) => {
     const policies = policiesInSandbox({ ...settings, agent });
-    return agent === settings.agent || policies.length > 0 ? { agent, guards: policies.includes("auto") } : [];
+    const guards = policies.includes("auto") || (!!agent.drover.guarded && policies.length > 0);
+    return agent === settings.agent || policies.length > 0 ? { agent, guards } : [];
   });
   return {
     guards: !settings.self_hosted && users.some(({ guards }) => guards),

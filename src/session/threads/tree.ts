@@ -1,7 +1,6 @@
 import assert from "node:assert";
-import type { Exposure } from "../../protocol/entries.ts";
 import { aideNames, primaryName } from "../../protocol/threads.ts";
-import { withMarks } from "../../protocol/trust.ts";
+import { type Exposure, withMarks } from "../../protocol/trust.ts";
 import type { SessionState, Thread, ThreadState } from "../state.ts";
 import { settingsOf } from "./agents.ts";
 

@@ -26,7 +26,8 @@ export function upkeep(state: ThreadState): Fact | undefined {
 }
 
 function isAideOf({ turn, workPlan }: Thread, id: string): boolean {
-  return turn.outcome?.grading?.grader === id || workPlan?.planner_thread_id === id;
+  const planner = turn.guarding && !turn.run ? turn.guarding.planner : workPlan?.planner_thread_id;
+  return turn.outcome?.grading?.grader === id || planner === id;
 }
 
 /** Asked when no thread has anything to do. If all that have a turn are waiting for each other, the primary is told, once. */

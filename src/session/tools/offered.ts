@@ -83,6 +83,6 @@ const readers = new Set([
   "web_search",
 ]);
 
-export function changesNothing({ runner, name }: ToolCall): boolean {
+export function changesNothing({ runner, name }: Pick<ToolCall, "runner" | "name">): boolean {
   return (runner === "sandbox" || runner === "server" || runner === "web") && readers.has(name);
 }

@@ -2,13 +2,15 @@ import type { Fact, Stop } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clean } from "../../protocol/provenance.ts";
 import { type Action, record, type Situation } from "../actions.ts";
+import { drivePlanning } from "../guarded/decide.ts";
 import { callsDue, isStart, nextStartOf } from "../schedule.ts";
 import { awaitsClient, type Thread, type ThreadState } from "../state.ts";
 import { asking, holdOn, stop, suspensionDue } from "../stops.ts";
 import { childrenOf } from "../threads/tree.ts";
-import { failure, type RunState, runEnd, runStart } from "./run.ts";
+import { requestOf } from "./request.ts";
+import { failure, runEnd, runStart } from "./run.ts";
+import type { RunState } from "./state.ts";
 import { markedWith } from "./trust.ts";
-import { inputOf } from "./values.ts";
 
 /**
  * The harness of a thread that runs a plan. Where a model's turn goes round by round, a run does all that it can
@@ -17,7 +19,9 @@ import { inputOf } from "./values.ts";
 
 export function driveRun(state: ThreadState, situation: Situation): Action[] {
   const { run } = state.turn;
-  if (!run) return [begin(state, situation.now)];
+  const { workflow } = state.settings.agent.drover;
+  if (!run)
+    return workflow === undefined ? drivePlanning(state, situation.now) : [begin(state, workflow, situation.now)];
   const overrun = limitPassed(run, situation.now);
   if (overrun) return overrun.map(record);
 
@@ -28,27 +32,14 @@ export function driveRun(state: ThreadState, situation: Situation): Action[] {
   return work.length > 0 ? work : resting(state, rest);
 }
 
-/** A fixed workflow's run begins with the message that opened the turn, or else with the oldest mail. */
-function begin(state: ThreadState, now: number): Action {
-  const { thread, turn, history, mailbox, settings } = state;
-  const { name, description, drover } = settings.agent;
-  const message = turn.owed ? history.findLast((item) => item.type === "message") : undefined;
-  const mail = message ? undefined : mailbox[0];
-  const content = message?.type === "message" ? message.content : mail && [{ type: "text" as const, text: mail.text }];
-  if (!content || drover.workflow === undefined) return stop(state, { reason: "end_turn" });
-  const exposure = mail?.exposure ?? {
-    marks: (message?.type === "message" && message.fence?.marks) || [],
-    private: [],
-  };
-  const provenance = { source: clean, input: markedWith(exposure.marks) };
-  const start = runStart(state, now, {
-    name,
-    description,
-    source: drover.workflow,
-    input: inputOf(content),
-    provenance,
-  });
-  return record({ type: "workflow.created", thread_id: thread, exposure, takes_mail: mail && true, ...start });
+function begin(state: ThreadState, source: string, now: number): Action {
+  const request = requestOf(state);
+  if (!request) return stop(state, { reason: "end_turn" });
+  const { input, ...origin } = request;
+  const { name, description } = state.settings.agent;
+  const provenance = { source: clean, input: markedWith(origin.exposure.marks) };
+  const start = runStart(state, now, { name, description, source, input, provenance });
+  return record({ type: "workflow.created", thread_id: state.thread, ...origin, ...start });
 }
 
 function limitPassed(run: RunState, now: number): Fact[] | undefined {

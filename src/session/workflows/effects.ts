@@ -47,7 +47,8 @@ export const effectCalls: Record<keyof typeof inputs, ThreadCall> = {
       return { reason: `extract can read ${limits.mailCharsMax} characters at a time, and was given ${given.length}` };
     const shown = fenced(given, fenceOf(call.id, call.site?.arguments.data?.marks).fence);
     const text = `${instruction || "Give what the tool answer asks for."}\n\nThe data:\n${shown}`;
-    return { role: "quarantine", agent: { ...quarantine, model: ownModel(state) }, answer: schema, text };
+    const model = state.settings.agent.drover.extract_model ?? ownModel(state);
+    return { role: "quarantine", agent: { ...quarantine, model }, answer: schema, text };
   }),
 
   // It has started only once its time had come.

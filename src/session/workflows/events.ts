@@ -10,6 +10,7 @@ import {
 export function runEvents(fact: WorkflowFact): WorkflowEvent[] {
   if (fact.type === "workflow.refused")
     return [{ type: "workflow_run.error", workflow_run_id: null, error: fact.error }];
+  if (fact.type === "workflow.requested") return [];
   const { run_id: workflow_run_id } = fact;
   switch (fact.type) {
     case "workflow.created": {

@@ -1,11 +1,13 @@
 import assert from "node:assert";
 import { plainText, type ToolResult } from "../../protocol/content.ts";
-import type { ToolCall } from "../../protocol/entries.ts";
+import type { FactOf } from "../../protocol/entries.ts";
 import type { Mark } from "../../protocol/trust.ts";
 import type { WorkflowFact } from "../../protocol/workflows.ts";
-import { noTurn, type ThreadState, type Turn } from "../state.ts";
+import { attemptEnded, callClosed, plannerMade, requestTaken } from "../guarded/exchanges.ts";
+import { noTurn, type OpenCall, type ThreadState, type Turn } from "../state.ts";
 import { joined } from "../threads/tree.ts";
-import { type RunState, stopAfter } from "./run.ts";
+import { stopAfter } from "./run.ts";
+import type { RunState } from "./state.ts";
 import { provenanceOfResult } from "./trust.ts";
 import { valueOf } from "./values.ts";
 
@@ -13,6 +15,7 @@ import { valueOf } from "./values.ts";
 
 export function evolveRun(state: ThreadState, id: string, fact: WorkflowFact): Partial<ThreadState> {
   if (fact.type === "workflow.refused") return {};
+  if (fact.type === "workflow.requested") return requestTaken(state);
   if (fact.type === "workflow.created") return begun(state, fact);
   const { turn } = state;
   const { run } = turn;
@@ -28,7 +31,10 @@ export function evolveRun(state: ThreadState, id: string, fact: WorkflowFact): P
     case "workflow.phase_ended":
       return changed({ open: run.open.filter(({ started_id }) => started_id !== fact.started_id) });
     case "workflow.ended":
-      return { turn: { ...changed({ ending: fact.ending }).turn, ending: turn.ending ?? stopAfter(fact.ending) } };
+      return {
+        turn: { ...changed({ ending: fact.ending }).turn, ending: turn.ending ?? stopAfter(fact.ending) },
+        exchanges: attemptEnded(state, fact.ending),
+      };
   }
 }
 
@@ -36,14 +42,24 @@ function begun(state: ThreadState, fact: WorkflowFact & { type: "workflow.create
   const { type: _type, thread_id: _thread, exposure, takes_mail, ...start } = fact;
   const { seq, at, turn, mailbox, settings } = state;
   const progress = { status: null, outcomes: [], chars: 0, taken: null, calls: 0, open: [], threads: {}, ending: null };
-  const listing = settings.agent.mcp_servers.length > 0;
+  const { grants, guarding } = turn;
+  // A planner has been shown the lists already.
+  const listing = !guarding && settings.agent.mcp_servers.length > 0;
   return {
     // No model will read it, and the run has its input.
     history: [],
     mailbox: takes_mail ? mailbox.slice(1) : mailbox,
     report: null,
     exposure: joined(state.exposure, exposure),
-    turn: { ...noTurn, grants: turn.grants, owed: true, since: seq, listing, run: { ...start, at, ...progress } },
+    turn: {
+      ...noTurn,
+      grants,
+      guarding,
+      owed: true,
+      since: guarding ? turn.since : seq,
+      listing,
+      run: { ...start, at, ...progress },
+    },
   };
 }
 
@@ -59,9 +75,10 @@ export function planReplied(
 }
 
 /** The turn once one of its plan's calls has a result. */
-export function settled(state: ThreadState, call: ToolCall, result: ToolResult, marks?: readonly Mark[]): Turn {
+export function settled(state: ThreadState, closed: OpenCall, result: ToolResult, marks?: readonly Mark[]): Turn {
   const { turn, at } = state;
-  const { run } = turn;
+  const { run, guarding } = turn;
+  const { call } = closed;
   assert(run && call.site, "a plan's call is of its thread's run");
   const text = plainText(result.content);
   const given = result.is_error
@@ -70,14 +87,20 @@ export function settled(state: ThreadState, call: ToolCall, result: ToolResult, 
   const outcome = { index: call.site.index, ...given, provenance: provenanceOfResult(state, call, marks), at };
   return {
     ...turn,
-    calls: turn.calls.filter((open) => open.call !== call),
+    calls: turn.calls.filter((open) => open !== closed),
+    guarding: guarding && callClosed(guarding, closed, result),
     announced: false,
     run: { ...run, outcomes: [...run.outcomes, outcome], chars: run.chars + text.length },
   };
 }
 
-/** A run keeps the threads that its calls make. */
-export function threadMade({ turn }: ThreadState, threadId: string, callId: string | undefined): Partial<ThreadState> {
-  const { run } = turn;
+/** A run keeps the threads that its calls make, and a guarded turn its planner. */
+export function threadMade(
+  { turn }: ThreadState,
+  { thread_id: threadId, spec }: FactOf<"thread.created">,
+): Partial<ThreadState> {
+  const { run, guarding } = turn;
+  if (guarding && spec.role === "planner") return { turn: plannerMade(turn, guarding, threadId) };
+  const callId = spec.awaited?.call_id;
   return run && callId ? { turn: { ...turn, run: { ...run, threads: { ...run.threads, [callId]: threadId } } } } : {};
 }

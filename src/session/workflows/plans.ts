@@ -1,22 +1,9 @@
-import { LRUCache } from "lru-cache";
-import { type Parsed, type Problem, parsePlan } from "../../plan/parse.ts";
+import { type Problem, parsePlan } from "../../plan/parse.ts";
 import { type Use, usesOf } from "../../plan/uses.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
 
 /** From a source to a plan that is fit to run. */
-
-const plans = new LRUCache<string, Parsed>({
-  maxSize: limits.plansKeptChars,
-  sizeCalculation: (_, source) => source.length + 1,
-});
-
-/** A run needs its plan at every wake, and all runs of one workflow share it. */
-export function parsed(source: string): Parsed {
-  const known = plans.get(source) ?? parsePlan(source);
-  plans.set(source, known);
-  return known;
-}
 
 /** What a plan can name. */
 export interface Means {
@@ -30,7 +17,7 @@ export interface Means {
 
 /** The first thing that keeps a source from running with these means. */
 export function planProblem(source: string, means: Means): Problem | undefined {
-  const result = parsed(source);
+  const result = parsePlan(source);
   if (!result.ok) return result.problem;
   for (const use of usesOf(result.plan)) {
     const message = lacking(use, means);

@@ -1,40 +1,19 @@
-import type { Outcome } from "../../plan/calls.ts";
+import { parsePlan } from "../../plan/parse.ts";
 import type { Fact, Settings, Stop } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
 import { rosterOf } from "../../protocol/multiagent.ts";
 import type { Report, ThreadSpec } from "../../protocol/threads.ts";
 import { planLanguage, type RunEnding, type RunError, type RunStart } from "../../protocol/workflows.ts";
 import type { SessionState, ThreadState } from "../state.ts";
-import { located, parsed } from "./plans.ts";
+import { located } from "./plans.ts";
+import type { RunState } from "./state.ts";
 
-/** A run as the log has it, and how it begins and ends. It lasts for one turn of its thread. */
-
-export interface OpenPhase {
-  readonly phase: number;
-  readonly started_id: string;
-}
-
-export interface RunState extends RunStart {
-  readonly at: number;
-  /** What clients have been told. */
-  readonly status: "running" | "idle" | null;
-  /** By call, in the order of the log. With the start, they are all that the interpreter needs. */
-  readonly outcomes: readonly (Outcome & { readonly index: number })[];
-  /** The size of the results that they were made of. */
-  readonly chars: number;
-  /** How many of them the plan has acted on. Null until its first step. */
-  readonly taken: number | null;
-  /** How many calls it has made. */
-  readonly calls: number;
-  readonly open: readonly OpenPhase[];
-  /** The threads that it has made, by the id of their call. */
-  readonly threads: Readonly<Record<string, string>>;
-  readonly ending: RunEnding | null;
-}
+/** How a run begins and ends. */
 
 /** Whether a thread runs plans, and so has no model of its own. */
 export function runsPlans({ settings, spec }: { settings: Pick<Settings, "agent">; spec: ThreadSpec | null }): boolean {
-  return spec?.role === "workflow" || settings.agent.drover.workflow !== undefined;
+  const { workflow, guarded = false } = settings.agent.drover;
+  return spec?.role === "workflow" || workflow !== undefined || guarded;
 }
 
 /** The agents that a thread's plan can run. A plan that the session's agent wrote has that agent's. */
@@ -57,7 +36,7 @@ export function runStart(
   now: number,
   given: Pick<RunStart, "name" | "description" | "source" | "input" | "provenance">,
 ): RunStart {
-  const result = parsed(given.source);
+  const result = parsePlan(given.source);
   const phases = result.ok ? result.plan.phases : [];
   return { run_id: nextRunId(tree), language: planLanguage, phases, expires_at: now + limits.workflowMsMax, ...given };
 }

@@ -8,8 +8,9 @@ import { runsPlans } from "./run.ts";
 
 /** The tools that a plan's effects become, and those by which a model runs plans of its own. */
 
-export function effectTools(): Tool[] {
+export function effectTools({ agent: { drover } }: Settings): Tool[] {
   return [
+    ...(drover.guarded && drover.workflow === undefined ? [intrinsic("earlier_result", "threads")] : []),
     ...(["plan.agent", "plan.extract", "plan.sleep"] as const).map((name) => intrinsic(name, "threads")),
     { ...intrinsic("ask_user", "client"), input: planQuestionInput },
   ];
@@ -31,11 +32,17 @@ export function authorTools(settings: Settings, spec: ThreadSpec | null): Tool[]
   return names.map((name) => intrinsic(name, "threads"));
 }
 
+const agentLesson =
+  "- agent(AGENT, prompt, { schema }?) runs an agent that sees only the prompt. It gives its last reply, or with a JSON Schema, a value that fits.\n";
+
 /** The language, in as few words as a model that knows JavaScript needs. */
-export const languageLesson = `A plan is the body of a JavaScript function: it reads \`input\` and returns a JSON result. It has let, const, functions, loops, try, templates, JSON, Math and the usual string and array methods, but no async, await, regular expressions, classes, Map, Set or Date objects. These block until they are done, and throw if they fail:
+export const languageLesson = ({
+  hasAgents,
+}: {
+  hasAgents: boolean;
+}) => `A plan is the body of a JavaScript function: it reads \`input\` and returns a JSON result. It has let, const, functions, loops, try, templates, JSON, Math and the usual string and array methods, but no async, await, regular expressions, classes, Map, Set or Date objects. These block until they are done, and throw if they fail:
 - tools.NAME({ ... }) calls a tool. Built-in tools give text. Others give a parsed object or array if their result is one, and otherwise text.
-- agent(AGENT, prompt, { schema }?) runs an agent that sees only the prompt. It gives its last reply, or with a JSON Schema, a value that fits.
-- extract(data, schema, instruction?) has a model with no tools read data, and gives a value that fits the JSON Schema.
+${hasAgents ? agentLesson : ""}- extract(data, schema, instruction?) has a model with no tools read data, and gives a value that fits the JSON Schema.
 - parallel([() => ..., () => ...]) runs functions side by side, and gives their results in order.
 - sleep(ms) waits, and ask(question, { options, timeout_ms }?) gives a person's answer.
 - phase("Name", () => ...) names a part of the plan, and gives its result.
@@ -51,7 +58,7 @@ export function authorBriefing(settings: Settings, spec: ThreadSpec | null): str
   const inline = '- { name, system, tools: "all" | "reading" | "none" }: a new agent with this system prompt';
   return [
     [
-      `start_workflow runs a plan, which has your tools but for those that work with threads. ${languageLesson}`,
+      `start_workflow runs a plan, which has your tools but for those that work with threads. ${languageLesson({ hasAgents: true })}`,
       "AGENT is one of these:",
       ...agents,
       ...(roster.allowsInline ? [inline] : []),

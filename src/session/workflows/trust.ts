@@ -1,8 +1,10 @@
-import type { Exposure, ToolCall } from "../../protocol/entries.ts";
+import type { ToolCall } from "../../protocol/entries.ts";
 import { clean, joined, type Provenance } from "../../protocol/provenance.ts";
-import type { Mark } from "../../protocol/trust.ts";
+import type { Exposure, Mark } from "../../protocol/trust.ts";
 import type { CallSite } from "../../protocol/workflows.ts";
+import { earlierResult, isRecollection } from "../guarded/exchanges.ts";
 import type { ThreadState } from "../state.ts";
+import { toolNamed } from "../tools/offered.ts";
 
 /** Where a plan's provenance meets the rest of Drover's trust: in its input, its calls, their results and its tasks. */
 
@@ -10,18 +12,11 @@ export function markedWith(marks: readonly Mark[] | undefined): Provenance {
   return marks?.length ? { marks, readers: null } : clean;
 }
 
-/** What the gateway's trust check holds against a call. As for a model's, that is all that its thread has read. */
-export function exposureOfCall(state: ThreadState, _site: CallSite | undefined): Exposure {
-  return state.exposure;
-}
-
 /** What a call's result adds to the provenance of the call itself. `marks` are those of its entry. */
-export function provenanceOfResult(
-  _state: ThreadState,
-  _call: ToolCall,
-  marks: readonly Mark[] | undefined,
-): Provenance {
-  return markedWith(marks);
+export function provenanceOfResult(state: ThreadState, call: ToolCall, marks: readonly Mark[] | undefined): Provenance {
+  if (isRecollection(call)) return earlierResult(state, call)?.provenance ?? clean;
+  const readers = toolNamed(state, call.name)?.rules.readers;
+  return readers ? { marks: marks ?? [], readers } : markedWith(marks);
 }
 
 /** A task draws only on the arguments that it was made of, whatever else the plan has read. */

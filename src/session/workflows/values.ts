@@ -23,7 +23,7 @@ export function valueOf({ name, runner, input }: ToolCall, { content }: ToolResu
   const text = plainText(content);
   if (name === "plan.sleep") return null;
   // An answer has passed the same bounds as a call's input, which it was.
-  if (runner === "threads" && input.schema) return JSON.parse(text);
+  if (runner === "threads" && (input.schema || name === "earlier_result")) return JSON.parse(text);
   return (speaksJson.has(runner) && name !== "ask_user" && structureIn(text)) || text;
 }
 

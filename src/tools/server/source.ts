@@ -5,7 +5,7 @@ import { errorResult, textResult } from "../../protocol/content.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { derivedEntryId } from "../../protocol/ids.ts";
 import { serverToolInputs as inputs, isServerTool, type ServerToolName } from "../../protocol/tools.ts";
-import type { Mark } from "../../protocol/trust.ts";
+import { type Mark, withMarks } from "../../protocol/trust.ts";
 import { bytesPerToken } from "../../session/context/size.ts";
 import { findVersion, presentKeys, readBlackboard, writeBlackboard } from "../../store/blackboard.ts";
 import { StaleClaim } from "../../store/claim.ts";
@@ -52,12 +52,14 @@ export function serverTools(store: Store, memory: MemorySearch): ToolSource {
     async blackboard_get({ session, call }) {
       const { key, version } = inputs.blackboard_get.parse(call.input);
       const versions = await readBlackboard(store, session);
-      if (!key)
-        return (
-          presentKeys(versions)
-            .map((each) => `${each.key} (version ${each.version})`)
-            .join("\n") || "The blackboard is empty."
+      if (!key) {
+        const present = presentKeys(versions);
+        // A key is its writer's own words too.
+        return marked(
+          present.map((each) => `${each.key} (version ${each.version})`).join("\n") || "The blackboard is empty.",
+          present.reduce<readonly Mark[]>((all, each) => withMarks(all, each.marks), []),
         );
+      }
       const found = findVersion(versions, key, version);
       if (!found)
         throw new ApiError(
