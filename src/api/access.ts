@@ -52,6 +52,7 @@ const rules: readonly (readonly [method: Route["method"] | "CHANGE" | "ANY", pat
   ["GET", "/invocations", anyKey("sessions:read")],
   ["GET", "/a2a", anyKey("agents:invoke", "agents:read")],
   ["GET", "/a2a/:agent/.well-known/**", anyKey("agents:invoke", "agents:read")],
+  ["GET", "/a2a/:agent/0.3/.well-known/**", anyKey("agents:invoke", "agents:read")],
   ["ANY", "/a2a/:agent/**", anyKey("agents:invoke")],
   ["GET", "/models", anyKey("agents:read")],
   ["GET", "/agents", anyKey("agents:read")],

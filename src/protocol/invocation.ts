@@ -16,6 +16,7 @@ export interface InvocationTag {
   readonly id: string;
   /** The caller's own name for the message. */
   readonly message_id: string;
+  readonly session_name?: string;
 }
 
 /** What an invocation waits for. Only a question is the caller's to answer. */
@@ -32,6 +33,8 @@ export interface Invocation {
   readonly type: "invocation";
   readonly id: string;
   readonly session_id: string;
+  /** The caller's own name for that session. */
+  readonly session_name: string | null;
   readonly agent_id: string;
   readonly agent_version: number;
   /** Null if the agent was invoked as it is published. */

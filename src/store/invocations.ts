@@ -45,6 +45,7 @@ export async function saveInvocation({ db }: Transaction, tenant: string, view: 
       agent_id,
       instance_id,
       key_id,
+      session_name: invocation.session_name,
       card_version: invocation.abilities?.card_version ?? null,
       created_at: Date.parse(invocation.created_at),
       ...changing,
@@ -104,14 +105,15 @@ export interface InvocationFilter {
   /** Any of these. */
   readonly agentIds?: readonly string[];
   readonly sessionId?: string;
+  readonly sessionName?: string;
   readonly state?: InvocationState;
   readonly updatedSince?: number;
 }
 
 function matching(reader: Reader, tenant: string, filter: InvocationFilter) {
-  const { keyId, agentIds, sessionId, state, updatedSince } = filter;
+  const { keyId, agentIds, sessionId, sessionName, state, updatedSince } = filter;
   return rowsOf(reader, tenant)
-    .where((row) => row.and({ key_id: keyId, session_id: sessionId, state }))
+    .where((row) => row.and({ key_id: keyId, session_id: sessionId, session_name: sessionName, state }))
     .$if(agentIds !== undefined, (query) => query.where("agent_id", "in", ["", ...(agentIds ?? [])]))
     .$if(updatedSince !== undefined, (query) => query.where("updated_at", ">=", updatedSince ?? 0));
 }

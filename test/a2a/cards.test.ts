@@ -57,7 +57,10 @@ test("a card is not signed for an address that only the request vouches for", as
   const card: Json = await new Promise((resolve) =>
     get(rig.server.url + cardPath, { headers: { host: "elsewhere.test" } }, (response) => resolve(json(response))),
   );
-  expect([card.url, card.signatures]).toEqual([expect.stringContaining("//elsewhere.test/"), undefined]);
+  expect([card.supportedInterfaces[0].url, card.signatures]).toEqual([
+    expect.stringContaining("//elsewhere.test/"),
+    undefined,
+  ]);
 });
 
 describe("a change of abilities is logged, changes the card and reaches subscribers", () => {
@@ -70,12 +73,9 @@ describe("a change of abilities is logged, changes the card and reaches subscrib
 
     await change();
     const { statusUpdate } = await until(() =>
-      events.find((event) => event.statusUpdate?.metadata.drover.card_version === version),
+      events.find((event) => event.statusUpdate?.metadata.drover.cardVersion === version),
     );
-    expect([stateOf(statusUpdate), statusUpdate.metadata.drover.abilities_changed]).toEqual([
-      "INPUT_REQUIRED",
-      changed,
-    ]);
+    expect([stateOf(statusUpdate), statusUpdate.metadata.drover.abilitiesChanged]).toEqual(["INPUT_REQUIRED", changed]);
     const log = await owner.get(`/drover/v1/sessions/${contextId}/log`);
     expect(log.data.at(-1).fact).toEqual({ type: "abilities.changed", changed, card_version: version });
     const card: Json = await (await askAgain()).json();

@@ -76,9 +76,9 @@ test.each([
   });
 });
 
-test.each(["1.0", ""])("the official verifier accepts the card of version %j, and no altered one", async (version) => {
+test("the official verifier accepts a card, and no altered one", async () => {
   const caller = await published(new Holder(rig), steps());
-  const card = await caller.holder.ok("GET", caller.cardPath, undefined, { "a2a-version": version });
+  const card = await caller.holder.get(caller.cardPath);
   const verify = verifyAgentCardSignature(async (kid, jku = "") => {
     const { keys }: Json = await (await fetch(jku)).json();
     return keys.find((key: Json) => key.kid === kid);
@@ -94,7 +94,11 @@ test.each(["1.4.1", "0.3.26"])(
   async (version) => {
     const { python, folder } = pythonSdk(version, "a2a-sdk");
     const { holder, path } = await published(new Holder(rig), steps({ text: "41 sheep." }));
-    const env = cleanEnv(rig.server.home, { PYTHONPATH: folder, KEY: holder.secret, AGENT_URL: rig.server.url + path });
+    const env = cleanEnv(rig.server.home, {
+      PYTHONPATH: folder,
+      KEY: holder.secret,
+      AGENT_URL: rig.server.url + path + (version.startsWith("0.3") ? "/0.3" : ""),
+    });
     const { code, output } = await launch(python, [join(import.meta.dirname, "client.py")], { env }).ended;
     expect(code, output).toBe(0);
     expect(JSON.parse(output)).toEqual(["submitted", "working", "working", "41 sheep.", "completed"]);

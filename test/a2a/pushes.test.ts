@@ -28,7 +28,7 @@ test("pushes carry the caller's credentials, outlive kill -9, and are tried agai
   });
 
   await owner.post(`/v1/agents/${caller.agent}`, { name: "renamed" });
-  await until(() => receiver.received.some(({ event }) => event.task.metadata.drover.card_version === "2.0.0"));
+  await until(() => receiver.received.some(({ event }) => event.task.metadata.drover.cardVersion === "2.0.0"));
 
   receiver.answer = ({ event }) => (stateOf(event.task) === "COMPLETED" ? never() : 204);
   await caller.send("north", { taskId: id });

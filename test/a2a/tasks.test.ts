@@ -153,12 +153,43 @@ test("files and data reach the model, and an owner may have plain replies", asyn
     owner,
     ({ text }) => ({ text: `${/tup count/.test(text)} ${/\\"ewes\\":3/.test(text)}` }),
     {
+      tools: [],
       drover: { publish: { plain_replies: true } },
     },
   );
   const parts = [{ raw: btoa("tup count"), mediaType: "text/csv", filename: "a.csv" }, { data: { ewes: 3 } }];
   const reply = await caller.call("SendMessage", { message: message("", { parts }) });
   expect(reply).toMatchObject({ message: { role: "ROLE_AGENT", parts: [{ text: "true true" }] } });
+});
+
+test("a file of any type is in the sandbox of an agent that can open it, and nowhere else", async () => {
+  const opening: Script = ({ messages }) => ({ calls: [bash(`cat ${/\/mnt\S+\.bin/.exec(messages[0].text)?.[0]}`)] });
+  const caller = await published(owner, steps(opening, echo));
+  const parts = [{ raw: btoa("fleece"), mediaType: "application/x-wool", filename: "../../a.bin" }];
+  const { contextId, status } = await caller.send("", { parts });
+  expect(remarkOf({ status })).toBe("Heard fleece");
+  const files = (await owner.get("/v1/files")).data.filter(({ filename }: Json) => filename === "a.bin");
+  expect(files.map(({ scope }: Json) => scope?.id)).toEqual([contextId]);
+});
+
+test("a caller can name its context, and that name means nothing to another key", async () => {
+  const caller = await published(owner, ({ messages }) => ({ text: `Seen ${messages.length}` }));
+  const other = new Caller(await owner.issue({ scopes: ["agents:invoke"] }), caller.agent);
+  const first = { contextId: "lambing", messageId: "first" };
+  const tasks = [];
+  for (const [who, fields] of [
+    [caller, first],
+    [caller, { contextId: "lambing" }],
+    [caller, first],
+    [other, first],
+  ] as const)
+    tasks.push(await who.send("go", fields));
+  expect(tasks.map((task) => `${task.contextId}: ${remarkOf(task)}`)).toEqual(
+    [1, 3, 1, 1].map((n) => `lambing: Seen ${n}`),
+  );
+  expect((await caller.call("ListTasks", { contextId: "lambing" })).totalSize).toBe(2);
+  const astray = { message: message("a", { taskId: tasks[0].id, contextId: "shearing" }) };
+  expect(await caller.refusal("SendMessage", astray)).toMatch(/^-32602 .* another session/);
 });
 
 test("version 0.3 is the same tasks in its own words", async () => {
@@ -181,7 +212,7 @@ test("version 0.3 is the same tasks in its own words", async () => {
 });
 
 test("bad input gets the protocol's own error, and starts nothing", async () => {
-  const caller = await published(owner, steps());
+  const caller = await published(owner, steps(), { tools: [] });
   const sending = (more: object) => ({ message: message("go", more) });
   const cases: [string, object, string, RegExp][] = [
     ["tasks/send", {}, "", /^-32601 .* Use SendMessage .* or message\/send/],
@@ -195,7 +226,7 @@ test("bad input gets the protocol's own error, and starts nothing", async () => 
     ["SendMessage", sending({ parts: [{ text: "a", data: {} }] }), "1.0", /^-32602 .* exactly one/],
     ["SendMessage", sending({ parts: [{ raw: "AAAA", mediaType: "audio/wav" }] }), "1.0", /^-32005 .* audio\/wav/],
     ["SendMessage", sending({ parts: [{ raw: "AAAA", mediaType: "image/png" }] }), "1.0", /^-32005 .* not a PNG/],
-    ["SendMessage", sending({ contextId: "mine" }), "1.0", /^-32602 No session/],
+    ["SendMessage", sending({ contextId: "sesn_mine" }), "1.0", /^-32602 No session/],
     ["SendMessage", sending({ taskId: "mine" }), "1.0", /^-32001 /],
     ["ListTasks", { pageToken: "x" }, "1.0", /^-32602 pageToken/],
     ["GetTask", { id: "x", historyLength: -1 }, "1.0", /^-32602 historyLength/],

@@ -1,6 +1,6 @@
 import { hash, sign } from "node:crypto";
 import type { ServerResponse } from "node:http";
-import { cardForBoth } from "../../protocol/a2a/legacy.ts";
+import { legacyCard } from "../../protocol/a2a/legacy.ts";
 import { type AgentCard, cardPath, type PublishedCard } from "../../protocol/a2a/wire.ts";
 import type { Agent } from "../../protocol/agent.ts";
 import { isJsonObject } from "../../protocol/json.ts";
@@ -9,7 +9,7 @@ import { jwksPath } from "../../vault/signing.ts";
 import type { Site } from "../console/site.ts";
 import { publicationOf } from "../invocations/published.ts";
 import type { Services } from "../route.ts";
-import { inputModes } from "./content.ts";
+import { inputModesOf } from "./content.ts";
 import { type Describer, descriptionOf, skillsOf } from "./skills.ts";
 
 export type CardReader = Describer &
@@ -36,7 +36,7 @@ async function cardOf(reader: CardReader, tenant: string, agent: Agent): Promise
     capabilities: { streaming: true, pushNotifications: true },
     securitySchemes: { bearer: { httpAuthSecurityScheme: { scheme: "Bearer", description: "A Drover key." } } },
     securityRequirements: [{ schemes: { bearer: { list: ["agents:invoke"] } } }],
-    defaultInputModes: inputModes,
+    defaultInputModes: inputModesOf(agent),
     defaultOutputModes: ["text/plain", "application/json", "*/*"],
     skills: await skillsOf(reader, tenant, agent, abilities),
   };
@@ -53,17 +53,15 @@ function canonical(value: unknown): string {
     .join(",")}}`;
 }
 
-/** A JWS of each. There is none for an address that the request alone vouches for: anybody could have theirs signed. */
-function signaturesOf({ site, vaults, raw: { request, response } }: CardReader, ...payloads: object[]) {
+/** One JWS. There is none for an address that the request alone vouches for: anybody could have theirs signed. */
+function signaturesOf({ site, vaults, raw: { request, response } }: CardReader, card: object) {
   if (!site.isOwn(request.url, response.socket?.localAddress)) return undefined;
   const { privateKey, publicKey } = vaults.signingKey;
   const encoded = (text: string) => Buffer.from(text).toString("base64url");
   const jku = new URL(`.${jwksPath}`, site.consoleUrl(request.url)).href;
   const header = encoded(JSON.stringify({ alg: publicKey.alg, typ: "JOSE", kid: publicKey.kid, jku }));
-  return payloads.map((payload) => ({
-    protected: header,
-    signature: sign(null, Buffer.from(`${header}.${encoded(canonical(payload))}`), privateKey).toString("base64url"),
-  }));
+  const signature = sign(null, Buffer.from(`${header}.${encoded(canonical(card))}`), privateKey);
+  return [{ protected: header, signature: signature.toString("base64url") }];
 }
 
 export async function publishedCard(reader: CardReader, tenant: string, agent: Agent): Promise<PublishedCard> {
@@ -77,15 +75,17 @@ export async function publishedCard(reader: CardReader, tenant: string, agent: A
   };
 }
 
-/** A client that names no version may be of either. Of that card's signatures, the second covers the fields of 0.3 too. */
-export async function cardReply(reader: CardReader, tenant: string, agent: Agent, version: string | undefined) {
-  const card = await cardOf(reader, tenant, agent);
-  const forms = version?.startsWith("1.") ? [card] : [card, cardForBoth(card)];
-  const body = JSON.stringify({ ...forms.at(-1), signatures: signaturesOf(reader, ...forms) });
+/** Clients of both versions ask for a card without naming theirs, so the older one has an address of its own. */
+export async function cardReply(reader: CardReader, tenant: string, agent: Agent): Promise<Response> {
+  const { url, headers: asked } = reader.raw.request;
+  const isLegacy = asked.get("a2a-version") === "0.3" || new URL(url).pathname.endsWith(`/0.3/${cardPath}`);
+  const current = await cardOf(reader, tenant, agent);
+  const card = isLegacy ? legacyCard(current) : current;
+  const body = JSON.stringify({ ...card, signatures: signaturesOf(reader, card) });
   const etag = `"${hash("sha256", body, "base64url").slice(0, 22)}"`;
   // Asking again costs a 304, and a change of abilities is then seen at once.
   const headers = { etag, "cache-control": "private, max-age=0", vary: "A2A-Version" };
-  const known = reader.raw.request.headers.get("if-none-match") ?? "";
+  const known = asked.get("if-none-match") ?? "";
   if (known === "*" || known.includes(etag)) return new Response(null, { status: 304, headers });
   return new Response(body, { headers: { ...headers, "content-type": "application/json" } });
 }

@@ -17,7 +17,7 @@ import type { StreamedEvent } from "./tasks.ts";
 
 export type Entering = Call<"/a2a/:agent", unknown, unknown>;
 
-export function versionAsked({ headers, url }: Request): string | undefined {
+function versionAsked({ headers, url }: Request): string | undefined {
   return headers.get("a2a-version") || new URL(url).searchParams.get("A2A-Version") || undefined;
 }
 

@@ -12,12 +12,13 @@ import { type Route, route, type Services } from "../route.ts";
 import { cardReply } from "./cards.ts";
 import { directoryOf, directoryQuery, findPublic, publicAgents } from "./directory.ts";
 import { restRefusal } from "./errors.ts";
-import { versionAsked } from "./exchange.ts";
 import { refuseRpc, serveRpc } from "./json-rpc.ts";
 import { serveRest } from "./rest.ts";
 
 /** The protocol has its own checks of the query and the body, and its own form of a refusal. */
 const foreign = { query: z.looseObject({}), body: "raw", refuse: restRefusal } as const;
+
+const cardPaths = [`/a2a/:agent/${cardPath}`, `/a2a/:agent/0.3/${cardPath}`] as const;
 
 /** They pass all that any route does. A2A describes them, so they are not in `/openapi.json` or the typed client. */
 export const a2aRoutes: Route[] = [
@@ -29,16 +30,15 @@ export const a2aRoutes: Route[] = [
     refuse: restRefusal,
     handle: async (call) => directoryOf(call, call.tenant, await publishedAgents(call.store, call), call.query.skill),
   }),
-  route({
-    ...foreign,
-    method: "GET",
-    path: "/a2a/:agent/.well-known/agent-card.json",
-    summary: "Get an agent's card",
-    async handle(call) {
-      const agent = await requirePublished(call.store, call, call.params.agent);
-      return cardReply(call, call.tenant, agent, versionAsked(call.raw.request));
-    },
-  }),
+  ...cardPaths.map((path) =>
+    route({
+      ...foreign,
+      method: "GET",
+      path,
+      summary: "Get an agent's card",
+      handle: async (call) => cardReply(call, call.tenant, await requirePublished(call.store, call, call.params.agent)),
+    }),
+  ),
   route({
     ...foreign,
     method: "GET",
@@ -75,8 +75,8 @@ export function publicCards(services: Services): Hono<Env> {
       const agents = (await publicAgents(services, { tenant })).map(({ agent }) => agent);
       return context.json(await directoryOf(readerOf(context), tenant, agents, skill));
     })
-    .get(`/a2a/:agent/${cardPath}`, async (context, next) => {
-      const found = !hasKey(context) && (await findPublic(services, context.req.param("agent")));
-      return found ? cardReply(readerOf(context), found.tenant, found.agent, versionAsked(context.req.raw)) : next();
+    .on("GET", [...cardPaths], async (context, next) => {
+      const found = !hasKey(context) && (await findPublic(services, context.req.param("agent") ?? ""));
+      return found ? cardReply(readerOf(context), found.tenant, found.agent) : next();
     });
 }

@@ -1,28 +1,32 @@
 import type { SendRequest } from "../../protocol/a2a/requests.ts";
+import { sessionIn } from "../../protocol/a2a/task.ts";
 import type { Message, Task } from "../../protocol/a2a/wire.ts";
 import { isAtRest } from "../../protocol/invocation.ts";
 import type { InvocationView } from "../../session/invocation.ts";
 import { waitFor } from "../invocations/follow.ts";
 import { invoke, type Target } from "../invocations/invoke.ts";
 import { publicationOf, targetOf } from "../invocations/published.ts";
+import { Uploads } from "../invocations/uploads.ts";
 import { contentOf } from "./content.ts";
 import type { AgentCall } from "./door.ts";
 import { addPush, requireReachable } from "./pushes.ts";
 import { eventsOf, type StreamedEvent, shown } from "./tasks.ts";
 
-/** The message and its push configuration are kept together, or neither is. */
+/** The message, its files and its push configuration are kept together, or none is. */
 async function accept(call: AgentCall, { message, configuration }: SendRequest): Promise<InvocationView> {
-  const content = await contentOf(message.parts, call.gate);
+  await using uploads = new Uploads(call);
+  const content = await contentOf(call, message.parts, uploads);
   const push = configuration?.taskPushNotificationConfig;
   if (push) await requireReachable(call, push.url);
   const target: Target = {
     ...targetOf(call.agent),
     async onAccept(tx, { invocation }) {
+      await uploads.mount(tx, invocation.session_id);
       if (push) await addPush(tx, call, invocation, push);
     },
   };
-  const { messageId, contextId: sessionId, taskId: invocationId } = message;
-  return invoke(call, target, { content, messageId, sessionId, invocationId });
+  const { messageId, contextId, taskId: invocationId } = message;
+  return await invoke(call, target, { content, messageId, ...sessionIn(contextId), invocationId });
 }
 
 export async function send(call: AgentCall, request: SendRequest): Promise<{ task: Task } | { message: Message }> {

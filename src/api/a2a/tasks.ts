@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import type { ListRequest } from "../../protocol/a2a/requests.ts";
-import { artifactsOf, messageFrom, taskOf } from "../../protocol/a2a/task.ts";
+import { artifactsOf, messageFrom, sessionIn, taskOf } from "../../protocol/a2a/task.ts";
 import { type Artifact, type Task, type TaskEvent, taskStates } from "../../protocol/a2a/wire.ts";
 import { invalid } from "../../protocol/errors.ts";
 import { hasEnded, invocationStates, isAtRest } from "../../protocol/invocation.ts";
@@ -42,8 +42,8 @@ export async function listTasks(call: AgentCall, request: ListRequest) {
   if (after.error) throw invalid("pageToken: is not a token of this listing");
   const state = invocationStates.find((each) => taskStates[each] === status);
   if (!state && status !== "TASK_STATE_UNSPECIFIED") return { tasks: [], nextPageToken: "", pageSize, totalSize: 0 };
-  const { contextId: sessionId, statusTimestampAfter: updatedSince } = request;
-  const filter = { keyId: actor, agentIds: [agent.id], sessionId, state, updatedSince };
+  const { contextId, statusTimestampAfter: updatedSince } = request;
+  const filter = { keyId: actor, agentIds: [agent.id], ...sessionIn(contextId), state, updatedSince };
   const page = await pageOfInvocations(store, tenant, filter, { limit: pageSize, after: after.data });
   const tasks: Task[] = [];
   for (const view of page.views) tasks.push(await shown(call, view, historyLength, includeArtifacts));

@@ -8,7 +8,13 @@ import { type InvocationView, withAnswer } from "../../session/invocation.ts";
 import { awaitedAfter } from "../../session/progress.ts";
 import { cardVersionOf, findAbilities } from "../../store/abilities.ts";
 import { readInbox } from "../../store/inbox.ts";
-import { findByMessage, findOpenInvocation, rememberMessage, saveInvocation } from "../../store/invocations.ts";
+import {
+  findByMessage,
+  findOpenInvocation,
+  listInvocations,
+  rememberMessage,
+  saveInvocation,
+} from "../../store/invocations.ts";
 import { pushNews } from "../../store/invoked.ts";
 import { findSession, type SessionRecord } from "../../store/sessions.ts";
 import type { Reader, Transaction } from "../../store/store.ts";
@@ -37,6 +43,8 @@ export interface CallerMessage {
   readonly messageId?: string;
   /** Opens the invocation in the session of an earlier one. */
   readonly sessionId?: string;
+  /** The same, by a name of the caller's own. A name that is new gets a new session. */
+  readonly sessionName?: string;
   /** Answers the question that this invocation waits on. */
   readonly invocationId?: string;
 }
@@ -44,19 +52,29 @@ export interface CallerMessage {
 /** Takes a caller's message. Once this resolves, the work goes on whoever dies. An `ApiError`'s `reason` says why not. */
 export async function invoke(call: Starter, target: Target, message: CallerMessage): Promise<InvocationView> {
   const { store, tenant, actor } = call;
-  const { messageId = newId("req"), sessionId, invocationId } = message;
+  const { messageId = newId("req"), sessionName, invocationId } = message;
   const { agent, instance_id } = target.start;
-  const digest = digestOf(JSON.stringify([actor, instance_id ?? agent.id, sessionId, invocationId, messageId]));
+  const digest = digestOf(
+    JSON.stringify([actor, instance_id ?? agent.id, message.sessionId ?? sessionName, invocationId, messageId]),
+  );
   const known = await findByMessage(store, tenant, digest);
   if (known) return known;
 
-  const tag = { id: invocationId ?? newId("inv"), message_id: messageId };
+  const named = async (reader: Reader) => {
+    const filter = { keyId: actor, agentIds: [agent.id], sessionName };
+    const [last] = sessionName === undefined ? [] : await listInvocations(reader, tenant, filter, { limit: 1 });
+    return last?.invocation.session_id;
+  };
+  const sessionId = message.sessionId ?? (await named(store));
+  const tag = { id: invocationId ?? newId("inv"), message_id: messageId, session_name: sessionName };
   const stage = invocationId ? stageAnswer : sessionId ? stageNext : stageFirst;
-  return commitStaged(await stage(call, target, message, tag), (change) =>
+  return commitStaged(await stage(call, target, { ...message, sessionId }, tag), (change) =>
     store.transaction(async (tx) => {
       // A twin may have been first. Where transactions run side by side, the later one fails on the digest's key.
       const twin = await findByMessage(tx, tenant, digest);
       if (twin) return twin;
+      if (!sessionId && (await named(tx)))
+        throw new ApiError(409, `Another message has just begun the session ${sessionName}.`, { reason: "busy" });
       const view = await change(tx);
       await saveInvocation(tx, tenant, view);
       await rememberMessage(tx, tenant, digest, view.invocation.id);
@@ -78,7 +96,7 @@ const stageFirst: Stage = async (call, { start }, { content }, tag) => {
   const starter = { ...call, scopes: [...call.scopes, "vaults:use" as const] };
   const opening = { type: "user.message", content, invocation: tag } as const;
   const staged = await stageSession(starter, { ...start, is_invoked: true, initial_events: [opening] });
-  return { discard: () => staged.discard(), change: async (tx) => opened(tx, call, await staged.change(tx), tag.id) };
+  return { discard: () => staged.discard(), change: async (tx) => opened(tx, call, await staged.change(tx), tag) };
 };
 
 const stageNext: Stage = async (call, target, { content, sessionId = "" }, tag) => {
@@ -95,15 +113,15 @@ const stageNext: Stage = async (call, target, { content, sessionId = "" }, tag) 
         throw new ApiError(409, `Session ${session.id} is busy ${busy}.`, { reason: "busy" });
       }
       await submitChanges(tx, session, call, changes);
-      return opened(tx, call, session, tag.id);
+      return opened(tx, call, session, tag);
     },
   };
 };
 
-const stageAnswer: Stage = async (call, target, { content, sessionId }, tag) => {
+const stageAnswer: Stage = async (call, target, { content, sessionId, sessionName }, tag) => {
   const asked = await requireInvocation(call.store, call, tag.id, target.start.agent.id);
   const { session_id } = asked.invocation;
-  if (session_id !== (sessionId ?? session_id)) throw invalid(`${tag.id} belongs to another session.`);
+  if ((sessionId ?? sessionName) && sessionId !== session_id) throw invalid(`${tag.id} belongs to another session.`);
   const custom_tool_use_id = questionOf(asked);
   const seen = await requireCallersSession(call.store, call, target, session_id);
   const answer = { type: "user.custom_tool_result", custom_tool_use_id, content, invocation: tag } as const;
@@ -165,7 +183,7 @@ async function opened(
   { db, blobs }: Reader,
   { actor, now }: Starter,
   session: SessionRecord,
-  id: string,
+  { id, session_name }: InvocationTag,
 ): Promise<InvocationView> {
   const { tenant, agent_id, agent_version, thread, logged_seq } = session;
   // Read without its lock, which every invocation of the agent would queue for. A change that is missed is told later.
@@ -175,6 +193,7 @@ async function opened(
       type: "invocation",
       id,
       session_id: session.id,
+      session_name: session_name ?? null,
       agent_id,
       agent_version,
       instance_id: session.settings.instance_id ?? null,

@@ -79,15 +79,18 @@ export function legacyPush({ taskId, id, url, authentication }: PushConfig): obj
   return { taskId, pushNotificationConfig: { id, url, ...schemes } };
 }
 
-/** A card that clients of both versions can read, for those that do not say which they are. */
-export function cardForBoth(card: AgentCard): object {
-  const { bearer } = card.securitySchemes;
+export function legacyCard({
+  supportedInterfaces,
+  securitySchemes: _schemes,
+  securityRequirements,
+  ...rest
+}: AgentCard): object {
   return {
-    ...card,
+    ...rest,
     protocolVersion: "0.3.0",
-    url: card.supportedInterfaces[0]?.url,
+    url: supportedInterfaces.find(({ protocolVersion }) => protocolVersion === "0.3")?.url,
     preferredTransport: "JSONRPC",
-    securitySchemes: { bearer: { ...bearer, type: "http", scheme: "bearer" } },
-    security: [{ bearer: [] }],
+    securitySchemes: { bearer: { type: "http", scheme: "bearer" } },
+    security: securityRequirements.map(({ schemes }) => ({ bearer: schemes.bearer.list })),
   };
 }

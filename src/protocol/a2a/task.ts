@@ -6,21 +6,30 @@ import { type Artifact, type Message, type Part, type Task, type TaskStatus, tas
 /** An invocation as A2A shows it: a task, whose context is the session. */
 
 export function taskOf(invocation: Invocation): Task {
-  const { id, session_id, agent_version, abilities, waits } = invocation;
+  const { id, agent_version, abilities, waits } = invocation;
   const drover = {
-    agent_version,
-    card_version: abilities?.card_version,
-    abilities_changed: abilities?.changed,
+    agentVersion: agent_version,
+    cardVersion: abilities?.card_version,
+    abilitiesChanged: abilities?.changed,
     waits: waits.length > 0 ? waits : undefined,
   };
-  return { id, contextId: session_id, status: statusOf(invocation), metadata: { drover } };
+  return { id, contextId: contextIdOf(invocation), status: statusOf(invocation), metadata: { drover } };
 }
 
-export function messageFrom({ id: taskId, session_id }: Invocation, { id, role, text }: Utterance): Message {
+function contextIdOf({ session_name, session_id }: Invocation): string {
+  return session_name ?? session_id;
+}
+
+/** A context's id is its session's, or else a name that the caller has chosen. */
+export function sessionIn(contextId: string | undefined): { sessionId?: string; sessionName?: string } {
+  return contextId?.startsWith("sesn_") ? { sessionId: contextId } : { sessionName: contextId };
+}
+
+export function messageFrom(invocation: Invocation, { id, role, text }: Utterance): Message {
   return {
     messageId: id,
-    contextId: session_id,
-    taskId,
+    contextId: contextIdOf(invocation),
+    taskId: invocation.id,
     role: role === "caller" ? "ROLE_USER" : "ROLE_AGENT",
     parts: [{ text }],
   };
@@ -64,7 +73,7 @@ export function artifactsOf({ id, state, reply }: Invocation, outputs: readonly 
       artifactId: `file:${filename}`,
       name: filename,
       parts: [{ url: `${agentUrl}/tasks/${id}/files/${fileId}`, filename, mediaType: mime_type }],
-      metadata: { drover: { size_bytes } },
+      metadata: { drover: { sizeBytes: size_bytes } },
     }),
   );
   if (state !== "completed" || !reply) return files;

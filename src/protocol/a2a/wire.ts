@@ -42,10 +42,10 @@ export interface TaskStatus {
 
 export interface TaskMetadata {
   drover: {
-    agent_version: number;
-    card_version?: string;
+    agentVersion: number;
+    cardVersion?: string;
     /** What last changed the card's version while this task was open. */
-    abilities_changed?: AbilitiesChange;
+    abilitiesChanged?: AbilitiesChange;
     waits?: readonly Wait[];
   };
 }

@@ -9,4 +9,6 @@ export const pushes = [
      tenant text not null, agent_id text not null, card_version text not null, body text not null,
      primary key (tenant, agent_id))`,
   `alter table invocations add column card_version text`,
+  `alter table invocations add column session_name text`,
+  `create index invocations_by_name on invocations (tenant, key_id, session_name) where session_name is not null`,
 ];

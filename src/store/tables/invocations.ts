@@ -5,6 +5,7 @@ export interface InvocationRow {
   tenant: string;
   id: string;
   session_id: string;
+  session_name: string | null;
   agent_id: string;
   instance_id: string | null;
   key_id: string;
