@@ -19,12 +19,17 @@ export function imported(state: ThreadState, { settings }: FactOf<"session.impor
   return {
     settings,
     sandboxes: {},
+    // Remote tasks were reached with the other installation's credentials.
+    delegations: [],
+    cards: {},
     status: status === "terminated" ? "idle" : status,
     turn: { ...turn, calls, grants: [], announced: turn.announced && turn.calls.every(stays) },
   };
 }
 
 /** The digests of the session's own blobs that its state names. */
-export function blobsOf({ settings }: Pick<SessionState, "settings">): string[] {
-  return [...settings.files.filter(({ removed }) => !removed), ...settings.skills].map(({ digest }) => digest);
+export function blobsOf({ settings, artifacts }: Pick<SessionState, "settings" | "artifacts">): string[] {
+  return [...settings.files.filter(({ removed }) => !removed), ...settings.skills, ...artifacts].map(
+    ({ digest }) => digest,
+  );
 }

@@ -4,6 +4,7 @@ import type { FileMetadata } from "../protocol/files.ts";
 import { newEntryId, newId, type SessionRef } from "../protocol/ids.ts";
 import { closing } from "../session/decide-thread.ts";
 import { evolve } from "../session/evolve.ts";
+import { blobsOf } from "../session/moving.ts";
 import type { SessionState } from "../session/state.ts";
 import { threadOf } from "../session/threads/tree.ts";
 import { runsDropped } from "../session/workflows/run.ts";
@@ -96,9 +97,7 @@ async function copyFiles({ db, blobs }: Store, { origin, past, fork, fact: { set
     ...rest,
     resource: { ...resource, file_id: ids.get(resource.file_id) ?? resource.file_id },
   }));
-  const digests = new Set(
-    [...rows, ...files.filter(({ removed }) => !removed), ...settings.skills].map(({ digest }) => digest),
-  );
+  const digests = new Set([...rows.map(({ digest }) => digest), ...blobsOf({ settings, artifacts: past.artifacts })]);
   await Promise.all(digests.values().map((digest) => blobs.copy(blobFolderOf(origin), blobFolderOf(fork), digest)));
   return { settings: { ...settings, files }, fileRows };
 }

@@ -141,6 +141,7 @@ test("files arrive in the sandbox and the Files API, under names that stay in th
   expect(seen).toBe("2-wool.csv:by address\nwool.csv:inline\n");
   expect(ofType(events, "agent.tool_result")[1].drover.marks).toEqual([`peer:127.0.0.1:${shearer.port}`]);
   expect(await (await rig.client.beta.files.download(files[0].file_id)).text()).toBe("inline");
+  await rig.client.beta.files.delete(files[0].file_id);
   expect(outcomesOf(await (await session.fork(events.at(-1).id)).turn())[0]).toContain(seen);
 });
 

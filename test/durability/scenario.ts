@@ -21,6 +21,8 @@ export interface Scenario {
   output?(call: Call): string;
   /** An event that the client sends while a request or a sandbox call is under way. */
   meanwhile?(during: "request" | "call", state: SessionState): object | undefined;
+  /** Makes what answers the requests to remote agents, anew for each run. */
+  network?(): (url: string, init?: RequestInit) => Promise<Response>;
   readonly handDies?: boolean;
   readonly hasFallback?: boolean;
   readonly windowTokens?: number;
@@ -51,6 +53,8 @@ export interface Ending {
   readonly ran: readonly Call[];
   /** What the client was asked, in that order. */
   readonly asked: readonly Asked[];
+  /** What `network` made for this run. */
+  readonly network?: Json;
   /** By model, lost ones included. */
   readonly requests: Readonly<Record<string, readonly Seen[]>>;
 }

@@ -16,6 +16,7 @@ import { findThread, nameOf } from "../../src/session/threads/tree.ts";
 import { readLog } from "../../src/store/log.ts";
 import { findSession } from "../../src/store/sessions.ts";
 import { Store } from "../../src/store/store.ts";
+import { remoteAgents } from "../../src/tools/a2a/source.ts";
 import { Functions } from "../../src/tools/functions/functions.ts";
 import { createGateway } from "../../src/tools/gateway.ts";
 import { sandboxTools } from "../../src/tools/sandbox/source.ts";
@@ -28,7 +29,12 @@ import type { Ending, Scenario } from "./scenario.ts";
 
 const blocks = { against: () => undefined, hostsOf: () => [], watch: () => new DisposableStack() };
 const interceptors = { at: async () => [], objection: () => undefined };
-const vaults = { variablesOf: async () => [], tokensOf: async () => ({}), secretsOf: async () => [] };
+const vaults = {
+  bearerFor: async () => undefined,
+  variablesOf: async () => [],
+  tokensOf: async () => ({}),
+  secretsOf: async () => [],
+};
 const gate = new TextGate([]);
 const services = { blocks, interceptors, gate, functions: new Functions([]), harnesses: new Harnesses([], gate, fail) };
 const caller = { tenant: "default", actor: "key_test", scopes: ["sessions:write", "sessions:approve"] };
@@ -63,7 +69,7 @@ export class Simulation implements Ending {
   #calls;
 
   constructor(parts, scenario: Scenario, crashesAt: (point: number) => boolean) {
-    Object.assign(this, parts, { scenario, crashesAt });
+    Object.assign(this, parts, { scenario, crashesAt, network: scenario.network?.() });
     this.#newHand();
   }
 
@@ -191,6 +197,9 @@ export class Simulation implements Ending {
       ...sandboxTools(hand, { allowPrivate: [], mirrors: { hosts: [] } }, { vaults, blocks }),
       forget: (session, ids) => this.#calls.forget(session, ids),
     };
+    const fetch = mortal((request) => this.network(...request));
+    const guarded = { fetchFor: () => (url, init) => fetch([url, init]) };
+    const { source: a2a, readCards } = remoteAgents({ ...parts, guarded, vaults });
     const route = async ({ model, tried }) => ({
       model: `${model} ${tried.length}`,
       endpoint: "simulated",
@@ -202,7 +211,11 @@ export class Simulation implements Ending {
     return {
       ...parts,
       models: { route, ask: mortal((request) => this.#ask(request)) },
-      gateway: createGateway({ ...parts, sources: { by: { sandbox, server: serverTools(store) } }, vaults }),
+      gateway: createGateway({
+        ...parts,
+        sources: { by: { sandbox, server: serverTools(store), a2a }, readCards },
+        vaults,
+      }),
       sandboxes: { checkpoint: mortal(async () => ({ captured: {}, lower: {} })) },
       limits: { ...limits, ...scenario.limits },
     };

@@ -32,7 +32,7 @@ import { requireFitForWorker } from "../work/sessions.ts";
 import { addAgents, environmentFor, type Outcome, parsed, sessionAgentFrom } from "./catalog.ts";
 import { blobsFolder, type Contents, contentsPath, contents as contentsSchema } from "./contents.ts";
 import { foldForeign, jsonOf, readEntries } from "./log.ts";
-import { type Carried, carried, checkedSkills } from "./settings.ts";
+import { type Carried, carried, carriedArtifacts, checkedSkills } from "./settings.ts";
 import { takeTrees } from "./trees.ts";
 import { type Unpacked, unpackSession } from "./unpack.ts";
 
@@ -76,6 +76,7 @@ async function prepare(call: Starter, placing: Placing, bundle: Unpacked, ref: S
   const contents = parsed(contentsSchema, said, contentsPath);
   const { entries, state } = await foldForeign(await readEntries(bundle, contents, now), gate);
   const before = parsed(carried, state.settings, "session");
+  parsed(carriedArtifacts, state.artifacts, "artifacts");
   if ((before.expires_at ?? Infinity) <= now)
     throw invalid(`The session was to be deleted at ${timestamp(before.expires_at ?? 0)}.`);
   const agent = sessionAgentFrom(call, state.settings.agent, placing.model);

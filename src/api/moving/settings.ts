@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { digest } from "../../blobs/trees/foreign.ts";
+import { artifactsPath } from "../../protocol/delegation.ts";
 import type { Change } from "../../protocol/entries.ts";
 import * as field from "../../protocol/fields.ts";
 import { innerPath, uploadsPath } from "../../protocol/files.ts";
@@ -97,3 +98,15 @@ export async function checkedSkills(call: Starter, session: SessionRef, before: 
   }
   return { skills, warnings };
 }
+
+const inArtifacts = (path: string) =>
+  path.startsWith(`${artifactsPath}/`) && innerPath.safeParse(path.slice(artifactsPath.length + 1)).success;
+
+/** The files of remote agents that a bundle's log says the session has had. */
+export const carriedArtifacts = z.array(
+  z.object({
+    path: z.string().refine(inArtifacts, `must lie below ${artifactsPath}`),
+    digest,
+    marks: z.array(z.string().max(limits.markCharsMax)).max(limits.marksMax).optional(),
+  }),
+);

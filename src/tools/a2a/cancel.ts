@@ -26,7 +26,7 @@ export async function cancel(job: Job, why: string): Promise<CallEnd> {
       return link.get(id);
     });
     job.learn(task);
-    const state = stateOf(task.status, {});
+    const state = stateOf(task);
     if (state === "canceled") return end("The remote task is canceled. It may have run in part.", state);
     if (state === "working") return end("The remote agent was asked to stop, and has not yet done so.", "unknown");
     return end(`The remote task could not be canceled, and is ${state}.`, state);

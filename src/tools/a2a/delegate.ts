@@ -13,7 +13,7 @@ import { Declined, Down, Unacceptable } from "./failures.ts";
 import type { Job } from "./job.ts";
 import { holds, type Link, reasonOf } from "./link.ts";
 import { outcomeOf } from "./outcome.ts";
-import { identityOf, stateOf } from "./status.ts";
+import { identityOf, type Standing, stateOf } from "./status.ts";
 
 /**
  * One call to a remote agent. The log names the agent before a message leaves, and the task as soon as it is known. A
@@ -82,7 +82,7 @@ async function goOn(job: Job, earlier: DelegationRecord): Ending {
   try {
     const link = await job.connect(earlier.peer);
     const task = earlier.task_id ? await link.get(earlier.task_id) : undefined;
-    const state = task ? stateOf(task.status, {}) : "completed";
+    const state = task ? stateOf(task) : "completed";
     const same = {
       ...earlier,
       call_id,
@@ -159,7 +159,7 @@ async function follow(job: Job, link: Link, known?: Task): Ending {
   for (let round = 0; ; round++) {
     const task = round === 0 && known ? known : await link.get(id);
     job.silentSince = undefined;
-    const state = stateOf(task.status, job.current);
+    const state = stateOf(task, job.current.answered);
     if (state !== "working") return job.end(await outcomeOf(job, state, task), state);
     await job.hear(task.status);
     if (parts.now() >= job.deadline)
@@ -169,10 +169,10 @@ async function follow(job: Job, link: Link, known?: Task): Ending {
     let hasEnded = false;
     for await (const event of link.watch(id)) {
       if (event.$case !== "task") job.heardAt = parts.now();
-      const status = "status" in event.value ? event.value.status : undefined;
-      hasEnded = stateOf(status, job.current) !== "working";
+      const standing: Standing = event.$case === "task" || event.$case === "statusUpdate" ? event.value : {};
+      hasEnded = stateOf(standing, job.current.answered) !== "working";
       if (hasEnded || parts.now() >= job.deadline) break;
-      await job.hear(status);
+      await job.hear(standing.status);
     }
     const waitMs = Math.min(limits.peerPollMsMin * 2 ** round, limits.peerPollMsMax);
     if (!hasEnded || round > 0) await setTimeout(waitMs, undefined, { signal: context.signal });

@@ -32,7 +32,7 @@ export function orderOf(state: ThreadState, call: ToolCall): Order {
   const { idempotent = false, timeout_ms = limits.delegationMsMax } = toolNamed(state, call.name)?.rules ?? {};
   const hops = (state.settings.hops ?? 0) + 1;
   // Only the thread's own: one credential may reach the tasks of many sessions.
-  const kept = state.delegations.find(({ delegation }) => delegation.id === reply_to && delegation.tool === call.name);
+  const kept = state.delegations.find(({ delegation }) => delegation.id === reply_to && isOf(call, named, delegation));
   const isBusy = kept && kept.delegation.call_id !== call.id && isUnderWay(state, kept);
   const problem = [
     hops > limits.hopsMax && `this work has been delegated ${limits.hopsMax} times already, which is the hop limit`,
@@ -49,4 +49,9 @@ export function orderOf(state: ThreadState, call: ToolCall): Order {
     timeoutMs: timeout_ms,
     problem,
   };
+}
+
+/** A session's agent can be changed, so that the same tool stands for another remote one. */
+function isOf({ name }: ToolCall, named: RemoteAgent | undefined, { tool, peer, replaces }: DelegationRecord): boolean {
+  return tool === name && (!named || [peer.url, ...replaces].includes(named.url));
 }

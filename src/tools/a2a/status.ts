@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
-import { type Part, TaskState, type TaskStatus } from "@a2a-js/sdk";
-import { type DelegationRecord, type DelegationState, isPaused } from "../../protocol/delegation.ts";
+import { type Part, type Task, TaskState, type TaskStatus } from "@a2a-js/sdk";
+import { z } from "zod";
+import { type DelegationState, isPaused } from "../../protocol/delegation.ts";
 
 /** What a remote task's status means for its delegation. */
 
@@ -13,13 +14,20 @@ const states: Partial<Record<TaskState, DelegationState>> = {
   [TaskState.TASK_STATE_REJECTED]: "rejected",
 };
 
+/** Another Drover says what a task waits for. All but a question is for its owner, so there is only waiting to do. */
+const waitsForOwner = z.object({
+  drover: z.object({ waits: z.array(z.object({ type: z.string().refine((type) => type !== "question") })).min(1) }),
+});
+
+/** A task, or news of its status. */
+export type Standing = Partial<Pick<Task, "status" | "metadata">>;
+
 /** An agent can take an answer and still show its question for a moment. That is no new question. */
-export function stateOf(
-  status: TaskStatus | undefined,
-  { answered }: Pick<DelegationRecord, "answered">,
-): DelegationState {
+export function stateOf({ status, metadata }: Standing, answered?: string): DelegationState {
   const state = (status && states[status.state]) ?? "working";
-  return isPaused(state) && answered && answered === identityOf(status) ? "working" : state;
+  if (!isPaused(state)) return state;
+  const isAnswered = answered && answered === identityOf(status);
+  return isAnswered || waitsForOwner.safeParse(metadata).success ? "working" : state;
 }
 
 /** Undefined if nothing tells it from the next. */
