@@ -160,7 +160,7 @@ async function* ruleProblems(
     yield `${about}: only calls to functions, HTTP tools, web tools and remote MCP servers can be repeated`;
   if ((rules.attempts ?? 1) > 1 && !rules.idempotent) yield `${about}: attempts needs idempotent`;
   if (!["http", "mcp", "a2a"].includes(runner) && rules.limits?.some(({ per }) => per === "credential"))
-    yield `${about}: only HTTP tools and remote MCP servers can be limited by credential`;
+    yield `${about}: only HTTP tools, remote agents and remote MCP servers can be limited by credential`;
 }
 
 function repeated(names: readonly string[]): string[] {
