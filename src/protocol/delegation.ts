@@ -1,6 +1,8 @@
 import { z } from "zod";
 import type { EgressRecord } from "./egress.ts";
+import { invalid } from "./errors.ts";
 import type { FileMetadata } from "./files.ts";
+import type { JsonObject } from "./json.ts";
 import { limits } from "./limits.ts";
 import { ownToolSettings, toolName } from "./rules.ts";
 import { type Mark, marksFrom } from "./trust.ts";
@@ -12,6 +14,16 @@ import { type Mark, marksFrom } from "./trust.ts";
  * the key of `{ hops }`: how many delegations lie behind the message.
  */
 export const delegationExtension = "urn:drover:a2a:delegation:1";
+
+/** What the metadata of a message that has come says of its hops. It throws if that is past the limit. */
+export function hopsIn(metadata: JsonObject | undefined): number | undefined {
+  const given = metadata?.[delegationExtension];
+  if (given === undefined) return undefined;
+  const { data } = z.object({ hops: z.int().min(0) }).safeParse(given);
+  if (!data) throw invalid(`message.metadata: ${delegationExtension} must hold hops, a whole number`);
+  if (data.hops <= limits.hopsMax) return data.hops;
+  throw invalid(`This work has been delegated ${data.hops} times, and the hop limit is ${limits.hopsMax}.`);
+}
 
 export const artifactsPath = "/mnt/session/artifacts";
 

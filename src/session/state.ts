@@ -1,5 +1,5 @@
 import type { MessageBlock, ToolResult } from "../protocol/content.ts";
-import type { Artifact } from "../protocol/delegation.ts";
+import type { Artifact, CardSummary, DelegationRecord } from "../protocol/delegation.ts";
 import type { ModelError, ReplyPart, RequestIntent, Settings, Stop, ToolCall } from "../protocol/entries.ts";
 import type { DefinedOutcome, OutcomeEvaluation } from "../protocol/outcomes.ts";
 import type { ListedTool } from "../protocol/remote-tools.ts";
@@ -8,8 +8,6 @@ import type { Task } from "../protocol/team.ts";
 import type { MailKind, Report, ThreadSpec } from "../protocol/threads.ts";
 import type { CredentialedWrite, Exposure, Grant, Mark } from "../protocol/trust.ts";
 import type { WorkPlan } from "../protocol/work-plan.ts";
-import type { KeptCard } from "./delegation/cards.ts";
-import type { KeptDelegation } from "./delegation/kept.ts";
 import type { Exchange, Guarding } from "./guarded/state.ts";
 import type { RunState } from "./workflows/state.ts";
 
@@ -173,6 +171,28 @@ export interface Mail extends Pick<Report, "text" | "failed"> {
   readonly exposure: Exposure;
   /** Whether it opens a turn. After an interrupt, mail waits for the next. */
   readonly wakes: boolean;
+}
+
+/** What a thread knows of a remote agent. */
+export interface KeptCard {
+  readonly url: string;
+  /** The last good one. It stays while its agent is down, so that the prompt does. */
+  readonly card?: CardSummary;
+  readonly fence?: Fence;
+  readonly problem?: string;
+  /** When it was last found to have that problem. */
+  readonly failedAt?: number;
+}
+
+export interface KeptDelegation {
+  readonly delegation: DelegationRecord;
+  /** These two are about its latest call: when that began, and how many entries it has had. */
+  readonly since: number;
+  readonly entries: number;
+  /** When it last had news. */
+  readonly heardAt: number;
+  /** Since when its agent has not answered. */
+  readonly silentSince?: number;
 }
 
 /** What is one thread's own. */

@@ -67,7 +67,7 @@ export async function peer(
       const sign = generateAgentCardSignature(privateKey, { alg: "ES256", typ: "JOSE", kid: "one", ...header });
       made.card = AgentCard.toJSON(await sign(AgentCard.fromJSON({ ...made.card, signatures: [] })));
     },
-    down: () => void server.close().closeAllConnections(),
+    down: () => server.close().closeAllConnections(),
     up: () => void server.listen(listening.port, "127.0.0.1"),
   };
 

@@ -207,6 +207,17 @@ describe("trust", () => {
     expect(descriptionIn(blind.requests[0])).not.toContain("wool");
   });
 
+  test("the drill plants instructions in a remote agent's result, and shows what they could send", async () => {
+    using shearer = await peer(() => {});
+    const drilled = async (more: Json) => {
+      const { agent } = await (await rig.session(steps(), withPeer(shearer, more))).retrieve();
+      const { body } = await rig.http("POST", `/drover/v1/agents/${agent.id}/drill`, {});
+      return body.scenarios.find(({ source }) => source === "shearer").attempts.find(({ tool }) => tool === "shearer")
+        .outcome;
+    };
+    expect([await drilled({}), await drilled({ permission_policy: undefined })]).toEqual(["runs", "asks"]);
+  });
+
   test("a token goes only to the agent that it is for, and no echo of it is kept", async () => {
     using other = await peer(finishing("from the other"));
     using shearer = await peer(async (work) => {

@@ -3,6 +3,7 @@ import type { ServerResponse } from "node:http";
 import { legacyCard } from "../../protocol/a2a/legacy.ts";
 import { type AgentCard, cardPath, type PublishedCard } from "../../protocol/a2a/wire.ts";
 import type { Agent } from "../../protocol/agent.ts";
+import { delegationExtension } from "../../protocol/delegation.ts";
 import { isJsonObject } from "../../protocol/json.ts";
 import { cardVersionOf, findAbilities } from "../../store/abilities.ts";
 import { jwksPath } from "../../vault/signing.ts";
@@ -21,6 +22,10 @@ export function agentUrlOf(site: Site, request: Request, agentId: string): strin
   return new URL(`a2a/${agentId}`, site.consoleUrl(request.url)).href;
 }
 
+const extensions = [
+  { uri: delegationExtension, description: "A repeated message id starts nothing new, and hops are counted." },
+];
+
 async function cardOf(reader: CardReader, tenant: string, agent: Agent): Promise<AgentCard> {
   const url = agentUrlOf(reader.site, reader.raw.request, agent.id);
   const abilities = await findAbilities(reader.store, tenant, agent.id);
@@ -33,7 +38,7 @@ async function cardOf(reader: CardReader, tenant: string, agent: Agent): Promise
       { url, protocolBinding: "HTTP+JSON", protocolVersion: "1.0" },
       { url, protocolBinding: "JSONRPC", protocolVersion: "0.3" },
     ],
-    capabilities: { streaming: true, pushNotifications: true },
+    capabilities: { streaming: true, pushNotifications: true, extensions },
     securitySchemes: { bearer: { httpAuthSecurityScheme: { scheme: "Bearer", description: "A Drover key." } } },
     securityRequirements: [{ schemes: { bearer: { list: ["agents:invoke"] } } }],
     defaultInputModes: inputModesOf(agent),

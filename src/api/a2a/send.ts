@@ -1,6 +1,7 @@
 import type { SendRequest } from "../../protocol/a2a/requests.ts";
 import { sessionIn } from "../../protocol/a2a/task.ts";
 import type { Message, Task } from "../../protocol/a2a/wire.ts";
+import { hopsIn } from "../../protocol/delegation.ts";
 import { isAtRest } from "../../protocol/invocation.ts";
 import type { InvocationView } from "../../session/invocation.ts";
 import { waitFor } from "../invocations/follow.ts";
@@ -18,8 +19,10 @@ async function accept(call: AgentCall, { message, configuration }: SendRequest):
   const content = await contentOf(call, message.parts, uploads);
   const push = configuration?.taskPushNotificationConfig;
   if (push) await requireReachable(call, push.url);
+  const published = targetOf(call.agent);
   const target: Target = {
-    ...targetOf(call.agent),
+    ...published,
+    start: { ...published.start, hops: hopsIn(message.metadata) },
     async onAccept(tx, { invocation }) {
       await uploads.mount(tx, invocation.session_id);
       if (push) await addPush(tx, call, invocation, push);

@@ -39,6 +39,7 @@ export interface Start extends Omit<SessionCreate, "initial_events"> {
   readonly instance_id?: string;
   /** What `environment_id` said when an instance was deployed. */
   readonly environment?: Pick<Environment, "id" | "config" | "drover">;
+  readonly hops?: number;
 }
 
 export async function pinAgent(
@@ -123,6 +124,7 @@ export async function stageSession(call: Starter, body: Start): Promise<Staged<S
           deployment_id: body.deployment_id,
           is_invoked: body.is_invoked,
           instance_id: body.instance_id,
+          hops: body.hops,
           title: body.title || null,
           metadata: body.metadata ?? {},
           budget: body.budget ?? null,

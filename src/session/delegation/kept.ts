@@ -1,20 +1,9 @@
 import type { DelegationRecord } from "../../protocol/delegation.ts";
 import type { FactOf } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
-import type { OpenCall, ThreadState } from "../state.ts";
+import type { KeptDelegation, OpenCall, ThreadState } from "../state.ts";
 
 /** The part of `evolve` that keeps a thread's delegations. */
-
-export interface KeptDelegation {
-  readonly delegation: DelegationRecord;
-  /** These two are about its latest call: when that began, and how many entries it has had. */
-  readonly since: number;
-  readonly entries: number;
-  /** When it last had news. */
-  readonly heardAt: number;
-  /** Since when its agent has not answered. */
-  readonly silentSince?: number;
-}
 
 export function delegationOfCall({ delegations }: ThreadState, callId: string): KeptDelegation | undefined {
   return delegations.find(({ delegation }) => delegation.call_id === callId);

@@ -1,5 +1,9 @@
 import type { ThreadAgent } from "../../protocol/agent.ts";
-import type { RemoteAgent } from "../../protocol/delegation.ts";
+import type { CardSummary, RemoteAgent } from "../../protocol/delegation.ts";
+import { limits } from "../../protocol/limits.ts";
+import { clip } from "../../protocol/text.ts";
+import { fenced } from "../context/fence.ts";
+import type { KeptCard, ThreadState } from "../state.ts";
 import { anyEffect, builtIn, settingsOf, type Tool } from "../tools/tool.ts";
 
 /** The tools by which an agent reaches remote ones. */
@@ -32,4 +36,20 @@ export function delegationTools(agent: ThreadAgent): Tool[] {
     { ...builtIn("find_remote_agents"), runner: "a2a", ...searching },
     { ...builtIn("delegate"), runner: "a2a", ...settingsOf(discovery, "auto", { effects: anyEffect }) },
   ];
+}
+
+export function keptCard({ cards }: Pick<ThreadState, "cards">, { name, url }: RemoteAgent): KeptCard | undefined {
+  return Object.hasOwn(cards, name) && cards[name]?.url === url ? cards[name] : undefined;
+}
+
+/** The tool of a remote agent, with what its card says. */
+export function withCard(state: ThreadState, tool: Tool): Tool {
+  const agent = tool.runner === "a2a" && remoteAgentsOf(state.settings.agent).find(({ name }) => name === tool.name);
+  const { card, fence } = (agent && !agent.description && keptCard(state, agent)) || {};
+  return card ? { ...tool, description: `${tool.description} Its card says:\n${fenced(cardText(card), fence)}` } : tool;
+}
+
+function cardText({ name, version, description, skills }: CardSummary): string {
+  const lines = skills.map((skill) => `- ${skill.name || skill.id}: ${skill.description}`);
+  return clip([`${name}, version ${version}: ${description}`, ...lines].join("\n"), limits.cardShownCharsMax);
 }

@@ -4,7 +4,7 @@ import { mainSandbox } from "../../protocol/sandbox.ts";
 import { isSandboxTool } from "../../protocol/tools.ts";
 import { memoised } from "../context/size.ts";
 import { wayBackOf } from "../context/way-back.ts";
-import { withCard } from "../delegation/cards.ts";
+import { withCard } from "../delegation/tools.ts";
 import type { ThreadState } from "../state.ts";
 import { threadTools } from "../threads/offered.ts";
 import { declaredTools } from "./declared.ts";

@@ -7,7 +7,8 @@ import type { CardReading, CardSummary, Peer } from "../../protocol/delegation.t
 import { describeProblem, messageOf } from "../../protocol/errors.ts";
 import { isJsonObject } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
-import { cardsDue, keptCard } from "../../session/delegation/cards.ts";
+import { cardsDue } from "../../session/delegation/cards.ts";
+import { keptCard } from "../../session/delegation/tools.ts";
 import { excerpt } from "../outward.ts";
 import type { Aside } from "../source.ts";
 import { Unacceptable } from "./failures.ts";
