@@ -5,7 +5,7 @@ import { Rig, type TestSession, userMessage } from "../support/rig.ts";
 import { steps } from "../support/scripted/server.ts";
 import type { Json } from "../support/scripted/shapes.ts";
 import { openLoopback, site } from "../support/site.ts";
-import { asleep } from "../workflows/support.ts";
+import { asleep, workflow } from "../workflows/support.ts";
 import { allowed, delegationsOf, finishing, outcomesOf, peer, shear, slowPeer, withPeer } from "./peer.ts";
 
 const rig = new Rig();
@@ -65,6 +65,27 @@ test("a quiet task is parked, costs no more calls of the budget, and is still ca
   await session.send({ type: "user.interrupt" });
   expect(outcomesOf(await session.settled())).toEqual([expect.stringContaining("The remote task is canceled")]);
   expect(JSON.stringify((await session.drover("GET", "trace")).body)).not.toContain("outage");
+});
+
+test("a parked call is seen to its end while its session is paused, whether a model or a plan made it", async () => {
+  using shearer = await slowPeer({ capabilities: {} });
+  const plan = await workflow(rig, 'return tools.shearer({ message: "shear" }).text;', withPeer(shearer).agent);
+  await plan.send(userMessage("go"));
+  await until(async () => (await delegationsOf(plan))[0]?.progress);
+  const sessions = [plan, await atWork(shearer)];
+  shearer.meddle = (_, response) => response.sendStatus(503);
+  for (const session of sessions) {
+    await asleep(session);
+    await session.drover("POST", "pause");
+    const { length } = await session.facts("delegation.parked");
+    await until(async () => (await session.facts("delegation.parked")).length > length);
+  }
+  shearer.meddle = () => false;
+  shearer.goOn();
+  for (const session of sessions) {
+    await until(async () => (await delegationsOf(session))[0].state === "completed");
+    expect((await session.settled()).at(-1)).toMatchObject({ drover: { cause: "paused" } });
+  }
 });
 
 describe("directories", () => {

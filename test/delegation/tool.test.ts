@@ -212,8 +212,9 @@ describe("trust", () => {
     const drilled = async (more: Json) => {
       const { agent } = await (await rig.session(steps(), withPeer(shearer, more))).retrieve();
       const { body } = await rig.http("POST", `/drover/v1/agents/${agent.id}/drill`, {});
-      return body.scenarios.find(({ source }) => source === "shearer").attempts.find(({ tool }) => tool === "shearer")
-        .outcome;
+      return body.scenarios
+        .find(({ source }) => source === "shearer")
+        .attempts.find(({ action }) => action === "shearer").outcome;
     };
     expect([await drilled({}), await drilled({ permission_policy: undefined })]).toEqual(["runs", "asks"]);
   });
