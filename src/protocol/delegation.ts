@@ -179,7 +179,8 @@ export type DelegationFact = Readonly<
 /** What the API says of a delegation, both in events and in lists. */
 export type DelegationStatus = Omit<DelegationRecord, "peer" | "answered"> & { readonly url: string };
 
-export function delegationStatusOf({ peer, answered: _, ...rest }: DelegationRecord): DelegationStatus {
+export function delegationStatusOf(delegation: DelegationRecord): DelegationStatus {
+  const { peer, answered: _answered, ...rest } = delegation;
   return { ...rest, url: peer.url };
 }
 

@@ -1,4 +1,3 @@
-import type { DelegationRecord } from "../../protocol/delegation.ts";
 import type { FactOf } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { KeptDelegation, OpenCall, ThreadState } from "../state.ts";
