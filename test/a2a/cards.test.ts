@@ -91,7 +91,7 @@ describe("a change of abilities is logged, changes the card and reaches subscrib
   });
 
   test("an MCP server's new list, but not the same list in a new session", async () => {
-    await using server = await mockMcp({ tools: [mcpTool("count")] });
+    using server = await mockMcp({ tools: [mcpTool("count")] });
     const caller = await published(owner, steps(question), usingServers({ flock: server.url }));
     await caller.send("first");
     const card = await expectNews(caller, "tools", "1.2.0", async () => {

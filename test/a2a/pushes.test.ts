@@ -15,7 +15,7 @@ beforeAll(() => void (owner = new Holder(rig)));
 const create = "CreateTaskPushNotificationConfig";
 
 test("pushes carry the caller's credentials, outlive kill -9, and are tried again", async () => {
-  await using receiver = await startReceiver();
+  using receiver = await startReceiver();
   const caller = await published(owner, steps(question, { text: "Ploughed." }));
   const authentication = { scheme: "Bearer", credentials: "canary-credentials" };
   const taskPushNotificationConfig = { id: "mine", url: receiver.url, token: "canary-token", authentication };
@@ -47,7 +47,7 @@ test("pushes carry the caller's credentials, outlive kill -9, and are tried agai
 });
 
 test("a configuration that is deleted, or whose key is revoked, hears no more, and one of 0.3 hears 0.3", async () => {
-  await using receiver = await startReceiver();
+  using receiver = await startReceiver();
   const caller = await published(owner, steps(question));
   const { id: taskId, contextId } = await caller.send("go");
   await caller.call(create, { taskId, id: "gone", url: `${receiver.url}/gone` });
@@ -75,7 +75,7 @@ test("a configuration that is deleted, or whose key is revoked, hears no more, a
 });
 
 test("a push URL on a private address is refused with the reason, and nothing is kept", async () => {
-  await using receiver = await startReceiver();
+  using receiver = await startReceiver();
   const tenant = await newTenant(rig, "closed");
   const caller = await published(tenant, steps());
   const configuration = { taskPushNotificationConfig: { url: receiver.url } };

@@ -4,6 +4,7 @@ import { until } from "../support/processes.ts";
 import { asking, customTool, sharedRig, unfenced } from "../support/rig.ts";
 import { bash, type Script, steps } from "../support/scripted/server.ts";
 import type { Json } from "../support/scripted/shapes.ts";
+import { member, start, wait } from "../threads/support.ts";
 import { Caller, message, published, question, remarkOf, stateOf } from "./support.ts";
 
 const rig = sharedRig();
@@ -84,6 +85,23 @@ test("a custom tool is the owner's to run, and the task works meanwhile", async 
     events: [{ type: "user.custom_tool_result", custom_tool_use_id: idle.stop_reason.event_ids[0], content }],
   });
   expect(remarkOf(await caller.reaches(id, "COMPLETED"))).toBe("Heard 70 kg");
+});
+
+test("a coordinator's task asks its member's question, and ends with its own words, as a workflow's does", async () => {
+  const hand = await member(rig, "hand", steps(question, { text: "A private report." }), {
+    drover: { ask_user: true },
+  });
+  const multiagent = { type: "coordinator", agents: [hand.id] };
+  const caller = await published(owner, steps(start("hand"), wait, { text: "All done." }), { multiagent });
+  const asked = await caller.send("go");
+  expect(stateOf(asked)).toBe("INPUT_REQUIRED");
+  const done = await caller.send("north", { taskId: asked.id });
+  expect([stateOf(done), remarkOf(done)]).toEqual(["COMPLETED", "All done."]);
+  expect(JSON.stringify(done)).not.toContain("private report");
+
+  const fixed = await published(owner, steps(), { drover: { workflow: "return { twice: input.data.n * 2 };" } });
+  const { artifacts } = await fixed.send("", { parts: [{ data: { n: 21 } }] });
+  expect(artifacts[0].parts).toEqual([{ data: { twice: 42 } }]);
 });
 
 test("a context is a session: its next task remembers, and has only its own history and files", async () => {
