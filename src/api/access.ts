@@ -54,6 +54,8 @@ const rules: readonly (readonly [method: Route["method"] | "CHANGE" | "ANY", pat
   ["GET", "/a2a/:agent/.well-known/**", anyKey("agents:invoke", "agents:read")],
   ["GET", "/a2a/:agent/0.3/.well-known/**", anyKey("agents:invoke", "agents:read")],
   ["ANY", "/a2a/:agent/**", anyKey("agents:invoke")],
+  // Each tool asks for its own.
+  ["POST", "/mcp", anyKey("agents:invoke", "sessions:write")],
   ["GET", "/models", anyKey("agents:read")],
   ["GET", "/agents", anyKey("agents:read")],
   ["POST", "/agents", tenantWide("agents:write")],

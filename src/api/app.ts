@@ -2,7 +2,7 @@ import type { HttpBindings } from "@hono/node-server";
 import { type Context, Hono } from "hono";
 import { droverVersion } from "../host/version.ts";
 import { originHeader } from "../models/models.ts";
-import { ApiError, diskFullMessage, isDiskFull } from "../protocol/errors.ts";
+import { ApiError } from "../protocol/errors.ts";
 import { tenantHeader } from "../protocol/headers.ts";
 import { newId } from "../protocol/ids.ts";
 import { clip, type TextGate } from "../protocol/text.ts";
@@ -16,8 +16,10 @@ import { change, stage } from "./change.ts";
 import { consolePages } from "./console/pages.ts";
 import { OpenRequests } from "./identity/open-requests.ts";
 import { requireReach } from "./identity/reach.ts";
+import { mcpPath, mcpRoutes } from "./mcp/routes.ts";
 import { documentOf } from "./openapi/document.ts";
 import { readReplies } from "./openapi/replies.ts";
+import { toApiError } from "./refusal.ts";
 import { check, readForm, readJson, readQuery } from "./request.ts";
 import type { Route, Services } from "./route.ts";
 import { routes, unbuiltFeature } from "./routes.ts";
@@ -53,12 +55,14 @@ export function createApp(options: AppOptions): Hono<Env> {
   app.route("/", publicCards(options.services));
   const parts = { ...options, openRequests: new OpenRequests() };
   options.services.blocks.watch(() => parts.openRequests.recheck());
-  for (const route of [...routes, ...a2aRoutes]) {
+  for (const route of [...routes, ...a2aRoutes, ...mcpRoutes]) {
     const rule = ruleOf(route);
     app.on(route.method, route.path, (context) =>
       serve(route, rule, context, parts).catch((error: unknown) => errorReply(error, context, options, route)),
     );
   }
+  // This is how an MCP client learns that there is no standing stream, and no session to end.
+  app.all(mcpPath, (context) => context.body(null, 405, { allow: "POST" }));
   app.all("*", async ({ req }) => {
     if (req.header(originHeader) === options.origin) throw new ApiError(421, ownBaseUrl);
     await options.authenticate(req.raw.headers);
@@ -108,7 +112,7 @@ async function admit(route: Route, rule: Rule, caller: Caller, context: Context<
 }
 
 async function perform(route: Route, rule: Rule, caller: Caller, context: Context<Env>, app: App) {
-  const { gate, openRequests } = app;
+  const { gate, report, openRequests } = app;
   const raw = { request: context.req.raw, response: context.env.outgoing };
   const { request } = raw;
   await admit(route, rule, caller, context, app);
@@ -123,7 +127,7 @@ async function perform(route: Route, rule: Rule, caller: Caller, context: Contex
       : await (route.form ? readForm(request, gate) : readJson(request).then((value) => gate.clean(value)));
   const body = route.body === "raw" ? undefined : check(route.body, json, "body");
   const params = context.req.param();
-  const call = { ...app.services, ...caller, params, query, body, now: Date.now(), raw, gate, openRequests };
+  const call = { ...app.services, ...caller, params, query, body, now: Date.now(), raw, gate, report, openRequests };
   await rule.guard?.(call);
   if ("handle" in route) return route.handle(call);
   return "stage" in route ? stage(route, call, json) : change(route, call, json);
@@ -145,10 +149,4 @@ function errorReply(thrown: unknown, context: Context<Env>, { gate, report }: Ap
   if (status === 409 || status === 501) context.header("x-should-retry", "false");
   if (status === 429) context.header("retry-after", "1");
   return context.json({ type: "error", error, request_id: outgoing.getHeader("request-id") }, status);
-}
-
-function toApiError(thrown: unknown): ApiError {
-  if (thrown instanceof ApiError) return thrown;
-  if (isDiskFull(thrown)) return new ApiError(507, `Nothing was stored. ${diskFullMessage}`);
-  return new ApiError(500, "Drover met an internal error. The server's output has the details.");
 }

@@ -54,6 +54,8 @@ export interface Call<Path extends string, Query, Body> extends Services, Caller
   readonly now: number;
   /** The body has passed it. Text that a route finds inside a file has not. */
   readonly gate: TextGate;
+  /** Tells the operator of a fault that a route does not throw. */
+  readonly report: (error: unknown) => void;
   readonly openRequests: OpenRequests;
   /** For the few routes whose request or reply is not JSON. */
   readonly raw: { readonly request: Request; readonly response: ServerResponse };

@@ -12,7 +12,7 @@ type Locate = () => Connection | Promise<Connection>;
 
 /** The typed client, with what only the command line needs. */
 export class Client extends DroverClient implements AsyncDisposable {
-  readonly #locate: Locate;
+  readonly locate: Locate;
   readonly #local: AsyncDisposable | undefined;
 
   /**
@@ -21,7 +21,7 @@ export class Client extends DroverClient implements AsyncDisposable {
    */
   constructor(locate: Locate, local?: AsyncDisposable) {
     super(locate);
-    this.#locate = locate;
+    this.locate = locate;
     this.#local = local;
   }
 
@@ -52,7 +52,7 @@ export class Client extends DroverClient implements AsyncDisposable {
 
   /** A connection to a port inside a session's sandbox. */
   async upgrade(session: string, port: number, sandbox?: string): Promise<Socket> {
-    const connection = await this.#locate();
+    const connection = await this.locate();
     const request = { params: { session, port: `${port}` }, query: { sandbox } };
     const url = urlOf(connection, "/drover/v1/sessions/:session/ports/:port", request);
     const { get } = url.startsWith("https:") ? await import("node:https") : await import("node:http");

@@ -9,7 +9,7 @@ import { note, outputLost } from "./terminal.ts";
 
 /** Each is the default export of the file of its name in ./commands. */
 const groups = {
-  "Start:": ["serve", "console", "chat", "run", "apply"],
+  "Start:": ["serve", "console", "chat", "run", "apply", "mcp"],
   "Watch and steer:": ["ps", "logs", "trace", "approvals", "approve", "deny", "stop"],
   "Work with a session's files:": ["diff", "fork", "rewind", "port-forward"],
   "Move between installations:": ["export", "import"],

@@ -73,6 +73,8 @@ export interface Settings {
   readonly is_invoked?: true;
   /** The instance that was invoked. */
   readonly instance_id?: string;
+  /** It has no model, and its messages are calls. See session/direct.ts. */
+  readonly is_direct?: true;
   /** For a dream's session: the dream, and the sessions whose transcripts it reads. */
   readonly dream?: { readonly id: string; readonly session_ids: string[]; readonly marks: readonly Mark[] };
 }

@@ -508,6 +508,12 @@ export const limits = {
   purgeRestFactor: 10,
   eraseWaitMs: 15 * minute,
 
+  // The MCP server
+  mcpSilentWaitMs: 50 * second,
+  mcpProgressMs: 10 * second,
+  mcpNoticeMs: 10 * second,
+  mcpOutputBytesMax: 4 * MB,
+
   // Instances
   instancesMax: 100,
   instanceConcurrency: 8,

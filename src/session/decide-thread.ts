@@ -5,6 +5,7 @@ import { type Action, record, type Situation, take } from "./actions.ts";
 import { adopt } from "./context/summary.ts";
 import { cardsDue } from "./delegation/cards.ts";
 import { relayMove } from "./delegation/relay.ts";
+import { directMove } from "./direct.ts";
 import { afterFailure } from "./failure.ts";
 import { replanning } from "./guarded/decide.ts";
 import { pruning, reAct } from "./harness.ts";
@@ -148,9 +149,12 @@ function intervening(state: ThreadState, intervention: Intervention): Action[] {
 function nextMove(state: ThreadState, situation: Situation): Action | Action[] {
   const { turn, history } = state;
   const { harness, remote } = state.settings.agent.drover;
-  const pruned = (harness || remote) && pruning(state);
+  const pruned = (harness || remote || state.settings.is_direct) && pruning(state);
   if (pruned) return record(pruned);
-  const move = answerMove(state) ?? (remote ? relayMove(state) : harness ? situation.choose(state) : reAct(state));
+  const move =
+    directMove(state) ??
+    answerMove(state) ??
+    (remote ? relayMove(state) : harness ? situation.choose(state) : reAct(state));
   if (move.type === "fail") return giveUp(state, move.error);
   if (move.type === "end")
     return intervening(state, holdToWorkPlan(state) ?? beginGrading(state) ?? turn.ending ?? { reason: "end_turn" });

@@ -1,9 +1,7 @@
-import { once } from "node:events";
-import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type A2aVersion, a2aVersions } from "../../protocol/a2a/wire.ts";
 import { ApiError } from "../../protocol/errors.ts";
-import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
+import { eventStream, whileOpen } from "../event-stream.ts";
 import { requirePublished } from "../invocations/published.ts";
 import { readJson } from "../request.ts";
 import type { Call } from "../route.ts";
@@ -31,13 +29,9 @@ export function requireVersion(request: Request, spoken: readonly A2aVersion[] =
 }
 
 export async function enter(call: Entering): Promise<Omit<AgentCall, "version">> {
-  const { request, response } = call.raw;
   const agent = await requirePublished(call.store, call, call.params.agent);
-  const left = new AbortController();
-  response.once("close", () => left.abort());
-  if (response.destroyed) left.abort();
-  const agentUrl = agentUrlOf(call.site, request, agent.id);
-  return { ...call, agent, agentUrl, signal: AbortSignal.any([left.signal, call.stopping]) };
+  const agentUrl = agentUrlOf(call.site, call.raw.request, agent.id);
+  return { ...call, agent, agentUrl, signal: whileOpen(call) };
 }
 
 export async function readBody({ raw: { request }, gate }: Pick<Entering, "raw" | "gate">): Promise<unknown> {
@@ -53,28 +47,14 @@ export async function readBody({ raw: { request }, gate }: Pick<Entering, "raw" 
 
 /** Answers with JSON or with a stream, each in the binding's own envelope. */
 export async function answer(
-  { raw: { response }, signal }: AgentCall,
+  call: AgentCall,
   outcome: Outcome,
   wrap: { reply(result: object | null): unknown; event(streamed: StreamedEvent): unknown },
 ): Promise<Response> {
   if (!isStream(outcome)) return Response.json(wrap.reply(outcome));
-  response.writeHead(200, {
-    "content-type": "text/event-stream",
-    "cache-control": "no-cache",
-    "x-accel-buffering": "no",
+  return eventStream(call, {}, async (write) => {
+    for await (const streamed of outcome) await write(`data: ${JSON.stringify(wrap.event(streamed))}\n\n`);
   });
-  const pings = setInterval(() => response.writableNeedDrain || response.write(": ping\n\n"), limits.streamPingMs);
-  try {
-    for await (const streamed of outcome) {
-      response.write(`data: ${JSON.stringify(wrap.event(streamed))}\n\n`);
-      if (response.req.method === "HEAD") break;
-      if (response.writableNeedDrain) await once(response, "drain", { signal }).catch(() => {});
-    }
-  } finally {
-    clearInterval(pings);
-    response.end();
-  }
-  return RESPONSE_ALREADY_SENT;
 }
 
 function isStream(outcome: Outcome): outcome is AsyncGenerator<StreamedEvent> {

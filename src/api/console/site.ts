@@ -25,18 +25,19 @@ export class Site {
    * Refuses a request made by another site's page, or under a name that another site could have pointed here. Returns
    * whether the page is served over HTTPS.
    */
-  admit(headers: Headers): { isSecure: boolean } {
+  admit(headers: Headers, { served, used } = consoleWords): { isSecure: boolean } {
     const host = headers.get("host") ?? "";
     const own = URL.parse(`http://${host}`);
     if (!own || !(isUnforgeable(own.hostname) || own.hostname === this.#publicUrl?.hostname))
-      throw new ApiError(421, `The console is not served as ${clip(host, 100)}. ${advice}`);
+      throw new ApiError(421, `${served} is not served as ${clip(host, 100)}. ${advice}`);
     const origin = headers.get("origin") ?? own.origin;
     if (origin !== own.origin && origin !== this.#publicUrl?.origin)
-      throw new ApiError(403, `A page at ${clip(origin, 100)} may not use the console's sign-in. ${advice}`);
+      throw new ApiError(403, `A page at ${clip(origin, 100)} may not use ${used}. ${advice}`);
     return { isSecure: origin.startsWith("https:") };
   }
 }
 
+const consoleWords = { served: "The console", used: "the console's sign-in" };
 const advice = "If that is this server's address, set it as public_url in drover.yaml.";
 
 /** No name server has a say in where these lead. */

@@ -122,7 +122,13 @@ export const branchRoutes = [
       const present = await settledState(store, origin, seq);
       const past = seq === present.seq ? present : await stateAt(store, origin, seq);
       const back = await goingBack(store, origin, { past, present }, event_id);
-      const { dream: _dream, deployment_id: _deployment, imported_from, ...inherited } = origin.settings;
+      const {
+        dream: _dream,
+        deployment_id: _deployment,
+        instance_id: _instance,
+        imported_from,
+        ...inherited
+      } = origin.settings;
       const owner = { ...inherited.owner, key_id: actor };
       const settings = {
         ...inherited,

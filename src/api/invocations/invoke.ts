@@ -159,7 +159,8 @@ async function requireCallersSession(reader: Reader, { tenant, actor }: Starter,
   if (!session?.settings.is_invoked || session.key_id !== actor || session.agent_id !== start.agent.id)
     throw notFound("session", id);
   // What one target has set up must not be reached through another, with that one's rights and limits.
-  if (session.settings.instance_id !== start.instance_id) throw notFound("session", id);
+  const { instance_id, is_direct } = session.settings;
+  if (instance_id !== start.instance_id || is_direct !== start.is_direct) throw notFound("session", id);
   if (session.archived_at) throw new ApiError(409, `Session ${id} is archived.`, { reason: "ended" });
   return session;
 }

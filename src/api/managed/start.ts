@@ -7,6 +7,7 @@ import type { SentInput } from "../../protocol/inputs.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import type { AgentChoice, SessionCreate } from "../../protocol/session.ts";
 import type { TextGate } from "../../protocol/text.ts";
+import { directAgent } from "../../session/direct.ts";
 import type { Caller } from "../../store/keys.ts";
 import { blobFolderOf } from "../../store/log.ts";
 import { createSession, type SessionRecord } from "../../store/sessions.ts";
@@ -37,6 +38,7 @@ export interface Start extends Omit<SessionCreate, "initial_events"> {
   readonly deployment_id?: string;
   readonly is_invoked?: true;
   readonly instance_id?: string;
+  readonly is_direct?: true;
   /** What `environment_id` said when an instance was deployed. */
   readonly environment?: Pick<Environment, "id" | "config" | "drover">;
   readonly hops?: number;
@@ -79,7 +81,8 @@ export function requireSamePolicy(caller: Caller, before: SessionAgent, after: S
 export async function stageSession(call: Starter, body: Start): Promise<Staged<SessionRecord>> {
   const { store, tenant, now } = call;
   const { end_user = null, purpose, expires_in_seconds } = body.drover ?? {};
-  const agent = await pinAgent(call, body.agent);
+  const pinned = await pinAgent(call, body.agent);
+  const agent = body.is_direct ? directAgent(pinned) : pinned;
   if (body.vault_ids?.length) requireScope(call, "vaults:use", "Attaching a vault");
   const resources = body.resources ?? [];
   await requireAttachable(store, call, end_user, resources);
@@ -125,6 +128,7 @@ export async function stageSession(call: Starter, body: Start): Promise<Staged<S
           is_invoked: body.is_invoked,
           instance_id: body.instance_id,
           hops: body.hops,
+          is_direct: body.is_direct,
           title: body.title || null,
           metadata: body.metadata ?? {},
           budget: body.budget ?? null,
