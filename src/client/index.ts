@@ -1,17 +1,21 @@
 /** `drover/client`: all that a program needs to use a server, and nothing that runs one. */
 
+export type { PublishedCard } from "../protocol/a2a/wire.ts";
 export type { Activity } from "../protocol/activity.ts";
 export type { Agent, SessionAgent } from "../protocol/agent.ts";
 export type { Approval } from "../protocol/approvals.ts";
 export type { CallerView } from "../protocol/console.ts";
 export type { ResultBlock, ToolResult } from "../protocol/content.ts";
 export type { ConversationPage, QueuedMessage } from "../protocol/conversation.ts";
+export type { Delegation } from "../protocol/delegation.ts";
 export type { Deployment, DeploymentRun } from "../protocol/deployment.ts";
 export type { Entry, Fact, FactOf } from "../protocol/entries.ts";
 export type { Environment } from "../protocol/environment.ts";
 export type { EarlierAnswer, Preview, SentEvent, SessionEvent } from "../protocol/events.ts";
 export { csrfHeader } from "../protocol/headers.ts";
 export type { Scope } from "../protocol/identity.ts";
+export type { Instance } from "../protocol/instance.ts";
+export type { Invocation } from "../protocol/invocation.ts";
 export { limits } from "../protocol/limits.ts";
 export type { SessionSummary } from "../protocol/listing.ts";
 export type { OutcomeEvaluation } from "../protocol/outcomes.ts";

@@ -37,6 +37,10 @@ const pages: Record<string, () => Promise<{ default: ComponentType }>> = {
   "/memory/:store/:memory/edit": () => import("../pages/memory/edit.tsx"),
   "/skills": () => import("../pages/skills/list.tsx"),
   "/skills/:id": () => import("../pages/skills/skill.tsx"),
+  // Connecting
+  "/published": () => import("../pages/published/published.tsx"),
+  "/instances": () => import("../pages/instances/list.tsx"),
+  "/delegations": () => import("../pages/delegations/list.tsx"),
   // Operating
   "/sandboxes": () => import("../pages/sandboxes/list.tsx"),
   "/keys": () => import("../pages/keys/list.tsx"),

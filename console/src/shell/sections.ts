@@ -6,6 +6,7 @@ import {
   CalendarClock,
   ChartColumn,
   Container,
+  Globe,
   Inbox,
   KeyRound,
   LockKeyhole,
@@ -14,6 +15,8 @@ import {
   OctagonX,
   Rocket,
   ScrollText,
+  Send,
+  Server,
   Webhook,
   Wrench,
 } from "lucide-react";
@@ -49,6 +52,11 @@ export const sections: Readonly<Record<string, readonly Section[]>> = {
     { path: "/vaults", label: "Vaults", icon: LockKeyhole, scopes: ["vaults:read"] },
     { path: "/memory", label: "Memory", icon: Brain, scopes: ["memory:read"] },
     { path: "/skills", label: "Skills", icon: Wrench, scopes: ["agents:read"] },
+  ],
+  Connect: [
+    { path: "/published", label: "Published", icon: Globe, scopes: ["agents:read"] },
+    { path: "/instances", label: "Instances", icon: Server, scopes: ["agents:read"] },
+    { path: "/delegations", label: "Delegations", icon: Send, scopes: ["sessions:read"] },
   ],
   Operate: [
     { path: "/sandboxes", label: "Sandboxes", icon: Boxes, scopes: ["sessions:read"], isTenantWide: true },

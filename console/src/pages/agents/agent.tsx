@@ -7,6 +7,7 @@ import { drover } from "../../api/sign-in.ts";
 import { Actions } from "../../parts/actions.tsx";
 import { toYaml } from "../../parts/editor/yaml.ts";
 import { About, Facts } from "../../parts/facts.tsx";
+import { RowLink } from "../../parts/listing.tsx";
 import { Page, Section } from "../../parts/page.tsx";
 import { Resource, useParam } from "../../parts/resource.tsx";
 import { Id, Verbatim } from "../../parts/text.tsx";
@@ -27,6 +28,7 @@ export default function AgentPage() {
               Id: <Id id={agent.id} />,
               Model: agent.model.id,
               Version: agent.version,
+              Published: agent.drover.publish && <RowLink to="/published">See its card</RowLink>,
               Changed: <Time at={agent.updated_at} />,
               "Tools set to Allow": toolsWith(agent, "always_allow"),
               "Tools set to Auto": toolsWith(agent, "auto"),
@@ -49,13 +51,24 @@ function toolsWith({ tools }: Agent, setting: Setting): string {
     .join(", ");
 }
 
-function Controls({ agent: { id, name, archived_at } }: { agent: Agent }) {
+function Controls({ agent: { id, name, version, archived_at, drover: extras } }: { agent: Agent }) {
   const mayChange = useMay("agents:write") && !archived_at;
   const archive = {
     label: "Archive",
     warning:
       "It can then neither change nor start sessions, and this cannot be undone. Its deployments are archived too. Its sessions go on.",
     run: () => drover.post("/v1/agents/:agent/archive", { params: { agent: id } }),
+  };
+  const publish = {
+    label: extras.publish ? "Stop publishing" : "Publish",
+    warning: extras.publish
+      ? "Its card goes, and it takes no more invocations over A2A or MCP. Its settings under drover.publish are cleared."
+      : "Any key with the scope agents:invoke can then read its card and give it work, over A2A and MCP.",
+    run: () =>
+      drover.post("/v1/agents/:agent", {
+        params: { agent: id },
+        body: { version, drover: { publish: extras.publish ? null : true } },
+      }),
   };
   return (
     <>
@@ -65,6 +78,7 @@ function Controls({ agent: { id, name, archived_at } }: { agent: Agent }) {
         </Button>
       )}
       <Actions on={name} actions={[mayChange && archive]} />
+      <Actions on={name} actions={[mayChange && publish]} />
       {mayChange && (
         <Button variant="default" component={Link} to="edit">
           Edit

@@ -12,6 +12,7 @@ type KeyScope = Terms["scopes"][number];
 export const scopes: Readonly<Record<KeyScope, string>> = {
   "agents:read": "See agents and skills",
   "agents:write": "Change agents and skills",
+  "agents:invoke": "Invoke published agents",
   "environments:read": "See environments, images and hands",
   "environments:write": "Change environments and images",
   "sessions:read": "See sessions and their files",

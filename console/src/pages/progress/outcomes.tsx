@@ -1,8 +1,8 @@
 import type { OutcomeEvaluation, Session } from "drover/client";
+import { Clamped } from "../../parts/clamped.tsx";
 import { type Column, Rows } from "../../parts/listing.tsx";
 import { Section } from "../../parts/page.tsx";
-import { Clamped } from "./clamped.tsx";
-import { Standing } from "./standing.tsx";
+import { Standing } from "../../parts/standing.tsx";
 
 const columns: Column<OutcomeEvaluation>[] = [
   { title: "Outcome", cell: ({ description }) => <Clamped text={description} /> },

@@ -3,6 +3,7 @@ import { ListChecks } from "lucide-react";
 import type { ComponentType } from "react";
 import { Sheet } from "../../parts/page.tsx";
 import { Empty } from "../../parts/states.tsx";
+import { Delegations } from "./delegations.tsx";
 import { Outcomes } from "./outcomes.tsx";
 import { Runs } from "./runs.tsx";
 import { Tasks } from "./tasks.tsx";
@@ -14,6 +15,7 @@ const parts: Record<Tracked, ComponentType<{ session: Session }>> = {
   plan: WorkPlan,
   tasks: Tasks,
   runs: Runs,
+  delegations: Delegations,
 };
 
 export default function Progress({ session }: { session: Session }) {
@@ -28,7 +30,7 @@ export default function Progress({ session }: { session: Session }) {
         <Empty
           icon={ListChecks}
           title="Nothing to track"
-          about="This session has no team, planner, workflow or outcome."
+          about="This session has no team, planner, workflow, outcome or remote agent."
         />
       )}
     </Sheet>

@@ -3,16 +3,16 @@ import type { Session, WorkflowRun, WorkflowStep } from "drover/client";
 import { Workflow } from "lucide-react";
 import { useState } from "react";
 import { useList } from "../../api/queries.ts";
+import { Clamped } from "../../parts/clamped.tsx";
 import { Named } from "../../parts/facts.tsx";
 import { Folded } from "../../parts/folded.tsx";
 import { type Column, Rows, ShowMore } from "../../parts/listing.tsx";
 import { Section } from "../../parts/page.tsx";
+import { Standing } from "../../parts/standing.tsx";
 import { Empty, Loaded } from "../../parts/states.tsx";
 import { Time } from "../../parts/time.tsx";
 import { ThreadLink } from "../threads/link.tsx";
 import { Labelled } from "../timeline/labelled.tsx";
-import { Clamped } from "./clamped.tsx";
-import { Standing } from "./standing.tsx";
 
 /** A run's last steps are shown, and earlier ones on request. */
 const stepsShown = 100;

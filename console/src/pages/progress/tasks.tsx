@@ -2,15 +2,15 @@ import { Group } from "@mantine/core";
 import type { ListedTask, Session } from "drover/client";
 import { ListChecks } from "lucide-react";
 import { useGet } from "../../api/queries.ts";
+import { Clamped } from "../../parts/clamped.tsx";
 import { Named, Tags } from "../../parts/facts.tsx";
 import { type Column, Listing } from "../../parts/listing.tsx";
 import { Section } from "../../parts/page.tsx";
+import { Standing } from "../../parts/standing.tsx";
 import { Empty } from "../../parts/states.tsx";
 import { Marks } from "../session/header.tsx";
 import { ThreadLink } from "../threads/link.tsx";
-import { Clamped } from "./clamped.tsx";
 import { Done } from "./done.tsx";
-import { Standing } from "./standing.tsx";
 
 function TaskStatus({ task: { status, blocked_by, marks } }: { task: ListedTask }) {
   return (

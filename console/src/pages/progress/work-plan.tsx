@@ -2,13 +2,13 @@ import { Alert, Group, Text } from "@mantine/core";
 import type { Session, WorkStep } from "drover/client";
 import { Route } from "lucide-react";
 import { useGet } from "../../api/queries.ts";
+import { Clamped } from "../../parts/clamped.tsx";
 import { Named } from "../../parts/facts.tsx";
 import { type Column, Listing } from "../../parts/listing.tsx";
 import { Section } from "../../parts/page.tsx";
+import { Standing } from "../../parts/standing.tsx";
 import { Empty } from "../../parts/states.tsx";
-import { Clamped } from "./clamped.tsx";
 import { Done } from "./done.tsx";
-import { Standing } from "./standing.tsx";
 
 const columns: Column<WorkStep>[] = [
   { title: "Step", cell: ({ number, title, detail }) => <Named name={`${number}. ${title}`} about={detail} /> },

@@ -94,6 +94,16 @@ export function noteOf({ fact, at }: Entry): Note | undefined {
       };
     case "work_plan.abandoned":
       return warning("stop", `The plan was given up: ${fact.reason}`);
+    case "delegation.progressed": {
+      const { tool, state, progress } = fact.delegation;
+      return state === "working" && progress ? { topic: "thread", text: `${tool} says: ${progress}` } : undefined;
+    }
+    case "delegation.parked":
+      return fact.problem ? warning("retry", `The remote agent did not answer: ${fact.problem}`) : undefined;
+    case "abilities.changed":
+      return { topic: "change", text: `The agent's card is now at version ${fact.card_version}` };
+    case "session.imported":
+      return signed("fork", "Imported from another installation");
     case "thread.archived":
       return { topic: "stop", text: "The thread was archived" };
     case "thread.stopped":

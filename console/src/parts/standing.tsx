@@ -1,4 +1,4 @@
-import { State } from "../../parts/facts.tsx";
+import { State } from "./facts.tsx";
 
 const colors = {
   open: "gray",
@@ -6,6 +6,10 @@ const colors = {
   stopped: "gray",
   ended: "gray",
   interrupted: "gray",
+  canceled: "gray",
+  submitted: "gray",
+  sending: "blue",
+  working: "blue",
   claimed: "blue",
   planning: "blue",
   in_progress: "blue",
@@ -15,12 +19,18 @@ const colors = {
   sleeping: "yellow",
   waiting: "orange",
   max_iterations_reached: "orange",
+  input_required: "orange",
+  auth_required: "orange",
+  unknown: "orange",
   completed: "green",
   satisfied: "green",
   failed: "red",
+  refused: "red",
+  rejected: "red",
+  unsent: "red",
 };
 
-/** How far a task, a step, a run or an outcome has come. */
+/** How far a piece of work has come. */
 export function Standing({ is }: { is: keyof typeof colors }) {
   return <State color={colors[is]}>{is.charAt(0).toUpperCase() + is.slice(1).replaceAll("_", " ")}</State>;
 }
