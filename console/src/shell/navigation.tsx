@@ -11,7 +11,7 @@ export function Navigation({ onLeave }: { onLeave: () => void }) {
     const shown = all.filter((section) => isOpenTo(caller, section));
     return (
       shown.length > 0 && (
-        <Stack key={group} gap={2} my="sm" role="group" aria-label={group}>
+        <Stack key={group} gap={2} my="xs" role="group" aria-label={group}>
           <Text size="xs" fw={600} c="dimmed" px="sm" mb={2} aria-hidden>
             {group}
           </Text>
@@ -24,7 +24,7 @@ export function Navigation({ onLeave }: { onLeave: () => void }) {
               leftSection={<Icon size={16} />}
               rightSection={path === "/approvals" && <Waiting />}
               onClick={onLeave}
-              py={5}
+              py={3}
               fw={500}
               bdrs="md"
             />

@@ -9,7 +9,7 @@ function delegates(agent: Pick<Session["agent"], "drover"> | { type: "advisor" }
 
 /** The kinds of progress that a session's agent makes. */
 export function trackedIn({ agent, outcome_evaluations }: Session): Tracked[] {
-  const { multiagent, drover = {} } = agent;
+  const { multiagent, drover } = agent;
   const writesWorkflows = multiagent && "workflows" in multiagent && multiagent.workflows.type === "enabled";
   const members =
     multiagent?.type === "coordinator"
