@@ -134,9 +134,13 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   });
   const onHand = cloningFirst(sandboxTools(hand, egress, { vaults, blocks }), { sandboxes, interceptors });
   const sandbox = inOpenSandbox(onHand, sandboxes, gate);
+  const ownAddress = (): string | undefined =>
+    (config.public_url ?? (everyAddress.test(listener.url) ? undefined : listener.url))?.replace(/\/*$/, "/");
   const sources = started.use(
     createSources({
       sandbox,
+      sandboxes,
+      ownAddress,
       server: serverTools(store, memory),
       functions,
       store,
@@ -163,6 +167,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     site,
     canSearch: sources.canSearch,
     scratchFolder: dataFolder,
+    ownAddress,
     stopping: stopping.signal,
   };
   const app = createApp({
@@ -193,12 +198,14 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   folder.announce(address);
 
   // A browser cannot open the address that stands for all of a machine's.
-  const ownUrl = listener.url.replace(/\/\/(0\.0\.0\.0|\[::\]):/, "//localhost:");
+  const ownUrl = listener.url.replace(everyAddress, "//localhost:");
   const consoleLink = async () =>
     (await signIns.link({ tenant: defaultTenant, key_id: "key_local" }, ownUrl, Date.now())).url;
   const running = started.move();
   return { address, store, localModel, consoleLink, [Symbol.asyncDispose]: () => running.disposeAsync() };
 }
+
+const everyAddress = /\/\/(0\.0\.0\.0|\[::\]):/;
 
 async function openStore({ database: file, blobs, spared }: Layout, audit: Config["audit"]): Promise<Store> {
   try {

@@ -14,6 +14,7 @@ import { auditRequest } from "./audit/requests.ts";
 import type { Authenticate } from "./auth.ts";
 import { change, stage } from "./change.ts";
 import { consolePages } from "./console/pages.ts";
+import { offeredBlobs } from "./handoffs/routes.ts";
 import { OpenRequests } from "./identity/open-requests.ts";
 import { requireReach } from "./identity/reach.ts";
 import { mcpPath, mcpRoutes } from "./mcp/routes.ts";
@@ -53,6 +54,7 @@ export function createApp(options: AppOptions): Hono<Env> {
   );
   app.route("/", consolePages(options.services.site));
   app.route("/", publicCards(options.services));
+  app.route("/", offeredBlobs(options.services));
   const parts = { ...options, openRequests: new OpenRequests() };
   options.services.blocks.watch(() => parts.openRequests.recheck());
   for (const route of [...routes, ...a2aRoutes, ...mcpRoutes]) {

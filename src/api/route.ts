@@ -37,6 +37,8 @@ export interface Services {
   readonly canSearch: boolean;
   /** For what is too large for memory. The system's own temporary folder may be memory too. */
   readonly scratchFolder: string;
+  /** Where other installations reach this one, if that is known. No request has a say in it. */
+  readonly ownAddress: () => string | undefined;
   /** Aborted when the server stops, which ends the streams. */
   readonly stopping: AbortSignal;
 }

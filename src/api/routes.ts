@@ -19,6 +19,7 @@ import { workflowRoutes } from "./drover/workflows.ts";
 import { workspaceRoutes } from "./drover/workspace.ts";
 import { resourceRoutes } from "./files/resources.ts";
 import { fileRoutes } from "./files/routes.ts";
+import { handoffRoutes } from "./handoffs/routes.ts";
 import { identityRoutes } from "./identity/routes.ts";
 import { imageRoutes } from "./images/routes.ts";
 import { invokingRoutes } from "./instances/invoking.ts";
@@ -71,6 +72,7 @@ export const routes = [
   ...workspaceRoutes,
   ...branchRoutes,
   ...movingRoutes,
+  ...handoffRoutes,
   ...registryRoutes,
   ...buildRoutes,
   ...portRoutes,

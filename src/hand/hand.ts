@@ -27,7 +27,7 @@ import { openWarden } from "./quotas/open.ts";
 import { prepareCall } from "./run-call.ts";
 import { Sandboxes } from "./sandboxes.ts";
 import type { ToolContext } from "./tools/script.ts";
-import { exportChunk, importArchive } from "./tools/transfer.ts";
+import { exportChunk, importArchive, removePaths } from "./tools/transfer.ts";
 import { Transfers } from "./transfers.ts";
 
 type Question = Exclude<HandRequest, { method: "forward" }>;
@@ -175,8 +175,9 @@ export async function openHand({
 
       case "import":
         return inSandbox(request.sandbox, async (context) => {
-          const { transfer, marks } = request;
+          const { transfer, remove, marks } = request;
           sandboxes.find(request.sandbox)?.trust.raise(marks);
+          if (remove) await transfers.use([remove], () => removePaths(context, transfers.pathOf(remove)));
           await transfers.use([transfer], () => importArchive(context, transfer, transfers.pathOf(transfer)));
           sandboxes.find(request.sandbox)?.capture(transfer);
           return null;

@@ -4,6 +4,7 @@ import { agentDirectory, discovery, remote, remoteAgent } from "./delegation.ts"
 import { hostPattern } from "./environment.ts";
 import * as field from "./fields.ts";
 import { functionChoice } from "./functions.ts";
+import { handoffExtent } from "./handoff.ts";
 import { limits } from "./limits.ts";
 import { type AgentReference, type Multiagent, multiagentParams } from "./multiagent.ts";
 import {
@@ -105,6 +106,8 @@ const publication = z.strictObject({
   budget: budget.optional(),
   limits: allowances.optional(),
   purpose: purposeName.optional(),
+  /** How much of a caller's sandbox it takes with a task. Without this, none. */
+  handoff: handoffExtent.optional(),
   /** Its card can be read without a key. */
   public_card: z.boolean().optional(),
   /** An A2A caller that waits for an answer with no files gets a message, and not a task. */

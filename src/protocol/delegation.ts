@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { EgressRecord } from "./egress.ts";
 import { invalid } from "./errors.ts";
 import type { FileMetadata } from "./files.ts";
+import { handoffExtent, type WorkspaceChanges } from "./handoff.ts";
 import type { JsonObject } from "./json.ts";
 import { limits } from "./limits.ts";
 import { ownToolSettings, toolName } from "./rules.ts";
@@ -47,6 +48,8 @@ export const agentDirectory = peer;
 export const remote = peer.extend({
   /** While it is down, an agent of the directories that has this skill takes its place. */
   failover: z.strictObject({ skill: z.string().min(1).max(256) }).optional(),
+  /** Each new task is given the main sandbox's files, and they come back with its result. */
+  handoff: handoffExtent.optional(),
   permission_policy: ownToolSettings.permission_policy,
   rules: ownToolSettings.rules,
 });
@@ -61,7 +64,7 @@ export const remoteAgent = remote.extend({
 export type RemoteAgent = z.infer<typeof remoteAgent>;
 
 /** The settings of `delegate`. */
-export const discovery = z.strictObject(ownToolSettings);
+export const discovery = z.strictObject({ ...ownToolSettings, handoff: handoffExtent.optional() });
 
 const conversing = {
   message: z
@@ -69,7 +72,7 @@ const conversing = {
     .max(limits.mailCharsMax)
     .regex(/\S/, "must not be blank")
     .optional()
-    .describe("The task, with all that it needs to know. It sees nothing of your conversation or your files."),
+    .describe("The task, with all that it needs to know. It sees nothing of your conversation."),
   reply_to: z
     .string()
     .max(128)
@@ -77,6 +80,10 @@ const conversing = {
     .describe(
       "The id in an earlier result, to answer its question or follow it up. With no message, this waits for it.",
     ),
+  workspace: z
+    .boolean()
+    .optional()
+    .describe("It gets a copy of your /workspace, and its changes come back there. Set this to false to send none."),
 };
 
 export const delegationToolInputs = {
@@ -162,6 +169,8 @@ export interface DelegationResult {
   readonly state: DelegationState;
   readonly text: string;
   readonly data?: readonly unknown[];
+  /** For a task that was handed the workspace. */
+  readonly workspace?: WorkspaceChanges | { readonly problem: string };
   readonly files?: readonly (
     | Readonly<{ name: string; media_type: string; bytes: number; path: string; file_id: string; text?: string }>
     | Readonly<{ name: string; problem: string }>

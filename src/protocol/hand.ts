@@ -118,7 +118,7 @@ export const handRequest = z.discriminatedUnion("method", [
   z.object({ method: z.literal("block"), tenant: id, hosts: z.array(z.string()) }),
   z.object({ method: z.literal("forward"), sandbox, port: z.int().min(0).max(65535) }),
 
-  z.object({ method: z.literal("import"), sandbox, transfer: id, marks }),
+  z.object({ method: z.literal("import"), sandbox, transfer: id, remove: id.optional(), marks }),
   z.object({ method: z.literal("export"), sandbox, transfer: id, chunk: z.int().min(0) }),
   z.object({
     method: z.literal("put_files"),

@@ -11,6 +11,7 @@ export type IdPrefix =
   | "key"
   | "jrnl"
   | "xfer"
+  | "hoff"
   | "sbx"
   | "img"
   | "bld"

@@ -15,7 +15,7 @@ export async function workspaceOf(reader: TreeReader, layers: Layers): Promise<T
 }
 
 /** A new time alone is no change. */
-function essenceOf(entry: TreeEntry | undefined): string {
+export function essenceOf(entry: TreeEntry | undefined): string {
   return JSON.stringify({ ...entry, mtime: undefined, inode: undefined });
 }
 

@@ -1,4 +1,4 @@
-import type { FactOf } from "../protocol/entries.ts";
+import type { Entry, FactOf } from "../protocol/entries.ts";
 import type { OpenCall, SessionState, ThreadState } from "./state.ts";
 
 /** What moving to another installation does to a session. */
@@ -27,9 +27,12 @@ export function imported(state: ThreadState, { settings }: FactOf<"session.impor
   };
 }
 
-/** The digests of the session's own blobs that its state names. */
-export function blobsOf({ settings, artifacts }: Pick<SessionState, "settings" | "artifacts">): string[] {
-  return [...settings.files.filter(({ removed }) => !removed), ...settings.skills, ...artifacts].map(
-    ({ digest }) => digest,
-  );
+/** The digests of the session's own blobs that its settings name. */
+export function blobsOf({ settings }: Pick<SessionState, "settings">): string[] {
+  return [...settings.files.filter(({ removed }) => !removed), ...settings.skills].map(({ digest }) => digest);
+}
+
+/** Those that an entry names. A rewind can bring back any of them. */
+export function artifactsIn({ fact }: Entry): string[] {
+  return fact.type === "tool.finished" ? (fact.artifacts ?? []).map(({ digest }) => digest) : [];
 }

@@ -20,6 +20,7 @@ import { invocations } from "./migrations/016-invocations.ts";
 import { delegations } from "./migrations/017-delegations.ts";
 import { pushes } from "./migrations/018-pushes.ts";
 import { instances } from "./migrations/019-instances.ts";
+import { handoffs } from "./migrations/020-handoffs.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
@@ -45,6 +46,7 @@ export const migrations: readonly (readonly Statement[])[] = [
   delegations,
   pushes,
   instances,
+  handoffs,
 ];
 
 const advisoryLock = 7474;

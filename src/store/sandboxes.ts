@@ -24,7 +24,7 @@ const toRecord = (row: SandboxRow): SandboxRecord => ({
   marks: unpackMarks(row.marks),
 });
 
-/** A sandbox that begins with files of its own is one whose processes are gone. */
+/** A sandbox that begins with files of its own is one whose processes are gone, which the model is told unless it was `quiet`. */
 export async function recordSandbox(
   tx: Transaction,
   owner: SessionRef,
@@ -32,6 +32,7 @@ export async function recordSandbox(
   layers: Layers,
   now: number,
   marks: readonly Mark[] = [],
+  released: "quiet" | "busy" = "busy",
 ): Promise<void> {
   const { id, name: _, ...spec } = sandbox;
   const { tenant } = owner;
@@ -42,7 +43,7 @@ export async function recordSandbox(
       id,
       owner: owner.id,
       created_at: now,
-      released: layers.own ? "busy" : null,
+      released: layers.own ? released : null,
       spec: JSON.stringify(spec),
       marks: packMarks(marks),
     })

@@ -6,6 +6,7 @@ import type { SessionStatus } from "../protocol/session.ts";
 import type { LayerName } from "../protocol/tree.ts";
 import type { AuditCursor, AuditTables } from "./tables/audit.ts";
 import type { DeploymentTables } from "./tables/deployments.ts";
+import type { HandoffTables } from "./tables/handoffs.ts";
 import type { IdentityTables } from "./tables/identity.ts";
 import type { InvocationTables } from "./tables/invocations.ts";
 import type { ListTables } from "./tables/lists.ts";
@@ -153,6 +154,7 @@ export interface Schema
     ListTables,
     WebhookTables,
     InvocationTables,
+    HandoffTables,
     DeploymentTables {
   agents: CatalogRow;
   agent_versions: Owned & { version: number; body: string };

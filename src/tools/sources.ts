@@ -2,6 +2,7 @@ import type { Outbound } from "../net/fetch.ts";
 import { Refused } from "../net/guard.ts";
 import type { Guarded } from "../net/guarded.ts";
 import { redirectProblem } from "../policy/constraints.ts";
+import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { Store } from "../store/store.ts";
 import type { Vaults } from "../vault/vaults.ts";
 import { remoteAgents } from "./a2a/source.ts";
@@ -21,6 +22,8 @@ import { searxng } from "./web/searxng.ts";
 
 export interface SourceParts {
   readonly sandbox: ToolSource;
+  readonly sandboxes: Sandboxes;
+  readonly ownAddress: () => string | undefined;
   readonly server: ToolSource;
   readonly functions: Functions;
   readonly store: Store;

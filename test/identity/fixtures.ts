@@ -133,6 +133,8 @@ export const bodies: Record<string, (things: Things) => unknown> = {
   "POST /drover/v1/sessions/:session/blackboard/:key": () => ({ value: 2 }),
   "POST /drover/v1/sessions/:session/fork": firstEntry,
   "POST /drover/v1/sessions/:session/rewind": firstEntry,
+  "POST /drover/v1/sessions/:session/offers": () => ({ recipient: "a".repeat(43) }),
+  "POST /drover/v1/sessions/:session/handoffs": () => ({ offer: "none" }),
   "POST /drover/v1/sessions/:session/sandboxes": () => ({ name: "other" }),
   "PUT /drover/v1/sessions/:session/workspace": () => tarOf(file("a", "a")),
   "POST /v1/memory_stores/:store/memories": () => ({ path: "/b.md", content: "b" }),

@@ -206,6 +206,11 @@ test("a bundle that is damaged or lies is refused with the reason, and nothing i
     "log is cut short": lying(({ log }) => log.pop()),
     "entry 2 is none that": rechained((log) => (log[1].fact = { type: "user.flattered" })),
     "entry 3 is none that": rechained((log) => (log[2].fact = log[0].fact)),
+    "lacks blobs/../x": rechained((log) => {
+      log.find(({ fact }) => fact.type === "tool.finished").fact.artifacts = [
+        { path: "/mnt/session/artifacts/x", digest: "../x" },
+      ];
+    }),
     "dated in the future": rechained((log) => (log.at(-1).at += 1e9)),
     "does not end with the session at rest": rechained((log) => log.splice(4)),
     "cannot run here: model": rechained((log) => (log[0].fact.settings.agent.model.id = "nobody/none")),

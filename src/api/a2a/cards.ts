@@ -11,6 +11,7 @@ import type { Site } from "../console/site.ts";
 import { publicationOf } from "../invocations/published.ts";
 import type { Services } from "../route.ts";
 import { inputModesOf } from "./content.ts";
+import { handoffOnCard } from "./handoff.ts";
 import { type Describer, descriptionOf, skillsOf } from "./skills.ts";
 
 export type CardReader = Describer &
@@ -38,7 +39,11 @@ async function cardOf(reader: CardReader, tenant: string, agent: Agent): Promise
       { url, protocolBinding: "HTTP+JSON", protocolVersion: "1.0" },
       { url, protocolBinding: "JSONRPC", protocolVersion: "0.3" },
     ],
-    capabilities: { streaming: true, pushNotifications: true, extensions },
+    capabilities: {
+      streaming: true,
+      pushNotifications: true,
+      extensions: [...extensions, ...handoffOnCard(reader, agent, url)],
+    },
     securitySchemes: { bearer: { httpAuthSecurityScheme: { scheme: "Bearer", description: "A Drover key." } } },
     securityRequirements: [{ schemes: { bearer: { list: ["agents:invoke"] } } }],
     defaultInputModes: inputModesOf(agent),

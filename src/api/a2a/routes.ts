@@ -12,6 +12,7 @@ import { type Route, route, type Services } from "../route.ts";
 import { cardReply } from "./cards.ts";
 import { directoryOf, directoryQuery, findPublic, publicAgents } from "./directory.ts";
 import { restRefusal } from "./errors.ts";
+import { returnOffer } from "./handoff.ts";
 import { refuseRpc, serveRpc } from "./json-rpc.ts";
 import { serveRest } from "./rest.ts";
 
@@ -51,6 +52,13 @@ export const a2aRoutes: Route[] = [
       const file = await requireOutput(store, tenant, view, params.output);
       return download(await readContent(store, file), file.metadata.filename, file.metadata.mime_type);
     },
+  }),
+  route({
+    ...foreign,
+    method: "POST",
+    path: "/a2a/:agent/tasks/:task/handoff",
+    summary: "Ask for the workspace that a task was handed",
+    handle: returnOffer,
   }),
   ...(["/a2a/:agent", "/a2a/:agent/"] as const).map((path) =>
     route({ ...foreign, method: "POST", path, summary: "JSON-RPC", hot: true, refuse: refuseRpc, handle: serveRpc }),

@@ -10,6 +10,7 @@ import { publicationOf, targetOf } from "../invocations/published.ts";
 import { Uploads } from "../invocations/uploads.ts";
 import { contentOf } from "./content.ts";
 import type { AgentCall } from "./door.ts";
+import { handoffIn } from "./handoff.ts";
 import { addPush, requireReachable } from "./pushes.ts";
 import { eventsOf, type StreamedEvent, shown } from "./tasks.ts";
 
@@ -29,7 +30,13 @@ async function accept(call: AgentCall, { message, configuration }: SendRequest):
     },
   };
   const { messageId, contextId, taskId: invocationId } = message;
-  return await invoke(call, target, { content, messageId, ...sessionIn(contextId), invocationId });
+  return await invoke(call, target, {
+    content,
+    messageId,
+    ...sessionIn(contextId),
+    invocationId,
+    bring: handoffIn(call, message),
+  });
 }
 
 export async function send(call: AgentCall, request: SendRequest): Promise<{ task: Task } | { message: Message }> {

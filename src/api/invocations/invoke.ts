@@ -4,6 +4,7 @@ import { ApiError, invalid, notFound } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import type { Input } from "../../protocol/inputs.ts";
 import { hasEnded, type InvocationTag } from "../../protocol/invocation.ts";
+import { Turns } from "../../protocol/turns.ts";
 import { type InvocationView, withAnswer } from "../../session/invocation.ts";
 import { awaitedAfter } from "../../session/progress.ts";
 import { cardVersionOf, findAbilities } from "../../store/abilities.ts";
@@ -47,10 +48,27 @@ export interface CallerMessage {
   readonly sessionName?: string;
   /** Answers the question that this invocation waits on. */
   readonly invocationId?: string;
+  /** Fetches what comes with a message that is no repeat. It is given the session, unless that is still to be made. */
+  readonly bring?: (session: SessionRecord | undefined) => Promise<Brought>;
 }
 
+interface Brought {
+  /** Joins the message. */
+  readonly content: MessageBlock[];
+  change(tx: Transaction, view: InvocationView): Promise<void>;
+  discard(): Promise<void>;
+}
+
+/** A caller that tires of waiting for a slow `bring` sends again, and must not start a second. */
+const bringing = new Turns();
+
 /** Takes a caller's message. Once this resolves, the work goes on whoever dies. An `ApiError`'s `reason` says why not. */
-export async function invoke(call: Starter, target: Target, message: CallerMessage): Promise<InvocationView> {
+export function invoke(call: Starter, target: Target, message: CallerMessage): Promise<InvocationView> {
+  const work = () => take(call, target, message);
+  return message.bring ? bringing.take(`${call.tenant} ${call.actor} ${message.messageId}`, work) : work();
+}
+
+async function take(call: Starter, target: Target, message: CallerMessage): Promise<InvocationView> {
   const { store, tenant, actor } = call;
   const { messageId = newId("req"), sessionName, invocationId } = message;
   const { agent, instance_id } = target.start;
@@ -68,7 +86,7 @@ export async function invoke(call: Starter, target: Target, message: CallerMessa
   const sessionId = message.sessionId ?? (await named(store));
   const tag = { id: invocationId ?? newId("inv"), message_id: messageId, session_name: sessionName };
   const stage = invocationId ? stageAnswer : sessionId ? stageNext : stageFirst;
-  return commitStaged(await stage(call, target, { ...message, sessionId }, tag), (change) =>
+  return commitStaged(await withBrought(stage)(call, target, { ...message, sessionId }, tag), (change) =>
     store.transaction(async (tx) => {
       // A twin may have been first. Where transactions run side by side, the later one fails on the digest's key.
       const twin = await findByMessage(tx, tenant, digest);
@@ -91,6 +109,28 @@ type Stage = (
   message: CallerMessage,
   tag: InvocationTag,
 ) => Promise<Staged<InvocationView>>;
+
+function withBrought(stage: Stage): Stage {
+  return async (call, target, message, tag) => {
+    const { bring, sessionId } = message;
+    if (!bring) return stage(call, target, message, tag);
+    const brought = await bring(
+      sessionId ? await requireCallersSession(call.store, call, target, sessionId) : undefined,
+    );
+    const whole = { ...message, content: [...message.content, ...brought.content] };
+    const staged = await stage(call, target, whole, tag).catch((error: unknown) =>
+      brought.discard().then(() => Promise.reject(error)),
+    );
+    return {
+      discard: () => staged.discard().then(() => brought.discard()),
+      async change(tx) {
+        const view = await staged.change(tx);
+        await brought.change(tx, view);
+        return view;
+      },
+    };
+  };
+}
 
 const stageFirst: Stage = async (call, { start }, { content }, tag) => {
   const starter = { ...call, scopes: [...call.scopes, "vaults:use" as const] };

@@ -6,7 +6,7 @@ import type { ChainedEntry } from "../../protocol/entries.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import type { FileMetadata } from "../../protocol/files.ts";
 import { limits } from "../../protocol/limits.ts";
-import { blobsOf } from "../../session/moving.ts";
+import { artifactsIn, blobsOf } from "../../session/moving.ts";
 import type { SessionState } from "../../session/state.ts";
 import { agentsOf } from "../../session/threads/common.ts";
 import { findResource } from "../../store/catalog.ts";
@@ -90,11 +90,11 @@ async function* filesOf(
 ): AsyncGenerator<BundleFile> {
   const file = (path: string, bytes: Buffer) => ({ path, size: bytes.length, content: [bytes] });
   yield file(contentsPath, Buffer.from(JSON.stringify(contents)));
+  const blobs = new Set([...contents.files.map((each) => each.digest), ...blobsOf(state)]);
   let pages = 0;
-  for await (const page of pagesOf(readLog(store, session, { to: state.seq })))
+  for await (const page of pagesOf(readLog(store, session, { to: state.seq }), blobs))
     yield file(`${logFolder}${++pages}.jsonl`, page);
-  for (const digest of new Set([...contents.files.map((each) => each.digest), ...blobsOf(state)]))
-    yield file(blobsFolder + digest, await store.blobs.get(blobFolderOf(session), digest));
+  for (const digest of blobs) yield file(blobsFolder + digest, await store.blobs.get(blobFolderOf(session), digest));
   const heads = [
     ...contents.checkpoints,
     ...contents.images.map(({ tree }) => tree),
@@ -104,9 +104,11 @@ async function* filesOf(
     yield file(segmentsFolder + digest, await store.blobs.get(segmentFolder(session.tenant, digest), digest));
 }
 
-async function* pagesOf(entries: AsyncIterable<ChainedEntry>): AsyncGenerator<Buffer> {
+/** `blobs` gains those that the entries name. */
+async function* pagesOf(entries: AsyncIterable<ChainedEntry>, blobs: Set<string>): AsyncGenerator<Buffer> {
   let page = "";
   for await (const entry of entries) {
+    for (const digest of artifactsIn(entry)) blobs.add(digest);
     page += `${JSON.stringify(entry)}\n`;
     if (page.length < limits.bundleChunkBytes) continue;
     yield Buffer.from(page);

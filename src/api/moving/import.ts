@@ -8,7 +8,7 @@ import { limits } from "../../protocol/limits.ts";
 import type { SessionImport } from "../../protocol/moving.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import type { ResourceParams } from "../../protocol/session.ts";
-import { blobsOf } from "../../session/moving.ts";
+import { artifactsIn, blobsOf } from "../../session/moving.ts";
 import { insertFile, type StoredFile, writeContent } from "../../store/files.ts";
 import { prepareImport } from "../../store/import.ts";
 import { Intake } from "../../store/intake.ts";
@@ -90,7 +90,7 @@ async function prepare(call: Starter, placing: Placing, bundle: Unpacked, ref: S
   const hand_tools = await handToolsOf(call.sandboxes.hand, agent);
   const { skills, warnings } = await checkedSkills(call, ref, before, bundle);
   const { rows, files } = await takeFiles(call, ref, bundle, contents, before);
-  for (const digest of new Set(blobsOf(state)))
+  for (const digest of new Set([...blobsOf(state), ...entries.flatMap(artifactsIn)]))
     await store.blobs.put(blobFolderOf(ref), await bundle.read(blobsFolder + digest));
 
   const trees = await takeTrees(bundle, intake);

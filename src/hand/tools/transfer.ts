@@ -1,4 +1,5 @@
 import { createReadStream } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { limits } from "../../protocol/limits.ts";
 import { guestPaths } from "../../protocol/sandbox.ts";
 import { runChecked, type ToolContext } from "./script.ts";
@@ -24,6 +25,13 @@ export async function importArchive(context: ToolContext, transfer: string, file
     });
   const unpack = `[[ -s $archive ]] || fail "The archive is empty."; tar -xf "$archive" --no-same-owner`;
   await runChecked(context, `${keptOnlyIfWhole}; ${unpack}`, options);
+}
+
+/** `file` lists paths of the workspace, each ending in a NUL. A folder that is not empty by its turn stays. */
+export async function removePaths(context: ToolContext, file: string): Promise<void> {
+  const input = await readFile(file);
+  if (input.length > 0)
+    await runChecked(context, "xargs -0 rm -df -- 2>/dev/null || (($? == 123))", { ...options, input });
 }
 
 /** Chunk 0 packs the workspace. After the last chunk it returns null. */

@@ -87,7 +87,7 @@ export interface AgentCard {
   capabilities: {
     streaming: boolean;
     pushNotifications: boolean;
-    extensions?: { uri: string; description: string }[];
+    extensions?: { uri: string; description: string; params?: Record<string, string> }[];
   };
   securitySchemes: { bearer: { httpAuthSecurityScheme: { scheme: string; description: string } } };
   securityRequirements: { schemes: { bearer: { list: string[] } } }[];

@@ -87,12 +87,13 @@ function resultOf({ text }: Made): Pick<DelegationResult, "text"> & Partial<Dele
 }
 
 function reportOf(made: Made): string {
-  const { state, text, data = [], files = [] } = resultOf(made);
+  const { state, text, data = [], files = [], workspace } = resultOf(made);
   const lines = [
     state && isPaused(state) ? "It needs an answer before it can go on:" : "",
     text,
     ...data.map((value) => JSON.stringify(value)),
     ...files.map((file) => `File: ${JSON.stringify(file)}`),
+    workspace ? `Workspace: ${JSON.stringify(workspace)}` : "",
   ];
   return lines.filter((line) => /\S/.test(line)).join("\n") || "(It said nothing.)";
 }

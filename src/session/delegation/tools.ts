@@ -1,5 +1,6 @@
 import type { ThreadAgent } from "../../protocol/agent.ts";
 import type { CardSummary, RemoteAgent } from "../../protocol/delegation.ts";
+import { isJsonObject } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
 import { fenced } from "../context/fence.ts";
@@ -15,10 +16,20 @@ export function remoteAgentsOf({ drover: { remote, remote_agents = [] } }: Threa
   return remote ? [{ ...remote, name: relayTool }] : remote_agents;
 }
 
+/** The model hears of `workspace` only where the owner lets the files go. */
+function delegating(name: "remote_agent" | "delegate", { handoff }: Pick<RemoteAgent, "handoff">) {
+  const tool = builtIn(name);
+  const { properties } = tool.inputSchema;
+  if (handoff || !isJsonObject(properties)) return tool;
+  const { workspace: _, ...others } = properties;
+  const description = `${tool.description} It sees none of your files.`;
+  return { ...tool, description, inputSchema: { ...tool.inputSchema, properties: others } };
+}
+
 export function delegationTools(agent: ThreadAgent): Tool[] {
   const { discovery } = agent.drover;
   const named = remoteAgentsOf(agent).map((each): Tool => {
-    const tool = builtIn(relayTool);
+    const tool = delegating(relayTool, each);
     const description = [each.description, tool.description].filter(Boolean).join("\n");
     return {
       ...tool,
@@ -34,7 +45,7 @@ export function delegationTools(agent: ThreadAgent): Tool[] {
   return [
     ...named,
     { ...builtIn("find_remote_agents"), runner: "a2a", ...searching },
-    { ...builtIn("delegate"), runner: "a2a", ...settingsOf(discovery, "auto", { effects: anyEffect }) },
+    { ...delegating("delegate", discovery), runner: "a2a", ...settingsOf(discovery, "auto", { effects: anyEffect }) },
   ];
 }
 

@@ -10,6 +10,7 @@ import type { CallEnd, Parked } from "../source.ts";
 import { cancel } from "./cancel.ts";
 import { hasSkill, listedPeer, peersWithSkill } from "./directory.ts";
 import { Declined, Down, Unacceptable } from "./failures.ts";
+import { offerFor, takeBack } from "./handoff.ts";
 import type { Job } from "./job.ts";
 import { holds, type Link, reasonOf } from "./link.ts";
 import { outcomeOf } from "./outcome.ts";
@@ -119,9 +120,11 @@ async function send(job: Job, link: Link, delegation: DelegationRecord): Ending 
   return attend(job, () => taken(job, link, answer));
 }
 
-function transmit(job: Job, link: Link): Promise<Task | Message> {
+async function transmit(job: Job, link: Link): Promise<Task | Message> {
   const { message = "", hops } = job.order;
-  const sent = link.send(job.current, message, hops).then((answer) => {
+  const offer = await offerFor(job, link);
+  job.context.signal.throwIfAborted();
+  const sent = link.send(job.current, message, { hops, offer }).then((answer) => {
     job.learn(answer);
     return answer;
   });
@@ -160,7 +163,10 @@ async function follow(job: Job, link: Link, known?: Task): Ending {
     const task = round === 0 && known ? known : await link.get(id);
     job.silentSince = undefined;
     const state = stateOf(task, job.current.answered);
-    if (state !== "working") return job.end(await outcomeOf(job, state, task), state);
+    if (state !== "working") {
+      const { workspace, ...effects } = (state === "completed" ? await takeBack(job, link) : undefined) ?? {};
+      return job.end({ ...(await outcomeOf(job, state, task, workspace)), ...effects }, state);
+    }
     await job.hear(task.status);
     if (parts.now() >= job.deadline)
       return cancel(job, `The call was stopped, as it ran past ${job.order.timeoutMs} ms.`);

@@ -5,8 +5,9 @@ import { type DelegationRecord, type DelegationState, marksOfPeer, type Peer } f
 import { limits } from "../../protocol/limits.ts";
 import { isBlank } from "../../protocol/text.ts";
 import { type Mark, withMarks } from "../../protocol/trust.ts";
+import type { HandoffParts } from "../../sandboxes/handoff/parts.ts";
+import type { Sandboxes } from "../../sandboxes/sandboxes.ts";
 import { delegationOfCall } from "../../session/delegation/kept.ts";
-import type { Store } from "../../store/store.ts";
 import type { Vaults } from "../../vault/vaults.ts";
 import { excerpt, type OutwardParts, Trail } from "../outward.ts";
 import type { CallEnd, Parked, StartedCall } from "../source.ts";
@@ -17,9 +18,9 @@ import { Link } from "./link.ts";
 import { type Order, orderOf } from "./order.ts";
 import { textOf } from "./status.ts";
 
-export interface DelegationParts extends OutwardParts {
-  readonly vaults: Pick<Vaults, "bearerFor" | "renew" | "secretsOf">;
-  readonly store: Store;
+export interface DelegationParts extends OutwardParts, HandoffParts {
+  readonly vaults: Pick<Vaults, "bearerFor" | "renew" | "secretsOf" | "signingKey">;
+  readonly sandboxes: Sandboxes;
   now(): number;
 }
 
@@ -104,9 +105,9 @@ export class Job implements Reach {
     return { parked: { type: "delegation.parked", call_id, until: Math.min(until, this.deadline), problem, egress } };
   }
 
-  end(result: ToolResult & Pick<CallEnd, "artifacts">, state?: DelegationState): CallEnd {
+  end(result: ToolResult & Pick<CallEnd, "artifacts" | "marks" | "touched">, state?: DelegationState): CallEnd {
     const delegation = this.delegation && state && { ...this.delegation, state, progress: null };
     const asides = delegation ? [{ type: "delegation.progressed", delegation } as const] : [];
-    return { ...result, asides, marks: [...this.#marks], egress: this.trail.records() };
+    return { ...result, asides, marks: withMarks(this.#marks, result.marks), egress: this.trail.records() };
   }
 }

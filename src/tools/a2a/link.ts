@@ -8,10 +8,13 @@ import {
 } from "@a2a-js/sdk";
 import { type Client, ClientFactory, JsonRpcTransportFactory, RestTransportFactory } from "@a2a-js/sdk/client";
 import { A2AError } from "@a2a-js/sdk/errors";
+import type { z } from "zod";
+import type { Fetch } from "../../net/fetch.ts";
 import { type CardSummary, type DelegationRecord, delegationExtension, type Peer } from "../../protocol/delegation.ts";
+import { handoffExtension, handoffParams, offering } from "../../protocol/handoff.ts";
 import { limits } from "../../protocol/limits.ts";
 import { type CardCache, type ReadCard, readCard } from "./card.ts";
-import { Unacceptable } from "./failures.ts";
+import { Declined, Unacceptable } from "./failures.ts";
 import { bounded, fetchAbout, type Reach } from "./http.ts";
 
 /** The reason of an error that the agent gave in the protocol's own terms, such as `TASK_NOT_FOUND`. */
@@ -24,9 +27,11 @@ export class Link {
   readonly summary: CardSummary;
   readonly card: AgentCard;
   readonly #client: Client;
+  readonly #fetch: Fetch;
   readonly #signal: AbortSignal;
 
-  private constructor({ card, summary }: ReadCard, client: Client, signal: AbortSignal) {
+  private constructor({ card, summary }: ReadCard, client: Client, fetch: Fetch, signal: AbortSignal) {
+    this.#fetch = fetch;
     this.card = card;
     this.summary = summary;
     this.#client = client;
@@ -47,7 +52,12 @@ export class Link {
       // It has been parsed already, which the SDK would do again.
       cardResolver: { resolve: async () => read.card },
     });
-    return new Link(read, await factory.createFromAgentCard({ ...read.card, supportedInterfaces }), signal);
+    return new Link(
+      read,
+      await factory.createFromAgentCard({ ...read.card, supportedInterfaces }),
+      options.fetchImpl,
+      signal,
+    );
   }
 
   /** Whether a message that it may have had can safely be sent again. */
@@ -55,8 +65,30 @@ export class Link {
     return !!this.card.capabilities?.extensions.some(({ uri }) => uri === delegationExtension);
   }
 
+  /** Whether it takes handoffs, and for which installation they are to be made. */
+  get handoffTerms(): z.infer<typeof handoffParams> | undefined {
+    const extension = this.card.capabilities?.extensions.find(({ uri }) => uri === handoffExtension);
+    return handoffParams.safeParse(extension?.params).data;
+  }
+
+  /** An offer of the files as a task has left them. */
+  async returnOffer(id: string): Promise<string> {
+    const url = this.handoffTerms?.return_url.replace("{id}", encodeURIComponent(id));
+    if (!url) throw new Declined("it no longer takes handoffs");
+    const signal = AbortSignal.any([this.#signal, AbortSignal.timeout(limits.peerSendMs)]);
+    const response = await this.#fetch(url, { method: "POST", signal });
+    const said: unknown = await response.json();
+    const { data } = offering.safeParse(said);
+    if (!data) throw new Error(`it offers no workspace, and says ${JSON.stringify(said)}`);
+    return data.offer;
+  }
+
   /** It is not cut short when the call is, as the answer names the task to cancel. */
-  send({ call_id, task_id, context_id }: DelegationRecord, text: string, hops: number): Promise<Task | Message> {
+  send(
+    { call_id, task_id, context_id }: DelegationRecord,
+    text: string,
+    { hops, offer }: { hops: number; offer?: string },
+  ): Promise<Task | Message> {
     const request = SendMessageRequest.fromJSON({
       message: {
         messageId: call_id,
@@ -64,11 +96,15 @@ export class Link {
         contextId: context_id,
         role: "ROLE_USER",
         parts: [{ text }],
-        metadata: { [delegationExtension]: { hops } },
+        metadata: { [delegationExtension]: { hops }, ...(offer && { [handoffExtension]: { offer } }) },
+        extensions: offer ? [handoffExtension] : [],
       },
       configuration: { returnImmediately: true },
     });
-    return this.#client.sendMessage(request, { signal: AbortSignal.timeout(limits.peerSendMs) });
+    return this.#client.sendMessage(request, {
+      signal: AbortSignal.timeout(limits.peerSendMs),
+      ...(offer && { serviceParameters: { "A2A-Extensions": handoffExtension } }),
+    });
   }
 
   get(id: string): Promise<Task> {

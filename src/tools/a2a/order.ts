@@ -1,5 +1,6 @@
 import { type DelegationRecord, delegationToolInputs, type RemoteAgent } from "../../protocol/delegation.ts";
 import type { ToolCall } from "../../protocol/entries.ts";
+import type { HandoffExtent } from "../../protocol/handoff.ts";
 import { limits } from "../../protocol/limits.ts";
 import { isUnderWay } from "../../session/delegation/kept.ts";
 import { remoteAgentsOf } from "../../session/delegation/tools.ts";
@@ -17,6 +18,8 @@ export interface Order {
   readonly listed?: string;
   /** The delegation that it goes on with. */
   readonly earlier?: DelegationRecord;
+  /** What of the main sandbox goes with a new task. */
+  readonly handoff?: HandoffExtent;
   readonly isIdempotent: boolean;
   readonly timeoutMs: number;
   /** Why it may not begin. */
@@ -25,7 +28,7 @@ export interface Order {
 
 export function orderOf(state: ThreadState, call: ToolCall): Order {
   const named = remoteAgentsOf(state.settings.agent).find(({ name }) => name === call.name);
-  const { message, reply_to, agent } = delegationToolInputs.delegate.safeParse(call.input).data ?? {
+  const { message, reply_to, agent, workspace } = delegationToolInputs.delegate.safeParse(call.input).data ?? {
     ...delegationToolInputs.remote_agent.parse(call.input),
     agent: undefined,
   };
@@ -34,7 +37,9 @@ export function orderOf(state: ThreadState, call: ToolCall): Order {
   // Only the thread's own: one credential may reach the tasks of many sessions.
   const kept = state.delegations.find(({ delegation }) => delegation.id === reply_to && isOf(call, named, delegation));
   const isBusy = kept && kept.delegation.call_id !== call.id && isUnderWay(state, kept);
+  const { handoff } = named ?? state.settings.agent.drover.discovery ?? {};
   const problem = [
+    workspace && !handoff && `the agent's owner has not let ${call.name} hand over the workspace`,
     hops > limits.hopsMax && `this work has been delegated ${limits.hopsMax} times already, which is the hop limit`,
     reply_to && !kept && `${call.name} has given no result with the id ${JSON.stringify(reply_to)}`,
     isBusy && "another call is waiting for that task",
@@ -45,6 +50,7 @@ export function orderOf(state: ThreadState, call: ToolCall): Order {
     hops,
     ...target,
     earlier: kept?.delegation,
+    handoff: workspace === false ? undefined : handoff,
     isIdempotent: idempotent,
     timeoutMs: timeout_ms,
     problem,

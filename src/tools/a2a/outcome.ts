@@ -34,6 +34,7 @@ export async function outcomeOf(
   job: Job,
   state: DelegationState,
   answer: Task | Message,
+  workspace?: DelegationResult["workspace"],
 ): Promise<ToolResult & { artifacts?: Artifact[] }> {
   const groups = "id" in answer ? groupsOf(answer, state) : [{ name: "", parts: answer.parts }];
   const texts = new Set(groups.map(({ parts }) => textOf(parts)).filter((text) => !isBlank(text)));
@@ -64,6 +65,7 @@ export async function outcomeOf(
     text: excerpt(text, limits.peerResultCharsMax),
     ...(data.length > 0 && !isMuch && { data }),
     ...(files.length > 0 && { files }),
+    workspace: gate.clean(workspace),
   };
   return { ...textResult(JSON.stringify(result)), ...(artifacts.length > 0 && { artifacts }) };
 }

@@ -1,0 +1,27 @@
+import { withMarks } from "../../protocol/trust.ts";
+import { type Checkpoint, makeOffer, type Offering } from "../../sandboxes/handoff/offer.ts";
+import type { SessionRecord } from "../../store/sessions.ts";
+import { requireUnblocked } from "../audit/unblocked.ts";
+import { layersIn, marksOf, settledState, stateAt } from "../drover/points.ts";
+import type { Services } from "../route.ts";
+import { requireAttached } from "../sandboxes/attach.ts";
+
+/** Offers one of a session's sandboxes, as it was at a position of the log, or else as it is now. */
+export function offerSandbox(
+  services: Services,
+  session: SessionRecord,
+  { name, seq, ...terms }: Omit<Offering, "session" | "checkpoint"> & { name?: string; seq?: number },
+) {
+  const { store, sandboxes } = services;
+  requireUnblocked(services.blocks, session, "hand over a sandbox");
+  async function checkpoint(): Promise<Checkpoint> {
+    const present = await settledState(store, session, seq);
+    const state = seq === undefined || seq === present.seq ? present : await stateAt(store, session, seq);
+    const spec = requireAttached(session, name, state.settings.sandboxes);
+    const isLive = seq === undefined && !session.archived_at;
+    const now = isLive ? await sandboxes.present({ tenant: session.tenant, id: spec.id }) : {};
+    const layers = now.own ? now : await layersIn(store, session, state, spec);
+    return { spec, layers, marks: withMarks(await marksOf(store, session, present, spec), present.exposure.marks) };
+  }
+  return makeOffer(services, { ...terms, session, checkpoint });
+}
