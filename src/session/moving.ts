@@ -27,9 +27,11 @@ export function imported(state: ThreadState, { settings }: FactOf<"session.impor
   };
 }
 
-/** The digests of the session's own blobs that its settings name. */
-export function blobsOf({ settings }: Pick<SessionState, "settings">): string[] {
-  return [...settings.files.filter(({ removed }) => !removed), ...settings.skills].map(({ digest }) => digest);
+/** The digests of the session's own blobs that its state names. */
+export function blobsOf({ settings, artifacts }: Pick<SessionState, "settings" | "artifacts">): string[] {
+  return [...settings.files.filter(({ removed }) => !removed), ...settings.skills, ...artifacts].map(
+    ({ digest }) => digest,
+  );
 }
 
 /** Those that an entry names. A rewind can bring back any of them. */
