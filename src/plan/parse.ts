@@ -1,6 +1,7 @@
 import { getLineInfo, Parser } from "acorn";
 import { limits } from "../protocol/limits.ts";
 import { findChanges } from "./changes.ts";
+import { refuseSlips } from "./slips.ts";
 import { type Code, type Node, type Position, Refusal } from "./syntax.ts";
 import { awaitRefusal, Validation } from "./validate.ts";
 
@@ -19,9 +20,10 @@ export type Parsed = Readonly<{ ok: true; plan: Plan } | { ok: false; problem: P
 
 export function parsePlan(text: string): Parsed {
   try {
-    const program = parseSyntax(text.replace(/^\uFEFF/, ""));
+    const program = parseSyntax(unfenced(text.replace(/^\uFEFF/, "")));
     const validation = new Validation();
     validation.check(program);
+    refuseSlips(program, validation);
     const { variables, scopes, globals, leavable, phases, tools } = validation;
     const code = { program, variables, scopes, globals, leavable, changes: findChanges(program, validation) };
     return { ok: true, plan: { phases: [...phases], tools: [...tools], code } };
@@ -29,6 +31,13 @@ export function parsePlan(text: string): Parsed {
     if (error instanceof Refusal) return { ok: false, problem: { ...error.position, message: error.message } };
     throw error;
   }
+}
+
+/** A model may wrap its plan as Markdown does. Only the fence goes, so each line keeps its number. */
+function unfenced(text: string): string {
+  const [opening] = /^\s*```\w*/.exec(text) ?? [];
+  const body = text.trimEnd();
+  return opening && body.endsWith("\n```") ? opening.replace(/\S/g, " ") + body.slice(opening.length, -3) : text;
 }
 
 /** The parts of acorn's parser that its plugins use, and that its types leave out. */

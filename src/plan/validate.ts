@@ -24,7 +24,8 @@ const supported = new Set(
   AssignmentPattern RestElement`.split(/\s+/),
 );
 
-const blocks = "Effects block until they are done; use `parallel([() => ..., () => ...])` to run several at once.";
+export const blocks =
+  "Effects block until they are done; use `parallel([() => ..., () => ...])` to run several at once.";
 export const awaitRefusal = `\`await\` is not supported. ${blocks}`;
 const time = "Use `now()`, `Date.parse(text)` and `isoTime(ms)`.";
 const modules = "Modules are not supported: a plan is the body of a function.";
@@ -56,11 +57,16 @@ const hints = new Map([
   ["Error", "Use `new Error(message)`."],
   ["Math.random", "A plan must do the same when it is replayed."],
   ["Date.now", time],
+  ["console", "A plan has no log. Return what is to be shown."],
+  ["fetch", "Only tools reach outside a plan, as in `tools.web_fetch({ url })`."],
+  ["Object.assign", "Use `{ ...a, ...b }`."],
+  ["RegExp", "Use string methods, or `extract`."],
 ]);
 
 const namespaces = new Set(["tools", "Math", "JSON", "Object", "Array", "Number", "String", "Date"]);
 
-const withHint = (message: string, name: string) => [message, hints.get(name)].filter(Boolean).join(" ");
+const withHint = (message: string, name: string, otherwise?: string) =>
+  [message, hints.get(name) ?? otherwise].filter(Boolean).join(" ");
 
 /** Why this node is refused, if its type or its own fields say so. */
 function objectionTo(node: Node): string | undefined {
@@ -235,11 +241,12 @@ export class Validation implements Resolution {
   #useGlobal(node: Node, name: string): void {
     if (name !== "input" && !constants.has(name)) {
       if (namespaces.has(name)) refuse(node, withHint(`\`${name}\` is not a value: name one of its members.`, name));
-      if (!findFunction(name)) refuse(node, withHint(`\`${name}\` is not defined.`, name));
       const parent = this.#path.at(-2);
-      if (parent?.type !== "CallExpression" || parent.callee !== node) {
-        refuse(node, `\`${name}\` can only be called. To pass it on, wrap it in a function.`);
-      }
+      const isCalled = parent?.type === "CallExpression" && parent.callee === node;
+      const asTool =
+        isCalled && node.type === "Identifier" ? `If it is a tool, call \`${toolPrefix}${name}\`.` : undefined;
+      if (!findFunction(name)) refuse(node, withHint(`\`${name}\` is not defined.`, name, asTool));
+      if (!isCalled) refuse(node, `\`${name}\` can only be called. To pass it on, wrap it in a function.`);
     }
     if (name.startsWith(toolPrefix)) this.tools.add(name.slice(toolPrefix.length));
     this.globals.set(node, name);

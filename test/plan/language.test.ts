@@ -13,6 +13,11 @@ function untilWaiting(run: Run) {
   return callsIn(run.takeEvents());
 }
 
+test("a plan can come in a Markdown fence, and keeps its lines", () => {
+  expect(resultOf("```js\nreturn `a`;\n```\n")).toBe("a");
+  expect(parsePlan("\n```javascript\nvar a\n```")).toMatchObject({ problem: { line: 3, column: 1 } });
+});
+
 describe("a source is refused, with its line and column,", () => {
   test.each([
     ["let a = ;", 9, "Syntax error"],
@@ -26,6 +31,12 @@ describe("a source is refused, with its line and column,", () => {
     ["await sleep(1)", 1, "parallel"],
     ["() => await sleep(1)", 7, "parallel"],
     ["Promise.all([])", 1, "parallel"],
+    ["tools.search({}).then((found) => found)", 18, "parallel"],
+    ["return input.text.match('a')", 19, "`match` is not supported"],
+    ["console.log(1)", 1, "Return what"],
+    ["web_fetch({})", 1, "`tools.web_fetch`"],
+    ["function main() { return tools.search({}) }", 1, "Nothing calls"],
+    ["(input) => tools.search(input)", 1, "Nothing calls"],
     ["for (const a in {});", 1, "Object.keys"],
     ["a: for (;;);", 1, "Labels"],
     ["import('node:fs')", 1, "Modules"],
@@ -88,7 +99,7 @@ test("no host object or prototype is reachable", () => {
     const keys = ["constructor", "__proto__", "prototype", "toString", "call", "stack", "type", "fields", "items", "node"];
     return values.flatMap((value) => keys.filter((key) => value[key] !== undefined));`;
   expect(resultOf(source, { input: {} })).toEqual([]);
-  expect(failureOf('"a".constructor("return process")').message).toContain("`constructor` is not a function");
+  expect(failureOf('"a"["constructor"]("return process")').message).toContain("`constructor` is not a function");
 
   const { calls, ending } = play(`
     const a = { __proto__: { polluted: 1 } }, b = JSON.parse('{"__proto__": {"polluted": 2}}'), c = {};
