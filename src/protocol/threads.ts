@@ -15,9 +15,11 @@ export type ThreadRole = "worker" | "advisor" | "grader" | "planner" | "quaranti
 export const aideNames = { advisor: "anthropic.advisor", grader: "drover.grader", planner: "drover.planner" } as const;
 export type AideRole = keyof typeof aideNames;
 
-/** An agent that is not saved: the session's own, with these in place of its prompt, model and tools. */
+/** An agent that is not saved: a saved one, with these in place of its prompt, model and tools. */
 export interface InlineAgent {
   readonly type: "inline";
+  /** The agent of the thread that made it. Without this, the session's. */
+  readonly base?: Readonly<{ id: string; version: number }>;
   readonly name: string;
   readonly system: string | null;
   readonly description?: string;

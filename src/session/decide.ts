@@ -68,7 +68,7 @@ function immediateItems(state: SessionState, inbox: readonly InboxItem[]): Inbox
   return inbox.slice(0, end < 0 ? undefined : end).filter(({ change }, index) => {
     // A session that is terminated in mid-turn is interrupted first.
     if (change.type === "session.archived")
-      return state.status === "idle" && !state.isInterrupting && !threadOf(state).turn.ending;
+      return state.status === "idle" && !state.isInterrupting && threadOf(state).turn.ending?.reason !== "interrupted";
     // A system message keeps its place behind the message that it follows.
     return change.type === "system.message" ? index === 0 : !isUserRequest(change);
   });

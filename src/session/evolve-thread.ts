@@ -53,7 +53,7 @@ export function evolveThread(state: ThreadState, { fact, id }: Entry, past?: Thr
     case "session.stepped":
       return {
         suspension: null,
-        pause: Object.values(state.tree.threads).some(hasReadyCalls) ? "calls" : "request",
+        pause: Object.values(state.tree.threads).some((each) => hasReadyCalls(each, state.at)) ? "calls" : "request",
         turn: { ...turn, announced: false },
       };
     case "session.resumed":
@@ -207,8 +207,9 @@ function withParentsExposure(state: ThreadState): Partial<ThreadState> {
   return parent ? { exposure: joined(state.exposure, parent.exposure) } : {};
 }
 
-/** A call that only waits for other threads is no step of its own. */
-function hasReadyCalls({ turn, lastStop }: Thread): boolean {
+/** A call that only waits for other threads is no step of its own. Nor is any wait of a plan, whose other branches go on. */
+function hasReadyCalls({ turn, lastStop }: Thread, now: number): boolean {
+  if (turn.run) return turn.calls.some((open) => open.stage === "ready" && (open.notBefore ?? 0) <= now);
   return turn.calls.length > 0 && lastStop?.reason !== "waiting";
 }
 

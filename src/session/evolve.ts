@@ -7,7 +7,7 @@ import { audienceOf, endedBy } from "./threads/audience.ts";
 import { emptied, newThread } from "./threads/create.ts";
 import { posted } from "./threads/mail.ts";
 import { withTask } from "./threads/tasks.ts";
-import { hasSeveral, hasTurn, joined, threadOf, withChanges } from "./threads/tree.ts";
+import { hasSeveral, hasTurn, isLeads, joined, threadOf, withChanges } from "./threads/tree.ts";
 
 export function initialState({ fact, seq, at, thread }: Entry): SessionState {
   assert(fact.type === "session.created", "a log begins with session.created");
@@ -104,7 +104,7 @@ function evolveTree(state: SessionState, { id, fact, thread }: Entry, past?: Ses
     case "thread.rescheduled":
     case "thread.stopped":
       if (fact.agent_name === undefined) return asPrimary(state);
-      return { ...state, isAnnounced: false, knowsOfStall: state.knowsOfStall && thread === state.primary };
+      return { ...state, isAnnounced: false, knowsOfStall: state.knowsOfStall && isLeads(state, thread) };
     case "session.started":
       return { ...state, status: "running" };
     case "session.rescheduled":

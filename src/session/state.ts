@@ -283,7 +283,7 @@ export interface SessionState extends Shared {
   readonly created: number;
   /** Messages between threads since the user's last. */
   readonly mails: number;
-  /** Whether the primary thread has been told that all are waiting, and no other has stirred since. */
+  /** Whether the primary thread has been told that all are waiting, and none but its aides has stirred since. */
   readonly knowsOfStall: boolean;
   readonly tasks: readonly KeptTask[];
   /** The files that remote agents have sent, with the marks of the results that brought them. */
@@ -325,7 +325,7 @@ export interface EndpointLessons {
 }
 
 /** Raise this whenever the same log would fold to another state. Snapshots of other versions are ignored. */
-export const stateVersion = 11;
+export const stateVersion = 12;
 
 export function attemptsAt({ turn }: ThreadState, callId: string): number {
   return turn.calls.find(({ call }) => call.id === callId)?.attempts ?? 0;

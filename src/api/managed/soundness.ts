@@ -2,10 +2,13 @@ import { constraintProblem } from "../../policy/constraints.ts";
 import { schemaProblem } from "../../policy/schema.ts";
 import type { SessionAgent, ThreadAgent } from "../../protocol/agent.ts";
 import { invalid } from "../../protocol/errors.ts";
+import { rosterOf } from "../../protocol/multiagent.ts";
 import type { ToolRules } from "../../protocol/rules.ts";
 import { matchesAny } from "../../protocol/text.ts";
+import type { ThreadSpec } from "../../protocol/threads.ts";
 import { remoteAgentsOf } from "../../session/delegation/tools.ts";
 import { agentsOf } from "../../session/threads/common.ts";
+import { threadTools } from "../../session/threads/offered.ts";
 import { declaredTools } from "../../session/tools/declared.ts";
 import { isRemote, type Tool } from "../../session/tools/tool.ts";
 import type { Services } from "../route.ts";
@@ -28,6 +31,12 @@ export async function requireAllSound(root: SessionAgent, services: Checks): Pro
   const geo = root.model.inference_geo;
   for (const agent of agentsOf(root)) {
     await requireSound({ multiagent: null, ...agent }, services, `${fieldOf(root, agent)}.`);
+    const { id, version, name } = agent;
+    const worker = { name, role: "worker", agent: { type: "saved", id, version, name } } as const;
+    const isWorker = rosterOf(root.multiagent, "subagents")?.agents.some((each) => each.id === id);
+    const member = { multiagent: null, ...agent, drover: { ...agent.drover, team: root.drover.team } };
+    for (const problem of isWorker ? hidingProblems(member, worker) : [])
+      throw invalid(`${fieldOf(root, agent)}.${problem}`);
     if (geo && geo !== "global" && agent.model.inference_geo !== geo)
       throw invalid(`${fieldOf(root, agent)}.model.inference_geo: must be ${geo}, as the session's agent's is`);
   }
@@ -68,6 +77,7 @@ async function* problemsOf(agent: SessionAgent, checks: Checks): AsyncGenerator<
     yield* ruleProblems(agent.drover, tool.name, tool.rules, tool.runner, isKnown ? tool : undefined);
   }
 
+  yield* hidingProblems(agent, null);
   yield* guardProblems(agent);
   yield* workflowProblems(agent, tools);
   yield* webProblems(agent, canSearch);
@@ -75,6 +85,18 @@ async function* problemsOf(agent: SessionAgent, checks: Checks): AsyncGenerator<
   yield* delegationProblems(agent);
   const objection = interceptors.objection(agent.drover.interceptors ?? {});
   if (objection) yield `drover.interceptors: ${objection}`;
+}
+
+/** A tool of the agent's own would take the place of one that its thread needs. */
+function* hidingProblems(agent: SessionAgent, spec: ThreadSpec | null): Generator<string> {
+  const own = [
+    ...declaredTools({ agent }).filter(({ enabled }) => enabled),
+    ...(agent.drover.function_tools ?? []),
+    ...(agent.drover.hand_tools ?? []),
+  ];
+  for (const { name, runner } of threadTools({ agent }, spec))
+    if (runner === "threads" && own.some((tool) => tool.name === name))
+      yield `tools: the tool name "${name}" is Drover's own in this agent's mode. Give the tool another`;
 }
 
 /** What the agent names of the program that runs the server. */

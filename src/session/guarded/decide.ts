@@ -10,7 +10,7 @@ import { refused, succeeded, type ThreadCall } from "../threads/results.ts";
 import { threadOf } from "../threads/tree.ts";
 import { located, planProblem } from "../workflows/plans.ts";
 import { requestOf } from "../workflows/request.ts";
-import { ownModel, runStart } from "../workflows/run.ts";
+import { runStart } from "../workflows/run.ts";
 import { markedWith } from "../workflows/trust.ts";
 import { callableTools, plannerSystem, plannerTask } from "./briefing.ts";
 import { earlierResult, isUntrusted } from "./exchanges.ts";
@@ -54,7 +54,7 @@ export function drivePlanning(state: ThreadState, now: number): Action[] {
 }
 
 function summonPlanner(state: ThreadState): Action[] {
-  const aide = { system: plannerSystem(state), model: ownModel(state), tools: "none", answer } as const;
+  const aide = { system: plannerSystem(state), tools: "none", answer } as const;
   // The task draws on nothing that this thread has read. Even the names of its marks may be an outsider's words.
   const unread = { ...state, exposure: { marks: [], private: [] } };
   return summons(unread, "planner", aide, plannerTask(state)).map(record);

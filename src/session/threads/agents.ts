@@ -13,7 +13,8 @@ export const settingsOf = memoised((session: Settings) =>
   memoised((spec: ThreadSpec): Settings => {
     const { agent: chosen } = spec;
     const root = session.agent;
-    const own = chosen.type === "saved" ? savedAgent(root, chosen) : inlineAgent(root, chosen);
+    const own =
+      chosen.type === "saved" ? savedAgent(root, chosen) : inlineAgent(savedAgent(root, chosen.base ?? root), chosen);
     const team = root.drover.team && takesMail(spec);
     // These bind every thread, or a coordinator could have done what it may not do.
     const binding = {
@@ -38,22 +39,22 @@ function savedAgent(root: SessionAgent, { id, version }: { id: string; version: 
   return { ...member, multiagent: null };
 }
 
-function inlineAgent(root: SessionAgent, { name, system, description, model, tools }: InlineAgent): SessionAgent {
-  const { context_tokens, summary_model, trusted_sources, interceptors } = root.drover;
+function inlineAgent(base: SessionAgent, { name, system, description, model, tools }: InlineAgent): SessionAgent {
+  const { context_tokens, summary_model, trusted_sources, interceptors } = base.drover;
   const agent = {
-    ...root,
+    ...base,
     name,
     system,
     description: description ?? null,
     // Where the session's requests may be served does not depend on the model.
-    model: model ? { id: model, inference_geo: root.model.inference_geo } : root.model,
+    model: model ? { id: model, inference_geo: base.model.inference_geo } : base.model,
     multiagent: null,
   };
   if (tools === "all")
-    return { ...agent, drover: { ...root.drover, harness: undefined, workflow: undefined, planner: undefined } };
+    return { ...agent, drover: { ...base.drover, harness: undefined, workflow: undefined, planner: undefined } };
   return {
     ...agent,
-    tools: tools === "reading" ? root.tools.flatMap(readingOnly) : [],
+    tools: tools === "reading" ? base.tools.flatMap(readingOnly) : [],
     mcp_servers: [],
     skills: [],
     drover: { context_tokens, summary_model, trusted_sources, interceptors },

@@ -12,11 +12,17 @@ const name = "answer";
 /** A call's input is an object, so any other value goes inside one. */
 const isWrapped = (schema: JsonObject) => schema.type !== "object";
 
+function wrapped({ $schema, $defs, definitions, ...value }: JsonObject): JsonObject {
+  // These belong at the top, where references look for them.
+  const top = Object.entries({ $schema, $defs, definitions }).filter(([, each]) => each !== undefined);
+  return { type: "object", properties: { value }, required: ["value"], ...Object.fromEntries(top) };
+}
+
 export const answerTool = memoised(
   (schema: JsonObject): Tool => ({
     name,
     description: "Give your answer. This ends your work.",
-    inputSchema: isWrapped(schema) ? { type: "object", properties: { value: schema }, required: ["value"] } : schema,
+    inputSchema: isWrapped(schema) ? wrapped(schema) : schema,
     runner: "threads",
     enabled: true,
     policy: "always_allow",

@@ -4,6 +4,7 @@ import type { ThreadSpec } from "../../protocol/threads.ts";
 import type { Exposure } from "../../protocol/trust.ts";
 import { nothingSpent } from "../budget.ts";
 import { noTurn, type SessionState, type Thread, type ThreadState } from "../state.ts";
+import { agentKey } from "./common.ts";
 import { mailed } from "./mail.ts";
 import { depthOf, nameOf } from "./tree.ts";
 
@@ -61,7 +62,10 @@ export function nextThreadId({ primary, created }: SessionState): string {
  */
 export function creation(parent: ThreadState, wanted: ThreadSpec, task: string, exposure?: Exposure): Fact[] {
   const { tree } = parent;
-  const spec = { ...wanted, name: freeName(tree, wanted.name) };
+  const { id, version } = parent.settings.agent;
+  const isMember = agentKey({ id, version }) !== agentKey(tree.settings.agent);
+  const agent = wanted.agent.type === "inline" && isMember ? { ...wanted.agent, base: { id, version } } : wanted.agent;
+  const spec = { ...wanted, agent, name: freeName(tree, wanted.name) };
   const child = newThread(nextThreadId(tree), parent.at, { parent: parent.thread, spec });
   const sender = exposure ? { ...parent, exposure } : parent;
   return [{ type: "thread.created", thread_id: child.thread, spec }, mailed(sender, child, "message", { text: task })];

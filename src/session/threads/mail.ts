@@ -7,7 +7,7 @@ import { cautioned, fenceOf } from "../exposure.ts";
 import type { Mail, Message, SessionState, Thread, ThreadState } from "../state.ts";
 import { runReport } from "../workflows/run.ts";
 import { answerOf } from "./answer.ts";
-import { findThread, nameOf } from "./tree.ts";
+import { findThread, isLeads, nameOf } from "./tree.ts";
 
 /** Mail between threads: how it is written, where it waits, and how it reads. */
 
@@ -38,7 +38,8 @@ export function posted(tree: SessionState, id: string, fact: FactOf<"thread.mail
     threads[recipient.thread] = { ...recipient, mailbox: [...recipient.mailbox, mail] };
   }
   const mails = tree.mails + Number(kind === "message");
-  return { ...tree, threads, mails, knowsOfStall: kind === "notice" };
+  const stirsOthers = ![fact.from, fact.to].every(({ thread_id }) => isLeads(tree, thread_id));
+  return { ...tree, threads, mails, knowsOfStall: kind === "notice" || (tree.knowsOfStall && !stirsOthers) };
 }
 
 /** A thread works for its parent, whose word is therefore the request. All other mail is only news. */
@@ -70,8 +71,10 @@ export function reportOf(state: ThreadState, stop: Stop): Report {
   const answer = answerOf(state);
   if (answer) return { text: JSON.stringify(answer.value), value: answer.value };
   const text = lastWords(state);
-  if (stop.reason !== "output_limit") return { text };
-  return { text: clip(`Its reply was cut off at its model's limit:\n${text}`, limits.mailCharsMax), failed: true };
+  if (stop.reason === "output_limit")
+    return { text: clip(`Its reply was cut off at its model's limit:\n${text}`, limits.mailCharsMax), failed: true };
+  // A harness can end the turn before it has been asked for its answer.
+  return state.spec?.answer ? { text: "It gave no answer.", failed: true } : { text };
 }
 
 /** The text of the turn's last reply. */

@@ -5,11 +5,10 @@ import { primaryName, type ThreadSpec, takesMail } from "../../protocol/threads.
 import { type BuiltInName, intrinsic, type Tool } from "../tools/tool.ts";
 import { runsPlans } from "../workflows/run.ts";
 import { authorBriefing, authorTools, effectTools } from "../workflows/tools.ts";
-import { answerTool } from "./answer.ts";
 
 /** What a thread's model is told of the other threads, and given to work with them. Neither changes as threads come and go. */
 
-export function threadTools(settings: Settings, spec: ThreadSpec | null): Tool[] {
+export function threadTools(settings: Pick<Settings, "agent">, spec: ThreadSpec | null): Tool[] {
   if (runsPlans({ settings, spec })) return effectTools(settings);
   const roster = rosterOf(settings.agent.multiagent, "subagents");
   const { team } = settings.agent.drover;
@@ -22,7 +21,6 @@ export function threadTools(settings: Settings, spec: ThreadSpec | null): Tool[]
     ...authorTools(settings, spec),
     ...(!spec && advisorOf(settings.agent.multiagent) ? ours("advisor") : []),
     ...(settings.agent.drover.planner ? ours("report_step") : []),
-    ...(spec?.answer ? [answerTool(spec.answer)] : []),
   ];
 }
 

@@ -1,7 +1,7 @@
 import type { Fact, Stop } from "../../protocol/entries.ts";
 import { usageOf } from "../budget.ts";
 import { awaitedId, awaitsClient, type SessionState, type Thread, type ThreadState } from "../state.ts";
-import { hasSeveral, hasTurn, threadOf } from "./tree.ts";
+import { hasSeveral, threadOf } from "./tree.ts";
 
 /**
  * While a session has had only one thread, that thread's status is its own. With several, it runs while any of them
@@ -20,8 +20,9 @@ export function announcement(tree: SessionState): Fact | undefined {
   const threads = Object.values(tree.threads);
   if (!hasSeveral(tree) || threads.some(({ status }) => status === "running")) return undefined;
   const call_ids = threads.flatMap(({ turn }) => turn.calls.filter(awaitsClient).map(awaitedId));
-  // A client that answers only when it is asked must not be kept waiting by a thread that sleeps.
-  if (call_ids.length === 0 && threads.some(({ status }) => status === "rescheduling"))
+  // A client that acts only when it is asked must not be kept waiting by a thread that sleeps. A retry is brief.
+  const isHeld = heldStop(threads) !== undefined;
+  if (call_ids.length === 0 && threads.some(({ status, turn }) => status === "rescheduling" && !(isHeld && turn.run)))
     return tree.status === "rescheduling" ? undefined : { type: "session.rescheduled" };
   if (tree.status === "idle" && tree.isAnnounced) return undefined;
   const stop: Stop = call_ids.length > 0 ? { reason: "requires_action", call_ids } : stopOf(tree, threads);
@@ -30,7 +31,11 @@ export function announcement(tree: SessionState): Fact | undefined {
 
 function stopOf(tree: SessionState, threads: readonly Thread[]): Stop {
   if (tree.isInterrupting) return { reason: "interrupted" };
-  const stops = threads.filter(hasTurn).map(({ lastStop }) => lastStop);
-  const held = (reason: Stop["reason"]) => stops.find((stop) => stop?.reason === reason);
-  return held("budget_reached") ?? held("paused") ?? threadOf(tree).lastStop ?? { reason: "end_turn" };
+  return heldStop(threads) ?? threadOf(tree).lastStop ?? { reason: "end_turn" };
+}
+
+function heldStop(threads: readonly Thread[]): Stop | undefined {
+  const stops = threads.flatMap(({ status, turn, lastStop }) => (status === "idle" && turn.owed && lastStop) || []);
+  const held = (reason: Stop["reason"]) => stops.find((stop) => stop.reason === reason);
+  return held("budget_reached") ?? held("paused");
 }

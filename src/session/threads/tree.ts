@@ -61,6 +61,12 @@ export function isAide({ spec }: Thread): boolean {
   return !!spec && spec.role in aideNames;
 }
 
+/** Whether it is the primary thread, or one of that thread's aides. */
+export function isLeads({ primary, threads }: SessionState, id: string): boolean {
+  const thread = threads[id];
+  return id === primary || (thread?.parent === primary && isAide(thread));
+}
+
 /** Whether it has a turn under way, even one that waits. */
 export function hasTurn({ status, turn }: Thread): boolean {
   return status === "running" || status === "rescheduling" || turn.owed;

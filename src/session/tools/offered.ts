@@ -6,6 +6,7 @@ import { memoised } from "../context/size.ts";
 import { wayBackOf } from "../context/way-back.ts";
 import { withCard } from "../delegation/tools.ts";
 import type { ThreadState } from "../state.ts";
+import { answerTool } from "../threads/answer.ts";
 import { threadTools } from "../threads/offered.ts";
 import { declaredTools } from "./declared.ts";
 import { mcpTools } from "./mcp.ts";
@@ -40,6 +41,9 @@ export function catalogueOf({ settings, spec, lists }: ThreadState): ReadonlyMap
   ];
   for (const tool of [...declaredTools(settings), ...ours, ...mcpTools(settings.agent, lists)])
     if (!tools.get(tool.name)?.enabled) tools.set(tool.name, tool);
+  // Any agent may be asked for an answer, and its thread cannot end without this.
+  const answer = spec?.answer && answerTool(spec.answer);
+  if (answer) tools.set(answer.name, answer);
   catalogues(settings).set(lists, tools);
   return tools;
 }

@@ -12,7 +12,7 @@ import { reportFrom } from "../threads/mail.ts";
 import { refused, succeeded, type ThreadCall } from "../threads/results.ts";
 import { findThread, nameOf } from "../threads/tree.ts";
 import { agentProblem } from "./plans.ts";
-import { failure, ownModel, resultText, rosterFor, runEnd } from "./run.ts";
+import { failure, resultText, rosterFor, runEnd } from "./run.ts";
 import { exposureOfTask } from "./trust.ts";
 
 /** A plan's `agent`, `extract` and `sleep`. The first two each make a thread, and wait for its report. */
@@ -47,7 +47,7 @@ export const effectCalls: Record<keyof typeof inputs, ThreadCall> = {
       return { reason: `extract can read ${limits.mailCharsMax} characters at a time, and was given ${given.length}` };
     const shown = fenced(given, fenceOf(call.id, call.site?.arguments.data?.marks).fence);
     const text = `${instruction || "Give what the tool answer asks for."}\n\nThe data:\n${shown}`;
-    const model = state.settings.agent.drover.extract_model ?? ownModel(state);
+    const model = state.settings.agent.drover.extract_model;
     return { role: "quarantine", agent: { ...quarantine, model }, answer: schema, text };
   }),
 

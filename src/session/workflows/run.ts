@@ -21,11 +21,6 @@ export function rosterFor({ spec, settings, tree }: ThreadState) {
   return rosterOf((spec?.role === "workflow" ? tree.settings : settings).agent.multiagent, "workflows");
 }
 
-/** An inline agent has the model of the session's agent, so a member that runs plans must name its own. */
-export function ownModel({ spec, settings }: ThreadState): string | undefined {
-  return spec?.agent.type === "saved" ? settings.agent.model.id : undefined;
-}
-
 /** A decision draws no random number, so a run is named for the place in the log at which it is decided on. */
 export function nextRunId({ primary, seq }: SessionState): string {
   return `wrun_${primary.slice(-24, -8)}${`${seq}`.padStart(8, "0")}`;

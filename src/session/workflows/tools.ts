@@ -8,7 +8,7 @@ import { runsPlans } from "./run.ts";
 
 /** The tools that a plan's effects become, and those by which a model runs plans of its own. */
 
-export function effectTools({ agent: { drover } }: Settings): Tool[] {
+export function effectTools({ agent: { drover } }: Pick<Settings, "agent">): Tool[] {
   return [
     ...(drover.guarded && drover.workflow === undefined ? [intrinsic("earlier_result", "threads")] : []),
     ...(["plan.agent", "plan.extract", "plan.sleep"] as const).map((name) => intrinsic(name, "threads")),
@@ -23,11 +23,11 @@ export function waitOf({ site, name, input }: ToolCall): number | undefined {
 }
 
 /** Only the model of the primary thread writes plans. */
-function rosterOfAuthor(settings: Settings, spec: ThreadSpec | null) {
+function rosterOfAuthor(settings: Pick<Settings, "agent">, spec: ThreadSpec | null) {
   return spec || runsPlans({ settings, spec }) ? undefined : rosterOf(settings.agent.multiagent, "workflows");
 }
 
-export function authorTools(settings: Settings, spec: ThreadSpec | null): Tool[] {
+export function authorTools(settings: Pick<Settings, "agent">, spec: ThreadSpec | null): Tool[] {
   const names = rosterOfAuthor(settings, spec) ? (["start_workflow", "stop_workflow"] as const) : [];
   return names.map((name) => intrinsic(name, "threads"));
 }
@@ -42,7 +42,7 @@ export const languageLesson = ({
   hasAgents: boolean;
 }) => `A plan is the body of a JavaScript function: it reads \`input\` and returns a JSON result. It has let, const, functions, loops, try, templates, JSON, Math and the usual string and array methods, but no async, await, regular expressions, classes, Map, Set or Date objects. These block until they are done, and throw if they fail:
 - tools.NAME({ ... }) calls a tool. Built-in tools give text. Others give a parsed object or array if their result is one, and otherwise text.
-${hasAgents ? agentLesson : ""}- extract(data, schema, instruction?) has a model with no tools read data, and gives a value that fits the JSON Schema.
+${hasAgents ? agentLesson : ""}- extract(data, schema, instruction?) has a model with no tools read data, of up to ${limits.mailCharsMax} characters, and gives a value that fits the JSON Schema.
 - parallel([() => ..., () => ...]) runs functions side by side, and gives their results in order.
 - sleep(ms) waits, and ask(question, { options, timeout_ms }?) gives a person's answer.
 - phase("Name", () => ...) names a part of the plan, and gives its result.
