@@ -1,11 +1,11 @@
 import { finished } from "node:stream/promises";
 import { Client as McpClient, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
-import { Server } from "@modelcontextprotocol/server";
+import { ProtocolErrorCode, Server } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { headersOf, urlOf } from "../client/client.ts";
 import { unreachable } from "../client/errors.ts";
 import { droverVersion } from "../host/version.ts";
-import { messageOf, OperatorError } from "../protocol/errors.ts";
+import { causeOf, messageOf, OperatorError } from "../protocol/errors.ts";
 import { limits } from "../protocol/limits.ts";
 import type { Client } from "./client.ts";
 import { stopRequested } from "./terminal.ts";
@@ -59,7 +59,25 @@ export async function bridge(client: Client): Promise<void> {
 async function send(client: Client, init: RequestInit = {}): Promise<Response> {
   const connection = await client.locate();
   const headers = { ...Object.fromEntries(new Headers(init.headers)), ...headersOf(connection) };
-  return fetch(urlOf(connection, "/mcp", {}), { ...init, headers, redirect: "error" }).catch((error: unknown) => {
+  const url = urlOf(connection, "/mcp", {});
+  const response = await fetch(url, { ...init, headers, redirect: "error" }).catch((error: unknown) => {
     throw init.signal?.aborted ? error : unreachable(connection.url, error);
   });
+  const isStream = response.headers.get("content-type")?.startsWith("text/event-stream");
+  return isStream && response.body
+    ? new Response(ReadableStream.from(answered(response.body, init)), response)
+    : response;
+}
+
+/** The library does not fail a request whose stream breaks, so the break is made the request's answer. */
+async function* answered(frames: AsyncIterable<Uint8Array>, { body, signal }: RequestInit): AsyncGenerator<Uint8Array> {
+  try {
+    yield* frames;
+  } catch (cause) {
+    if (signal?.aborted || typeof body !== "string") throw cause;
+    const { id } = JSON.parse(body) as { id: unknown };
+    const message = `The connection to Drover broke (${causeOf(cause)}). Work that it had accepted goes on.`;
+    const error = { code: ProtocolErrorCode.InternalError, message };
+    yield Buffer.from(`\n\ndata: ${JSON.stringify({ jsonrpc: "2.0", id, error })}\n\n`);
+  }
 }

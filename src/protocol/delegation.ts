@@ -22,8 +22,21 @@ export function hopsIn(metadata: JsonObject | undefined): number | undefined {
   if (given === undefined) return undefined;
   const { data } = z.object({ hops: z.int().min(0) }).safeParse(given);
   if (!data) throw invalid(`message.metadata: ${delegationExtension} must hold hops, a whole number`);
-  if (data.hops <= limits.hopsMax) return data.hops;
-  throw invalid(`This work has been delegated ${data.hops} times, and the hop limit is ${limits.hopsMax}.`);
+  return withinLimit(data.hops);
+}
+
+/** Over MCP the same count goes in a call's `_meta`, whose keys cannot be URNs. */
+export const hopsMetaKey = "drover/hops";
+
+export function hopsInMeta(meta: JsonObject | undefined): number | undefined {
+  const { data, error } = z.int().min(0).optional().safeParse(meta?.[hopsMetaKey]);
+  if (error) throw invalid(`_meta: ${hopsMetaKey} must be a whole number`);
+  return data && withinLimit(data);
+}
+
+function withinLimit(hops: number): number {
+  if (hops <= limits.hopsMax) return hops;
+  throw invalid(`This work has been delegated ${hops} times, and the hop limit is ${limits.hopsMax}.`);
 }
 
 export const artifactsPath = "/mnt/session/artifacts";

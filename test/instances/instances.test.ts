@@ -90,7 +90,8 @@ test("its key invokes that instance and nothing else, and no other caller's key 
 });
 
 test("the limit, the key, open invocations and warm sandboxes all outlast kill -9", async () => {
-  const environment_id = (await owner.post("/v1/environments", { name: "warm", drover: { pool_max: 0 } })).id;
+  const options = { pool_max: 0, setup_script: "touch ~/built" };
+  const environment_id = (await owner.post("/v1/environments", { name: "warm", drover: options })).id;
   const terms = { concurrency: 2, warm: 2, environment_id };
   const { path, instance, caller, invoke, awaited, status } = await deployed(
     steps(bash("true"), { text: "Ran." }),
@@ -114,7 +115,7 @@ test("the limit, the key, open invocations and warm sandboxes all outlast kill -
   expect(await status()).toMatchObject({ open_invocations: 2, warm_error: null });
   expect((await attempt()).status).toBe(429);
 
-  // The session takes one of the two, which shows in the folder that the pool makes in its place.
+  // The session takes one of the two: its folder was there before it asked.
   const cells = () => new Set(readdirSync(join(rig.server.data, "hand", "sandboxes", ".cells")));
   const before = cells();
   await approve(first);

@@ -1,15 +1,18 @@
+import { writeFileSync } from "node:fs";
 import { createServer, request } from "node:http";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Holder, newTenant } from "../identity/support.ts";
+import { usingServers } from "../support/mcp.ts";
 import { onLoopback } from "../support/network.ts";
 import { cleanEnv, launch, root, scratchFolder, until } from "../support/processes.ts";
-import { asking, sharedRig } from "../support/rig.ts";
+import { asking, sharedRig, TestSession } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
 import type { Json } from "../support/scripted/shapes.ts";
+import { openLoopback } from "../support/site.ts";
 import { connected } from "./support.ts";
 
-const rig = sharedRig();
+const rig = sharedRig({ config: openLoopback });
 const owner = new Holder(rig);
 const published = { drover: { publish: true } };
 const message = "go";
@@ -157,6 +160,23 @@ test("blocking or revoking a key cuts off the call that it has open", async () =
   }
 });
 
+test("an agent that calls itself through /mcp stops at the hop limit", async () => {
+  let agent = "";
+  const script = steps(
+    () => ({ calls: [{ name: `mcp__it__${agent}`, input: { message } }] }),
+    ({ messages }) => ({ text: /hop limit is 8/.exec(JSON.stringify(messages))?.[0] ?? "no limit" }),
+  );
+  const url = `${rig.server.url}/mcp`;
+  agent = await owner.agent(script, usingServers({ it: url }));
+  const key = await invoker({ agent_ids: [agent] });
+  const vault = await owner.post("/v1/vaults", { display_name: "self" });
+  const auth = { type: "static_bearer", mcp_server_url: url, token: key.secret };
+  await owner.post(`/v1/vaults/${vault.id}/credentials`, { auth });
+  await owner.post(`/v1/agents/${agent}`, { drover: { publish: { vault_ids: [vault.id] } } });
+  expect((await (await connected(key)).call(agent, { message })).text).toBe("hop limit is 8");
+  expect(await invocationsOf(agent)).toHaveLength(9);
+});
+
 describe("a sandbox", () => {
   test("runs the six tools in turn, with no model, and logs each call", async () => {
     const { call } = await connected(owner);
@@ -215,6 +235,25 @@ describe("a sandbox", () => {
     // The agent's session may hold its owner's vaults.
     const invoked = await call(agent, { message });
     expect((await call("bash", { session_id: invoked.session_id, command: "true" })).text).toMatch(/^No sandbox/);
+  });
+
+  test.each([
+    ["SIGTERM", /goes on\. Call get_invocation/],
+    ["SIGKILL", /connection to Drover broke/],
+  ] as const)("runs a command once, though its server ends by %s", async (signal, told) => {
+    const { call } = await connected(owner, "2026-07-28", "stdio");
+    const { session_id } = await call("create_sandbox");
+    let invocation_id = "";
+    const onprogress = (news: Json) => void ([invocation_id] = news.message.split(" "));
+    const command = "echo ran >> count; until [ -e go ]; do sleep 0.05; done; cat count";
+    const cut = call("bash", { session_id, command }, { onprogress }).then(({ text }) => text, String);
+    const session = new TestSession(rig, await owner.get(`/v1/sessions/${session_id}`), []);
+    await until(() => invocation_id && session.file("count"));
+    await rig.server.stop(signal);
+    expect(await cut).toMatch(told);
+    writeFileSync(join(session.workspace, "go"), "");
+    await rig.server.start();
+    expect((await call("get_invocation", { invocation_id })).text).toMatch(/^ran\n(?!ran)/);
   });
 
   test("goes on with a command that outlasts the wait, until it is cancelled", async () => {

@@ -32,7 +32,7 @@ export async function connected(
   return {
     client,
     names: async () => (await client.listTools()).tools.map(({ name }) => name),
-    async call(name: string, input: Json = {}, options = {}): Promise<Json> {
+    call: async (name: string, input: Json = {}, options = {}): Promise<Json> => {
       const {
         content,
         structuredContent,

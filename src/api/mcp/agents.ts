@@ -3,6 +3,7 @@ import type { ContentBlock } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import type { Agent } from "../../protocol/agent.ts";
 import { imageMediaTypes } from "../../protocol/content.ts";
+import { hopsInMeta } from "../../protocol/delegation.ts";
 import { invalid } from "../../protocol/errors.ts";
 import type { FileMetadata } from "../../protocol/files.ts";
 import { isCallersMove } from "../../protocol/invocation.ts";
@@ -34,7 +35,9 @@ export function agentTool(agent: Agent): ServedTool {
     scopes: ["agents:invoke"],
     async run(use, { message, session_id: sessionId, invocation_id: invocationId, wait_seconds }) {
       const content = [{ type: "text" as const, text: message }];
-      return outcomeOf(use, await invoke(use, targetOf(agent), { content, sessionId, invocationId }), wait_seconds);
+      const published = targetOf(agent);
+      const target = { ...published, start: { ...published.start, hops: hopsInMeta(use.meta) } };
+      return outcomeOf(use, await invoke(use, target, { content, sessionId, invocationId }), wait_seconds);
     },
   });
 }

@@ -50,7 +50,7 @@ export function serverFor(
             // The client may have left.
             mcpReq.notify({ method: "notifications/progress", params: news }).catch(() => {});
           };
-    return audited({ ...call, cancelled, progress }, tool, params.arguments ?? {});
+    return audited({ ...call, cancelled, progress, meta: params._meta }, tool, params.arguments ?? {});
   });
   return server;
 }

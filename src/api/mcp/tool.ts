@@ -2,12 +2,15 @@ import type { CallToolResult, Tool } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { describeProblem, invalid } from "../../protocol/errors.ts";
 import type { KeyScope } from "../../protocol/identity.ts";
+import type { JsonObject } from "../../protocol/json.ts";
 import type { Call } from "../route.ts";
 
 /** One call of a tool, with the rights of the request's key. */
 export interface ToolUse extends Call<string, unknown, unknown> {
   /** Aborted when the client withdraws the call. */
   readonly cancelled: AbortSignal;
+  /** The call's `_meta`. */
+  readonly meta?: JsonObject;
   /** Set if the client has asked for progress. */
   readonly progress?: (message: string) => void;
 }

@@ -77,10 +77,21 @@ export class McpClient {
   }
 
   /** The schema says which arguments a server of the newer generation wants in headers too. */
-  call(name: string, input: JsonObject, inputSchema: JsonObject, signal: AbortSignal): Promise<JsonObject> {
+  call(
+    name: string,
+    input: JsonObject,
+    inputSchema: JsonObject,
+    signal: AbortSignal,
+    _meta?: JsonObject,
+  ): Promise<JsonObject> {
     const toolDefinition = { name, inputSchema } as Tool;
     return this.#ask(signal, async () =>
-      unchecked(await this.#client.callTool({ name, arguments: input }, { signal, timeout, toolDefinition })),
+      unchecked(
+        await this.#client.callTool(
+          { name, arguments: input, ...(_meta && { _meta }) },
+          { signal, timeout, toolDefinition },
+        ),
+      ),
     );
   }
 

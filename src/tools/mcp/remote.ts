@@ -1,6 +1,7 @@
 import { Refused } from "../../net/guard.ts";
 import { Rejected, ServerError } from "../../net/mcp/errors.ts";
 import { errorResult } from "../../protocol/content.ts";
+import { hopsMetaKey } from "../../protocol/delegation.ts";
 import type { ToolCall } from "../../protocol/entries.ts";
 import { causeOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
@@ -83,7 +84,9 @@ export class RemoteServers implements AsyncDisposable {
     let end: CallEnd;
     try {
       const schema = toolNamed(state, call.name)?.inputSchema ?? {};
-      end = resultOf(await connection.client.call(call.mcp.tool, call.input, schema, signal));
+      // Only a tool that is named as a Drover names its agents is told of the hops.
+      const meta = call.mcp.tool.startsWith("agent_") ? { [hopsMetaKey]: (state.settings.hops ?? 0) + 1 } : undefined;
+      end = resultOf(await connection.client.call(call.mcp.tool, call.input, schema, signal, meta));
     } catch (error) {
       if (error instanceof Rejected && error.isForgotten) {
         connection.client.close();
