@@ -56,6 +56,10 @@ const rules: readonly (readonly [method: Route["method"] | "CHANGE" | "ANY", pat
   ["ANY", "/a2a/:agent/**", anyKey("agents:invoke")],
   // Each tool asks for its own.
   ["POST", "/mcp", anyKey("agents:invoke", "sessions:write")],
+  ["POST", "/imports/agents", tenantWide("agents:write")],
+  ["POST", "/imports/skill_versions", tenantWide("agents:write")],
+  ["POST", "/imports/environments", tenantWide("environments:write")],
+  ["POST", "/imports/memory_stores", tenantWide("memory:write")],
   ["GET", "/models", anyKey("agents:read")],
   ["GET", "/agents", anyKey("agents:read")],
   ["POST", "/agents", tenantWide("agents:write")],

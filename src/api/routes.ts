@@ -22,6 +22,7 @@ import { fileRoutes } from "./files/routes.ts";
 import { handoffRoutes } from "./handoffs/routes.ts";
 import { identityRoutes } from "./identity/routes.ts";
 import { imageRoutes } from "./images/routes.ts";
+import { importRoutes } from "./imports/routes.ts";
 import { invokingRoutes } from "./instances/invoking.ts";
 import { instanceRoutes } from "./instances/routes.ts";
 import { invocationRoutes } from "./invocations/routes.ts";
@@ -83,6 +84,7 @@ export const routes = [
   ...policyRoutes,
   ...drillRoutes,
   ...applyRoutes,
+  ...importRoutes,
   ...auditRoutes,
   ...consoleRoutes,
 ];

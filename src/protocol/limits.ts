@@ -514,6 +514,14 @@ export const limits = {
   mcpNoticeMs: 10 * second,
   mcpOutputBytesMax: 4 * MB,
 
+  // Importing from another server
+  importRequestMs: 2 * minute,
+  importAttempts: 4,
+  importReplyBytesMax: 64 * MB,
+  importPagesMax: 10_000,
+  importVersionsMax: 10_000,
+  importAssumedMax: 10_000,
+
   // Instances
   instancesMax: 100,
   instanceConcurrency: 8,

@@ -100,9 +100,19 @@ export async function deleteResource(tx: Transaction, kind: Kind, tenant: string
 
 export async function saveAgentVersion(tx: Transaction, tenant: string, agent: Agent): Promise<void> {
   await saveResource(tx, "agents", tenant, agent);
-  const row = { tenant, id: agent.id, version: agent.version, body: JSON.stringify(agent) };
-  await tx.db.insertInto("agent_versions").values(row).execute();
+  await addAgentVersion(tx, tenant, agent);
   await noteVersion(tx, tenant, agent);
+}
+
+/** By itself, for a version that is not the latest. */
+export async function addAgentVersion({ db }: Transaction, tenant: string, agent: Agent): Promise<void> {
+  const row = { tenant, id: agent.id, version: agent.version, body: JSON.stringify(agent) };
+  await db.insertInto("agent_versions").values(row).execute();
+}
+
+export async function isAgentOfAnotherTenant({ db }: Reader, tenant: string, id: string): Promise<boolean> {
+  const query = db.selectFrom("agents").select("id").where("id", "=", id).where("tenant", "!=", tenant);
+  return (await query.limit(1).executeTakeFirst()) !== undefined;
 }
 
 /** Versions from `newest` down. Archiving is of the agent, so each shows the agent's present `archived_at`. */

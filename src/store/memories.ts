@@ -108,6 +108,12 @@ export async function marksOfMemories({ db }: Reader, ref: StoreRef, ids: readon
   return rows.reduce<readonly Mark[]>((marks, row) => withMarks(marks, unpackMarks(row.marks)), []);
 }
 
+/** Also if it has been deleted since. */
+export async function hasHadMemory({ db }: Reader, ref: StoreRef, id: string): Promise<boolean> {
+  const versions = db.selectFrom("memory_versions").select("id").where(inStore(ref)).where("memory_id", "=", id);
+  return (await versions.limit(1).executeTakeFirst()) !== undefined;
+}
+
 /** Makes the path hold this content, or with null nothing. A refusal comes before any write. */
 export async function putMemory(
   tx: Transaction,
@@ -134,13 +140,13 @@ export async function saveMemory(
   before: Memory | undefined,
   path: string,
   content: string,
+  id = before?.id ?? newId("mem"),
 ): Promise<Memory> {
   if (before && isUnchanged(before, path, content)) return { ...before, content };
   if (path !== before?.path) await requireFreePath(tx, writing, path, before?.id);
   if (!before) await requireRoom(tx, writing);
 
   const { tenant, storeId, now } = writing;
-  const id = before?.id ?? newId("mem");
   const facts = { path, sha256: digestOf(content), bytes: Buffer.byteLength(content) };
   const operation = before ? "modified" : "created";
   const marks = withMarks(before ? await marksOfMemories(tx, writing, [id]) : [], writing.marks);

@@ -16,7 +16,7 @@ export interface Answered {
 }
 
 /** Routes that change nothing worth a record, or whose change has a record of its own in the same transaction or log. */
-const spokenFor = /\/(events|heartbeat|ack)$|^\/a2a\/|^\/mcp$|^\/drover\/v1\/(apply|blocks|erasures)\b/;
+const spokenFor = /\/(events|heartbeat|ack)$|^\/a2a\/|^\/mcp$|^\/drover\/v1\/(apply|imports|blocks|erasures)\b/;
 
 /** Any other text in a path, such as a blackboard's key, is the caller's own. */
 const ownId = /^[a-z]{2,8}_([A-Za-z0-9]{24}|starter)$/;

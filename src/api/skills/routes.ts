@@ -11,7 +11,7 @@ import { noteNewSkill } from "../invocations/published.ts";
 import { timestamp } from "../managed/normalise.ts";
 import { byAgeQuery, cursor, encodeCursor, pageByAge, pageSize } from "../query.ts";
 import { type Call, route } from "../route.ts";
-import { requireAllowed } from "./screen.ts";
+import { checkUpload } from "./upload.ts";
 import { folderOf, requireSkill, requireVersion, type StoredVersion } from "./versions.ts";
 
 /** The older SDKs name their beta, and expect other fields. */
@@ -32,15 +32,13 @@ function versionView({ digest: _digest, findings, ...version }: StoredVersion) {
 
 /** Checks an upload, and stores it as a version that no skill has yet. */
 async function writeVersion(
-  { store, interceptors, tenant, now, gate, body }: Call<string, unknown, { files: FormFile[] }>,
+  call: Call<string, unknown, { files: FormFile[] }>,
   skill_id: string,
 ): Promise<StoredVersion> {
-  const { zip, files, ...about } = await (await import("./bundle.ts")).bundleOf(body.files);
-  const screened = await interceptors.screenSkill({ session: { tenant } }, { name: about.name, files });
-  const { findings } = requireAllowed(gate.clean(screened), "files");
+  const { zip, ...about } = await checkUpload(call, call.body.files);
   const ids = { id: newId("skillver"), skill_id };
-  const digest = await store.blobs.put(folderOf(tenant, ids), zip);
-  return { type: "skill_version", ...ids, ...gate.clean(about), created_at: timestamp(now), digest, findings };
+  const digest = await call.store.blobs.put(folderOf(call.tenant, ids), zip);
+  return { type: "skill_version", ...ids, ...about, created_at: timestamp(call.now), digest };
 }
 
 async function addVersion(tx: Transaction, tenant: string, version: StoredVersion): Promise<void> {
