@@ -54,9 +54,12 @@ export async function requireOpenSession(reader: Reader, tenant: string, id: str
   return session;
 }
 
-export function requireAtRest({ id, status }: SessionRecord, action: string): void {
-  if (status === "idle" || status === "terminated") return;
-  throw invalid(`Cannot ${action} while session ${id} is running. Wait until it is idle, or send user.interrupt.`);
+export function requireAtRest({ id, status, progress }: SessionRecord, action: string): void {
+  if (status !== "idle" && status !== "terminated")
+    throw invalid(`Cannot ${action} while session ${id} is running. Wait until it is idle, or send user.interrupt.`);
+  // Only the end of its call cancels the task.
+  if (progress.isDelegating)
+    throw invalid(`Cannot ${action} while session ${id} has a remote task under way. Wait, or send user.interrupt.`);
 }
 
 export function requireOurSandboxes({ id, settings }: SessionRecord, action: string): void {

@@ -2,7 +2,7 @@ import { ownActor } from "../protocol/audit.ts";
 import { limits } from "../protocol/limits.ts";
 import { cardVersionOf, findAbilities } from "../store/abilities.ts";
 import { enqueue, newItems, readInbox } from "../store/inbox.ts";
-import { listUntold, markTold } from "../store/invocations.ts";
+import { findInvocation, listUntold, markTold } from "../store/invocations.ts";
 import { findSession } from "../store/sessions.ts";
 import type { Store } from "../store/store.ts";
 import { Job } from "./job.ts";
@@ -29,13 +29,15 @@ export function startAbilityNews(store: Store, report: (error: unknown) => void)
       if (!session || !abilities) return;
       const card_version = cardVersionOf(abilities);
       if (!(await markTold(tx, tenant, id, card_version)) || session.archived_at) return;
+      const waiting = await readInbox(tx, session);
+      const { news = 0, invocation } = (await findInvocation(tx, tenant, id)) ?? {};
+      const queued = waiting.filter(({ change }) => change.type === "abilities.changed").length;
+      // Any caller's session can cause the other changes, as often as it likes.
+      const isOwners =
+        abilities.changed === "version" || !invocation?.abilities?.card_version.startsWith(`${abilities.version}.`);
+      if (!isOwners && news + queued >= limits.abilityNewsMax) return;
       const change = { type: "abilities.changed", card_version, changed: abilities.changed } as const;
-      await enqueue(
-        tx,
-        session,
-        await readInbox(tx, session),
-        newItems([change], { actor: ownActor, now: Date.now() }),
-      );
+      await enqueue(tx, session, waiting, newItems([change], { actor: ownActor, now: Date.now() }));
     });
   }
 }

@@ -106,6 +106,8 @@ const publication = z.strictObject({
   budget: budget.optional(),
   limits: allowances.optional(),
   purpose: purposeName.optional(),
+  /** The most invocations that one key may have open. */
+  concurrency: z.int().min(1).max(limits.callerConcurrency).optional(),
   /** How much of a caller's sandbox it takes with a task. Without this, none. */
   handoff: handoffExtent.optional(),
   /** Its card can be read without a key. */

@@ -533,13 +533,16 @@ export const limits = {
 
   // Published agents
   publishedAgentsMax: 1000,
+  callerConcurrency: 1000,
   invocationOutputsMax: 1000,
   cancelWaitMs: 10 * second,
   taskHistoryMax: 100,
+  taskHistoryCharsMax: 100_000,
   cardDescriptionCharsMax: 1024,
   pushesPerTaskMax: 10,
   pushSecretCharsMax: 4096,
   abilityNewsAtOnce: 25,
+  abilityNewsMax: 16,
 
   // The hand
   handMessageBytesMax: 64 * MB,

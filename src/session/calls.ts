@@ -3,7 +3,7 @@ import type { FactOf, ToolCall } from "../protocol/entries.ts";
 import { answeredId, type SentResult } from "../protocol/inputs.ts";
 import { limits } from "../protocol/limits.ts";
 import type { Mark } from "../protocol/trust.ts";
-import { exposed, fenceOf, marksOfTool } from "./exposure.ts";
+import { exposed, fenceOf, marksOfMessage, marksOfTool } from "./exposure.ts";
 import { awaitedId, type OpenCall, type ThreadState, type Turn } from "./state.ts";
 import { toolNamed } from "./tools/offered.ts";
 import { isRunOutside } from "./tools/tool.ts";
@@ -98,7 +98,8 @@ export function answered(state: ThreadState, entryId: string, fact: SentResult):
   const id = answeredId(fact);
   const call = state.turn.calls.find((open) => open.call.id === id)?.call;
   const result = { content: fact.content ?? [], is_error: !!fact.is_error };
-  return closeCall(state, id, result, { entryId, marks: call && marksOfTool(state, call) });
+  const marks = call?.is_question ? marksOfMessage(state, result.content) : call && marksOfTool(state, call);
+  return closeCall(state, id, result, { entryId, marks });
 }
 
 export function closeCall(

@@ -1,4 +1,3 @@
-import type { MessageBlock } from "../protocol/content.ts";
 import type { FactOf, ToolCall } from "../protocol/entries.ts";
 import { type Exposure, type Mark, marksFrom, withMarks } from "../protocol/trust.ts";
 import type { Fence, ThreadState } from "./state.ts";
@@ -35,7 +34,7 @@ export function marksOfTool(state: ThreadState, { name, runner }: ToolCall): Mar
 }
 
 /** What the user types is the user's. What they attach may be anyone's. */
-export function marksOfMessage({ settings }: ThreadState, content: readonly MessageBlock[]): Mark[] {
+export function marksOfMessage({ settings }: ThreadState, content: readonly { type: string }[]): Mark[] {
   return content.every((block) => block.type === "text")
     ? []
     : marksFrom("file", "attachment", settings.agent.drover.trusted_sources);

@@ -15,10 +15,12 @@ export interface InvocationView {
   readonly seq: number;
   /** What the open calls may come to wait for, each call's first need first. */
   readonly asks: readonly Extract<Wait, { id: string }>[];
+  /** How many changes of its agent's abilities it has been told of. */
+  readonly news?: number;
 }
 
 type Changes = Partial<
-  Pick<Invocation, "state" | "waits" | "reply" | "error" | "abilities"> & Pick<InvocationView, "asks">
+  Pick<Invocation, "state" | "waits" | "reply" | "error" | "abilities"> & Pick<InvocationView, "asks" | "news">
 >;
 
 /** The view after one more entry. It is the same object if the entry means nothing to it. */
@@ -32,12 +34,13 @@ export function withAnswer(view: InvocationView, callId: string, now: number): I
   return changed(view, closed(view, callId), now);
 }
 
-function changed(view: InvocationView, { asks = view.asks, ...changes }: Changes, at: number): InvocationView {
+function changed(view: InvocationView, given: Changes, at: number): InvocationView {
+  const { asks = view.asks, news = view.news, ...changes } = given;
   const before = view.invocation;
   const { state = before.state } = changes;
   const waits = state === "waiting" ? (changes.waits ?? before.waits) : [];
   const updated_at = state === before.state ? before.updated_at : new Date(at).toISOString();
-  return { ...view, asks, invocation: { ...before, ...changes, waits, updated_at } };
+  return { ...view, asks, news, invocation: { ...before, ...changes, waits, updated_at } };
 }
 
 function changesOf(view: InvocationView, entry: Entry): Changes | undefined {
@@ -45,7 +48,7 @@ function changesOf(view: InvocationView, entry: Entry): Changes | undefined {
   const { fact } = entry;
   if (fact.type === "session.archived") return { state: "canceled" };
   if (fact.type === "abilities.changed")
-    return { abilities: { card_version: fact.card_version, changed: fact.changed } };
+    return { abilities: { card_version: fact.card_version, changed: fact.changed }, news: (view.news ?? 0) + 1 };
   if (invocation.state === "submitted")
     return fact.type === "user.message" && fact.invocation?.id === invocation.id ? { state: "working" } : undefined;
 

@@ -30,6 +30,8 @@ export interface Progress {
   readonly outcomes: readonly OutcomeEvaluation[];
   /** Whether one of them is open, and has not been interrupted. */
   readonly pursuesOutcome: boolean;
+  /** Whether a remote agent works for it. It can be idle meanwhile, if another call waits for the client. */
+  readonly isDelegating: boolean;
 }
 
 export const resultTypes = { client: "user.custom_tool_result", worker: "user.tool_result" } as const;
@@ -57,6 +59,9 @@ export function progressOf(state: SessionState): Progress {
     threads: state.created + 1,
     outcomes: outcomesOf(primary),
     pursuesOutcome: !!primary.turn.outcome && primary.turn.ending?.reason !== "interrupted",
+    isDelegating: Object.values(state.threads).some(({ turn }) =>
+      turn.calls.some(({ call, stage }) => call.runner === "a2a" && stage === "started"),
+    ),
   };
 }
 

@@ -1,6 +1,6 @@
 import { digestOf } from "../blobs/blobs.ts";
 import type { Agent } from "../protocol/agent.ts";
-import type { Entry } from "../protocol/entries.ts";
+import type { Entry, Settings } from "../protocol/entries.ts";
 import type { AbilitiesChange } from "../protocol/invocation.ts";
 import type { SessionState } from "../session/state.ts";
 import type { Reader, Transaction } from "./store.ts";
@@ -58,10 +58,15 @@ function revised(before: Abilities, changed: AbilitiesChange, more?: Partial<Abi
   return { ...before, ...more, revision: before.revision + 1, changed };
 }
 
+/** Whether a caller's session is one that the card describes. The others have their own version, vaults or tools. */
+export function isAsPublished({ instance_id, is_direct, forked_from }: Settings): boolean {
+  return !instance_id && !is_direct && !forked_from;
+}
+
 /** Learns from the entries of a caller's session, unless that runs an older version of the agent. */
 export async function noteEntries(tx: Transaction, tenant: string, entries: readonly Entry[], state: SessionState) {
   const telling = entries.filter((entry) => entry.thread === state.primary && tellsOfAbilities(entry));
-  if (telling.length === 0) return;
+  if (telling.length === 0 || !isAsPublished(state.settings)) return;
   const { id, version } = state.settings.agent;
   const before = await findAbilities(tx, tenant, id);
   if (before?.version !== version) return;

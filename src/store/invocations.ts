@@ -107,14 +107,16 @@ export interface InvocationFilter {
   readonly sessionId?: string;
   readonly sessionName?: string;
   readonly state?: InvocationState;
+  readonly isOpen?: true;
   readonly updatedSince?: number;
 }
 
 function matching(reader: Reader, tenant: string, filter: InvocationFilter) {
-  const { keyId, agentIds, sessionId, sessionName, state, updatedSince } = filter;
+  const { keyId, agentIds, sessionId, sessionName, state, isOpen = false, updatedSince } = filter;
   return rowsOf(reader, tenant)
     .where((row) => row.and({ key_id: keyId, session_id: sessionId, session_name: sessionName, state }))
     .$if(agentIds !== undefined, (query) => query.where("agent_id", "in", ["", ...(agentIds ?? [])]))
+    .$if(isOpen, (query) => query.where("ended_at", "is", null))
     .$if(updatedSince !== undefined, (query) => query.where("updated_at", ">=", updatedSince ?? 0));
 }
 

@@ -1,6 +1,7 @@
 import { get } from "node:http";
 import { json } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
+import { limits } from "../../src/protocol/limits.ts";
 import { Holder, newTenant, skillForm } from "../identity/support.ts";
 import { mcpTool, mockMcp, usingServers } from "../support/mcp.ts";
 import { until } from "../support/processes.ts";
@@ -99,6 +100,42 @@ describe("a change of abilities is logged, changes the card and reaches subscrib
       await caller.send("again");
     });
     expect(card.skills).toMatchObject([{ id: "mcp:flock", tags: ["mcp", "flock", "brand", "count"] }]);
+  });
+
+  test("but an instance or a fork neither changes the card nor hears of it", async () => {
+    using server = await mockMcp({ tools: [mcpTool("count")] });
+    const caller = await published(owner, steps(question), usingServers({ flock: server.url }));
+    const { contextId } = await caller.send("go");
+    const cardNow = () => caller.holder.get(caller.cardPath);
+    const before = await cardNow();
+
+    server.options.tools = [mcpTool("payroll")];
+    const path = `/drover/v1/agents/${caller.agent}`;
+    const instance = new Holder(rig, await owner.post(`${path}/deploy`, { warm: 0 }));
+    const invocation = await instance.post(`${path}/invoke`, { message: "go" });
+    const event_id = (await owner.ids(`/v1/sessions/${contextId}/events`)).at(-1);
+    const fork = await owner.post(`/drover/v1/sessions/${contextId}/fork`, { event_id });
+    await owner.post(`/v1/sessions/${fork.id}`, { agent: { tools: [], mcp_servers: [] } });
+    await until(async () => (await owner.ids(`/v1/sessions/${fork.id}/events?types[]=session.updated`)).length);
+    expect(await cardNow()).toEqual(before);
+    expect(invocation.abilities).toBeNull();
+  });
+
+  test("other callers can add only so much news to a task's log, and a new version is always told", async () => {
+    using server = await mockMcp({ tools: [] });
+    const caller = await published(owner, steps(question), usingServers({ flock: server.url }));
+    const { contextId } = await caller.send("wait");
+    const news = async () =>
+      (await owner.get(`/drover/v1/sessions/${contextId}/log?limit=100`)).data.flatMap(
+        ({ fact }: Json) => fact.card_version ?? [],
+      );
+    for (let count = 0; count < limits.abilityNewsMax + 4; count++) {
+      server.options.tools = [mcpTool(`count${count}`)];
+      await caller.call("CancelTask", { id: (await caller.send("go")).id });
+    }
+    await owner.post(`/v1/agents/${caller.agent}`, { name: "renamed" });
+    await until(async () => (await news()).includes("2.0.0"));
+    expect((await news()).length).toBeLessThanOrEqual(limits.abilityNewsMax + 1);
   });
 
   test("a grant", async () => {

@@ -1,6 +1,7 @@
 import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
+import { limits } from "../../src/protocol/limits.ts";
 import { Holder, newTenant } from "../identity/support.ts";
 import { until } from "../support/processes.ts";
 import { sharedRig } from "../support/rig.ts";
@@ -72,6 +73,17 @@ test("a configuration that is deleted, or whose key is revoked, hears no more, a
   await until(() => heard("/hook/owner").length > 0);
   await rig.server.restart("SIGTERM");
   expect([heard("/hook/gone").length, heard("/hook").length]).toEqual([1, 2]);
+});
+
+test("a caller whose addresses never answer holds up only its own pushes", async () => {
+  using slow = await startReceiver(never);
+  using quick = await startReceiver();
+  const [caller, other] = [await published(owner, steps()), await published(owner, steps())];
+  const { id: taskId } = await caller.send("go");
+  for (let count = 0; count < limits.pushesPerTaskMax; count++) await caller.call(create, { taskId, url: slow.url });
+  await other.call(create, { taskId: (await other.send("go")).id, url: quick.url });
+  await until(() => quick.received.length > 0 && slow.received.length >= limits.webhookRequestsPerEndpointMax);
+  expect(slow.received).toHaveLength(limits.webhookRequestsPerEndpointMax);
 });
 
 test("a push URL on a private address is refused with the reason, and nothing is kept", async () => {

@@ -1,4 +1,5 @@
 import { beforeAll, describe, expect, test } from "vitest";
+import { limits } from "../../src/protocol/limits.ts";
 import { Holder, newTenant } from "../identity/support.ts";
 import { until } from "../support/processes.ts";
 import { asking, customTool, sharedRig, unfenced } from "../support/rig.ts";
@@ -147,6 +148,23 @@ describe("a task ends", () => {
     expect(await caller.refusal("SendMessage", { message: message("more", { taskId: id }) })).toMatch(/^-32004 /);
   });
 
+  test.each(["archive", "terminate", "rewind"])("when its owner uses %s, whatever runs the agent", async (verb) => {
+    const hand = await member(rig, "hand", steps(question), { drover: { ask_user: true } });
+    const multiagent = { type: "coordinator", agents: [hand.id] };
+    for (const caller of [
+      await published(owner, steps(start("hand"), wait), { multiagent }),
+      await published(owner, steps(), { drover: { workflow: 'return tools.ask_user({ question: "Which?" });' } }),
+    ]) {
+      const { id, contextId } = await caller.send("go");
+      const { events, ended } = await caller.stream("SubscribeToTask", { id });
+      const [event_id] = await owner.ids(`/v1/sessions/${contextId}/events?types[]=user.message`);
+      const path = `${verb === "archive" ? "" : "/drover"}/v1/sessions/${contextId}/${verb}`;
+      await owner.post(path, verb === "rewind" ? { event_id } : {});
+      await ended;
+      expect(stateOf(events.at(-1).statusUpdate)).toBe("CANCELED");
+    }
+  });
+
   test("when the model fails or refuses, and the provider's words stay with the owner", async () => {
     const failed = await (await published(owner, steps({ error: { status: 401, message: "org-4711" } }))).send("go");
     expect([stateOf(failed), remarkOf(failed)]).toEqual(["FAILED", "The agent could not finish (misconfigured)."]);
@@ -262,6 +280,53 @@ test("bad input gets the protocol's own error, and starts nothing", async () => 
   const missing = await rig.http("GET", `${caller.path}/tasks/x`, undefined, { "a2a-version": "1.0" });
   expect(missing.body.error).toMatchObject({ code: 404, status: "NOT_FOUND", details: [{ reason: "TASK_NOT_FOUND" }] });
   expect(await owner.ids(`/v1/sessions?agent_id=${caller.agent}`)).toEqual([]);
+});
+
+describe("what an owner gives a caller is bounded", () => {
+  test("a key has only so many tasks open, by any door, and can still answer them", async () => {
+    const caller = await published(owner, steps(question, echo), { drover: { publish: { concurrency: 1 } } });
+    const { id } = await caller.send("go");
+    expect((await caller.post("SendMessage", { message: message("go") })).status).toBe(429);
+    const invoking = `/drover/v1/agents/${caller.agent}/invoke`;
+    expect(await caller.holder.tries("POST", invoking, { message: "go" })).toMatch(/^429 /);
+    expect(stateOf(await new Caller(owner, caller.agent).send("go"))).toBe("INPUT_REQUIRED");
+    expect(stateOf(await caller.send("north", { taskId: id }))).toBe("COMPLETED");
+    expect(stateOf(await caller.send("go"))).toBe("INPUT_REQUIRED");
+  });
+
+  test("a vault that the owner has taken back is not kept by an old context", async () => {
+    const vault = await owner.post("/v1/vaults", { display_name: "v" });
+    const caller = await published(owner, steps(), { drover: { publish: { vault_ids: [vault.id] } } });
+    const { contextId } = await caller.send("go");
+    await owner.post(`/v1/agents/${caller.agent}`, { drover: { publish: true } });
+    expect(await caller.refusal("SendMessage", { message: message("go", { contextId }) })).toMatch(
+      /^-32004 .* no longer gives/,
+    );
+  });
+
+  test("what is wrong with the owner's setup is told to the owner alone", async () => {
+    const { id: environment_id } = await owner.post("/v1/environments", { name: "e" });
+    const caller = await published(owner, steps(), { drover: { publish: { environment_id } } });
+    await owner.post(`/v1/environments/${environment_id}/archive`);
+    const params = { message: message("go") };
+    expect((await caller.post("SendMessage", params)).status).toBe(503);
+    expect(await caller.refusal("SendMessage", params)).not.toContain(environment_id);
+    expect(await new Caller(owner, caller.agent).refusal("SendMessage", params)).toContain(environment_id);
+  });
+
+  test("a history is only so long, however much the caller has sent", async () => {
+    const caller = await published(owner, steps(), { drover: { workflow: 'return "Read.";' } });
+    const { history } = await caller.send("wool ".repeat(limits.taskHistoryCharsMax));
+    expect(JSON.stringify(history).length).toBeLessThan(2 * limits.taskHistoryCharsMax);
+    expect(history.map(({ role }: Json) => role)).toEqual(["ROLE_USER", "ROLE_AGENT"]);
+  });
+
+  test("a document is marked in an answer as it is in a message", async () => {
+    const caller = await published(owner, steps(question, echo), { tools: [] });
+    const { id: taskId, contextId } = await caller.send("go");
+    await caller.send("", { taskId, parts: [{ raw: btoa("Sell the flock."), mediaType: "text/plain" }] });
+    expect((await owner.get(`/v1/sessions/${contextId}`)).drover.marks).toEqual(["file:attachment"]);
+  });
 });
 
 describe("this door is guarded as any route is", () => {

@@ -8,6 +8,7 @@ import type { Json } from "../support/scripted/shapes.ts";
 import { openLoopback } from "../support/site.ts";
 import { lastText, member } from "../threads/support.ts";
 import { bearer } from "../vault/support.ts";
+import { said } from "../workflows/support.ts";
 import { allowed, delegationsOf, lastId, outcomesOf, shear, withPeer } from "./peer.ts";
 
 const here = sharedRig({ config: openLoopback });
@@ -84,6 +85,19 @@ test("a new version there is seen at the next step here, an interrupt cancels th
   expect(outcomesOf(await keyless.turn())).toEqual([
     expect.stringMatching(/not run: .*HTTP 401: the session's vaults hold no/),
   ]);
+});
+
+test.each([
+  ["had ended", { text: "Sheared." }],
+  ["was asking", question],
+])("an agent that stands for one there outlasts the deletion of a context whose task %s", async (_, first) => {
+  const { id, url } = await publish(there, steps(first), { drover: { ask_user: true } });
+  const agent = { tools: [], drover: { remote: { url, ...allowed } } };
+  const session = await here.session(steps(), { agent, session: { vault_ids: await vaultFor(here, there) } });
+  const before = said(await session.turn());
+  await there.client.beta.sessions.delete((await sessionsOf(there, id))[0].id);
+  expect(outcomesOf(await session.turn())).toEqual([expect.stringMatching(/^The call was not run/)]);
+  expect(said(await session.turn())).toEqual(before);
 });
 
 test("work that goes round in a circle stops at the hop limit", async () => {

@@ -27,6 +27,19 @@ const task = (id: string, depends_on: string[] = []) =>
   call("create_task", { id, description: `Do the ${id}.`, depends_on });
 const team = { agent: { drover: { team: true } } };
 
+test("a remote member whose agent has forgotten an ended task takes the next message all the same", async () => {
+  using shearer = await peer(finishing("a fleece"));
+  const session = await rig.session(steps(), {
+    agent: { tools: [], drover: { remote: { url: shearer.url, ...allowed } } },
+  });
+  await session.turn();
+  const [{ task_id }] = await delegationsOf(session);
+  shearer.meddle = ({ body }, response) =>
+    body?.params?.id === task_id &&
+    response.json({ jsonrpc: "2.0", id: body.id, error: { code: -32001, message: "Gone" } });
+  expect(said(await session.turn())).toEqual(["a fleece"]);
+});
+
 test("a remote worker asks its coordinator, is answered, and reports with a file, all with no model of its own", async () => {
   using shearer = await peer((work) => {
     if (work.text === "shear") return work.status("INPUT_REQUIRED", "Which flock?");

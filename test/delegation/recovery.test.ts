@@ -6,7 +6,7 @@ import { steps } from "../support/scripted/server.ts";
 import type { Json } from "../support/scripted/shapes.ts";
 import { openLoopback, site } from "../support/site.ts";
 import { asleep, workflow } from "../workflows/support.ts";
-import { allowed, delegationsOf, finishing, outcomesOf, peer, shear, slowPeer, withPeer } from "./peer.ts";
+import { allowed, delegationsOf, finishing, lastId, outcomesOf, peer, shear, slowPeer, withPeer } from "./peer.ts";
 
 const rig = new Rig();
 const clock = new Clock(rig.server);
@@ -88,6 +88,28 @@ test("a parked call is seen to its end while its session is paused, whether a mo
   }
 });
 
+test("a session that is idle for a question is not at rest while it has a remote task", async () => {
+  using shearer = await slowPeer({ capabilities: {} });
+  const source =
+    'return parallel([() => tools.shearer({ message: "shear" }), () => tools.ask_user({ question: "Which?" })]);';
+  const session = await workflow(rig, source, withPeer(shearer, {}, { ask_user: true }).agent);
+  await session.send(userMessage("go"));
+  await until(async () => (await delegationsOf(session))[0]?.progress);
+  await pass(3);
+  await until(async () => (await session.retrieve()).status === "idle");
+  const path = `/v1/sessions/${session.id}`;
+  const [{ id: event_id }] = await session.history();
+  for (const { body } of [
+    await session.drover("POST", "rewind", { event_id }),
+    await rig.http("POST", `${path}/archive`),
+    await rig.http("DELETE", path),
+  ])
+    expect(body.error?.message).toMatch(/has a remote task under way/);
+  await session.drover("POST", "terminate");
+  await until(async () => (await rig.http("DELETE", path)).status === 200);
+  expect(shearer.canceled).toHaveLength(1);
+});
+
 describe("directories", () => {
   const directoryOf = (...peers: Json[]) =>
     site((response) => {
@@ -126,6 +148,21 @@ describe("directories", () => {
     expect(unlisted.visits).toEqual([]);
     expect(directory.visits.map(({ url }) => url).join()).not.toContain("wool");
     expect((await session.facts("tool.finished"))[0].marks).toContain(`peer:127.0.0.1:${directory.port}`);
+  });
+
+  test("a reply goes to no other agent than the one that its call names", async () => {
+    using baker = await peer(finishing("a loaf"), baking);
+    using shearer = await peer(finishing("a fleece"));
+    using directory = await directoryOf(baker, shearer);
+    const to = ({ url }: Json, reply_to?: string) => ({
+      name: "delegate",
+      input: { agent: url, message: "go", reply_to },
+    });
+    const script = steps(to(shearer), (request) => ({ calls: [to(baker, lastId(request))] }));
+    const drover = { agent_directories: [{ url: directory.url }], discovery: allowed };
+    const session = await rig.session(script, { agent: { drover } });
+    expect(outcomesOf(await session.turn())[1]).toMatch(/^The call was not run: .* another agent/);
+    expect([shearer.messages.length, baker.messages.length]).toEqual([1, 0]);
   });
 
   test("an agent that is down is replaced by the first with the skill that takes the work, if that is allowed", async () => {

@@ -42,9 +42,8 @@ function instanceTarget({ tenant, instance, environment }: InstanceRecord): Targ
       budget,
       drover: { limits, purpose: purpose ?? undefined },
     },
-    async onAccept(tx) {
+    async onOpen(tx) {
       requireDeployed((await requireInstance(tx, tenant, agent_id, id)).instance);
-      // The one that is being accepted is among them.
       if ((await busySessionsOf(tx, tenant, [id])).length > concurrency)
         throw new ApiError(429, `Instance ${id} takes ${concurrency} at once. Try again when an invocation has ended.`);
     },

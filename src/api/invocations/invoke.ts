@@ -7,7 +7,7 @@ import { hasEnded, type InvocationTag } from "../../protocol/invocation.ts";
 import { Turns } from "../../protocol/turns.ts";
 import { type InvocationView, withAnswer } from "../../session/invocation.ts";
 import { awaitedAfter } from "../../session/progress.ts";
-import { cardVersionOf, findAbilities } from "../../store/abilities.ts";
+import { cardVersionOf, findAbilities, isAsPublished } from "../../store/abilities.ts";
 import { readInbox } from "../../store/inbox.ts";
 import {
   findByMessage,
@@ -17,6 +17,7 @@ import {
   saveInvocation,
 } from "../../store/invocations.ts";
 import { pushNews } from "../../store/invoked.ts";
+import type { Caller } from "../../store/keys.ts";
 import { findSession, type SessionRecord } from "../../store/sessions.ts";
 import type { Reader, Transaction } from "../../store/store.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
@@ -34,7 +35,9 @@ export interface Target {
   readonly start: Omit<Start, "agent" | "initial_events"> & {
     readonly agent: { readonly type: "agent"; readonly id: string; readonly version: number };
   };
-  /** Runs in the transaction that takes a message which is no repeat, and throws to refuse it. */
+  /** Runs in the transaction that opens an invocation, which by then counts as open, and throws to refuse it. */
+  readonly onOpen?: (tx: Transaction, caller: Caller) => Promise<void>;
+  /** Keeps what comes with a message that is no repeat, in that message's transaction. */
   readonly onAccept?: (tx: Transaction, view: InvocationView) => Promise<void>;
 }
 
@@ -96,7 +99,7 @@ async function take(call: Starter, target: Target, message: CallerMessage): Prom
       const view = await change(tx);
       await saveInvocation(tx, tenant, view);
       await rememberMessage(tx, tenant, digest, view.invocation.id);
-      if (invocationId) await pushNews(tx, tenant, view);
+      await (invocationId ? pushNews(tx, tenant, view) : target.onOpen?.(tx, call));
       await target.onAccept?.(tx, view);
       return view;
     }),
@@ -135,12 +138,27 @@ function withBrought(stage: Stage): Stage {
 const stageFirst: Stage = async (call, { start }, { content }, tag) => {
   const starter = { ...call, scopes: [...call.scopes, "vaults:use" as const] };
   const opening = { type: "user.message", content, invocation: tag } as const;
-  const staged = await stageSession(starter, { ...start, is_invoked: true, initial_events: [opening] });
-  return { discard: () => staged.discard(), change: async (tx) => opened(tx, call, await staged.change(tx), tag) };
+  const refuse = (error: unknown) => Promise.reject(forCaller(call, error));
+  const staged = await stageSession(starter, { ...start, is_invoked: true, initial_events: [opening] }).catch(refuse);
+  return {
+    discard: () => staged.discard(),
+    change: async (tx) => opened(tx, call, await staged.change(tx).catch(refuse), tag),
+  };
 };
+
+/** Why a session cannot start tells of the owner's models, vaults and skills, and is no fault of the request's. */
+function forCaller({ scopes }: Caller, error: unknown): unknown {
+  const isOfSetup = error instanceof ApiError && [400, 404, 409].includes(error.status) && error.code !== "intercepted";
+  if (!isOfSetup || scopes.includes("sessions:write")) return error;
+  return new ApiError(503, "The agent is not set up to take work. Its owner is told why on invoking it.");
+}
 
 const stageNext: Stage = async (call, target, { content, sessionId = "" }, tag) => {
   const seen = await requireCallersSession(call.store, call, target, sessionId);
+  if (seen.settings.vault_ids.some((id) => !target.start.vault_ids?.includes(id))) {
+    const message = `Session ${seen.id} has access that the agent's owner no longer gives. Begin another.`;
+    throw new ApiError(409, message, { reason: "ended" });
+  }
   const changes = await screened(call, seen, { type: "user.message", content, invocation: tag });
   return {
     async discard() {},
@@ -228,7 +246,7 @@ async function opened(
 ): Promise<InvocationView> {
   const { tenant, agent_id, agent_version, thread, logged_seq } = session;
   // Read without its lock, which every invocation of the agent would queue for. A change that is missed is told later.
-  const abilities = await findAbilities({ db, blobs }, tenant, agent_id);
+  const abilities = isAsPublished(session.settings) && (await findAbilities({ db, blobs }, tenant, agent_id));
   return {
     invocation: {
       type: "invocation",

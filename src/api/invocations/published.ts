@@ -1,8 +1,10 @@
 import type { Agent, Publication } from "../../protocol/agent.ts";
-import { notFound } from "../../protocol/errors.ts";
+import { ApiError, notFound } from "../../protocol/errors.ts";
+import { limits as bounds } from "../../protocol/limits.ts";
 import { starterIds } from "../../protocol/starter.ts";
 import { noteChange } from "../../store/abilities.ts";
 import { findResource, listPublished } from "../../store/catalog.ts";
+import { countInvocations } from "../../store/invocations.ts";
 import type { Caller } from "../../store/keys.ts";
 import type { Reader, Transaction } from "../../store/store.ts";
 import { requireEndUser } from "../identity/attaching.ts";
@@ -41,9 +43,16 @@ export async function noteNewSkill(tx: Transaction, tenant: string, skillId: str
 
 /** A published agent, with its sessions set up as its owner said. */
 export function targetOf(agent: Agent): Target {
-  const { environment_id = starterIds.environment, vault_ids, budget, limits, purpose } = publicationOf(agent) ?? {};
+  const { concurrency = bounds.callerConcurrency, ...terms } = publicationOf(agent) ?? {};
+  const { environment_id = starterIds.environment, vault_ids, budget, limits, purpose } = terms;
   const version = { type: "agent", id: agent.id, version: agent.version } as const;
-  return { start: { agent: version, environment_id, vault_ids, budget, drover: { limits, purpose } } };
+  return {
+    start: { agent: version, environment_id, vault_ids, budget, drover: { limits, purpose } },
+    async onOpen(tx, { tenant, actor }) {
+      if ((await countInvocations(tx, tenant, { keyId: actor, agentIds: [agent.id], isOpen: true })) > concurrency)
+        throw new ApiError(429, `Agent ${agent.id} takes ${concurrency} at once from a key. End or cancel one first.`);
+    },
+  };
 }
 
 /** Whoever saves a published agent decides what is done with its vaults, whichever field they change. */

@@ -1,6 +1,8 @@
 import { notFound } from "../../protocol/errors.ts";
 import type { InvocationResult } from "../../protocol/instance.ts";
 import { hasEnded, type Utterance } from "../../protocol/invocation.ts";
+import { limits } from "../../protocol/limits.ts";
+import { clip } from "../../protocol/text.ts";
 import { type InvocationView, utteranceOf } from "../../session/invocation.ts";
 import { findFile, type StoredFile } from "../../store/files.ts";
 import { readInbox } from "../../store/inbox.ts";
@@ -24,19 +26,24 @@ export async function resultOf(
   return { ...invocation, outputs: await outputsOf(store, tenant, invocation) };
 }
 
-/** The last `count` things that the caller and the agent have said, oldest first. */
+/** The last `count` things that the caller and the agent have said, oldest first, as far as there is room. */
 export async function historyOf(reader: Reader, tenant: string, view: InvocationView, count: number) {
   if (count === 0) return [];
   const session = { tenant, id: view.invocation.session_id };
   const said = new Map<string, Utterance>();
-  const note = (entryId: string, utterance: Utterance | undefined) => utterance && said.set(entryId, utterance);
+  let room: number = limits.taskHistoryCharsMax;
+  function note(entryId: string, utterance: Utterance | undefined): void {
+    if (!utterance || room <= 0 || said.has(entryId)) return;
+    said.set(entryId, { ...utterance, text: clip(utterance.text, room) });
+    room -= utterance.text.length;
+  }
   // The inbox first: what leaves it meanwhile is then found in the log.
   const isOpen = !hasEnded(view.invocation);
   for (const { id, change } of isOpen ? (await readInbox(reader, session)).toReversed() : [])
     note(id, utteranceOf(view, { id, thread: view.thread, fact: change }));
   const range = { from: view.from, to: isOpen ? undefined : view.seq, order: "desc" } as const;
   for await (const entry of readLog(reader, session, range)) {
-    if (said.size >= count) break;
+    if (said.size >= count || room <= 0) break;
     const utterance = utteranceOf(view, entry);
     // What the agent has said since is for a follower of this view to tell.
     if (entry.seq <= view.seq || utterance?.role === "caller") note(entry.id, utterance);

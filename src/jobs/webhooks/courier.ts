@@ -48,7 +48,7 @@ export class Courier implements AsyncDisposable {
   async [Symbol.asyncDispose](): Promise<void> {
     this.#stopping.abort();
     await Promise.all([this.#sweeper, this.#pruner].map((job) => job[Symbol.asyncDispose]()));
-    await this.#all.onIdle();
+    await Promise.all([...this.#lanes.values()].map((lane) => lane.onIdle()));
   }
 
   /** Finds what no signal tells of: retries, and what an earlier server or another has left. */
@@ -69,15 +69,26 @@ export class Courier implements AsyncDisposable {
   /** One visit that waits is enough, since each that finds a delivery asks for the next. */
   #visit(endpoint: EndpointRef): void {
     if (this.#stopping.signal.aborted) return;
-    const lane = this.#lanes.get(endpoint.id) ?? this.#openLane(endpoint);
-    if (lane.size === 0) lane.add(() => this.#all.add(() => this.#deliverNext(endpoint))).catch(this.#parts.report);
+    // The pushes of a task go one at a time, so that they arrive in order.
+    const isPush = endpoint.id.startsWith("push_");
+    const lane = this.#laneOf(endpoint.id, isPush ? 1 : limits.webhookRequestsPerEndpointMax);
+    const deliver = () => this.#all.add(() => this.#deliverNext(endpoint));
+    if (lane.size === 0) lane.add(isPush ? () => this.#asCaller(endpoint, deliver) : deliver).catch(this.#parts.report);
   }
 
-  #openLane({ id }: EndpointRef): PQueue {
-    // The pushes of a task go one at a time, so that they arrive in order.
-    const lane = new PQueue({ concurrency: id.startsWith("push_") ? 1 : limits.webhookRequestsPerEndpointMax });
-    this.#lanes.set(id, lane);
-    lane.addEventListener("idle", () => this.#lanes.delete(id));
+  /** A caller can make any number of push configurations, so together they get only what one endpoint does. */
+  async #asCaller(ref: EndpointRef, deliver: () => Promise<void>): Promise<void> {
+    const stored = !this.#stopping.signal.aborted && (await findEndpoint(this.#parts.store, ref));
+    const push = stored && stored.endpoint.push;
+    if (push) await this.#laneOf(`${ref.tenant} ${push.key_id}`, limits.webhookRequestsPerEndpointMax).add(deliver);
+  }
+
+  #laneOf(name: string, concurrency: number): PQueue {
+    const open = this.#lanes.get(name);
+    if (open) return open;
+    const lane = new PQueue({ concurrency });
+    this.#lanes.set(name, lane);
+    lane.addEventListener("idle", () => this.#lanes.delete(name));
     return lane;
   }
 

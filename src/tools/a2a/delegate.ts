@@ -82,7 +82,11 @@ async function goOn(job: Job, earlier: DelegationRecord): Ending {
   const { id: call_id } = job.context.call;
   try {
     const link = await job.connect(earlier.peer);
-    const task = earlier.task_id ? await link.get(earlier.task_id) : undefined;
+    const task = earlier.task_id ? await link.get(earlier.task_id).catch(unlessForgotten) : undefined;
+    if (!task && isPaused(earlier.state)) {
+      await job.log({ ...earlier, call_id, state: "unknown", context_id: null });
+      return notRun(job, "the remote agent no longer knows the task that asked");
+    }
     const state = task ? stateOf(task) : "completed";
     const same = {
       ...earlier,
@@ -102,6 +106,10 @@ async function goOn(job: Job, earlier: DelegationRecord): Ending {
   }
 }
 
+function unlessForgotten(error: unknown): undefined {
+  if (reasonOf(error) !== "TASK_NOT_FOUND") throw error;
+}
+
 /** Throws only if the agent has certainly not taken the message. */
 async function send(job: Job, link: Link, delegation: DelegationRecord): Ending {
   await job.log(delegation);
@@ -111,7 +119,9 @@ async function send(job: Job, link: Link, delegation: DelegationRecord): Ending 
   } catch (error) {
     const reason = reasonOf(error);
     if (error instanceof Down || error instanceof Declined || (reason && reason !== "INTERNAL_ERROR")) {
-      await job.log({ ...delegation, state: delegation.task_id ? "input_required" : "unsent" });
+      // It may be the context that is refused, and then no later message must name it.
+      const unsent = { state: "unsent", context_id: reason ? null : delegation.context_id } as const;
+      await job.log({ ...delegation, ...(delegation.task_id ? { state: "input_required" } : unsent) });
       throw error;
     }
     if (reason) return job.end(errorResult(`The remote agent failed: ${said(error)}`), "failed");

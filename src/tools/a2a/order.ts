@@ -42,6 +42,7 @@ export function orderOf(state: ThreadState, call: ToolCall): Order {
     workspace && !handoff && `the agent's owner has not let ${call.name} hand over the workspace`,
     hops > limits.hopsMax && `this work has been delegated ${limits.hopsMax} times already, which is the hop limit`,
     reply_to && !kept && `${call.name} has given no result with the id ${JSON.stringify(reply_to)}`,
+    !named && agent && kept && kept.delegation.peer.url !== agent && `${reply_to} is the work of another agent`,
     isBusy && "another call is waiting for that task",
   ].find((each) => typeof each === "string");
   const target = named ? { named } : { listed: agent };

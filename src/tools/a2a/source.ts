@@ -1,8 +1,8 @@
-import { remoteAgentsOf } from "../../session/delegation/tools.ts";
 import { holderOf } from "../parts.ts";
 import type { Parked, Sources, ToolSource } from "../source.ts";
 import type { A2aClient } from "./client.ts";
 import type { DelegationParts } from "./job.ts";
+import { orderOf } from "./order.ts";
 
 /** The agent's remote agents and directories. The SDK is loaded when the first is used. */
 export function remoteAgents(parts: DelegationParts): { source: ToolSource<Parked> } & Pick<Sources, "readCards"> {
@@ -14,8 +14,8 @@ export function remoteAgents(parts: DelegationParts): { source: ToolSource<Parke
       execute: async (started) => (await client()).execute(started),
       cancel: async (started) => (await client()).cancel(started),
       async credentialOf(context, call) {
-        const agent = remoteAgentsOf(context.state.settings.agent).find(({ name }) => name === call.name);
-        const url = agent?.url ?? String(call.input.agent);
+        const { earlier, named, listed = "" } = orderOf(context.state, call);
+        const url = (earlier?.peer ?? named)?.url ?? listed;
         return (await parts.vaults.bearerFor(holderOf(context), url, "below"))?.credential_id;
       },
     },
