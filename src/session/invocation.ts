@@ -15,6 +15,8 @@ export interface InvocationView {
   readonly seq: number;
   /** What the open calls may come to wait for, each call's first need first. */
   readonly asks: readonly Extract<Wait, { id: string }>[];
+  /** The last question that the caller was shown. It may still be open when another branch sets to work again. */
+  readonly shown?: string;
   /** How many changes of its agent's abilities it has been told of. */
   readonly news?: number;
 }
@@ -40,7 +42,8 @@ function changed(view: InvocationView, given: Changes, at: number): InvocationVi
   const { state = before.state } = changes;
   const waits = state === "waiting" ? (changes.waits ?? before.waits) : [];
   const updated_at = state === before.state ? before.updated_at : new Date(at).toISOString();
-  return { ...view, asks, news, invocation: { ...before, ...changes, waits, updated_at } };
+  const shown = waits.find((wait) => wait.type === "question")?.id ?? view.shown;
+  return { ...view, asks, news, shown, invocation: { ...before, ...changes, waits, updated_at } };
 }
 
 function changesOf(view: InvocationView, entry: Entry): Changes | undefined {

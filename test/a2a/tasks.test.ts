@@ -105,6 +105,20 @@ test("a coordinator's task asks its member's question, and ends with its own wor
   expect(artifacts[0].parts).toEqual([{ data: { twice: 42 } }]);
 });
 
+test("a question that has been shown can be answered while another branch is at work", async () => {
+  const workflow =
+    'return parallel([() => tools.ask_user({ question: "Which?" }), () => tools.bash({ command: "sleep 60" })]);';
+  const caller = await published(owner, steps(), { tools: [asking("bash")], drover: { workflow } });
+  const { id, contextId, metadata } = await caller.send("go");
+  const tool_use_id = metadata.drover.waits.find(({ type }: Json) => type === "approval").id;
+  const events = `/v1/sessions/${contextId}/events`;
+  await owner.post(events, { events: [{ type: "user.tool_confirmation", tool_use_id, result: "allow" }] });
+  await caller.reaches(id, "WORKING");
+  await caller.send("north", { taskId: id }, atOnce);
+  expect(await caller.refusal("SendMessage", { message: message("south", { taskId: id }) })).toMatch(/at work/);
+  expect(stateOf(await caller.call("CancelTask", { id }))).toBe("CANCELED");
+});
+
 test("a context is a session: its next task remembers, and has only its own history and files", async () => {
   const writing = (name: string) => bash(`echo ${name} > /mnt/session/outputs/${name}`);
   const counted: Script = ({ messages }) => ({ text: JSON.stringify({ seen: messages.length }) });
@@ -302,6 +316,9 @@ describe("what an owner gives a caller is bounded", () => {
     expect(await caller.refusal("SendMessage", { message: message("go", { contextId }) })).toMatch(
       /^-32004 .* no longer gives/,
     );
+    await owner.post(`/v1/vaults/${vault.id}/archive`);
+    const again = { drover: { publish: { vault_ids: [vault.id] } } };
+    expect(await owner.tries("POST", `/v1/agents/${caller.agent}`, again)).toMatch(/^400 Vault .* is archived/);
   });
 
   test("what is wrong with the owner's setup is told to the owner alone", async () => {

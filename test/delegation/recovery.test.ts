@@ -178,8 +178,11 @@ describe("directories", () => {
     expect(outcomesOf(await alone.turn())).toEqual([expect.stringMatching(/^The call was not run: .*HTTP 502/)]);
     expect(directory.visits).toEqual([]);
 
-    const session = await rig.session(steps(shear()), withPeer(first, ...failingOver(directory)));
-    expect(outcomesOf(await session.turn())).toMatchObject([{ agent: spare.url, text: "a fleece" }]);
+    const again = (request: Json) => ({ calls: [{ name: "shearer", input: { reply_to: lastId(request) } }] });
+    const session = await rig.session(steps(shear(), again), withPeer(first, ...failingOver(directory)));
+    expect(outcomesOf(await session.turn())).toMatchObject(Array(2).fill({ agent: spare.url, text: "a fleece" }));
+    for (const { marks } of await session.facts("tool.finished"))
+      expect(marks).toEqual(expect.arrayContaining([directory, spare].map(({ port }) => `peer:127.0.0.1:${port}`)));
     expect(await delegationsOf(session)).toMatchObject([{ url: spare.url, replaces: [first.url, busy.url] }]);
     expect([first, baker, busy, spare].map(({ messages }) => messages.length)).toEqual([0, 0, 0, 1]);
   });

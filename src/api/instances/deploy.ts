@@ -6,16 +6,15 @@ import { limits } from "../../protocol/limits.ts";
 import { starterIds } from "../../protocol/starter.ts";
 import { liveInstances, saveInstance } from "../../store/instances.ts";
 import type { Transaction } from "../../store/store.ts";
-import { requireEndUser } from "../identity/attaching.ts";
 import { issue } from "../identity/keys.ts";
 import { requireScope } from "../identity/reach.ts";
+import { requireForCallers } from "../invocations/published.ts";
 import { requireAgent, requireEnvironment, requireLive } from "../lookup.ts";
 import { requirePrices } from "../managed/budgets.ts";
 import { sessionAgentOf } from "../managed/multiagent.ts";
 import { patched, timestamp } from "../managed/normalise.ts";
 import { requireAllSound, requirePurpose } from "../managed/soundness.ts";
 import type { Starter } from "../managed/start.ts";
-import { requireVault } from "../vaults/lookup.ts";
 import { requireFitForWorker } from "../work/sessions.ts";
 
 type Terms = z.infer<typeof instanceDeploy>;
@@ -40,12 +39,7 @@ export async function deploy(tx: Transaction, call: Starter, agentId: string, te
   await requireRoom(tx, tenant, warm);
 
   const vault_ids = [...new Set(terms.vault_ids)];
-  if (vault_ids.length > 0) requireScope(call, "vaults:use", "Deploying an instance with vaults");
-  for (const id of vault_ids.toSorted()) {
-    const vault = await requireVault(tx, tenant, id);
-    if (vault.archived_at) throw invalid(`vault_ids: vault ${id} is archived`);
-    requireEndUser(vault.drover.end_user, null, `vault_ids: vault ${id}`);
-  }
+  await requireForCallers(tx, call, vault_ids, "vault_ids");
 
   const about = { name, expires_in_seconds: terms.key_expires_in_seconds };
   const key = await issue(tx, call, about, { scopes: ["instance:invoke"], agentIds: [agentId] });

@@ -199,12 +199,12 @@ const stageAnswer: Stage = async (call, target, { content, sessionId, sessionNam
 };
 
 /** The only call whose result a caller can give. No message of a caller's ever becomes a confirmation. */
-function questionOf({ invocation }: InvocationView): string {
-  const { id, state, waits } = invocation;
-  const question = waits.find((wait) => wait.type === "question");
-  if (question) return question.id;
+function questionOf({ invocation, asks, shown }: InvocationView): string {
+  const { id, state } = invocation;
   if (hasEnded(invocation))
     throw new ApiError(409, `${id} has ended (${state}), and takes no more messages.`, { reason: "ended" });
+  const question = asks.find((ask) => ask.type === "question" && ask.id === shown);
+  if (question) return question.id;
   if (state === "waiting")
     throw new ApiError(403, `${id} waits for the agent's owner, and a caller cannot answer in the owner's place.`, {
       reason: "owner_only",

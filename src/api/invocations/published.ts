@@ -11,7 +11,7 @@ import { requireEndUser } from "../identity/attaching.ts";
 import { requireAgentInReach, requireScope } from "../identity/reach.ts";
 import { requireEnvironment, requireLive } from "../lookup.ts";
 import { requirePurpose } from "../managed/soundness.ts";
-import { requireVault } from "../vaults/lookup.ts";
+import { requireOpenVault } from "../vaults/lookup.ts";
 import type { Target } from "./invoke.ts";
 
 /** Undefined unless callers may invoke it. */
@@ -60,9 +60,14 @@ export async function requirePublishable(reader: Reader, caller: Caller, agent: 
   const { environment_id, vault_ids = [], purpose } = publicationOf(agent) ?? {};
   requirePurpose(agent, purpose, "drover.publish.purpose");
   if (environment_id !== undefined) requireLive(await requireEnvironment(reader, caller.tenant, environment_id));
-  if (vault_ids.length > 0) requireScope(caller, "vaults:use", "Saving an agent that is published with vaults");
-  for (const id of vault_ids.toSorted()) {
-    const { drover } = await requireVault(reader, caller.tenant, id);
-    requireEndUser(drover.end_user, null, `drover.publish.vault_ids: vault ${id}`);
+  await requireForCallers(reader, caller, vault_ids, "drover.publish.vault_ids");
+}
+
+/** Vaults that every caller's session is to get. */
+export async function requireForCallers(reader: Reader, owner: Caller, vaultIds: readonly string[], field: string) {
+  if (vaultIds.length > 0) requireScope(owner, "vaults:use", `Giving callers' sessions the vaults of ${field}`);
+  for (const id of vaultIds.toSorted()) {
+    const { drover } = await requireOpenVault(reader, owner.tenant, id);
+    requireEndUser(drover.end_user, null, `${field}: vault ${id}`);
   }
 }

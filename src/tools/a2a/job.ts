@@ -64,7 +64,10 @@ export class Job implements Reach {
   }
 
   connect(peer: Peer, signal = this.context.signal): Promise<Link> {
-    this.exposeTo(peer);
+    // A result names the agent by its address, which is a directory's word unless the owner gave it.
+    const { agent_directories = [] } = this.context.state.settings.agent.drover;
+    for (const source of peer.url === this.order.named?.url ? [peer] : [...agent_directories, peer])
+      this.exposeTo(source);
     return Link.open(this, this.cards, peer, signal);
   }
 
