@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { limits } from "./limits.ts";
 import type { Provenance } from "./provenance.ts";
-import { questionInputs } from "./tools.ts";
 import type { Exposure } from "./trust.ts";
 
 /** A workflow is a plan that a thread runs in place of a model. */
@@ -167,9 +166,6 @@ export const planToolInputs = {
   "plan.extract": z.object({ data: z.unknown(), schema, instruction: text.optional() }),
   "plan.sleep": z.object({ ms: z.number().min(0) }),
 };
-
-/** `ask` is the question that a model can ask too, with a deadline. */
-export const planQuestionInput = questionInputs.ask_user.extend({ timeout_ms: z.number().min(0).optional() });
 
 export const workflowToolInputs = {
   ...planToolInputs,

@@ -17,7 +17,7 @@ import {
   threadsOf,
   wait,
 } from "../threads/support.ts";
-import { answer, confirm, expectOrderlyRuns, roster, runsOf, said } from "./support.ts";
+import { answer, confirm, expectOrderlyRuns, roster, runsOf, said, workflow } from "./support.ts";
 
 const rig = sharedRig({ config: openLoopback });
 
@@ -185,6 +185,14 @@ describe("a guarded agent", () => {
     expect(allText(session.requests[1])).toContain(canary);
     expect(lastText(session.requests.at(-1))).toContain("takes no task from a thread that has read untrusted content");
     expect(clerk.requests).toHaveLength(1);
+  });
+
+  test("is told the schema that a workflow wants its result in", async () => {
+    const clerk = await member(rig, "clerk", writing("return 41;"), { drover: { guarded: true } });
+    const source = 'return agent("clerk", "Count", { schema: { type: "integer" } }) + 1;';
+    const session = await workflow(rig, source, { multiagent: roster([clerk]) });
+    expect(said(await session.turn())).toEqual(["42"]);
+    expect(lastText(clerk.requests[0])).toContain('{"type":"integer"}');
   });
 
   test("plans with the tools of an MCP server whose list is trusted", async () => {

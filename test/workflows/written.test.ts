@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { limits } from "../../src/protocol/limits.ts";
+import { bashServer, runningServer } from "../support/mcp.ts";
 import { until } from "../support/processes.ts";
 import { customTool, ofType, resultsOf, sharedRig, userMessage } from "../support/rig.ts";
 import { type Script, steps } from "../support/scripted/server.ts";
@@ -90,6 +91,17 @@ describe("a workflow that an agent writes", () => {
     expectOrderlyRuns(events);
     expect(ofType(events, "workflow_run.created")).toHaveLength(limits.workflowsOpenMax);
     expect(ofType(events, "workflow_run.error")).toMatchObject([{ error: { type: "max_workflow_runs_error" } }]);
+  });
+
+  test("has its author's servers in the sandbox, and its team's blackboard", async () => {
+    const source = `tools.tool_search({ query: "count" });
+      tools.blackboard_set({ key: "heads", value: "41" });
+      return tools.mcp__it__count({});`;
+    const { drover, ...rest } = runningServer(bashServer);
+    const agent = { ...rest, multiagent: roster(), drover: { ...drover, team: true } };
+    const session = await rig.session(steps(run(source)), { agent });
+    await session.turn();
+    expect((await runsOf(session)).map(({ result }) => result)).toEqual([{ type: "completed" }]);
   });
 
   test("is not offered where workflows are disabled", async () => {

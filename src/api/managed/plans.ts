@@ -1,15 +1,15 @@
 import type { SessionAgent } from "../../protocol/agent.ts";
-import { advisorOf, rosterOf } from "../../protocol/multiagent.ts";
+import { advisorOf } from "../../protocol/multiagent.ts";
 import type { ToolRules } from "../../protocol/rules.ts";
 import { marksFrom } from "../../protocol/trust.ts";
 import { intrinsicTools } from "../../session/tools/offered.ts";
 import type { Tool } from "../../session/tools/tool.ts";
-import { located, planProblem } from "../../session/workflows/plans.ts";
+import { located, meansOf, planProblem } from "../../session/workflows/plans.ts";
 
 /** What keeps a fixed workflow or a guarded agent from being saved. */
 
 export function* workflowProblems(agent: SessionAgent, declared: readonly Tool[]): Generator<string> {
-  const { workflow, harness, team, planner, recall_memories, stdio_servers } = agent.drover;
+  const { workflow, harness, team, planner, recall_memories } = agent.drover;
   if (workflow === undefined) return;
   if (harness) yield "drover.workflow: a workflow is the agent's harness, so it cannot have drover.harness too";
   if (team) yield "drover.workflow: a workflow cannot lead a team";
@@ -18,12 +18,8 @@ export function* workflowProblems(agent: SessionAgent, declared: readonly Tool[]
   if (recall_memories) yield "drover.workflow: a workflow has no prompt for recall_memories. Call memory_search";
   // Any session may be given a memory store.
   const names = [...declared, ...intrinsicTools(agent, { hasStores: true })].map(({ name }) => name);
-  const problem = planProblem(workflow, {
-    // It is a search that lists the tools of a server in the sandbox.
-    tools: stdio_servers?.length ? [...names, "tool_search"] : names,
-    hasUnlisted: agent.tools.some(({ type }) => type === "mcp_toolset"),
-    roster: rosterOf(agent.multiagent, "workflows"),
-  });
+  const hasUnlisted = agent.tools.some(({ type }) => type === "mcp_toolset");
+  const problem = planProblem(workflow, { ...meansOf(agent, names), hasUnlisted });
   if (problem) yield `drover.workflow: ${located(problem)}`;
 }
 

@@ -30,7 +30,11 @@ export function plannerTask(state: ThreadState): string {
   const closing = state.turn.run
     ? "Write a new plan for the last request. Do not repeat what has been done."
     : "Write a plan for the last request.";
-  return [`# Tools\n${callableTools(state).map(described).join("\n")}`, ...shown, present, closing].join("\n\n");
+  const schema = state.spec?.answer;
+  const owed = schema ? [`It must return a value that fits this JSON Schema: ${JSON.stringify(schema)}`] : [];
+  return [`# Tools\n${callableTools(state).map(described).join("\n")}`, ...shown, present, closing, ...owed].join(
+    "\n\n",
+  );
 }
 
 function described(tool: Tool): string {

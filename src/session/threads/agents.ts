@@ -50,8 +50,14 @@ function inlineAgent(base: SessionAgent, { name, system, description, model, too
     model: model ? { id: model, inference_geo: base.model.inference_geo } : base.model,
     multiagent: null,
   };
-  if (tools === "all")
-    return { ...agent, drover: { ...base.drover, harness: undefined, workflow: undefined, planner: undefined } };
+  if (tools === "all") {
+    // The blackboard that a team has brought stays, even for a thread that is not in the team.
+    const blackboard = base.drover.blackboard || base.drover.team;
+    return {
+      ...agent,
+      drover: { ...base.drover, blackboard, harness: undefined, workflow: undefined, planner: undefined },
+    };
+  }
   return {
     ...agent,
     tools: tools === "reading" ? base.tools.flatMap(readingOnly) : [],

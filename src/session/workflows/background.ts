@@ -1,6 +1,5 @@
 import type { Fact } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
-import { rosterOf } from "../../protocol/multiagent.ts";
 import type { ThreadSpec } from "../../protocol/threads.ts";
 import { workflowToolInputs as inputs, type RunError, type RunStart } from "../../protocol/workflows.ts";
 import type { ThreadState } from "../state.ts";
@@ -9,7 +8,7 @@ import { refused, succeeded, type ThreadCall } from "../threads/results.ts";
 import { childrenOf, nameOf } from "../threads/tree.ts";
 import { usableTools } from "../tools/offered.ts";
 import type { Tool } from "../tools/tool.ts";
-import { located, planProblem } from "./plans.ts";
+import { located, meansOf, planProblem } from "./plans.ts";
 import { openRuns, runStart } from "./run.ts";
 import { markedWith } from "./trust.ts";
 
@@ -60,7 +59,7 @@ export function runRefusal(
   const crowded = creationProblem(state, { role: "workflow" });
   if (crowded) return limited("thread_limit_error", crowded.rule, crowded.reason);
   const tools = usableTools(state).flatMap((tool) => (isInherited(tool) ? tool.name : []));
-  const problem = planProblem(source, { tools, roster: rosterOf(state.settings.agent.multiagent, "workflows") });
+  const problem = planProblem(source, meansOf(state.settings.agent, tools));
   if (!problem) return undefined;
   const message = `The plan was refused at line ${problem.line}, column ${problem.column}.`;
   const reason = `the plan is refused at ${located(problem).replace(/\.$/, "")}`;

@@ -1,6 +1,8 @@
 import { type Problem, parsePlan } from "../../plan/parse.ts";
 import { type Use, usesOf } from "../../plan/uses.ts";
+import type { SessionAgent } from "../../protocol/agent.ts";
 import { limits } from "../../protocol/limits.ts";
+import { rosterOf } from "../../protocol/multiagent.ts";
 import { clip } from "../../protocol/text.ts";
 
 /** From a source to a plan that is fit to run. */
@@ -13,6 +15,17 @@ export interface Means {
   readonly roster:
     | { readonly agents: readonly { readonly name: string }[]; readonly allowsInline: boolean }
     | undefined;
+}
+
+/** For a plan that has this agent's tools, of which `tools` are known now. */
+export function meansOf(agent: SessionAgent, tools: readonly string[]): Means {
+  const hasStdio = !!agent.drover.stdio_servers?.length;
+  return {
+    // It is a search that lists the tools of a server in the sandbox, and each thread makes its own.
+    tools: hasStdio ? [...tools, "tool_search"] : tools,
+    hasUnlisted: hasStdio,
+    roster: rosterOf(agent.multiagent, "workflows"),
+  };
 }
 
 /** The first thing that keeps a source from running with these means. */

@@ -2,7 +2,6 @@ import type { Settings, ToolCall } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
 import { rosterOf } from "../../protocol/multiagent.ts";
 import type { ThreadSpec } from "../../protocol/threads.ts";
-import { planQuestionInput } from "../../protocol/workflows.ts";
 import { intrinsic, type Tool } from "../tools/tool.ts";
 import { runsPlans } from "./run.ts";
 
@@ -12,7 +11,7 @@ export function effectTools({ agent: { drover } }: Pick<Settings, "agent">): Too
   return [
     ...(drover.guarded && drover.workflow === undefined ? [intrinsic("earlier_result", "threads")] : []),
     ...(["plan.agent", "plan.extract", "plan.sleep"] as const).map((name) => intrinsic(name, "threads")),
-    { ...intrinsic("ask_user", "client"), input: planQuestionInput },
+    intrinsic("ask_user", "client"),
   ];
 }
 
