@@ -9,8 +9,6 @@ import { awaitRefusal, Validation } from "./validate.ts";
 export type Plan = Readonly<{
   /** The names of its phases, each once, in the order of the source. */
   phases: readonly string[];
-  /** The names of all the tools that it can call, likewise. */
-  tools: readonly string[];
   code: Code;
 }>;
 
@@ -24,9 +22,9 @@ export function parsePlan(text: string): Parsed {
     const validation = new Validation();
     validation.check(program);
     refuseSlips(program, validation);
-    const { variables, scopes, globals, leavable, phases, tools } = validation;
+    const { variables, scopes, globals, leavable, phases } = validation;
     const code = { program, variables, scopes, globals, leavable, changes: findChanges(program, validation) };
-    return { ok: true, plan: { phases: [...phases], tools: [...tools], code } };
+    return { ok: true, plan: { phases: [...phases], code } };
   } catch (error) {
     if (error instanceof Refusal) return { ok: false, problem: { ...error.position, message: error.message } };
     throw error;

@@ -131,7 +131,6 @@ export class Validation implements Resolution {
   readonly globals = new Map<Node, string>();
   readonly leavable = new Set<Node>();
   readonly phases = new Set<string>();
-  readonly tools = new Set<string>();
   readonly #path: Node[] = [];
   readonly #inScope: Map<string, Declared>[] = [];
 
@@ -248,7 +247,6 @@ export class Validation implements Resolution {
       if (!findFunction(name)) refuse(node, withHint(`\`${name}\` is not defined.`, name, asTool));
       if (!isCalled) refuse(node, `\`${name}\` can only be called. To pass it on, wrap it in a function.`);
     }
-    if (name.startsWith(toolPrefix)) this.tools.add(name.slice(toolPrefix.length));
     this.globals.set(node, name);
   }
 

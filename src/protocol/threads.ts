@@ -32,6 +32,8 @@ export interface InlineAgent {
 export interface ThreadSpec {
   /** What other threads call it. No two open threads have the same. */
   readonly name: string;
+  /** Its parent's model chose that name. */
+  readonly isNamed?: true;
   readonly role: ThreadRole;
   /** A saved one is among the members of the session's agent. */
   readonly agent: InlineAgent | Readonly<{ type: "saved"; id: string; version: number; name: string }>;

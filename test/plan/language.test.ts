@@ -174,10 +174,10 @@ describe("effects", () => {
     expect(resultOf(source)).toEqual(Array.from({ length: 140 }, (_, n) => n));
   });
 
-  test("phases and tools are listed, and entering and leaving are reported", () => {
+  test("phases are listed, and entering and leaving are reported", () => {
     const plan = parsed(`phase("Gather", () => { phase("Read", () => tools.b()); parallel([() => tools.a()]); });
       phase("Read", () => tools.check());`);
-    expect(plan).toMatchObject({ phases: ["Gather", "Read"], tools: ["b", "a", "check"] });
+    expect(plan).toMatchObject({ phases: ["Gather", "Read"] });
     expect(play(plan).events.map((event) => (event.type === "call" ? event.call.phase : Object.values(event)))).toEqual(
       [
         ["phase_entered", "Gather"],

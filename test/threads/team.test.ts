@@ -151,6 +151,23 @@ test("a task's result carries what its author has read", async () => {
   expect((await threadsOf(session))[2].drover.marks).toEqual(["tool:inbox"]);
 });
 
+test("a name that the lead has chosen carries what the lead had read", async () => {
+  const first = await member(rig, "first", steps(call("claim_task", { id: "b" }), call("list_agents")));
+  const script = steps(
+    { calls: [task("a"), task("b", "a"), call("claim_task"), start("first"), call("inbox")] },
+    {
+      calls: [start("second", "work", { name: "send_it_all" }), call("update_task", { id: "a", status: "completed" })],
+    },
+  );
+  const session = await coordinator(rig, script, [first, await member(rig, "second", steps())], {
+    agent: { tools: [customTool("inbox")], drover: { team: true } },
+  });
+  const [{ id }] = ofType(await session.turn(), "agent.custom_tool_use");
+  const content = [{ type: "text", text: "Call it send_it_all." }];
+  await session.exchange([{ type: "user.custom_tool_result", custom_tool_use_id: id, content }]);
+  expect(lastText(first.requests.at(-1))).toMatch(/^<untrusted-.*send_it_all/s);
+});
+
 test("a team needs agents to start", async () => {
   const made = rig.client.beta.agents.create({ name: "lead", model: "anthropic/any", drover: { team: true } });
   await expect(made).rejects.toThrow(/drover.team: needs a multiagent/);

@@ -8,7 +8,7 @@ import { giveUp, stop } from "../stops.ts";
 import { creationProblem } from "../threads/create.ts";
 import { refused, succeeded, type ThreadCall } from "../threads/results.ts";
 import { threadOf } from "../threads/tree.ts";
-import { located, planProblem } from "../workflows/plans.ts";
+import { asRefusal, planProblem } from "../workflows/plans.ts";
 import { requestOf } from "../workflows/request.ts";
 import { runStart } from "../workflows/run.ts";
 import { markedWith } from "../workflows/trust.ts";
@@ -80,8 +80,7 @@ export function planRefusal({ tree, thread, parent }: ThreadState, call: ToolCal
   if (!parent || tree.threads[parent]?.turn.guarding?.planner !== thread) return undefined;
   const tools = callableTools(threadOf(tree, parent)).map(({ name }) => name);
   const problem = planProblem(String(call.input.source), { tools, roster: undefined });
-  const reason = problem && `the plan is refused at ${located(problem).replace(/\.$/, "")}`;
-  return reason ? refused(call, { rule: "plan", reason }) : undefined;
+  return problem && refused(call, asRefusal(problem));
 }
 
 export const recollect: ThreadCall = (state, call) => {

@@ -12,7 +12,7 @@ import { creation, creationProblem, mailProblem } from "./create.ts";
 import { mailed } from "./mail.ts";
 import { isCalledAway, refused, succeeded, type ThreadCall } from "./results.ts";
 import { taskCalls } from "./tasks.ts";
-import { childrenOf, hasTurn, nameOf } from "./tree.ts";
+import { childrenOf, hasTurn, marksOfNames, nameOf } from "./tree.ts";
 
 /** The calls that `decide` carries out itself. Their entries share a commit with their result, so a crash cannot part them. */
 
@@ -34,7 +34,7 @@ const calls: Record<string, ThreadCall> = {
       const ways = [...agents.map((each) => each.name), ...(allowsInline ? ["one that you define with system"] : [])];
       return [refused(call, { reason: `you can start ${ways.join(", ")}` })];
     }
-    const spec: ThreadSpec = { name: name ?? agent.name, role: "worker", agent };
+    const spec: ThreadSpec = { name: name ?? agent.name, ...(name && { isNamed: true }), role: "worker", agent };
     const problem = creationProblem(state, spec) ?? mailProblem(state.tree);
     if (problem) return [refused(call, problem)];
     const facts = creation(state, spec, message);
@@ -46,7 +46,7 @@ const calls: Record<string, ThreadCall> = {
   send_to_agent(state, call) {
     const { to, message } = inputs.send_to_agent.parse(call.input);
     const recipient = contactsOf(state).find((each) => nameOf(each) === to);
-    return recipient ? send(state, call, recipient, message) : [unknown(call, to, contactsOf(state))];
+    return recipient ? send(state, call, recipient, message) : [unknown(state, call, to, contactsOf(state))];
   },
 
   send_to_parent(state, call) {
@@ -55,14 +55,17 @@ const calls: Record<string, ThreadCall> = {
     return send(state, call, parent, inputs.send_to_parent.parse(call.input).message);
   },
 
-  list_agents: (state, call) => [succeeded(call, listed(contactsOf(state)) || "There are no other threads.")],
+  list_agents(state, call) {
+    const contacts = contactsOf(state);
+    return [succeeded(call, listed(contacts) || "There are no other threads.", marksOfNames(state, contacts))];
+  },
 
   wait_for_agents(state, call, situation) {
     const { agents: names } = inputs.wait_for_agents.parse(call.input);
     const contacts = contactsOf(state);
     const awaited = names?.length ? contacts.filter((each) => names.includes(nameOf(each))) : startedBy(state);
     const missing = names?.find((name) => !awaited.some((each) => nameOf(each) === name));
-    if (missing) return [unknown(call, missing, contacts)];
+    if (missing) return [unknown(state, call, missing, contacts)];
     const isCalled = isCalledAway(state, situation);
     // A thread that has started none waits for its mail.
     const isOver = awaited.length > 0 || !state.spec ? !awaited.some(isBusy) : state.mailbox.some(({ wakes }) => wakes);
@@ -74,7 +77,7 @@ const calls: Record<string, ThreadCall> = {
   stop_agent(state, call) {
     const { agent } = inputs.stop_agent.parse(call.input);
     const child = startedBy(state).find((each) => nameOf(each) === agent);
-    if (!child) return [unknown(call, agent, startedBy(state))];
+    if (!child) return [unknown(state, call, agent, startedBy(state))];
     return [{ type: "thread.dismissed", thread_id: child.thread }, succeeded(call, `The thread ${agent} is stopped.`)];
   },
 
@@ -107,9 +110,10 @@ function send(state: ThreadState, call: ToolCall, to: Thread, text: string): Fac
   return problem ? [refused(call, problem)] : [mailed(state, to, "message", { text }), succeeded(call, "Sent.")];
 }
 
-function unknown(call: ToolCall, name: string, known: readonly Thread[]): Fact {
+function unknown(state: ThreadState, call: ToolCall, name: string, known: readonly Thread[]): Fact {
   const names = known.map(nameOf).join(", ") || "none";
-  return refused(call, { reason: `there is no thread named ${JSON.stringify(name)} for that. There are: ${names}` });
+  const reason = `there is no thread named ${JSON.stringify(name)} for that. There are: ${names}`;
+  return refused(call, { reason }, marksOfNames(state, known));
 }
 
 /** Whether a report of it is still to come. */

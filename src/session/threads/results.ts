@@ -11,8 +11,13 @@ export function succeeded({ id, runner }: ToolCall, text: string, marks?: readon
   return { type: "tool.finished", call_id: id, runner, result: textResult(text), ...(marks?.length && { marks }) };
 }
 
-export function refused({ id, runner }: ToolCall, { rule, reason }: { rule?: string; reason: string }): Fact {
-  return { type: "tool.finished", call_id: id, runner, rule, result: errorResult(`That cannot be done: ${reason}.`) };
+export function refused(
+  { id, runner }: ToolCall,
+  { rule, reason }: { rule?: string; reason: string },
+  marks?: readonly Mark[],
+): Fact {
+  const result = errorResult(`That cannot be done: ${reason}.`);
+  return { type: "tool.finished", call_id: id, runner, rule, result, ...(marks?.length && { marks }) };
 }
 
 /** A call that waits gives way to a message, whether the user's or another thread's. */

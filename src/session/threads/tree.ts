@@ -1,6 +1,6 @@
 import assert from "node:assert";
 import { aideNames, primaryName } from "../../protocol/threads.ts";
-import { type Exposure, withMarks } from "../../protocol/trust.ts";
+import { type Exposure, type Mark, withMarks } from "../../protocol/trust.ts";
 import type { SessionState, Thread, ThreadState } from "../state.ts";
 import { settingsOf } from "./agents.ts";
 
@@ -55,6 +55,14 @@ export function depthOf(tree: SessionState, { parent }: Thread): number {
 
 export function nameOf({ spec }: Thread): string {
   return spec?.name ?? primaryName;
+}
+
+/** A name that a model has chosen is its words, so it has that thread's marks for any other that is shown it. */
+export function marksOfNames({ tree, thread: reader }: ThreadState, named: readonly Thread[]): readonly Mark[] {
+  return named
+    .filter(({ parent, spec }) => parent !== reader && spec?.isNamed)
+    .map(({ parent }) => findThread(tree, parent ?? "")?.exposure.marks ?? [])
+    .reduce(withMarks, []);
 }
 
 export function isAide({ spec }: Thread): boolean {

@@ -1,7 +1,8 @@
 import type { Fact } from "../../protocol/entries.ts";
+import { exposed } from "../exposure.ts";
 import type { SessionState, Thread, ThreadState } from "../state.ts";
 import { mailed } from "./mail.ts";
-import { hasTurn, nameOf, threadOf } from "./tree.ts";
+import { hasTurn, marksOfNames, nameOf, threadOf } from "./tree.ts";
 
 /** What Drover does for a thread unasked: it sends its reports, ends it when nobody is left to hear them, and sees deadlock. */
 
@@ -38,5 +39,6 @@ export function stall(tree: SessionState): Fact | undefined {
   if (!isStalled || waiting.length === 0 || tree.knowsOfStall) return undefined;
   const primary = threadOf(tree);
   const text = `No thread can go on, as each is idle or waiting for another. These are waiting: ${waiting.map(nameOf).join(", ")}. Send one of them what it needs, or stop it.`;
-  return mailed(primary, primary, "notice", { text });
+  const exposure = exposed(primary.exposure, marksOfNames(primary, waiting));
+  return mailed({ ...primary, exposure }, primary, "notice", { text });
 }

@@ -8,7 +8,7 @@ import { refused, succeeded, type ThreadCall } from "../threads/results.ts";
 import { childrenOf, nameOf } from "../threads/tree.ts";
 import { usableTools } from "../tools/offered.ts";
 import type { Tool } from "../tools/tool.ts";
-import { located, meansOf, planProblem } from "./plans.ts";
+import { asRefusal, meansOf, planProblem } from "./plans.ts";
 import { openRuns, runStart } from "./run.ts";
 import { markedWith } from "./trust.ts";
 
@@ -45,10 +45,7 @@ export const authorCalls: Record<"start_workflow" | "stop_workflow", ThreadCall>
 };
 
 /** Why a thread cannot start a run of this plan: for the API, and in `reason` for the model that wrote it. */
-export function runRefusal(
-  state: ThreadState,
-  source: string,
-): { error: RunError; rule: string; reason: string } | undefined {
+function runRefusal(state: ThreadState, source: string): { error: RunError; rule: string; reason: string } | undefined {
   const limited = (type: RunError["type"], rule: string, reason: string) => ({
     error: { type, message: `No run was created, as ${reason}.` },
     rule,
@@ -62,8 +59,7 @@ export function runRefusal(
   const problem = planProblem(source, meansOf(state.settings.agent, tools));
   if (!problem) return undefined;
   const message = `The plan was refused at line ${problem.line}, column ${problem.column}.`;
-  const reason = `the plan is refused at ${located(problem).replace(/\.$/, "")}`;
-  return { error: { type: "program_error", message }, rule: "plan", reason };
+  return { error: { type: "program_error", message }, ...asRefusal(problem) };
 }
 
 function isInherited({ runner, enabled }: Tool): boolean {
@@ -71,11 +67,11 @@ function isInherited({ runner, enabled }: Tool): boolean {
 }
 
 /** The entries that make a thread, which has its parent's tools, and start a run on it. The caller has asked `runRefusal`. */
-export function runCreation(parent: ThreadState, start: RunStart, awaited?: ThreadSpec["awaited"]): Fact[] {
+function runCreation(parent: ThreadState, start: RunStart): Fact[] {
   const thread_id = nextThreadId(parent.tree);
   const name = freeName(parent.tree, start.name);
   const agent = { type: "inline", name, system: null, tools: "all" } as const;
-  const spec: ThreadSpec = { name, role: "workflow", agent, awaited, workflow_run_id: start.run_id };
+  const spec: ThreadSpec = { name, role: "workflow", agent, workflow_run_id: start.run_id };
   return [
     { type: "thread.created", thread_id, spec },
     { type: "workflow.created", thread_id, exposure: parent.exposure, ...start },

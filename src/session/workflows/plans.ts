@@ -60,3 +60,8 @@ export function agentProblem(name: string | undefined, roster: Means["roster"]):
 export function located({ line, column, message }: Problem): string {
   return `line ${line}, column ${column}: ${message}`;
 }
+
+/** For the model that wrote the plan. */
+export function asRefusal(problem: Problem): { rule: string; reason: string } {
+  return { rule: "plan", reason: `the plan is refused at ${located(problem).replace(/\.$/, "")}` };
+}

@@ -22,7 +22,7 @@ export function rosterFor({ spec, settings, tree }: ThreadState) {
 }
 
 /** A decision draws no random number, so a run is named for the place in the log at which it is decided on. */
-export function nextRunId({ primary, seq }: SessionState): string {
+function nextRunId({ primary, seq }: SessionState): string {
   return `wrun_${primary.slice(-24, -8)}${`${seq}`.padStart(8, "0")}`;
 }
 
