@@ -14,7 +14,7 @@ const sizes = [5000, 50_000];
 const rounds = 15;
 
 /** Files of 2 KB, 50 a folder. */
-const populate = (files: number) =>
+export const populate = (files: number) =>
   `for d in $(seq ${files / 50}); do mkdir d$d; head -c 102400 /dev/urandom | split -b 2048 - d$d/f; done`;
 
 export async function benchCheckpoints(model: BenchModel): Promise<void> {

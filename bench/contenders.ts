@@ -45,7 +45,8 @@ export async function startDrover(modelUrl: string, config: object = {}) {
   const args = [join(import.meta.dirname, "..", "bin", "drover.js"), "serve", "--port", "0", "--data", data];
   const server = spawn(process.execPath, args, { cwd: data, env, stdio: ["ignore", "pipe", "ignore"] });
   const [line] = (await once(server.stdout, "data", { signal: AbortSignal.timeout(30_000) })) as [Buffer];
-  const client = new DroverClient({ url: /listening on (\S+)/.exec(line.toString())?.[1] ?? "", key: "bench" });
+  const url = /listening on (\S+)/.exec(line.toString())?.[1] ?? "";
+  const client = new DroverClient({ url, key: "bench" });
   const handPid = join(data, "hand", "hand.pid");
 
   async function create(model: string, drover: object = {}, environment_id = "env_starter"): Promise<string> {
@@ -71,6 +72,7 @@ export async function startDrover(modelUrl: string, config: object = {}) {
   }
 
   return {
+    url,
     client,
     data,
     create,

@@ -6,6 +6,7 @@ import { benchContext } from "./context.ts";
 import { benchDrivers } from "./drivers.ts";
 import { benchFailover } from "./failover.ts";
 import { benchGateway } from "./gateway.ts";
+import { benchHandoff } from "./handoff.ts";
 import { benchListing } from "./listing.ts";
 import { type BenchModel, startModel } from "./model.ts";
 import { benchSandboxes } from "./sandboxes.ts";
@@ -23,6 +24,7 @@ const sections: Record<string, (model: BenchModel) => Promise<void>> = {
   sandboxes: benchSandboxes,
   drivers: benchDrivers,
   checkpoints: benchCheckpoints,
+  handoff: benchHandoff,
   gateway: benchGateway,
   scanners: benchScanners,
   stop: benchStop,
