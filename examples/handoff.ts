@@ -42,7 +42,9 @@ async function install(name: string) {
       await start(new URL(url).port);
       console.log(`The ${name} was killed, and is back.`);
     },
-    [Symbol.asyncDispose]: async () => void (await stop("SIGTERM")),
+    async [Symbol.asyncDispose]() {
+      await stop("SIGTERM");
+    },
   };
 }
 

@@ -128,7 +128,7 @@ test("a call that the other installation had allowed does not run here", async (
 });
 
 test("an archived session goes on under this owner's network rules, even after a rewind", async () => {
-  await using outside = await site((response) => response.end("reached"));
+  using outside = await site((response) => response.end("reached"));
   const fetching = bash(`curl -s --noproxy '' ${outside.url}`);
   const origin = await there.sessionIn({}, steps(fetching, { text: "ok" }, fetching));
   const events = await origin.turn();
@@ -159,6 +159,30 @@ test("an image and what was built on it come along, and the model can be replace
   expect(resultsOf(await session.turn())).toEqual([expect.stringContaining(`ID=drover-test\n${built}`)]);
 });
 
+test("a session gets the vaults and memory stores that its importer names, and a worker's stays a worker's", async () => {
+  const owner = new Holder(here);
+  const vault = await owner.post("/v1/vaults", { display_name: "v" });
+  const store = await owner.post("/v1/memory_stores", { name: "notes" });
+  await owner.post(`/v1/memory_stores/${store.id}/memories`, { path: "/a.md", content: "remembered" });
+  const origin = await there.session(steps(bash("touch a"), { text: "ok" }, bash("cat /mnt/memory/notes/a.md")));
+  await origin.turn();
+  const session = await moved(origin, `?vault_ids[]=${vault.id}&memory_store_ids[]=${store.id}`);
+  expect(session.report.session.vault_ids).toEqual([vault.id]);
+  expect(resultsOf(await session.turn())).toEqual([expect.stringContaining("remembered")]);
+
+  const theirs = new Holder(there);
+  const worked = await theirs.session({
+    agent: await theirs.agent(steps()),
+    environment_id: await theirs.selfHosted(),
+  });
+  const bundle = await exported(worked);
+  expect((await importing(bundle, "?environment_id=env_starter")).body.error.message).toContain(
+    "only one is self-hosted",
+  );
+  const { id } = (await importing(bundle)).body;
+  expect((await owner.get(`/v1/environments/${worked.environment_id}/work`)).data).toMatchObject([{ data: { id } }]);
+});
+
 test("a bundle that is damaged or lies is refused with the reason, and nothing is kept", async () => {
   const origin = await there.sessionIn({}, steps(bash("echo precious >a; echo out >/mnt/session/outputs/o")));
   await origin.turn();
@@ -167,7 +191,7 @@ test("a bundle that is damaged or lies is refused with the reason, and nothing i
   const lying = async (change) => {
     const files = await filesOf(good);
     const contents = JSON.parse(files.get("session.json"));
-    const log = `${files.get("log/1.jsonl")}`
+    const log = String(files.get("log/1.jsonl"))
       .trim()
       .split("\n")
       .map((line) => JSON.parse(line));
@@ -206,9 +230,9 @@ test("a bundle that is damaged or lies is refused with the reason, and nothing i
     "log is cut short": lying(({ log }) => log.pop()),
     "entry 2 is none that": rechained((log) => (log[1].fact = { type: "user.flattered" })),
     "entry 3 is none that": rechained((log) => (log[2].fact = log[0].fact)),
-    "lacks blobs/../x": rechained((log) => {
+    "lacks blobs/0000": rechained((log) => {
       log.find(({ fact }) => fact.type === "tool.finished").fact.artifacts = [
-        { path: "/mnt/session/artifacts/x", digest: "../x" },
+        { path: "/mnt/session/artifacts/x", digest: "0".repeat(64) },
       ];
     }),
     "dated in the future": rechained((log) => (log.at(-1).at += 1e9)),

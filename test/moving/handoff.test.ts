@@ -36,7 +36,7 @@ const said = async (session) =>
     .join("");
 
 test("a workspace goes on in another installation's sandbox, and a second handoff moves only what has changed", async () => {
-  await using outside = await site((response) => response.end("from outside\n"));
+  using outside = await site((response) => response.end("from outside\n"));
   const preparing = `mkdir -p src/empty; head -c 3000000 /dev/urandom >src/big; echo old >gone; ln -s src/big link; ln gone twin
     printf 'echo ran' >run; chmod 4755 run; curl -s --noproxy '' ${outside.url} >notes; echo private >~/diary; export PRIVATE=1`;
   const origin = await there.sessionIn({}, steps(bash(preparing), { text: "ok" }, bash("echo new >notes; rm gone")));
@@ -159,7 +159,7 @@ test("only an offer's recipient pulls, only until it expires, and only what it l
 
 test("a sender that lies about its files is refused with the reason, and nothing is kept", async () => {
   const blobs = new Map();
-  await using liar = await site(async (response, { url, body }) => {
+  using liar = await site(async (response, { url, body }) => {
     if (url.endsWith("jwks.json")) return response.end(JSON.stringify({ keys: [stranger.publicKey] }));
     const known = JSON.parse(body).digests.filter((digest) => blobs.has(digest));
     response.end(await bundleOf(new Map(known.map((digest) => [`blobs/${digest}`, blobs.get(digest)])), "blobs"));
@@ -225,7 +225,7 @@ test("a sender that lies about its files is refused with the reason, and nothing
   expect((await taking({})).status).toBe(200);
 
   // A mock on a loopback address that the operator has not opened.
-  await using closed = await site((response) => response.end(), "127.0.0.2");
+  using closed = await site((response) => response.end(), "127.0.0.2");
   const { body } = await taking({ iss: `${closed.url}/`, blobs_url: `${closed.url}/blobs` });
   expect([body.error.message, closed.visits]).toEqual([expect.stringMatching(/could not be pulled.*127\.0\.0\.2/), []]);
 });
