@@ -32,7 +32,7 @@ for await (const event of stream) {
   if (event.type === "session.status_idle") break;
 }
 
-const { data: plan } = await drover.get("/drover/v1/sessions/:session/plan", { params: { session } });
+const { data: plan } = await drover.get("/drover/v1/sessions/:session/work_plan", { params: { session } });
 for (const { number, title, status, result } of plan?.steps ?? [])
   console.log(`${number}. ${title} (${status})${result ? `: ${result}` : ""}`);
 if (plan?.status !== "completed") {

@@ -412,5 +412,9 @@ describe("this door is guarded as any route is", () => {
     expect(
       await owner.tries("POST", `/v1/agents/${caller.agent}`, { drover: { publish: { environment_id: "env_none" } } }),
     ).toMatch(/^404 /);
+    const budget = { type: "limit", max_list_cost: { amount: "100", currency: "USD" } };
+    expect(await owner.tries("POST", `/v1/agents/${caller.agent}`, { drover: { publish: { budget } } })).toMatch(
+      /^400 .*no known price/,
+    );
   });
 });

@@ -87,6 +87,8 @@ test("a turn comes in with its calls, their output and diffs, and the frame's co
   await eventually(page.getByRole("heading", { level: 1 })).toHaveText("Negative totals");
   const [file] = await Promise.all([page.waitForEvent("download"), choose("Download the transcript")]);
   expect(readFileSync(await file.path(), "utf8")).toContain("sum + price");
+  const [bundle] = await Promise.all([page.waitForEvent("download"), choose("Export the session")]);
+  expect(readFileSync(await bundle.path(), "latin1")).toMatch(/^manifest\.json.*SHA256SUMS/s);
   await choose("Archive");
   await press("Archive");
   await eventually(status).toHaveText("Archived");

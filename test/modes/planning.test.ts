@@ -31,7 +31,7 @@ import {
 } from "./support.ts";
 
 const rig = sharedRig();
-const planOf = async (session: TestSession, query = "") => (await session.drover("GET", `plan${query}`)).body.data;
+const planOf = async (session: TestSession, query = "") => (await session.drover("GET", `work_plan${query}`)).body.data;
 
 async function progressOf(session: TestSession): Promise<string[]> {
   const { status, steps: all } = await planOf(session);
@@ -197,7 +197,7 @@ describe("planning that goes wrong", () => {
         ),
       ),
     );
-    expect((await session.drover("GET", "plan?thread_id=sthr_none")).status).toBe(404);
+    expect((await session.drover("GET", "work_plan?thread_id=sthr_none")).status).toBe(404);
     await session.expectUsable();
   });
 

@@ -10,7 +10,7 @@ import { stateAt } from "./points.ts";
 export const workPlanRoutes = [
   route({
     method: "GET",
-    path: "/drover/v1/sessions/:session/plan",
+    path: "/drover/v1/sessions/:session/work_plan",
     summary: "Get the latest work plan, with its progress",
     query: z.strictObject({ thread_id: id.optional() }),
     async handle({ store, tenant, params, query }): Promise<{ data: WorkPlan | null }> {

@@ -10,7 +10,10 @@ import type { Reader, Transaction } from "../../store/store.ts";
 import { requireEndUser } from "../identity/attaching.ts";
 import { requireAgentInReach, requireScope } from "../identity/reach.ts";
 import { requireEnvironment, requireLive } from "../lookup.ts";
+import { requirePrices } from "../managed/budgets.ts";
+import { sessionAgentOf } from "../managed/multiagent.ts";
 import { requirePurpose } from "../managed/soundness.ts";
+import type { Services } from "../route.ts";
 import { requireOpenVault } from "../vaults/lookup.ts";
 import type { Target } from "./invoke.ts";
 
@@ -56,9 +59,15 @@ export function targetOf(agent: Agent): Target {
 }
 
 /** Whoever saves a published agent decides what is done with its vaults, whichever field they change. */
-export async function requirePublishable(reader: Reader, caller: Caller, agent: Agent): Promise<void> {
-  const { environment_id, vault_ids = [], purpose } = publicationOf(agent) ?? {};
+export async function requirePublishable(
+  reader: Reader,
+  caller: Caller & Pick<Services, "models">,
+  agent: Agent,
+): Promise<void> {
+  const { environment_id, vault_ids = [], purpose, budget } = publicationOf(agent) ?? {};
   requirePurpose(agent, purpose, "drover.publish.purpose");
+  if (budget)
+    await requirePrices(await sessionAgentOf(reader, caller.tenant, agent, { isChecked: true }), caller.models);
   if (environment_id !== undefined) requireLive(await requireEnvironment(reader, caller.tenant, environment_id));
   await requireForCallers(reader, caller, vault_ids, "drover.publish.vault_ids");
 }

@@ -69,7 +69,13 @@ const shownAgent = z.looseObject({
 /** `model` takes the place of every model that the agent names. */
 function checkedAgent({ models, now }: Importer, shown: unknown, model: string | undefined): Agent {
   const { id, version, multiagent: given, ...params } = parsed(shownAgent, shown, "agent");
-  const { summary_model: _summary, grader_model: _grader, planner, ...extras } = params.drover ?? {};
+  const {
+    summary_model: _summary,
+    grader_model: _grader,
+    extract_model: _extract,
+    planner,
+    ...extras
+  } = params.drover ?? {};
   const replaced = model && { model, drover: { ...extras, planner: planner && { ...planner, model } } };
   const named = (name: string) => normaliseModel(model ?? name, models, "multiagent.advisor").id;
   try {

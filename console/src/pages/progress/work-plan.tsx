@@ -19,7 +19,7 @@ const columns: Column<WorkStep>[] = [
 
 export function WorkPlan({ session }: { session: Session }) {
   const request = { params: { session: session.id } };
-  const query = useGet("/drover/v1/sessions/:session/plan", request, { live: !session.archived_at });
+  const query = useGet("/drover/v1/sessions/:session/work_plan", request, { live: !session.archived_at });
   const plan = query.data?.data;
   const count = (...statuses: WorkStep["status"][]) =>
     plan?.steps.filter(({ status }) => statuses.includes(status)).length ?? 0;

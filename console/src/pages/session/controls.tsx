@@ -8,6 +8,7 @@ import {
   Info,
   type LucideIcon,
   OctagonX,
+  Package,
   Pause,
   Pencil,
   Play,
@@ -118,6 +119,9 @@ function More({ session, isWorking }: { session: Session; isWorking: boolean }) 
   const save = useChange(() =>
     download(drover.fetch("GET", "/drover/v1/sessions/:session/transcript", { params }), `${session.id}.jsonl`),
   );
+  const bundle = useChange(() =>
+    download(drover.fetch("GET", "/drover/v1/sessions/:session/export", { params }), `${session.id}.tar`),
+  );
   const terminate = useChange(() => drover.post("/drover/v1/sessions/:session/terminate", { params }));
   const archive = useChange(() => drover.post("/v1/sessions/:session/archive", { params }));
   const remove = useChange(() => drover.delete("/v1/sessions/:session", { params }), {
@@ -146,6 +150,11 @@ function More({ session, isWorking }: { session: Session; isWorking: boolean }) 
         <Menu.Item leftSection={<Download size={14} />} onClick={() => save.mutate()}>
           Download the transcript
         </Menu.Item>
+        {!isWorking && (
+          <Menu.Item leftSection={<Package size={14} />} onClick={() => bundle.mutate()}>
+            Export the session
+          </Menu.Item>
+        )}
         {mayWrite && !session.archived_at && (
           <Menu.Item
             leftSection={<ending.icon size={14} />}
