@@ -141,6 +141,9 @@ function errorReply(thrown: unknown, context: Context<Env>, { gate, report }: Ap
   if (!(thrown instanceof ApiError) && !incoming.errored) report(thrown);
   const refusal = toApiError(thrown);
   const { status, type, message, code, fields, details } = refusal;
+  // The rest of the body is read only for a moment, and then the connection is closed, perhaps under the next request.
+  // `Connection: close` would close it at once, and a client that is still sending would lose this reply.
+  if (!incoming.complete) outgoing.setHeader("keep-alive", "timeout=0");
   if (route?.refuse) return route.refuse(refusal, gate.clean(message), context.req.raw);
   const error = {
     type,

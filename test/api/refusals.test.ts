@@ -101,7 +101,7 @@ describe("bad input is named, and nothing is stored", () => {
       body,
       duplex: "half",
     });
-    expect(response.status).toBe(413);
+    expect([response.status, response.headers.get("keep-alive")]).toEqual([413, "timeout=0"]);
   });
 
   test("one bad event refuses its whole request", async () => {
