@@ -298,8 +298,8 @@ export type Fact =
       | { type: "session.created"; settings: Settings }
       /** All before this is a copy of another session's log. */
       | ({ type: "session.forked"; settings: Settings; spent: Spent; exposure: Exposure } & GoingBack)
-      /** All before this was written by another installation. */
-      | { type: "session.imported"; settings: Settings }
+      /** All before this was written by another installation. Of its open calls, those of `call_ids` stay open. */
+      | { type: "session.imported"; settings: Settings; call_ids: string[] }
       /** `seq` is the position of the call's result. The blobs are durable by now. */
       | {
           type: "sandbox.checkpointed";

@@ -4,7 +4,7 @@ import type { FileMetadata } from "../protocol/files.ts";
 import { newEntryId, newId, type SessionRef } from "../protocol/ids.ts";
 import { closing } from "../session/decide-thread.ts";
 import { evolve } from "../session/evolve.ts";
-import { blobsOf } from "../session/moving.ts";
+import { artifactsIn, blobsOf } from "../session/moving.ts";
 import type { SessionState } from "../session/state.ts";
 import { threadOf } from "../session/threads/tree.ts";
 import { runsDropped } from "../session/workflows/run.ts";
@@ -37,7 +37,11 @@ export async function prepareFork(
   forking: Forking,
 ): Promise<(tx: Transaction) => Promise<SessionRecord>> {
   const { origin, past, fork, actor, now } = forking;
-  const { settings, fileRows } = await copyFiles(store, forking);
+  const copied = await Array.fromAsync(
+    readLog(store, origin, { to: past.seq }),
+    ({ salt: _salt, digest: _digest, hash: _hash, ...entry }) => entry,
+  );
+  const { settings, fileRows } = await copyFiles(store, forking, copied.flatMap(artifactsIn));
   const added: Entry[] = [];
   let state = past;
   const add = (fact: Fact, by: Pick<Entry, "actor" | "source"> & { thread?: string }) => {
@@ -60,10 +64,6 @@ export async function prepareFork(
   for (let facts = closing(threadOf(state)); facts.length > 0; facts = closing(threadOf(state)))
     for (const fact of facts) add(fact, { actor: "brain", source: "drover" });
 
-  const copied = await Array.fromAsync(
-    readLog(store, origin, { to: past.seq }),
-    ({ salt: _salt, digest: _digest, hash: _hash, ...entry }) => entry,
-  );
   const rows = await toRows(store, fork, chainStart, [...copied, ...added]);
   const hash = rows.at(-1)?.hash ?? assert.fail("a log is never empty");
 
@@ -78,8 +78,12 @@ export async function prepareFork(
   };
 }
 
-/** The fork's own copies of the origin's uploads and skills, and of the outputs that it had by then. */
-async function copyFiles({ db, blobs }: Store, { origin, past, fork, fact: { settings } }: Forking) {
+/** The fork's own copies of the origin's uploads, skills and artifacts, and of the outputs that it had by then. */
+async function copyFiles(
+  { db, blobs }: Store,
+  { origin, past, fork, fact: { settings } }: Forking,
+  artifacts: string[],
+) {
   const rows = (await fileRowsOf({ db, blobs }, origin)).filter(
     ({ output_path, created_at }) => output_path === null || created_at <= past.at,
   );
@@ -97,7 +101,7 @@ async function copyFiles({ db, blobs }: Store, { origin, past, fork, fact: { set
     ...rest,
     resource: { ...resource, file_id: ids.get(resource.file_id) ?? resource.file_id },
   }));
-  const digests = new Set([...rows.map(({ digest }) => digest), ...blobsOf({ settings, artifacts: past.artifacts })]);
+  const digests = new Set([...rows.map(({ digest }) => digest), ...blobsOf(settings), ...artifacts]);
   await Promise.all(digests.values().map((digest) => blobs.copy(blobFolderOf(origin), blobFolderOf(fork), digest)));
   return { settings: { ...settings, files }, fileRows };
 }

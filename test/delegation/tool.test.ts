@@ -143,6 +143,13 @@ test("files arrive in the sandbox and the Files API, under names that stay in th
   expect(await (await rig.client.beta.files.download(files[0].file_id)).text()).toBe("inline");
   await rig.client.beta.files.delete(files[0].file_id);
   expect(outcomesOf(await (await session.fork(events.at(-1).id)).turn())[0]).toContain(seen);
+
+  // One that is made after a rewind can still go back to them.
+  await session.rewind(ofType(events, "user.message")[0].id);
+  await until(async () => (await session.facts("session.rewound")).length > 0);
+  const fork = await session.fork((await session.history()).at(-1).id);
+  await fork.rewind(events.at(-1).id);
+  expect(outcomesOf(await fork.turn())[0]).toContain(seen);
 });
 
 test("a plan calls remote agents side by side, and gets their results as values", async () => {

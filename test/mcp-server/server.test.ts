@@ -57,6 +57,13 @@ test.each([
   await until(async () => (await invocationsOf(sleeper))[0].state === "canceled");
 });
 
+test("an id that is left blank is no id", async () => {
+  const agent = await owner.agent(steps({ text: "Done." }), published);
+  const { call } = await connected(await invoker());
+  const done = await call(agent, { message, session_id: "", invocation_id: "" });
+  expect(done).toMatchObject({ state: "completed", invocation_id: expect.stringMatching(/^inv_/) });
+});
+
 test("a 2025 client's notice withdraws only its own call", async () => {
   const agent = await owner.agent(steps({ text: "Sleeping.", calls: [bash("sleep 60")] }), published);
   const key = await invoker();

@@ -4,9 +4,10 @@ import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { digestOf } from "../../src/blobs/blobs.ts";
 import { packSegment } from "../../src/blobs/trees/segment.ts";
+import { newEntryId } from "../../src/protocol/ids.ts";
 import { link } from "../../src/store/chain.ts";
 import { drover } from "../cli/support.ts";
-import { Holder, skillForm } from "../identity/support.ts";
+import { Holder, newTenant, skillForm } from "../identity/support.ts";
 import { scratchFolder, until } from "../support/processes.ts";
 import { asking, ofType, resultsOf, sharedRig, TestSession, unfenced, userMessage } from "../support/rig.ts";
 import { rootfsArchive } from "../support/rootfs.ts";
@@ -33,6 +34,46 @@ async function moved(session, query = "") {
   expect(status, JSON.stringify(body)).toBe(200);
   return Object.assign(new TestSession(here, body.session, session.requests), { report: body });
 }
+
+/** Bundles that differ from a good one, and whose digests are true. */
+function forgeriesOf(good) {
+  const lying = async (change) => {
+    const files = await filesOf(good);
+    const contents = JSON.parse(files.get("session.json"));
+    const log = String(files.get("log/1.jsonl"))
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line));
+    change({ files, contents, log });
+    files.set("session.json", Buffer.from(JSON.stringify(contents)));
+    files.set("log/1.jsonl", Buffer.from(log.map((entry) => JSON.stringify(entry)).join("\n")));
+    return bundleOf(files, "session");
+  };
+  const rechained = (change) =>
+    lying(({ contents, log }) => {
+      change(log, (fact) => log.push({ ...log.at(-1), seq: log.length + 1, id: newEntryId(), fact }));
+      const ref = { tenant: contents.tenant, id: contents.session_id };
+      for (const [index, entry] of log.entries())
+        Object.assign(entry, link(ref, log[index - 1]?.hash ?? "", entry, JSON.stringify(entry.fact)));
+      contents.head = log.at(-1).hash;
+    });
+  const planting = (changes, chunks = [], bytes = [], { isPast = false } = {}) =>
+    lying(({ files, contents }) => {
+      const segment = packSegment({ previous: null, chunks, changes }, bytes);
+      files.set(`segments/${segment.digest}`, segment.bytes);
+      for (const tree of isPast ? contents.checkpoints : [contents.sandboxes[0].layers.own])
+        Object.assign(tree, { segment: segment.digest, changes: changes.length });
+    });
+  return { lying, rechained, planting };
+}
+
+const x = Buffer.from("x");
+const file = { type: "file", mode: 0o644, mtime: 0, size: 1, chunks: [digestOf(x)] };
+const withX = [[[digestOf(x), 1]], [x]];
+const throughLink = [
+  ["out", { type: "link", mtime: 0, target: "elsewhere" }],
+  ["out/x", file],
+];
 
 test("a session moves with its conversation, checkpoints, files and marks, and no credential", async () => {
   const owner = new Holder(there);
@@ -172,53 +213,54 @@ test("a session gets the vaults and memory stores that its importer names, and a
 
   const theirs = new Holder(there);
   const worked = await theirs.session({
-    agent: await theirs.agent(steps()),
+    agent: await theirs.agent(steps(bash("echo once"))),
     environment_id: await theirs.selfHosted(),
   });
+  await theirs.post(`/v1/sessions/${worked.id}/events`, { events: [userMessage("go")] });
+  await until(async () => (await theirs.get(`/v1/sessions/${worked.id}`)).status === "idle");
   const bundle = await exported(worked);
   expect((await importing(bundle, "?environment_id=env_starter")).body.error.message).toContain(
     "only one is self-hosted",
   );
   const { id } = (await importing(bundle)).body;
   expect((await owner.get(`/v1/environments/${worked.environment_id}/work`)).data).toMatchObject([{ data: { id } }]);
+  const results = async () => resultsOf((await owner.get(`/v1/sessions/${id}/events`)).data);
+  await until(async () => (await results()).length > 0);
+  expect(await results()).toEqual([expect.stringContaining("moved to another server")]);
 });
 
 test("a bundle that is damaged or lies is refused with the reason, and nothing is kept", async () => {
   const origin = await there.sessionIn({}, steps(bash("echo precious >a; echo out >/mnt/session/outputs/o")));
-  await origin.turn();
+  const events = await origin.turn();
   const good = await exported(origin);
   const pathIn = (files, folder) => [...files.keys()].findLast((path) => path.startsWith(folder));
-  const lying = async (change) => {
-    const files = await filesOf(good);
-    const contents = JSON.parse(files.get("session.json"));
-    const log = String(files.get("log/1.jsonl"))
-      .trim()
-      .split("\n")
-      .map((line) => JSON.parse(line));
-    change({ files, contents, log });
-    files.set("session.json", Buffer.from(JSON.stringify(contents)));
-    files.set("log/1.jsonl", Buffer.from(log.map((entry) => JSON.stringify(entry)).join("\n")));
-    return bundleOf(files, "session");
-  };
-  const rechained = (change) =>
-    lying(({ contents, log }) => {
-      change(log);
-      const ref = { tenant: contents.tenant, id: contents.session_id };
-      for (const [index, entry] of log.entries())
-        Object.assign(entry, link(ref, log[index - 1]?.hash ?? "", entry, JSON.stringify(entry.fact)));
-      contents.head = log.at(-1).hash;
-    });
-  const planting = (changes, chunks = [], bytes = []) =>
-    lying(({ files, contents }) => {
-      const segment = packSegment({ previous: null, chunks, changes }, bytes);
-      files.set(`segments/${segment.digest}`, segment.bytes);
-      contents.sandboxes[0].layers.own = { segment: segment.digest, changes: changes.length };
-    });
-  const x = Buffer.from("x");
-  const file = { type: "file", mode: 0o644, mtime: 0, size: 1, chunks: [digestOf(x)] };
-  const withX = [[[digestOf(x), 1]], [x]];
+  const { lying, rechained, planting } = forgeriesOf(good);
+  const replying = (log) => log.find(({ fact }) => fact.type === "model.replied");
+
+  const spec = { name: "other", role: "worker", agent: { type: "inline", name: "other", system: null, tools: "all" } };
+  const mebibyte = Buffer.alloc(2 ** 20, 1);
 
   const cases = {
+    // Either would keep the bundle's own owner, vaults and sandboxes in force.
+    "makes a thread out of turn": rechained((log, add) =>
+      add({ type: "thread.created", thread_id: log[0].thread, spec }),
+    ),
+    "ends the primary thread": rechained((_, add) => add({ type: "thread.archived", agent_name: "a" })),
+    "has the id of an earlier one": rechained((log) => (log[2].id = log[1].id)),
+    "spent.tokens.input_tokens": rechained((log) => (replying(log).fact.tokens.input_tokens = "many")),
+    "exposure.marks[0]": rechained((log) => (log[0].fact.settings.dream = { marks: [{}] })),
+    // A fork or a rewind would bring these back.
+    "must begin with main": rechained((log, add) => {
+      const { sandboxes } = log[0].fact.settings;
+      add({ type: "session.updated", settings: { sandboxes: [...sandboxes, ...sandboxes] } });
+      add({ type: "session.updated", settings: { sandboxes } });
+    }),
+    "must lie below /mnt/session/artifacts": rechained((log, add) => {
+      const { sandboxes } = log[0].fact.settings;
+      const artifacts = [{ path: "/mnt/session/skills/x", digest: digestOf("out\n") }];
+      log.find(({ fact }) => fact.type === "tool.finished").fact.artifacts = artifacts;
+      add({ type: "session.rewound", to: 1, sandboxes, event_id: log[0].id, layers: {}, remaining: [] });
+    }),
     "does not look like a tar archive": Buffer.from("hello"),
     "is cut short": good.subarray(0, -2000),
     "is not as SHA256SUMS lists it": Buffer.from(good.toString("latin1").replace("precious\n", "precioux\n"), "latin1"),
@@ -241,12 +283,11 @@ test("a bundle that is damaged or lies is refused with the reason, and nothing i
     "agent is not valid: tools[0]": rechained((log) => (log[0].fact.settings.agent.tools = [{ type: "root" }])),
     "there is no driver named teleport": lying(({ contents }) => (contents.environments[0].drover.driver = "teleport")),
     "must be relative": planting([["../../escaped", file]], ...withX),
-    "lies in no folder": planting(
-      [
-        ["out", { type: "link", mtime: 0, target: "/tmp" }],
-        ["out/x", file],
-      ],
-      ...withX,
+    "lies in no folder": planting(throughLink, ...withX),
+    "over the limit of 34359738368 bytes": planting(
+      [..."abc"].map((name) => [name, { ...file, size: 2 ** 34, chunks: Array(2 ** 14).fill(digestOf(mebibyte)) }]),
+      [[digestOf(mebibyte), mebibyte.length]],
+      [mebibyte],
     ),
     'has a link at "workspace"': planting([["workspace", { type: "link", mtime: 0, target: "elsewhere" }]]),
     'has a link at "mnt/memory/notes"': planting([
@@ -258,12 +299,56 @@ test("a bundle that is damaged or lies is refused with the reason, and nothing i
   const before = await holdingsOf(here);
   for (const [reason, bundle] of Object.entries(cases)) {
     const { status, body } = await importing(await bundle);
-    expect([status, body.error?.message]).toEqual([400, expect.stringContaining(reason)]);
+    expect.soft([status, body.error?.message]).toEqual([400, expect.stringContaining(reason)]);
   }
   const after = await holdingsOf(here);
   expect(after.catalog).toEqual(before.catalog);
   expect(before.blobs.flat()).toEqual(expect.arrayContaining(after.blobs.flat()));
   expect((await importing(gzipSync(good))).status).toBe(200);
+
+  const { id } = (await importing(await planting(throughLink, ...withX, { isPast: true }))).body;
+  const rewinding = new Holder(here).tries("POST", `/drover/v1/sessions/${id}/rewind`, { event_id: events.at(-1).id });
+  expect(await rewinding).toMatch(/^400 .* lies in no folder/);
+});
+
+test("a call that waits is the one that the approver is shown, and must pass this installation's interceptors", async () => {
+  const origin = await there.session(steps({ calls: [bash("echo fine"), bash("echo [redacted:github_token]")] }), {
+    agent: { tools: [asking("bash")] },
+  });
+  const { stop_reason } = (await origin.turn()).at(-1);
+  const good = await exported(origin);
+  const { rechained } = forgeriesOf(good);
+  const replyIn = (log) => log.find(({ fact }) => fact.type === "model.replied");
+  const cases = {
+    expiresAt: rechained((log, add) => {
+      const { agent } = structuredClone(log[0].fact.settings);
+      log[0].fact.settings.agent.tools[0].configs[0].drover = { rules: { approval_seconds: 1e13 } };
+      add({ type: "session.updated", settings: { agent } });
+    }),
+    "is not the call that its id names": rechained((log) => {
+      const [first, second] = replyIn(log).fact.parts;
+      second.id = first.id;
+    }),
+  };
+  for (const [reason, bundle] of Object.entries(cases))
+    expect.soft((await importing(await bundle)).body.error?.message).toEqual(expect.stringContaining(reason));
+  expect.soft((await here.http("GET", "/drover/v1/approvals")).status).toBe(200);
+
+  const strict = await newTenant(here, "strict");
+  await strict.post("/drover/v1/policy", { mandatory_interceptors: ["secrets"] });
+  const { id } = await strict.post("/drover/v1/session_imports", good);
+  const { data } = await strict.get(`/drover/v1/approvals?session_id=${id}`);
+  expect(data.map((each) => each.id)).toEqual(stop_reason.event_ids.slice(0, 1));
+});
+
+test("a bundle adds no agent that would be refused, or whose id another tenant has", async () => {
+  const good = await exported(await there.session(steps()));
+  const tenant = await newTenant(there, "neighbour");
+  expect.soft(await tenant.post("/drover/v1/session_imports", good)).toMatchObject({
+    left_behind: [expect.stringContaining("in use on this server")],
+  });
+  const unsound = await forgeriesOf(good).lying(({ contents }) => (contents.agents[0].drover.harness = "none"));
+  expect((await importing(unsound)).body.left_behind).toEqual([expect.stringContaining("no harness named none")]);
 });
 
 test("a running session is not exported, and a key imports only what it could have made", async () => {

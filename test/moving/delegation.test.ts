@@ -82,6 +82,19 @@ test("what the remote agent did comes back, beside what has changed here meanwhi
   );
 });
 
+test("what the receiver's own environment has put in the workspace does not come back", async () => {
+  const drover = { setup_script: "echo ours >/workspace/settings" };
+  const { id } = await new Holder(theirs).post("/v1/environments", { name: "prepared", drover });
+  const { session } = await pair(
+    steps(bash("touch in"), asking(), bash("grep -r .")),
+    steps(bash("wc -c <settings >out")),
+    {
+      publish: { handoff: "workspace", environment_id: id },
+    },
+  );
+  expect(unfenced(resultsOf(await session.turn()).at(-1))).toBe("out:5\n");
+});
+
 test("files come back after a question, and a follow-up brings the new ones to the same session", async () => {
   const replying = (message) => (request) => {
     const [, reply_to] = [...allText(request).matchAll(/"id":"(sevt_\w+)"/g)].at(-1);

@@ -66,6 +66,7 @@ export async function returnOffer(call: Call<"/:agent/:task", unknown, unknown>)
     recipient: received.peer,
     extent: "workspace",
     seq,
+    isOwnOnly: true,
   } as const;
   const { offer } = await (await import("../handoffs/offers.ts")).offerSandbox(call, session, terms);
   return { offer };

@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
+import { requireUnpackable } from "../../blobs/trees/foreign.ts";
+import { TreeReader } from "../../blobs/trees/reader.ts";
 import type { FactOf } from "../../protocol/entries.ts";
 import type { AttachedSandbox, SandboxSpec } from "../../protocol/environment.ts";
 import { ApiError, invalid } from "../../protocol/errors.ts";
@@ -25,9 +27,7 @@ import { layersIn, marksOf, positionOf, settledState, stateAt } from "./points.t
 const point = z.strictObject({ event_id: z.string() });
 
 /** A sandbox from before an import was made under another installation's rules. It comes back under this one's. */
-function specFor(original: AttachedSandbox, { past, present }: Record<"past" | "present", SessionState>): SandboxSpec {
-  const { imported_from, sandboxes } = present.settings;
-  if (past.seq > (imported_from?.entries ?? 0)) return original;
+function specHere(original: AttachedSandbox, { settings: { sandboxes } }: SessionState): SandboxSpec {
   const namesake = sandboxes.find(({ name }) => name === original.name);
   if (namesake) return namesake;
   if (!sandboxes[0]) throw invalid("The session had sandboxes at that event, and its environment here is self-hosted.");
@@ -41,15 +41,18 @@ async function goingBack(
   { past, present }: Record<"past" | "present", SessionState>,
   event_id: string,
 ) {
+  const isForeign = past.seq <= (present.settings.imported_from?.entries ?? 0);
   const copies = await Promise.all(
     past.settings.sandboxes.map(async (original) => ({
       original,
-      sandbox: { ...original, ...specFor(original, { past, present }), name: original.name, id: newId("sbx") },
+      sandbox: { ...original, ...(isForeign && specHere(original, present)), name: original.name, id: newId("sbx") },
       marks: await marksOf(store, session, present, original),
     })),
   );
   const beginnings = new Map<AttachedSandbox, Layers>();
   for (const { original, sandbox } of copies) beginnings.set(sandbox, await layersIn(store, session, past, original));
+  for (const head of isForeign ? [...beginnings.values()].flatMap((layers) => Object.values(layers)) : [])
+    await requireUnpackable(new TreeReader(store.blobs, session.tenant), head);
   const hasFiles = [...beginnings].filter(([, { own }]) => own);
 
   const open = Object.values(past.threads).flatMap(({ turn }) => turn.calls);

@@ -6,11 +6,19 @@ import { layersIn, marksOf, settledState, stateAt } from "../drover/points.ts";
 import type { Services } from "../route.ts";
 import { requireAttached } from "../sandboxes/attach.ts";
 
-/** Offers one of a session's sandboxes, as it was at a position of the log, or else as it is now. */
+interface Choice {
+  readonly name?: string;
+  /** A position of the log. Without one, the sandbox as it is now. */
+  readonly seq?: number;
+  /** Leaves out what its environment has put in the workspace. A workspace that was handed over lies whole above that. */
+  readonly isOwnOnly?: boolean;
+}
+
+/** Offers one of a session's sandboxes. */
 export function offerSandbox(
   services: Services,
   session: SessionRecord,
-  { name, seq, ...terms }: Omit<Offering, "session" | "checkpoint"> & { name?: string; seq?: number },
+  { name, seq, isOwnOnly, ...terms }: Omit<Offering, "session" | "checkpoint"> & Choice,
 ) {
   const { store, sandboxes } = services;
   requireUnblocked(services.blocks, session, "hand over a sandbox");
@@ -20,7 +28,8 @@ export function offerSandbox(
     const spec = requireAttached(session, name, state.settings.sandboxes);
     const isLive = seq === undefined && !session.archived_at;
     const now = isLive ? await sandboxes.present({ tenant: session.tenant, id: spec.id }) : {};
-    const layers = now.own ? now : await layersIn(store, session, state, spec);
+    const all = now.own ? now : await layersIn(store, session, state, spec);
+    const layers = isOwnOnly ? { own: all.own } : all;
     return { spec, layers, marks: withMarks(await marksOf(store, session, present, spec), present.exposure.marks) };
   }
   return makeOffer(services, { ...terms, session, checkpoint });

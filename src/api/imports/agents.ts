@@ -11,6 +11,7 @@ import {
   listAgentVersions,
   saveAgentVersion,
 } from "../../store/catalog.ts";
+import type { Caller } from "../../store/keys.ts";
 import type { Transaction } from "../../store/store.ts";
 import { newAgent } from "../managed/agents.ts";
 import { sessionAgentOf, withMultiagent } from "../managed/multiagent.ts";
@@ -34,9 +35,7 @@ export async function importAgent(
   if (!latest || new Set(given.versions.map(({ version }) => version)).size < given.versions.length)
     throw invalid("versions: must each have a number of their own");
   const here = await findResource(tx, "agents", tenant, given.id);
-  // A public card is found by the id alone.
-  if (!here && !call.operator && (await isAgentOfAnotherTenant(tx, tenant, given.id)))
-    throw invalid("id: is in use on this server, so only its operator can import this agent");
+  if (!here) await requireFreeId(tx, call, given.id);
   const range = { newest: latest.version, limit: limits.importVersionsMax };
   const known = here ? await listAgentVersions(tx, tenant, here, range) : [];
   const isMissing = ({ version }: Version) => !known.some((each) => each.version === version);
@@ -64,6 +63,12 @@ export async function importAgent(
   }
   const isAhead = here && (here.version > latest.version || !here.archived_at !== !given.archived_at);
   return { outcome: !here ? "added" : hasGrown ? "extended" : isAhead ? "differs" : "unchanged", left_out };
+}
+
+/** A public card is found by the id alone. */
+export async function requireFreeId(tx: Transaction, { tenant, operator }: Caller, id: string): Promise<void> {
+  if (!operator && (await isAgentOfAnotherTenant(tx, tenant, id)))
+    throw invalid("id: is in use on this server, so only its operator can import this agent");
 }
 
 function unlessRefused(error: unknown): undefined {

@@ -87,7 +87,8 @@ async function take(call: Starter, target: Target, message: CallerMessage): Prom
     return last?.invocation.session_id;
   };
   const sessionId = message.sessionId ?? (await named(store));
-  const tag = { id: invocationId ?? newId("inv"), message_id: messageId, session_name: sessionName };
+  // A model that calls fills in what it does not need with blanks.
+  const tag = { id: invocationId || newId("inv"), message_id: messageId, session_name: sessionName };
   const stage = invocationId ? stageAnswer : sessionId ? stageNext : stageFirst;
   return commitStaged(await withBrought(stage)(call, target, { ...message, sessionId }, tag), (change) =>
     store.transaction(async (tx) => {

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { type Agent, agentCreate, type SessionAgent } from "../../protocol/agent.ts";
 import { type Environment, environmentCreate } from "../../protocol/environment.ts";
-import { ApiError, describeProblem, invalid } from "../../protocol/errors.ts";
+import { ApiError, invalid } from "../../protocol/errors.ts";
 import * as field from "../../protocol/fields.ts";
 import { limits } from "../../protocol/limits.ts";
 import { type AgentReference, type Multiagent, mapMembers } from "../../protocol/multiagent.ts";
@@ -13,23 +13,19 @@ import type { Transaction } from "../../store/store.ts";
 import { hold } from "../../store/trees.ts";
 import { requireScope } from "../identity/reach.ts";
 import { requireRoom } from "../images/import.ts";
+import { requireFreeId } from "../imports/agents.ts";
 import { requireEnvironment, requireLive } from "../lookup.ts";
 import { newAgent } from "../managed/agents.ts";
 import { newEnvironment, requireWorkable } from "../managed/environments.ts";
-import { threadAgentOf } from "../managed/multiagent.ts";
+import { sessionAgentOf, threadAgentOf } from "../managed/multiagent.ts";
 import { normaliseModel, timestamp } from "../managed/normalise.ts";
+import { requireSound } from "../managed/soundness.ts";
 import type { Services } from "../route.ts";
-import { type Contents, idOf } from "./contents.ts";
+import { type Contents, idOf, parsed } from "./contents.ts";
 
 /** A bundle's agents and environments pass the checks that a request to make them would. Nothing here is ever replaced. */
 
 type Importer = Services & Caller & { readonly now: number };
-
-export function parsed<T>(schema: z.ZodType<T>, value: unknown, name: string): T {
-  const { data, error } = schema.safeParse(value);
-  if (error) throw invalid(`The bundle's ${name} is not valid: ${describeProblem(error, "it")}.`);
-  return data;
-}
 
 const reference = z.looseObject({ type: z.literal("agent"), id: idOf("agent"), version: field.version });
 const model = z.string().min(1).max(256);
@@ -115,17 +111,27 @@ export async function addAgents(
   model: string | undefined,
   { added, left_behind }: Outcome,
 ): Promise<void> {
-  for (const shown of agents) {
+  // Members come before the agent that names them.
+  for (const shown of agents.toReversed()) {
     if (await findResource(tx, "agents", call.tenant, shown.id)) continue;
-    const agent = checkedAgent(call, shown, model);
+    const checked = checkedAgent(call, shown, model);
     const skills: Agent["skills"] = [];
-    for (const skill of agent.skills) {
+    for (const skill of checked.skills) {
       if (await findResource(tx, "skills", call.tenant, skill.skill_id)) skills.push(skill);
       else
-        left_behind.push(`the skill ${skill.skill_id} of the agent ${agent.id}, of which the session keeps its copy`);
+        left_behind.push(`the skill ${skill.skill_id} of the agent ${shown.id}, of which the session keeps its copy`);
     }
-    const multiagent = mapMembers(agent.multiagent, ({ type, id, version }) => ({ type, id, version }));
-    await saveAgentVersion(tx, call.tenant, { ...agent, skills, multiagent });
+    const multiagent = mapMembers(checked.multiagent, ({ type, id, version }) => ({ type, id, version }));
+    const agent = { ...checked, skills, multiagent };
+    try {
+      await requireFreeId(tx, call, agent.id);
+      await requireSound(await sessionAgentOf(tx, call.tenant, agent, { isChecked: true }), call);
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      left_behind.push(`the agent ${agent.id}, of which the session keeps its copy (${error.message})`);
+      continue;
+    }
+    await saveAgentVersion(tx, call.tenant, agent);
     added.push(agent.id);
   }
 }

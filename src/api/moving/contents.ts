@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { digest } from "../../blobs/trees/foreign.ts";
+import { describeProblem, invalid } from "../../protocol/errors.ts";
 import { idPattern } from "../../protocol/ids.ts";
 import { imageName } from "../../protocol/image.ts";
 import { limits } from "../../protocol/limits.ts";
@@ -14,6 +15,12 @@ export const logFolder = "log/";
 export const blobsFolder = "blobs/";
 /** Each comes after the one that it builds on. */
 export const segmentsFolder = "segments/";
+
+export function parsed<T>(schema: z.ZodType<T>, value: unknown, name: string): T {
+  const { data, error } = schema.safeParse(value);
+  if (error) throw invalid(`The bundle's ${name} is not valid: ${describeProblem(error, "it")}.`);
+  return data;
+}
 
 export const anyId = z.string().regex(idPattern, "must be an id");
 export const idOf = (prefix: string) => anyId.startsWith(`${prefix}_`);

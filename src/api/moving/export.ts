@@ -90,7 +90,7 @@ async function* filesOf(
 ): AsyncGenerator<BundleFile> {
   const file = (path: string, bytes: Buffer) => ({ path, size: bytes.length, content: [bytes] });
   yield file(contentsPath, Buffer.from(JSON.stringify(contents)));
-  const blobs = new Set([...contents.files.map((each) => each.digest), ...blobsOf(state)]);
+  const blobs = new Set([...contents.files.map((each) => each.digest), ...blobsOf(state.settings)]);
   let pages = 0;
   for await (const page of pagesOf(readLog(store, session, { to: state.seq }), blobs))
     yield file(`${logFolder}${++pages}.jsonl`, page);

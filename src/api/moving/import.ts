@@ -29,10 +29,11 @@ import { handToolsOf, imageLayerOf, specOf } from "../sandboxes/attach.ts";
 import { attachCredentials } from "../vaults/attach.ts";
 import { queueWork } from "../work/queue.ts";
 import { requireFitForWorker } from "../work/sessions.ts";
-import { addAgents, environmentFor, type Outcome, parsed, sessionAgentFrom } from "./catalog.ts";
-import { blobsFolder, type Contents, contentsPath, contents as contentsSchema } from "./contents.ts";
+import { callsThatStay } from "./calls.ts";
+import { addAgents, environmentFor, type Outcome, sessionAgentFrom } from "./catalog.ts";
+import { blobsFolder, type Contents, contentsPath, contents as contentsSchema, parsed } from "./contents.ts";
 import { foldForeign, jsonOf, readEntries } from "./log.ts";
-import { type Carried, carried, carriedArtifacts, checkedSkills } from "./settings.ts";
+import { type Carried, carried, checkedSkills } from "./settings.ts";
 import { takeTrees } from "./trees.ts";
 import { type Unpacked, unpackSession } from "./unpack.ts";
 
@@ -76,7 +77,6 @@ async function prepare(call: Starter, placing: Placing, bundle: Unpacked, ref: S
   const contents = parsed(contentsSchema, said, contentsPath);
   const { entries, state } = await foldForeign(await readEntries(bundle, contents, now), gate);
   const before = parsed(carried, state.settings, "session");
-  parsed(carriedArtifacts, state.artifacts, "artifacts");
   if ((before.expires_at ?? Infinity) <= now)
     throw invalid(`The session was to be deleted at ${timestamp(before.expires_at ?? 0)}.`);
   const agent = sessionAgentFrom(call, state.settings.agent, placing.model);
@@ -87,10 +87,11 @@ async function prepare(call: Starter, placing: Placing, bundle: Unpacked, ref: S
   requirePurpose(agent, before.purpose, "The session's purpose");
   if (before.budget) await requirePrices(agent, call.models);
   requireUnblocked(call.blocks, { ...ref, settings: { agent, owner } }, "import a session");
+  const call_ids = await callsThatStay(call, ref, state, { agent, owner });
   const hand_tools = await handToolsOf(call.sandboxes.hand, agent);
   const { skills, warnings } = await checkedSkills(call, ref, before, bundle);
   const { rows, files } = await takeFiles(call, ref, bundle, contents, before);
-  for (const digest of new Set([...blobsOf(state), ...entries.flatMap(artifactsIn)]))
+  for (const digest of new Set([...blobsOf(state.settings), ...entries.flatMap(artifactsIn)]))
     await store.blobs.put(blobFolderOf(ref), await bundle.read(blobsFolder + digest));
 
   const trees = await takeTrees(bundle, intake);
@@ -154,7 +155,7 @@ async function prepare(call: Starter, placing: Placing, bundle: Unpacked, ref: S
       ...mounted,
       ...(await attachCredentials(tx, call, { ...attaching, resources: before.repositories })),
     };
-    const session = await insert(tx, [{ type: "session.imported", settings }, ...arrivals, ...warnings]);
+    const session = await insert(tx, [{ type: "session.imported", settings, call_ids }, ...arrivals, ...warnings]);
     for (const { file, output_path } of rows) await insertFile(tx, file, output_path);
     if (isSelfHosted) await queueWork(tx, session, now);
     return { type: "session_import", id: session.id, session: sessionView(session, now), ...outcome };

@@ -1,15 +1,20 @@
 import { setImmediate } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { type Entry, entryFormat, type Fact } from "../../protocol/entries.ts";
-import { describeProblem, invalid } from "../../protocol/errors.ts";
+import { type Entry, entryFormat, type Fact, isReply } from "../../protocol/entries.ts";
+import { invalid } from "../../protocol/errors.ts";
+import { entryIdOf } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { TextGate } from "../../protocol/text.ts";
 import { allEventsOf } from "../../session/events.ts";
 import { evolve, initialState } from "../../session/evolve.ts";
 import type { SessionState } from "../../session/state.ts";
+import { nextThreadId } from "../../session/threads/create.ts";
+import { findThread } from "../../session/threads/tree.ts";
 import { Tracer } from "../../session/trace/tracer.ts";
 import { firstBreak } from "../../store/chain.ts";
-import { anyId, type Contents, idOf, logFolder, time } from "./contents.ts";
+import { anyId, type Contents, idOf, logFolder, parsed, time } from "./contents.ts";
+import { carried, carriedArtifacts, carriedState } from "./settings.ts";
 import type { Unpacked } from "./unpack.ts";
 
 const chainedEntry = z.strictObject({
@@ -27,6 +32,8 @@ const chainedEntry = z.strictObject({
   hash: z.string(),
 });
 
+const withSandboxes = carried.pick({ sandboxes: true });
+
 export function jsonOf(text: string, name: string): unknown {
   try {
     return JSON.parse(text);
@@ -41,8 +48,7 @@ export async function readEntries(bundle: Unpacked, { tenant, session_id, head }
   for (const page of bundle.names(logFolder)) {
     for (const line of (await bundle.read(logFolder + page)).toString().trimEnd().split("\n")) {
       const name = `entry ${log.length + 1}`;
-      const { data, error } = chainedEntry.safeParse(jsonOf(line, name));
-      if (error) throw invalid(`The bundle's ${name} is not valid: ${describeProblem(error, "it")}.`);
+      const data = parsed(chainedEntry, jsonOf(line, name), name);
       // No later entry could be dated before it.
       if (data.at > now + limits.clockSkewMs) throw invalid(`The bundle's ${name} is dated in the future.`);
       log.push(data);
@@ -54,30 +60,63 @@ export async function readEntries(bundle: Unpacked, { tenant, session_id, head }
   return log.map(({ salt: _salt, digest: _digest, hash: _hash, ...entry }): Entry => entry);
 }
 
-/** Facts have no schema. So each is tried on what will read it here: the fold, the events and the trace. */
+/**
+ * Facts have no schema. So each is tried on what will read it here: the fold, the events and the trace. A fork or a
+ * rewind can go on from any of the states, so each must be sound, and not only the last.
+ */
 export async function foldForeign(log: readonly Entry[], gate: TextGate) {
   const targets = new Set(log.flatMap(({ fact }) => (fact.type === "session.rewound" ? fact.to : [])));
   const past = new Map<number, SessionState>();
   const tracer = new Tracer(0);
-  const entries: Entry[] = [];
+  const entries = new Map<string, Entry>();
   let state: SessionState | undefined;
   for (const given of log) {
+    const name = `entry ${given.seq}`;
+    const before = state;
+    let entry = given;
     try {
-      const entry = gate.clean(given);
+      entry = gate.clean(given);
       const earlier = entry.fact.type === "session.rewound" ? past.get(entry.fact.to) : undefined;
-      state = state ? evolve(state, entry, earlier) : initialState(entry);
+      state = before ? evolve(before, entry, earlier) : initialState(entry);
       allEventsOf(entry, "");
       tracer.take(entry);
-      entries.push(entry);
     } catch {
       state = undefined;
     }
-    if (state?.seq !== entries.length)
-      throw invalid(`The bundle's entry ${given.seq} is none that this version of Drover could have written there.`);
+    if (state?.seq !== entries.size + 1)
+      throw invalid(`The bundle's ${name} is none that this version of Drover could have written there.`);
+    const problem = entries.has(entry.id) ? "has the id of an earlier one" : treeProblem(before, entry, state);
+    if (problem) throw invalid(`The bundle's ${name} ${problem}.`);
+    if (state.settings !== before?.settings) parsed(withSandboxes, state.settings, `session at ${name}`);
+    if (entry.fact.type === "tool.finished") parsed(carriedArtifacts, entry.fact, name);
+    entries.set(entry.id, entry);
     if (targets.has(state.seq)) past.set(state.seq, state);
     if (state.seq % limits.logBatchEntries === 0) await setImmediate();
   }
   if (state?.status !== "idle" && state?.status !== "terminated")
     throw invalid("The bundle's log does not end with the session at rest.");
-  return { entries, state };
+  parsed(carriedState, state, "session");
+  requireTrueCalls(state, entries);
+  return { entries: [...entries.values()], state };
+}
+
+/** Settings change only through the primary thread. Without it, the bundle's own would stay in force. */
+function treeProblem(before: SessionState | undefined, { fact, thread }: Entry, after: SessionState) {
+  if (before && fact.type === "thread.created") {
+    const isNext = fact.thread_id === nextThreadId(before) && !findThread(before, fact.thread_id);
+    if (!isNext || !fact.spec || !findThread(before, thread)) return "makes a thread out of turn";
+  }
+  return after.threads[after.primary]?.spec === null ? undefined : "ends the primary thread";
+}
+
+/** An approver is shown the call that an id names in the log, and what then runs is the one in the state. */
+function requireTrueCalls({ threads }: SessionState, entries: ReadonlyMap<string, Entry>): void {
+  const seen = new Set<string>();
+  for (const { call } of Object.values(threads).flatMap(({ turn }) => turn.calls)) {
+    const fact = entries.get(entryIdOf(call.id))?.fact;
+    const shown = isReply(fact) && fact.parts.find((part) => part.type === "tool_call" && part.id === call.id);
+    if (seen.has(call.id) || !isDeepStrictEqual(shown, call))
+      throw invalid(`The bundle's open call ${call.id} is not the call that its id names.`);
+    seen.add(call.id);
+  }
 }

@@ -10,6 +10,7 @@ import { repositoryParams } from "../../protocol/repository.ts";
 import { mainSandbox, sandboxName } from "../../protocol/sandbox.ts";
 import { sessionCreate } from "../../protocol/session.ts";
 import { type MountedSkill, skillsPath } from "../../protocol/skills.ts";
+import { marks } from "../../protocol/trust.ts";
 import { blobFolderOf } from "../../store/log.ts";
 import type { Starter } from "../managed/start.ts";
 import { bundleOf } from "../skills/bundle.ts";
@@ -102,11 +103,34 @@ export async function checkedSkills(call: Starter, session: SessionRef, before: 
 const inArtifacts = (path: string) =>
   path.startsWith(`${artifactsPath}/`) && innerPath.safeParse(path.slice(artifactsPath.length + 1)).success;
 
-/** The files of remote agents that a bundle's log says the session has had. */
-export const carriedArtifacts = z.array(
-  z.object({
-    path: z.string().refine(inArtifacts, `must lie below ${artifactsPath}`),
-    digest,
-    marks: z.array(z.string().max(limits.markCharsMax)).max(limits.marksMax).optional(),
+/** The files of remote agents that came with a call's result. */
+export const carriedArtifacts = z.object({
+  artifacts: z
+    .array(z.object({ path: z.string().refine(inArtifacts, `must lie below ${artifactsPath}`), digest }))
+    .max(limits.artifactsPerCallMax)
+    .optional(),
+  marks: z.array(z.string()).optional(),
+});
+
+const amount = z.number().min(0);
+const moment = amount.max(8.64e15);
+const exposure = z.object({ marks, private: z.array(z.string()) });
+const openCall = z.object({
+  call: z.object({
+    id: anyId,
+    name: z.string(),
+    input: z.looseObject({}),
+    rule: z.string(),
+    reason: z.string().optional(),
   }),
-);
+  expiresAt: moment.optional(),
+  notBefore: moment.optional(),
+});
+
+/** What of a state goes into the rows that a tenant's lists and the scheduler read, where it could break them for all. */
+export const carriedState = z.object({
+  exposure,
+  suspension: z.object({ rule: z.string(), reason: z.string() }).nullable(),
+  spent: z.object({ tokens: z.record(z.string(), amount), microcents: amount.nullable(), activeMs: amount }),
+  threads: z.record(z.string(), z.object({ exposure, resumeAt: moment, turn: z.object({ calls: z.array(openCall) }) })),
+});

@@ -1,4 +1,4 @@
-import { checkSegment, chunksOf, requireFolders, shownPath } from "../../blobs/trees/foreign.ts";
+import { checkSegment, requireUnpackable } from "../../blobs/trees/foreign.ts";
 import { TreeReader } from "../../blobs/trees/reader.ts";
 import { packSegment } from "../../blobs/trees/segment.ts";
 import { invalid } from "../../protocol/errors.ts";
@@ -10,7 +10,7 @@ import type { Unpacked } from "./unpack.ts";
 export interface Trees {
   /** Where a tree of the bundle's lies here. */
   refOf(ref: TreeRef): TreeRef;
-  /** The same, for a tree that a hand may soon be given. It is read whole. */
+  /** The same, for a tree that a hand may soon be given. An older one is checked when a fork or a rewind goes back to it. */
   checked(ref: TreeRef): Promise<TreeRef>;
   layersOf(layers: Layers): Promise<Layers>;
 }
@@ -32,11 +32,7 @@ export async function takeTrees(bundle: Unpacked, intake: Intake): Promise<Trees
   }
 
   async function checked(ref: TreeRef): Promise<TreeRef> {
-    const { tree, run } = await new TreeReader(intake.store.blobs, intake.tenant).read(refOf(ref));
-    requireFolders(tree, "A checkpoint in the bundle");
-    for (const [path, entry] of tree)
-      if (!chunksOf(entry).every(([chunk]) => run.chunks.has(chunk)))
-        throw invalid(`The bundle lacks the content of ${shownPath(path)}.`);
+    await requireUnpackable(new TreeReader(intake.store.blobs, intake.tenant), refOf(ref));
     return refOf(ref);
   }
   return {

@@ -5,10 +5,18 @@ import { outputsPath } from "../../protocol/files.ts";
 import { limits } from "../../protocol/limits.ts";
 import { guestPaths, mountedFolders } from "../../protocol/sandbox.ts";
 import { clip } from "../../protocol/text.ts";
-import { fromTreePath, type TreeChange, type TreeEntry, type TreePath, treeRef } from "../../protocol/tree.ts";
+import {
+  fromTreePath,
+  type TreeChange,
+  type TreeEntry,
+  type TreePath,
+  type TreeRef,
+  treeRef,
+} from "../../protocol/tree.ts";
 import { digestOf, digestPattern } from "../blobs.ts";
+import { denseSize } from "./holes.ts";
 import { ancestorsOf } from "./merge.ts";
-import type { Tree } from "./reader.ts";
+import type { Tree, TreeReader } from "./reader.ts";
 import { lengthBytes, segmentFormat } from "./segment.ts";
 
 /**
@@ -64,6 +72,22 @@ export function requireFolders(tree: Tree, whose: string): void {
     if (parent !== "." && tree.get(parent)?.type !== "folder")
       throw invalid(`${whose} holds ${shownPath(path)}, which lies in no folder.`);
   }
+}
+
+/** For a tree that came in a bundle. A chunk can be named any number of times, so a small bundle can describe any size. */
+export async function requireUnpackable(reader: TreeReader, head: TreeRef): Promise<void> {
+  const whose = "A checkpoint in the bundle";
+  const { tree, run } = await reader.read(head);
+  requireFolders(tree, whose);
+  let bytes = 0;
+  for (const [path, entry] of tree) {
+    if (entry.type !== "file") continue;
+    if (!entry.chunks.every((chunk) => run.chunks.has(chunk)))
+      throw invalid(`The bundle lacks the content of ${shownPath(path)}.`);
+    bytes += denseSize(entry);
+  }
+  if (bytes > limits.checkpointBytesMax)
+    throw invalid(`${whose} is over the limit of ${limits.checkpointBytesMax} bytes.`);
 }
 
 const bound = [...mountedFolders, ...Object.values(guestPaths), outputsPath].map((path) => path.slice(1));
