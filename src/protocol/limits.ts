@@ -241,6 +241,7 @@ export const limits = {
   segmentBytes: 8 * MB,
   runSegmentsMax: 1000,
   segmentGraceMs: 10 * minute,
+  sessionDraftMs: 6 * hour,
   capturesKept: 1000,
   checkpointEveryMs: 2 * second,
   checkpointWaitMs: 30 * second,

@@ -21,6 +21,7 @@ import { delegations } from "./migrations/017-delegations.ts";
 import { pushes } from "./migrations/018-pushes.ts";
 import { instances } from "./migrations/019-instances.ts";
 import { handoffs } from "./migrations/020-handoffs.ts";
+import { disposalTimes } from "./migrations/021-disposal-times.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
@@ -47,6 +48,7 @@ export const migrations: readonly (readonly Statement[])[] = [
   pushes,
   instances,
   handoffs,
+  disposalTimes,
 ];
 
 const advisoryLock = 7474;

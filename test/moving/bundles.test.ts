@@ -1,5 +1,6 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { DatabaseSync } from "node:sqlite";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { digestOf } from "../../src/blobs/blobs.ts";
@@ -349,6 +350,28 @@ test("a bundle adds no agent that would be refused, or whose id another tenant h
   });
   const unsound = await forgeriesOf(good).lying(({ contents }) => (contents.agents[0].drover.harness = "none"));
   expect((await importing(unsound)).body.left_behind).toEqual([expect.stringContaining("no harness named none")]);
+});
+
+test("what a crash leaves of an import is collected, and what was imported whole stays", async () => {
+  const origin = await there.session(steps(bash("echo out >/mnt/session/outputs/o")));
+  await origin.turn();
+  const good = await exported(origin);
+  const long = await forgeriesOf(good).lying(({ contents }) => {
+    contents.files = Array(50_000).fill({ ...contents.files[0], output_path: null });
+  });
+  const { id } = (await importing(good)).body;
+  const folders = () => readdirSync(join(here.server.data, "blobs", "default", "sessions"));
+  const before = folders();
+  const cutOff = importing(long).catch(() => {});
+  await until(() => folders().length > before.length);
+  await here.server.stop("SIGKILL");
+  await cutOff;
+  using database = new DatabaseSync(join(here.server.data, "drover.sqlite"));
+  database.exec("update disposals set due_at = 0");
+  await here.server.start();
+  await until(() => folders().length === before.length);
+  expect(folders()).toEqual(before);
+  expect(before).toContain(id);
 });
 
 test("a running session is not exported, and a key imports only what it could have made", async () => {

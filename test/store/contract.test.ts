@@ -14,11 +14,13 @@ import { dropExpiredSlots, takeSlots } from "../../src/store/call-slots.ts";
 import { findResource, listAgentVersions, listResources, saveAgentVersion } from "../../src/store/catalog.ts";
 import { catchUp } from "../../src/store/catch-up.ts";
 import { firstBreak, recordHash } from "../../src/store/chain.ts";
+import { insertCheckpoints, listCheckpoints } from "../../src/store/checkpoints.ts";
 import { Claim, listDue, StaleClaim } from "../../src/store/claim.ts";
 import { listRuns } from "../../src/store/deployment-runs.ts";
 import { findDeployment, saveDeployment, soonestFirings } from "../../src/store/deployments.ts";
-import { listDisposals } from "../../src/store/disposals.ts";
+import { draftSession, listDisposals } from "../../src/store/disposals.ts";
 import { completeErasure, findErasure, listRunning, orderErasure } from "../../src/store/erasures.ts";
+import { countMoved, latestHandoffs, layersOfHandoff, listHandoffs, saveHandoff } from "../../src/store/handoffs.ts";
 import { once } from "../../src/store/idempotency.ts";
 import { readInbox } from "../../src/store/inbox.ts";
 import { findKeyBySecret, issueKey } from "../../src/store/keys.ts";
@@ -235,6 +237,43 @@ describe.each([
       [],
       [],
       [{ session, blobs: true }],
+    ]);
+  });
+
+  test("keeps what moves between installations, until its session is deleted", async () => {
+    const own = { segment: "a".repeat(64), changes: 1 };
+    const checkpoint = { ...own, sandbox_id: "sbx_a", position: 2, layer: "own", expires_at: null };
+    const between = { peer: "peer", key_id: "key_a" };
+    const about = {
+      direction: "offered",
+      extent: "workspace",
+      invocation_id: null,
+      claims: { trees: { workspace: { size: 1 } } },
+    };
+    const numbers = {
+      files: 1,
+      bytes: 2 ** 33,
+      moved_blobs: 0,
+      moved_bytes: 0,
+      created_at: Date.now(),
+      expires_at: Date.now(),
+    };
+    const handoff = { tenant: session.tenant, id: "hoff_a", session_id: session.id, ...between, ...about, ...numbers };
+    const draft = await draftSession(store, session);
+    expect(await listDisposals(store, 10)).toEqual([]);
+    await store.transaction(async (tx) => {
+      await draft.keep(tx);
+      await insertCheckpoints(tx, session, [checkpoint]);
+      for (const _ of ["made", "made again"]) await saveHandoff(tx, handoff, { own });
+      await countMoved(tx, handoff, 1, 2 ** 33);
+    });
+    expect(await listCheckpoints(store, session)).toEqual([checkpoint]);
+    expect(await listHandoffs(store, session, everything)).toMatchObject([{ moved_bytes: 2 ** 33 }]);
+    expect(await layersOfHandoff(store, handoff)).toEqual({ own });
+    await store.transaction((tx) => deleteSession(tx, session));
+    expect([await latestHandoffs(store, session.tenant, between), await layersOfHandoff(store, handoff)]).toEqual([
+      [],
+      undefined,
     ]);
   });
 

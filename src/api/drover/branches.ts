@@ -12,9 +12,10 @@ import { sandboxStateOf } from "../../session/checkpoints.ts";
 import { outsideEffects, summariseEffects, unfinishedEffects } from "../../session/rewind.ts";
 import type { SessionState } from "../../session/state.ts";
 import { findCheckpoint } from "../../store/checkpoints.ts";
+import { draftSession } from "../../store/disposals.ts";
 import { dropOutputsAfter, prepareFork } from "../../store/fork.ts";
 import { readInbox } from "../../store/inbox.ts";
-import { blobFolderOf, readLog } from "../../store/log.ts";
+import { readLog } from "../../store/log.ts";
 import { findSandbox, recordSandbox, removeUser, usersOf } from "../../store/sandboxes.ts";
 import type { SessionRecord } from "../../store/sessions.ts";
 import type { Store, Transaction } from "../../store/store.ts";
@@ -150,7 +151,8 @@ export const branchRoutes = [
       };
 
       const fork = { tenant, id: newId("sesn") };
-      const discard = () => store.blobs.removeFolder(blobFolderOf(fork));
+      const draft = await draftSession(store, fork);
+      const discard = () => draft.discard();
       const insert = await prepareFork(store, { origin, past, fork, fact, actor, now }).catch((error: unknown) =>
         discard().then(() => Promise.reject(error)),
       );
@@ -159,6 +161,7 @@ export const branchRoutes = [
         async change(tx) {
           await requireSession(tx, tenant, origin.id);
           requireLive(await requireEnvironment(tx, tenant, settings.environment_id));
+          await draft.keep(tx);
           await back.record(tx, fork, now);
           return sessionView(await insert(tx), now);
         },

@@ -9,6 +9,7 @@ import type { SessionImport } from "../../protocol/moving.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import type { ResourceParams } from "../../protocol/session.ts";
 import { artifactsIn, blobsOf } from "../../session/moving.ts";
+import { draftSession } from "../../store/disposals.ts";
 import { insertFile, type StoredFile, writeContent } from "../../store/files.ts";
 import { prepareImport } from "../../store/import.ts";
 import { Intake } from "../../store/intake.ts";
@@ -61,10 +62,12 @@ export async function importSession(call: Starter, placing: Placing, upload: Byt
     const bundle = await unpackSession(upload, spool);
     const ref = { tenant, id: newId("sesn") };
     const intake = new Intake(store, tenant);
-    const discard = () => intake.discard().then(() => store.blobs.removeFolder(blobFolderOf(ref)));
-    const change = await prepare({ ...call, now: Date.now() }, placing, bundle, ref, intake).catch((error: unknown) =>
+    const draft = await draftSession(store, ref);
+    const discard = () => intake.discard().then(() => draft.discard());
+    const insert = await prepare({ ...call, now: Date.now() }, placing, bundle, ref, intake).catch((error: unknown) =>
       discard().then(() => Promise.reject(error)),
     );
+    const change = (tx: Transaction) => draft.keep(tx).then(() => insert(tx));
     return await commitStaged({ change, discard }, (make) => store.transaction(make));
   } finally {
     importsUnderWay--;

@@ -43,6 +43,6 @@ function pathOf(given: string, session: string): string {
   const isFolder = given.endsWith("/") || statSync(given, { throwIfNoEntry: false })?.isDirectory();
   const path = resolve(isFolder ? join(given, `${session}.tar`) : given);
   if (existsSync(path)) throw new OperatorError(`${path} exists, and an export replaces no file.`);
-  if (!existsSync(dirname(path))) throw new OperatorError(`The folder ${dirname(path)} does not exist.`);
+  if (!existsSync(`${dirname(path)}/`)) throw new OperatorError(`The folder ${dirname(path)} does not exist.`);
   return path;
 }

@@ -25,7 +25,7 @@ export async function copyAll(copying: Copying & { model?: string }, tell: (copi
     await listed("agent", all),
   ];
   if (listings.every((listing) => !listing))
-    throw new OperatorError(`Nothing could be listed, as ${failures[0]?.left_out.join()}. Is that the API's address?`);
+    throw new OperatorError(`Is that the API's address? Nothing could be listed, as ${failures[0]?.left_out.join()}`);
   for (const failure of failures) tell(failure);
 
   const [environments = [], skills = [], stores = [], agents = []] = listings.map((listing) => listing?.toReversed());
