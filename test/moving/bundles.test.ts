@@ -286,7 +286,10 @@ test("a bundle that is damaged or lies is refused with the reason, and nothing i
     "must be relative": planting([["../../escaped", file]], ...withX),
     "lies in no folder": planting(throughLink, ...withX),
     "over the limit of 34359738368 bytes": planting(
-      [..."abc"].map((name) => [name, { ...file, size: 2 ** 34, chunks: Array(2 ** 14).fill(digestOf(mebibyte)) }]),
+      ["a", "b", "c"].map((name) => [
+        name,
+        { ...file, size: 2 ** 34, chunks: Array(2 ** 14).fill(digestOf(mebibyte)) },
+      ]),
       [[digestOf(mebibyte), mebibyte.length]],
       [mebibyte],
     ),
@@ -302,6 +305,12 @@ test("a bundle that is damaged or lies is refused with the reason, and nothing i
     const { status, body } = await importing(await bundle);
     expect.soft([status, body.error?.message]).toEqual([400, expect.stringContaining(reason)]);
   }
+  const repeating = await lying(({ files, contents }) => {
+    const large = Buffer.alloc(8 * 2 ** 20);
+    files.set(`blobs/${digestOf(large)}`, large);
+    contents.files = Array(9000).fill({ ...contents.files[0], output_path: null, digest: digestOf(large) });
+  });
+  expect((await importing(repeating)).status).toBe(413);
   const after = await holdingsOf(here);
   expect(after.catalog).toEqual(before.catalog);
   expect(before.blobs.flat()).toEqual(expect.arrayContaining(after.blobs.flat()));

@@ -189,6 +189,7 @@ async function takeFiles({ store }: Starter, ref: SessionRef, bundle: Unpacked, 
   const ids = new Map<string, string>();
   const paths = contents.files.flatMap(({ output_path }) => output_path ?? []);
   if (new Set(paths).size < paths.length) throw invalid("The bundle lists a file twice.");
+  bundle.requireRoomFor(contents.files.map(({ digest }) => blobsFolder + digest));
   const rows: { file: StoredFile; output_path: string | null }[] = [];
   for (const { id, digest, output_path, created_at, ...about } of contents.files) {
     const content = await bundle.read(blobsFolder + digest);

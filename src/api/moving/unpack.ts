@@ -12,6 +12,8 @@ import { blobsFolder, contentsPath, logFolder, segmentsFolder, sessionKind } fro
 export interface Unpacked {
   /** What lies in one of its folders, in its order. */
   names(folder: string): string[];
+  /** One small blob can be named many times, and each time it is read and counts. */
+  requireRoomFor(paths: readonly string[]): void;
   /** A blob or segment has the hash of its name. */
   read(path: string): Promise<Buffer>;
 }
@@ -41,6 +43,10 @@ export async function unpackSession(upload: Bytes, spool: Spool): Promise<Unpack
   }
   return {
     names: (folder) => [...spans.keys()].flatMap((path) => (path.startsWith(folder) ? path.slice(folder.length) : [])),
+    requireRoomFor(paths) {
+      const total = paths.reduce((sum, path) => sum + (spans.get(path)?.size ?? 0), 0);
+      requireWithin(total, limits.sessionBundleBytesMax, "bytes");
+    },
     async read(path) {
       const span = spans.get(path);
       if (!span) throw invalid(`The bundle lacks ${clip(path, 100)}.`);

@@ -24,8 +24,10 @@ export async function copyAll(copying: Copying & { model?: string }, tell: (copi
     await listed("memory_store", all),
     await listed("agent", all),
   ];
-  if (listings.every((listing) => !listing))
-    throw new OperatorError(`Is that the API's address? Nothing could be listed, as ${failures[0]?.left_out.join()}`);
+  if (listings.every((listing) => !listing)) {
+    const reason = failures[0]?.left_out.join().replace(/\.$/, "");
+    throw new OperatorError(`Nothing could be listed, as ${reason}. Is that the API's address?`);
+  }
   for (const failure of failures) tell(failure);
 
   const [environments = [], skills = [], stores = [], agents = []] = listings.map((listing) => listing?.toReversed());
