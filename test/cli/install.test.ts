@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
-import { cpSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { removeTree } from "../../src/hand/cell.ts";
 import { findProgram } from "../../src/host/programs.ts";
 import { cleanEnv, isAlive, launch, root, scratchFolder, until } from "../support/processes.ts";
 import { bash, ScriptedModel, steps } from "../support/scripted/server.ts";
@@ -11,6 +12,7 @@ const model = new ScriptedModel();
 const home = scratchFolder();
 const repository = join(home, "repository");
 const clone = join(home, "clone");
+const project = scratchFolder();
 let env;
 
 const must = (program, args, cwd) => execFileSync(program, args, { cwd, env, encoding: "utf8", stdio: "pipe" });
@@ -43,7 +45,11 @@ beforeAll(async () => {
   git("add", ".");
   git("commit", "--message=test");
 }, 300_000);
-afterAll(() => model.stop());
+afterAll(async () => {
+  model.stop();
+  // These hold most of a run's files. Left for its end, they would be removed while nothing else goes on.
+  for (const folder of [home, project]) await removeTree(folder);
+});
 
 describe("on Node 20", { timeout: 300_000 }, () => {
   test("npm start sets up a fresh clone, and has nothing to do the next time", async () => {
@@ -63,17 +69,13 @@ describe("on Node 20", { timeout: 300_000 }, () => {
     expect(await start()).not.toMatch(/Fetching|Installing|Building/);
   });
 
-  const projects = [];
-
-  test.each([
-    // The clone is built by now. Building from nothing is what the git URL does.
-    ["an npm pack tarball", () => join(clone, must("npm", ["pack", "--silent"], clone).trim())],
-    ["a git URL", () => `git+file://${repository}`],
-  ])("drover run works when installed from %s", async (_, source) => {
-    const project = scratchFolder();
-    projects.push(project);
+  /** The second installation takes the place of the first, and finds the packages that Drover depends on in place. */
+  async function expectToRunFrom(source: string) {
+    for (const path of ["node_modules/drover", "node_modules/.bin/drover", "package-lock.json"])
+      rmSync(join(project, path), { recursive: true, force: true });
     writeFileSync(join(project, "package.json"), JSON.stringify({ type: "module" }));
-    must("npm", ["install", "--no-audit", "--prefer-offline", source()], project);
+    must("npm", ["install", "--no-audit", "--prefer-offline", source], project);
+    await removeTree(join(project, "data"));
     const drover = join(project, "node_modules", ".bin", "drover");
     const { id } = model.add(steps(bash("whoami"), (request) => ({ text: `I am ${request.messages.at(-1).text}` })));
     const ran = await launch(drover, ["run", "who?", "--model", `anthropic/${id}`, "--data", "data"], {
@@ -98,10 +100,14 @@ describe("on Node 20", { timeout: 300_000 }, () => {
       if (signal === "SIGKILL") process.kill(hand, "SIGKILL");
       await until(() => !isAlive(server) && !isAlive(hand));
     }
-  });
+  }
+
+  // The clone is built by now. Building from nothing is what the git URL does.
+  test("drover run works when installed from an npm pack tarball", () =>
+    expectToRunFrom(join(clone, must("npm", ["pack", "--silent"], clone).trim())));
 
   test("a strict TypeScript program compiles against the tarball, and runs on Node 24 with the console", async () => {
-    const [cwd] = projects;
+    const cwd = project;
     cpSync(join(import.meta.dirname, "consumer.ts"), join(cwd, "main.ts"));
     const compilerOptions = {
       strict: true,
@@ -124,4 +130,6 @@ describe("on Node 20", { timeout: 300_000 }, () => {
     });
     expect((await run("node", "main.js")).stderr).toMatch(/createDrover needs Node 24 or newer, and this is v20/);
   });
+
+  test("drover run works when installed from a git URL", () => expectToRunFrom(`git+file://${repository}`));
 });
