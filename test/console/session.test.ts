@@ -255,7 +255,11 @@ test("a long session opens at its end, reads back on scroll, and follows only a 
 
   const older = Promise.withResolvers();
   await page.route(/conversation\?to=/, (route) => older.resolve(route), { times: 1 });
-  await list.evaluate((box) => box.scrollTo(0, 0));
+  // Without a gesture, a scroll that falls together with a change of height is not taken for the reader's.
+  await list.evaluate((box) => {
+    box.dispatchEvent(new WheelEvent("wheel"));
+    box.scrollTo(0, 0);
+  });
   const held = await older.promise;
   const oldest = list.locator("[data-index='0'] pre");
   const reading = row(await oldest.textContent());
