@@ -1,6 +1,6 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import AxeBuilder from "@axe-core/playwright";
+import axe from "axe-core";
 import { type Browser, type BrowserContext, chromium, type Page } from "playwright";
 import { expect as playwrightExpect } from "playwright/test";
 import { afterAll, afterEach, beforeAll, expect } from "vitest";
@@ -22,7 +22,8 @@ export async function launchChromium(): Promise<Browser> {
   const executablePath = await installProgram({ program, apt: program }, process.env, console.log);
   return chromium.launch({
     executablePath,
-    args: ["--disable-gpu"],
+    // A page is closed before optimising its code has paid.
+    args: ["--disable-gpu", "--js-flags=--max-opt=1"],
     env: cleanEnv(scratchFolder()) as Record<string, string>,
   });
 }
@@ -110,10 +111,11 @@ export async function expectAccessible(page: Page, name: string): Promise<void> 
 const overflow = `Math.max(...[...document.querySelectorAll("html, main, main > *")].map((box) => box.scrollWidth - box.clientWidth))`;
 
 async function violationsOf(page: Page): Promise<string[]> {
-  const { violations } = await new AxeBuilder({ page })
-    .setLegacyMode()
-    .options({ resultTypes: ["violations"] })
-    .analyze();
+  // Loading axe costs more than a run of it, so a page gets it once.
+  if (!(await page.evaluate("'axe' in window"))) await page.evaluate(`${axe.source}; undefined`);
+  const violations = await page.evaluate<axe.Result[]>(
+    "axe.run({ resultTypes: ['violations'] }).then(({ violations }) => violations)",
+  );
   return violations
     .filter(({ impact }) => impact === "serious" || impact === "critical")
     .flatMap(({ id, nodes }) => nodes.map(({ html, failureSummary }) => `${id}: ${html} ${failureSummary}`));
