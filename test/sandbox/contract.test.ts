@@ -259,7 +259,8 @@ describe("for an ordinary user", { timeout: 480_000 }, () => {
   }, installMs);
   afterAll(() => ordinary[Symbol.asyncDispose]());
 
-  test.each(isolations)("%s runs on an image and a built layer, and holds its quotas", async (driver) => {
+  // Side by side, as each waits a quarter of a minute for bash to give up forking.
+  test.concurrent.each(isolations)("%s runs on an image and a built layer, and holds its quotas", async (driver) => {
     const quotas = { processes: 24, memory_mb: 64 };
     const small = await orderedSession(
       ordinary,
