@@ -1,13 +1,22 @@
+import { relative } from "node:path";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
-const longest = /sandbox\/contract|cli\/install|local-model\/real|durability\/|console\/management/;
+/** Longest first. Vitest goes by a file's size, and some of the smallest take half a minute. */
+const slow = [
+  /sandbox\/contract|cli\/install/,
+  /durability\//,
+  /console\//,
+  /test\/examples|local-model\/real|images\/packages|models\/providers|sandbox\//,
+  /cli\/|moving\/|example/,
+];
 
-/** The files that take minutes start first, so that the run does not end with one worker alone. */
+/** Slow files start first, so that the run does not end with one worker alone. */
 class LongestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]) {
-    const isLong = ({ moduleId }: TestSpecification) => Number(longest.test(moduleId));
-    return (await super.sort(files)).sort((a, b) => isLong(b) - isLong(a));
+    const rank = ({ moduleId }: TestSpecification) =>
+      [...slow, /./].findIndex((pattern) => pattern.test(relative(this.ctx.config.root, moduleId)));
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
   }
 }
 
