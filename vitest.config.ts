@@ -7,7 +7,7 @@ const slow = [
   /sandbox\/contract|cli\/install/,
   /durability\//,
   /console\//,
-  /test\/examples|local-model\/real|images\/packages|models\/providers|sandbox\//,
+  /test\/examples|a2a\/clients|local-model\/real|images\/packages|models\/providers|sandbox\//,
   /cli\/|moving\/|example/,
 ];
 

@@ -38,7 +38,8 @@ export class ServerProcess {
 
   /** A restart takes the same port, below those that the kernel hands out by itself. */
   async start(): Promise<this> {
-    this.#port ??= await getPort({ host: "127.0.0.1", port: 10_000 + Math.floor(Math.random() * 20_000) });
+    // The last port that `fetch` refuses is 10080.
+    this.#port ??= await getPort({ host: "127.0.0.1", port: 11_000 + Math.floor(Math.random() * 20_000) });
     writeFileSync(join(this.home, "drover.yaml"), stringify(this.setup.config ?? {}));
     const env = cleanEnv(this.home, { DROVER_API_KEY: apiKey, ...this.setup.env });
     const [program, ...args] = [...this.command, "serve", "--port", `${this.#port}`, "--data", this.data];
