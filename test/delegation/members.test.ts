@@ -27,6 +27,26 @@ const task = (id: string, depends_on: string[] = []) =>
   call("create_task", { id, description: `Do the ${id}.`, depends_on });
 const team = { agent: { drover: { team: true } } };
 
+test("a coordinator hears at its next step that a member's card has changed, and is marked only then", async () => {
+  using shearer = await peer(finishing("done"));
+  const session = await coordinator(rig, steps(), [await standIn(shearer)]);
+  await session.turn();
+  expect((await session.retrieve()).drover.marks).toEqual([]);
+
+  shearer.card = {
+    ...shearer.card,
+    version: "2",
+    skills: [{ id: "dip", name: "Dipping", description: "Against lice." }],
+  };
+  await session.turn();
+  expect(allText(session.requests.at(-1))).toMatch(
+    /member shearer has changed.*<untrusted-\w+ source="peer:.*Dipping: Against lice/s,
+  );
+  expect((await session.retrieve()).drover.marks).toEqual([expect.stringMatching(/^peer:/)]);
+  await session.expectUsable();
+  expect(allText(session.requests.at(-1)).match(/has changed/g)).toHaveLength(1);
+});
+
 test("a remote member whose agent has forgotten an ended task takes the next message all the same", async () => {
   using shearer = await peer(finishing("a fleece"));
   const session = await rig.session(steps(), {

@@ -60,7 +60,7 @@ export function withCard(state: ThreadState, tool: Tool): Tool {
   return card ? { ...tool, description: `${tool.description} Its card says:\n${fenced(cardText(card), fence)}` } : tool;
 }
 
-function cardText({ name, version, description, skills }: CardSummary): string {
+export function cardText({ name, version, description, skills }: CardSummary): string {
   const lines = skills.map((skill) => `- ${skill.name || skill.id}: ${skill.description}`);
   return clip([`${name}, version ${version}: ${description}`, ...lines].join("\n"), limits.cardShownCharsMax);
 }
