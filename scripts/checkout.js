@@ -53,10 +53,11 @@ function remake(output, inputs, make) {
 
 export function build(env) {
   const tool = (name, ...args) => must(join(root, "node_modules/.bin", name), args, env);
-  remake("dist", ["src", "tsconfig.json", "tsconfig.build.json", "scripts", "package-lock.json"], () => {
+  const scripts = ["scripts/reply-schemas.ts", "scripts/bundle.ts"];
+  remake("dist", ["src", "tsconfig.json", "tsconfig.build.json", ...scripts, "package-lock.json"], () => {
     // Finding faults is left to `npm run typecheck`. Each further checker would work out the same types again.
     tool("tsc", "--project", "tsconfig.build.json", "--noCheck", "--checkers", "1");
-    for (const script of ["reply-schemas", "bundle"]) must(newEnoughNode(), [`scripts/${script}.ts`], env);
+    for (const script of scripts) must(newEnoughNode(), [script], env);
   });
   const client = ["src/client", "src/protocol/headers.ts", "src/protocol/limits.ts"];
   remake(

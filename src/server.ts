@@ -1,4 +1,3 @@
-import { writeFileSync } from "node:fs";
 import { getRequestListener } from "@hono/node-server";
 import { createApp } from "./api/app.ts";
 import { createAuthenticator } from "./api/auth.ts";
@@ -8,10 +7,9 @@ import { fire } from "./api/deployments/run.ts";
 import { listen } from "./api/listen.ts";
 import { addStarters } from "./api/starter.ts";
 import { KeptBackups } from "./backups/kept.ts";
-import { type Layout, layoutOf } from "./backups/layout.ts";
-import { folderBlobs } from "./blobs/folder.ts";
 import { Harnesses } from "./brain/harness/harnesses.ts";
 import { Scheduler } from "./brain/scheduler.ts";
+import { clusterOf } from "./config/cluster.ts";
 import { catalogueOf } from "./config/load.ts";
 import { deadlinesOf, sandboxPolicyOf, turnLimitsOf } from "./config/runtime.ts";
 import type { Config } from "./config/schema.ts";
@@ -38,18 +36,15 @@ import type { Harness } from "./protocol/harness.ts";
 import { defaultTenant, randomText } from "./protocol/ids.ts";
 import { limits } from "./protocol/limits.ts";
 import { TextGate } from "./protocol/text.ts";
-import { ReconnectingHand } from "./sandboxes/hand-client.ts";
-import { dialLocalHand } from "./sandboxes/local-hand.ts";
-import { Sandboxes } from "./sandboxes/sandboxes.ts";
+import { startAdmission } from "./server/admission.ts";
+import { openHands } from "./server/hands.ts";
+import { openStore } from "./server/store.ts";
+import { startTelemetry } from "./server/telemetry.ts";
 import { loadBlocks } from "./store/blocks.ts";
 import { newSecret } from "./store/keys.ts";
-import { openSqlite } from "./store/sqlite/database.ts";
-import { Store } from "./store/store.ts";
+import type { Store } from "./store/store.ts";
 import { Functions } from "./tools/functions/functions.ts";
 import { createGateway } from "./tools/gateway.ts";
-import { cloningFirst } from "./tools/sandbox/clone/source.ts";
-import { inOpenSandbox } from "./tools/sandbox/opened.ts";
-import { sandboxTools } from "./tools/sandbox/source.ts";
 import { serverTools } from "./tools/server/source.ts";
 import { createSources } from "./tools/sources.ts";
 import { openVaults } from "./vault/vaults.ts";
@@ -86,13 +81,13 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const gate = new TextGate([...providerSecrets(catalogue), ...embeddingSecrets(config.search.embedding, env)]);
   const say = (line: string) => options.say(gate.clean(line));
   const report = reporter(say);
+  const setting = { dataFolder, config, env, cluster: clusterOf(env), isBrief: !!options.isBrief, gate, say, report };
   const functions = new Functions(embedded?.tools ?? []);
   const harnesses = new Harnesses(embedded?.harnesses ?? [], gate, report);
 
   const folder = started.use(holdDataFolder(dataFolder));
   const backups = new KeptBackups(dataFolder, say);
-  await backups.takeBeforeMigration(env);
-  const store = await openStore(layoutOf(dataFolder), config.audit);
+  const store = await openStore(setting, backups);
   started.defer(() => store.close());
 
   const outbound = createOutbound(env);
@@ -114,10 +109,8 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
 
   const memory = started.use(await startSearch({ store, config: config.search, env, outbound, say, report }));
 
-  const hand = new ReconnectingHand(() => dialLocalHand(dataFolder, env, config.sandboxes.modules));
   const blocks = await loadBlocks(store);
-  const sandboxes = new Sandboxes({ store, hand, policy: sandboxPolicyOf(config, env), gate, blocks });
-  const { egress } = sandboxes.policy;
+  const { egress } = sandboxPolicyOf(config, env);
   const guarded = started.adopt(createGuarded({ ...egress, network: realNetwork, blocks }), (client) => client.close());
   const vaults = started.use(await openVaults({ store, guarded, dataFolder, env, say }));
   if (!options.isBrief)
@@ -132,13 +125,13 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     deriveKey: (use) => vaults.deriveKey(use),
     report,
   });
-  const onHand = cloningFirst(sandboxTools(hand, egress, { vaults, blocks }), { sandboxes, interceptors });
-  const sandbox = inOpenSandbox(onHand, sandboxes, gate);
+  const hands = started.use(await openHands(setting, { store, blocks, vaults, interceptors }));
+  const { sandboxes } = hands;
   const ownAddress = (): string | undefined =>
     (config.public_url ?? (everyAddress.test(listener.url) ? undefined : listener.url))?.replace(/\/*$/, "/");
   const sources = started.use(
     createSources({
-      sandbox,
+      sandbox: hands.source,
       sandboxes,
       ownAddress,
       server: serverTools(store, memory),
@@ -163,6 +156,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     ...shared,
     vaults,
     guarded,
+    admission: started.use(await startAdmission(setting, store)),
     signIns,
     site,
     canSearch: sources.canSearch,
@@ -170,20 +164,15 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     ownAddress,
     stopping: stopping.signal,
   };
-  const app = createApp({
-    services,
-    authenticate: createAuthenticator(store, { admin, local: key }, signIns),
-    gate,
-    origin,
-    report,
-  });
+  const authenticate = createAuthenticator(store, { admin, local: key }, signIns);
+  const { probes } = started.use(await startTelemetry(setting, { services, authenticate }));
+  const app = createApp({ services, authenticate, probes, gate, origin, report });
   // Hono's lighter Request and Response are globals, which are not ours to replace in another's program.
   const listener = await listen(getRequestListener(app.fetch, { overrideGlobalObjects: !embedded }), options);
   const address = { url: listener.url, key, temporary: options.temporary };
 
   const scheduler = new Scheduler({ ...shared, gate, limits: turnLimitsOf(config), now: Date.now }, report);
-  started.defer(() => hand.close());
-  started.use(startCollector(store, hand, backups, report));
+  started.use(startCollector(sandboxes, backups, report));
   started.use(startReaper(sandboxes, report));
   if (!options.isBrief) started.use(startWarming(sandboxes, report));
   started.use(startAudit({ store, sandboxes, blocks, backups, report }));
@@ -194,7 +183,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   started.defer(() => listener.drain());
   started.defer(() => stopping.abort());
   scheduler.start(options);
-  hand.info().catch((error: unknown) => say(`Sandboxes are unavailable: ${messageOf(error)}.`));
+  hands.connect();
   folder.announce(address);
 
   // A browser cannot open the address that stands for all of a machine's.
@@ -206,17 +195,6 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
 }
 
 const everyAddress = /\/\/(0\.0\.0\.0|\[::\]):/;
-
-async function openStore({ database: file, blobs, spared }: Layout, audit: Config["audit"]): Promise<Store> {
-  try {
-    // Made here so that it is private even in a folder that is not. SQLite gives its other files the same mode.
-    writeFileSync(file, "", { flag: "a", mode: 0o600 });
-    return await Store.open(openSqlite(file), folderBlobs(blobs, spared), audit);
-  } catch (error) {
-    if (error instanceof OperatorError || isDiskFull(error)) throw error;
-    throw new OperatorError(`Cannot open ${file}: ${messageOf(error)}.`, { cause: error });
-  }
-}
 
 /** A fault that lasts, such as a full disk, is met again every few seconds. It is printed once a minute. */
 function reporter(say: (line: string) => void): (error: unknown) => void {

@@ -28,6 +28,8 @@ const worker = ["work:queue", "work:session"] as const;
 const rules: readonly (readonly [method: Route["method"] | "CHANGE" | "ANY", path: string, Rule])[] = [
   ["ANY", "/tenants/**", operator],
   ["ANY", "/master_key/**", operator],
+  ["ANY", "/nodes/**", operator],
+  ["ANY", "/queues/**", operator],
 
   ["GET", "/caller", anyKey(...keyScopes)],
   ["POST", "/sign_in_links", anyKey(...keyScopes)],
@@ -42,6 +44,7 @@ const rules: readonly (readonly [method: Route["method"] | "CHANGE" | "ANY", pat
   ["GET", "/policy", anyKey("agents:read", "admin")],
   ["CHANGE", "/policy", tenantWide("admin")],
   ["GET", "/audit/**", tenantWide("audit:read")],
+  ["ANY", "/quotas/**", tenantWide("admin")],
   ["ANY", "/verify", tenantWide("admin")],
   ["ANY", "/blocks/**", tenantWide("admin")],
   ["ANY", "/erasures/**", tenantWide("admin")],
@@ -85,6 +88,7 @@ const rules: readonly (readonly [method: Route["method"] | "CHANGE" | "ANY", pat
   ["CHANGE", "/environments/**", tenantWide("environments:write")],
   ["GET", "/images/**", anyKey("environments:read")],
   ["CHANGE", "/images/**", tenantWide("environments:write")],
+  ["GET", "/volumes", anyKey("environments:read")],
   ["GET", "/hands", tenantWide("environments:read")],
 
   ["GET", "/approvals", anyKey("sessions:read")],

@@ -28,6 +28,7 @@ import { routes, unbuiltFeature } from "./routes.ts";
 export interface AppOptions {
   readonly services: Services;
   readonly authenticate: Authenticate;
+  readonly probes: Hono<Env>;
   readonly gate: TextGate;
   /** What this server marks its own model requests with. */
   readonly origin: string;
@@ -46,7 +47,7 @@ export function createApp(options: AppOptions): Hono<Env> {
     context.env.outgoing.setHeader("request-id", newId("req"));
     return next();
   });
-  app.get("/healthz", (context) => context.json({ status: "ok" }));
+  app.route("/", options.probes);
   app.get(jwksPath, (context) => context.json({ keys: [options.services.vaults.signingKey.publicKey] }));
   let description: object | undefined;
   app.get("/openapi.json", async (context) =>

@@ -14,6 +14,7 @@ import type { Store, Transaction } from "../store/store.ts";
 import type { Functions } from "../tools/functions/functions.ts";
 import type { Gateway } from "../tools/gateway.ts";
 import type { Vaults } from "../vault/vaults.ts";
+import type { Admission } from "./admission/admission.ts";
 import type { SignIns } from "./console/sign-ins.ts";
 import type { Site } from "./console/site.ts";
 import type { OpenRequests } from "./identity/open-requests.ts";
@@ -31,6 +32,7 @@ export interface Services {
   readonly gateway: Gateway;
   readonly functions: Functions;
   readonly harnesses: Harnesses;
+  readonly admission: Admission;
   readonly signIns: SignIns;
   readonly site: Site;
   /** Whether a search engine is configured. */

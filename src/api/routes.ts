@@ -1,4 +1,6 @@
+import { admissionRoutes } from "./admission/routes.ts";
 import { auditRoutes } from "./audit/routes.ts";
+import { clusterRoutes } from "./cluster/routes.ts";
 import { consoleRoutes } from "./console/routes.ts";
 import { deploymentRoutes } from "./deployments/routes.ts";
 import { dreamRoutes } from "./dreams/routes.ts";
@@ -86,6 +88,8 @@ export const routes = [
   ...applyRoutes,
   ...importRoutes,
   ...auditRoutes,
+  ...admissionRoutes,
+  ...clusterRoutes,
   ...consoleRoutes,
 ];
 

@@ -5,8 +5,13 @@ import { hostPattern } from "../protocol/environment.ts";
 import { limits } from "../protocol/limits.ts";
 import { isolations, quotas } from "../protocol/sandbox.ts";
 import { webConfig } from "../tools/web/config.ts";
+import { admissionKeys } from "./admission.ts";
+import { handsKeys } from "./hands.ts";
 import { modelEntry, rule, text } from "./models.ts";
 import { searchConfig } from "./search.ts";
+import { telemetryKeys } from "./telemetry.ts";
+import { turnsKeys } from "./turns.ts";
+import { volumesKeys } from "./volumes.ts";
 
 const count = (usual: number) => z.int32().min(1).default(usual);
 
@@ -29,6 +34,11 @@ const publicUrl = z
 
 export const configSchema = z.strictObject({
   public_url: publicUrl.optional(),
+  ...turnsKeys,
+  ...handsKeys,
+  ...volumesKeys,
+  ...admissionKeys,
+  ...telemetryKeys,
   models: z.record(z.string(), modelEntry).default({}),
   routes: z.record(z.string(), z.array(rule).min(1, "names no model: give it at least one rule")).default({}),
   summary_model: text.optional(),

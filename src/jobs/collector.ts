@@ -1,12 +1,11 @@
 import type { KeptBackups } from "../backups/kept.ts";
 import { limits } from "../protocol/limits.ts";
-import type { HandClient } from "../sandboxes/hand-client.ts";
+import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import { dropExpiredSlots } from "../store/call-slots.ts";
 import { completeDisposal, listDisposals } from "../store/disposals.ts";
 import { collectExpiredFiles } from "../store/files.ts";
 import { forgetKeysBefore } from "../store/idempotency.ts";
 import { blobFolderOf } from "../store/log.ts";
-import type { Store } from "../store/store.ts";
 import { collectSegments, dropExpiredHolds } from "../store/trees.ts";
 import { Job } from "./job.ts";
 
@@ -14,8 +13,7 @@ const batchSize = 100;
 
 /** Removes what archived and deleted sessions leave behind, blobs that nothing holds, and whatever has expired. */
 export function startCollector(
-  store: Store,
-  hand: HandClient,
+  { store, hand }: Sandboxes,
   backups: KeptBackups,
   report: (error: unknown) => void,
 ): AsyncDisposable {

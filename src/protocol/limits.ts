@@ -1,3 +1,10 @@
+import { admissionLimits } from "./limits-admission.ts";
+import { handsLimits } from "./limits-hands.ts";
+import { shareLimits } from "./limits-share.ts";
+import { storageLimits } from "./limits-storage.ts";
+import { telemetryLimits } from "./limits-telemetry.ts";
+import { turnsLimits } from "./limits-turns.ts";
+
 const KB = 1024;
 const MB = 1024 * KB;
 const second = 1000;
@@ -596,4 +603,10 @@ export const limits = {
   collectEveryMs: minute,
   shutdownMs: 10 * second,
   repeatReportMs: minute,
+  ...turnsLimits,
+  ...shareLimits,
+  ...handsLimits,
+  ...storageLimits,
+  ...admissionLimits,
+  ...telemetryLimits,
 } as const;

@@ -1,4 +1,5 @@
 import type { RawBuilder } from "kysely";
+import type { Wire } from "./news.ts";
 import type { Db, PackedVector } from "./schema.ts";
 
 export interface SearchScope {
@@ -25,6 +26,8 @@ export interface SearchDialect {
 export interface Database {
   readonly dialect: "sqlite" | "postgres";
   readonly search: SearchDialect;
+  /** The way to the other nodes, where there can be any. */
+  readonly wire?: Wire;
   /** Sees only what is committed. */
   readonly reader: Db;
   /** Whether writers run side by side, and so must lock the rows that they depend on. */

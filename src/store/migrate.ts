@@ -22,6 +22,10 @@ import { pushes } from "./migrations/018-pushes.ts";
 import { instances } from "./migrations/019-instances.ts";
 import { handoffs } from "./migrations/020-handoffs.ts";
 import { disposalTimes } from "./migrations/021-disposal-times.ts";
+import { queue } from "./migrations/022-queue.ts";
+import { hands } from "./migrations/023-hands.ts";
+import { admission } from "./migrations/024-admission.ts";
+import { nodes } from "./migrations/025-nodes.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
@@ -49,6 +53,10 @@ export const migrations: readonly (readonly Statement[])[] = [
   instances,
   handoffs,
   disposalTimes,
+  queue,
+  hands,
+  admission,
+  nodes,
 ];
 
 const advisoryLock = 7474;

@@ -4,13 +4,17 @@ import type { Fact, Source } from "../protocol/entries.ts";
 import type { MemoryOperation } from "../protocol/memory.ts";
 import type { SessionStatus } from "../protocol/session.ts";
 import type { LayerName } from "../protocol/tree.ts";
+import type { AdmissionTables } from "./tables/admission.ts";
 import type { AuditCursor, AuditTables } from "./tables/audit.ts";
 import type { DeploymentTables } from "./tables/deployments.ts";
 import type { HandoffTables } from "./tables/handoffs.ts";
+import type { HandTables } from "./tables/hands.ts";
 import type { IdentityTables } from "./tables/identity.ts";
 import type { InvocationTables } from "./tables/invocations.ts";
 import type { ListTables } from "./tables/lists.ts";
+import type { NodeTables } from "./tables/nodes.ts";
 import type { PolicyTables } from "./tables/policies.ts";
+import type { QueueTables } from "./tables/queue.ts";
 import type { VaultTables } from "./tables/vaults.ts";
 import type { WebhookTables } from "./tables/webhooks.ts";
 
@@ -155,6 +159,10 @@ export interface Schema
     WebhookTables,
     InvocationTables,
     HandoffTables,
+    QueueTables,
+    HandTables,
+    AdmissionTables,
+    NodeTables,
     DeploymentTables {
   agents: CatalogRow;
   agent_versions: Owned & { version: number; body: string };

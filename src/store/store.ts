@@ -6,6 +6,7 @@ import type { SessionRef } from "../protocol/ids.ts";
 import type { Database, SearchDialect } from "./database.ts";
 import { Hints } from "./hints.ts";
 import { migrate } from "./migrate.ts";
+import { News } from "./news.ts";
 import type { Db } from "./schema.ts";
 
 /** Where queries read from: the store itself, or a transaction. */
@@ -22,6 +23,8 @@ export interface Transaction extends Reader {
 }
 
 interface Signals {
+  /** A transaction took this many milliseconds, its wait for a connection or a group included. */
+  committed: [number];
   /** A session has something new in its inbox. */
   due: [SessionRef];
   /** A session's log has grown. */
@@ -51,11 +54,13 @@ export class Store implements Reader {
   readonly search: SearchDialect;
   /** The trail is derived here, also as a session is deleted, so this is where its rules are known. */
   readonly audit: AuditConfig;
+  readonly news: News;
   readonly hints = new Hints();
   readonly signals = new EventEmitter<Signals>();
   readonly #database: Database;
 
-  private constructor(database: Database, blobs: Blobs, audit: AuditConfig) {
+  private constructor(database: Database, blobs: Blobs, audit: AuditConfig, news: News) {
+    this.news = news;
     this.#database = database;
     this.db = database.reader;
     this.blobs = blobs;
@@ -66,20 +71,22 @@ export class Store implements Reader {
   static async open(database: Database, blobs: Blobs, audit = auditConfig.parse({})): Promise<Store> {
     try {
       await migrate(database);
+      return new Store(database, blobs, audit, await News.over(database.wire));
     } catch (error) {
       await database.close();
       throw error;
     }
-    return new Store(database, blobs, audit);
   }
 
   async transaction<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
     const announcements: (() => void)[] = [];
     const afterCommit = (announce: () => void) => void announcements.push(announce);
     const { locksRows } = this.#database;
+    const start = performance.now();
     const result = await this.#database.write((db) =>
       work({ db, blobs: this.blobs, store: this, locksRows, afterCommit }),
     );
+    this.signals.emit("committed", performance.now() - start);
     for (const announce of announcements) announce();
     return result;
   }

@@ -18,7 +18,7 @@ import { filledStore } from "./support.ts";
 let postgres, store, search, provider, lines;
 const outbound = createOutbound({});
 beforeAll(async () => {
-  postgres = await startPostgres({ pgvector: true });
+  postgres = await startPostgres();
 }, 600_000);
 afterAll(() => Promise.all([postgres.stop(), outbound.close()]));
 
@@ -223,7 +223,7 @@ test("without pgvector, search says so and goes by text", async () => {
   const plain = await startPostgres();
   try {
     const url = await plain.newDatabase();
-    // Should this machine's PostgreSQL have the extension, this role may still not add it.
+    // The extension is installed, but this role may not add it.
     const admin = openPostgres(url);
     await sql`create role limited login; grant create on schema public to limited`.execute(admin.reader);
     await admin.close();

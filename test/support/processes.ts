@@ -1,10 +1,9 @@
-import { type SpawnOptions, spawn } from "node:child_process";
-import { once } from "node:events";
 import { mkdtempSync, readdirSync, readFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { setTimeout } from "node:timers/promises";
 import { findProgram } from "../../src/host/programs.ts";
+
+export { launch, until } from "../../scripts/cluster/launch.ts";
 
 export const root = join(import.meta.dirname, "..", "..");
 export const droverBin = join(root, "bin", "drover.js");
@@ -21,35 +20,6 @@ export function cleanEnv(
   const installed = ["bwrap", "llama-server"].flatMap((name) => findProgram(name, process.env) ?? []).map(dirname);
   const PATH = [dirname(process.execPath), "/usr/bin", "/bin", ...installed].join(":");
   return { PATH, HOME: home, HF_ENDPOINT: "file:///no-hub", ...more };
-}
-
-/** Starts a program, and keeps what it prints. */
-export function launch(program: string, args: string[], options: SpawnOptions) {
-  const child = spawn(program, args, { stdio: ["ignore", "pipe", "pipe"], ...options });
-  const seen = { stdout: "", stderr: "", output: "" };
-  for (const name of ["stdout", "stderr"] as const) {
-    child[name]?.setEncoding("utf8").on("data", (text: string) => {
-      seen[name] += text;
-      seen.output += text;
-    });
-  }
-  const ended = once(child, "close").then(([code]) => ({ code: code as number | null, ...seen }));
-  const printed = (pattern: RegExp, timeoutMs = 90_000) =>
-    until(() => {
-      const match = pattern.exec(seen.output);
-      if (!match && (child.exitCode !== null || child.signalCode))
-        throw new Error(`It ended without printing ${pattern}:\n${seen.output}`);
-      return match;
-    }, timeoutMs);
-  return { child, seen, ended, printed };
-}
-
-export async function until<T>(look: () => T | Promise<T>, timeoutMs = 90_000): Promise<NonNullable<T>> {
-  for (const deadline = Date.now() + timeoutMs; Date.now() < deadline; await setTimeout(10)) {
-    const found = await look();
-    if (found) return found;
-  }
-  throw new Error(`Gave up waiting for ${look.toString()}`);
 }
 
 function readProc(pid: number | string, file: string): string {

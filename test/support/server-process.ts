@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import getPort from "get-port";
 import { stringify } from "yaml";
+import { lastingPort } from "../../scripts/cluster/launch.ts";
 import { removeTree } from "../../src/hand/cell.ts";
 import { cleanEnv, droverBin, isAlive, launch, scratchFolder, until } from "./processes.ts";
 
@@ -36,10 +36,9 @@ export class ServerProcess {
     return Number(readFileSync(join(this.data, "hand", "hand.pid"), "utf8"));
   }
 
-  /** A restart takes the same port, below those that the kernel hands out by itself. */
+  /** A restart takes the same port. */
   async start(): Promise<this> {
-    // The last port that `fetch` refuses is 10080.
-    this.#port ??= await getPort({ host: "127.0.0.1", port: 11_000 + Math.floor(Math.random() * 20_000) });
+    this.#port ??= await lastingPort();
     writeFileSync(join(this.home, "drover.yaml"), stringify(this.setup.config ?? {}));
     const env = cleanEnv(this.home, { DROVER_API_KEY: apiKey, ...this.setup.env });
     const [program, ...args] = [...this.command, "serve", "--port", `${this.#port}`, "--data", this.data];

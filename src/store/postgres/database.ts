@@ -4,24 +4,27 @@ import { limits } from "../../protocol/limits.ts";
 import type { Database } from "../database.ts";
 import type { Schema } from "../schema.ts";
 import { postgresSearch } from "./search.ts";
+import { NotifyWire } from "./wire.ts";
 
 export function openPostgres(url: string): Database {
   const types = new pg.TypeOverrides();
   // Our bigints are times and counts, far inside a double's exact range.
   types.setTypeParser(pg.types.builtins.INT8, Number);
-  const pool = new pg.Pool({
+  const config = {
     connectionString: url,
     types,
-    max: limits.postgresConnectionsMax,
     connectionTimeoutMillis: limits.databaseWaitMs,
     statement_timeout: limits.databaseWaitMs,
-  });
+  };
+  const pool = new pg.Pool({ ...config, max: limits.postgresConnectionsMax });
+  const wire = new NotifyWire(config);
   // The pool replaces an idle connection that breaks. Unheard, the event would end the process.
   pool.on("error", () => {});
   const db = new Kysely<Schema>({ dialect: new PostgresDialect({ pool }) });
   return {
     dialect: "postgres",
     search: postgresSearch(db),
+    wire,
     reader: db,
     locksRows: true,
     write: (work) => db.transaction().execute(work),
@@ -29,6 +32,9 @@ export function openPostgres(url: string): Database {
     async purge() {
       await sql`vacuum`.execute(db);
     },
-    close: () => db.destroy(),
+    async close() {
+      await wire.close();
+      await db.destroy();
+    },
   };
 }

@@ -1,0 +1,43 @@
+import { type SpawnOptions, spawn } from "node:child_process";
+import { once } from "node:events";
+import { setTimeout } from "node:timers/promises";
+import getPort from "get-port";
+
+/** Starts a program, and keeps what it prints. */
+export function launch(program: string, args: string[], options: SpawnOptions) {
+  const child = spawn(program, args, { stdio: ["ignore", "pipe", "pipe"], ...options });
+  const seen = { stdout: "", stderr: "", output: "" };
+  for (const name of ["stdout", "stderr"] as const) {
+    child[name]?.setEncoding("utf8").on("data", (text: string) => {
+      seen[name] += text;
+      seen.output += text;
+    });
+  }
+  const ended = once(child, "close").then(([code]) => ({ code: code as number | null, ...seen }));
+  const printed = (pattern: RegExp, timeoutMs = 90_000) =>
+    until(() => {
+      const match = pattern.exec(seen.output);
+      if (!match && (child.exitCode !== null || child.signalCode))
+        throw new Error(`It ended without printing ${pattern}:\n${seen.output}`);
+      return match;
+    }, timeoutMs);
+  return { child, seen, ended, printed };
+}
+
+export async function until<T>(look: () => T | Promise<T>, timeoutMs = 90_000): Promise<NonNullable<T>> {
+  for (const deadline = Date.now() + timeoutMs; Date.now() < deadline; await setTimeout(10)) {
+    const found = await look();
+    if (found) return found;
+  }
+  throw new Error(`Gave up waiting for ${look.toString()}`);
+}
+
+export type Launched = ReturnType<typeof launch>;
+
+/** Below those that the kernel hands out by itself, so that a restart finds it free, and above those that `fetch` refuses. */
+export function lastingPort(): Promise<number> {
+  return getPort({
+    host: "127.0.0.1",
+    port: Array.from({ length: 20 }, () => 11_000 + Math.floor(Math.random() * 20_000)),
+  });
+}

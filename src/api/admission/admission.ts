@@ -1,0 +1,2 @@
+/** Decides what a server takes on. */
+export interface Admission extends AsyncDisposable {}

@@ -1,0 +1,1 @@
+export const storageLimits = {} as const;
