@@ -141,10 +141,11 @@ function errorReply(thrown: unknown, context: Context<Env>, { gate, report }: Ap
   // A client that hangs up in mid-request is no fault of ours.
   if (!(thrown instanceof ApiError) && !incoming.errored) report(thrown);
   const refusal = toApiError(thrown);
-  const { status, type, message, code, fields, details } = refusal;
+  const { status, type, message, code, fields, details, retryAfterSeconds } = refusal;
   // The rest of the body is read only for a moment, and then the connection is closed, perhaps under the next request.
   // `Connection: close` would close it at once, and a client that is still sending would lose this reply.
   if (!incoming.complete) outgoing.setHeader("keep-alive", "timeout=0");
+  if (retryAfterSeconds) outgoing.setHeader("retry-after", retryAfterSeconds);
   if (route?.refuse) return route.refuse(refusal, gate.clean(message), context.req.raw);
   const error = {
     type,
@@ -153,6 +154,5 @@ function errorReply(thrown: unknown, context: Context<Env>, { gate, report }: Ap
   };
   // The SDKs retry these by default, and the answer would be the same.
   if (status === 409 || status === 501) context.header("x-should-retry", "false");
-  if (status === 429) context.header("retry-after", "1");
   return context.json({ type: "error", error, request_id: outgoing.getHeader("request-id") }, status);
 }

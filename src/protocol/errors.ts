@@ -19,11 +19,20 @@ const errorTypes = {
 
 export type ErrorStatus = keyof typeof errorTypes;
 
+interface Particulars {
+  readonly code?: string;
+  readonly type?: string;
+  readonly fields?: Record<string, string>;
+  readonly details?: object;
+  readonly reason?: string;
+  readonly retryAfterMs?: number;
+}
+
 /** A refusal that the caller should read. It becomes HTTP once, at the edge. */
 export class ApiError extends Error {
   readonly status: ErrorStatus;
   readonly type: string;
-  /** Picks an exception subclass in the official SDKs. */
+  /** Picks an exception subclass in the official SDKs, or says which limit was met. */
   readonly code: string | undefined;
   /** What this type of error carries beside its message. */
   readonly fields: Readonly<Record<string, string>> | undefined;
@@ -31,12 +40,10 @@ export class ApiError extends Error {
   readonly details: object | undefined;
   /** What is wrong, such as `vault_archived`, for code in the server that acts on it. It is never sent. */
   readonly reason: string | undefined;
+  /** Sent as `Retry-After`. A 429 always has it. */
+  readonly retryAfterSeconds: number | undefined;
 
-  constructor(
-    status: ErrorStatus,
-    message: string,
-    options: { code?: string; type?: string; fields?: Record<string, string>; details?: object; reason?: string } = {},
-  ) {
+  constructor(status: ErrorStatus, message: string, options: Particulars = {}) {
     super(message);
     this.status = status;
     this.type = options.type ?? errorTypes[status];
@@ -44,7 +51,14 @@ export class ApiError extends Error {
     this.fields = options.fields;
     this.details = options.details;
     this.reason = options.reason;
+    const { retryAfterMs = status === 429 ? 0 : undefined } = options;
+    this.retryAfterSeconds = retryAfterMs === undefined ? undefined : Math.max(1, Math.ceil(retryAfterMs / 1000));
   }
+}
+
+/** Too much is asked for now. `code` says of which limit, and docs/admission.md lists them. */
+export function overLimit(code: string, message: string, retryAfterMs: number, details?: object): ApiError {
+  return new ApiError(429, message, { code, retryAfterMs, details });
 }
 
 export function invalid(message: string, reason?: string): ApiError {

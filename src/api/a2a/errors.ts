@@ -46,17 +46,17 @@ const statusNames: Partial<Record<ErrorStatus, string>> = {
   507: "RESOURCE_EXHAUSTED",
 };
 
-function detailsOf(kind: Kind | undefined) {
-  return kind
-    ? [{ "@type": "type.googleapis.com/google.rpc.ErrorInfo", reason: kind, domain: "a2a-protocol.org" }]
-    : [];
+function detailsOf(kind: Kind | undefined, { code, retryAfterSeconds }: ApiError): object[] {
+  const detail = (type: string, fields: object) => ({ "@type": `type.googleapis.com/google.rpc.${type}`, ...fields });
+  if (kind) return [detail("ErrorInfo", { reason: kind, domain: "a2a-protocol.org" })];
+  return [
+    ...(code ? [detail("ErrorInfo", { reason: code, domain: "drover" })] : []),
+    ...(retryAfterSeconds ? [detail("RetryInfo", { retryDelay: `${retryAfterSeconds}s` })] : []),
+  ];
 }
 
 function reply(body: object, status: number): Response {
-  const headers = {
-    ...(status === 401 && { "www-authenticate": "Bearer" }),
-    ...(status === 429 && { "retry-after": "1" }),
-  };
+  const headers = status === 401 ? { "www-authenticate": "Bearer" } : undefined;
   return Response.json(body, { status, headers });
 }
 
@@ -64,12 +64,13 @@ export function restRefusal(error: ApiError, message: string): Response {
   const { kind, status } = translated(error);
   const isPrecondition = kind === "UNSUPPORTED_OPERATION" || kind === "VERSION_NOT_SUPPORTED";
   const name = isPrecondition ? "FAILED_PRECONDITION" : (statusNames[status] ?? "INVALID_ARGUMENT");
-  return reply({ error: { code: status, status: name, message, details: detailsOf(kind) } }, status);
+  return reply({ error: { code: status, status: name, message, details: detailsOf(kind, error) } }, status);
 }
 
 /** What JSON-RPC has a code for is answered with 200. */
 export function rpcRefusal(error: ApiError, message: string, id: unknown): Response {
   const { kind, status } = translated(error);
-  const body = { code: kind ? kinds[kind][0] : -32000, message, data: kind && detailsOf(kind) };
+  const details = detailsOf(kind, error);
+  const body = { code: kind ? kinds[kind][0] : -32000, message, data: details.length > 0 ? details : undefined };
   return reply({ jsonrpc: "2.0", id, error: body }, kind ? 200 : status);
 }

@@ -1,5 +1,5 @@
 import { route } from "../route.ts";
-import { rpcError } from "./error.ts";
+import { retryAdvice, rpcError } from "./error.ts";
 
 export const mcpPath = "/mcp";
 
@@ -13,7 +13,7 @@ export const mcpRoutes = [
     summary: "Speak the Model Context Protocol: published agents and sandboxes, as tools",
     body: "raw",
     produces: "text/event-stream",
-    refuse: ({ status }, message) => rpcError(status, serverError, message),
+    refuse: (error, message) => rpcError(error.status, serverError, message, retryAdvice(error)),
     async handle(call): Promise<Response> {
       call.site.admit(call.raw.request.headers, { served: "MCP", used: mcpPath });
       return (await import("./exchange.ts")).exchange(call);

@@ -9,6 +9,7 @@ import { publicationOf, publishedAgents } from "../invocations/published.ts";
 import { toApiError } from "../refusal.ts";
 import type { Call } from "../route.ts";
 import { agentTool, invocationTools } from "./agents.ts";
+import { retryAdvice } from "./error.ts";
 import { sandboxTools } from "./sandboxes.ts";
 import type { ServedTool, ToolUse } from "./tool.ts";
 
@@ -75,8 +76,11 @@ async function audited(use: ToolUse, tool: ServedTool, input: Record<string, unk
     return result;
   } catch (error) {
     if (!(error instanceof ApiError)) report(error);
-    const { status, message } = toApiError(error);
-    await audit(status);
-    return { content: [{ type: "text", text: gate.clean(message) }], isError: true };
+    const refusal = toApiError(error);
+    await audit(refusal.status);
+    // The reply's headers have gone by now.
+    const advice = retryAdvice(refusal);
+    const _meta = advice && { "drover/refusal": advice };
+    return { content: [{ type: "text", text: gate.clean(refusal.message) }], isError: true, _meta };
   }
 }
