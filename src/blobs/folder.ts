@@ -19,12 +19,23 @@ export function folderBlobs(root: string, spared?: string): Blobs {
       const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(range.length), { position: range.from });
       return buffer.subarray(0, bytesRead);
     },
-    copy: (from, to, digest) => addFile(join(root, ...to, digest), (draft) => link(join(root, ...from, digest), draft)),
+    async copy(from, to, digest) {
+      let drafted = "";
+      await addFile(join(root, ...to, digest), (draft) => duplicate(join(root, ...from, digest), (drafted = draft)));
+      // Renaming one name of a file onto another of its names leaves both.
+      await rm(drafted, { force: true });
+    },
     async removeFolder(folder) {
       if (spared && existsSync(spared)) await linkAll(join(root, ...folder), join(spared, ...folder));
       await rm(join(root, ...folder), { recursive: true, force: true });
     },
   };
+}
+
+/** Some shared file systems have no hard links, and the others limit how many a file has. */
+async function duplicate(from: string, to: string): Promise<void> {
+  const isLinked = await link(from, to).then(() => true, unless("EPERM", "ENOTSUP", "ENOSYS", "EXDEV", "EMLINK"));
+  if (!isLinked) await writeFile(to, await readFile(from), { flush: true, mode: 0o600 });
 }
 
 /** Either folder may vanish meanwhile: another removal has spared the first, or nobody needs the second any more. */
