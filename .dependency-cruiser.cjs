@@ -18,6 +18,7 @@ const layers = [
   "tools",
   "brain",
   "jobs",
+  "telemetry",
   "api",
   "config",
   "server",

@@ -14,10 +14,10 @@ const programs = [
 ];
 
 /** Installs what sandboxes need, if it is missing. Failing that it says how, and goes on: only tool calls need one. */
-export async function installSandbox(env: NodeJS.ProcessEnv): Promise<void> {
+export async function installSandbox(env: NodeJS.ProcessEnv, say: (line: string) => void = note): Promise<void> {
   if (process.platform !== "linux") return;
   for (const program of programs)
-    await installProgram(program, env, note).catch((error: unknown) => note(messageOf(error)));
+    await installProgram(program, env, say).catch((error: unknown) => say(messageOf(error)));
 }
 
 const needsOf: Partial<Record<Isolation, Needs>> = { gvisor: gvisorNeeds, microvm: microvmNeeds };

@@ -4,6 +4,7 @@ import type { InvocationTag } from "./invocation.ts";
 import { limits } from "./limits.ts";
 import { type DefinedOutcome, defineOutcome, type OutcomeEcho, outcomeContent, type SentOutcome } from "./outcomes.ts";
 import { isBlank } from "./text.ts";
+import type { TraceContext } from "./trace-context.ts";
 
 /** The events that a client sends. The log stores them as they came, but for the content of files. */
 
@@ -66,18 +67,22 @@ type FromFiles = { from_files?: Record<number, string> };
 /** Set on what a caller sent to a published agent. */
 type Invoking = { invocation?: InvocationTag };
 
-export type UserMessage = { type: "user.message"; content: MessageBlock[] } & FromFiles & Invoking;
+/** Set if the request that brought it was part of a trace. */
+type Traced = { trace?: TraceContext };
+
+export type UserMessage = { type: "user.message"; content: MessageBlock[] } & FromFiles & Invoking & Traced;
 type Stored<Sent> = Omit<Sent, "content"> & { content?: ResultBlock[] } & FromFiles & Invoking;
 
 export type SentResult = Stored<z.infer<typeof customToolResult>> | Stored<z.infer<typeof toolResult>>;
 
 export type Answer = z.infer<typeof toolConfirmation> | SentResult;
 /** What gives the agent something to do. */
-export type UserRequest = UserMessage | DefinedOutcome;
+export type UserRequest = UserMessage | (DefinedOutcome & Traced);
 export type Input = UserRequest | Answer | z.infer<typeof systemMessage> | z.infer<typeof interrupt>;
 
 /** A stored input as its client sent it. */
-export function asSent(stored: Input): EchoedInput {
+export function asSent(input: Input): EchoedInput {
+  const stored = untraced(input);
   if (stored.type === "user.define_outcome") {
     const { rubric_file_id: _, ...echo } = stored;
     return echo;
@@ -89,6 +94,17 @@ export function asSent(stored: Input): EchoedInput {
     return file_id ? { ...block, source: { type: "file", file_id } } : block;
   });
   return { ...event, content } as EchoedInput;
+}
+
+/** A change as it is stored, if the request that brings it is part of a trace. Only what can begin a turn keeps that. */
+export function traced<C extends { type: string }>(change: C, trace: TraceContext | undefined): C {
+  return trace && isUserRequest(change) ? { ...change, trace } : change;
+}
+
+function untraced(input: Input): Input {
+  if (!("trace" in input)) return input;
+  const { trace: _, ...sent } = input;
+  return sent;
 }
 
 export function isInput(change: { type: string }): change is Input {

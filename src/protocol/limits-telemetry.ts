@@ -1,1 +1,4 @@
-export const telemetryLimits = {} as const;
+export const telemetryLimits = {
+  tracestateMembersMax: 32,
+  tracestateCharsMax: 512,
+} as const;

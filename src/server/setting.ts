@@ -1,5 +1,6 @@
 import type { Cluster } from "../config/cluster.ts";
 import type { Config } from "../config/schema.ts";
+import type { Report, Say } from "../protocol/output.ts";
 import type { TextGate } from "../protocol/text.ts";
 
 /** What every part of a server is started with. */
@@ -11,7 +12,6 @@ export interface Setting {
   /** The process ends in a moment, so it leaves lasting work to the next server. */
   readonly isBrief: boolean;
   readonly gate: TextGate;
-  /** Receives what the operator should read. */
-  readonly say: (line: string) => void;
-  readonly report: (error: unknown) => void;
+  readonly say: Say;
+  readonly report: Report;
 }

@@ -2,6 +2,7 @@ import type { Interceptors, Scene } from "../interceptors/interceptors.ts";
 import type { Guarded, Sender } from "../net/guarded.ts";
 import type { SessionInfo } from "../protocol/functions.ts";
 import type { TextGate } from "../protocol/text.ts";
+import type { TraceContext } from "../protocol/trace-context.ts";
 import type { Blocks, Deed } from "../store/blocks.ts";
 import type { Store } from "../store/store.ts";
 import type { Holder, Vaults } from "../vault/vaults.ts";
@@ -16,6 +17,8 @@ export interface GatewayParts {
   readonly vaults: Pick<Vaults, "secretsOf">;
   readonly guarded: Pick<Guarded, "fetchFor">;
   readonly gate: TextGate;
+  /** What a call tells another server of the trace that it is part of. */
+  readonly traceOf?: (context: Situated, callId: string) => TraceContext | undefined;
   now(): number;
 }
 
