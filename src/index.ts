@@ -56,7 +56,7 @@ export async function createDrover(options: DroverOptions): Promise<Drover> {
   const env = { ...(variables ?? process.env) };
   const { config } = await loadConfig(given, dataFolder, env);
   // A fault may quote what a tool or a provider has sent.
-  const say = log ?? ((line: string) => console.error(printable(line)));
+  const say = (line: string) => (log ? log(line) : console.error(printable(line)));
   const server = await startServer({ host, port, dataFolder, config, env, say, embedded: { tools, harnesses } });
 
   const { url, key } = server.address;

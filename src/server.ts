@@ -5,6 +5,7 @@ import { SignIns } from "./api/console/sign-ins.ts";
 import { Site } from "./api/console/site.ts";
 import { fire } from "./api/deployments/run.ts";
 import { listen } from "./api/listen.ts";
+import type { Node } from "./api/route.ts";
 import { addStarters } from "./api/starter.ts";
 import { KeptBackups } from "./backups/kept.ts";
 import { Harnesses } from "./brain/harness/harnesses.ts";
@@ -13,6 +14,7 @@ import { clusterOf } from "./config/cluster.ts";
 import { catalogueOf } from "./config/load.ts";
 import { deadlinesOf, sandboxPolicyOf, turnLimitsOf } from "./config/runtime.ts";
 import type { Config } from "./config/schema.ts";
+import { telemetrySecrets } from "./config/telemetry.ts";
 import { holdDataFolder, type ServerAddress } from "./host/data-folder.ts";
 import { startInterceptors } from "./interceptors/start.ts";
 import { startAbilityNews } from "./jobs/abilities.ts";
@@ -30,16 +32,19 @@ import { createModels } from "./models/models.ts";
 import { createOutbound } from "./net/fetch.ts";
 import { realNetwork } from "./net/guard.ts";
 import { createGuarded } from "./net/guarded.ts";
-import { diskFullMessage, isDiskFull, messageOf, OperatorError } from "./protocol/errors.ts";
+import { roles } from "./protocol/cluster.ts";
 import type { FunctionTool } from "./protocol/functions.ts";
 import type { Harness } from "./protocol/harness.ts";
 import { defaultTenant, randomText } from "./protocol/ids.ts";
 import { limits } from "./protocol/limits.ts";
+import type { Say } from "./protocol/output.ts";
 import { TextGate } from "./protocol/text.ts";
 import { startAdmission } from "./server/admission.ts";
 import { openHands } from "./server/hands.ts";
 import { openStore } from "./server/store.ts";
 import { startTelemetry } from "./server/telemetry.ts";
+import { startTracing } from "./server/tracing.ts";
+import { voiceOf } from "./server/voice.ts";
 import { loadBlocks } from "./store/blocks.ts";
 import { newSecret } from "./store/keys.ts";
 import type { Store } from "./store/store.ts";
@@ -58,15 +63,17 @@ export interface ServerOptions {
   readonly isBrief?: boolean;
   readonly config: Config;
   readonly env: NodeJS.ProcessEnv;
-  /** Receives what the operator should read. */
-  readonly say: (line: string) => void;
+  readonly say: Say;
   /** Set if the process is another program's, which may bring code of its own. */
   readonly embedded?: { readonly tools?: readonly FunctionTool[]; readonly harnesses?: readonly Harness[] };
 }
 
 export interface RunningServer extends AsyncDisposable {
   readonly address: ServerAddress;
+  readonly node: Node;
   readonly store: Store;
+  /** It keeps secrets out of what it is given. */
+  readonly say: Say;
   /** Starts the local model now, and not at its first request. */
   localModel(): LocalModel;
   /** A link that signs one browser in to the console, as the operator. */
@@ -78,9 +85,13 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const { dataFolder, config, env, embedded } = options;
   await using started = new AsyncDisposableStack();
   const catalogue = catalogueOf(config, env);
-  const gate = new TextGate([...providerSecrets(catalogue), ...embeddingSecrets(config.search.embedding, env)]);
-  const say = (line: string) => options.say(gate.clean(line));
-  const report = reporter(say);
+  const gate = new TextGate([
+    ...providerSecrets(catalogue),
+    ...embeddingSecrets(config.search.embedding, env),
+    ...telemetrySecrets(env),
+  ]);
+  const nodeId = `node_${randomText(12)}`;
+  const { say, report } = voiceOf(options.say, gate, nodeId);
   const setting = { dataFolder, config, env, cluster: clusterOf(env), isBrief: !!options.isBrief, gate, say, report };
   const functions = new Functions(embedded?.tools ?? []);
   const harnesses = new Harnesses(embedded?.harnesses ?? [], gate, report);
@@ -89,6 +100,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const backups = new KeptBackups(dataFolder, say);
   const store = await openStore(setting, backups);
   started.defer(() => store.close());
+  const { traceOf } = started.use(await startTracing(setting, store, nodeId));
 
   const outbound = createOutbound(env);
   started.defer(() => outbound.close());
@@ -144,8 +156,19 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       env,
     }),
   );
-  const gateway = createGateway({ sources, interceptors, blocks, store, vaults, guarded, gate, now: Date.now });
-  const shared = { store, models, sandboxes, memory, gateway, functions, harnesses, interceptors, blocks };
+  const gateway = createGateway({
+    sources,
+    interceptors,
+    blocks,
+    store,
+    vaults,
+    guarded,
+    gate,
+    traceOf,
+    now: Date.now,
+  });
+  const admission = started.use(await startAdmission(setting, store));
+  const shared = { admission, store, models, sandboxes, memory, gateway, functions, harnesses, interceptors, blocks };
 
   const stopping = new AbortController();
   const key = newSecret();
@@ -154,9 +177,16 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const signIns = new SignIns(store, site, admin);
   const services = {
     ...shared,
+    node: {
+      id: nodeId,
+      roles,
+      get state() {
+        return stopping.signal.aborted ? ("draining" as const) : ("ready" as const);
+      },
+      turns: () => ({ running: scheduler.running, slots: limits.turnsAtOnceMax }),
+    },
     vaults,
     guarded,
-    admission: started.use(await startAdmission(setting, store)),
     signIns,
     site,
     canSearch: sources.canSearch,
@@ -171,7 +201,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const listener = await listen(getRequestListener(app.fetch, { overrideGlobalObjects: !embedded }), options);
   const address = { url: listener.url, key, temporary: options.temporary };
 
-  const scheduler = new Scheduler({ ...shared, gate, limits: turnLimitsOf(config), now: Date.now }, report);
+  const scheduler: Scheduler = new Scheduler({ ...shared, gate, limits: turnLimitsOf(config), now: Date.now }, report);
   started.use(startCollector(sandboxes, backups, report));
   started.use(startReaper(sandboxes, report));
   if (!options.isBrief) started.use(startWarming(sandboxes, report));
@@ -191,19 +221,15 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const consoleLink = async () =>
     (await signIns.link({ tenant: defaultTenant, key_id: "key_local" }, ownUrl, Date.now())).url;
   const running = started.move();
-  return { address, store, localModel, consoleLink, [Symbol.asyncDispose]: () => running.disposeAsync() };
+  return {
+    address,
+    node: services.node,
+    store,
+    say,
+    localModel,
+    consoleLink,
+    [Symbol.asyncDispose]: () => running.disposeAsync(),
+  };
 }
 
 const everyAddress = /\/\/(0\.0\.0\.0|\[::\]):/;
-
-/** A fault that lasts, such as a full disk, is met again every few seconds. It is printed once a minute. */
-function reporter(say: (line: string) => void): (error: unknown) => void {
-  let last = { text: "", at: 0 };
-  return (error) => {
-    const isBug = error instanceof Error && !(error instanceof OperatorError);
-    const text = isDiskFull(error) ? diskFullMessage : isBug ? (error.stack ?? error.message) : messageOf(error);
-    if (text === last.text && Date.now() - last.at < limits.repeatReportMs) return;
-    last = { text, at: Date.now() };
-    say(text);
-  };
-}

@@ -5,8 +5,10 @@ import type { Interceptors } from "../interceptors/interceptors.ts";
 import type { MemorySearch } from "../memory/search.ts";
 import type { Models } from "../models/models.ts";
 import type { Guarded } from "../net/guarded.ts";
+import type { Role } from "../protocol/cluster.ts";
 import type { ApiError } from "../protocol/errors.ts";
 import type { TextGate } from "../protocol/text.ts";
+import type { TraceContext } from "../protocol/trace-context.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { Blocks } from "../store/blocks.ts";
 import type { Caller } from "../store/keys.ts";
@@ -19,8 +21,17 @@ import type { SignIns } from "./console/sign-ins.ts";
 import type { Site } from "./console/site.ts";
 import type { OpenRequests } from "./identity/open-requests.ts";
 
+/** This server. */
+export interface Node {
+  readonly id: string;
+  readonly roles: readonly Role[];
+  readonly state: "starting" | "ready" | "draining";
+  turns(): { running: number; slots: number };
+}
+
 /** What routes work with. */
 export interface Services {
+  readonly node: Node;
   readonly store: Store;
   readonly models: Models;
   readonly sandboxes: Sandboxes;
@@ -56,6 +67,8 @@ export interface Call<Path extends string, Query, Body> extends Services, Caller
   readonly query: Query;
   readonly body: Body;
   readonly now: number;
+  /** The trace that the request is part of. */
+  readonly trace?: TraceContext;
   /** The body has passed it. Text that a route finds inside a file has not. */
   readonly gate: TextGate;
   /** Tells the operator of a fault that a route does not throw. */

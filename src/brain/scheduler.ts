@@ -36,6 +36,10 @@ export class Scheduler {
     this.#sweepAt(0);
   }
 
+  get running(): number {
+    return this.#brains.size;
+  }
+
   async stop(): Promise<void> {
     this.#stopping.abort();
     clearTimeout(this.#alarm?.timer);

@@ -63,7 +63,7 @@ async function startOwnServer(
   const { startServer } = await import("../server.ts");
   const life = { temporary: true, isBrief: !options.waitsOnSessions };
   const server = started.use(
-    await startServer({ host: "127.0.0.1", port: 0, ...life, dataFolder, config, env, say: note }),
+    await startServer({ host: "127.0.0.1", port: 0, ...life, dataFolder, config, env, say: (line) => note(line) }),
   );
   if (options.usesDefaultModel && resolveModel("default", catalogueOf(config, env)).type === "local") {
     note("No model provider is configured, so a small open model runs on this machine.");

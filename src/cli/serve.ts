@@ -6,28 +6,45 @@ import { defaultTenant } from "../protocol/ids.ts";
 import { type RunningServer, startServer } from "../server.ts";
 import { hasOperatorKey, issueKey } from "../store/keys.ts";
 import type { DataOptions } from "./options.ts";
+import { type Output, withOutput } from "./output.ts";
+import type { OutputOptions } from "./output-options.ts";
 import { installSandbox } from "./setup.ts";
-import { note, stopRequested } from "./terminal.ts";
+import { stopRequested } from "./terminal.ts";
 
-export async function serve(options: DataOptions & { port: number; host: string }): Promise<number> {
+export interface ServeOptions extends DataOptions, OutputOptions {
+  readonly port: number;
+  readonly host: string;
+}
+
+export function serve(options: ServeOptions): Promise<number> {
+  return withOutput(options, (output) => run(options, output));
+}
+
+async function run(options: ServeOptions, output: Output): Promise<number> {
   const { env } = process;
   const dataFolder = dataFolderOf(options.data, env);
   const { file, config } = await loadConfig(options.config, dataFolder, env);
-  await installSandbox(env);
+  await installSandbox(env, output.say);
   const stop = stopRequested();
-  await using server = await startServer({ ...options, dataFolder, config, env, say: note });
+  await using server = await startServer({ ...options, dataFolder, config, env, say: output.say });
+  const { say } = server;
 
-  note(`Data is kept in ${dataFolder}.${file ? ` The configuration is ${file}.` : ""}`);
-  if (!env.DROVER_API_KEY?.trim()) await issueFirstKey(server);
+  say(`Data is kept in ${dataFolder}.${file ? ` The configuration is ${file}.` : ""}`);
+  if (!env.DROVER_API_KEY?.trim()) {
+    if (output.isJson) say("DROVER_API_KEY is not set. Make a key with: drover keys create");
+    else await issueFirstKey(server);
+  }
   const usual = resolveModel("default", catalogueOf(config, env));
-  if (usual.type === "endpoint") note(`The default model is ${usual.endpoint.name}.`);
+  if (usual.type === "endpoint") say(`The default model is ${usual.endpoint.name}.`);
   else if (usual.type === "local")
-    note("No model provider is configured, so the default model is a small open one that runs on this machine.");
-  else note(`There is no default model. ${usual.reason}`);
+    say("No model provider is configured, so the default model is a small open one that runs on this machine.");
+  else say(`There is no default model. ${usual.reason}`);
   if (!config.search.embedding)
-    note("Memory search is by text alone. To search by meaning too, set search.embedding in drover.yaml.");
-  const link = await server.consoleLink();
-  console.log(`listening on ${server.address.url}\nOpen the console with this link, which works once: ${link}`);
+    say("Memory search is by text alone. To search by meaning too, set search.embedding in drover.yaml.");
+  const listening = `listening on ${server.address.url}`;
+  if (output.isJson) output.announce(listening, { node: server.node.id });
+  else
+    output.announce(`${listening}\nOpen the console with this link, which works once: ${await server.consoleLink()}`);
   if (usual.type === "local") server.localModel();
 
   await stop;

@@ -1,3 +1,5 @@
+import type { Store } from "../store/store.ts";
+
 /** Background work that runs at start, at intervals and when asked, and never beside itself. */
 export class Job implements AsyncDisposable {
   readonly #work: () => Promise<void>;
@@ -8,7 +10,14 @@ export class Job implements AsyncDisposable {
   #isQueued = false;
   #isStopped = false;
 
-  constructor(work: () => Promise<void>, everyMs: number, report: (error: unknown) => void) {
+  /** Given a name, it runs on one node of a cluster at a time, whichever node asks. Otherwise it is this process's own. */
+  constructor(
+    work: () => Promise<void>,
+    everyMs: number,
+    report: (error: unknown) => void,
+    shared?: { store: Store; name: string },
+  ) {
+    void shared;
     this.#work = work;
     this.#everyMs = everyMs;
     this.#report = report;

@@ -1,8 +1,9 @@
 import type { Change, InboxItem, Settings } from "../protocol/entries.ts";
-import { ApiError } from "../protocol/errors.ts";
+import { overLimit } from "../protocol/errors.ts";
 import { newEntryId, type SessionRef } from "../protocol/ids.ts";
-import { isUserRequest } from "../protocol/inputs.ts";
+import { isUserRequest, traced } from "../protocol/inputs.ts";
 import { limits } from "../protocol/limits.ts";
+import type { TraceContext } from "../protocol/trace-context.ts";
 import { withPending } from "../session/modes/outcomes.ts";
 import { statusOf } from "../session/progress.ts";
 import { settleApprovals } from "./approvals.ts";
@@ -15,8 +16,11 @@ export interface WaitingItem extends InboxItem {
   readonly bytes: number;
 }
 
-export function newItems<C extends Change>(changes: readonly C[], { actor, now }: { actor: string; now: number }) {
-  return changes.map((change) => ({ id: newEntryId(), actor, at: now, change }));
+export function newItems<C extends Change>(
+  changes: readonly C[],
+  by: { actor: string; now: number; trace?: TraceContext },
+) {
+  return changes.map((change) => ({ id: newEntryId(), actor: by.actor, at: by.now, change: traced(change, by.trace) }));
 }
 
 export async function readInbox({ db }: Reader, session: SessionRef, after = 0): Promise<WaitingItem[]> {
@@ -86,6 +90,10 @@ function settingsAfter(before: Settings, change: Change): Settings {
 function refuseOverflow(items: readonly { bytes: number }[]): void {
   const bytes = items.reduce((sum, item) => sum + item.bytes, 0);
   if (items.length > limits.inboxItemsMax || bytes > limits.inboxBytesMax) {
-    throw new ApiError(429, "Too many events are queued for this session. Let it catch up, or interrupt it.");
+    throw overLimit(
+      "inbox_full",
+      "Too many events are queued for this session. Let it catch up, or interrupt it.",
+      limits.queueRetryAfterMs,
+    );
   }
 }

@@ -4,7 +4,7 @@ import type { Fact, Source } from "../protocol/entries.ts";
 import type { MemoryOperation } from "../protocol/memory.ts";
 import type { SessionStatus } from "../protocol/session.ts";
 import type { LayerName } from "../protocol/tree.ts";
-import type { AdmissionTables } from "./tables/admission.ts";
+import type { AdmissionTables, SegmentRow } from "./tables/admission.ts";
 import type { AuditCursor, AuditTables } from "./tables/audit.ts";
 import type { DeploymentTables } from "./tables/deployments.ts";
 import type { HandoffTables } from "./tables/handoffs.ts";
@@ -184,7 +184,7 @@ export interface Schema
   builds: Owned & { environment_id: string; version: number; recipe: string; body: string };
   sandboxes: SandboxRow;
   sandbox_users: OfSession & { sandbox_id: string };
-  segments: { tenant: string; digest: string; previous: string | null; loose_at: number | null };
+  segments: SegmentRow;
   holds: HoldRow;
   sessions: SessionRow;
   entries: EntryRow;

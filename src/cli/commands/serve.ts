@@ -1,5 +1,7 @@
 import { action, command } from "../command.ts";
-import { type DataOptions, port, withData } from "../options.ts";
+import { port, withData } from "../options.ts";
+import { logFormat } from "../output-options.ts";
+import type { ServeOptions } from "../serve.ts";
 
 export default withData(
   command("serve", {
@@ -10,8 +12,5 @@ export default withData(
 )
   .option("--port <n>", "the port to listen on; 0 picks a free one", port, 7474)
   .option("--host <h>", "the address to listen on", "127.0.0.1")
-  .action(
-    action(async (options: DataOptions & { port: number; host: string }) =>
-      (await import("../serve.ts")).serve(options),
-    ),
-  );
+  .addOption(logFormat())
+  .action(action(async (options: ServeOptions) => (await import("../serve.ts")).serve(options)));
