@@ -10,6 +10,7 @@ import {
   toolsParams,
 } from "./agent.ts";
 import { allowances, budget } from "./allowances.ts";
+import { priorities } from "./cluster.ts";
 import * as field from "./fields.ts";
 import { type FileResource, fileResourceParams } from "./files.ts";
 import { userMessage } from "./inputs.ts";
@@ -91,6 +92,7 @@ export const sessionCreate = z.strictObject({
     .extend({
       end_user: field.endUser.optional(),
       purpose: purposeName.optional(),
+      priority: z.enum(priorities).optional(),
       expires_in_seconds: z.int32().min(1).optional(),
       sandboxes: z
         .array(sandboxParams)
