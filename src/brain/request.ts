@@ -43,12 +43,14 @@ async function exchange(performer: Performer, request: OpenRequest, entryId: str
   }
 
   const afterLinks = await world.interceptors.at("after_model", { ...scene, prompt });
+  let previews = 0;
   const preview = previewer(entryId, world.gate, (glimpse) => {
     if (!signal.aborted)
       world.store.hints.publish(session, {
         type: "preview",
         thread: state.thread,
         requestId: request_id,
+        n: previews++,
         preview: glimpse,
       });
   });

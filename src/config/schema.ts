@@ -55,6 +55,7 @@ export const configSchema = z.strictObject({
       model_next_token_ms: count(limits.modelNextTokenMs),
     })
     .prefault({}),
+  database: z.strictObject({ connections: z.int32().min(2).default(limits.databaseConnections) }).prefault({}),
   search: searchConfig,
   web: webConfig,
   interceptors: interceptorsConfig,

@@ -1,4 +1,26 @@
+const second = 1000;
+
 export const shareLimits = {
+  databaseConnections: 20,
+  postgresStartWaitMs: 60 * second,
+  postgresConnectMs: 10 * second,
+  postgresLockWaitMs: 3 * second,
+  postgresSilenceMs: 5 * second,
+  postgresPingMs: second,
+  postgresAnswerMs: 35 * second,
+  postgresConnectionLifeMs: 3600 * second,
+  postgresConnectionIdleMs: 60 * second,
+  transactionAttemptsMax: 10,
+  preparedStatementsMax: 400,
+  preparedCharsMax: 4000,
+  unavailableRetryMs: second,
   newsWaitingMax: 10_000,
   newsReconnectMs: 250,
+  newsPingMs: 5 * second,
+  followLookMs: second,
+  followLagMs: 250,
+  followRenewMs: 10 * second,
+  followedPerMessageMax: 50,
+  positionsRememberedMax: 1000,
+  cacheLookMs: 5 * second,
 } as const;

@@ -9,14 +9,15 @@ import type { Setting } from "./setting.ts";
 
 /** PostgreSQL for a node of a cluster, and otherwise SQLite in the data folder. */
 export async function openStore(setting: Setting, backups: KeptBackups): Promise<Store> {
-  const { dataFolder, cluster, config, env } = setting;
+  const { dataFolder, cluster, config, env, say } = setting;
   const file = layoutOf(dataFolder).database;
   const blobs = await openBlobs(setting);
   if (!cluster) await backups.takeBeforeMigration(env);
   try {
     if (cluster) {
-      const { openPostgres } = await import("../store/postgres/database.ts");
-      return await Store.open(openPostgres(cluster.databaseUrl), blobs, config.audit);
+      const { awaitPostgres, openPostgres } = await import("../store/postgres/database.ts");
+      await awaitPostgres(cluster.databaseUrl, say);
+      return await Store.open(openPostgres(cluster.databaseUrl, { ...config.database, say }), blobs, config.audit);
     }
     // Made here so that it is private even in a folder that is not. SQLite gives its other files the same mode.
     writeFileSync(file, "", { flag: "a", mode: 0o600 });

@@ -2,7 +2,7 @@ import { EventEmitter } from "node:events";
 import { matchesHost } from "../net/guard.ts";
 import type { BlockKind } from "../protocol/audit.ts";
 import { matches } from "../protocol/text.ts";
-import type { Reader } from "./store.ts";
+import type { Store } from "./store.ts";
 import type { BlockRow } from "./tables/audit.ts";
 
 /** Something that is about to be done, by all that a block could name. */
@@ -24,7 +24,7 @@ export interface Blocks {
   hostsOf(tenant: string): string[];
   /** Tells of any change to the blocks. */
   watch(changed: () => void): Disposable;
-  /** Reads them all again. Whoever has changed them, or hears that another node has, calls this. */
+  /** Reads them all again, and has the other nodes do so. Whoever has changed them calls this. */
   refresh(): Promise<void>;
 }
 
@@ -59,20 +59,28 @@ export function reasonOf({ kind, target }: Target): string {
 }
 
 /** The blocks in force. Every call asks, so they are all kept in memory. */
-export async function loadBlocks({ db }: Reader): Promise<Blocks> {
+export async function loadBlocks({ db, news }: Store): Promise<Blocks> {
   // Each call that is running listens.
   const changes = new EventEmitter<{ changed: [] }>().setMaxListeners(0);
   let byTenant = new Map<string, Target[]>();
+  let known = "";
   let latest = Promise.resolve();
   const of = (tenant: string) => [...(byTenant.get(tenant) ?? []), ...(byTenant.get(allTenants) ?? [])];
 
   async function read(): Promise<void> {
-    const rows = await db.selectFrom("blocks").select(["tenant", "kind", "target"]).execute();
+    const rows = await db.selectFrom("blocks").select(["tenant", "kind", "target"]).orderBy("id").execute();
+    const text = JSON.stringify(rows);
+    if (text === known) return;
+    known = text;
     byTenant = Map.groupBy(rows, ({ tenant }) => tenant);
     changes.emit("changed");
   }
 
-  await read();
+  // One after another, so that an older reading never replaces a newer.
+  const readInTurn = () => (latest = latest.then(read, read));
+
+  news.keepFresh("blocks", readInTurn);
+  await readInTurn();
   return {
     against(deed) {
       const block = of(deed.tenant).find((each) => covers(each, deed));
@@ -83,7 +91,9 @@ export async function loadBlocks({ db }: Reader): Promise<Blocks> {
       changes.on("changed", changed);
       return { [Symbol.dispose]: () => void changes.off("changed", changed) };
     },
-    // One after another, so that an older reading never replaces a newer.
-    refresh: () => (latest = latest.then(read, read)),
+    refresh() {
+      news.topic("blocks").tellOthers(null);
+      return readInTurn();
+    },
   };
 }

@@ -1,4 +1,5 @@
 import type { RawBuilder } from "kysely";
+import { Unavailable } from "../protocol/unavailable.ts";
 import type { Wire } from "./news.ts";
 import type { Db, PackedVector } from "./schema.ts";
 
@@ -22,6 +23,17 @@ export interface SearchDialect {
   distanceTo(vector: readonly number[]): RawBuilder<number>;
 }
 
+/** The connection broke with the commit under way. Whoever did the work must look at the store before doing it again. */
+export class UnknownCommit extends Unavailable {}
+
+export interface PoolFigures {
+  readonly max: number;
+  readonly open: number;
+  readonly busy: number;
+  /** Those who wait for a connection. */
+  readonly waiting: number;
+}
+
 /** What the store needs of SQLite or PostgreSQL. All queries are shared, but for those parts of search. */
 export interface Database {
   readonly dialect: "sqlite" | "postgres";
@@ -32,8 +44,12 @@ export interface Database {
   readonly reader: Db;
   /** Whether writers run side by side, and so must lock the rows that they depend on. */
   readonly locksRows: boolean;
-  /** Runs `work` as one transaction, and resolves once that is on disk. */
+  /** By their names. SQLite has none. */
+  pools(): Readonly<Record<string, PoolFigures>>;
+  /** Runs `work` as one transaction, and resolves once that is on disk. One that loses a race is undone and run again. */
   write<T>(work: (db: Db) => Promise<T>): Promise<T>;
+  /** Like `write`, with no limit on the time that a statement takes. */
+  upgrade<T>(work: (db: Db) => Promise<T>): Promise<T>;
   /** Takes what has been deleted out of the database's files. Writes may wait meanwhile. */
   purge(): Promise<void>;
   close(): Promise<void>;

@@ -1,5 +1,6 @@
 import { sql } from "kysely";
 import { OperatorError } from "../protocol/errors.ts";
+import { limits } from "../protocol/limits.ts";
 import type { Database } from "./database.ts";
 import { initial } from "./migrations/001-initial.ts";
 import { memory } from "./migrations/002-memory.ts";
@@ -61,11 +62,18 @@ export const migrations: readonly (readonly Statement[])[] = [
 
 const advisoryLock = 7474;
 
-/** Brings the schema up to date, all or nothing. */
+/**
+ * Brings the schema up to date, all or nothing. In a rolling upgrade the last version goes on running against the new
+ * schema, so a migration may add tables, indexes and columns that are optional, and may drop only what it did not use.
+ */
 export function migrate(database: Database, known = migrations): Promise<void> {
-  return database.write(async (db) => {
-    // Nodes that start together take turns. SQLite has one writer anyway.
-    if (database.locksRows) await sql`select pg_advisory_xact_lock(${advisoryLock})`.execute(db);
+  return database.upgrade(async (db) => {
+    if (database.locksRows) {
+      // Nodes that start together take turns, however long that takes. SQLite has one writer anyway.
+      await sql`select pg_advisory_xact_lock(${advisoryLock})`.execute(db);
+      // Running nodes queue behind a statement that waits for a table, so it gives way, and all is tried again.
+      await sql`select set_config('lock_timeout', ${String(limits.postgresLockWaitMs)}, true)`.execute(db);
+    }
     await sql`create table if not exists migrations (number integer primary key)`.execute(db);
     const { rows } = await sql<{ last: number | null }>`select max(number) as last from migrations`.execute(db);
     const applied = rows[0]?.last ?? 0;

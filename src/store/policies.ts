@@ -1,5 +1,5 @@
 import type { TenantPolicy } from "../protocol/interception.ts";
-import type { Reader, Transaction } from "./store.ts";
+import type { Store, Transaction } from "./store.ts";
 
 export interface Policies {
   /** It reads no store, and gives the same object until the policy changes. */
@@ -10,9 +10,21 @@ export interface Policies {
 
 export const usualPolicy: TenantPolicy = { mandatory_interceptors: [], skill_findings: "warn" };
 
-export async function loadPolicies({ db }: Reader): Promise<Policies> {
-  const rows = await db.selectFrom("tenant_policies").selectAll().execute();
-  const known = new Map(rows.map(({ tenant, policy }) => [tenant, JSON.parse(policy) as TenantPolicy]));
+export async function loadPolicies({ db, news }: Store): Promise<Policies> {
+  const known = new Map<string, TenantPolicy>();
+  /** Counts readings and updates, so that a reading never replaces what came after it began. */
+  let latest = 0;
+
+  async function read(): Promise<void> {
+    const own = ++latest;
+    const rows = await db.selectFrom("tenant_policies").selectAll().execute();
+    if (own !== latest) return;
+    for (const { tenant, policy } of rows)
+      if (policy !== JSON.stringify(known.get(tenant))) known.set(tenant, JSON.parse(policy) as TenantPolicy);
+  }
+
+  await read();
+  news.keepFresh("policies", read);
   return {
     of: (tenant) => known.get(tenant) ?? usualPolicy,
 
@@ -30,7 +42,12 @@ export async function loadPolicies({ db }: Reader): Promise<Policies> {
         .set({ policy: JSON.stringify(after) })
         .where("tenant", "=", tenant)
         .execute();
-      tx.afterCommit(() => known.set(tenant, after));
+      tx.afterCommit(() => {
+        latest++;
+        known.set(tenant, after);
+        // This node too reads again, as another's update may have been the later one.
+        news.topic("policies").tell(null);
+      });
       return after;
     },
   };

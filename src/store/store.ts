@@ -7,6 +7,7 @@ import type { Database, SearchDialect } from "./database.ts";
 import { Hints } from "./hints.ts";
 import { migrate } from "./migrate.ts";
 import { News } from "./news.ts";
+import { Relay } from "./relay.ts";
 import type { Db } from "./schema.ts";
 
 /** Where queries read from: the store itself, or a transaction. */
@@ -58,6 +59,7 @@ export class Store implements Reader {
   readonly hints = new Hints();
   readonly signals = new EventEmitter<Signals>();
   readonly #database: Database;
+  readonly #relay: Relay | undefined;
 
   private constructor(database: Database, blobs: Blobs, audit: AuditConfig, news: News) {
     this.news = news;
@@ -66,6 +68,7 @@ export class Store implements Reader {
     this.blobs = blobs;
     this.search = database.search;
     this.audit = audit;
+    this.hints.abroad = this.#relay = news.isShared ? new Relay(this) : undefined;
   }
 
   static async open(database: Database, blobs: Blobs, audit = auditConfig.parse({})): Promise<Store> {
@@ -78,17 +81,23 @@ export class Store implements Reader {
     }
   }
 
+  /** `work` may be undone and run again, so it must leave all that cannot be repeated to `afterCommit`. */
   async transaction<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
-    const announcements: (() => void)[] = [];
+    let announcements: (() => void)[] = [];
     const afterCommit = (announce: () => void) => void announcements.push(announce);
     const { locksRows } = this.#database;
     const start = performance.now();
-    const result = await this.#database.write((db) =>
-      work({ db, blobs: this.blobs, store: this, locksRows, afterCommit }),
-    );
+    const result = await this.#database.write((db) => {
+      announcements = [];
+      return work({ db, blobs: this.blobs, store: this, locksRows, afterCommit });
+    });
     this.signals.emit("committed", performance.now() - start);
     for (const announce of announcements) announce();
     return result;
+  }
+
+  pools(): ReturnType<Database["pools"]> {
+    return this.#database.pools();
   }
 
   purge(): Promise<void> {
@@ -96,6 +105,8 @@ export class Store implements Reader {
   }
 
   close(): Promise<void> {
+    this.#relay?.[Symbol.dispose]();
+    this.news.close();
     return this.#database.close();
   }
 }

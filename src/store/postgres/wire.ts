@@ -1,54 +1,67 @@
 import { setTimeout } from "node:timers/promises";
 import pg from "pg";
-import { randomText } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
-import type { Item, Wire } from "../news.ts";
+import type { Hear, Item, Wire } from "../news.ts";
 
-const channel = "drover";
-/** PostgreSQL refuses a payload of 8,000 bytes. The rest is room for the sender's mark. */
+/** PostgreSQL refuses a payload of 8,000 bytes. The rest is room for the sender's address. */
 const payloadBytesMax = 7900;
 
+const channelOf = (address?: string) => (address ? `drover_${address}` : "drover");
+
+interface Message {
+  readonly channel: string;
+  readonly text: string;
+  readonly bytes: number;
+}
+
 /**
- * LISTEN and NOTIFY on one connection of its own. A NOTIFY inside a transaction holds a lock that all others share until
- * it is on disk, so news is sent afterwards, and what gathers meanwhile goes in one statement.
+ * LISTEN and NOTIFY on one connection of its own, with a channel for all nodes and one for each. A NOTIFY inside a
+ * transaction holds a lock that all others share until it is on disk, so news is sent afterwards, and what gathers
+ * meanwhile goes in one statement.
  */
 export class NotifyWire implements Wire {
   readonly #config: pg.ClientConfig;
-  readonly #mark = randomText(12);
+  readonly #address = crypto.randomUUID().replaceAll("-", "");
   readonly #closing = new AbortController();
   #client: pg.Client | undefined;
-  #waiting: string[] = [];
+  #waiting: Message[] = [];
   #sending: Promise<void> | undefined;
 
   constructor(config: pg.ClientConfig) {
-    this.#config = config;
+    // A pipeline drops its connection when an answer is late, which is how a dead one is found out.
+    this.#config = { ...config, pipeline: true, query_timeout: limits.postgresConnectMs };
   }
 
-  /** What is too large for one payload, or comes while too much waits, is lost. */
-  send(item: Item): void {
+  send(item: Item, to?: string): boolean {
     const text = JSON.stringify(item);
-    if (Buffer.byteLength(text) > payloadBytesMax || this.#waiting.length >= limits.newsWaitingMax) return;
-    this.#waiting.push(text);
+    const bytes = Buffer.byteLength(text) + 1;
+    if (bytes > payloadBytesMax || this.#waiting.length >= limits.newsWaitingMax) return false;
+    this.#waiting.push({ channel: channelOf(to), text, bytes });
     this.#sending ??= this.#flush();
+    return true;
   }
 
-  async listen(hear: (item: Item) => void, mended: () => void): Promise<void> {
+  async listen(hear: Hear, mended: () => void): Promise<void> {
     const { signal } = this.#closing;
     const connect = async () => {
       const client = new pg.Client(this.#config).on("error", () => {});
       client.on("notification", ({ payload = "" }) => {
-        if (payload.startsWith(this.#mark)) return;
-        for (const item of JSON.parse(payload.slice(this.#mark.length)) as Item[]) hear(item);
+        const [from, items] = unpacked(payload);
+        if (from !== this.#address) for (const item of items) hear(item, from);
       });
       try {
         await client.connect();
-        await client.query(`set synchronous_commit = off; listen ${channel}`);
+        await client.query(`set synchronous_commit = off; listen ${channelOf()}; listen ${channelOf(this.#address)}`);
         signal.throwIfAborted();
       } catch (error) {
         void client.end();
         throw error;
       }
-      this.#client = client.once("end", () => void reconnect());
+      const pings = setInterval(() => void client.query("").catch(() => {}), limits.newsPingMs).unref();
+      this.#client = client.once("end", () => {
+        clearInterval(pings);
+        void reconnect();
+      });
     };
     const reconnect = async () => {
       this.#client = undefined;
@@ -70,26 +83,39 @@ export class NotifyWire implements Wire {
   async #flush(): Promise<void> {
     await Promise.resolve();
     while (this.#waiting.length > 0) {
-      const payloads = packed(this.#waiting.splice(0)).map((batch) => `${this.#mark}[${batch.join()}]`);
-      await this.#client
-        ?.query("select pg_notify($1, payload) from unnest($2::text[]) as payload", [channel, payloads])
-        .catch(() => {});
+      const batches = packed(this.#waiting.splice(0));
+      // PostgreSQL would deliver only the first of two payloads that are alike, so each has its number.
+      const payloads = batches.map(({ texts }, n) => `["${this.#address}",[${texts.join()}],${n}]`);
+      const text = "select pg_notify(channel, payload) from unnest($1::text[], $2::text[]) as news (channel, payload)";
+      const values = [batches.map(({ channel }) => channel), payloads];
+      await this.#client?.query({ name: "news", text, values }).catch(() => {});
     }
     this.#sending = undefined;
   }
 }
 
-function packed(texts: readonly string[]): string[][] {
-  const batches: string[][] = [];
-  let room = 0;
-  for (const text of texts) {
-    const bytes = Buffer.byteLength(text) + 1;
-    if (bytes > room) {
-      batches.push([]);
-      room = payloadBytesMax + 1;
+/** Each channel's messages keep their order. */
+function packed(messages: readonly Message[]): { channel: string; texts: string[] }[] {
+  return [...Map.groupBy(messages, ({ channel }) => channel)].flatMap(([channel, own]) => {
+    const batches: string[][] = [];
+    let room = 0;
+    for (const { text, bytes } of own) {
+      if (bytes > room) {
+        batches.push([]);
+        room = payloadBytesMax;
+      }
+      batches.at(-1)?.push(text);
+      room -= bytes;
     }
-    batches.at(-1)?.push(text);
-    room -= bytes;
-  }
-  return batches;
+    return batches.map((texts) => ({ channel, texts }));
+  });
+}
+
+/** Any user of the database can notify a channel, and what is not ours is passed over. */
+function unpacked(payload: string): [from: string, items: Item[]] {
+  try {
+    const [from, items] = JSON.parse(payload) as unknown[];
+    if (typeof from === "string" && Array.isArray(items) && items.every(Array.isArray)) return [from, items as never];
+  } catch {}
+  return ["", []];
 }

@@ -15,12 +15,15 @@ export function openSqlite(file: string): Database {
   const reading = new DatabaseSync(file, { ...options, readOnly: true, allowExtension: true });
   const writer = kyselyOver(writing);
   const commits = new GroupCommit(writing);
+  const write: Database["write"] = (work) => commits.run(() => work(writer));
   return {
     dialect: "sqlite",
     search: sqliteSearch(reading),
     reader: kyselyOver(reading),
     locksRows: false,
-    write: (work) => commits.run(() => work(writer)),
+    pools: () => ({}),
+    write,
+    upgrade: write,
     purge: () => commits.alone(() => purgeAside(file)),
     async close() {
       await commits.settled();
