@@ -3,6 +3,7 @@ import type { Blobs } from "../blobs/blobs.ts";
 import { type AuditConfig, auditConfig } from "../policy/audit-rules.ts";
 import type { Entry } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
+import type { SessionState } from "../session/state.ts";
 import type { Database, SearchDialect } from "./database.ts";
 import { Hints } from "./hints.ts";
 import { migrate } from "./migrate.ts";
@@ -28,8 +29,8 @@ interface Signals {
   committed: [number];
   /** A session has something new in its inbox. */
   due: [SessionRef];
-  /** A session's log has grown. */
-  logged: [readonly Entry[]];
+  /** A session's log has grown. If a brain of this process wrote the entries, this is the state that they follow. */
+  logged: [entries: readonly Entry[], by?: { readonly session: SessionRef; readonly before: SessionState }];
   /** A session is to expire at this time. */
   expiring: [number];
   /** A deployment's due time may have changed. */
