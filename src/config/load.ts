@@ -17,10 +17,6 @@ export async function loadConfig(
   dataFolder: string,
   env: NodeJS.ProcessEnv,
 ): Promise<LoadedConfig> {
-  for (const variable of ["DROVER_DATABASE_URL", "DROVER_BLOB_URL"]) {
-    if (env[variable])
-      throw new OperatorError(`${variable} is set, but Drover does not run as a cluster node yet: unset it.`);
-  }
   const source = given ?? [resolve("drover.yaml"), join(dataFolder, "drover.yaml")].find((path) => existsSync(path));
   const file = typeof source === "string" ? source : undefined;
   const config = file ? await readConfig(file, env) : checkConfig(source || {}, env);
