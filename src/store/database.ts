@@ -48,6 +48,8 @@ export interface Database {
   pools(): Readonly<Record<string, PoolFigures>>;
   /** Runs `work` as one transaction, and resolves once that is on disk. One that loses a race is undone and run again. */
   write<T>(work: (db: Db) => Promise<T>): Promise<T>;
+  /** Like `write`, for work that is exactly one statement. */
+  writeOne<T>(work: (db: Db) => Promise<T>): Promise<T>;
   /** Like `write`, with no limit on the time that a statement takes. */
   upgrade<T>(work: (db: Db) => Promise<T>): Promise<T>;
   /** Takes what has been deleted out of the database's files. Writes may wait meanwhile. */

@@ -1,6 +1,7 @@
 import { EventEmitter } from "node:events";
 import type { Blobs } from "../blobs/blobs.ts";
 import { type AuditConfig, auditConfig } from "../policy/audit-rules.ts";
+import type { Priority } from "../protocol/cluster.ts";
 import type { Entry } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import type { SessionState } from "../session/state.ts";
@@ -8,6 +9,7 @@ import type { Database, SearchDialect } from "./database.ts";
 import { Hints } from "./hints.ts";
 import { migrate } from "./migrate.ts";
 import { News } from "./news.ts";
+import type { Queue } from "./queue/queue.ts";
 import { Relay } from "./relay.ts";
 import type { Db } from "./schema.ts";
 
@@ -20,11 +22,16 @@ export interface Reader {
 export interface Transaction extends Reader {
   readonly store: Store;
   readonly locksRows: boolean;
+  /** Nothing will be left of it. It shows whether the work could be done. */
+  readonly isRehearsal?: true;
   /** Commit, then publish: `announce` runs only once the transaction is on disk. */
   afterCommit(announce: () => void): void;
 }
 
+/** They reach only this process. */
 interface Signals {
+  /** A turn has begun, after waiting this many milliseconds for a slot. */
+  admitted: [number, Priority];
   /** A transaction took this many milliseconds, its wait for a connection or a group included. */
   committed: [number];
   /** A session has something new in its inbox. */
@@ -59,6 +66,8 @@ export class Store implements Reader {
   readonly news: News;
   readonly hints = new Hints();
   readonly signals = new EventEmitter<Signals>();
+  /** A server sets it as it starts. Without one, sessions only become due, and wait for the next server. */
+  queue: Queue | undefined;
   readonly #database: Database;
   readonly #relay: Relay | undefined;
 
@@ -83,12 +92,21 @@ export class Store implements Reader {
   }
 
   /** `work` may be undone and run again, so it must leave all that cannot be repeated to `afterCommit`. */
-  async transaction<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
+  transaction<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
+    return this.#commit("write", work);
+  }
+
+  /** A transaction of exactly one statement. On PostgreSQL it is one round trip, and no lock waits for this node. */
+  statement<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
+    return this.#commit("writeOne", work);
+  }
+
+  async #commit<T>(how: "write" | "writeOne", work: (tx: Transaction) => Promise<T>): Promise<T> {
     let announcements: (() => void)[] = [];
     const afterCommit = (announce: () => void) => void announcements.push(announce);
     const { locksRows } = this.#database;
     const start = performance.now();
-    const result = await this.#database.write((db) => {
+    const result = await this.#database[how]((db) => {
       announcements = [];
       return work({ db, blobs: this.blobs, store: this, locksRows, afterCommit });
     });

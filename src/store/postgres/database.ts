@@ -76,6 +76,7 @@ export function openPostgres(url: string, options: PostgresOptions = {}): Databa
     locksRows: true,
     pools: () => ({ reads: reads.figures, writes: writes.figures }),
     write: (work) => transactions.run((run) => work(kyselyOver(run))),
+    writeOne: (work) => transactions.runOne((run) => work(kyselyOver(run))),
     upgrade: (work) => alone((run) => work(kyselyOver(run)), true),
     // This frees dead rows for reuse. Their bytes, and the write-ahead log, are the database's operator's to clear.
     purge: () => alone(async (run) => void (await run(CompiledQuery.raw("vacuum"))), false),
@@ -105,7 +106,7 @@ export async function awaitPostgres(url: string, say: (line: string) => void): P
   }
 }
 
-function configOf(url: string): pg.ClientConfig {
+export function configOf(url: string): pg.ClientConfig {
   const types = new pg.TypeOverrides();
   // Our bigints are times and counts, far inside a double's exact range.
   types.setTypeParser(pg.types.builtins.INT8, Number);

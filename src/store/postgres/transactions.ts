@@ -1,3 +1,4 @@
+import assert from "node:assert";
 import { setTimeout } from "node:timers/promises";
 import type { CompiledQuery, QueryResult } from "kysely";
 import { limits } from "../../protocol/limits.ts";
@@ -30,12 +31,29 @@ export class Transactions {
     this.#outage = outage;
   }
 
-  /** One that loses a race is undone, and `work` runs again. */
-  async run<T>(work: (run: Run) => Promise<T>): Promise<T> {
+  run<T>(work: (run: Run) => Promise<T>): Promise<T> {
+    return this.#retried(() => this.#attempt(work));
+  }
+
+  /** The one statement of `work` is its own transaction. */
+  runOne<T>(work: (run: Run) => Promise<T>): Promise<T> {
+    let isUsed = false;
+    return work((query) => {
+      assert(!isUsed, "a second statement needs a transaction");
+      isUsed = true;
+      return this.#retried(async () => {
+        using connection = await this.#pool.take();
+        return await this.#committing(connection, () => connection.run(query));
+      });
+    });
+  }
+
+  /** What loses a race is undone, and runs again. */
+  async #retried<T>(once: () => Promise<T>): Promise<T> {
     const deadline = performance.now() + limits.databaseWaitMs;
     for (let attempt = 1; ; attempt++) {
       try {
-        return await this.#attempt(work);
+        return await once();
       } catch (error) {
         const hasTime = attempt < limits.transactionAttemptsMax && performance.now() < deadline;
         if (!isRace(error) || !hasTime) throw isTimeout(error) ? busy(error) : error;
@@ -84,11 +102,16 @@ export class Transactions {
   }
 
   async #commit(connection: Connection): Promise<void> {
+    const { command } = await this.#committing(connection, () => connection.send({ text: "commit" }));
+    if (command !== "COMMIT") throw new Error("A transaction went on after a statement had failed, and was undone.");
+  }
+
+  /** Once it is sent, a lost connection leaves open whether it took effect. */
+  #committing<T>(connection: Connection, send: () => Promise<T>): Promise<T> {
     const isSent = connection.isOpen;
-    const { command } = await connection.send({ text: "commit" }).catch((error: unknown) => {
+    return send().catch((error: unknown) => {
       throw isSent && error instanceof Unavailable ? this.#outage.unknownCommit(error.cause) : error;
     });
-    if (command !== "COMMIT") throw new Error("A transaction went on after a statement had failed, and was undone.");
   }
 
   /** While others wait for a connection, those that wait for something else may keep only half of the pool. */

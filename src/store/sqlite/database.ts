@@ -23,6 +23,7 @@ export function openSqlite(file: string): Database {
     locksRows: false,
     pools: () => ({}),
     write,
+    writeOne: write,
     upgrade: write,
     purge: () => commits.alone(() => purgeAside(file)),
     async close() {
