@@ -27,7 +27,10 @@ export function startIndexer(store: Store, embedder: Embedder | undefined, repor
   let wanted = `${embedder?.name}%`;
   let adopted: string | undefined;
 
-  const vectors = startWorker(async (stop) => {
+  const queue = store.news.isShared ? store.queue : undefined;
+  const sharedAs = (name: string) => queue && ((run: () => Promise<void>) => queue.share(name, run));
+
+  async function embed(stop: AbortSignal): Promise<boolean> {
     if (!embedder) return false;
     const model = wanted;
     const forget = () => store.transaction((tx) => forgetOtherVectors(tx, model, searchLimits.forgetChunksMax));
@@ -36,25 +39,31 @@ export function startIndexer(store: Store, embedder: Embedder | undefined, repor
     const latest = await embedSome(store, embedder, stop);
     wanted = latest ?? wanted;
     return latest !== undefined;
-  }, report);
+  }
 
-  const text = startWorker(async (stop) => {
+  async function index(stop: AbortSignal): Promise<boolean> {
     const behind = await storesBehind(store, searchLimits.indexStoresMax);
     for (const each of behind) if (!stop.aborted) await indexSome(store, each);
     if (behind.length > 0) vectors.wake();
     return behind.length > 0;
-  }, report);
+  }
 
+  const vectors = startWorker(embed, report, sharedAs("embedder"));
+  const text = startWorker(index, report, sharedAs("indexer"));
+  const models = store.news.topic<string>("embedding model");
+  const listening = models.on((model) => {
+    wanted = model;
+    vectors.wake();
+  });
   text.wake();
   vectors.wake();
   return {
     wake: () => text.wake(),
     saw(model) {
-      if (model === wanted) return;
-      wanted = model;
-      vectors.wake();
+      if (model !== wanted) models.tell(model);
     },
     async [Symbol.asyncDispose]() {
+      listening[Symbol.dispose]();
       await Promise.all([text[Symbol.asyncDispose](), vectors[Symbol.asyncDispose]()]);
     },
   };

@@ -33,7 +33,8 @@ export async function startSearch(options: SearchOptions): Promise<MemorySearch>
   const wake = () => void engine().then((started) => started.wake(), report);
 
   store.signals.on("memory", wake);
-  if (await hasMemoryStores(store)) wake();
+  // In a cluster, the first memory may be written on another node.
+  if (store.news.isShared || (await hasMemoryStores(store))) wake();
   return {
     search: async (query) =>
       stopped ? Promise.reject(new Error("Search has stopped.")) : (await engine()).search(query),

@@ -1,11 +1,20 @@
+import { limits } from "../protocol/limits.ts";
+import type { SharedWork } from "../store/queue/queue.ts";
 import { searchLimits } from "./limits.ts";
 
 export interface Worker extends AsyncDisposable {
   wake(): void;
 }
 
-/** Once woken, repeats `step` until it says that it found nothing to do. After a failure it wakes by itself, later each time. */
-export function startWorker(step: (stop: AbortSignal) => Promise<boolean>, report: (error: unknown) => void): Worker {
+/**
+ * Once woken, repeats `step` until it says that it found nothing to do. After a failure it wakes by itself, later each
+ * time. With `share`, waking it on any node makes it run on one.
+ */
+export function startWorker(
+  step: (stop: AbortSignal) => Promise<boolean>,
+  report: (error: unknown) => void,
+  share?: (run: () => Promise<void>) => SharedWork,
+): Worker {
   const stopping = new AbortController();
   let queued = false;
   let work = Promise.resolve();
@@ -24,16 +33,23 @@ export function startWorker(step: (stop: AbortSignal) => Promise<boolean>, repor
     }
   }
 
-  function wake(): void {
-    if (queued) return;
+  function run(): Promise<void> {
+    if (queued) return work;
     queued = true;
-    work = work.then(drain);
+    return (work = work.then(drain));
   }
+
+  const shared = share?.(run);
+  const wake = () => (shared ? shared.ask() : void run());
+  // A node can die between a commit and its asking, or stop with work left.
+  const looks = shared && setInterval(wake, limits.indexLookMs).unref();
 
   return {
     wake,
     async [Symbol.asyncDispose]() {
       stopping.abort();
+      shared?.[Symbol.dispose]();
+      clearInterval(looks);
       clearTimeout(retry);
       await work;
     },

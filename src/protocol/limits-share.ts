@@ -22,5 +22,8 @@ export const shareLimits = {
   followRenewMs: 10 * second,
   followedPerMessageMax: 50,
   positionsRememberedMax: 1000,
+  directCallsAheadMax: 100,
+  rollCallMs: second,
+  indexLookMs: 60 * second,
   cacheLookMs: 5 * second,
 } as const;

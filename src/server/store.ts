@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import type { KeptBackups } from "../backups/kept.ts";
 import { layoutOf } from "../backups/layout.ts";
 import { isDiskFull, messageOf, OperatorError } from "../protocol/errors.ts";
+import { requireSameBlobs } from "../store/cluster-id.ts";
 import { openSqlite } from "../store/sqlite/database.ts";
 import { Store } from "../store/store.ts";
 import { openBlobs } from "./blobs.ts";
@@ -17,7 +18,10 @@ export async function openStore(setting: Setting, backups: KeptBackups): Promise
     if (cluster) {
       const { awaitPostgres, openPostgres } = await import("../store/postgres/database.ts");
       await awaitPostgres(cluster.databaseUrl, say);
-      return await Store.open(openPostgres(cluster.databaseUrl, { ...config.database, say }), blobs, config.audit);
+      const database = openPostgres(cluster.databaseUrl, { ...config.database, say });
+      const store = await Store.open(database, blobs, config.audit);
+      await requireSameBlobs(store).catch((error: unknown) => store.close().then(() => Promise.reject(error)));
+      return store;
     }
     // Made here so that it is private even in a folder that is not. SQLite gives its other files the same mode.
     writeFileSync(file, "", { flag: "a", mode: 0o600 });

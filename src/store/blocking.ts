@@ -9,6 +9,7 @@ import { appendRecords } from "./audit.ts";
 import { appendOfSession } from "./audit-sessions.ts";
 import { allTenants, covers, reasonOf } from "./blocks.ts";
 import { enqueue, newItems, readInbox } from "./inbox.ts";
+import { lockName } from "./locks.ts";
 import { replay } from "./replay.ts";
 import { findSession, type SessionRecord } from "./sessions.ts";
 import type { Reader, Transaction } from "./store.ts";
@@ -52,6 +53,7 @@ export async function addBlock(
   by: By,
   wanted: Pick<BlockRow, "tenant" | "kind" | "target" | "note">,
 ): Promise<BlockRow> {
+  await lockName(tx, "blocks", wanted.tenant);
   const others = await selectBlocks(tx, [wanted.tenant]).execute();
   const same = others.find(({ kind, target }) => kind === wanted.kind && target === wanted.target);
   if (same) return same;

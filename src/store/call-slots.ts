@@ -1,6 +1,6 @@
-import { sql } from "kysely";
 import type { SessionRef } from "../protocol/ids.ts";
 import type { CallLimit } from "../protocol/rules.ts";
+import { lockName } from "./locks.ts";
 import type { Transaction } from "./store.ts";
 
 /** The calls that count against tools' limits. A bucket is whatever they are counted by: see `per`. */
@@ -29,9 +29,7 @@ export async function takeSlots(
   const { tenant } = session;
   const buckets = [...Map.groupBy(wanted, ({ bucket }) => bucket)].sort(([a], [b]) => (a < b ? -1 : 1));
   // An empty bucket has no row to lock. In one order, so that two takers cannot wait for each other.
-  if (tx.locksRows)
-    for (const [bucket] of buckets)
-      await sql`select pg_advisory_xact_lock(hashtext(${`${tenant}/${bucket}`}))`.execute(db);
+  for (const [bucket] of buckets) await lockName(tx, "calls", tenant, bucket);
 
   const shortages: Shortage[] = [];
   for (const { bucket, limit } of wanted) {

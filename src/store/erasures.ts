@@ -1,6 +1,7 @@
 import { type Erased, type Erasure, erasedKinds, headText, type Kept, ownActor } from "../protocol/audit.ts";
 import { idPattern, newId } from "../protocol/ids.ts";
 import { appendRecords, pseudonymOf } from "./audit.ts";
+import { lockName } from "./locks.ts";
 import { byAge, type Listing } from "./paging.ts";
 import type { Reader, Transaction } from "./store.ts";
 import type { ErasureRow } from "./tables/audit.ts";
@@ -74,6 +75,7 @@ export type Tally = Partial<Erased> & { readonly kept?: Partial<Kept> };
 
 /** Adds to the receipt, in the transaction that erases, so that a crash counts nothing twice. */
 export async function tally(tx: Transaction, ref: ErasureRef, more: Tally): Promise<void> {
+  await lockName(tx, "erasure", ref.id);
   const erasure = await findErasure(tx, ref);
   if (!erasure) return;
   for (const kind of erasedKinds) erasure.erased[kind] += more[kind] ?? 0;
@@ -85,6 +87,7 @@ export async function tally(tx: Transaction, ref: ErasureRef, more: Tally): Prom
 }
 
 export async function completeErasure(tx: Transaction, ref: ErasureRef, now: number): Promise<void> {
+  await lockName(tx, "erasure", ref.id);
   const erasure = await findErasure(tx, ref);
   if (erasure?.status !== "running") return;
   const { id: subject, pseudonym, erased, kept } = erasure;

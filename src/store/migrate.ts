@@ -27,6 +27,7 @@ import { queue } from "./migrations/022-queue.ts";
 import { hands } from "./migrations/023-hands.ts";
 import { admission } from "./migrations/024-admission.ts";
 import { nodes } from "./migrations/025-nodes.ts";
+import { clusterId } from "./migrations/026-cluster-id.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
@@ -58,6 +59,7 @@ export const migrations: readonly (readonly Statement[])[] = [
   hands,
   admission,
   nodes,
+  clusterId,
 ];
 
 const advisoryLock = 7474;

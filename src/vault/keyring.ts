@@ -8,6 +8,7 @@ import type { Reader, Store } from "../store/store.ts";
 import type { KeyringRow } from "../store/tables/vaults.ts";
 import { decrypt, encrypt, keyBytes, type Place } from "./cipher.ts";
 import { type KeySource, masterIdOf } from "./master-key.ts";
+import { answerRollCalls, hostsLacking } from "./roll-call.ts";
 
 /** In base64. */
 interface Keys {
@@ -55,6 +56,7 @@ export class Keyring {
     this.#store = store;
     this.#source = source;
     this.#ring = ring;
+    answerRollCalls(store.news, source);
   }
 
   static async open(store: Store, source: KeySource): Promise<Keyring> {
@@ -98,6 +100,11 @@ export class Keyring {
         throw invalid(
           "The master key is in DROVER_MASTER_KEY. To rotate it, first restart every server with a new key in DROVER_NEXT_MASTER_KEY.",
         );
+      }
+      const lacking = await hostsLacking(this.#store.news, masterIdOf(next));
+      if (lacking.length > 0) {
+        const where = this.#source.kind === "file" ? `a copy of ${this.#source.name}.next` : "DROVER_NEXT_MASTER_KEY";
+        throw invalid(`A server on ${lacking.join(" and ")} lacks the next master key. Give each ${where} first.`);
       }
       const rotated = rowOf(next, { ...keys, sealing: [...keys.sealing, newKey()] }, now);
       // If another node was first, its rotation stands for both.

@@ -3,6 +3,7 @@ import { type Application, type Applied, applyParams, type Declared, declaredPar
 import { ApiError, invalid } from "../../protocol/errors.ts";
 import { appendRecords } from "../../store/audit.ts";
 import { findResource, saveAgentVersion, saveResource } from "../../store/catalog.ts";
+import { lockName } from "../../store/locks.ts";
 import { idsNamed } from "../../store/named.ts";
 import type { Transaction } from "../../store/store.ts";
 import { requireScope } from "../identity/reach.ts";
@@ -86,6 +87,8 @@ export const applyRoutes = [
     body: applyParams,
     async change(call, tx): Promise<Application> {
       const { resources, dry_run = false } = call.body;
+      // Of two who declare the same new name, the second must find what the first has made.
+      await lockName(tx, "apply", call.tenant);
       const data: Applied[] = [];
       for (const [index, declared] of resources.entries()) {
         const field = `resources[${index}]`;

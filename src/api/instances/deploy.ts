@@ -5,6 +5,7 @@ import type { DeployedInstance, instanceDeploy, NewInstance } from "../../protoc
 import { limits } from "../../protocol/limits.ts";
 import { starterIds } from "../../protocol/starter.ts";
 import { liveInstances, saveInstance } from "../../store/instances.ts";
+import { lockName } from "../../store/locks.ts";
 import type { Transaction } from "../../store/store.ts";
 import { issue } from "../identity/keys.ts";
 import { requireScope } from "../identity/reach.ts";
@@ -66,6 +67,7 @@ export async function deploy(tx: Transaction, call: Starter, agentId: string, te
 }
 
 async function requireRoom(tx: Transaction, tenant: string, warm: number): Promise<void> {
+  await lockName(tx, "instances", tenant);
   const live = await liveInstances(tx, tenant);
   if (live.length >= limits.instancesMax) throw invalid(`This tenant has ${live.length} instances. Terminate one.`);
   const left = limits.reservedSandboxesMax - live.reduce((count, { instance }) => count + instance.warm, 0);

@@ -1,5 +1,6 @@
 import { createMcpHandler, isInitializeRequest, ProtocolErrorCode } from "@modelcontextprotocol/server";
 import { z } from "zod";
+import { digestOf } from "../../blobs/blobs.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { randomText } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
@@ -21,9 +22,6 @@ const withdrawal = z.object({
   params: z.object({ requestId: z.union([z.string(), z.number()]) }),
 });
 
-/** The calls of the older generation whose connections are open. */
-const underWay = new Map<string, AbortController>();
-
 export async function exchange(call: Call<string, unknown, unknown>): Promise<Response> {
   const { tenant, actor, gate, raw } = call;
   let parsedBody: unknown;
@@ -37,17 +35,18 @@ export async function exchange(call: Call<string, unknown, unknown>): Promise<Re
     return rpcError(400, ProtocolErrorCode.InvalidRequest, "Drover takes no batches. Send each message by itself.");
 
   const client = raw.request.headers.get(sessionHeader);
-  const keyOf = (id: string | number) => JSON.stringify([tenant, actor, client, id]);
+  // The notice may come to another node than the call did.
+  const notices = (id: string | number) =>
+    call.store.news.topic(`withdrawn ${digestOf(JSON.stringify([tenant, actor, client, id]))}`);
   const withdrawn = withdrawal.safeParse(parsedBody).data?.params.requestId;
-  if (client && withdrawn !== undefined) underWay.get(keyOf(withdrawn))?.abort();
+  if (client && withdrawn !== undefined) notices(withdrawn).tell(null);
   if (isInitializeRequest(parsedBody)) raw.response.setHeader(sessionHeader, randomText(24));
 
   function byNotice(id: string | number): AbortSignal {
-    const [key, own] = [keyOf(id), new AbortController()];
-    underWay.set(key, own);
+    const own = new AbortController();
+    const listening = notices(id).on(() => own.abort());
     // A client that withdraws a call may hang up before its notice has come.
-    const forget = () =>
-      setTimeout(() => underWay.get(key) === own && underWay.delete(key), limits.mcpNoticeMs).unref();
+    const forget = () => setTimeout(() => listening[Symbol.dispose](), limits.mcpNoticeMs).unref();
     if (raw.response.destroyed) forget();
     else raw.response.once("close", forget);
     return own.signal;

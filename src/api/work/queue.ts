@@ -1,3 +1,4 @@
+import { digestOf } from "../../blobs/blobs.ts";
 import { notFound } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
@@ -83,12 +84,11 @@ export async function take(store: Store, queue: QueueRef, keyId: string, reclaim
   const offered = await nextOffered(store, queue, now, now - reclaimMs);
   if (!offered) return undefined;
   const token = newSecret();
-  let taken: WorkRow | undefined;
-  await store.transaction((tx) =>
+  const after = await store.transaction((tx) =>
     advance(tx, offered, now, (work, session) => {
       if (work.state !== "queued" || work.token_digest !== offered.token_digest) return work;
-      return session.archived_at ? stopped(work, now) : (taken = polled(work, keyId, token, now));
+      return session.archived_at ? stopped(work, now) : polled(work, keyId, token, now);
     }),
   );
-  return taken && workView(taken, token);
+  return after?.token_digest === digestOf(token) ? workView(after, token) : undefined;
 }

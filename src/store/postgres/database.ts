@@ -67,15 +67,15 @@ export function openPostgres(url: string, options: PostgresOptions = {}): Databa
     }
   }
 
-  const reader = kyselyOver(read);
+  const write: Database["write"] = (work) => transactions.run((run) => work(kyselyOver(run)));
   return {
     dialect: "postgres",
-    search: postgresSearch(reader),
+    search: postgresSearch(write),
     wire,
-    reader,
+    reader: kyselyOver(read),
     locksRows: true,
     pools: () => ({ reads: reads.figures, writes: writes.figures }),
-    write: (work) => transactions.run((run) => work(kyselyOver(run))),
+    write,
     writeOne: (work) => transactions.runOne((run) => work(kyselyOver(run))),
     upgrade: (work) => alone((run) => work(kyselyOver(run)), true),
     // This frees dead rows for reuse. Their bytes, and the write-ahead log, are the database's operator's to clear.

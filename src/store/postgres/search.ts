@@ -1,13 +1,12 @@
 import { sql } from "kysely";
 import { messageOf } from "../../protocol/errors.ts";
-import type { SearchDialect } from "../database.ts";
-import type { Db } from "../schema.ts";
+import type { Database, SearchDialect } from "../database.ts";
 
 const packVector = (vector: readonly number[]) => vector.map(Math.fround);
 const literally = (text: string) => text.replace(/[\\%_]/g, "\\$&");
 
 /** Built-in text search, and pgvector. Vectors are kept as arrays, so the schema is the same without the extension. */
-export function postgresSearch(db: Db): SearchDialect {
+export function postgresSearch(write: Database["write"]): SearchDialect {
   return {
     holds: (column, texts) => sql`${sql.ref(column)} like ${`%${texts.map(literally).join("%")}%`}`,
     scoreTerms({ tenant, storeIds, chunksMax }, terms) {
@@ -25,7 +24,8 @@ export function postgresSearch(db: Db): SearchDialect {
     },
     async enableVectors() {
       try {
-        await sql`create extension if not exists vector`.execute(db);
+        // Of nodes that start together, all but one lose the race, and then find it there.
+        await write((db) => sql`create extension if not exists vector`.execute(db));
       } catch (cause) {
         throw new Error(`pgvector cannot be used: ${messageOf(cause)}.`, { cause });
       }
