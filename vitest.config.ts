@@ -1,6 +1,7 @@
 import { relative } from "node:path";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
+import { apiSuite, notOnCluster, wholeSuite } from "./test/support/suites.ts";
 
 /** Longest first. Vitest goes by a file's size, and some of the smallest take half a minute. */
 const slow = [
@@ -20,16 +21,33 @@ class LongestFirst extends BaseSequencer {
   }
 }
 
-export default defineConfig({
+const common = {
+  testTimeout: 240_000,
+  hookTimeout: 120_000,
+  // What is under test runs in processes of its own, so files can share a worker and what it has loaded.
+  isolate: false,
+};
+
+const all = { extends: false as const, test: { ...common, name: "main", include: ["test/**/*.test.ts"] } };
+
+const onCluster = (include: string[]) => ({
+  extends: false as const,
+  test: {
+    ...common,
+    name: "cluster",
+    include,
+    exclude: notOnCluster,
+    env: { DROVER_TEST_ON: "cluster" },
+    globalSetup: "test/support/cluster-setup.ts",
+  },
+});
+
+export default defineConfig(({ mode }) => ({
   test: {
     globalSetup: "test/support/global-setup.ts",
-    include: ["test/**/*.test.ts"],
+    projects: mode === "cluster" ? [onCluster(wholeSuite)] : [all, onCluster(apiSuite)],
     sequence: { sequencer: LongestFirst },
-    testTimeout: 240_000,
-    hookTimeout: 120_000,
-    // What is under test runs in processes of its own, so files can share a worker and what it has loaded.
-    isolate: false,
     // Many tests mostly wait, for a deadline or the disk.
     maxWorkers: 3,
   },
-});
+}));

@@ -1,5 +1,3 @@
-import { globSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { limits } from "../../src/protocol/limits.ts";
 import { Holder, newTenant } from "../identity/support.ts";
@@ -42,9 +40,8 @@ test("pushes carry the caller's credentials, outlive kill -9, and are tried agai
   const { configs } = await caller.call("ListTaskPushNotificationConfigs", { taskId: id });
   expect(configs).toEqual([{ id: "mine", taskId: id, url: receiver.url, authentication: { scheme: "Bearer" } }]);
   expect(await owner.ids(endpoints)).toEqual([]);
-  const files = globSync(join(rig.server.data, "drover.*"));
-  expect(files.length).toBeGreaterThan(1);
-  expect(files.filter((file) => readFileSync(file).includes("canary-"))).toEqual([]);
+  const stored = await rig.server.stored.text();
+  expect([stored.includes(receiver.url), stored.includes("canary-")]).toEqual([true, false]);
 });
 
 test("a configuration that is deleted, or whose key is revoked, hears no more, and one of 0.3 hears 0.3", async () => {

@@ -7,7 +7,7 @@ import { fold } from "../../src/session/evolve.ts";
 import { lineOf } from "../../src/session/rewind.ts";
 import { threadOf } from "../../src/session/threads/tree.ts";
 import { firstBreak } from "../../src/store/chain.ts";
-import { blobsOf, call, downloaded, obedient, order, output, shell } from "../support/obedient.ts";
+import { call, downloaded, obedient, order, output, shell } from "../support/obedient.ts";
 import { cleanEnv, droverBin, launch, until } from "../support/processes.ts";
 import {
   asking,
@@ -92,7 +92,7 @@ describe("a fork", () => {
     const grandchild = await fork.fork(early.id);
 
     await rig.client.beta.sessions.delete(origin.id);
-    const canaries = () => blobsOf(rig).flatMap((blob) => blob.match(/\w{6}-yranac/g) ?? []);
+    const canaries = async () => (await rig.server.stored.blobTexts()).join().match(/\w{6}-yranac/g);
     await expect.poll(canaries, { timeout: 20_000 }).toEqual(["derahs-yranac"]);
     expect(plain(await output(fork, "rev f; ls; cat /mnt/session/uploads/u.txt"))).toBe(
       "canary-shared\nf\ng\nuploaded\n",

@@ -1,7 +1,4 @@
 import { randomBytes } from "node:crypto";
-import { existsSync, readdirSync } from "node:fs";
-import { join } from "node:path";
-import { DatabaseSync } from "node:sqlite";
 import { gzipSync } from "node:zlib";
 import Current from "@anthropic-ai/sdk";
 import Older from "anthropic-sdk-0";
@@ -23,7 +20,7 @@ const upload = (name, content) => rig.client.beta.files.upload({ file: file(name
 const newSkill = (...files) => rig.client.beta.skills.create({ files });
 const zipped = (...members) => [["h.zip", zipOf(member("h/SKILL.md", manifest()), ...members)]];
 const named = (type, { id }) => ({ type, source: { type: "file", file_id: id } });
-const blobs = (...path) => join(rig.server.data, "blobs", "default", ...path);
+const blobs = (...path) => rig.server.stored.blobs(...path);
 
 describe.each([
   ["current", Current, { display_name: "count-herd", source: { type: "custom" } }],
@@ -47,7 +44,7 @@ describe.each([
     expect(await api().files.retrieveMetadata(made[0].id)).toEqual(made[0]);
     expect((await bytesOf(api().files.download(made[2].id))).equals(content)).toBe(true);
     for (const { id } of made) expect(await api().files.delete(id)).toEqual({ type: "file_deleted", id });
-    expect(readdirSync(blobs("files"))).toEqual([]);
+    expect(await blobs("files")).toEqual([]);
   });
 
   test("skills have versions", async () => {
@@ -72,7 +69,7 @@ describe.each([
     await api().skills.versions.delete(second.id, of);
     await expect(api().skills.versions.delete("latest", of)).rejects.toThrow(/at least one version/);
     await api().skills.delete(skill.id);
-    expect([(await api().skills.list()).data, existsSync(blobs("skills", skill.id))]).toEqual([[], false]);
+    expect([(await api().skills.list()).data, (await blobs("skills")).includes(skill.id)]).toEqual([[], false]);
   });
 });
 
@@ -101,11 +98,11 @@ test("files are mounted read-only, and can be added and removed later", async ()
 test("a session that is refused leaves no copy behind", async () => {
   const { id } = await upload("a.txt", "canary");
   await rig.session(steps(), { session: { resources: [{ type: "file", file_id: id }] } });
-  const before = readdirSync(blobs("sessions"));
+  const before = await blobs("sessions");
   await expect(
     rig.session(steps(), { session: { resources: [id, "file_absent"].map((file_id) => ({ type: "file", file_id })) } }),
   ).rejects.toThrow(/file_absent/);
-  expect(readdirSync(blobs("sessions"))).toEqual(before);
+  expect(await blobs("sessions")).toEqual(before);
 });
 
 test("what the agent puts in its outputs can be downloaded, outlasts the sandbox and goes with the session", async () => {
@@ -133,7 +130,7 @@ test("what the agent puts in its outputs can be downloaded, outlasts the sandbox
   ).toEqual(["a\0", "new\n"]);
   await rig.client.beta.sessions.delete(session.id);
   expect(await outputs()).toEqual([]);
-  await until(() => !existsSync(blobs("sessions", session.id)));
+  await until(async () => !(await blobs("sessions")).includes(session.id));
 });
 
 test("a skill loads in stages, and a session keeps the version that it began with", async () => {
@@ -213,7 +210,7 @@ test.each([
   [[["h.tgz", gzipSync(tarOf(member("h/big", Buffer.alloc(33 * 2 ** 20))))]], /^413 .*h\/big.* bytes unpacked/],
   [zipped(member("h/a", Buffer.alloc(2 ** 20)), ...Array.from({ length: 32 }, (_, n) => link(`h/${n}`, "a"))), /^413 /],
 ])("bad skill %# is refused whole", async (files, message) => {
-  const count = async () => [(await rig.client.beta.skills.list()).data.length, readdirSync(blobs("skills"))];
+  const count = async () => [(await rig.client.beta.skills.list()).data.length, await blobs("skills")];
   const before = await count();
   await expect(newSkill(...files.map(([name, content]) => file(name, content)))).rejects.toThrow(message);
   expect(await count()).toEqual(before);
@@ -249,13 +246,13 @@ test("an upload that is repeated or refused leaves no blob behind", async () => 
   const send = () =>
     rig.client.beta.files.upload({ file: file("a", "a") }, { headers: { "idempotency-key": "upload" } });
   const first = await send();
-  const before = readdirSync(blobs("files"));
-  expect([await send(), readdirSync(blobs("files"))]).toEqual([first, before]);
+  const before = await blobs("files");
+  expect([await send(), await blobs("files")]).toEqual([first, before]);
 
   const { id, latest_version_id } = await newSkill(file("SKILL.md", manifest()));
   const files = [file("SKILL.md", manifest("d", "other"))];
   await expect(rig.client.beta.skills.versions.create(id, { files })).rejects.toThrow(/cannot become/);
-  expect(readdirSync(blobs("skills", id))).toEqual([latest_version_id]);
+  expect(await blobs("skills", id)).toEqual([latest_version_id]);
 });
 
 test("messages and results name files, which the model goes on seeing once they are deleted", async () => {
@@ -311,11 +308,8 @@ test("a file that has expired is listed and cannot be used, and a session keeps 
   const session = await rig.session(steps(bash("cat /mnt/session/uploads/*")), mounting);
 
   await rig.server.stop();
-  {
-    using database = new DatabaseSync(join(rig.server.data, "drover.sqlite"));
-    const age = "update files set expires_at = expires_at - 3600000, body = replace(body, ?, ?) where id = ?";
-    database.prepare(age).run(old.expires_at, old.created_at, old.id);
-  }
+  const age = "update files set expires_at = expires_at - 3600000, body = replace(body, ?, ?) where id = ?";
+  await rig.server.stored.query(age, old.expires_at, old.created_at, old.id);
   await rig.server.start();
 
   expect((await files.list({ ids: [old.id] })).data).toMatchObject([{ downloadable: false }]);
@@ -323,7 +317,7 @@ test("a file that has expired is listed and cannot be used, and a session keeps 
   await expect(rig.session(steps(), mounting)).rejects.toThrow(/expired at/);
   await expect(session.send({ type: "user.message", content: [named("document", old)] })).rejects.toThrow(/expired at/);
   expect([resultsOf(await session.turn()), await (await files.download(fresh.id)).text()]).toEqual([["kept"], "kept"]);
-  await until(() => !existsSync(blobs("files", old.id)));
+  await until(async () => !(await blobs("files")).includes(old.id));
   await files.delete(old.id);
 });
 

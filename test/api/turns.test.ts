@@ -1,6 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
-import { DatabaseSync } from "node:sqlite";
+import { existsSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { until } from "../support/processes.ts";
 import {
@@ -285,23 +283,12 @@ describe("the end of a session", () => {
     const events = [userMessage(`canary-message ${"x".repeat(300_000)}`)];
     await rig.http("POST", `/v1/sessions/${session.id}/events`, { events }, { "idempotency-key": "doomed" });
     await session.settled();
-    const holders = () => {
-      using database = new DatabaseSync(join(rig.server.data, "drover.sqlite"), { readOnly: true });
-      const tables = database
-        .prepare("select name from sqlite_schema where type = 'table'")
-        .all()
-        .map(({ name }) => String(name));
-      const files = readdirSync(join(rig.server.data, "blobs"), { recursive: true, withFileTypes: true }).filter(
-        (file) => file.isFile(),
-      );
-      return [
-        ...tables.filter((table) =>
-          JSON.stringify(database.prepare(`select * from ${table}`).all()).includes("canary-"),
-        ),
-        ...files.filter((file) => readFileSync(join(file.parentPath, file.name)).includes("canary-")).map(() => "blob"),
-      ];
-    };
-    expect(holders()).toEqual(["entries", "idempotency_keys", "blob", "blob"]);
+    const { stored } = rig.server;
+    const holders = async () => [
+      ...(await stored.tablesHolding("canary-")),
+      ...(await stored.blobsHolding("canary-")).map(() => "blob"),
+    ];
+    expect(await holders()).toEqual(["entries", "idempotency_keys", "blob", "blob"]);
 
     const stream = await rig.client.beta.sessions.events.stream(session.id);
     await rig.client.beta.sessions.delete(session.id);

@@ -1,7 +1,5 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { join } from "node:path";
-import { DatabaseSync } from "node:sqlite";
 import { expect, test } from "vitest";
 import { Client } from "../../src/cli/client.ts";
 import { onLoopback } from "../support/network.ts";
@@ -150,10 +148,10 @@ test("a block that a crash left half done is seen through", async () => {
   const session = await rig.session(steps(bash("sleep 905 &")));
   await session.turn();
   await rig.server.stop("SIGKILL");
-  using database = new DatabaseSync(join(rig.server.data, "drover.sqlite"));
-  database
-    .prepare("insert into blocks values ('default', 'blk_left', 'session', ?, null, 'key_admin', 1, null)")
-    .run(session.id);
+  await rig.server.stored.query(
+    "insert into blocks values ('default', 'blk_left', 'session', ?, null, 'key_admin', 1, null)",
+    session.id,
+  );
   expect(sleeps(905)).toBe(true);
   await rig.server.start();
   await until(async () => (await ok(rig, "GET", "/drover/v1/blocks")).data[0].enforced_at);

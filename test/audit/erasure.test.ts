@@ -1,11 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
-import { join } from "node:path";
-import { DatabaseSync } from "node:sqlite";
 import { toFile } from "@anthropic-ai/sdk";
 import { afterAll, describe, expect, test } from "vitest";
 import { formOf, Holder, tokenOf } from "../identity/support.ts";
 import { scriptedEmbeddings } from "../memory/embeddings.ts";
+import { onCluster } from "../support/cluster.ts";
 import { descendantsOf, until } from "../support/processes.ts";
 import { resultsOf, sharedRig, TestSession, userMessage } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
@@ -19,7 +18,12 @@ const rig = sharedRig({
 
 /** Lower case and ending in a digit, so that the full-text index keeps it as it is. */
 const newCanary = () => `canary${randomBytes(6).toString("hex")}0`;
-const holding = (text) => filesHolding(rig.server.data, text);
+/** A cluster's rows and blobs are in no folder. */
+const holding = async (text) => [
+  ...filesHolding(rig.server.home, text),
+  ...(await rig.server.stored.tablesHolding(text)).map((table) => `table ${table}`),
+  ...(await rig.server.stored.blobsHolding(text)).map((path) => `blobs/${path}`),
+];
 const statusOf = async (path) => (await rig.http("GET", path)).status;
 const sleeps = (seconds) => descendantsOf(rig.server.handPid).some(({ command }) => command === `sleep ${seconds}`);
 const upload = async (name, text) => rig.client.beta.files.upload({ file: await toFile(Buffer.from(text), name) });
@@ -112,17 +116,17 @@ test("after an erasure no byte of the data folder holds the user's content or na
   await running.send(userMessage(gone));
   await until(() => sleeps(911));
   for (const place of [
-    /drover\.sqlite/,
+    onCluster ? /table entries/ : /drover\.sqlite/,
     /blobs\/default\/sessions/,
     /blobs\/default\/files/,
     /hand\/sandboxes/,
     /journal/,
   ])
-    expect(holding(gone)).toContainEqual(expect.stringMatching(place));
+    expect(await holding(gone)).toContainEqual(expect.stringMatching(place));
 
   const before = (await drover(rig, "verify")).stdout.trim();
   const { code, stdout } = await drover(rig, "erase", user.drover.end_user);
-  expect(holding(gone)).toEqual([]);
+  expect(await holding(gone)).toEqual([]);
   const receipt = JSON.parse(stdout);
   expect([code, sleeps(911), existsSync(user.session.folder)]).toEqual([0, false, false]);
   expect(receipt).toMatchObject({
@@ -130,10 +134,9 @@ test("after an erasure no byte of the data folder holds the user's content or na
     erased: { sessions: 6, dreams: 1, files: 6, uploads: 2, sandboxes: 5, memory_stores: 2, vaults: 1, credentials: 1 },
     kept: { uploads: [handbook.id] },
   });
-  using database = new DatabaseSync(join(rig.server.data, "drover.sqlite"), { readOnly: true });
-  const countOf = (table) => database.prepare(`select count(*) as count from ${table}`).get().count;
+  const countOf = async (table) => (await rig.server.stored.query(`select 1 from ${table}`)).length;
   // Sealed, so no search would find them.
-  expect([countOf("repository_tokens"), countOf("credentials")]).toEqual([0, 1]);
+  expect([await countOf("repository_tokens"), await countOf("credentials")]).toEqual([0, 1]);
   for (const path of user.paths) expect(await statusOf(path), path).toBe(404);
 
   for (const head of [before, receipt.head])
@@ -179,7 +182,7 @@ describe("in a shared store", () => {
     await erase(second);
     expect(await memoriesOf(store)).toEqual({ "/team.md": first });
     expect((await erase(first)).kept.memories).toEqual([]);
-    expect([await memoriesOf(store), holding(first)]).toEqual([{ "/team.md": "the team's" }, []]);
+    expect([await memoriesOf(store), await holding(first)]).toEqual([{ "/team.md": "the team's" }, []]);
   });
 
   test.each([
@@ -191,7 +194,7 @@ describe("in a shared store", () => {
     await shared.changeAs(canary, { path: `/${canary}.md` });
     await then(shared);
     expect((await erase(canary)).kept.memories).toEqual([]);
-    expect([await memoriesOf(shared.store), holding(canary)]).toEqual([left, []]);
+    expect([await memoriesOf(shared.store), await holding(canary)]).toEqual([left, []]);
   });
 
   test("a memory that cannot move back is on the receipt", async () => {
@@ -216,7 +219,7 @@ test("an upload is erased although the message that named it was still waiting i
   await session.send(userMessage("go"));
   await until(() => session.requests[0]);
   await session.send(quoting(await upload("late.txt", canary)));
-  expect([(await erase(canary)).erased.uploads, holding(canary)]).toEqual([1, []]);
+  expect([(await erase(canary)).erased.uploads, await holding(canary)]).toEqual([1, []]);
 });
 
 test("the stored reply to an upload is erased although the upload was deleted before", async () => {
@@ -227,7 +230,7 @@ test("the stored reply to an upload is erased although the upload was deleted be
   await session.exchange([quoting(file)]);
   await ok(rig, "DELETE", `/v1/files/${file.id}`);
   await erase(canary);
-  expect(holding(canary)).toEqual([]);
+  expect(await holding(canary)).toEqual([]);
 });
 
 test("an erasure goes on by itself after a crash, and abandons a model request under way", async () => {
@@ -242,7 +245,7 @@ test("an erasure goes on by itself after a crash, and abandons a model request u
   await rig.server.restart();
   expect(await receiptOf(begun)).toMatchObject({ erased: { sessions: 1, sandboxes: 1 } });
   await Promise.all(session.requests.map(({ closed }) => closed));
-  expect(holding(canary)).toEqual([]);
+  expect(await holding(canary)).toEqual([]);
   expect(await trail(rig, { subject: begun.id })).toMatchObject([
     { type: "erasure.requested", actor: "key_admin", end_user: null },
     { type: "erasure.completed" },

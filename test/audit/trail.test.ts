@@ -1,7 +1,5 @@
 import { createHash } from "node:crypto";
 import { createServer } from "node:http";
-import { join } from "node:path";
-import { DatabaseSync } from "node:sqlite";
 import { afterAll, expect, test } from "vitest";
 import { auditFields } from "../../src/protocol/audit.ts";
 import { onLoopback } from "../support/network.ts";
@@ -182,10 +180,10 @@ test("drover verify prints a head, and names the first break", async () => {
   const whole = await drover(rig, "verify");
   expect([whole.code, whole.stdout]).toEqual([0, expect.stringMatching(/^\d+:[0-9a-f]{64}\n$/)]);
 
-  using database = new DatabaseSync(join(rig.server.data, "drover.sqlite"), { timeout: 10_000 });
-  database
-    .prepare("update entries set payload = replace(payload, '\"go\"', '\"no\"') where session_id = ? and seq > 1")
-    .run(session.id);
+  await rig.server.stored.query(
+    "update entries set payload = replace(payload, '\"go\"', '\"no\"') where session_id = ? and seq > 1",
+    session.id,
+  );
   const { seq } = (await session.log()).find(({ fact }) => fact.type === "user.message");
   expect(await drover(rig, "verify", "--head", whole.stdout.trim())).toMatchObject({
     code: 1,

@@ -1,6 +1,5 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { DatabaseSync } from "node:sqlite";
 import { describe, expect, test } from "vitest";
 import { fold } from "../../src/session/evolve.ts";
 import { png } from "../support/images.ts";
@@ -74,10 +73,8 @@ describe("a long turn", () => {
     expect(session.requests.at(-1).messages[0].text).toContain("The gist.");
 
     const log = await session.log();
-    using database = new DatabaseSync(join(rig.server.data, "drover.sqlite"), { readOnly: true });
-    const { state } = JSON.parse(
-      database.prepare("select body from snapshots where session_id = ?").get(session.id).body,
-    );
+    const [snapshot] = await rig.server.stored.query("select body from snapshots where session_id = ?", session.id);
+    const { state } = JSON.parse(snapshot.body);
     expect(state, "a snapshot is only the fold").toEqual(JSON.parse(JSON.stringify(fold(log.slice(0, state.seq)))));
     await rig.server.restart();
     await session.expectUsable();
@@ -131,12 +128,11 @@ describe("paging back in", () => {
       target(6000),
     );
     await session.turn();
-    using database = new DatabaseSync(join(rig.server.data, "drover.sqlite"), { readOnly: true });
-    const left = () => [
+    const left = async () => [
       existsSync(join(session.folder, "volume/files/mnt/session/context/results")),
-      database.prepare("select 1 from snapshots where session_id = ?").all(session.id).length,
+      (await rig.server.stored.query("select 1 from snapshots where session_id = ?", session.id)).length,
     ];
-    expect(left()).toEqual([true, 1]);
+    expect(await left()).toEqual([true, 1]);
     await rig.client.beta.sessions.delete(session.id);
     await expect.poll(left, { timeout: 20_000 }).toEqual([false, 0]);
   });
@@ -385,12 +381,11 @@ test("the context route shows what the model saw at an event, why, and whether t
   expect((await session.drover("GET", "context")).body.compactions[0].type).toBe("context.summarised");
   expect((await session.drover("GET", `context?at=${events[0].id}`)).status).toBe(404);
 
-  {
-    using database = new DatabaseSync(join(rig.server.data, "drover.sqlite"), { timeout: 5000 });
-    database
-      .prepare("update entries set payload = ? where session_id = ? and seq = 3")
-      .run(JSON.stringify(userMessage("other")), session.id);
-  }
+  await rig.server.stored.query(
+    "update entries set payload = ? where session_id = ? and seq = 3",
+    JSON.stringify(userMessage("other")),
+    session.id,
+  );
   const altered = (await session.drover("GET", `context?at=${ofType(events, "agent.message")[0].id}`)).body;
   expect([altered.exact, textOf({ content: altered.messages[0].parts })]).toEqual([false, "other"]);
 });

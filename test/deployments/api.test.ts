@@ -1,6 +1,3 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
-import { DatabaseSync } from "node:sqlite";
 import { expect, test } from "vitest";
 import { Holder, newTenant, skillForm } from "../identity/support.ts";
 import { until } from "../support/processes.ts";
@@ -14,11 +11,6 @@ const admin = new Holder(rig);
 const never = cron("0 0 29 2 */7");
 const note = { type: "system.message", content: [{ type: "text", text: "Today is a holiday." }] };
 const idsOf = async (list: AsyncIterable<Json>) => (await Array.fromAsync(list, ({ id }) => id)).sort();
-
-function rowsOf(query: string, ...values: string[]): Json[] {
-  using database = new DatabaseSync(join(rig.server.data, "drover.sqlite"), { readOnly: true });
-  return database.prepare(query).all(...values);
-}
 
 test("a run starts a session of the pinned agent, with all that the deployment gives it", async () => {
   const { id: model, requests } = rig.model.add(steps());
@@ -220,12 +212,12 @@ test("a repository's token is sealed, passed to each session, and gone with the 
   const [first, repeat] = [await run(), await run()];
   expect([repeat, await runsOf(admin, { id })]).toEqual([first, [first]]);
 
-  const tokensOf = (holder: string) => rowsOf("select id from repository_tokens where session_id = ?", holder).length;
-  expect([tokensOf(id), tokensOf(first.session_id)]).toEqual([1, 1]);
-  const files = readdirSync(rig.server.data).filter((name) => name.startsWith("drover.sqlite"));
-  expect(files.filter((name) => readFileSync(join(rig.server.data, name)).includes(token))).toEqual([]);
+  const tokensOf = async (holder: string) =>
+    (await rig.server.stored.query("select id from repository_tokens where session_id = ?", holder)).length;
+  expect([await tokensOf(id), await tokensOf(first.session_id)]).toEqual([1, 1]);
+  expect((await rig.server.stored.text()).includes(token)).toBe(false);
   await admin.sdk.deployments.archive(id);
-  expect([tokensOf(id), tokensOf(first.session_id)]).toEqual([0, 1]);
+  expect([await tokensOf(id), await tokensOf(first.session_id)]).toEqual([0, 1]);
 });
 
 test("an end user's deployment may use their vault, and is erased with them", async () => {

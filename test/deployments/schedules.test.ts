@@ -1,5 +1,3 @@
-import { join } from "node:path";
-import { DatabaseSync } from "node:sqlite";
 import { afterAll, afterEach, expect, test } from "vitest";
 import { webhookEventTypes } from "../../src/protocol/webhook-types.ts";
 import { Holder, newTenant } from "../identity/support.ts";
@@ -158,8 +156,10 @@ test("a fault of the server's is tried again, and is the run's error only when t
   await clock.set("2027-11-14T08:30Z");
   const resources = [{ type: "github_repository", url: "https://git.test/a/b", authorization_token: "made-up-token" }];
   const deployment = await deploy(admin, { schedule: cron("0 9 * * *"), resources });
-  using database = new DatabaseSync(join(rig.server.data, "drover.sqlite"), { timeout: 60_000 });
-  database.prepare("update repository_tokens set sealed = '0:damaged' where session_id = ?").run(deployment.id);
+  await rig.server.stored.query(
+    "update repository_tokens set sealed = '0:damaged' where session_id = ?",
+    deployment.id,
+  );
   await moveTo("2027-11-14T09:00Z");
   await until(() => rig.server.output.includes("is damaged"));
   expect(await runsOf(admin, deployment)).toEqual([]);

@@ -1,6 +1,4 @@
 import { once } from "node:events";
-import { globSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { Client } from "../../src/cli/client.ts";
 import { obedient, shell } from "../support/obedient.ts";
@@ -28,9 +26,9 @@ describe("a key", () => {
     expect(await new Holder(rig, { secret }).tries("GET", "/v1/agents")).toBe("200");
     expect(await issue()).toEqual({ ...key, secret: null });
     expect(await operator.get(`${keys}/${key.id}`)).toEqual(key);
-    const stored = globSync(join(rig.server.data, "drover.sqlite*")).map((path) => readFileSync(path, "latin1"));
-    expect(stored.join()).toContain(key.id);
-    expect(stored.join() + rig.server.output).not.toContain(secret);
+    const stored = await rig.server.stored.text();
+    expect(stored).toContain(key.id);
+    expect(stored + rig.server.output).not.toContain(secret);
   });
 
   test("is never given the reply to another key's idempotent request", async () => {

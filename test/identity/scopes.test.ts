@@ -1,5 +1,3 @@
-import { globSync } from "node:fs";
-import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { httpTool, reachesLoopback, sharedWorld } from "../gateway/support.ts";
 import { asking, customTool, ofType, sharedRig, toolset, userMessage } from "../support/rig.ts";
@@ -224,11 +222,11 @@ test("sessions share a sandbox only if neither gains a credential by it", async 
 
 test("a session that is refused late leaves no copy of its files", async () => {
   const files = withFile((await admin.upload("only here")).id);
-  const blobs = () => globSync("*/*/sesn_*", { cwd: join(rig.server.data, "blobs") }).length;
+  const blobs = async () => (await rig.server.stored.blobs("sessions")).length;
   const drover = sharing(await admin.session({ drover: { end_user: "dee" } }));
-  const before = blobs();
+  const before = await blobs();
   expect(await creating(admin, { ...files, drover })).toMatch(/^403 /);
-  expect(blobs()).toBe(before);
+  expect(await blobs()).toBe(before);
   await admin.session(files);
-  expect(blobs()).toBe(before + 1);
+  expect(await blobs()).toBe(before + 1);
 });

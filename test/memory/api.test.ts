@@ -1,6 +1,4 @@
 import { hash } from "node:crypto";
-import { join } from "node:path";
-import { DatabaseSync } from "node:sqlite";
 import Current from "@anthropic-ai/sdk";
 import Older from "anthropic-sdk-0";
 import { beforeEach, describe, expect, test } from "vitest";
@@ -161,11 +159,10 @@ describe("over plain HTTP", () => {
   test("redaction also erases the reply that was kept for an idempotency key", async () => {
     const sent = { path: "/a", content: "canary" };
     const { body } = await rig.http("POST", `${url}/memories?view=full`, sent, { "idempotency-key": "one" });
-    using database = new DatabaseSync(join(rig.server.data, "drover.sqlite"), { readOnly: true });
-    const kept = database.prepare("select id from idempotency_keys where reply like '%canary%'");
-    expect(kept.all()).toHaveLength(1);
+    const kept = () => rig.server.stored.query("select id from idempotency_keys where reply like '%canary%'");
+    expect(await kept()).toHaveLength(1);
     await rig.http("DELETE", `${url}/memories/${body.id}`);
     await rig.http("POST", `${url}/memory_versions/${body.memory_version_id}/redact`);
-    expect(kept.all()).toEqual([]);
+    expect(await kept()).toEqual([]);
   });
 });

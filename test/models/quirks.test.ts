@@ -1,5 +1,3 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { png } from "../support/images.ts";
 import { until } from "../support/processes.ts";
@@ -176,14 +174,11 @@ test("an echo of a provider's key is scrubbed before it is stored or shown", asy
   const events = await session.turn(`my key is ${providerKey}`);
   expect(resultsOf(events)).toEqual(["[redacted]\n"]);
   expect(ofType(events, "session.error")[0].error.message).toContain("bad key [redacted]");
-  const files = ["drover.sqlite", "drover.sqlite-wal"].map((name) =>
-    readFileSync(join(rig.server.data, name), "latin1"),
-  );
   for (const text of [
     JSON.stringify(events),
     rig.server.output,
     ...session.requests.map((request) => request.text),
-    ...files,
+    await rig.server.stored.text(),
   ]) {
     expect(text.includes(providerKey)).toBe(false);
   }

@@ -1,6 +1,5 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { DatabaseSync } from "node:sqlite";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { digestOf } from "../../src/blobs/blobs.ts";
@@ -369,17 +368,16 @@ test("what a crash leaves of an import is collected, and what was imported whole
     contents.files = Array(50_000).fill({ ...contents.files[0], output_path: null });
   });
   const { id } = (await importing(good)).body;
-  const folders = () => readdirSync(join(here.server.data, "blobs", "default", "sessions"));
-  const before = folders();
+  const folders = () => here.server.stored.blobs("sessions");
+  const before = await folders();
   const cutOff = importing(long).catch(() => {});
-  await until(() => folders().length > before.length);
+  await until(async () => (await folders()).length > before.length);
   await here.server.stop("SIGKILL");
   await cutOff;
-  using database = new DatabaseSync(join(here.server.data, "drover.sqlite"));
-  database.exec("update disposals set due_at = 0");
+  await here.server.stored.query("update disposals set due_at = 0");
   await here.server.start();
-  await until(() => folders().length === before.length);
-  expect(folders()).toEqual(before);
+  await until(async () => (await folders()).length === before.length);
+  expect(await folders()).toEqual(before);
   expect(before).toContain(id);
 });
 

@@ -1,5 +1,3 @@
-import { existsSync, readdirSync } from "node:fs";
-import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { openBundle } from "../../src/blobs/bundle/read.ts";
 import { writeBundle } from "../../src/blobs/bundle/write.ts";
@@ -23,11 +21,10 @@ export function bundleOf(files: Files, kind: string): Promise<Buffer> {
 
 /** All that a refusal must leave as it was. */
 export async function holdingsOf(rig: Rig) {
-  const folder = (kind: string) => join(rig.server.data, "blobs", "default", kind);
   const ids = async (path: string) =>
     (await rig.http("GET", `${path}?limit=100`)).body.data.map(({ id }: { id: string }) => id);
   return {
-    blobs: ["trees", "sessions"].map((kind) => (existsSync(folder(kind)) ? readdirSync(folder(kind)) : [])),
+    blobs: await Promise.all(["trees", "sessions"].map((kind) => rig.server.stored.blobs(kind))),
     catalog: await Promise.all(["/v1/sessions", "/v1/agents", "/v1/environments", "/drover/v1/images"].map(ids)),
   };
 }

@@ -3,7 +3,9 @@ import { join } from "node:path";
 import { stringify } from "yaml";
 import { lastingPort } from "../../scripts/cluster/launch.ts";
 import { removeTree } from "../../src/hand/cell.ts";
+import { type ClusterEnv, newClusterEnv, onCluster } from "./cluster.ts";
 import { cleanEnv, droverBin, isAlive, launch, scratchFolder, until } from "./processes.ts";
+import { type Stored, StoredInCluster, StoredInFolder } from "./stored.ts";
 
 export const apiKey = "test-admin-key";
 
@@ -23,6 +25,7 @@ export class ServerProcess {
   /** All that it has printed, over its restarts. */
   #printed = "";
   #port: number | undefined;
+  #cluster: ClusterEnv | undefined;
 
   constructor(setup: ServerSetup = {}) {
     this.setup = setup;
@@ -30,6 +33,10 @@ export class ServerProcess {
 
   get output(): string {
     return this.#printed + (this.running?.seen.output ?? "");
+  }
+
+  get stored(): Stored {
+    return this.#cluster ? new StoredInCluster(this.#cluster) : new StoredInFolder(this.data);
   }
 
   get handPid(): number {
@@ -40,7 +47,8 @@ export class ServerProcess {
   async start(): Promise<this> {
     this.#port ??= await lastingPort();
     writeFileSync(join(this.home, "drover.yaml"), stringify(this.setup.config ?? {}));
-    const env = cleanEnv(this.home, { DROVER_API_KEY: apiKey, ...this.setup.env });
+    if (onCluster) this.#cluster ??= await newClusterEnv();
+    const env = cleanEnv(this.home, { DROVER_API_KEY: apiKey, ...this.#cluster, ...this.setup.env });
     const [program, ...args] = [...this.command, "serve", "--port", `${this.#port}`, "--data", this.data];
     this.running = launch(program, args, { cwd: this.home, env });
     [, this.url] = await this.running.printed(/listening on (\S+)/);

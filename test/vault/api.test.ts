@@ -1,5 +1,3 @@
-import { join } from "node:path";
-import { DatabaseSync } from "node:sqlite";
 import { describe, expect, test } from "vitest";
 import { providerKey, sharedRig } from "../support/rig.ts";
 import { steps } from "../support/scripted/server.ts";
@@ -18,21 +16,20 @@ const repository = (more = {}) => ({
 });
 
 test("no sealed secret outlives its credential, vault or session", async () => {
-  using db = new DatabaseSync(join(rig.server.data, "drover.sqlite"), { readOnly: true });
   const sealed = () =>
-    db
-      .prepare("select sealed from credentials where sealed is not null union select sealed from repository_tokens")
-      .all();
-  const before = sealed();
+    rig.server.stored.query(
+      "select sealed from credentials where sealed is not null union select sealed from repository_tokens",
+    );
+  const before = await sealed();
   const vaults = [await newVault(), await newVault(), await newVault()];
   const made = await Promise.all(vaults.map(({ id }) => api().credentials.create(id, { auth: bearer(url) })));
   const session = await sessionWith({ resources: [repository({ authorization_token: newSecret() })] });
-  expect(sealed()).toHaveLength(before.length + 4);
+  expect(await sealed()).toHaveLength(before.length + 4);
   await api().credentials.archive(made[0].id, { vault_id: vaults[0].id });
   await api().archive(vaults[1].id);
   await api().delete(vaults[2].id);
   await rig.client.beta.sessions.delete(session.id);
-  expect(sealed()).toEqual(before);
+  expect(await sealed()).toEqual(before);
 });
 
 describe("vaults", () => {

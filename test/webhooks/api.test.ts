@@ -1,5 +1,3 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { expect, test } from "vitest";
 import { limits } from "../../src/protocol/limits.ts";
 import { Holder, newTenant } from "../identity/support.ts";
@@ -202,9 +200,8 @@ test("a secret is shown once, lies sealed, outlasts the master key, and overlaps
   const third = await rotate({ overlap_seconds: 0 });
   expect(await accepted(hook.secret, second.secret, third.secret)).toEqual([false, false, true]);
 
-  const files = readdirSync(rig.server.data).filter((name) => name.includes("sqlite"));
   const kept = [
-    ...files.map((name) => readFileSync(join(rig.server.data, name), "latin1")),
+    await rig.server.stored.text(),
     JSON.stringify([await owner.get(path), await owner.get(endpoints), await owner.get("/drover/v1/audit")]),
   ].join();
   expect(kept).toContain(receiver.url);

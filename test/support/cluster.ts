@@ -1,0 +1,24 @@
+import { randomBytes } from "node:crypto";
+import { newDatabase } from "../../scripts/cluster/postgres.ts";
+import type { S3 } from "../../scripts/cluster/s3.ts";
+
+export interface SharedParts extends Pick<S3, "bucket" | "env"> {
+  readonly postgres: string;
+}
+
+/** Whether each `ServerProcess` is a cluster. vitest.config.ts says for which tests. */
+export const onCluster = process.env.DROVER_TEST_ON === "cluster";
+
+/** The variables of a new, empty cluster: a database and a prefix on the servers that the run shares. */
+export async function newClusterEnv() {
+  const { postgres, bucket, env } = JSON.parse(process.env.DROVER_TEST_PARTS ?? "") as SharedParts;
+  return {
+    ...env,
+    DROVER_DATABASE_URL: await newDatabase(postgres),
+    DROVER_BLOB_URL: `s3://${bucket}/${crypto.randomUUID()}`,
+    DROVER_MASTER_KEY: randomBytes(32).toString("base64"),
+    DROVER_HAND_TOKEN: randomBytes(32).toString("base64"),
+  };
+}
+
+export type ClusterEnv = Awaited<ReturnType<typeof newClusterEnv>>;
