@@ -6,10 +6,17 @@ export const stdioTool = "mcp:stdio";
 
 const object = z.record(z.string(), z.unknown());
 
-/** Each server is started unless it is running. Without `call`, it is asked for its tools. */
+/** Each server is started unless it is running. Without `call`, it is asked for its tools. `trace` is sent as `_meta`. */
 export const stdioRequest = z.object({
   servers: z.array(stdioServer),
-  call: z.object({ tool: z.string(), input: object, timeout_ms: z.int() }).optional(),
+  call: z
+    .object({
+      tool: z.string(),
+      input: object,
+      timeout_ms: z.int(),
+      trace: z.record(z.string(), z.string()).optional(),
+    })
+    .optional(),
 });
 
 export type StdioRequest = z.infer<typeof stdioRequest>;

@@ -8,6 +8,7 @@ import { emptied, newThread } from "./threads/create.ts";
 import { posted } from "./threads/mail.ts";
 import { withTask } from "./threads/tasks.ts";
 import { hasSeveral, hasTurn, isLeads, joined, threadOf, withChanges } from "./threads/tree.ts";
+import { restOf, turnsAfter } from "./trace/turns.ts";
 
 export function initialState({ fact, seq, at, thread }: Entry): SessionState {
   assert(fact.type === "session.created", "a log begins with session.created");
@@ -33,6 +34,8 @@ export function initialState({ fact, seq, at, thread }: Entry): SessionState {
     mails: 0,
     knowsOfStall: false,
     tasks: [],
+    turns: {},
+    restedAt: seq,
     artifacts: [],
   };
 }
@@ -53,7 +56,14 @@ export function evolve(before: SessionState, entry: Entry, past?: SessionState):
   // A session still says that it runs while its files are stored, and no recovery would tell of an outage then.
   const isActive = Object.values(before.threads).some(({ status }) => status === "running");
   const activeMs = before.spent.activeMs + activeTime(isActive, before.at, entry);
-  let state: SessionState = { ...before, seq: entry.seq, at: entry.at, spent: { ...before.spent, activeMs } };
+  let state: SessionState = {
+    ...before,
+    seq: entry.seq,
+    at: entry.at,
+    spent: { ...before.spent, activeMs },
+    turns: turnsAfter(before.turns, entry),
+    restedAt: restOf(before),
+  };
   for (const id of audienceOf(entry, Object.keys(before.threads))) {
     if (!Object.hasOwn(before.threads, id)) continue;
     const thread = threadOf(state, id);

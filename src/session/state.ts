@@ -9,6 +9,7 @@ import type { MailKind, Report, ThreadSpec } from "../protocol/threads.ts";
 import type { CredentialedWrite, Exposure, Grant, Mark } from "../protocol/trust.ts";
 import type { WorkPlan } from "../protocol/work-plan.ts";
 import type { Exchange, Guarding } from "./guarded/state.ts";
+import type { TracedTurns } from "./trace/lineage.ts";
 import type { RunState } from "./workflows/state.ts";
 
 /** A call that has no result yet. */
@@ -286,6 +287,9 @@ export interface SessionState extends Shared {
   /** Whether the primary thread has been told that all are waiting, and none but its aides has stirred since. */
   readonly knowsOfStall: boolean;
   readonly tasks: readonly KeptTask[];
+  readonly turns: TracedTurns;
+  /** What `restOf` gave before the last entry. */
+  readonly restedAt: number;
   /** The files that remote agents have sent, with the marks of the results that brought them. */
   readonly artifacts: readonly (Pick<Artifact, "path" | "digest"> & { readonly marks?: readonly Mark[] })[];
 }
@@ -325,7 +329,7 @@ export interface EndpointLessons {
 }
 
 /** Raise this whenever the same log would fold to another state. Snapshots of other versions are ignored. */
-export const stateVersion = 15;
+export const stateVersion = 16;
 
 export function attemptsAt({ turn }: ThreadState, callId: string): number {
   return turn.calls.find(({ call }) => call.id === callId)?.attempts ?? 0;

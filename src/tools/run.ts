@@ -77,7 +77,8 @@ async function attempt(
   started.signal.addEventListener("abort", abandon, { once: true });
   const log: StartedCall["log"] = async (fact, marks) =>
     started.log(await screened(gateway, started, fact, marks), marks);
-  const running = source.execute({ ...started, log, signal: waiting.signal }).then((end) => ({ end }));
+  const trace = gateway.traceOf?.(started, call.id);
+  const running = source.execute({ ...started, log, trace, signal: waiting.signal }).then((end) => ({ end }));
   const first = await Promise.race([running, stop.promise]);
   if ("end" in first) return first;
   abandon();

@@ -3,6 +3,7 @@ import type { Artifact } from "../protocol/delegation.ts";
 import type { FactOf, Runner, ToolCall } from "../protocol/entries.ts";
 import type { CallResult } from "../protocol/hand.ts";
 import type { SessionRef } from "../protocol/ids.ts";
+import type { TraceContext } from "../protocol/trace-context.ts";
 import type { CredentialedWrite, Mark } from "../protocol/trust.ts";
 import type { ThreadState } from "../session/state.ts";
 
@@ -14,6 +15,8 @@ export interface Context {
   readonly state: ThreadState;
   /** Stops the waiting. A sandbox's call goes on. */
   readonly signal: AbortSignal;
+  /** While a call runs: what it tells another server of the trace that it is part of. */
+  readonly trace?: TraceContext;
 }
 
 /** A call whose intent is in the log. */

@@ -49,7 +49,7 @@ async function ask(
     if (!call) return { tools: await client.list(starting.signal) };
     fate = "unknown";
     using calling = deadlineOf(context, call.timeout_ms);
-    const result = await client.call(call.tool, call.input, {}, calling.signal);
+    const result = await client.call(call.tool, call.input, {}, calling.signal, call.trace);
     using listing = deadlineOf(context, limits.mcpRelistMs);
     return { result, tools: client.hasChanged ? await client.list(listing.signal).catch(() => undefined) : undefined };
   } catch (error) {

@@ -114,12 +114,17 @@ export function awaitingResult(entry: Entry, call: ToolCall): Open<WaitSpan> | u
   return isRunOutside(call.runner) ? waiting(entry, "client", labelOf(call), call.id) : undefined;
 }
 
+/** The id of the span of a call's attempt. They count from 1. */
+export function attemptId(callId: string, attempt: number): string {
+  return attempt > 1 ? `${callId}.${attempt}` : callId;
+}
+
 export function attemptAt(entry: Entry, { call, attempts, by }: TracedCall): Open<ToolSpan> {
   const { id, name, runner, permission, rule, reason = null } = call;
   const asked = { call_id: id, name, subject: subjectOf(call), runner, permission, rule, reason, by };
   const unfinished = { outcome: null, error: null, hosts: [], sandbox_id: null };
   return {
-    span: { ...begun(entry), id: attempts ? `${id}.${attempts + 1}` : id, type: "tool", ...asked, ...unfinished },
+    span: { ...begun(entry), id: attemptId(id, attempts + 1), type: "tool", ...asked, ...unfinished },
   };
 }
 

@@ -25,7 +25,9 @@ export function fetchAbout({ parts, context, trail }: Reach, audience: string): 
   const errand = { sender: senderOf(context), holder: holderOf(context), trail, audience, match: "below" } as const;
   const fetch = fetchWithBearer(parts, errand);
   return async (url, init) => {
-    const response = await fetch(url, init).catch((error: unknown) => {
+    const headers = new Headers(init?.headers);
+    for (const [name, value] of Object.entries(context.trace ?? {})) headers.set(name, value);
+    const response = await fetch(url, { ...init, headers }).catch((error: unknown) => {
       if (error instanceof Unreached) throw new Down(`${error.message} (${causeOf(error)})`);
       throw error instanceof Refused ? new Declined(error.message) : error;
     });

@@ -85,7 +85,8 @@ export class RemoteServers implements AsyncDisposable {
     try {
       const schema = toolNamed(state, call.name)?.inputSchema ?? {};
       // Only a tool that is named as a Drover names its agents is told of the hops.
-      const meta = call.mcp.tool.startsWith("agent_") ? { [hopsMetaKey]: (state.settings.hops ?? 0) + 1 } : undefined;
+      const hops = call.mcp.tool.startsWith("agent_") ? { [hopsMetaKey]: (state.settings.hops ?? 0) + 1 } : undefined;
+      const meta = (hops ?? started.trace) && { ...hops, ...started.trace };
       end = resultOf(await connection.client.call(call.mcp.tool, call.input, schema, signal, meta));
     } catch (error) {
       if (error instanceof Rejected && error.isForgotten) {

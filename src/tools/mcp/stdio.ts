@@ -21,10 +21,10 @@ export function stdioServers(sandbox: ToolSource): ToolSource {
   };
 }
 
-function requestOf({ state, call: { name, mcp, input } }: StartedCall): StdioRequest {
+function requestOf({ state, trace, call: { name, mcp, input } }: StartedCall): StdioRequest {
   const servers = state.settings.agent.drover.stdio_servers?.filter((server) => server.name === mcp?.server) ?? [];
   const timeout_ms = toolNamed(state, name)?.rules.timeout_ms ?? limits.remoteCallMs;
-  return { servers, call: { tool: mcp?.tool ?? name, input, timeout_ms } };
+  return { servers, call: { tool: mcp?.tool ?? name, input, timeout_ms, trace } };
 }
 
 export function forHand(started: StartedCall, input: StdioRequest): StartedCall {
