@@ -1,7 +1,12 @@
-import type { HttpBindings } from "@hono/node-server";
-import { Hono } from "hono";
 import type { Authenticate } from "../api/auth.ts";
+import { readinessOf } from "../api/probes/readiness.ts";
+import { RequestCounter } from "../api/probes/requests.ts";
+import { probeRoutes } from "../api/probes/routes.ts";
+import { scraperOf } from "../api/probes/scrape.ts";
 import type { Services } from "../api/route.ts";
+import { metricsTokenOf } from "../config/telemetry.ts";
+import { Metrics } from "../telemetry/metrics/metrics.ts";
+import { WorkCounter } from "../telemetry/metrics/work.ts";
 import type { Setting } from "./setting.ts";
 
 interface Parts {
@@ -10,7 +15,18 @@ interface Parts {
 }
 
 /** `probes` are the routes that every node serves, whatever its role. */
-export async function startTelemetry(_setting: Setting, _parts: Parts) {
-  const probes = new Hono<{ Bindings: HttpBindings }>().get("/healthz", (context) => context.json({ status: "ok" }));
-  return { probes, async [Symbol.asyncDispose]() {} };
+export async function startTelemetry({ config, env, say, report }: Setting, { services, authenticate }: Parts) {
+  const counted = new Metrics();
+  const work = new WorkCounter(counted);
+  services.store.signals
+    .on("logged", (entries, by) => by && work.take(by.session, entries))
+    .on("committed", (ms) => counted.add("drover_store_commit_seconds", ms / 1000))
+    .on("admitted", (ms, priority) => counted.add("drover_queue_wait_seconds", ms / 1000, priority));
+
+  const requests = new RequestCounter(counted, config.log_requests ? say : undefined);
+  const readiness = readinessOf(services);
+  const scraper = scraperOf({ services, counted, requests, readiness });
+  const { scrape } = scraper;
+  const probes = probeRoutes({ requests, readiness, scrape, authenticate, metricsToken: metricsTokenOf(env), report });
+  return { probes, [Symbol.asyncDispose]: async () => scraper.stop() };
 }

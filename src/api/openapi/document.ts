@@ -30,6 +30,24 @@ const keyless = (summary: string, mediaType: string) => ({
   },
 });
 
+const readiness = {
+  get: {
+    ...keyless("See whether the server should be sent requests", "application/json").get,
+    responses: {
+      200: { description: "It should", content: json({ type: "object", properties: { status: { const: "ready" } } }) },
+      503: { description: "It should not, and why", content: json({ type: "object", properties: { status: text } }) },
+    },
+  },
+};
+
+const metrics = {
+  get: {
+    ...keyless("Get the metrics, for Prometheus", "text/plain").get,
+    description: "Only for the operator, or with DROVER_METRICS_TOKEN as a bearer token.",
+    security: [{ key: [] }, { bearer: [] }],
+  },
+};
+
 /** OpenAPI 3.1. Requests are described by the schemas that check them, and replies by the types that they are held to. */
 export function documentOf(routes: readonly Route[], replies: Replies, version: string): object {
   const byPath = Map.groupBy(routes, ({ path }) => path.replace(/:(\w+)/g, "{$1}"));
@@ -52,6 +70,8 @@ export function documentOf(routes: readonly Route[], replies: Replies, version: 
       "/": keyless("Open the console", "text/html"),
       "/.well-known/jwks.json": keyless("Get the key that this installation signs with", "application/json"),
       "/healthz": keyless("See that the server is up", "application/json"),
+      "/readyz": readiness,
+      "/metrics": metrics,
       "/openapi.json": keyless("Get this document", "application/json"),
     },
     components: {
