@@ -5,11 +5,14 @@ import { originHeader } from "../models/models.ts";
 import { ApiError } from "../protocol/errors.ts";
 import { tenantHeader } from "../protocol/headers.ts";
 import { newId } from "../protocol/ids.ts";
+import type { Report } from "../protocol/output.ts";
 import { clip, type TextGate } from "../protocol/text.ts";
+import { traceContextIn } from "../protocol/trace-context.ts";
 import type { Caller } from "../store/keys.ts";
 import { jwksPath } from "../vault/signing.ts";
 import { a2aRoutes, publicCards } from "./a2a/routes.ts";
 import { type Rule, requireAllowed, ruleOf } from "./access.ts";
+import { requireRoomFor, withinQuotas } from "./admission/draws.ts";
 import { auditRequest } from "./audit/requests.ts";
 import type { Authenticate } from "./auth.ts";
 import { change, stage } from "./change.ts";
@@ -22,6 +25,7 @@ import { documentOf } from "./openapi/document.ts";
 import { readReplies } from "./openapi/replies.ts";
 import { toApiError } from "./refusal.ts";
 import { check, readForm, readJson, readQuery } from "./request.ts";
+import { aboutRequest, noteOn } from "./request-notes.ts";
 import type { Route, Services } from "./route.ts";
 import { routes, unbuiltFeature } from "./routes.ts";
 
@@ -32,7 +36,7 @@ export interface AppOptions {
   readonly gate: TextGate;
   /** What this server marks its own model requests with. */
   readonly origin: string;
-  readonly report: (error: unknown) => void;
+  readonly report: Report;
 }
 
 interface App extends AppOptions {
@@ -56,9 +60,9 @@ export function createApp(options: AppOptions): Hono<Env> {
   app.route("/", consolePages(options.services.site));
   app.route("/", publicCards(options.services));
   app.route("/", offeredBlobs(options.services));
-  const parts = { ...options, openRequests: new OpenRequests() };
+  const parts = { ...options, openRequests: new OpenRequests(options.services.store.news) };
   options.services.blocks.watch(() => parts.openRequests.recheck());
-  for (const route of [...routes, ...a2aRoutes, ...mcpRoutes]) {
+  for (const route of [...routes, ...a2aRoutes, ...mcpRoutes].map(withinQuotas)) {
     const rule = ruleOf(route);
     app.on(route.method, route.path, (context) =>
       serve(route, rule, context, parts).catch((error: unknown) => errorReply(error, context, options, route)),
@@ -83,7 +87,9 @@ const ownBaseUrl =
 
 /** Every request that may change something, and every one that is forbidden, goes into the audit trail. */
 async function serve(route: Route, rule: Rule, context: Context<Env>, app: App): Promise<Response> {
-  const caller = await app.authenticate(context.req.raw.headers);
+  const request = context.req.raw;
+  const caller = await app.services.admission.rates.admit(route, request, () => app.authenticate(request.headers));
+  noteOn(context.env.outgoing, { caller });
   const audit = (status: number, id?: unknown) => {
     const { method, path, hot } = route;
     const { tenant, actor } = caller;
@@ -122,6 +128,10 @@ async function perform(route: Route, rule: Rule, caller: Caller, context: Contex
   openRequests.watch(raw.response, caller, async () =>
     admit(route, rule, await app.authenticate(request.headers), context, app),
   );
+  const params = context.req.param();
+  const { admission, store } = app.services;
+  if (isStream(route)) admission.streams.admit(caller, raw.response);
+  await requireRoomFor(route, { admission, store, tenant: caller.tenant, params }, request);
 
   const query = check(route.query, readQuery(request.url), "query");
   const json =
@@ -129,23 +139,44 @@ async function perform(route: Route, rule: Rule, caller: Caller, context: Contex
       ? {}
       : await (route.form ? readForm(request, gate) : readJson(request).then((value) => gate.clean(value)));
   const body = route.body === "raw" ? undefined : check(route.body, json, "body");
-  const params = context.req.param();
-  const call = { ...app.services, ...caller, params, query, body, now: Date.now(), raw, gate, report, openRequests };
+  const trace = gate.clean(traceContextIn(raw.response.req.headers));
+  const call = {
+    ...app.services,
+    ...caller,
+    trace,
+    params,
+    query,
+    body,
+    now: Date.now(),
+    raw,
+    gate,
+    report,
+    openRequests,
+  };
   await rule.guard?.(call);
   if ("handle" in route) return route.handle(call);
   return "stage" in route ? stage(route, call, json) : change(route, call, json);
 }
 
+/** A2A and MCP learn from the body whether a request is one, and ask then. */
+function isStream({ produces, path }: Route): boolean {
+  return (produces === "text/event-stream" && path !== mcpPath) || path.includes("/ports/");
+}
+
 function errorReply(thrown: unknown, context: Context<Env>, { gate, report }: AppOptions, route?: Route): Response {
   const { incoming, outgoing } = context.env;
   // A client that hangs up in mid-request is no fault of ours.
-  if (!(thrown instanceof ApiError) && !incoming.errored) report(thrown);
+  if (!(thrown instanceof ApiError) && !incoming.errored) report(thrown, aboutRequest(outgoing));
   const refusal = toApiError(thrown);
+  noteOn(outgoing, { refusal });
   const { status, type, message, code, fields, details, retryAfterSeconds } = refusal;
   // The rest of the body is read only for a moment, and then the connection is closed, perhaps under the next request.
   // `Connection: close` would close it at once, and a client that is still sending would lose this reply.
   if (!incoming.complete) outgoing.setHeader("keep-alive", "timeout=0");
   if (retryAfterSeconds) outgoing.setHeader("retry-after", retryAfterSeconds);
+  // The change may have been made, and without a key a repeat would make it again.
+  if (code === "outcome_unknown" && !context.req.header("idempotency-key"))
+    outgoing.setHeader("x-should-retry", "false");
   if (route?.refuse) return route.refuse(refusal, gate.clean(message), context.req.raw);
   const error = {
     type,
@@ -153,6 +184,6 @@ function errorReply(thrown: unknown, context: Context<Env>, { gate, report }: Ap
     details: code ? { error_code: code, ...details } : undefined,
   };
   // The SDKs retry these by default, and the answer would be the same.
-  if (status === 409 || status === 501) context.header("x-should-retry", "false");
+  if (status === 409 || status === 501 || refusal.reason === "quota") context.header("x-should-retry", "false");
   return context.json({ type: "error", error, request_id: outgoing.getHeader("request-id") }, status);
 }

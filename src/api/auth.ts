@@ -79,6 +79,7 @@ export function callerOf(key: Key, now: number): Caller {
     agentIds: key.agent_ids ?? undefined,
     environmentId: key.environment_id ?? undefined,
     validUntil,
+    rateLimits: key.rate_limits,
   };
 }
 

@@ -15,6 +15,7 @@ import { failure, resultText, runEnd } from "../session/workflows/run.ts";
 import type { RunState } from "../session/workflows/state.ts";
 import { deedOf } from "../tools/parts.ts";
 import type { PlannedCall } from "../tools/review.ts";
+import { overQuota } from "./quota.ts";
 import type { Outcome, Performer } from "./world.ts";
 
 /** Takes a plan as far as its outcomes let it go. That changes nothing outside, so it needs no intent. */
@@ -71,6 +72,8 @@ async function progressOf(performer: Performer, run: RunState): Promise<Progress
   const ended = (message: string) => ({ events: [], ending: failure("unknown_error", message) });
   const blocked = world.blocks.against(deedOf(performer));
   if (blocked) return ended(`The run was ended: ${blocked}.`);
+  const over = await overQuota(performer);
+  if (over) return ended(`The run was ended (${over.kind}). ${over.message}`);
   if (run.language !== planLanguage)
     return ended(`The run began in version ${run.language} of the plan language, and this is version ${planLanguage}.`);
   try {

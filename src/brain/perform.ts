@@ -1,4 +1,5 @@
 import type { Fact } from "../protocol/entries.ts";
+import { noTokens } from "../protocol/session.ts";
 import type { Due, Effect, Write } from "../session/actions.ts";
 import { threadOf } from "../session/threads/tree.ts";
 import type { Claim } from "../store/claim.ts";
@@ -9,6 +10,7 @@ import type { Draft } from "./draft.ts";
 import { makeMove } from "./harness/move.ts";
 import { intendRequest } from "./intend.ts";
 import { interpret } from "./interpret.ts";
+import { overQuota } from "./quota.ts";
 import { askModel } from "./request.ts";
 import type { Outcome, Performer, World } from "./world.ts";
 
@@ -35,7 +37,12 @@ export async function write(world: World, { session }: Claim, draft: Draft, acti
 
 /** Carries out an effect whose intent is on disk. What comes back from outside has passed the text gate. */
 export async function perform(performer: Performer, effect: Effect): Promise<Outcome[]> {
-  if (effect.type === "request") return askModel(performer, effect.request);
+  if (effect.type === "request") {
+    const { id: request_id, model } = effect.request;
+    const error = await overQuota(performer, model);
+    if (!error) return askModel(performer, effect.request);
+    return [{ fact: { type: "model.failed", request_id, error, tokens: noTokens, cost: 0 } }];
+  }
   if (effect.type === "move") return makeMove(performer, effect);
   if (effect.type === "interpret") return interpret(performer);
   return [await factsOf(performer, effect)].flat().map((fact) => ({ fact }));

@@ -8,6 +8,7 @@ import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { TurnLimits } from "../session/actions.ts";
 import type { ThreadState } from "../session/state.ts";
 import type { Blocks } from "../store/blocks.ts";
+import type { Quotas } from "../store/quotas.ts";
 import type { Store } from "../store/store.ts";
 import type { Functions } from "../tools/functions/functions.ts";
 import type { Gateway } from "../tools/gateway.ts";
@@ -17,6 +18,7 @@ import type { Harnesses } from "./harness/harnesses.ts";
 /** All that a brain can touch. */
 export interface World {
   readonly store: Store;
+  readonly admission: { readonly quotas: Pick<Quotas, "usedUpBy" | "isBound"> };
   readonly models: Models;
   readonly gateway: Gateway;
   readonly functions: Functions;

@@ -1,6 +1,8 @@
 import { lookup } from "node:dns/promises";
 import { networkInterfaces } from "node:os";
 import ipaddr from "ipaddr.js";
+import { limits } from "../protocol/limits.ts";
+import { sharedLookups } from "./lookups.ts";
 
 /** What a model chose is not trusted as what the operator configured is. These decide where it may lead. */
 
@@ -13,7 +15,10 @@ export interface Network {
 }
 
 export const realNetwork: Network = {
-  resolve: async (host) => (await lookup(host, { all: true })).map(({ address }) => address),
+  resolve: sharedLookups(
+    async (host) => (await lookup(host, { all: true })).map(({ address }) => address),
+    limits.lookupMs,
+  ),
   own: () => Object.values(networkInterfaces()).flatMap((addresses) => addresses?.map(({ address }) => address) ?? []),
 };
 

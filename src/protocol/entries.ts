@@ -1,4 +1,5 @@
 import type { SessionAgent } from "./agent.ts";
+import type { Priority } from "./cluster.ts";
 import type { ToolResult } from "./content.ts";
 import type { Artifact, DelegationFact } from "./delegation.ts";
 import type { EgressRecord } from "./egress.ts";
@@ -64,6 +65,8 @@ export interface Settings {
   readonly function_tools?: DefinedTool[];
   /** How many delegations lie behind the message that began it. */
   readonly hops?: number;
+  /** Among its tenant's turns that wait for a slot. Without it, normal. */
+  readonly priority?: Priority;
   readonly forked_from?: Origin;
   /** The session of another installation's that it was, and how many entries that had. */
   readonly imported_from?: { readonly session_id: string; readonly entries: number };
@@ -208,6 +211,9 @@ export type ModelErrorKind =
   | "blocked"
   /** It was not sent, as an interceptor wants a person to look first. */
   | "withheld"
+  /** It was not sent, as a quota is used up. */
+  | "spend_quota"
+  | "storage_quota"
   | "lost";
 
 export interface ModelError {

@@ -51,6 +51,7 @@ export function withImplied(given: readonly KeyScope[]): KeyScope[] {
 export const environmentKeyCreate = z.strictObject({
   name: field.name,
   expires_in_seconds: z.int32().min(1).optional(),
+  requests_per_minute: z.int32().min(1).optional(),
 });
 
 export const keyCreate = environmentKeyCreate
@@ -64,6 +65,12 @@ export const keyCreate = environmentKeyCreate
     message: "must name at least one, unless a preset is given",
   });
 
+/** The rate that a key shares with all that were issued under it. Null for that of its tenant's keys. */
+export interface KeyRate {
+  key_id: string;
+  requests_per_minute: number | null;
+}
+
 export interface Key {
   type: "key";
   id: string;
@@ -76,6 +83,8 @@ export interface Key {
   agent_ids: readonly string[] | null;
   /** Set for an environment key. */
   environment_id: string | null;
+  /** All that its requests count against, from that of the key which the operator issued down to its own. */
+  rate_limits: readonly KeyRate[];
   /** The key that issued it. */
   created_by: string | null;
   created_at: string;

@@ -62,7 +62,7 @@ export interface SkillVersion {
 
 /** A skill with its versions, oldest first. Each version's files are one zip, named by its digest. `findings` are those of its upload. */
 export interface StoredSkill extends Pick<Skill, "id" | "display_name" | "created_at"> {
-  versions: (SkillVersion & { digest: string; findings?: readonly SkillFinding[] })[];
+  versions: (SkillVersion & { digest: string; size_bytes?: number; findings?: readonly SkillFinding[] })[];
   archived_at: null;
 }
 

@@ -1,7 +1,33 @@
 import type { Admission } from "../api/admission/admission.ts";
+import { Rates } from "../api/admission/rates.ts";
+import { Streams } from "../api/admission/streams.ts";
+import { openWindows } from "../api/admission/windows.ts";
+import { limits } from "../protocol/limits.ts";
+import { Quotas } from "../store/quotas.ts";
 import type { Store } from "../store/store.ts";
+import { TermsInForce } from "../store/terms.ts";
 import type { Setting } from "./setting.ts";
 
-export async function startAdmission(_setting: Setting, _store: Store): Promise<Admission> {
-  return { async [Symbol.asyncDispose]() {} };
+export async function startAdmission({ config }: Setting, store: Store): Promise<Admission> {
+  const terms = new TermsInForce(store, {
+    quotas: config.quotas.tenant,
+    end_user_quotas: config.quotas.end_user,
+    rate_limits: { open_streams: limits.openStreamsPerKey, ...config.rate_limits },
+  });
+  await terms.refresh();
+  const rates = new Rates(terms, openWindows(store));
+  const refresh = () => terms.refresh().then(() => rates.forget());
+
+  store.news.keepFresh("terms", refresh);
+  return {
+    terms,
+    quotas: new Quotas(store, terms),
+    rates,
+    streams: new Streams(terms),
+    announceTerms() {
+      store.news.topic("terms").tellOthers(null);
+      return refresh();
+    },
+    async [Symbol.asyncDispose]() {},
+  };
 }

@@ -294,6 +294,8 @@ const errorTypes: Partial<Record<Cause, SessionError["type"]>> = {
   rate_limited: "model_rate_limited_error",
   overloaded: "model_overloaded_error",
   billing: "billing_error",
+  spend_quota: "billing_error",
+  storage_quota: "unknown_error",
   step_limit: "unknown_error",
   loop: "unknown_error",
   harness: "unknown_error",

@@ -14,7 +14,7 @@ export type AfterFailure =
 /** The one retry layer. Providers make a single attempt, and each wait is a log entry that survives a restart. */
 export function afterFailure(state: ThreadState, last: Failure, situation: Situation): AfterFailure {
   const { request, error } = last;
-  if (error.kind === "blocked") return { type: "give_up", error };
+  if (["blocked", "spend_quota", "storage_quota"].includes(error.kind)) return { type: "give_up", error };
   const { overflows } = state.turn.step;
   if (error.kind === "context_overflow" && overflows < limits.overflowsPerStepMax) return { type: "ask_again" };
   const repaired = error.kind === "rejected" && !request.summarises && repair(state, last);

@@ -29,7 +29,7 @@ export interface Meter {
 export const newMeter: Meter = { model: "", requestedAt: null, calls: [] };
 
 /** Drover or a person ended these, and they say nothing of the model. */
-const calledOff: readonly ModelErrorKind[] = ["interrupted", "blocked", "withheld"];
+const calledOff: readonly ModelErrorKind[] = ["interrupted", "blocked", "withheld", "spend_quota", "storage_quota"];
 
 export interface Reading {
   readonly meter: Meter;

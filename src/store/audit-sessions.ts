@@ -1,7 +1,8 @@
 import { auditFactsOf, type Carried, carriedAfter, nothingCarried } from "../policy/audit-facts.ts";
 import { type AuditConfig, type Conduct, type Finding, noConduct, watch } from "../policy/audit-rules.ts";
 import { type AuditFact, ownActor } from "../protocol/audit.ts";
-import type { Change, Fact } from "../protocol/entries.ts";
+import type { Change, Entry, Fact } from "../protocol/entries.ts";
+import type { SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { type Meters, readAll } from "../session/meter.ts";
 import { appendRecords, type NewRecord, pseudonymOf } from "./audit.ts";
@@ -9,10 +10,11 @@ import { intactPayload, readRows } from "./log.ts";
 import { addToRollups, type Counted } from "./rollups.ts";
 import type { SessionRow } from "./schema.ts";
 import type { Reader, Transaction } from "./store.ts";
+import { addSpend } from "./usage.ts";
 
 /**
- * A session's part of the trail and of the overview. They and its cursor move in one transaction, so nothing is lost or
- * repeated.
+ * A session's part of the trail, of the overview and of what quotas count. They and its cursor move in one transaction, so
+ * nothing is lost or repeated.
  */
 
 export const auditedColumns = ["tenant", "id", "agent_id", "key_id", "end_user", "audited_seq", "logged_seq"] as const;
@@ -30,8 +32,11 @@ export interface Stretch {
   readonly records: readonly NewRecord[];
   readonly findings: readonly Finding[];
   readonly counted: readonly Counted[];
+  readonly bytes: number;
   readonly state: AuditState;
 }
+
+const firstState: AuditState = { carried: nothingCarried, conduct: noConduct, meters: {} };
 
 async function findState({ db }: Reader, { tenant, id }: Audited): Promise<AuditState> {
   const row = await db
@@ -39,7 +44,7 @@ async function findState({ db }: Reader, { tenant, id }: Audited): Promise<Audit
     .select("body")
     .where((each) => each.and({ tenant, session_id: id }))
     .executeTakeFirst();
-  return row ? (JSON.parse(row.body) as AuditState) : { carried: nothingCarried, conduct: noConduct, meters: {} };
+  return row ? (JSON.parse(row.body) as AuditState) : firstState;
 }
 
 export async function readStretch(reader: Reader, session: Audited, config: AuditConfig): Promise<Stretch> {
@@ -51,8 +56,10 @@ export async function readStretch(reader: Reader, session: Audited, config: Audi
   const records: NewRecord[] = [];
   const findings: Finding[] = [];
   const counted: Counted[] = [];
+  let bytes = 0;
   for (const row of rows) {
     const payload = await intactPayload(reader, session, row);
+    bytes += Buffer.byteLength(payload ?? "");
     const fact = payload === undefined ? undefined : (JSON.parse(payload) as Fact);
     // Damage must not keep the rest of the log out of the trail, or the session from being deleted.
     const facts: AuditFact[] = fact ? auditFactsOf(carried, fact) : [{ type: "entry.damaged" }];
@@ -76,7 +83,7 @@ export async function readStretch(reader: Reader, session: Audited, config: Audi
       records.push({ type: "session.flagged", rule: finding.rule, outcome: finding.action, ...place, actor: ownActor });
     }
   }
-  return { through, records, findings, counted, state: { carried, conduct, meters } };
+  return { through, records, findings, counted, bytes, state: { carried, conduct, meters } };
 }
 
 /** Returns false, and does nothing, if the session is gone or its cursor has moved since the stretch was read. */
@@ -88,15 +95,30 @@ export async function saveStretch(tx: Transaction, session: Audited, stretch: St
     .where((row) => row.and({ tenant, id, audited_seq }))
     .executeTakeFirst();
   if (numUpdatedRows === 0n) return false;
-  const body = JSON.stringify(stretch.state);
-  await tx.db
-    .insertInto("audit_states")
-    .values({ tenant, session_id: id, body })
-    .onConflict((conflict) => conflict.columns(["tenant", "session_id"]).doUpdateSet({ body }))
-    .execute();
+  await saveState(tx, session, stretch.state, stretch.bytes);
   await appendOfSession(tx, session, stretch.records);
   await addToRollups(tx, session, stretch.counted);
+  await addSpend(tx, session, stretch.counted);
   return true;
+}
+
+async function saveState({ db }: Transaction, { tenant, id }: SessionRef, state: AuditState, moreBytes: number) {
+  const body = JSON.stringify(state);
+  await db
+    .insertInto("audit_states")
+    .values({ tenant, session_id: id, body, log_bytes: moreBytes })
+    .onConflict((conflict) =>
+      conflict
+        .columns(["tenant", "session_id"])
+        .doUpdateSet((row) => ({ body, log_bytes: row("audit_states.log_bytes", "+", moreBytes) })),
+    )
+    .execute();
+}
+
+/** The trail passes over what a fork or an import has copied. That takes room all the same, which what is returned counts. */
+export function prepareCopied(session: SessionRef, entries: readonly Entry[]): (tx: Transaction) => Promise<void> {
+  const bytes = entries.reduce((sum, { fact }) => sum + Buffer.byteLength(JSON.stringify(fact)), 0);
+  return (tx) => saveState(tx, session, firstState, bytes);
 }
 
 /** Adds whose session it is to each record. */

@@ -5,6 +5,7 @@ import { type Audited, auditedColumns, readStretch, saveStretch } from "./audit-
 import { enqueue, newItems, readInbox } from "./inbox.ts";
 import { findSession } from "./sessions.ts";
 import type { Reader, Store, Transaction } from "./store.ts";
+import { foldUsage } from "./usage.ts";
 
 /**
  * Brings the trail, of one tenant or of all, up to what the logs held when this was called. Entries that come meanwhile
@@ -18,7 +19,15 @@ export async function catchUp(store: Store, tenant?: string): Promise<void> {
     await Promise.all(behind.map((session) => follow(store, session).catch((error: unknown) => failures.push(error))));
     after = behind[limits.auditSessionsAtOnce - 1];
   }
+  await foldUsage(store);
   if (failures.length > 0) throw failures[0];
+}
+
+/** The same for one session. */
+export async function catchUpOn(store: Store, { tenant, id }: SessionRef): Promise<void> {
+  const query = store.db.selectFrom("sessions").select(auditedColumns);
+  const session = await query.where((row) => row.and({ tenant, id })).executeTakeFirst();
+  if (session) await follow(store, session);
 }
 
 function listBehind({ db }: Reader, after: SessionRef, tenant: string | undefined): Promise<Audited[]> {

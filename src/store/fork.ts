@@ -8,6 +8,7 @@ import { artifactsIn, blobsOf } from "../session/moving.ts";
 import type { SessionState } from "../session/state.ts";
 import { threadOf } from "../session/threads/tree.ts";
 import { runsDropped } from "../session/workflows/run.ts";
+import { prepareCopied } from "./audit-sessions.ts";
 import { chainStart } from "./chain.ts";
 import { holdCheckpoints } from "./checkpoints.ts";
 import { fileRowsOf } from "./files.ts";
@@ -66,9 +67,11 @@ export async function prepareFork(
 
   const rows = await toRows(store, fork, chainStart, [...copied, ...added]);
   const hash = rows.at(-1)?.hash ?? assert.fail("a log is never empty");
+  const countCopied = prepareCopied(fork, copied);
 
   return async (tx) => {
     const session = await insertSession(tx, fork, state, rows, now);
+    await countCopied(tx);
     await saveSnapshot(tx, fork, { state, hash });
     await copyHolds(tx, origin.tenant, origin.id, fork.id, past.seq);
     await holdCheckpoints(tx, fork, added, settings);

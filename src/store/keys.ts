@@ -1,5 +1,5 @@
 import { digestOf } from "../blobs/blobs.ts";
-import { type Key, keyScopes, type Scope } from "../protocol/identity.ts";
+import { type Key, type KeyRate, keyScopes, type Scope } from "../protocol/identity.ts";
 import { defaultTenant, idPattern, newId, randomText } from "../protocol/ids.ts";
 import { byAge, type Listing } from "./paging.ts";
 import type { Reader, Transaction } from "./store.ts";
@@ -19,6 +19,8 @@ export interface Caller {
   readonly environmentId?: string;
   readonly work?: { readonly id: string; readonly sessionId: string; readonly isOver: boolean };
   readonly validUntil?: number;
+  /** The operator has none. */
+  readonly rateLimits?: readonly KeyRate[];
   /** What the request carries in place of the key. */
   readonly signIn?: Pick<SignInRow, "digest" | "kind">;
 }
@@ -27,10 +29,16 @@ export interface KeyTerms extends Pick<Caller, "tenant" | "scopes" | "agentIds" 
   readonly name: string;
   /** Without it, the key is the operator's. */
   readonly issuer?: string;
+  readonly issuersRates?: readonly KeyRate[];
+  readonly requestsPerMinute?: number;
 }
 
 export function newSecret(): string {
   return `drv_${randomText(40)}`;
+}
+
+function ratesOf({ id, rate_limits }: KeyRow): KeyRate[] {
+  return rate_limits ? (JSON.parse(rate_limits) as KeyRate[]) : [{ key_id: id, requests_per_minute: null }];
 }
 
 function toKey(row: KeyRow): Key {
@@ -44,6 +52,7 @@ function toKey(row: KeyRow): Key {
     scopes: row.operator ? keyScopes : (JSON.parse(row.scopes) as Scope[]),
     agent_ids: row.agent_ids === null ? null : (JSON.parse(row.agent_ids) as string[]),
     environment_id: row.environment_id,
+    rate_limits: row.operator ? [] : ratesOf(row),
     created_by: row.created_by,
     created_at: new Date(row.created_at).toISOString(),
     expires_at: time(row.expires_at),
@@ -54,15 +63,22 @@ function toKey(row: KeyRow): Key {
 /** The secret is not kept. It is random enough that a plain digest protects it. */
 export async function issueKey({ db }: Transaction, terms: KeyTerms, now: number): Promise<Key & { secret: string }> {
   const secret = newSecret();
+  const id = newId("key");
+  const { issuersRates = [], requestsPerMinute } = terms;
+  const rates = [
+    ...issuersRates,
+    ...(requestsPerMinute ? [{ key_id: id, requests_per_minute: requestsPerMinute }] : []),
+  ];
   const row: KeyRow = {
     tenant: terms.tenant,
-    id: newId("key"),
+    id,
     digest: digestOf(secret),
     name: terms.name,
     operator: terms.issuer ? 0 : 1,
     scopes: JSON.stringify(terms.scopes),
     agent_ids: terms.agentIds ? JSON.stringify(terms.agentIds) : null,
     environment_id: terms.environmentId ?? null,
+    rate_limits: rates.length > 0 ? JSON.stringify(rates) : null,
     created_by: terms.issuer ?? null,
     created_at: now,
     expires_at: terms.validUntil ?? null,

@@ -22,16 +22,31 @@ export interface Holder {
 /** The segment that a new one builds on has been collected. */
 export class BrokenRun extends Error {}
 
-/** The row comes first, so no blob is ever unknown. Its writer has `segmentGraceMs` to hold it or build on it. */
-export async function saveSegment(store: Store, tenant: string, { digest, previous, bytes }: Segment): Promise<void> {
-  const row = { tenant, digest, previous, loose_at: Date.now() + limits.segmentGraceMs };
+/**
+ * The row comes first, so no blob is ever unknown. Its writer has `segmentGraceMs` to hold it or build on it. One that is
+ * of a sandbox's own files counts towards the storage of that sandbox's end user.
+ */
+export async function saveSegment(
+  store: Store,
+  tenant: string,
+  { digest, previous, bytes }: Segment,
+  sandboxId = "",
+): Promise<void> {
+  const row = { tenant, digest, previous, bytes: bytes.length, loose_at: Date.now() + limits.segmentGraceMs };
   await store.transaction(async ({ db }) => {
     const earlier = db.selectFrom("segments").select("digest").where("tenant", "=", tenant);
     if (previous && !(await earlier.where("digest", "=", previous).executeTakeFirst()))
       throw new BrokenRun("storing took too long");
+    const end_user = db
+      .selectFrom("sandboxes")
+      .innerJoin("sessions", (join) =>
+        join.onRef("sessions.tenant", "=", "sandboxes.tenant").onRef("sessions.id", "=", "sandboxes.owner"),
+      )
+      .select("sessions.end_user")
+      .where((each) => each.and({ "sandboxes.tenant": tenant, "sandboxes.id": sandboxId }));
     await db
       .insertInto("segments")
-      .values(row)
+      .values({ ...row, end_user })
       .onConflict((conflict) => conflict.doNothing())
       .execute();
   });
@@ -163,7 +178,15 @@ export async function collectSegments(store: Store, now: number): Promise<boolea
   return loose.length > 0;
 }
 
-async function keepIfNeeded({ db }: Transaction, tenant: string, digest: string): Promise<boolean> {
+async function keepIfNeeded({ db, locksRows }: Transaction, tenant: string, digest: string): Promise<boolean> {
+  // First, or the update would wait for one who lets go of the last hold, and then still see that hold.
+  if (locksRows) {
+    const segment = db
+      .selectFrom("segments")
+      .select("digest")
+      .where((row) => row.and({ tenant, digest }));
+    await segment.forUpdate().execute();
+  }
   const holds = db.selectFrom("holds").select("tenant").where("tenant", "=", tenant).where("segment", "=", digest);
   const later = db.selectFrom("segments").select("tenant").where("tenant", "=", tenant).where("previous", "=", digest);
   const { numUpdatedRows } = await db

@@ -13,6 +13,7 @@ import { findSandboxes } from "./sandboxes.ts";
 import { findSession } from "./sessions.ts";
 import type { Reader, Store, Transaction } from "./store.ts";
 import type { ErasureRow } from "./tables/audit.ts";
+import { eraseUsageOf } from "./usage.ts";
 import { eraseVaultsOf } from "./vaults.ts";
 
 /**
@@ -58,6 +59,7 @@ export async function removeUserRows(store: Store, erasure: ErasureRow): Promise
       ...(await owned(tx, "memory_stores", erasing)),
     ];
     if (left.length > 0 || (await pastSessions(tx, erasing)).length > sessionIds.length) return false;
+    await eraseUsageOf(tx, tenant, endUser);
     await tx.db
       .deleteFrom("pseudonyms")
       .where((row) => row.and({ tenant, id: pseudonym }))

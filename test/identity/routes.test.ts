@@ -61,8 +61,8 @@ test("a viewer's key is refused by every route that changes anything, and an app
   ]);
 });
 
-// The operator's routes are refused to every tenant, as is shown above.
-const named = table.filter(({ path, rule }) => path.includes(":") && rule.scopes.length > 0);
+// The operator's routes are refused to every tenant, as is shown above. An end user's name is each tenant's own.
+const named = table.filter(({ path, rule }) => /:(?!end_user)/.test(path) && rule.scopes.length > 0);
 
 test.each(named)("$name refuses another tenant's ids", async ({ method, path, name, rule }) => {
   const things = new Things(owner, path);

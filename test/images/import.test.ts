@@ -33,7 +33,11 @@ const segments = () => {
 async function imported(archive) {
   const data = scratchFolder();
   const store = await Store.open(openSqlite(join(data, "db")), folderBlobs(data));
-  const image = await importImage({ store, tenant: "t", scratchFolder: data }, "test", [archive]);
+  const image = await importImage(
+    { store, admission: { quotas: { async require() {} } }, tenant: "t", scratchFolder: data },
+    "test",
+    [archive],
+  );
   expect([await findImage(store, "t", "test"), await findImage(store, "other", image.id)]).toEqual([image, undefined]);
   const reader = new TreeReader(store.blobs, "t");
   const { tree } = await reader.read((await findLayers(store, { tenant: "t", holder: image.id })).image);

@@ -217,7 +217,18 @@ describe("pages", () => {
     const reader = new PageReader(1000);
     const styles = Array.from({ length: 50_000 }, (_, index) => `i i b.c${index}{display:none}`).join("");
     const stalling = `<style>${styles}</style>${"<i><b></b></i>".repeat(50_000)}`;
-    expect(await reader.markdownOf(stalling, "https://example.com/", signal)).toBeUndefined();
+    expect(await reader.markdownOf("t", { html: stalling, url: "https://example.com/" }, signal)).toBeUndefined();
+    await reader.close();
+  });
+
+  test("of one tenant's do not keep another's waiting", async () => {
+    const reader = new PageReader();
+    const done: string[] = [];
+    const page = { html: "<p>Text.</p>", url: "https://example.com/" };
+    const read = (tenant: string) =>
+      reader.markdownOf(tenant, page, new AbortController().signal).then(() => done.push(tenant));
+    await Promise.all([...Array.from({ length: 40 }, () => read("busy")), read("other")]);
+    expect(done.indexOf("other")).toBeLessThan(40 - 2);
     await reader.close();
   });
 });

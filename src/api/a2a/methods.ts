@@ -26,15 +26,25 @@ function taking<Request, Reply>(
   };
 }
 
+function streaming<Request, Reply>(perform: (call: AgentCall, request: Request) => Promise<Reply>) {
+  return (call: AgentCall, request: Request) => {
+    call.admission.streams.admit(call, call.raw.response);
+    return perform(call, request);
+  };
+}
+
 export const methods = {
   SendMessage: taking(request.sendRequest, send),
-  SendStreamingMessage: taking(request.sendRequest, sendStreaming),
+  SendStreamingMessage: taking(request.sendRequest, streaming(sendStreaming)),
   GetTask: taking(request.taskRequest, async (call, { id, historyLength }) =>
     shown(call, await requireTask(call, id), historyLength),
   ),
   ListTasks: taking(request.listRequest, listTasks),
   CancelTask: taking(request.taskRequest, (call, { id }) => cancelTask(call, id)),
-  SubscribeToTask: taking(request.taskRequest, (call, { id }) => subscribe(call, id)),
+  SubscribeToTask: taking(
+    request.taskRequest,
+    streaming((call, { id }) => subscribe(call, id)),
+  ),
   CreateTaskPushNotificationConfig: taking(request.pushCreateRequest, (call, { taskId, ...params }) =>
     createPush(call, taskId, params),
   ),

@@ -1,3 +1,4 @@
+import { limits } from "../../protocol/limits.ts";
 import { appendRecords } from "../../store/audit.ts";
 import type { Services } from "../route.ts";
 
@@ -33,8 +34,20 @@ function trailOf({ tenant, path, params, status, id }: Answered): string {
   return status < 400 && path.startsWith("/drover/v1/tenants") ? (params.tenant ?? id ?? tenant) : tenant;
 }
 
+/** The keys whose 429 has been recorded lately. A flood of them must not become a flood of writes. */
+const turnedAway = new Set<string>();
+
+function isRepeat({ status, tenant, actor }: Answered): boolean {
+  if (status !== 429) return false;
+  const key = `${tenant} ${actor}`;
+  if (turnedAway.has(key)) return true;
+  turnedAway.add(key);
+  setTimeout(() => turnedAway.delete(key), limits.refusalAuditEveryMs).unref();
+  return false;
+}
+
 export async function auditRequest({ store }: Services, answered: Answered): Promise<void> {
-  if (!isRecorded(answered)) return;
+  if (!isRecorded(answered) || isRepeat(answered)) return;
   const { actor, method, path, params, status, id, now } = answered;
   const ids = [...Object.values(params), id ?? ""].filter((text) => ownId.test(text));
   const among = (prefix: string) => ids.find((each) => each.startsWith(prefix));

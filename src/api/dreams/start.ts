@@ -16,6 +16,7 @@ import { changesSince, putMemory } from "../../store/memories.ts";
 import { requireWritable } from "../../store/memory-stores.ts";
 import { createSession } from "../../store/sessions.ts";
 import type { Transaction } from "../../store/store.ts";
+import type { Admission } from "../admission/admission.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
 import { requireEndUser } from "../identity/attaching.ts";
 import { requireMemoryStore, requireSession } from "../lookup.ts";
@@ -38,6 +39,7 @@ interface Starter {
   readonly now: number;
   readonly models: Models;
   readonly blocks: Blocks;
+  readonly admission: Admission;
 }
 
 /** A dream is a session, with the output store mounted and the transcripts beside it. So it survives a crash as any does. */
@@ -86,7 +88,8 @@ export async function startDream(tx: Transaction, by: Starter, params: DreamCrea
     },
   );
   const text = ["Bring the memory store up to date.", params.instructions].filter(Boolean).join("\n\n");
-  await enqueue(tx, session, [], newItems([{ type: "user.message", content: [{ type: "text", text }] }], by));
+  const items = newItems([{ type: "user.message", content: [{ type: "text", text }] }], by);
+  await by.admission.quotas.admitSession(tx, await enqueue(tx, session, [], items));
 
   const dream: Dream = {
     type: "dream",

@@ -119,7 +119,7 @@ export const branchRoutes = [
     path: "/drover/v1/sessions/:session/fork",
     summary: "Copy a session and its files as they were at an event",
     body: point,
-    async stage({ store, blocks, tenant, actor, now, params, body: { event_id } }) {
+    async stage({ store, admission, blocks, tenant, actor, now, params, body: { event_id } }) {
       const origin = await requireSession(store, tenant, params.session);
       requireUnblocked(blocks, origin, "fork");
       const seq = await positionOf(store, origin, event_id, "event_id");
@@ -163,7 +163,9 @@ export const branchRoutes = [
           requireLive(await requireEnvironment(tx, tenant, settings.environment_id));
           await draft.keep(tx);
           await back.record(tx, fork, now);
-          return sessionView(await insert(tx), now);
+          const session = await insert(tx);
+          await admission.quotas.admitSession(tx, session);
+          return sessionView(session, now);
         },
       };
     },

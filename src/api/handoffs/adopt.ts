@@ -77,7 +77,9 @@ export async function adopt(
     },
     { type: "sandbox.changed", sandbox_id: sandbox.id, layers, marks },
   ]);
-  return arrival.keep(tx, { session_id: session.id, invocation_id });
+  const record = await arrival.keep(tx, { session_id: session.id, invocation_id });
+  await call.admission.quotas.require(tx, session, { took: ["storage_bytes"] });
+  return record;
 }
 
 /** For the model: what has come, and what of its environment has not. */

@@ -1,3 +1,4 @@
+import type { z } from "zod";
 import { ApiError, invalid, notFound } from "../../protocol/errors.ts";
 import {
   environmentKeyCreate,
@@ -8,13 +9,15 @@ import {
   type Scope,
   withImplied,
 } from "../../protocol/identity.ts";
+import { limits } from "../../protocol/limits.ts";
+import { limitOf } from "../../protocol/quotas.ts";
 import { type Caller, findKey, issueKey, type KeyTerms, listKeys } from "../../store/keys.ts";
 import type { Reader, Transaction } from "../../store/store.ts";
 import { findTenant } from "../../store/tenants.ts";
 import { requireAgent, requireLive, requireSelfHosted } from "../lookup.ts";
 import { timestamp } from "../managed/normalise.ts";
 import { byAgeQuery, flag, pageByAge } from "../query.ts";
-import { route } from "../route.ts";
+import { route, type Services } from "../route.ts";
 import { requireAgentInReach, requireScope } from "./reach.ts";
 import { revoke } from "./revoke.ts";
 
@@ -29,11 +32,21 @@ function requireAsStrong(caller: Caller, scopes: readonly Scope[], deed: string)
   for (const scope of scopes.flatMap((each) => powers[each] ?? each)) requireScope(caller, scope, deed);
 }
 
-/** A key that is given no expiry or agents has those of its issuer. */
+type Issuer = Caller & Pick<Services, "admission"> & { now: number };
+
+function requireRateGiven({ admission, tenant, rateLimits = [] }: Issuer, wanted: number): void {
+  const usual = limitOf(admission.terms.of(tenant).rate_limits.requests_per_minute);
+  const own = Math.min(...rateLimits.map(({ requests_per_minute }) => requests_per_minute ?? usual));
+  if (wanted > own) throw new ApiError(403, `requests_per_minute: cannot be more than this key's own, ${own}.`);
+  if (rateLimits.length >= limits.keyRateLimitsMax)
+    throw invalid(`requests_per_minute: this key is under ${rateLimits.length} rates already. Issue it from another.`);
+}
+
+/** A key that is given no expiry or agents has those of its issuer. Its requests always count as its issuer's too. */
 export async function issue(
   tx: Transaction,
-  caller: Caller & { now: number },
-  { name, expires_in_seconds }: { name: string; expires_in_seconds?: number },
+  caller: Issuer,
+  { name, expires_in_seconds, requests_per_minute }: z.infer<typeof environmentKeyCreate>,
   { scopes, agentIds = caller.agentIds, environmentId }: Pick<KeyTerms, "scopes" | "agentIds" | "environmentId">,
 ): Promise<IssuedKey> {
   const { tenant, actor, now } = caller;
@@ -41,8 +54,10 @@ export async function issue(
   const validUntil = expires_in_seconds ? now + expires_in_seconds * 1000 : caller.validUntil;
   if (caller.validUntil && validUntil && validUntil > caller.validUntil)
     throw new ApiError(403, `expires_in_seconds: cannot outlast this key, at ${timestamp(caller.validUntil)}.`);
+  if (requests_per_minute) requireRateGiven(caller, requests_per_minute);
   if ((await findTenant(tx, tenant))?.archived_at) throw invalid(`Tenant ${tenant} is archived.`);
-  return issueKey(tx, { tenant, name, issuer: actor, scopes, agentIds, environmentId, validUntil }, now);
+  const rates = { issuersRates: caller.rateLimits, requestsPerMinute: requests_per_minute };
+  return issueKey(tx, { tenant, name, issuer: actor, scopes, agentIds, environmentId, validUntil, ...rates }, now);
 }
 
 async function requireKey(reader: Reader, tenant: string, id: string): Promise<Key> {

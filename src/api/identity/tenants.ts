@@ -21,7 +21,7 @@ function tenantView({ id, name, created_at, archived_at }: TenantRow): Tenant {
   };
 }
 
-async function requireTenant(reader: Reader, id: string): Promise<TenantRow> {
+export async function requireTenant(reader: Reader, id: string): Promise<TenantRow> {
   const tenant = await findTenant(reader, id);
   if (!tenant) throw notFound("tenant", id);
   return tenant;

@@ -22,10 +22,10 @@ export const imageRoutes = [
     summary: "Import an image from an archive",
     query: z.strictObject({ name: imageName }),
     body: "raw",
-    async handle({ store, tenant, scratchFolder, query, raw: { request } }) {
+    async handle({ store, admission, tenant, scratchFolder, query, raw: { request } }) {
       const { importImage } = await import("./import.ts");
       const upload = request.body?.values({ preventCancel: true }) ?? [];
-      return importImage({ store, tenant, scratchFolder }, query.name, upload);
+      return importImage({ store, admission, tenant, scratchFolder }, query.name, upload);
     },
   }),
   route({

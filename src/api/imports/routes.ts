@@ -8,6 +8,7 @@ import {
 } from "../../protocol/imports.ts";
 import { appendRecords } from "../../store/audit.ts";
 import { findResource, saveResource } from "../../store/catalog.ts";
+import { lockName } from "../../store/locks.ts";
 import { attempt, rehearse } from "../../store/savepoint.ts";
 import type { Transaction } from "../../store/store.ts";
 import { newEnvironment, requireWorkable } from "../managed/environments.ts";
@@ -28,6 +29,8 @@ function importing(
   work: (tx: Transaction) => Promise<Omit<Imported, "type">>,
 ): Promise<Imported> {
   return (body.dry_run ? rehearse : attempt)(outer, async (tx) => {
+    // What is missing has no row to lock.
+    await lockName(tx, "imports", tenant);
     const done = await work(tx);
     const detail = { route: `POST ${new URL(raw.request.url).pathname}` };
     if (done.outcome === "added" || done.outcome === "extended")

@@ -45,7 +45,11 @@ function instanceTarget({ tenant, instance, environment }: InstanceRecord): Targ
     async onOpen(tx) {
       requireDeployed((await requireInstance(tx, tenant, agent_id, id)).instance);
       if ((await busySessionsOf(tx, tenant, [id])).length > concurrency)
-        throw new ApiError(429, `Instance ${id} takes ${concurrency} at once. Try again when an invocation has ended.`);
+        throw new ApiError(
+          429,
+          `Instance ${id} takes ${concurrency} at once. Try again when an invocation has ended.`,
+          { code: "concurrency" },
+        );
     },
   };
 }

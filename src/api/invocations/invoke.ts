@@ -18,6 +18,8 @@ import {
 } from "../../store/invocations.ts";
 import { pushNews } from "../../store/invoked.ts";
 import type { Caller } from "../../store/keys.ts";
+import { lockName } from "../../store/locks.ts";
+import { neededByTurn } from "../../store/quotas.ts";
 import { findSession, type SessionRecord } from "../../store/sessions.ts";
 import type { Reader, Transaction } from "../../store/store.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
@@ -89,10 +91,15 @@ async function take(call: Starter, target: Target, message: CallerMessage): Prom
   const sessionId = message.sessionId ?? (await named(store));
   // A model that calls fills in what it does not need with blanks.
   const tag = { id: invocationId || newId("inv"), message_id: messageId, session_name: sessionName };
+  // Before anything is brought. The session's own end user is asked about once that is known.
+  if (!invocationId)
+    await call.admission.quotas.require(store, { tenant, end_user: null }, { needs: neededByTurn(target.start) });
   const stage = invocationId ? stageAnswer : sessionId ? stageNext : stageFirst;
   return commitStaged(await withBrought(stage)(call, target, { ...message, sessionId }, tag), (change) =>
     store.transaction(async (tx) => {
-      // A twin may have been first. Where transactions run side by side, the later one fails on the digest's key.
+      // A twin may have been first, or another message that names the same session.
+      const name = message.sessionId ?? sessionName ?? invocationId;
+      await lockName(tx, "invocation", tenant, actor, name || messageId);
       const twin = await findByMessage(tx, tenant, digest);
       if (twin) return twin;
       if (!sessionId && (await named(tx)))
@@ -160,6 +167,7 @@ const stageNext: Stage = async (call, target, { content, sessionId = "" }, tag) 
     const message = `Session ${seen.id} has access that the agent's owner no longer gives. Begin another.`;
     throw new ApiError(409, message, { reason: "ended" });
   }
+  if (seen.end_user) await call.admission.quotas.require(call.store, seen, { needs: neededByTurn(seen.settings) });
   const changes = await screened(call, seen, { type: "user.message", content, invocation: tag });
   return {
     async discard() {},

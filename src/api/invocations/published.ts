@@ -53,7 +53,9 @@ export function targetOf(agent: Agent): Target {
     start: { agent: version, environment_id, vault_ids, budget, drover: { limits, purpose } },
     async onOpen(tx, { tenant, actor }) {
       if ((await countInvocations(tx, tenant, { keyId: actor, agentIds: [agent.id], isOpen: true })) > concurrency)
-        throw new ApiError(429, `Agent ${agent.id} takes ${concurrency} at once from a key. End or cancel one first.`);
+        throw new ApiError(429, `Agent ${agent.id} takes ${concurrency} at once from a key. End or cancel one first.`, {
+          code: "concurrency",
+        });
     },
   };
 }

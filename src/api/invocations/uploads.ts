@@ -40,6 +40,7 @@ export class Uploads implements AsyncDisposable {
       await deleteFile(tx, file);
     }
     await submitChanges(tx, session, this.#call, [{ type: "session.updated", settings: { files } }]);
+    await this.#call.admission.quotas.require(tx, session, { took: ["storage_bytes"] });
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

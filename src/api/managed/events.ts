@@ -1,10 +1,11 @@
 import { ApiError, invalid } from "../../protocol/errors.ts";
 import type { AcceptedEvent } from "../../protocol/events.ts";
-import { answeredId, eventsSend, isAnswer } from "../../protocol/inputs.ts";
+import { answeredId, eventsSend, isAnswer, isUserRequest } from "../../protocol/inputs.ts";
 import { admit } from "../../session/admit.ts";
 import { pursuesAfter } from "../../session/modes/outcomes.ts";
 import { awaitedAfter } from "../../session/progress.ts";
 import { enqueue, newItems, readInbox } from "../../store/inbox.ts";
+import { neededByTurn } from "../../store/quotas.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
 import { inlineFiles } from "../files/inline.ts";
 import { isFromPerson, requireMaySend } from "../identity/sending.ts";
@@ -44,6 +45,8 @@ export const eventRoutes = [
         async change(tx) {
           const session = await requireSession(tx, tenant, seen.id);
           if (session.archived_at) throw invalid(`Cannot send events to archived session ${session.id}.`);
+          if (events.some(isUserRequest))
+            await call.admission.quotas.require(tx, session, { needs: neededByTurn(session.settings) });
           const waiting = await readInbox(tx, session);
           const news = admit(events, {
             threads,

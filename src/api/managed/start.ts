@@ -4,10 +4,12 @@ import type { Environment } from "../../protocol/environment.ts";
 import { invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import type { SentInput } from "../../protocol/inputs.ts";
+import { limits } from "../../protocol/limits.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import type { AgentChoice, SessionCreate } from "../../protocol/session.ts";
 import type { TextGate } from "../../protocol/text.ts";
 import { directAgent } from "../../session/direct.ts";
+import { agentsOf } from "../../session/threads/common.ts";
 import type { Caller } from "../../store/keys.ts";
 import { blobFolderOf } from "../../store/log.ts";
 import { createSession, type SessionRecord } from "../../store/sessions.ts";
@@ -101,9 +103,14 @@ export async function stageSession(call: Starter, body: Start): Promise<Staged<S
   );
   const hand_tools = await handToolsOf(call.sandboxes.hand, agent);
   const screened = await screenSkills(call, agent);
+  // Files and skills are copied to the session's blobs as they are found good, and a large first entry is one too.
+  const mayHaveBlobs = () =>
+    resources.length > 0 ||
+    agentsOf(agent).some(({ skills }) => skills.length > 0) ||
+    JSON.stringify([agent, hand_tools, body]).length > limits.inlinePayloadBytesMax / 2;
   return {
-    // Files and skills are copied to the session's blobs as they are found good.
-    discard: () => store.blobs.removeFolder(blobFolderOf(ref)),
+    // Otherwise each of a flood of refusals would be a request to S3.
+    discard: async () => (mayHaveBlobs() ? store.blobs.removeFolder(blobFolderOf(ref)) : undefined),
     async change(tx) {
       const present = requireLive(await requireEnvironment(tx, tenant, body.environment_id));
       const { environment = present } = body;
@@ -128,6 +135,7 @@ export async function stageSession(call: Starter, body: Start): Promise<Staged<S
           is_invoked: body.is_invoked,
           instance_id: body.instance_id,
           hops: body.hops,
+          priority: body.drover?.priority,
           is_direct: body.is_direct,
           title: body.title || null,
           metadata: body.metadata ?? {},
@@ -142,10 +150,12 @@ export async function stageSession(call: Starter, body: Start): Promise<Staged<S
       );
       if (isSelfHosted) await queueWork(tx, session, now);
       for (const params of body.drover?.sandboxes ?? []) session = await attach(tx, session, params, call);
-      return submitChanges(tx, session, call, [
+      session = await submitChanges(tx, session, call, [
         ...screened.warnings,
         ...events.flatMap(({ records, input }) => [...records, input]),
       ]);
+      await call.admission.quotas.admitSession(tx, session);
+      return session;
     },
   };
 }

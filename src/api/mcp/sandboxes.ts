@@ -1,8 +1,10 @@
 import { z } from "zod";
 import { purposeName } from "../../protocol/agent.ts";
-import { invalid, notFound } from "../../protocol/errors.ts";
+import { ApiError, invalid, notFound } from "../../protocol/errors.ts";
 import { sessionKey } from "../../protocol/ids.ts";
+import { hasEnded, isAtRest } from "../../protocol/invocation.ts";
 import type { JsonObject } from "../../protocol/json.ts";
+import { limits } from "../../protocol/limits.ts";
 import { starterIds } from "../../protocol/starter.ts";
 import {
   isReadingTool,
@@ -13,6 +15,8 @@ import {
 } from "../../protocol/tools.ts";
 import { Turns } from "../../protocol/turns.ts";
 import { callMessage } from "../../session/direct.ts";
+import type { InvocationView } from "../../session/invocation.ts";
+import { findOpenInvocation } from "../../store/invocations.ts";
 import { findSession, type SessionRecord } from "../../store/sessions.ts";
 import type { Reader } from "../../store/store.ts";
 import { commitStaged } from "../change.ts";
@@ -20,7 +24,7 @@ import { invoke } from "../invocations/invoke.ts";
 import { requireEnvironment } from "../lookup.ts";
 import { stageSession } from "../managed/start.ts";
 import { submitChanges } from "../sandboxes/attach.ts";
-import { outcomeOf, waiting } from "./outcome.ts";
+import { outcomeOf, waiting, watched } from "./outcome.ts";
 import { type ServedTool, servedTool, structured, type ToolUse } from "./tool.ts";
 
 /** A client's sandbox is a direct session, and each of its calls an invocation there. */
@@ -37,6 +41,21 @@ async function requireOwn(reader: Reader, { tenant, actor }: ToolUse, id: string
   return session;
 }
 
+/** The calls that came to other nodes are not in `turns`. Those that the session is busy with are waited for here. */
+async function inTurn(use: ToolUse, session: SessionRecord, begin: () => Promise<InvocationView>, seconds?: number) {
+  for (let tries = 1; ; tries++) {
+    if (use.cancelled.aborted) throw invalid("The call was withdrawn before its turn.");
+    try {
+      return await begin();
+    } catch (error) {
+      const isBusy = error instanceof ApiError && error.reason === "busy";
+      if (!isBusy || !use.store.news.isShared || tries > limits.directCallsAheadMax) throw error;
+      const ahead = await findOpenInvocation(use.store, session);
+      if (ahead && !hasEnded((await watched(use, ahead, seconds, isAtRest)).invocation)) throw error;
+    }
+  }
+}
+
 function directTool(name: SandboxToolName): ServedTool {
   const { shape }: { shape: z.ZodRawShape } = sandboxToolInputs[name];
   return servedTool<JsonObject & { session_id: string; wait_seconds?: number }>({
@@ -50,9 +69,9 @@ function directTool(name: SandboxToolName): ServedTool {
       const agent = { type: "agent", id: session.agent_id, version: session.agent_version } as const;
       const start = { agent, environment_id: session.environment_id, is_direct: true } as const;
       return turns.take(sessionKey(session), async () => {
-        if (use.cancelled.aborted) throw invalid("The call was withdrawn before its turn.");
         const message = { content: callMessage(name, input), sessionId: session_id };
-        return outcomeOf(use, await invoke({ ...use, now: Date.now() }, { start }, message), wait_seconds);
+        const begin = () => invoke({ ...use, now: Date.now() }, { start }, message);
+        return outcomeOf(use, await inTurn(use, session, begin, wait_seconds), wait_seconds);
       });
     },
   });

@@ -2,11 +2,13 @@ import { type CallToolResult, ProtocolError, ProtocolErrorCode, Server } from "@
 import { droverVersion } from "../../host/version.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { clip } from "../../protocol/text.ts";
+import { traceContextIn } from "../../protocol/trace-context.ts";
 import { findResource } from "../../store/catalog.ts";
 import type { Caller } from "../../store/keys.ts";
 import { auditRequest } from "../audit/requests.ts";
 import { publicationOf, publishedAgents } from "../invocations/published.ts";
 import { toApiError } from "../refusal.ts";
+import { noteOn } from "../request-notes.ts";
 import type { Call } from "../route.ts";
 import { agentTool, invocationTools } from "./agents.ts";
 import { retryAdvice } from "./error.ts";
@@ -51,7 +53,8 @@ export function serverFor(
             // The client may have left.
             mcpReq.notify({ method: "notifications/progress", params: news }).catch(() => {});
           };
-    return audited({ ...call, cancelled, progress, meta: params._meta }, tool, params.arguments ?? {});
+    const trace = call.gate.clean(traceContextIn(params._meta)) ?? call.trace;
+    return audited({ ...call, trace, cancelled, progress, meta: params._meta }, tool, params.arguments ?? {});
   });
   return server;
 }
@@ -71,12 +74,15 @@ async function audited(use: ToolUse, tool: ServedTool, input: Record<string, unk
   }
   try {
     if (!isOpenTo(use, tool)) throw new ApiError(403, `The tool ${name} needs the scope ${tool.scopes[0]}.`);
+    // Any other call may wait, and is answered on a stream.
+    if (name !== "cancel_invocation") use.admission.streams.admit(use, use.raw.response);
     const result = await tool.run(use, input);
     await audit(200, (result.structuredContent as { session_id?: string } | undefined)?.session_id);
     return result;
   } catch (error) {
     if (!(error instanceof ApiError)) report(error);
     const refusal = toApiError(error);
+    noteOn(use.raw.response, { refusal });
     await audit(refusal.status);
     // The reply's headers have gone by now.
     const advice = retryAdvice(refusal);

@@ -2,13 +2,15 @@ import type { Bytes } from "../../blobs/archives/bytes.ts";
 import { Spool } from "../../blobs/spool.ts";
 import type { Fact, Settings } from "../../protocol/entries.ts";
 import type { AttachedSandbox } from "../../protocol/environment.ts";
-import { ApiError, invalid } from "../../protocol/errors.ts";
+import { invalid } from "../../protocol/errors.ts";
 import { newId, type SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { SessionImport } from "../../protocol/moving.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import type { ResourceParams } from "../../protocol/session.ts";
+import { Slots } from "../../protocol/slots.ts";
 import { artifactsIn, blobsOf } from "../../session/moving.ts";
+import { prepareCopied } from "../../store/audit-sessions.ts";
 import { draftSession } from "../../store/disposals.ts";
 import { insertFile, type StoredFile, writeContent } from "../../store/files.ts";
 import { prepareImport } from "../../store/import.ts";
@@ -47,31 +49,25 @@ export interface Placing {
 }
 
 /** Each holds its log in memory. */
-let importsUnderWay = 0;
+const slots = new Slots(limits.sessionImportsAtOnceMax, "sessions are being imported");
 
 export async function importSession(call: Starter, placing: Placing, upload: Bytes): Promise<SessionImport> {
   // A session holds its agent whole, so whoever imports one chooses what it may do.
   requireScope(call, "agents:write", "Importing a session");
   if (placing.vault_ids?.length) requireScope(call, "vaults:use", "Attaching a vault");
-  if (importsUnderWay >= limits.sessionImportsAtOnceMax)
-    throw new ApiError(429, `${importsUnderWay} sessions are being imported. Try again when one is done.`);
-  importsUnderWay++;
-  try {
-    const { store, tenant } = call;
-    await using spool = await Spool.open(call.scratchFolder);
-    const bundle = await unpackSession(upload, spool);
-    const ref = { tenant, id: newId("sesn") };
-    const intake = new Intake(store, tenant);
-    const draft = await draftSession(store, ref);
-    const discard = () => intake.discard().then(() => draft.discard());
-    const insert = await prepare({ ...call, now: Date.now() }, placing, bundle, ref, intake).catch((error: unknown) =>
-      discard().then(() => Promise.reject(error)),
-    );
-    const change = (tx: Transaction) => draft.keep(tx).then(() => insert(tx));
-    return await commitStaged({ change, discard }, (make) => store.transaction(make));
-  } finally {
-    importsUnderWay--;
-  }
+  using _slot = slots.take(call.tenant);
+  const { store, tenant } = call;
+  await using spool = await Spool.open(call.scratchFolder);
+  const bundle = await unpackSession(upload, spool);
+  const ref = { tenant, id: newId("sesn") };
+  const intake = new Intake(store, tenant);
+  const draft = await draftSession(store, ref);
+  const discard = () => intake.discard().then(() => draft.discard());
+  const insert = await prepare({ ...call, now: Date.now() }, placing, bundle, ref, intake).catch((error: unknown) =>
+    discard().then(() => Promise.reject(error)),
+  );
+  const change = (tx: Transaction) => draft.keep(tx).then(() => insert(tx));
+  return await commitStaged({ change, discard }, (make) => store.transaction(make));
 }
 
 async function prepare(call: Starter, placing: Placing, bundle: Unpacked, ref: SessionRef, intake: Intake) {
@@ -110,6 +106,7 @@ async function prepare(call: Starter, placing: Placing, bundle: Unpacked, ref: S
     arriving.push({ ...sandbox, ...present, layers: await trees.layersOf(present.layers) });
   }
   const insert = await prepareImport(store, { session: ref, entries, state, checkpoints, actor: call.actor, now });
+  const countCopied = prepareCopied(ref, entries);
 
   return async (tx: Transaction): Promise<SessionImport> => {
     intake.requireKept();
@@ -161,6 +158,8 @@ async function prepare(call: Starter, placing: Placing, bundle: Unpacked, ref: S
     const session = await insert(tx, [{ type: "session.imported", settings, call_ids }, ...arrivals, ...warnings]);
     for (const { file, output_path } of rows) await insertFile(tx, file, output_path);
     if (isSelfHosted) await queueWork(tx, session, now);
+    await countCopied(tx);
+    await call.admission.quotas.admitSession(tx, session);
     return { type: "session_import", id: session.id, session: sessionView(session, now), ...outcome };
   };
 }

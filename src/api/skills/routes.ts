@@ -26,7 +26,7 @@ function skillView(stored: StoredSkill, { request }: { request: Request }) {
 }
 
 /** `version` and `directory` are for the older SDKs. A version from before there was a scan has null for its findings. */
-function versionView({ digest: _digest, findings, ...version }: StoredVersion) {
+function versionView({ digest: _digest, size_bytes: _size, findings, ...version }: StoredVersion) {
   return { ...version, version: version.id, directory: version.name, drover: { findings: findings ?? null } };
 }
 

@@ -7,5 +7,5 @@ export async function checkUpload({ interceptors, tenant, gate }: Call<string, u
   const { zip, files, ...about } = await (await import("./bundle.ts")).bundleOf(upload);
   const screened = await interceptors.screenSkill({ session: { tenant } }, { name: about.name, files });
   const { findings } = requireAllowed(gate.clean(screened), "files");
-  return { ...gate.clean(about), findings, zip };
+  return { ...gate.clean(about), findings, size_bytes: zip.length, zip };
 }

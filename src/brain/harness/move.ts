@@ -1,6 +1,8 @@
 import { newEntryId } from "../../protocol/ids.ts";
 import type { RawCall } from "../../protocol/prompt.ts";
 import type { Effect } from "../../session/actions.ts";
+import { givingUp } from "../../session/stops.ts";
+import { overQuota } from "../quota.ts";
 import type { Outcome, Performer } from "../world.ts";
 
 /** Makes a harness's move an entry. Its calls get their verdicts just as a model's do. */
@@ -10,6 +12,8 @@ export async function makeMove(performer: Performer, { move }: Effect & { type: 
 
   const { gateway, gate } = performer.world;
   const { text, calls = [] } = move;
+  const error = calls.length > 0 && (await overQuota(performer));
+  if (error) return [{ fact: givingUp(performer.latest(), error) }];
   const said = text === undefined ? [] : [{ type: "text", text } as const];
   const asked = calls.map(
     ({ name, input }): RawCall => ({ type: "tool_call", name, arguments: JSON.stringify(input) }),

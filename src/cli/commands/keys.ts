@@ -5,7 +5,7 @@ import { limits } from "../../protocol/limits.ts";
 import { action, command } from "../command.ts";
 import { connect } from "../connect.ts";
 import { secondsIn } from "../format.ts";
-import { id, inTenant, type Options } from "../options.ts";
+import { count, id, inTenant, type Options } from "../options.ts";
 import { note, print, printJson, printTable } from "../terminal.ts";
 
 interface KeyOptions extends Options {
@@ -14,6 +14,7 @@ interface KeyOptions extends Options {
   readonly agent?: string[];
   readonly environment?: string;
   readonly expiresIn?: number;
+  readonly requestsPerMinute?: number;
 }
 
 const repeated = (text: string, earlier: string[] = []) => [...earlier, ...text.split(",")];
@@ -42,6 +43,7 @@ export default command("keys", {
           .conflicts(["preset", "scope", "agent"]),
       )
       .option("--expires-in <time>", "such as 90m or 30d (default: never)", lifetime)
+      .option("--requests-per-minute <n>", "its own rate, which the keys that it issues share", count)
       .option("--json", "print the key, with its secret")
       .action(action(create)),
   )
@@ -63,7 +65,7 @@ async function create(name: string, options: KeyOptions, usage: Command): Promis
   if (!environment && !preset && !scopes)
     usage.error("Say what the key may do, with --preset, --scope or --environment.");
   await using client = connect(options);
-  const body = { name, expires_in_seconds };
+  const body = { name, expires_in_seconds, requests_per_minute: options.requestsPerMinute };
   const key = environment
     ? await client.post("/drover/v1/environments/:environment/keys", { params: { environment }, body })
     : await client.post("/drover/v1/keys", { body: { ...body, preset, scopes, agent_ids } });

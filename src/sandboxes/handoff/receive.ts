@@ -4,10 +4,10 @@ import { isDeepStrictEqual } from "node:util";
 import type { Tree } from "../../blobs/trees/reader.ts";
 import { TreeWriter } from "../../blobs/trees/segment.ts";
 import type { Sender } from "../../net/guarded.ts";
-import { ApiError } from "../../protocol/errors.ts";
 import type { HandoffExtent, Offer, TreeName } from "../../protocol/handoff.ts";
 import { limits } from "../../protocol/limits.ts";
 import { guestPaths } from "../../protocol/sandbox.ts";
+import { Slots } from "../../protocol/slots.ts";
 import type { Layers, TreeEntry, TreePath, TreeRef } from "../../protocol/tree.ts";
 import { type HandoffRecord, handoffIdOf, saveHandoff } from "../../store/handoffs.ts";
 import { Intake } from "../../store/intake.ts";
@@ -46,15 +46,13 @@ export interface Arrival {
 }
 
 /** Each holds its trees and a batch of blobs in memory. */
-let pullsUnderWay = 0;
+const slots = new Slots(limits.handoffPullsAtOnceMax, "handoffs are being pulled");
 
 export async function receive(parts: HandoffParts, receiving: Receiving): Promise<Arrival> {
   const { store, vaults, guarded } = parts;
   const { sender, key_id } = receiving;
   const { tenant } = sender;
-  if (pullsUnderWay >= limits.handoffPullsAtOnceMax)
-    throw new ApiError(429, `${pullsUnderWay} handoffs are being pulled. Try again when one is done.`);
-  pullsUnderWay++;
+  using _slot = slots.take(tenant);
   const intake = new Intake(store, tenant);
   try {
     const signal = AbortSignal.any([receiving.signal, AbortSignal.timeout(limits.handoffPullMs)]);
@@ -96,8 +94,6 @@ export async function receive(parts: HandoffParts, receiving: Receiving): Promis
   } catch (error) {
     await intake.discard();
     throw error;
-  } finally {
-    pullsUnderWay--;
   }
 }
 

@@ -1,3 +1,4 @@
+import type { Generated } from "kysely";
 import type { AuditRecord, BlockKind } from "../../protocol/audit.ts";
 
 export interface AuditRow extends Omit<AuditRecord, "at" | "detail" | "end_user"> {
@@ -33,8 +34,8 @@ export interface AuditTables {
   audit_records: AuditRow;
   /** A trail's last record. Its row is the lock for appending. */
   audit_heads: { tenant: string; seq: number; hash: string };
-  /** What auditing a session carries from one stretch of its log to the next. */
-  audit_states: { tenant: string; session_id: string; body: string };
+  /** What auditing a session carries from one stretch of its log to the next, and the size of that log so far. */
+  audit_states: { tenant: string; session_id: string; body: string; log_bytes: Generated<number> };
   pseudonyms: { tenant: string; id: string; end_user: string };
   blocks: BlockRow;
   erasures: ErasureRow;

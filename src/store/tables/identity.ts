@@ -16,6 +16,8 @@ export interface KeyRow {
   scopes: string;
   agent_ids: string | null;
   environment_id: string | null;
+  /** Null for one that counts against nothing but the rate of its tenant's keys. */
+  rate_limits: string | null;
   created_by: string | null;
   created_at: number;
   expires_at: number | null;

@@ -54,7 +54,7 @@ export async function webFetch(parts: FetchParts, started: StartedCall, trail: T
     .then(async (response) => {
       const hasMoved = response.url !== url.href.split("#")[0];
       return withNotes(
-        await resultOf(response, parts.reader, tokensMax, signal),
+        await resultOf(response, parts.reader, tokensMax, started),
         hasMoved ? [`Redirected to ${response.url}`] : [],
       );
     })
@@ -72,7 +72,7 @@ async function resultOf(
   response: Response,
   reader: PageReader,
   tokensMax: number,
-  signal: AbortSignal,
+  { session: { tenant }, signal }: StartedCall,
 ): Promise<CallEnd> {
   const { status, url } = response;
   if (!response.ok) {
@@ -89,7 +89,7 @@ async function resultOf(
   const decoded = decodeText(bytes, charset ?? charsetIn(bytes, isCut));
   if (decoded === undefined) return failure("unsupported_content_type", `a model cannot read ${essence}`);
   const isPage = /html(\+xml)?$/.test(essence) || /^\s*<(!doctype html|html)/i.test(decoded.slice(0, 256));
-  const text = isPage ? await reader.markdownOf(decoded, url, signal) : decoded;
+  const text = isPage ? await reader.markdownOf(tenant, { html: decoded, url }, signal) : decoded;
   if (text === undefined) return failure("content_too_large", "the page is too large or too tangled to be read");
 
   const bytesMax = Math.min(Math.floor(tokensMax * bytesPerToken), limits.webTextBytesMax);

@@ -11,19 +11,37 @@ export class PageReader {
   readonly #queue = new PQueue({ concurrency: limits.webConvertersMax });
   /** Each with the timer that will end it. */
   readonly #idle = new Map<Worker, NodeJS.Timeout>();
+  /** How many pages each tenant has in the queue. */
+  readonly #queued = new Map<string, number>();
   readonly #deadlineMs: number;
 
   constructor(deadlineMs: number = limits.webConvertMs) {
     this.#deadlineMs = deadlineMs;
   }
 
-  /** Undefined for a page that is too much for it. */
-  markdownOf(html: string, url: string, signal: AbortSignal): Promise<string | undefined> {
-    return this.#queue.add(() => this.#convert({ html, url }, signal), { signal });
+  /** Undefined for a page that is too much for it. A tenant's first page goes before another's second. */
+  async markdownOf(
+    tenant: string,
+    page: { html: string; url: string },
+    signal: AbortSignal,
+  ): Promise<string | undefined> {
+    const priority = -this.#count(tenant, 1);
+    try {
+      return await this.#queue.add(() => this.#convert(page, signal), { signal, priority });
+    } finally {
+      this.#count(tenant, -1);
+    }
   }
 
   async close(): Promise<void> {
     await Promise.all([...this.#idle.keys()].map((worker) => this.#end(worker)));
+  }
+
+  #count(tenant: string, more: number): number {
+    const count = (this.#queued.get(tenant) ?? 0) + more;
+    if (count > 0) this.#queued.set(tenant, count);
+    else this.#queued.delete(tenant);
+    return count;
   }
 
   async #convert(page: { html: string; url: string }, signal: AbortSignal): Promise<string | undefined> {
