@@ -9,7 +9,7 @@ import { limits } from "../src/protocol/limits.ts";
 import type { Layers } from "../src/protocol/tree.ts";
 import { ReconnectingHand } from "../src/sandboxes/hand-client.ts";
 import { dialLocalHand } from "../src/sandboxes/local-hand.ts";
-import { fetchCaptures, place } from "../src/sandboxes/placement.ts";
+import { fetchCaptures, openOn } from "../src/sandboxes/supply.ts";
 import { openSqlite } from "../src/store/sqlite/database.ts";
 import { Store } from "../src/store/store.ts";
 
@@ -31,7 +31,7 @@ export async function startHand() {
   return {
     async open(layers: Layers = {}) {
       const sandbox = { tenant: "bench", id: newId("sbx") };
-      await place({ store, hand }, { sandbox, blueprint, layers });
+      await openOn({ store, hand }, { sandbox, blueprint, layers });
       return {
         workspace: join(data, "hand", "sandboxes", sandbox.tenant, sandbox.id, "volume", "files", "workspace"),
         /** Returns the call's id. */

@@ -5,7 +5,7 @@ import { join, relative } from "node:path";
 import { build } from "rolldown";
 
 const dist = join(import.meta.dirname, "..", "dist");
-const entries = globSync(["hand/main.js", "cli/main.js", "cli/commands/*.js"], { cwd: dist });
+const entries = globSync(["hand/main.js", "cli/main.js", "cli/hand-process.js", "cli/commands/*.js"], { cwd: dist });
 
 await build({
   input: Object.fromEntries(entries.map((file) => [file.replace(/\.js$/, ""), join(dist, file)])),

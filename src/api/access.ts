@@ -90,6 +90,7 @@ const rules: readonly (readonly [method: Route["method"] | "CHANGE" | "ANY", pat
   ["CHANGE", "/images/**", tenantWide("environments:write")],
   ["GET", "/volumes", anyKey("environments:read")],
   ["GET", "/hands", tenantWide("environments:read")],
+  ["CHANGE", "/hands/**", operator],
 
   ["GET", "/approvals", anyKey("sessions:read")],
   ["GET", "/delegations", anyKey("sessions:read")],

@@ -28,6 +28,7 @@ import { check, readForm, readJson, readQuery } from "./request.ts";
 import { aboutRequest, noteOn } from "./request-notes.ts";
 import type { Route, Services } from "./route.ts";
 import { routes, unbuiltFeature } from "./routes.ts";
+import { handAnnouncements } from "./sandboxes/joining.ts";
 
 export interface AppOptions {
   readonly services: Services;
@@ -60,6 +61,7 @@ export function createApp(options: AppOptions): Hono<Env> {
   app.route("/", consolePages(options.services.site));
   app.route("/", publicCards(options.services));
   app.route("/", offeredBlobs(options.services));
+  app.route("/", handAnnouncements(options.services));
   const parts = { ...options, openRequests: new OpenRequests(options.services.store.news) };
   options.services.blocks.watch(() => parts.openRequests.recheck());
   for (const route of [...routes, ...a2aRoutes, ...mcpRoutes].map(withinQuotas)) {

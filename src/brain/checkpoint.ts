@@ -1,6 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import type { Fact } from "../protocol/entries.ts";
 import { messageOf } from "../protocol/errors.ts";
+import { Unavailable } from "../protocol/unavailable.ts";
 import type { Stored } from "../sandboxes/sandboxes.ts";
 import type { Effect } from "../session/actions.ts";
 import { callsAtRisk, sandboxStateOf } from "../session/checkpoints.ts";
@@ -19,7 +20,9 @@ export async function storeCheckpoints(
   const ids = pending.map(({ call_id }) => call_id);
   const failed = (error: unknown): Stored => ({
     lower: {},
-    captured: Object.fromEntries(ids.map((id) => [id, { problem: messageOf(error) }])),
+    captured: Object.fromEntries(
+      ids.map((id) => [id, { problem: error instanceof Unavailable ? error.forClients : messageOf(error) }]),
+    ),
   });
   const ref = { tenant: session.tenant, id: sandbox.id };
   const { captured, lower } = await world.sandboxes.checkpoint(ref, ids, callsAtRisk(state, sandbox.id)).catch(failed);

@@ -1,7 +1,8 @@
-import { errorResult } from "../protocol/content.ts";
+import { errorResult, withNotes } from "../protocol/content.ts";
 import { diskFullMessage, isDiskFull, messageOf } from "../protocol/errors.ts";
 import type { CallHeld, CallOutcome, CallResult, HandRequestOf, Lending } from "../protocol/hand.ts";
 import { type SessionRef, sessionKey } from "../protocol/ids.ts";
+import { limits } from "../protocol/limits.ts";
 import type { Journal } from "./journal.ts";
 
 export interface PreparedCall {
@@ -30,6 +31,7 @@ export class Calls {
   readonly #prepare: PrepareCall;
   /** Calls that are running, or whose result the journal had no room for. */
   readonly #live = new Map<string, LiveCall>();
+  #isInterrupted = false;
 
   constructor(journal: Journal, prepare: PrepareCall) {
     this.#journal = journal;
@@ -80,6 +82,19 @@ export class Calls {
     this.#journal.retire(session);
   }
 
+  get running(): number {
+    return this.#live.size;
+  }
+
+  /** For a hand that must go. `halt` ends the commands, and a module's tool, which outlives that, is then cancelled. */
+  async interrupt(halt: () => Promise<void>): Promise<void> {
+    this.#isInterrupted = true;
+    await halt();
+    const cancel = () => this.#live.forEach(({ controller }) => controller.abort());
+    using _ = setTimeout(cancel, limits.killGraceMs);
+    await this.settled();
+  }
+
   /** Resolves when the calls that are now running have ended. */
   async settled(): Promise<void> {
     await Promise.all(this.#live.values().map((call) => call.outcome));
@@ -108,7 +123,9 @@ export class Calls {
       const cause = isDiskFull(error) ? diskFullMessage : messageOf(error);
       return { status: "finished", result: errorResult(`The call was not run, as it could not be recorded. ${cause}`) };
     }
-    const outcome: CallOutcome = { status: "finished", result: await prepared.run(signal) };
+    const result = await prepared.run(signal);
+    const notes = this.#isInterrupted && result.is_error ? ["The call was stopped, as its hand is shutting down."] : [];
+    const outcome: CallOutcome = { status: "finished", result: withNotes(result, notes) };
     try {
       this.#journal.put(session, request.call_id, outcome);
       this.#live.delete(`${session}/${request.call_id}`);

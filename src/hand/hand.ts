@@ -10,6 +10,7 @@ import {
   handProtocol,
 } from "../protocol/hand.ts";
 import { sessionKey } from "../protocol/ids.ts";
+import type { HandLoad } from "../protocol/joining.ts";
 import type { JsonObject } from "../protocol/json.ts";
 import { limits } from "../protocol/limits.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
@@ -25,7 +26,7 @@ import { markAtWork } from "./machine.ts";
 import { loadModules } from "./modules.ts";
 import { openWarden } from "./quotas/open.ts";
 import { prepareCall } from "./run-call.ts";
-import { Sandboxes } from "./sandboxes.ts";
+import { refOf, Sandboxes } from "./sandboxes.ts";
 import type { ToolContext } from "./tools/script.ts";
 import { exportChunk, importArchive, removePaths } from "./tools/transfer.ts";
 import { Transfers } from "./transfers.ts";
@@ -33,10 +34,14 @@ import { Transfers } from "./transfers.ts";
 type Question = Exclude<HandRequest, { method: "forward" }>;
 
 export interface Hand {
+  info(): HandInfo;
+  load(): HandLoad;
   answer(request: Question): Promise<HandResults[Question["method"]]>;
   forward(request: HandRequestOf<"forward">): Promise<Duplex>;
   /** Resolves when the calls that are now running have ended. */
   settled(): Promise<void>;
+  /** Stops every call and every process. Outcomes and files stay. */
+  interrupt(): Promise<void>;
   /** For an exit that cannot wait for `close`, and that is no crash of the machine. */
   leaveInOrder(): void;
   close(): Promise<void>;
@@ -65,7 +70,7 @@ export async function openHand({
   const cells = new Cells(root, warden);
   const transfers = new Transfers(join(host.scratch, "transfers"));
   const layers = new LowerLayers(join(root, ".layers"), host.scratch);
-  const sandboxes = new Sandboxes({ cells, layers, transfers, drivers, warden });
+  const sandboxes = new Sandboxes({ journal, cells, layers, transfers, drivers, warden });
   const atWork = await markAtWork(root, () => sandboxes.distrust());
 
   let chores = Promise.allSettled(cells.strays().map((folder) => cells.remove(folder))).then(() => {});
@@ -94,6 +99,8 @@ export async function openHand({
     })),
   });
 
+  const load = (): HandLoad => ({ ...sandboxes.load(), calls: calls.running });
+
   async function inSandbox<T>(ref: SandboxRef, work: (context: ToolContext) => Promise<T>): Promise<T> {
     const sandbox = sandboxes.require(ref);
     using _ = sandbox.use();
@@ -104,6 +111,7 @@ export async function openHand({
     switch (request.method) {
       case "hello":
         return info();
+      case "ping":
       case "goodbye":
         return null;
 
@@ -124,6 +132,8 @@ export async function openHand({
         for (const { loans } of proxiesOf(request.session.tenant))
           loans.withdraw(sessionKey(request.session), request.thread);
         return null;
+      case "sessions":
+        return journal.sessions().map(refOf);
       case "purge":
         await chores;
         await sandboxes.settled();
@@ -134,10 +144,7 @@ export async function openHand({
         await transfers.write(request.transfer, request.offset, request.data);
         return null;
       case "open":
-        return transfers.use(Object.values(request.supplied), async () => {
-          if (journal.isRetired(sessionKey(request.sandbox))) throw new Error("the sandbox has been destroyed");
-          return sandboxes.open(request);
-        });
+        return transfers.use(Object.values(request.supplied), () => sandboxes.open(request));
       case "checkpoint":
         return sandboxes.require(request.sandbox).nextOfCheckpoints(request);
       case "capture":
@@ -145,6 +152,8 @@ export async function openHand({
           .require(request.sandbox)
           .capture(request.id, { session: request.session && sessionKey(request.session) });
         return null;
+      case "load":
+        return load();
       case "list":
         return sandboxes.list();
       case "reserve":
@@ -161,6 +170,9 @@ export async function openHand({
         return sandboxes.require(request.sandbox).stopUnused(request.unused_ms, request.id);
       case "release":
         return sandboxes.release(request.sandbox, request.id);
+      case "discard":
+        await sandboxes.discard(request.sandbox);
+        return null;
       case "destroy":
         // The files go before the journal needs room to say so: that is how a full disk gets mended.
         await sandboxes.destroy(request.sandbox);
@@ -200,9 +212,12 @@ export async function openHand({
   }
 
   return {
+    info,
+    load,
     answer,
     forward: async ({ sandbox, port }) => forward(sandboxes.require(sandbox), port),
     settled: () => calls.settled(),
+    interrupt: () => calls.interrupt(() => sandboxes.halt()),
     leaveInOrder: () => atWork[Symbol.dispose](),
     async close() {
       clearInterval(tidying);

@@ -38,11 +38,16 @@ export class Journal {
     return journal;
   }
 
-  /** Notes that a brain of this epoch exists. Returns false if a newer one has been seen. */
+  /** Notes that a brain of this epoch exists, or for a sandbox this placement. Returns false if a newer one has been seen. */
   admit(session: string, epoch: number): boolean {
     const newest = Number(this.#sql.get`select epoch from epochs where session = ${session}`?.epoch ?? 0);
     if (epoch > newest) this.#sql.run`insert or replace into epochs values (${session}, ${epoch})`;
     return epoch >= newest;
+  }
+
+  /** Those that have a call on record. */
+  sessions(): string[] {
+    return this.#sql.all`select distinct session from calls`.map(({ session }) => String(session));
   }
 
   find(session: string, callId: string): CallOutcome | undefined {

@@ -4,11 +4,33 @@ import { z } from "zod";
 import { receiveLines, sendLine } from "../net/lines.ts";
 import { splice } from "../net/splice.ts";
 import { describeProblem, messageOf } from "../protocol/errors.ts";
-import { type HandReply, handRequest, NotOpen } from "../protocol/hand.ts";
+import { type HandReply, type HandRequest, handRequest, NotOpen } from "../protocol/hand.ts";
 import { limits } from "../protocol/limits.ts";
 import type { Hand } from "./hand.ts";
 
 const numbered = z.object({ n: z.int() });
+
+/** Answers the requests that come on one connection. `heard` is told of each first. */
+export function converse(hand: Hand, socket: Socket, heard: (request: HandRequest) => void): void {
+  const stopReading = receiveLines(socket, (message) => {
+    if (socket.destroyed) return;
+    const { n } = numbered.parse(message);
+    const reply = (body: HandReply) => sendLine(socket, body);
+    const request = handRequest.safeParse(message);
+    if (!request.success) return reply({ n, error: describeProblem(request.error, "request") });
+    heard(request.data);
+    const refuse = (error: unknown) =>
+      reply({ n, error: messageOf(error), ...(error instanceof NotOpen && { not_open: true }) });
+    if (request.data.method !== "forward")
+      return void hand.answer(request.data).then((result) => reply({ n, result }), refuse);
+    hand.forward(request.data).then((inner) => {
+      if (socket.destroyed) return void inner.destroy();
+      stopReading();
+      reply({ n, result: null });
+      splice(socket, inner);
+    }, refuse);
+  });
+}
 
 /**
  * Serves a hand on a unix socket for as long as it is of use, and then resolves. With no server left it finishes its
@@ -30,24 +52,10 @@ export async function serveHand(hand: Hand, socketPath: string): Promise<void> {
     socket.on("close", () => {
       if (connections.delete(socket)) leaveAfter(saidGoodbye ? 0 : limits.handGraceMs);
     });
-    const stopReading = receiveLines(socket, (message) => {
-      const { n } = numbered.parse(message);
-      const reply = (body: HandReply) => sendLine(socket, body);
-      const request = handRequest.safeParse(message);
-      if (!request.success) return reply({ n, error: describeProblem(request.error, "request") });
-      saidGoodbye = request.data.method === "goodbye";
-      const refuse = (error: unknown) =>
-        reply({ n, error: messageOf(error), ...(error instanceof NotOpen && { not_open: true }) });
-      if (request.data.method !== "forward")
-        return void hand.answer(request.data).then((result) => reply({ n, result }), refuse);
+    converse(hand, socket, ({ method }) => {
+      saidGoodbye = method === "goodbye";
       // It is no server's own connection, so the hand does not stay for it.
-      connections.delete(socket);
-      hand.forward(request.data).then((inner) => {
-        if (socket.destroyed) return void inner.destroy();
-        stopReading();
-        reply({ n, result: null });
-        splice(socket, inner);
-      }, refuse);
+      if (method === "forward") connections.delete(socket);
     });
   });
 

@@ -8,6 +8,8 @@ import type { Mark } from "../protocol/trust.ts";
 export interface SandboxRecord {
   readonly blueprint: Blueprint;
   readonly lower: Omit<Layers, "own">;
+  /** Unset counts as 0. */
+  placement?: number;
   /** For the model, with its next result. `told` are the shells that have had it. */
   notices: { text: string; told: string[] }[];
   /** Whether the end of its processes would be news to the model. Cleared only by a stop that loses nothing. */

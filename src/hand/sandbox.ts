@@ -70,13 +70,27 @@ export class Sandbox {
     const live = this.#processes?.guest.alive ? this.#processes : undefined;
     const { awake_seconds = 0, cpu_seconds = 0 } = live?.usage ?? {};
     return {
-      state: live ? (this.#isPaused ? "paused" : "running") : "stopped",
+      state: this.state,
+      placement: this.placement,
       unused_ms: this.unusedMs,
+      is_unstored: !!this.checkpoints?.isUnstored,
       usage: {
         awake_seconds: this.#earlier.awake_seconds + awake_seconds,
         cpu_seconds: this.#earlier.cpu_seconds + cpu_seconds,
       },
     };
+  }
+
+  get state(): SandboxStatus["state"] {
+    return this.isLive ? (this.#isPaused ? "paused" : "running") : "stopped";
+  }
+
+  get placement(): number {
+    return this.#record.placement ?? 0;
+  }
+
+  set placement(placement: number) {
+    if (placement !== this.placement) writeRecord(this.cell.folder, Object.assign(this.#record, { placement }));
   }
 
   get opened(): Opened {

@@ -2,6 +2,7 @@ import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { type HandRequestOf, type HandResults, NotOpen, type Supply } from "../protocol/hand.ts";
 import { sessionKey as keyOf } from "../protocol/ids.ts";
+import type { HandLoad } from "../protocol/joining.ts";
 import { limits } from "../protocol/limits.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
 import { Turns } from "../protocol/turns.ts";
@@ -10,6 +11,7 @@ import type { Cells } from "./cells.ts";
 import { inheritedId } from "./checkpoints/checkpoints.ts";
 import { unpack } from "./checkpoints/unpack.ts";
 import type { Driver } from "./drivers/driver.ts";
+import type { Journal } from "./journal.ts";
 import type { LowerLayers } from "./layers.ts";
 import { Pool } from "./pool.ts";
 import type { Warden } from "./quotas/warden.ts";
@@ -18,6 +20,7 @@ import { Sandbox } from "./sandbox.ts";
 import type { Transfers } from "./transfers.ts";
 
 export interface SandboxesParts {
+  readonly journal: Journal;
   readonly cells: Cells;
   readonly layers: LowerLayers;
   readonly transfers: Transfers;
@@ -41,14 +44,15 @@ export class Sandboxes {
 
   /** It counts as lost, too, if its folder has gone from under it. */
   require(ref: SandboxRef): Sandbox {
-    const sandbox = this.#open.get(keyOf(ref));
+    const sandbox = this.find(ref);
     const isSame = sandbox && (ref.instance ?? sandbox.opened.instance) === sandbox.opened.instance;
     if (!isSame || !this.#hasFiles(ref, sandbox)) throw new NotOpen();
     return sandbox;
   }
 
   find(ref: SandboxRef): Sandbox | undefined {
-    return this.#open.get(keyOf(ref));
+    const sandbox = this.#open.get(keyOf(ref));
+    return sandbox && (ref.placement ?? sandbox.placement) === sandbox.placement ? sandbox : undefined;
   }
 
   /** Those of a tenant that are open. */
@@ -56,12 +60,17 @@ export class Sandboxes {
     return [...this.#open].flatMap(([key, sandbox]) => (refOf(key).tenant === tenant ? sandbox : []));
   }
 
-  /** Takes up the files that are here, or else makes the sandbox from its layers. */
+  /** Takes up the files that are here, unless they are of an earlier placement, or else makes the sandbox from its layers. */
   open(request: HandRequestOf<"open">): Promise<HandResults["open"]> {
     const { sandbox: ref, supplied, notice } = request;
-    const { cells, layers, transfers } = this.#parts;
+    const { journal, cells, layers, transfers } = this.#parts;
     const pathOf = (what: Supply) => supplied[what] && transfers.pathOf(supplied[what]);
     return this.#turns.take(keyOf(ref), async () => {
+      if (journal.isRetired(keyOf(ref))) throw new Error("the sandbox has been destroyed");
+      if (ref.placement !== undefined) {
+        if (!journal.admit(keyOf(ref), ref.placement)) return { ended: true };
+        if (this.#placementOf(ref) !== ref.placement) await this.#remove(ref);
+      }
       const known = this.#open.get(keyOf(ref));
       if (known && this.#hasFiles(ref, known)) return known.opened;
       const folder = cells.find(ref);
@@ -93,6 +102,9 @@ export class Sandboxes {
       else {
         if (notice) sandbox.tell(notice);
         if (own) sandbox.takeUpRestored();
+        // The calls whose checkpoints the log still awaits are all in it.
+        if (own && request.is_whole) sandbox.capture(inheritedId);
+        sandbox.placement = ref.placement ?? 0;
         cells.assign(ref, sandbox.cell.folder);
       }
       this.#open.set(keyOf(ref), sandbox);
@@ -105,15 +117,17 @@ export class Sandboxes {
     const refs = new Map(cells.list().map((ref) => [keyOf(ref), ref]));
     for (const key of this.#open.keys()) refs.set(key, refOf(key));
     const sandboxes = [...refs].map(([key, ref]) => {
-      const since = statSync(recordFileOf(cells.linkOf(ref)), { throwIfNoEntry: false })?.mtimeMs ?? 0;
-      const stopped = {
-        state: "stopped",
-        unused_ms: Math.round(Date.now() - since),
-        usage: { awake_seconds: 0, cpu_seconds: 0 },
-      } as const;
-      return { ...ref, ...(this.#open.get(key)?.status ?? stopped) };
+      return { ...ref, ...(this.#open.get(key)?.status ?? this.#statusOfUnopened(ref)) };
     });
     return { sandboxes, pools: [...this.#pools.values()].map((pool) => pool.status).filter(({ warm }) => warm > 0) };
+  }
+
+  load(): Omit<HandLoad, "calls"> {
+    const load = { running: 0, paused: 0, stopped: 0, warm: 0 };
+    for (const sandbox of this.#open.values()) load[sandbox.state]++;
+    load.stopped += this.#parts.cells.list().filter((ref) => !this.#open.has(keyOf(ref))).length;
+    for (const pool of this.#pools.values()) load.warm += pool.sandboxes.length;
+    return load;
   }
 
   /** Has a pool keep so many more started. It takes the place of what the holder had reserved. */
@@ -144,10 +158,22 @@ export class Sandboxes {
   /** Removes a sandbox whose files the server has stored, unless it has been used since that stop. */
   release(ref: SandboxRef, stopId: string): Promise<boolean> {
     return this.#turns.take(keyOf(ref), async () => {
-      if (!this.#open.get(keyOf(ref))?.isUnusedSince(stopId)) return false;
-      await this.#remove(ref);
+      if (!this.find(ref)?.isUnusedSince(stopId)) return false;
+      await this.#end(ref);
       return true;
     });
+  }
+
+  /** Removes the copy of a sandbox that has since gone elsewhere. */
+  discard(ref: SandboxRef): Promise<void> {
+    return this.#turns.take(keyOf(ref), async () => {
+      if (this.#placementOf(ref) === ref.placement) await this.#end(ref);
+    });
+  }
+
+  /** Ends the processes of all. Their files stay. */
+  async halt(): Promise<void> {
+    await Promise.allSettled(this.#open.values().map((sandbox) => sandbox.halt()));
   }
 
   destroy(ref: SandboxRef): Promise<void> {
@@ -190,6 +216,29 @@ export class Sandboxes {
     const record = readRecord(folder);
     if (record) await this.#parts.warden.openVolume(folder, record.blueprint.quotas);
     return existsSync(cellAt(folder, { mounts: [], quotas: {} }).files) ? record : undefined;
+  }
+
+  /** That of the copy that is here, if there is one. */
+  #placementOf(ref: SandboxRef): number | undefined {
+    const copy = this.#open.get(keyOf(ref)) ?? readRecord(this.#parts.cells.linkOf(ref));
+    return copy && (copy.placement ?? 0);
+  }
+
+  #statusOfUnopened(ref: SandboxRef): Sandbox["status"] {
+    const since = statSync(recordFileOf(this.#parts.cells.linkOf(ref)), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+    return {
+      state: "stopped",
+      placement: this.#placementOf(ref) ?? 0,
+      unused_ms: Math.round(Date.now() - since),
+      is_unstored: false,
+      usage: { awake_seconds: 0, cpu_seconds: 0 },
+    };
+  }
+
+  /** A server that has not heard of this yet cannot bring the placement back. */
+  async #end(ref: SandboxRef): Promise<void> {
+    await this.#remove(ref);
+    if (ref.placement !== undefined) this.#parts.journal.admit(keyOf(ref), ref.placement + 1);
   }
 
   #hasFiles(ref: SandboxRef, { cell }: Sandbox): boolean {
@@ -260,7 +309,7 @@ export class Sandboxes {
   }
 }
 
-function refOf(key: string): SandboxRef {
+export function refOf(key: string): SandboxRef {
   const [tenant = "", id = ""] = key.split("/");
   return { tenant, id };
 }

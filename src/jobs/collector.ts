@@ -13,7 +13,7 @@ const batchSize = 100;
 
 /** Removes what archived and deleted sessions leave behind, blobs that nothing holds, and whatever has expired. */
 export function startCollector(
-  { store, hand }: Sandboxes,
+  { store, hands }: Sandboxes,
   backups: KeptBackups,
   report: (error: unknown) => void,
 ): AsyncDisposable {
@@ -24,7 +24,7 @@ export function startCollector(
       if (job.isStopped) return;
       try {
         if (disposal.blobs) await store.blobs.removeFolder(blobFolderOf(disposal.session));
-        await hand.request({ method: "retire", session: disposal.session });
+        await hands.tell((hand) => hand.request({ method: "retire", session: disposal.session }));
         await store.transaction((tx) => completeDisposal(tx, disposal));
         completed++;
       } catch (error) {
@@ -42,7 +42,7 @@ export function startCollector(
     await backups.tidy(Date.now());
   }
 
-  const job: Job = new Job(collect, limits.collectEveryMs, report);
+  const job: Job = new Job(collect, limits.collectEveryMs, report, { store, name: "collector" });
   store.signals.on("disposal", () => job.runIn(0));
   return job;
 }

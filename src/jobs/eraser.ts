@@ -1,17 +1,17 @@
 import type { KeptBackups } from "../backups/kept.ts";
 import { limits } from "../protocol/limits.ts";
+import { removeStrays } from "../sandboxes/hands/upkeep.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import { catchUp } from "../store/catch-up.ts";
 import { awaitsDisposal } from "../store/disposals.ts";
 import { completeErasure, listRunning } from "../store/erasures.ts";
-import { findSandboxes } from "../store/sandboxes.ts";
 import type { ErasureRow } from "../store/tables/audit.ts";
 import { hasOrphans } from "../store/trees.ts";
 import { removeUserRows } from "../store/user-rows.ts";
 import { Job } from "./job.ts";
 
 /**
- * Carries out erasures. First the rows go, then what the collector and the hand have of them, and last the bytes that
+ * Carries out erasures. First the rows go, then what the collector and the hands have of them, and last the bytes that
  * the databases and Drover's own backups keep of deleted rows. Only then is a receipt complete.
  */
 export function startEraser(
@@ -19,7 +19,7 @@ export function startEraser(
   backups: KeptBackups,
   report: (error: unknown) => void,
 ): AsyncDisposable {
-  const { store, hand, builds } = sandboxes;
+  const { store, hands } = sandboxes;
   let restsUntil = 0;
 
   /** Returns how long to wait before the next look, or nothing if only the purge is left. */
@@ -32,18 +32,9 @@ export function startEraser(
     }
     if ((await awaitsDisposal(store, tenant, pseudonym)) || (await hasOrphans(store, tenant, removed_at)))
       return Math.min(Math.max(Date.now() - removed_at, limits.endLookMs), limits.stopRetryMs);
-    await destroyUnrecorded(tenant);
+    // The reaper does the same, but says nothing of when it has.
+    await hands.tell((hand) => removeStrays(sandboxes, hand, { only: tenant }));
     return undefined;
-  }
-
-  /** The reaper does the same, but says nothing of when it has. */
-  async function destroyUnrecorded(tenant: string): Promise<void> {
-    const present = (await hand.request({ method: "list" })).sandboxes.filter((each) => each.tenant === tenant);
-    const ids = present.map(({ id }) => id);
-    const recorded = new Set((await findSandboxes(store, tenant, ids)).map(({ id }) => id));
-    for (const sandbox of present)
-      if (!recorded.has(sandbox.id) && !builds.isRunning(sandbox.id))
-        await hand.request({ method: "destroy", sandbox });
   }
 
   async function erase(): Promise<void> {
@@ -62,7 +53,7 @@ export function startEraser(
     // A backup that is being taken holds deleted blobs and old rows, and every write would wait for it with the purge.
     using withoutBackups = await backups.clear();
     if (!withoutBackups) return job.runIn(limits.stopRetryMs);
-    await hand.request({ method: "purge" });
+    await hands.tell((hand) => hand.request({ method: "purge" }));
     // Every tenant's writes wait for a purge, so one serves all that are ready, and a rest follows it.
     const start = Date.now();
     await store.purge();
@@ -71,7 +62,7 @@ export function startEraser(
     job.runIn(0);
   }
 
-  const job: Job = new Job(erase, limits.auditEveryMs, report);
+  const job: Job = new Job(erase, limits.auditEveryMs, report, { store, name: "eraser" });
   store.signals.on("erasure", () => job.runIn(0));
   return job;
 }

@@ -1,65 +1,72 @@
-import type { SandboxStatus } from "../protocol/hand.ts";
 import { limits } from "../protocol/limits.ts";
+import { HandLost } from "../sandboxes/connection.ts";
+import type { HandClient } from "../sandboxes/hand-client.ts";
+import { isPresent, type Standing } from "../sandboxes/hands/hands.ts";
+import { catchUp, type Kept, removeStrays } from "../sandboxes/hands/upkeep.ts";
 import { idleLimitsOf } from "../sandboxes/policy.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
-import { findSandboxes, type SandboxRecord, usersOf } from "../store/sandboxes.ts";
+import { usersOf } from "../store/sandboxes.ts";
 import { Job } from "./job.ts";
 
 /**
- * Holds what a hand has against the record: removes the sandboxes that have none, and pauses and releases the idle ones.
- * Idleness is counted from what the store says of their sessions, so a restart forgets no deadline.
+ * Holds what each hand has against the record: removes the sandboxes that have none or have moved, and pauses and releases
+ * the idle ones. Idleness is counted from what the store says of their sessions, so a restart forgets no deadline.
  */
 export function startReaper(sandboxes: Sandboxes, report: (error: unknown) => void): AsyncDisposable {
-  const { store, hand, builds } = sandboxes;
-  /** Those whose files cannot leave their hand. They are not tried again until they have been used. */
-  const staying = new Set<string>();
+  const { store, hands } = sandboxes;
+  /** Those whose files cannot leave their hand. This node does not try them again until they have been used. */
+  let staying = new Set<string>();
+  /** A hand that is lost is tended when it is back. */
+  const failed = (error: unknown) => error instanceof HandLost || report(error);
 
   /** Returns how soon it is worth another look. */
-  async function tend(status: SandboxStatus, record: SandboxRecord, idleMs: number): Promise<number> {
+  async function tend(
+    hand: HandClient,
+    { status, record }: Kept,
+    idleMs: number,
+    stayed: Set<string>,
+  ): Promise<number> {
     const { pauseMs, releaseMs } = idleLimitsOf(sandboxes.policy, record.spec.options);
-    if (idleMs < releaseMs || status.state !== "stopped") staying.delete(status.id);
     if (idleMs >= releaseMs) {
-      if (!staying.has(status.id) && !(await sandboxes.release(record, releaseMs))) staying.add(status.id);
-    } else if (idleMs >= pauseMs && status.state === "running")
-      await hand.request({ method: "pause", sandbox: status, unused_ms: pauseMs });
+      const isKnownToStay = stayed.has(status.id) && status.state === "stopped";
+      if (isKnownToStay || (await sandboxes.release(record, releaseMs)) === "staying") staying.add(status.id);
+    } else {
+      if (idleMs >= pauseMs && status.state === "running")
+        await hand.request({ method: "pause", sandbox: status, unused_ms: pauseMs });
+      // The blob store was away, or a server died, and no later call has made up for it.
+      if (status.is_unstored && idleMs > 0) await sandboxes.checkpoint(record, []);
+    }
     return Math.min(...[pauseMs, releaseMs].map((limit) => (idleMs < limit ? limit - idleMs : limit)));
   }
 
-  async function reap(job: Job): Promise<void> {
-    // The hand is asked first. A sandbox is recorded before it is made, so none that it lists can still be awaiting its record.
-    const { sandboxes: present } = await hand.request({ method: "list" });
-    for (const id of staying.difference(new Set(present.map((status) => status.id)))) staying.delete(id);
-    for (const [tenant, statuses] of Map.groupBy(present, (status) => status.tenant)) {
-      const ids = statuses.map(({ id }) => id);
-      const records = new Map((await findSandboxes(store, tenant, ids)).map((record) => [record.id, record]));
+  async function reap(hand: Standing, stayed: Set<string>): Promise<void> {
+    if (hand.record) await catchUp(sandboxes, hand);
+    const kept = await removeStrays(sandboxes, hand.client, { failed });
+    for (const [tenant, own] of Map.groupBy(kept, ({ status }) => status.tenant)) {
+      const ids = own.map(({ status }) => status.id);
       const users = Map.groupBy(await usersOf(store, tenant, ids), (user) => user.sandbox_id);
-      for (const status of statuses) {
+      for (const each of own) {
         if (job.isStopped) return;
-        const record = records.get(status.id);
-        const idleness = (users.get(status.id) ?? []).map((user) =>
+        const idleness = (users.get(each.status.id) ?? []).map((user) =>
           user.status === "running" ? 0 : Date.now() - user.updated_at,
         );
-        try {
-          if (record) job.runIn(await tend(status, record, Math.min(status.unused_ms ?? 0, ...idleness)));
-          else if (!builds.isRunning(status.id)) await hand.request({ method: "destroy", sandbox: status });
-        } catch (error) {
-          report(error);
-        }
+        const idleMs = Math.min(each.status.unused_ms ?? 0, ...idleness);
+        await tend(hand.client, each, idleMs, stayed).then((ms) => job.runIn(ms), failed);
       }
     }
   }
 
-  // Why no hand can be started is said once at start, and to each call that needs one.
-  const job: Job = new Job(
-    () =>
-      hand.info().then(
-        () => reap(job),
-        () => {},
-      ),
-    limits.reapEveryMs,
-    report,
-  );
+  async function reapAll(): Promise<void> {
+    // Why no hand can be started is said once at start, and to each call that needs one.
+    const all = await hands.all().catch(() => []);
+    const stayed = staying;
+    staying = new Set();
+    await Promise.all(all.filter(isPresent).map((hand) => reap(hand, stayed).catch(failed)));
+  }
+
+  const job: Job = new Job(reapAll, limits.reapEveryMs, report, { store, name: "reaper" });
   store.signals.on("disposal", () => job.runIn(0));
   store.signals.on("opened", (idleLimitMs) => job.runIn(idleLimitMs));
+  hands.events.on("connected", () => job.runIn(0));
   return job;
 }

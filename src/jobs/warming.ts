@@ -6,9 +6,10 @@ import { type InstanceRecord, usableInstances } from "../store/instances.ts";
 import { Job } from "./job.ts";
 
 /** Keeps each instance's sandboxes warm, also after a restart of the server or of the hand. */
-export function startWarming({ store, reserves }: Sandboxes, report: (error: unknown) => void): AsyncDisposable {
+export function startWarming({ store, hands, reserves }: Sandboxes, report: (error: unknown) => void): AsyncDisposable {
   const keep = async () => reserves.keep((await usableInstances(store)).flatMap(reserveOf));
-  const job = new Job(keep, limits.reapEveryMs, report);
+  const job = new Job(keep, limits.reapEveryMs, report, { store, name: "warming" });
+  hands.events.on("connected", () => job.runIn(0));
   store.signals.on("instances", () => job.runIn(0));
   return job;
 }

@@ -375,7 +375,13 @@ export type Fact =
       | { type: "access.withdrawn" }
       | { type: "tool.started"; call_id: string; journal: string | null }
       /** The call is to start, or start again, no sooner than this. */
-      | { type: "tool.deferred"; call_id: string; until: number; cause: "spacing" | "retry"; egress?: EgressRecord[] }
+      | {
+          type: "tool.deferred";
+          call_id: string;
+          until: number;
+          cause: "spacing" | "retry" | "placement";
+          egress?: EgressRecord[];
+        }
       /** A running call waits at the proxy for approval. This entry's id is the one to confirm. */
       | { type: "tool.held"; call_id: string; write: CredentialedWrite; reason: string; marks?: readonly Mark[] }
       | { type: "tool.released"; call_id: string; hold_id: string; allowed: boolean }

@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { ToolResult } from "./content.ts";
 import { type EgressRecord, egressRules } from "./egress.ts";
 import { idPattern } from "./ids.ts";
+import type { HandLoad } from "./joining.ts";
 import { limits } from "./limits.ts";
 import { driverName, type Enforcement, type Isolation, mount, quotas } from "./sandbox.ts";
 import type { ToolDefinition } from "./tools.ts";
@@ -9,14 +10,14 @@ import { type Captured, layerNames, layers, type TreeChange, type TreeRef } from
 import type { CredentialedWrite, Mark } from "./trust.ts";
 
 /** The messages between a server and a hand: one JSON object a line. docs/hand-protocol.md describes them. */
-export const handProtocol = 4;
+export const handProtocol = 5;
 
 export const handSocketName = "hand.sock";
 
 const id = z.string().regex(idPattern);
 const session = z.object({ tenant: id, id });
-/** With `instance`, it counts as not open if it has been made anew since `open` gave that. */
-const sandbox = session.extend({ instance: id.optional() });
+/** It counts as not open if the hand's copy is of another `placement`, or has been made anew since `open` gave `instance`. */
+const sandbox = session.extend({ instance: id.optional(), placement: z.int().min(0).optional() });
 const inMount = { sandbox, mount: z.string(), bytes_max: z.int() };
 const path = z
   .string()
@@ -59,6 +60,7 @@ export type BaselineLine = TreeChange;
 
 export const handRequest = z.discriminatedUnion("method", [
   z.object({ method: z.literal("hello"), protocol: z.int() }),
+  z.object({ method: z.literal("ping") }),
   z.object({ method: z.literal("goodbye") }),
 
   z.object({
@@ -79,6 +81,7 @@ export const handRequest = z.discriminatedUnion("method", [
   z.object({ method: z.literal("forget"), session, call_ids: z.array(id) }),
   z.object({ method: z.literal("retire"), session }),
   z.object({ method: z.literal("withdraw"), session, thread: id.optional() }),
+  z.object({ method: z.literal("sessions") }),
   z.object({ method: z.literal("purge") }),
 
   z.object({ method: z.literal("transfer"), transfer: id, offset: z.int().min(0), data: z.string() }),
@@ -89,6 +92,8 @@ export const handRequest = z.discriminatedUnion("method", [
     layers,
     supplied: z.partialRecord(supply, id).default({}),
     notice: z.string().max(limits.errorCharsMax).optional(),
+    /** `own` holds all that was ever done in the sandbox. */
+    is_whole: z.boolean().optional(),
     marks,
   }),
   z.object({
@@ -99,6 +104,7 @@ export const handRequest = z.discriminatedUnion("method", [
     broken: z.boolean().optional(),
   }),
   z.object({ method: z.literal("capture"), sandbox, id, session: session.optional() }),
+  z.object({ method: z.literal("load") }),
   z.object({ method: z.literal("list") }),
   z.object({
     method: z.literal("reserve"),
@@ -113,6 +119,7 @@ export const handRequest = z.discriminatedUnion("method", [
   z.object({ method: z.literal("pause"), sandbox, unused_ms: z.int() }),
   z.object({ method: z.literal("stop"), sandbox, unused_ms: z.int(), id }),
   z.object({ method: z.literal("release"), sandbox, id }),
+  z.object({ method: z.literal("discard"), sandbox }),
   z.object({ method: z.literal("destroy"), sandbox }),
   z.object({ method: z.literal("halt"), sandbox }),
   z.object({ method: z.literal("block"), tenant: id, hosts: z.array(z.string()) }),
@@ -179,10 +186,13 @@ export interface HandInfo {
 export interface SandboxStatus {
   readonly tenant: string;
   readonly id: string;
+  readonly placement: number;
   /** A stopped sandbox has its files on the hand, and no process. */
   readonly state: "running" | "paused" | "stopped";
   /** Since its last call or forwarded connection ended. Null while it has one. */
   readonly unused_ms: number | null;
+  /** A server began to store one of its checkpoints, and has not finished. */
+  readonly is_unstored: boolean;
   /** Since this hand opened it. Time spent paused counts towards neither. */
   readonly usage: { readonly awake_seconds: number; readonly cpu_seconds: number };
 }
@@ -200,6 +210,7 @@ export interface Wants {
 
 export interface HandResults {
   hello: HandInfo;
+  ping: null;
   goodbye: null;
   execute: CallOutcome | CallHeld;
   /** Null if it has not begun. */
@@ -209,10 +220,13 @@ export interface HandResults {
   retire: null;
   /** The hosts and writes that the thread was granted are so no longer. */
   withdraw: null;
+  /** Those of which the journal has a call. */
+  sessions: { tenant: string; id: string }[];
   /** No byte of a forgotten call or a removed sandbox is left in the hand's folder. */
   purge: null;
   transfer: null;
-  open: Wants | Opened;
+  /** `ended`: that placement is over, and the sandbox needs a new one. */
+  open: Wants | Opened | { ended: true };
   /** The pool fills afterwards. */
   reserve: Wants | { reserved: true };
   unreserve: null;
@@ -223,6 +237,7 @@ export interface HandResults {
   checkpoint:
     | { segment: { digest: string; previous: string | null; data: string } }
     | { captured: Record<string, Captured>; latest: TreeRef | null; marks?: readonly Mark[] };
+  load: HandLoad;
   list: {
     sandboxes: SandboxStatus[];
     pools: { tenant: string; environment_id: string; driver: string; warm: number }[];
@@ -232,6 +247,8 @@ export interface HandResults {
   stop: { busy: boolean; fits: boolean } | null;
   /** False if it has been used since that `stop`. */
   release: boolean;
+  /** The copy of that placement is gone. One of any other stays. */
+  discard: null;
   destroy: null;
   /** Its processes have ended, whatever they were doing, and its loan is gone. Its files stay. One that is not open has neither. */
   halt: null;

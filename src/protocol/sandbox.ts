@@ -46,6 +46,15 @@ export type Enforcement = Record<QuotaName, "kernel" | "watched" | "none">;
 export const mount = z.object({ path: z.string().regex(/^\/mnt(\/[a-z0-9-]+){1,2}$/), writable: z.boolean() });
 export type Mount = z.infer<typeof mount>;
 
+const label = z
+  .string()
+  .regex(/^[A-Za-z0-9][\w./-]{0,62}$/, "must be 1 to 63 letters, digits, _ . / or -, and begin with a letter or digit");
+
+/** What a hand says of itself, and what an environment asks of its hands. */
+export const handLabels = z
+  .record(label, label)
+  .refine((labels) => Object.keys(labels).length <= limits.handLabelsMax, `may be ${limits.handLabelsMax} at most`);
+
 const seconds = z.int32().min(1);
 
 // Each wildcard multiplies the time that a match can take.
@@ -65,6 +74,7 @@ const checkpoints = z.strictObject({
 /** Our additions to an environment. On update they merge by key, and null clears a key. */
 export const sandboxOptions = z.strictObject({
   driver: driverName.nullish(),
+  hand_labels: handLabels.nullish(),
   image: z.string().min(1).max(128).nullish(),
   setup_script: z
     .string()
@@ -87,6 +97,8 @@ export interface SandboxRef {
   readonly id: string;
   /** Which making of it on its hand. */
   readonly instance?: string;
+  /** Which stay of it on a hand. Each has a higher number than the last. */
+  readonly placement?: number;
 }
 
 /** A new sandbox, or another session's: shared with it, or taken from it. */

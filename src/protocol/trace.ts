@@ -61,7 +61,7 @@ export interface ToolSpan extends Timed {
 export interface WaitSpan extends Timed {
   readonly type: "wait";
   /** An `outage` runs from the last entry before the server stopped until it was back. */
-  readonly cause: "approval" | "client" | "retry" | "spacing" | "threads" | "pause" | "budget" | "outage";
+  readonly cause: "approval" | "client" | "retry" | "spacing" | "placement" | "threads" | "pause" | "budget" | "outage";
   /** The call that waits, if not the whole thread. */
   readonly call_id: string | null;
   readonly subject: string;

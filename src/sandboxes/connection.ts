@@ -35,6 +35,14 @@ export class HandConnection {
     );
   }
 
+  get bytesRead(): number {
+    return this.#socket.bytesRead;
+  }
+
+  get isClosed(): boolean {
+    return this.#socket.destroyed;
+  }
+
   request<Method extends HandMethod>(
     request: HandRequest & { method: Method },
     { timeoutMs, signal }: { timeoutMs: number; signal?: AbortSignal },

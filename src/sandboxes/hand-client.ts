@@ -14,7 +14,7 @@ import { HandConnection, HandLost, refusalOf } from "./connection.ts";
 
 /** The server's side of a hand. */
 export interface HandClient {
-  /** What the hand that a call made now would go to has said of itself. */
+  /** What it said of itself when it was last greeted. */
   info(): Promise<HandInfo>;
   /** A connection of its own, to a port inside a sandbox. */
   forward(sandbox: SandboxRef, port: number): Promise<Socket>;
@@ -45,30 +45,11 @@ export class ReconnectingHand implements HandClient {
 
   async forward(sandbox: SandboxRef, port: number): Promise<Socket> {
     await this.#connect();
-    const socket = await this.#dial();
-    try {
-      sendLine(socket, { n: 1, method: "forward", sandbox, port });
-      const reply = (await receiveLine(socket, AbortSignal.timeout(limits.commandMs))) as HandReply;
-      if ("error" in reply) throw refusalOf(reply);
-      return socket;
-    } catch (error) {
-      socket.destroy();
-      throw error;
-    }
+    return forwardOver(await this.#dial(), sandbox, port);
   }
 
-  async request<Method extends HandMethod>(request: HandRequest & { method: Method }, signal?: AbortSignal) {
-    // The hand has its own deadline for each command. This one is for a hand that has frozen.
-    const awaitsCall = request.method === "execute" || request.method === "attach";
-    const timeoutMs = limits.commandMs + (awaitsCall ? limits.commandMsMax : 0);
-    for (let attempt = 1; ; attempt++) {
-      try {
-        return await (await this.#connect()).connection.request<Method>(request, { timeoutMs, signal });
-      } catch (error) {
-        // Asking twice is safe, as the hand knows a call by its id. Only an import's archive dies with the hand.
-        if (!(error instanceof HandLost) || request.method === "import" || attempt === limits.handAttempts) throw error;
-      }
-    }
+  request<Method extends HandMethod>(request: HandRequest & { method: Method }, signal?: AbortSignal) {
+    return askPatiently<Method>(async () => (await this.#connect()).connection, request, signal);
   }
 
   /** Tells the hand that no server is coming back, so that it exits as soon as its commands have ended. */
@@ -86,24 +67,59 @@ export class ReconnectingHand implements HandClient {
   }
 
   async #open(): Promise<Link> {
-    let connection: HandConnection | undefined;
     try {
-      connection = new HandConnection(await this.#dial());
-      const hello = await connection.request(
-        { method: "hello", protocol: handProtocol },
-        { timeoutMs: limits.handStartMs },
-      );
-      if (hello.protocol !== handProtocol) {
-        throw new Error(
-          `the running hand (process ${hello.pid}) speaks protocol ${hello.protocol}, not ${handProtocol}`,
-        );
-      }
-      void connection.closed.then(() => (this.#link = undefined));
-      return { connection, info: hello };
+      const link = await greet(await this.#dial(), limits.handStartMs);
+      void link.connection.closed.then(() => (this.#link = undefined));
+      return link;
     } catch (error) {
-      connection?.close();
       this.#link = undefined;
       throw error;
     }
+  }
+}
+
+/** Makes a socket a connection to a hand that speaks our protocol, or closes it. */
+export async function greet(socket: Socket, timeoutMs: number): Promise<Link> {
+  const connection = new HandConnection(socket);
+  try {
+    const info = await connection.request({ method: "hello", protocol: handProtocol }, { timeoutMs });
+    if (info.protocol !== handProtocol)
+      throw new Error(`the running hand (process ${info.pid}) speaks protocol ${info.protocol}, not ${handProtocol}`);
+    return { connection, info };
+  } catch (error) {
+    connection.close();
+    throw error;
+  }
+}
+
+/** Asks again if the connection breaks. */
+export async function askPatiently<Method extends HandMethod>(
+  connect: () => Promise<HandConnection>,
+  request: HandRequest & { method: Method },
+  signal?: AbortSignal,
+): Promise<HandResults[Method]> {
+  // The hand has its own deadline for each command. This one is for a hand that has frozen.
+  const awaitsCall = request.method === "execute" || request.method === "attach";
+  const timeoutMs = limits.commandMs + (awaitsCall ? limits.commandMsMax : 0);
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await (await connect()).request<Method>(request, { timeoutMs, signal });
+    } catch (error) {
+      // Asking twice is safe, as the hand knows a call by its id. Only an import's archive dies with the hand.
+      if (!(error instanceof HandLost) || request.method === "import" || attempt === limits.handAttempts) throw error;
+    }
+  }
+}
+
+/** Gives a new socket over to a port's bytes, or closes it. */
+export async function forwardOver(socket: Socket, sandbox: SandboxRef, port: number): Promise<Socket> {
+  try {
+    sendLine(socket, { n: 1, method: "forward", sandbox, port });
+    const reply = (await receiveLine(socket, AbortSignal.timeout(limits.commandMs))) as HandReply;
+    if ("error" in reply) throw refusalOf(reply);
+    return socket;
+  } catch (error) {
+    socket.destroy();
+    throw error;
   }
 }

@@ -27,12 +27,12 @@ export async function dialLocalHand(
 
   const logPath = join(folder, "hand.log");
   await using log = await open(logPath, "w");
-  const [program, ...args] = handCommand(dataFolder, env, modules);
+  const [program, ...args] = handCommand([handMain], dataFolder, env, modules);
   // In its own session and with no secret of ours: it must outlive us, and must never hold a provider's key.
   const child = spawn(program, args, {
     cwd: folder,
     detached: true,
-    env: { PATH: "/usr/bin:/bin", NODE_EXTRA_CA_CERTS: env.NODE_EXTRA_CA_CERTS && resolve(env.NODE_EXTRA_CA_CERTS) },
+    env: handEnvOf(env),
     stdio: ["ignore", log.fd, log.fd],
   });
   child.unref();
@@ -47,7 +47,17 @@ export async function dialLocalHand(
   throw new Error(`the hand did not start (${reason})`);
 }
 
-function handCommand(dataFolder: string, env: NodeJS.ProcessEnv, modules: readonly string[]): [string, ...string[]] {
+export function handEnvOf({ NODE_EXTRA_CA_CERTS }: NodeJS.ProcessEnv): Record<string, string> {
+  return { PATH: "/usr/bin:/bin", ...(NODE_EXTRA_CA_CERTS && { NODE_EXTRA_CA_CERTS: resolve(NODE_EXTRA_CA_CERTS) }) };
+}
+
+/** What runs a hand's `main`, local or joined, from within the hand's folder. */
+export function handCommand(
+  main: readonly string[],
+  dataFolder: string,
+  env: NodeJS.ProcessEnv,
+  modules: readonly string[],
+): [string, ...string[]] {
   const flags = [
     "--bubblewrap",
     findProgram("bwrap", env) ?? "bwrap",
@@ -57,7 +67,7 @@ function handCommand(dataFolder: string, env: NodeJS.ProcessEnv, modules: readon
     cacheDir(env),
     ...modules.flatMap((path) => ["--module", path]),
   ];
-  const node = [process.execPath, "--max-semi-space-size=2", handMain, ...flags] as const;
+  const node = [process.execPath, "--max-semi-space-size=2", ...main, ...flags] as const;
   if (process.getuid?.() !== 0) return [...node];
   // Root's sandboxes run as a user who cannot cross the data folder. The hand gets a mount namespace of its own, in
   // which their folder is also somewhere that this user can reach.

@@ -6,6 +6,7 @@ import { limits } from "../protocol/limits.ts";
 import { memoryLimits } from "../protocol/memory.ts";
 import type { Mount, SandboxRef } from "../protocol/sandbox.ts";
 import type { HandClient } from "./hand-client.ts";
+import type { Site } from "./hands/placer.ts";
 
 /** Holds what the server shows a sandbox of its own session, and of a dream's. */
 export const sessionMount = "/mnt/session";
@@ -33,12 +34,12 @@ export interface Delivery extends Pick<HandRequestOf<"put_files">, "mount" | "so
 
 /** One brain's dealings with the mounts of its session's sandbox. */
 export class MountClient {
-  readonly #hand: HandClient;
+  readonly hand: HandClient;
   readonly sandbox: SandboxRef;
   readonly #versions: Record<string, number>;
 
-  constructor(hand: HandClient, sandbox: SandboxRef, { instance, versions }: Opened) {
-    this.#hand = hand;
+  constructor({ hand, sandbox, instance, versions }: Site & Opened) {
+    this.hand = hand;
     this.sandbox = { ...sandbox, instance };
     this.#versions = versions;
   }
@@ -76,7 +77,7 @@ export class MountClient {
   }
 
   #request<Method extends HandMethod>(request: HandRequest & { method: Method }) {
-    return this.#hand.request<Method>(request).catch((cause: unknown) => {
+    return this.hand.request<Method>(request).catch((cause: unknown) => {
       throw cause instanceof NotOpen ? cause : new MountFailure(messageOf(cause), { cause });
     });
   }

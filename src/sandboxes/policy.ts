@@ -41,7 +41,11 @@ export function idleLimitsOf(policy: SandboxPolicy, options: SandboxOptions) {
 const demanded = ["memory_mb", "cpus", "processes", "disk_mb"] as const;
 
 /** Why this hand may not run a sandbox with these options, if it may not. */
-export function objectionTo(policy: SandboxPolicy, hand: HandInfo, options: SandboxOptions): string | undefined {
+export function objectionTo(
+  policy: SandboxPolicy,
+  hand: Pick<HandInfo, "drivers">,
+  options: SandboxOptions,
+): string | undefined {
   const name = driverOf(policy, options);
   const driver = hand.drivers.find((each) => each.name === name);
   if (!driver)

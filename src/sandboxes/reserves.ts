@@ -7,9 +7,11 @@ import type { Layers } from "../protocol/tree.ts";
 import { findImage } from "../store/images.ts";
 import { findLayers } from "../store/trees.ts";
 import type { BuildParts, Builds } from "./builds.ts";
-import { supplying } from "./placement.ts";
-import { blueprintOf, objectionTo } from "./policy.ts";
+import { fitting } from "./hands/choice.ts";
+import { isPresent, type Standing } from "./hands/hands.ts";
+import { blueprintOf } from "./policy.ts";
 import { stepsOf } from "./recipe.ts";
+import { supplying } from "./supply.ts";
 
 /** Sandboxes that a pool is to keep started for a holder, whatever the demand. */
 export interface Reserve {
@@ -18,7 +20,10 @@ export interface Reserve {
   readonly count: number;
 }
 
-/** A hand keeps reserves only in memory, so the server tells it again and again which there should be. */
+/**
+ * A hand keeps reserves only in memory, so the server tells it again and again which there should be. A session may be
+ * placed on any hand that fits, so each of those keeps its share.
+ */
 export class Reserves {
   readonly #parts: BuildParts;
   readonly #builds: Builds;
@@ -33,7 +38,7 @@ export class Reserves {
 
   /** Makes these the only ones. It does not wait for them, as one may need an environment to be built first. */
   async keep(reserves: readonly Reserve[]): Promise<void> {
-    const { hand, gate } = this.#parts;
+    const { hands, gate } = this.#parts;
     this.#wanted = new Set(reserves.map(({ holder }) => keyOf(holder)));
     for (const key of this.#failures.keys()) if (!this.#wanted.has(key)) this.#failures.delete(key);
     for (const reserve of reserves) {
@@ -50,29 +55,36 @@ export class Reserves {
         )
         .finally(() => this.#underWay.delete(key));
     }
-    for (const { tenant, id } of await this.#held())
-      if (!this.#wanted.has(keyOf({ tenant, id }))) await hand.request({ method: "unreserve", holder: { tenant, id } });
+    await hands
+      .ask(async (hand, signal) => {
+        for (const { tenant, id } of await hand.request({ method: "reserves" }, signal))
+          if (!this.#wanted.has(keyOf({ tenant, id })))
+            await hand.request({ method: "unreserve", holder: { tenant, id } }, signal);
+      })
+      // With no hand, there are none.
+      .catch(() => {});
   }
 
   /** How each holder's reserve stands. */
   async status(): Promise<(holder: SandboxRef) => { warm: number; error: string | null }> {
-    const held = new Map((await this.#held()).map((each) => [keyOf(each), each]));
+    const asking = this.#parts.hands.ask((hand, signal) => hand.request({ method: "reserves" }, signal));
+    const byHand = await asking.catch(() => undefined);
+    const held = Map.groupBy([...(byHand?.values() ?? [])].flat(), keyOf);
     return (holder) => {
-      const own = held.get(keyOf(holder));
-      return { warm: own?.warm ?? 0, error: this.#failures.get(keyOf(holder))?.message ?? own?.error ?? null };
+      const shares = held.get(keyOf(holder)) ?? [];
+      return {
+        warm: shares.reduce((sum, { warm }) => sum + warm, 0),
+        error: this.#failures.get(keyOf(holder))?.message ?? shares.find(({ error }) => error)?.error ?? null,
+      };
     };
   }
 
-  /** With no hand, there are none. */
-  #held() {
-    return this.#parts.hand.request({ method: "reserves" }).catch(() => []);
-  }
-
   async #place({ holder, spec, count }: Reserve): Promise<void> {
-    const { store, hand, policy } = this.#parts;
+    const { store, hands, policy } = this.#parts;
     const { tenant } = holder;
-    const objection = objectionTo(policy, await hand.info(), spec.options);
-    if (objection) throw new Error(objection);
+    const all = await hands.all();
+    const fit = fitting(policy, all, { options: spec.options, tools: [] });
+    if ("why" in fit) throw new Error(fit.why);
     const layers: Layers = {};
     if (spec.options.image !== undefined) {
       const image = await findImage(store, tenant, spec.options.image);
@@ -83,8 +95,13 @@ export class Reserves {
       layers.packages = await this.#builds.packagesFor({ tenant, spec, image: layers.image });
     if (!this.#wanted.has(keyOf(holder))) return;
     const blueprint = blueprintOf(policy, spec);
-    await supplying(this.#parts, tenant, layers, (supplied) =>
-      hand.request({ method: "reserve", holder, blueprint, layers, count, supplied }),
-    );
+    const shareOf = (index: number) => (index < 0 ? 0 : Math.ceil((count - index) / fit.length));
+    const tell = async ({ client: hand }: Standing, share: number) => {
+      if (share <= 0) return hand.request({ method: "unreserve", holder });
+      return supplying({ store, hand }, tenant, layers, (supplied) =>
+        hand.request({ method: "reserve", holder, blueprint, layers, count: share, supplied }),
+      );
+    };
+    await Promise.all(all.filter(isPresent).map((hand) => tell(hand, shareOf(fit.indexOf(hand)))));
   }
 }

@@ -1,7 +1,11 @@
+import { handTokenOf } from "../config/hands.ts";
 import { sandboxPolicyOf } from "../config/runtime.ts";
 import type { Interceptors } from "../interceptors/interceptors.ts";
+import { type Credentials, dialPinned, fingerprintOf } from "../net/pinned.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { ReconnectingHand } from "../sandboxes/hand-client.ts";
+import { type Endpoint, Hands } from "../sandboxes/hands/hands.ts";
+import type { Reception } from "../sandboxes/hands/reception.ts";
 import { dialLocalHand } from "../sandboxes/local-hand.ts";
 import { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { Blocks } from "../store/blocks.ts";
@@ -9,6 +13,7 @@ import type { Store } from "../store/store.ts";
 import { cloningFirst } from "../tools/sandbox/clone/source.ts";
 import { inOpenSandbox } from "../tools/sandbox/opened.ts";
 import { sandboxTools } from "../tools/sandbox/source.ts";
+import { signingKeyOf } from "../vault/signing.ts";
 import type { Vaults } from "../vault/vaults.ts";
 import type { Setting } from "./setting.ts";
 
@@ -21,15 +26,55 @@ interface Parts {
 
 /** The server's side of its hands, and the tools that they run. */
 export async function openHands(setting: Setting, { store, blocks, vaults, interceptors }: Parts) {
-  const { dataFolder, config, env, gate, say } = setting;
-  const hand = new ReconnectingHand(() => dialLocalHand(dataFolder, env, config.sandboxes.modules));
-  const sandboxes = new Sandboxes({ store, hand, policy: sandboxPolicyOf(config, env), gate, blocks });
-  const tools = sandboxTools(hand, sandboxes.policy.egress, { vaults, blocks });
+  const { dataFolder, config, env, cluster, gate, say, report } = setting;
+  await using started = new AsyncDisposableStack();
+  const token = handTokenOf(env);
+  const lostAfterMs = config.hands.lost_after_seconds * 1000;
+  const dialLocal = () => dialLocalHand(dataFolder, env, config.sandboxes.modules);
+  const local = cluster ? undefined : started.adopt(new ReconnectingHand(dialLocal), (hand) => hand.close());
+  const dialler = token ? diallerOf(vaults) : undefined;
+  const hands = started.use(
+    new Hands({ store, local, joining: dialler && { lostAfterMs, dial: dialler.dial }, report }),
+  );
+  await hands.refresh();
+
+  let opening: Promise<Reception> | undefined;
+  const terms = token && dialler && { token, servers: dialler.fingerprint, lostAfterMs };
+  const drainMs = config.hands.drain_seconds * 1000;
+  const openReception = async (given: Exclude<typeof terms, "" | undefined>) =>
+    new (await import("../sandboxes/hands/reception.ts")).Reception({ ...given, sandboxes, drainMs, say, report });
+  const sandboxes: Sandboxes = new Sandboxes({
+    store,
+    hands,
+    policy: sandboxPolicyOf(config, env),
+    waitMs: config.hands.wait_seconds * 1000,
+    gate,
+    blocks,
+    reception: terms ? () => (opening ??= openReception(terms)) : undefined,
+  });
+  const tools = sandboxTools(hands, sandboxes.policy.egress, { vaults, blocks });
+  const running = started.move();
   return {
     sandboxes,
     source: inOpenSandbox(cloningFirst(tools, { sandboxes, interceptors }), sandboxes, gate),
     /** For once the server listens. */
-    connect: () => void hand.info().catch((error: unknown) => say(`Sandboxes are unavailable: ${messageOf(error)}.`)),
-    [Symbol.asyncDispose]: () => hand.close(),
+    connect(): void {
+      if (cluster && !token) say("Sandboxes are unavailable: no hand can join, as DROVER_HAND_TOKEN is not set.");
+      local?.info().catch((error: unknown) => say(`Sandboxes are unavailable: ${messageOf(error)}.`));
+    },
+    [Symbol.asyncDispose]: () => running.disposeAsync(),
+  };
+}
+
+/** Every server dials with the same key, which comes from the keyring. So no hand has it, or can pass for a server. */
+function diallerOf(vaults: Vaults) {
+  const { privateKey } = signingKeyOf(vaults.deriveKey("dialling hands"));
+  let own: Promise<Credentials> | undefined;
+  return {
+    fingerprint: fingerprintOf(privateKey),
+    dial: async (endpoint: Endpoint, signal: AbortSignal) => {
+      own ??= import("../net/self-signed.ts").then(({ selfSigned }) => selfSigned(privateKey, "Drover server"));
+      return dialPinned(endpoint, await own, signal);
+    },
   };
 }

@@ -66,8 +66,13 @@ export function started(state: ThreadState, { call_id, journal }: FactOf<"tool.s
   };
 }
 
-export function deferred({ turn }: ThreadState, { call_id, until }: FactOf<"tool.deferred">): Turn {
-  return withCall(turn, call_id, ({ call, attempts }) => ({ call, attempts, stage: "ready", notBefore: until }));
+/** One that only waited for a hand has not run, so it counts when it starts again. */
+export function deferred({ turn, spent }: ThreadState, fact: FactOf<"tool.deferred">): Partial<ThreadState> {
+  const { call_id, until, cause } = fact;
+  return {
+    turn: withCall(turn, call_id, ({ call, attempts }) => ({ call, attempts, stage: "ready", notBefore: until })),
+    ...(cause === "placement" && { spent: { ...spent, toolCalls: spent.toolCalls - 1 } }),
+  };
 }
 
 export function held(state: ThreadState, holdId: string, { call_id, write }: FactOf<"tool.held">): Turn {

@@ -187,7 +187,7 @@ export function evolveThread(state: ThreadState, { fact, id }: Entry, past?: Thr
     case "tool.started":
       return started(state, fact);
     case "tool.deferred":
-      return { turn: deferred(state, fact) };
+      return deferred(state, fact);
     case "tool.held":
       return { turn: held(state, id, fact) };
     case "tool.released":

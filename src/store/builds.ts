@@ -37,6 +37,29 @@ export async function updateBuild({ db }: Transaction, tenant: string, build: Bu
   return numUpdatedRows > 0n;
 }
 
+/** Says that a node is running the build, for a while from now. */
+export async function leaseBuild({ db }: Transaction, tenant: string, build_id: string, now: number): Promise<void> {
+  const ends_at = now + limits.buildLeaseMs;
+  await db
+    .insertInto("build_leases")
+    .values({ tenant, build_id, ends_at })
+    .onConflict((conflict) => conflict.columns(["tenant", "build_id"]).doUpdateSet({ ends_at }))
+    .execute();
+}
+
+/** Those that dead nodes left go with it. */
+export async function endLease({ db }: Transaction, tenant: string, build_id: string, now: number): Promise<void> {
+  await db
+    .deleteFrom("build_leases")
+    .where((row) => row.or([row.and({ tenant, build_id }), row("ends_at", "<", now)]))
+    .execute();
+}
+
+export async function leasedBuilds({ db }: Reader, tenant: string, now: number): Promise<string[]> {
+  const leases = db.selectFrom("build_leases").select("build_id").where("tenant", "=", tenant);
+  return (await leases.where("ends_at", ">", now).execute()).map(({ build_id }) => build_id);
+}
+
 /** Sandboxes hold their own references, so none is harmed. */
 export async function deleteBuilds(tx: Transaction, tenant: string, builds: readonly Build[]): Promise<void> {
   for (const { id } of builds) {

@@ -8,6 +8,7 @@ import { packMarks, unpackMarks } from "./marks.ts";
 import { byAge, type Listing } from "./paging.ts";
 import type { SandboxRow } from "./schema.ts";
 import type { Reader, Transaction } from "./store.ts";
+import type { PlacementRow } from "./tables/hands.ts";
 import { hold, letGo } from "./trees.ts";
 
 /** The record of sandboxes. One is recorded before any hand makes it, and the reaper removes what has no record. */
@@ -16,10 +17,24 @@ export interface SandboxRecord extends Readonly<Omit<SandboxRow, "spec" | "marks
   readonly spec: SandboxSpec;
   /** At least those of every checkpoint that is stored. Its hand may know of more. */
   readonly marks: readonly Mark[];
+  readonly hand: PlacementRow["hand"];
+  readonly placement: number;
 }
 
-const toRecord = (row: SandboxRow): SandboxRecord => ({
+function selectSandboxes({ db }: Reader, tenant: string) {
+  return db
+    .selectFrom("sandboxes")
+    .leftJoin("placements", (join) =>
+      join.onRef("placements.tenant", "=", "sandboxes.tenant").onRef("placements.sandbox_id", "=", "sandboxes.id"),
+    )
+    .selectAll("sandboxes")
+    .select(["hand", "placement"])
+    .where("sandboxes.tenant", "=", tenant);
+}
+
+const toRecord = (row: SandboxRow & { hand: string | null; placement: number | null }): SandboxRecord => ({
   ...row,
+  placement: row.placement ?? 0,
   spec: JSON.parse(row.spec) as SandboxSpec,
   marks: unpackMarks(row.marks),
 });
@@ -100,14 +115,16 @@ export async function removeUser(
       .deleteFrom("sandboxes")
       .where((row) => row.and({ tenant, id }))
       .execute();
+    await tx.db
+      .deleteFrom("placements")
+      .where((row) => row.and({ tenant, sandbox_id: id }))
+      .execute();
     await letGo(tx, tenant, id);
   }
 }
 
-export async function findSandboxes({ db }: Reader, tenant: string, ids: readonly string[]): Promise<SandboxRecord[]> {
-  const rows = await inBatches(ids, (batch) =>
-    db.selectFrom("sandboxes").selectAll().where("tenant", "=", tenant).where("id", "in", batch).execute(),
-  );
+export async function findSandboxes(reader: Reader, tenant: string, ids: readonly string[]): Promise<SandboxRecord[]> {
+  const rows = await inBatches(ids, (batch) => selectSandboxes(reader, tenant).where("id", "in", batch).execute());
   return rows.map(toRecord);
 }
 
@@ -115,8 +132,8 @@ export async function findSandbox(reader: Reader, { tenant, id }: SandboxRef): P
   return idPattern.test(id) ? (await findSandboxes(reader, tenant, [id]))[0] : undefined;
 }
 
-export async function listSandboxes({ db }: Reader, tenant: string, listing: Listing): Promise<SandboxRecord[]> {
-  const query = db.selectFrom("sandboxes").selectAll().where("tenant", "=", tenant);
+export async function listSandboxes(reader: Reader, tenant: string, listing: Listing): Promise<SandboxRecord[]> {
+  const query = selectSandboxes(reader, tenant);
   return (await byAge(query, { ...listing, includeArchived: true }).execute()).map(toRecord);
 }
 

@@ -25,7 +25,7 @@ export async function intend(gateway: GatewayParts, context: Situated, call: Too
   const barred = bar(gateway, context, call);
   if (barred) return barred;
   if (call.runner === "threads") return { type: "tool.started", call_id: call.id, journal: null };
-  const prepared = await sourceOf(gateway, call).prepare(call);
+  const prepared = await sourceOf(gateway, call).prepare(call, context);
   return "result" in prepared
     ? { type: "tool.finished", call_id: call.id, runner: call.runner, ...prepared }
     : { type: "tool.started", call_id: call.id, ...prepared };

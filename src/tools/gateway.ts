@@ -6,6 +6,7 @@ import { deedOf, type GatewayParts, type Situated } from "./parts.ts";
 import { type PlannedCall, type Reviewed, reviewPlanned, reviewReply } from "./review.ts";
 import { cancel, run, scrubbed } from "./run.ts";
 import type { Context, StartedCall } from "./source.ts";
+import { Unbegun } from "./unbegun.ts";
 
 /** What every call passes, whatever its source. Each step returns the entries that it adds to the log. */
 export interface Gateway {
@@ -33,7 +34,11 @@ export function createGateway(parts: GatewayParts): Gateway {
     reviewPlanned: (context, entryId, calls) => reviewPlanned(parts, context, entryId, calls),
     intend: (context, call) => intend(parts, context, call),
     admit: (context, call) => admit(parts, context, call),
-    run: (started) => run(parts, started),
+    run: (started) =>
+      run(parts, started).catch((error: unknown) => {
+        if (!(error instanceof Unbegun)) throw error;
+        return [{ type: "tool.deferred", call_id: started.call.id, until: parts.now(), cause: "placement" }];
+      }),
     cancel: (started) => cancel(parts, started),
     async listTools(context) {
       // A blocked session reaches no server. The request that would follow is refused, and says why.

@@ -57,7 +57,10 @@ export interface Parked {
 /** Where some tools are carried out. */
 export interface ToolSource<Pause extends Held | Parked = Held> {
   /** What the call's intent must name, or the result of a call that cannot even begin. */
-  prepare(call: ToolCall): Promise<{ journal: string | null } | { result: ToolResult }>;
+  prepare(
+    call: ToolCall,
+    context: Pick<Context, "session" | "state">,
+  ): Promise<{ journal: string | null } | { result: ToolResult }>;
   /** Runs the call, or attaches to it if it has run or is running. */
   execute(started: StartedCall): Promise<CallEnd | Pause>;
   /** Stops the call, and returns what came of it. */

@@ -36,7 +36,15 @@ const vaults = {
   secretsOf: async () => [],
 };
 const gate = new TextGate([]);
-const services = { blocks, interceptors, gate, functions: new Functions([]), harnesses: new Harnesses([], gate, fail) };
+const admission = { quotas: { usedUpBy: async () => undefined, isBound: async () => false } };
+const services = {
+  admission,
+  blocks,
+  interceptors,
+  gate,
+  functions: new Functions([]),
+  harnesses: new Harnesses([], gate, fail),
+};
 const caller = { tenant: "default", actor: "key_test", scopes: ["sessions:write", "sessions:approve"] };
 /** Each crash costs the requests that were under way an attempt. */
 const limits = { stepsPerTurn: 50, modelAttempts: 50, modelRetryBaseMs: 100, contextTokens: 100_000 };
@@ -190,11 +198,13 @@ export class Simulation implements Ending {
     const { scenario } = this;
     const parts = { ...services, store, now: () => this.#now };
     const hand = {
-      info: async () => ({ journal: this.journal.id }),
       request: mortal((request) => this.#calls[request.method](request)),
     };
+    const egress = { allowPrivate: [], mirrors: { hosts: [] } };
+    const tools = sandboxTools({ ofJournal: async () => hand }, egress, { vaults, blocks });
     const sandbox = {
-      ...sandboxTools(hand, { allowPrivate: [], mirrors: { hosts: [] } }, { vaults, blocks }),
+      ...tools,
+      prepare: async () => ({ journal: this.journal.id }),
       forget: (session, ids) => this.#calls.forget(session, ids),
     };
     const fetch = mortal((request) => this.network(...request));

@@ -57,7 +57,7 @@ export const drillRoutes = [
         environment_id: environment?.id ?? "",
         self_hosted: (environment && environment.config.type !== "cloud") || undefined,
         can_search: call.canSearch || undefined,
-        hand_tools: await handToolsOf(call.sandboxes.hand, agent),
+        hand_tools: await handToolsOf(call.sandboxes.hands, agent),
         function_tools: call.functions.definedFor(agentsOf(agent)),
         ...(await store.transaction((tx) => attachCredentials(tx, call, attaching))),
         sandboxes: [],

@@ -19,7 +19,7 @@ import { revoke } from "../identity/revoke.ts";
 import { requireEnvironment, requireLive } from "../lookup.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
-import { imageLayerOf, requireHand } from "../sandboxes/attach.ts";
+import { imageLayerOf, requireHands } from "../sandboxes/attach.ts";
 import { asArchived, mergeMetadata, patched, timestamp, updatedText } from "./normalise.ts";
 
 const usualConfig: EnvironmentConfig = {
@@ -67,8 +67,10 @@ export async function requireWorkable(
   if (config.type === "cloud") requireInstallable(config, drover);
   else if (option) throw invalid(`drover.${option}: is for Drover's sandboxes, and a self-hosted environment has none`);
   await imageLayerOf(tx, tenant, drover.image);
-  const objection = drover.driver && objectionTo(sandboxes.policy, await requireHand(sandboxes.hand), drover);
-  if (objection) throw invalid(`drover.driver: ${objection}`);
+  // Where hands join, one that fits may yet come. So only what none of the present ones could do is refused, and no label.
+  const hands = drover.driver ? await requireHands(sandboxes.hands.all()) : [];
+  const objections = hands.map((hand) => objectionTo(sandboxes.policy, hand, drover));
+  if (objections.length > 0 && objections.every(Boolean)) throw invalid(`drover.driver: ${objections[0]}`);
 }
 
 async function saveWorkable(tx: Transaction, call: { tenant: string; sandboxes: Sandboxes }, environment: Environment) {

@@ -101,7 +101,7 @@ export async function stageSession(call: Starter, body: Start): Promise<Staged<S
     scene,
     await inlineFiles(store, call, end_user, body.initial_events ?? [], "initial_events"),
   );
-  const hand_tools = await handToolsOf(call.sandboxes.hand, agent);
+  const hand_tools = await handToolsOf(call.sandboxes.hands, agent);
   const screened = await screenSkills(call, agent);
   // Files and skills are copied to the session's blobs as they are found good, and a large first entry is one too.
   const mayHaveBlobs = () =>

@@ -87,7 +87,7 @@ async function prepare(call: Starter, placing: Placing, bundle: Unpacked, ref: S
   if (before.budget) await requirePrices(agent, call.models);
   requireUnblocked(call.blocks, { ...ref, settings: { agent, owner } }, "import a session");
   const call_ids = await callsThatStay(call, ref, state, { agent, owner });
-  const hand_tools = await handToolsOf(call.sandboxes.hand, agent);
+  const hand_tools = await handToolsOf(call.sandboxes.hands, agent);
   const { skills, warnings } = await checkedSkills(call, ref, before, bundle);
   const { rows, files } = await takeFiles(call, ref, bundle, contents, before);
   for (const digest of new Set([...blobsOf(state.settings), ...entries.flatMap(artifactsIn)]))

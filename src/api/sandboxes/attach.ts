@@ -2,13 +2,13 @@ import type { SessionAgent } from "../../protocol/agent.ts";
 import type { Change, Settings } from "../../protocol/entries.ts";
 import type { AttachedSandbox, Environment, SandboxSpec } from "../../protocol/environment.ts";
 import { ApiError, invalid, messageOf } from "../../protocol/errors.ts";
-import type { HandInfo } from "../../protocol/hand.ts";
 import { newId, randomText, type SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { mainSandbox, type SandboxParams } from "../../protocol/sandbox.ts";
 import type { ToolDefinition } from "../../protocol/tools.ts";
 import type { Layers } from "../../protocol/tree.ts";
-import type { HandClient } from "../../sandboxes/hand-client.ts";
+import { Unavailable } from "../../protocol/unavailable.ts";
+import { type Hands, isGone } from "../../sandboxes/hands/hands.ts";
 import { mountsOf } from "../../sandboxes/mounts.ts";
 import { agentsOf } from "../../session/threads/common.ts";
 import { findImage } from "../../store/images.ts";
@@ -152,22 +152,26 @@ export async function detach(
   return submitChanges(tx, session, by, [{ type: "session.updated", settings: { sandboxes } }]);
 }
 
-export function requireHand(hand: HandClient): Promise<HandInfo> {
-  return hand
-    .info()
-    .catch((error: unknown) => Promise.reject(new ApiError(503, `No hand can be reached: ${messageOf(error)}.`)));
+/** For what is asked of the hands on a client's behalf. */
+export function requireHands<T>(asking: Promise<T>): Promise<T> {
+  return asking.catch((error: unknown) =>
+    Promise.reject(
+      error instanceof Unavailable ? error : new ApiError(503, `No hand can be reached: ${messageOf(error)}.`),
+    ),
+  );
 }
 
 /** Pinned when the session begins, so that its prompt stays the same whatever becomes of the hand. */
-export async function handToolsOf(hand: HandClient, agent: SessionAgent): Promise<ToolDefinition[] | undefined> {
+export async function handToolsOf(hands: Hands, agent: SessionAgent): Promise<ToolDefinition[] | undefined> {
   const named = agentsOf(agent).flatMap(({ drover }) => drover.hand_tools ?? []);
   if (named.length === 0) return undefined;
-  const { tools } = await requireHand(hand);
+  const offered = (await requireHands(hands.all())).toSorted((a, b) => Number(isGone(a)) - Number(isGone(b)));
+  const tools = offered.flatMap((hand) => hand.tools);
   return [...new Set(named.map(({ name }) => name))].map((name) => {
     const tool = tools.find((each) => each.name === name);
     if (tool) return tool;
     throw invalid(
-      `agent.drover.hand_tools: no hand offers ${name}. On offer: ${tools.map((each) => each.name).join(", ") || "none"}`,
+      `agent.drover.hand_tools: no hand offers ${name}. On offer: ${[...new Set(tools.map((each) => each.name))].join(", ") || "none"}`,
     );
   });
 }

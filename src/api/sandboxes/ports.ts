@@ -33,7 +33,7 @@ export const portRoutes = [
           `Ask with "Connection: Upgrade" and "Upgrade: ${forwardProtocol}", as \`drover port-forward\` does.`,
         );
       const inner = await sandboxes
-        .using(sandbox, () => sandboxes.hand.forward(sandbox, port))
+        .using(sandbox, (site) => site.hand.forward(site.sandbox, port))
         .catch((error: unknown) =>
           Promise.reject(new ApiError(503, `The port cannot be reached: ${messageOf(error)}.`)),
         );

@@ -1,44 +1,49 @@
 import { invalid, notFound } from "../../protocol/errors.ts";
 import type { SandboxStatus } from "../../protocol/hand.ts";
-import { handProtocol } from "../../protocol/hand.ts";
 import { mainSandbox, sandboxParams } from "../../protocol/sandbox.ts";
 import { blueprintOf } from "../../sandboxes/policy.ts";
 import type { Sandboxes } from "../../sandboxes/sandboxes.ts";
+import { localHand } from "../../store/placements.ts";
 import { listSandboxes, type SandboxRecord, usersOf } from "../../store/sandboxes.ts";
 import { requireAtRest, requireOpenSession } from "../lookup.ts";
 import { timestamp } from "../managed/normalise.ts";
 import { sessionView } from "../managed/sessions.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
-import { attach, detach, requireAttached, requireHand } from "./attach.ts";
+import { attach, detach, requireAttached, requireHands } from "./attach.ts";
+import { handRoutes } from "./hands.ts";
 import { requireSandboxInReach } from "./sharing.ts";
 
 const noUsage: SandboxStatus["usage"] = { awake_seconds: 0, cpu_seconds: 0 };
 
-/** The record, with what the hand says of each. */
-async function sandboxViews({ store, hand, policy }: Sandboxes, tenant: string, records: readonly SandboxRecord[]) {
-  const info = await requireHand(hand);
-  const present = (await hand.request({ method: "list" })).sandboxes.filter((status) => status.tenant === tenant);
+/** The record, with what its hand says of each. */
+async function sandboxViews({ store, hands, policy }: Sandboxes, tenant: string, records: readonly SandboxRecord[]) {
+  const standings = await requireHands(hands.all());
+  const lists = await requireHands(hands.ask((hand, signal) => hand.request({ method: "list" }, signal)));
   const users = await usersOf(
     store,
     tenant,
     records.map(({ id }) => id),
   );
-  return records.map(({ id, owner, created_at, released, spec, marks }) => {
-    const status = present.find((each) => each.id === id);
+  return records.map(({ id, owner, created_at, released, spec, marks, placement, hand: placedOn }) => {
+    const key = placedOn ?? (placement === 0 ? localHand : undefined);
+    const hand = standings.find((each) => each.key === key);
+    const listed = hand && lists.get(hand.key)?.sandboxes;
+    const status = listed?.find((each) => each.tenant === tenant && each.id === id && each.placement === placement);
+    const isAway = placedOn !== null && !listed;
     const { driver, quotas } = blueprintOf(policy, spec);
     return {
       type: "sandbox",
       id,
-      state: status?.state ?? (released ? "released" : "unplaced"),
-      hand_id: status ? info.journal : null,
+      state: status?.state ?? (isAway ? "unreachable" : released ? "released" : "unplaced"),
+      hand_id: ((status || isAway) && hand?.id) || null,
       owner,
       session_ids: users.flatMap((user) => (user.sandbox_id === id ? user.id : [])),
       environment_id: spec.environment_id,
       marks,
       driver,
       quotas,
-      enforcement: info.drivers.find(({ name }) => name === driver)?.quotas ?? null,
+      enforcement: hand?.drivers.find(({ name }) => name === driver)?.quotas ?? null,
       usage: status?.usage ?? noUsage,
       created_at: timestamp(created_at),
     };
@@ -46,28 +51,7 @@ async function sandboxViews({ store, hand, policy }: Sandboxes, tenant: string, 
 }
 
 export const registryRoutes = [
-  route({
-    method: "GET",
-    path: "/drover/v1/hands",
-    summary: "List hands",
-    async handle({ sandboxes: { hand }, tenant }) {
-      await requireHand(hand);
-      const { journal, drivers, tools } = await hand.request({ method: "hello", protocol: handProtocol });
-      const { sandboxes, pools } = await hand.request({ method: "list" });
-      const count = (state: SandboxStatus["state"]) =>
-        sandboxes.filter((each) => each.tenant === tenant && each.state === state).length;
-      const local = {
-        type: "hand",
-        id: journal,
-        state: "connected",
-        drivers,
-        tools: tools.map(({ inputSchema, ...tool }) => ({ ...tool, input_schema: inputSchema })),
-        sandboxes: { running: count("running"), paused: count("paused"), stopped: count("stopped") },
-        pools: pools.flatMap(({ tenant: owner, ...pool }) => (owner === tenant ? pool : [])),
-      };
-      return { data: [local] };
-    },
-  }),
+  ...handRoutes,
   route({
     method: "GET",
     path: "/drover/v1/sandboxes",

@@ -54,6 +54,10 @@ export class Checkpoints {
     return this.#scanner.weight;
   }
 
+  get isUnstored(): boolean {
+    return !this.#outbox.isEmpty;
+  }
+
   /** Goes on from a checkpoint that the server has, so that only what differs from it is stored. */
   async assume(baselineFile: string): Promise<void> {
     const { run } = this.#writer;
@@ -101,7 +105,12 @@ export class Checkpoints {
   }: Pick<HandRequestOf<"checkpoint">, "ids" | "stored" | "broken">): Promise<HandResults["checkpoint"]> {
     if (stored) await this.#outbox.confirm(stored);
     if (broken) await this.#giveUp();
-    if ([...ids, inheritedId].some((id) => this.#marks.has(id))) this.#seal();
+    if ([...ids, inheritedId].some((id) => this.#marks.has(id))) {
+      const mustWait = this.isUnstored;
+      this.#seal();
+      // While nothing can be stored, segments gather on the disk. Only if that is full too do they stay in memory.
+      if (mustWait) await this.#outbox.spool().catch(() => {});
+    }
     const segment = await this.#outbox.first();
     if (segment)
       return {

@@ -12,6 +12,10 @@ export class Outbox {
     this.#folder = folder;
   }
 
+  get isEmpty(): boolean {
+    return this.#segments.length === 0;
+  }
+
   add(segment: Segment): void {
     this.#segments.push({ ...segment });
   }

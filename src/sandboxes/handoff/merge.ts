@@ -8,8 +8,8 @@ import { clip } from "../../protocol/text.ts";
 import { fromTreePath, type Layers, type TreeEntry, type TreePath } from "../../protocol/tree.ts";
 import type { Mark } from "../../protocol/trust.ts";
 import { essenceOf, workspaceOf } from "../diff.ts";
-import { transfer } from "../placement.ts";
 import type { Sandboxes } from "../sandboxes.ts";
+import { unpackInto } from "../workspace.ts";
 
 /** How one tree becomes another. A path that changes its kind is removed first. */
 function changesBetween(before: Tree, after: Tree) {
@@ -32,8 +32,7 @@ export async function mergeWorkspace(
   versions: { before: Layers; after: Layers },
   marks: readonly Mark[],
 ): Promise<WorkspaceChanges> {
-  const { hand, store } = sandboxes;
-  const reader = new TreeReader(store.blobs, sandbox.tenant);
+  const reader = new TreeReader(sandboxes.store.blobs, sandbox.tenant);
   const after = await workspaceOf(reader, versions.after);
   const { written, cleared, archive } = changesBetween(await workspaceOf(reader, versions.before), after);
   const files = written.filter((path) => after.get(path)?.type !== "folder");
@@ -46,11 +45,7 @@ export async function mergeWorkspace(
       .toSorted()
       .toReversed()
       .map((path) => Buffer.from(`./${path}\0`, "latin1"));
-    const remove = await transfer(hand, list);
-    const id = await transfer(hand, tarOf(archive, reader, { sparse: true }));
-    await sandboxes.using(sandbox, () =>
-      hand.request({ method: "import", sandbox, transfer: id, remove, marks: [...marks] }),
-    );
+    await unpackInto(sandboxes, sandbox, { remove: list, archive: tarOf(archive, reader, { sparse: true }), marks });
   }
   return { written: files.length, removed: removed.length, paths };
 }

@@ -102,6 +102,6 @@ async function merged(job: Job, link: Link): Promise<Returned> {
     problem: excerpt(`It may have been written in part: ${causeOf(error)}`),
   }));
   // If this fails, the checkpoint is logged as lost, and the next one covers it.
-  await sandboxes.hand.request({ method: "capture", sandbox: ref, id: call.id, session }).catch(() => {});
+  await sandboxes.capture(ref, call.id, session);
   return { workspace, marks: arrival.offer.marks, touched: true };
 }

@@ -12,7 +12,7 @@ import { asidesOf, failed, type Listing, listingOf } from "./listing.ts";
 /** The agent's `stdio_servers`. To the sandbox's source each call is one like any other, and gets all that those get. */
 export function stdioServers(sandbox: ToolSource): ToolSource {
   return {
-    prepare: (call) => sandbox.prepare(call),
+    prepare: (call, context) => sandbox.prepare(call, context),
     async execute(started) {
       const end = await sandbox.execute(forHand(started, requestOf(started)));
       return "held" in end ? end : ended(started, end);

@@ -20,8 +20,9 @@ export function toolSearch(sandbox: ToolSource): ToolSource {
     return servers.length > 0 && started.journal ? forHand(started, { servers }) : undefined;
   };
   return {
-    async prepare(call) {
-      const prepared = await sandbox.prepare(call);
+    async prepare(call, context) {
+      if (unlistedServers(context.state).length === 0) return { journal: null };
+      const prepared = await sandbox.prepare(call, context);
       // The other tools can be found without a hand.
       return "journal" in prepared ? prepared : { journal: null };
     },

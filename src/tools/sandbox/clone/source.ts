@@ -2,7 +2,7 @@ import type { Interceptors } from "../../../interceptors/interceptors.ts";
 import { errorResult, withNotes } from "../../../protocol/content.ts";
 import type { CallResult } from "../../../protocol/hand.ts";
 import type { SessionRef } from "../../../protocol/ids.ts";
-import { mainSandbox } from "../../../protocol/sandbox.ts";
+import { mainSandbox, type SandboxRef } from "../../../protocol/sandbox.ts";
 import { withMarks } from "../../../protocol/trust.ts";
 import { Turns } from "../../../protocol/turns.ts";
 import type { Sandboxes } from "../../../sandboxes/sandboxes.ts";
@@ -62,11 +62,11 @@ export function cloningFirst(
   const recall: Ask = (step) => source.attach(step).then(unheld);
   const stop: Ask = (step) => source.cancel(step).then((result) => (result.is_error ? null : result));
 
-  async function clone(started: StartedCall, instance: string | undefined): Promise<void> {
+  async function clone(started: StartedCall, sandbox: SandboxRef): Promise<void> {
     const { seen } = knownOf(started);
-    const run: Ask = (step) => source.execute(step, instance).then(unheld);
+    const run: Ask = (step) => source.execute(step, sandbox).then(unheld);
     for (const repository of repositoriesFor(started)) {
-      const stamp = `${instance} ${repository.updated_at}`;
+      const stamp = `${sandbox.instance} ${repository.updated_at}`;
       if (seen.get(repository.id) === stamp) continue;
       const hasTried = await errandOf(started).follow(started, repository, recall, run);
       if (hasTried && !started.signal.aborted) seen.set(repository.id, stamp);
@@ -93,7 +93,7 @@ export function cloningFirst(
     if (hasCloned && !result.touched) {
       // If this fails, the checkpoint is logged as lost, and the next one covers it.
       const ref = { tenant: session.tenant, id: sandbox.id };
-      await sandboxes.hand.request({ method: "capture", sandbox: ref, id: call.id, session }).catch(() => {});
+      await sandboxes.capture(ref, call.id, session);
     }
     const steps = [...errand.results.values()];
     const all: CallResult[] = [...steps, result];
@@ -115,16 +115,16 @@ export function cloningFirst(
 
   return {
     ...source,
-    async execute(started, instance) {
-      if (repositoriesFor(started).length === 0) return source.execute(started, instance);
+    async execute(started, sandbox) {
+      if (repositoriesFor(started).length === 0) return source.execute(started, sandbox);
       try {
-        await turns.take(started.session.id, () => clone(started, instance));
+        await turns.take(started.session.id, () => clone(started, sandbox));
       } catch (error) {
         if (error instanceof StepHeld) return error.held;
         throw error;
       }
       if (started.signal.aborted) return errorResult("The call was stopped before it began.");
-      const end = await source.execute(started, instance);
+      const end = await source.execute(started, sandbox);
       return "held" in end ? end : told(started, end);
     },
     async attach(started) {
@@ -136,7 +136,7 @@ export function cloningFirst(
       const errands = brains.get(session)?.errands;
       const steps = callIds.flatMap((id) => [...(errands?.get(id)?.asked ?? [])]);
       for (const id of callIds) errands?.delete(id);
-      source.forget?.(session, [...callIds, ...steps]);
+      source.forget(session, [...callIds, ...steps]);
     },
   };
 }

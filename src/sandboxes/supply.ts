@@ -44,12 +44,12 @@ export async function transfer(
   return id;
 }
 
-/** Sandboxes that lack the same layer take turns, so that the first supplies it and the rest find it there. */
-const sharedSupplies = new Turns();
+/** A hand's sandboxes that lack the same layer take turns, so that the first supplies it and the rest find it there. */
+const sharedSupplies = new WeakMap<HandClient, Turns>();
 
 /** Has a hand open a sandbox, and supplies whatever it lacks for that. */
-export function place(ends: Ends, opening: Omit<HandRequestOf<"open">, "method" | "supplied">): Promise<Opened> {
-  return supplying<Opened>(ends, opening.sandbox.tenant, opening.layers, (supplied) =>
+export function openOn(ends: Ends, opening: Omit<HandRequestOf<"open">, "method" | "supplied">) {
+  return supplying<Opened | { ended: true }>(ends, opening.sandbox.tenant, opening.layers, (supplied) =>
     ends.hand.request({ method: "open", ...opening, supplied }),
   );
 }
@@ -86,7 +86,9 @@ export async function supplying<Reply extends object>(
   const first = await ask({});
   const shared = (["image", "packages"] as const).find((layer) => "wants" in first && first.wants.includes(layer));
   if (!shared) return supply(first);
-  return sharedSupplies.take(layers[shared]?.segment ?? shared, async () => supply(await ask({})));
+  const turns = sharedSupplies.get(hand) ?? new Turns();
+  sharedSupplies.set(hand, turns);
+  return turns.take(layers[shared]?.segment ?? shared, async () => supply(await ask({})));
 }
 
 export type Fetched = Exclude<HandResults["checkpoint"], { segment: unknown }>;
@@ -97,7 +99,12 @@ export async function fetchCaptures({ store, hand }: Ends, sandbox: SandboxRef, 
     const reply = await hand.request({ method: "checkpoint", sandbox, ids, ...last });
     if (!("segment" in reply)) return reply;
     const { data, ...segment } = reply.segment;
-    last = await saveSegment(store, sandbox.tenant, { ...segment, bytes: Buffer.from(data, "base64") }).then(
+    last = await saveSegment(
+      store,
+      sandbox.tenant,
+      { ...segment, bytes: Buffer.from(data, "base64") },
+      sandbox.id,
+    ).then(
       () => ({ stored: segment.digest }),
       (error: unknown) => (error instanceof BrokenRun ? { broken: true as const } : Promise.reject(error)),
     );
