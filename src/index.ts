@@ -4,6 +4,7 @@ import { resolve } from "node:path";
 import { DroverClient } from "./client/index.ts";
 import type { ConfigInput } from "./config/schema.ts";
 import { printable } from "./host/escape.ts";
+import { type Role, roles } from "./protocol/cluster.ts";
 import type { FunctionTool, InputOf, InputSchema } from "./protocol/functions.ts";
 import type { Harness } from "./protocol/harness.ts";
 
@@ -17,6 +18,8 @@ export interface DroverOptions {
   readonly port?: number;
   /** Without it, 127.0.0.1. */
   readonly host?: string;
+  /** For a node of a cluster, as `drover serve --role`. Without it, both. */
+  readonly role?: Role;
   /** What `drover.yaml` would hold, or the path of such a file. */
   readonly config?: ConfigInput | string;
   /** Where providers' keys and `DROVER_` variables are read, in place of `process.env`. */
@@ -44,10 +47,11 @@ const nodeVersionMin = 24;
 /** Starts a server in this process. Sessions that were under way in its data folder go on at once. */
 export async function createDrover(options: DroverOptions): Promise<Drover> {
   const { data, port = 0, host = "127.0.0.1", config: given = {}, env: variables, log, ...rest } = options;
-  const { tools, harnesses, ...unknown } = rest;
+  const { role, tools, harnesses, ...unknown } = rest;
   if (Number.parseInt(process.versions.node, 10) < nodeVersionMin)
     throw new Error(`createDrover needs Node ${nodeVersionMin} or newer, and this is ${process.version}.`);
   for (const name of Object.keys(unknown)) throw new TypeError(`createDrover has no option named ${name}.`);
+  if (role !== undefined && !roles.includes(role)) throw new TypeError(`createDrover's role is ${roles.join(" or ")}.`);
   if (!data) throw new TypeError("createDrover needs data: the folder to keep sessions in.");
 
   // Loaded only now, so that a program pays nothing for importing this.
@@ -57,7 +61,7 @@ export async function createDrover(options: DroverOptions): Promise<Drover> {
   const { config } = await loadConfig(given, dataFolder, env);
   // A fault may quote what a tool or a provider has sent.
   const say = (line: string) => (log ? log(line) : console.error(printable(line)));
-  const server = await startServer({ host, port, dataFolder, config, env, say, embedded: { tools, harnesses } });
+  const server = await startServer({ host, port, role, dataFolder, config, env, say, embedded: { tools, harnesses } });
 
   const { url, key } = server.address;
   let closing: Promise<void> | undefined;

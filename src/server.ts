@@ -1,6 +1,7 @@
 import { getRequestListener } from "@hono/node-server";
 import { createApp } from "./api/app.ts";
 import { createAuthenticator } from "./api/auth.ts";
+import { probesOnly } from "./api/cluster/probes-only.ts";
 import { SignIns } from "./api/console/sign-ins.ts";
 import { Site } from "./api/console/site.ts";
 import { fire } from "./api/deployments/run.ts";
@@ -9,7 +10,6 @@ import type { Node } from "./api/route.ts";
 import { addStarters } from "./api/starter.ts";
 import { KeptBackups } from "./backups/kept.ts";
 import { Harnesses } from "./brain/harness/harnesses.ts";
-import { Scheduler } from "./brain/scheduler.ts";
 import { clusterOf } from "./config/cluster.ts";
 import { catalogueOf } from "./config/load.ts";
 import { deadlinesOf, sandboxPolicyOf, turnLimitsOf } from "./config/runtime.ts";
@@ -23,7 +23,7 @@ import { startCollector } from "./jobs/collector.ts";
 import { startReaper } from "./jobs/reaper.ts";
 import { startSchedules } from "./jobs/schedules.ts";
 import { startWarming } from "./jobs/warming.ts";
-import { Courier } from "./jobs/webhooks/courier.ts";
+import { Courier, passDeliveriesOn } from "./jobs/webhooks/courier.ts";
 import { embeddingSecrets } from "./memory/embedder.ts";
 import { startSearch } from "./memory/search.ts";
 import { providerSecrets } from "./models/endpoints.ts";
@@ -32,20 +32,21 @@ import { createModels } from "./models/models.ts";
 import { createOutbound } from "./net/fetch.ts";
 import { realNetwork } from "./net/guard.ts";
 import { createGuarded } from "./net/guarded.ts";
-import { roles } from "./protocol/cluster.ts";
+import type { Role } from "./protocol/cluster.ts";
 import type { FunctionTool } from "./protocol/functions.ts";
 import type { Harness } from "./protocol/harness.ts";
 import { defaultTenant, randomText } from "./protocol/ids.ts";
-import { limits } from "./protocol/limits.ts";
 import type { Say } from "./protocol/output.ts";
 import { TextGate } from "./protocol/text.ts";
 import { startAdmission } from "./server/admission.ts";
 import { openHands } from "./server/hands.ts";
+import { OwnNode, openQueue, selfOf } from "./server/node.ts";
 import { openStore } from "./server/store.ts";
 import { startTelemetry } from "./server/telemetry.ts";
 import { startTracing } from "./server/tracing.ts";
 import { voiceOf } from "./server/voice.ts";
 import { loadBlocks } from "./store/blocks.ts";
+import { clusterIdOf } from "./store/cluster-id.ts";
 import { newSecret } from "./store/keys.ts";
 import type { Store } from "./store/store.ts";
 import { Functions } from "./tools/functions/functions.ts";
@@ -58,6 +59,8 @@ export interface ServerOptions {
   readonly host: string;
   readonly port: number;
   readonly dataFolder: string;
+  /** For a node of a cluster. Without it, both. */
+  readonly role?: Role;
   readonly temporary?: boolean;
   /** It ends in a moment, so the folder's schedules, and its turns that are under way, are left for the next server. */
   readonly isBrief?: boolean;
@@ -89,10 +92,13 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     ...providerSecrets(catalogue),
     ...embeddingSecrets(config.search.embedding, env),
     ...telemetrySecrets(env),
+    env.DROVER_HAND_TOKEN?.trim() ?? "",
   ]);
   const nodeId = `node_${randomText(12)}`;
   const { say, report } = voiceOf(options.say, gate, nodeId);
   const setting = { dataFolder, config, env, cluster: clusterOf(env), isBrief: !!options.isBrief, gate, say, report };
+  const self = selfOf(setting, { ...options, id: nodeId });
+  const [hasApi, hasBrains] = [self.roles.includes("api"), self.roles.includes("brain")];
   const functions = new Functions(embedded?.tools ?? []);
   const harnesses = new Harnesses(embedded?.harnesses ?? [], gate, report);
 
@@ -101,6 +107,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const store = await openStore(setting, backups);
   started.defer(() => store.close());
   const { traceOf } = started.use(await startTracing(setting, store, nodeId));
+  const queue = started.use(await openQueue(setting, store, self, options));
 
   const outbound = createOutbound(env);
   started.defer(() => outbound.close());
@@ -108,7 +115,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const localModel = () =>
     (local ??= startLocalModel({ file: config.local_model, env, outbound, report: say, progress: process.stderr }));
   started.defer(() => local?.stop());
-  const origin = randomText(24);
+  const origin = (setting.cluster && (await clusterIdOf(store))) ?? randomText(24);
   const models = createModels({
     catalogue,
     outbound,
@@ -125,7 +132,8 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const { egress } = sandboxPolicyOf(config, env);
   const guarded = started.adopt(createGuarded({ ...egress, network: realNetwork, blocks }), (client) => client.close());
   const vaults = started.use(await openVaults({ store, guarded, dataFolder, env, say }));
-  if (!options.isBrief)
+  if (!hasBrains) passDeliveriesOn(store);
+  else if (!options.isBrief)
     started.use(await Courier.start({ store, guarded, safe: vaults.safe, blocks, now: Date.now, report }));
   const interceptors = await startInterceptors({
     store,
@@ -140,7 +148,10 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const hands = started.use(await openHands(setting, { store, blocks, vaults, interceptors }));
   const { sandboxes } = hands;
   const ownAddress = (): string | undefined =>
-    (config.public_url ?? (everyAddress.test(listener.url) ? undefined : listener.url))?.replace(/\/*$/, "/");
+    (config.public_url ?? (!hasApi || everyAddress.test(listener.url) ? undefined : listener.url))?.replace(
+      /\/*$/,
+      "/",
+    );
   const sources = started.use(
     createSources({
       sandbox: hands.source,
@@ -170,6 +181,9 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const admission = started.use(await startAdmission(setting, store));
   const shared = { admission, store, models, sandboxes, memory, gateway, functions, harnesses, interceptors, blocks };
 
+  const world = { ...shared, gate, limits: turnLimitsOf(config), now: Date.now };
+  const node = new OwnNode(setting, self, queue, world);
+
   const stopping = new AbortController();
   const key = newSecret();
   const admin = env.DROVER_API_KEY?.trim() || undefined;
@@ -177,14 +191,8 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const signIns = new SignIns(store, site, admin);
   const services = {
     ...shared,
-    node: {
-      id: nodeId,
-      roles,
-      get state() {
-        return stopping.signal.aborted ? ("draining" as const) : ("ready" as const);
-      },
-      turns: () => ({ running: scheduler.running, slots: limits.turnsAtOnceMax }),
-    },
+    node,
+    queue,
     vaults,
     guarded,
     signIns,
@@ -196,23 +204,22 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   };
   const authenticate = createAuthenticator(store, { admin, local: key }, signIns);
   const { probes } = started.use(await startTelemetry(setting, { services, authenticate }));
-  const app = createApp({ services, authenticate, probes, gate, origin, report });
+  const app = hasApi ? createApp({ services, authenticate, probes, gate, origin, report }) : probesOnly(probes);
   // Hono's lighter Request and Response are globals, which are not ours to replace in another's program.
   const listener = await listen(getRequestListener(app.fetch, { overrideGlobalObjects: !embedded }), options);
   const address = { url: listener.url, key, temporary: options.temporary };
 
-  const scheduler: Scheduler = new Scheduler({ ...shared, gate, limits: turnLimitsOf(config), now: Date.now }, report);
   started.use(startCollector(sandboxes, backups, report));
   started.use(startReaper(sandboxes, report));
   if (!options.isBrief) started.use(startWarming(sandboxes, report));
   started.use(startAudit({ store, sandboxes, blocks, backups, report }));
   started.use(startAbilityNews(store, report));
-  started.defer(() => scheduler.stop());
   const runner = { ...services, gate, report };
   if (!options.isBrief) started.use(startSchedules({ store, fire: (...due) => fire(runner, ...due), say, report }));
   started.defer(() => listener.drain());
   started.defer(() => stopping.abort());
-  scheduler.start(options);
+  started.defer(() => node.drain());
+  node.start();
   hands.connect();
   folder.announce(address);
 
@@ -223,7 +230,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const running = started.move();
   return {
     address,
-    node: services.node,
+    node,
     store,
     say,
     localModel,

@@ -12,6 +12,7 @@ import type { TraceContext } from "../protocol/trace-context.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { Blocks } from "../store/blocks.ts";
 import type { Caller } from "../store/keys.ts";
+import type { Queue } from "../store/queue/queue.ts";
 import type { Store, Transaction } from "../store/store.ts";
 import type { Functions } from "../tools/functions/functions.ts";
 import type { Gateway } from "../tools/gateway.ts";
@@ -26,6 +27,8 @@ export interface Node {
   readonly id: string;
   readonly roles: readonly Role[];
   readonly state: "starting" | "ready" | "draining";
+  /** Past it, `drover serve` drains. */
+  readonly memoryBytesMax: number | null;
   turns(): { running: number; slots: number };
 }
 
@@ -33,6 +36,7 @@ export interface Node {
 export interface Services {
   readonly node: Node;
   readonly store: Store;
+  readonly queue: Queue;
   readonly models: Models;
   readonly sandboxes: Sandboxes;
   readonly memory: MemorySearch;

@@ -15,7 +15,7 @@ interface Interim {
 export class Effects implements Disposable {
   readonly #perform: Perform;
   readonly #arrived: () => void;
-  readonly #running = new Map<string, AbortController>();
+  readonly #running = new Map<string, { effect: Due<Effect>; controller: AbortController }>();
   readonly #outcomes = new Map<string, () => Arrival[]>();
   /** Entries that running effects wait to have logged, and those of them that have been collected. */
   #interim: Interim[] = [];
@@ -26,10 +26,15 @@ export class Effects implements Disposable {
     this.#arrived = arrived;
   }
 
+  /** Those whose outcome has yet to be collected. */
+  get underWay(): Due<Effect>[] {
+    return Array.from(this.#running.values(), ({ effect }) => effect);
+  }
+
   /** After a commit: starts what is due and not running, and abandons what is running and no longer due. */
   reconcile(due: readonly Due<Effect>[]): void {
     const wanted = new Map(due.map((effect) => [`${effect.thread} ${keyOf(effect)}`, effect]));
-    for (const [key, controller] of this.#running) {
+    for (const [key, { controller }] of this.#running) {
       if (wanted.has(key)) continue;
       controller.abort();
       this.#running.delete(key);
@@ -59,7 +64,7 @@ export class Effects implements Disposable {
 
   #start(key: string, effect: Due<Effect>): void {
     const controller = new AbortController();
-    this.#running.set(key, controller);
+    this.#running.set(key, { effect, controller });
     const arrive = (outcome: () => Arrival[]) => {
       if (controller.signal.aborted) return;
       this.#outcomes.set(key, outcome);

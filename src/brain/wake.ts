@@ -5,7 +5,10 @@ import { recover } from "../session/decide-thread.ts";
 import { dueAtOf } from "../session/schedule.ts";
 import type { ThreadState } from "../session/state.ts";
 import { threadOf, threadsOf } from "../session/threads/tree.ts";
-import { Claim } from "../store/claim.ts";
+import { toolNamed } from "../session/tools/offered.ts";
+import { isRemote } from "../session/tools/tool.ts";
+import { Claim, type Rest } from "../store/claim.ts";
+import type { Lease } from "../store/queue/queue.ts";
 import { redefinitions } from "../tools/functions/source.ts";
 import type { Bell } from "./bell.ts";
 import { Draft } from "./draft.ts";
@@ -18,13 +21,18 @@ export interface Watch {
   readonly bell: Bell;
   /** Whether the inbox has grown since the last call. */
   hasMail(): boolean;
-  /** Aborted when the server stops. The brain then just leaves, and the next one recovers as from a crash. */
+  /** Aborted when it must go at once. The brain then just leaves, and the next one recovers as from a crash. */
   readonly signal: AbortSignal;
+  readonly lease?: Lease;
+  /** Whether its node is draining. */
+  isLeaving?(): boolean;
+  needsSlot?(needs: boolean): void;
 }
 
-/** Drives a session until it has nothing to do. Returns when it is next due, if it waits on time. */
-export async function wake(world: World, session: SessionRef, watch: Watch): Promise<number | null> {
-  const { claim, state, inbox } = await Claim.take(world.store, session);
+/** Drives a session until it has nothing to do, or must leave. */
+export async function wake(world: World, session: SessionRef, watch: Watch): Promise<void> {
+  const { claim, state, inbox } = await Claim.take(world.store, session, watch);
+  if (watch.isLeaving?.()) return;
   const draft = new Draft(state, inbox, () => world.now());
   const machines: Machines = new Map();
   using effects = new Effects((effect, signal, log) => {
@@ -40,26 +48,57 @@ export async function wake(world: World, session: SessionRef, watch: Watch): Pro
     for (const fact of recover(found, world.now(), threadOf(draft.state, found.thread)))
       draft.record(found.thread, fact);
 
+  const brain = { world, claim, draft, effects, watch };
   while (!watch.signal.aborted) {
-    if (watch.hasMail()) draft.inbox = [...draft.inbox, ...(await claim.newItems())];
-    for (const { thread, id, fact } of effects.collect()) draft.record(thread, fact, id);
+    if (watch.isLeaving?.()) return await leave(brain);
+    await gather(brain);
     const decidedAt = world.now();
     const due = await settle(world, claim, draft);
+    const dueAt = dueAtOf(draft.state, decidedAt);
     // Outcomes and the intents that follow from them share a commit, and no effect starts before it.
-    await commit(world, claim, draft);
+    if (await commit(brain, due.length === 0 ? { dueAt } : undefined)) return;
     effects.reconcile(due);
     for (const thread of machines.keys()) if (!draft.state.threads[thread]?.turn.run) machines.delete(thread);
+    watch.needsSlot?.(!claim.isDelegating);
 
-    const dueAt = dueAtOf(draft.state, decidedAt);
-    if (due.length > 0) {
-      // An approval can expire while another call runs.
-      await watch.bell.wait(dueAt === null ? null : dueAt - world.now());
-      continue;
-    }
-    if (await claim.release(dueAt)) return dueAt;
-    draft.inbox = [...draft.inbox, ...(await claim.newItems())];
+    // An approval can expire while another call runs.
+    if (due.length > 0) await watch.bell.wait(dueAt === null ? null : dueAt - world.now());
+    else draft.inbox = [...draft.inbox, ...(await claim.newItems())];
   }
-  return null;
+}
+
+interface Brain {
+  readonly world: World;
+  readonly claim: Claim;
+  readonly draft: Draft;
+  readonly effects: Effects;
+  readonly watch: Watch;
+}
+
+/** Takes in what has come since the last look. */
+async function gather({ claim, draft, effects, watch }: Brain): Promise<void> {
+  if (watch.hasMail()) draft.inbox = [...draft.inbox, ...(await claim.newItems())];
+  for (const { thread, id, fact } of effects.collect()) draft.record(thread, fact, id);
+}
+
+/**
+ * Begins nothing more, and stays only for the calls whose outcome the next brain could not learn. That one asks the model
+ * again, and attaches to what runs in a sandbox. It also sees to an interrupt, which would cut those calls off anyway.
+ */
+async function leave(brain: Brain): Promise<void> {
+  const { draft, effects, watch } = brain;
+  const isIrreplaceable = (effect: Due<Effect>) =>
+    effect.type === "call" &&
+    isRemote(effect.call.runner) &&
+    !toolNamed(threadOf(draft.state, effect.thread), effect.call.name)?.rules.idempotent;
+  while (!watch.signal.aborted) {
+    await gather(brain);
+    await commit(brain);
+    const awaited = effects.underWay.filter(isIrreplaceable);
+    if (awaited.length === 0 || draft.inbox.some(({ change }) => change.type === "user.interrupt")) return;
+    effects.reconcile(awaited);
+    await watch.bell.wait(null);
+  }
 }
 
 /** Decides and writes until only effects are due. */
@@ -72,11 +111,13 @@ async function settle(world: World, claim: Claim, draft: Draft): Promise<Due<Eff
   }
 }
 
-async function commit({ gateway }: World, claim: Claim, draft: Draft): Promise<void> {
+/** Returns whether the session has been let go, which it is only if given a `rest`. */
+async function commit({ world, claim, draft }: Brain, rest?: Rest): Promise<boolean> {
   const batch = draft.flush();
   const { entries } = batch;
-  if (entries.length === 0) return;
-  await claim.append(batch);
+  if (entries.length === 0) return !!rest && claim.release(rest.dueAt);
+  const isReleased = await claim.append(batch, rest);
   const finished = entries.flatMap(({ fact }) => (fact.type === "tool.finished" ? [fact.call_id] : []));
-  if (finished.length > 0) gateway.forget(claim.session, finished);
+  if (finished.length > 0) world.gateway.forget(claim.session, finished);
+  return isReleased;
 }

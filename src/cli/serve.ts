@@ -1,10 +1,13 @@
 import { catalogueOf, loadConfig } from "../config/load.ts";
 import { dataFolderOf } from "../host/data-folder.ts";
+import { memoryPassed } from "../host/memory.ts";
 import { resolveModel } from "../models/endpoints.ts";
+import type { Role } from "../protocol/cluster.ts";
 import { keyScopes } from "../protocol/identity.ts";
 import { defaultTenant } from "../protocol/ids.ts";
 import { type RunningServer, startServer } from "../server.ts";
 import { hasOperatorKey, issueKey } from "../store/keys.ts";
+import { lockName } from "../store/locks.ts";
 import type { DataOptions } from "./options.ts";
 import { type Output, withOutput } from "./output.ts";
 import type { OutputOptions } from "./output-options.ts";
@@ -14,7 +17,11 @@ import { stopRequested } from "./terminal.ts";
 export interface ServeOptions extends DataOptions, OutputOptions {
   readonly port: number;
   readonly host: string;
+  readonly role?: Role;
 }
+
+/** `EX_TEMPFAIL`, which a supervisor takes as a failure and answers with a restart. */
+const restartWanted = 75;
 
 export function serve(options: ServeOptions): Promise<number> {
   return withOutput(options, (output) => run(options, output));
@@ -27,10 +34,11 @@ async function run(options: ServeOptions, output: Output): Promise<number> {
   await installSandbox(env, output.say);
   const stop = stopRequested();
   await using server = await startServer({ ...options, dataFolder, config, env, say: output.say });
-  const { say } = server;
+  const { say, node } = server;
+  const hasApi = node.roles.includes("api");
 
   say(`Data is kept in ${dataFolder}.${file ? ` The configuration is ${file}.` : ""}`);
-  if (!env.DROVER_API_KEY?.trim()) {
+  if (hasApi && !env.DROVER_API_KEY?.trim()) {
     if (output.isJson) say("DROVER_API_KEY is not set. Make a key with: drover keys create");
     else await issueFirstKey(server);
   }
@@ -42,18 +50,30 @@ async function run(options: ServeOptions, output: Output): Promise<number> {
   if (!config.search.embedding)
     say("Memory search is by text alone. To search by meaning too, set search.embedding in drover.yaml.");
   const listening = `listening on ${server.address.url}`;
-  if (output.isJson) output.announce(listening, { node: server.node.id });
+  if (output.isJson || !hasApi) output.announce(`${listening} as ${node.id}`);
   else
     output.announce(`${listening}\nOpen the console with this link, which works once: ${await server.consoleLink()}`);
-  if (usual.type === "local") server.localModel();
+  if (usual.type === "local" && node.roles.includes("brain")) server.localModel();
 
-  await stop;
-  return 0;
+  const bytes = await Promise.race([stop, memoryPassed(node.memoryBytesMax)]);
+  if (!bytes) return 0;
+  const [held, allowed] = [bytes, node.memoryBytesMax ?? 0].map((each) => Math.round(each / 2 ** 20));
+  say(
+    `This server holds ${held} MB, past its limit of ${allowed} (node.memory_max_mb). It drains, and should be started again.`,
+    { level: "warn" },
+  );
+  return restartWanted;
 }
 
 async function issueFirstKey({ store }: RunningServer): Promise<void> {
-  if (await hasOperatorKey(store)) return;
   const terms = { tenant: defaultTenant, name: "First start", scopes: keyScopes };
-  const { secret } = await store.transaction((tx) => issueKey(tx, terms, Date.now()));
+  if (await hasOperatorKey(store)) return;
+  const { secret } =
+    (await store.transaction(async (tx) => {
+      // Nodes may start together.
+      await lockName(tx, "first key");
+      return (await hasOperatorKey(tx)) ? undefined : issueKey(tx, terms, Date.now());
+    })) ?? {};
+  if (!secret) return;
   console.log(`This is your API key. It is shown only once:\n\n  export DROVER_API_KEY=${secret}\n`);
 }

@@ -12,7 +12,7 @@ import { Job } from "./job.ts";
  * then tell of it. A job does this, so that no change waits for the locks of many sessions.
  */
 export function startAbilityNews(store: Store, report: (error: unknown) => void): Job {
-  const job = new Job(tellSome, limits.collectEveryMs, report);
+  const job = new Job(tellSome, limits.collectEveryMs, report, { store, name: "abilities" });
   store.signals.on("abilities", () => job.runIn(0));
   return job;
 

@@ -33,13 +33,14 @@ export function startAudit(parts: AuditParts): AsyncDisposable {
 /** It lets entries gather, so that many share a commit. Only what may call for a suspension cannot wait. */
 function startAuditor({ store, report }: AuditParts): AsyncDisposable {
   const suspends = [store.audit.denials, store.audit.new_hosts].some(({ action }) => action === "suspend");
-  const job = new Job(() => catchUp(store), limits.auditEveryMs, report);
+  const job = new Job(() => catchUp(store), limits.auditEveryMs, report, { store, name: "auditor" });
   store.signals.on("logged", (entries) => job.runIn(suspends && entries.some(mayCount) ? 0 : limits.auditDelayMs));
   return job;
 }
 
 function startPruner({ store, report }: AuditParts): AsyncDisposable {
-  return new Job(() => store.transaction((tx) => dropOldRollups(tx, Date.now())), limits.collectEveryMs, report);
+  const prune = () => store.transaction((tx) => dropOldRollups(tx, Date.now()));
+  return new Job(prune, limits.collectEveryMs, report, { store, name: "overview_pruner" });
 }
 
 /** Whether a rule might count it. A denied call ends as an error. */
@@ -54,5 +55,5 @@ function startEnforcer({ store, sandboxes, blocks, report }: AuditParts): AsyncD
     if (pending.length > 0) await blocks.refresh();
     for (const block of pending) await enforce(sandboxes, blocks, block);
   }
-  return new Job(enforceAll, limits.stopRetryMs, report);
+  return new Job(enforceAll, limits.stopRetryMs, report, { store, name: "enforcer" });
 }

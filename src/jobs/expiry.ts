@@ -34,7 +34,7 @@ export function startExpiry(store: Store, report: (error: unknown) => void): Asy
     }
   }
 
-  const job: Job = new Job(sweep, limits.auditEveryMs, report);
+  const job: Job = new Job(sweep, limits.auditEveryMs, report, { store, name: "expiry" });
   store.signals.on("expiring", (at) => job.runIn(Math.max(at - Date.now(), 0)));
   return job;
 }

@@ -1,3 +1,5 @@
+import { Alarm } from "../store/queue/alarm.ts";
+import type { SharedWork } from "../store/queue/queue.ts";
 import type { Store } from "../store/store.ts";
 
 /** Background work that runs at start, at intervals and when asked, and never beside itself. */
@@ -5,7 +7,9 @@ export class Job implements AsyncDisposable {
   readonly #work: () => Promise<void>;
   readonly #everyMs: number;
   readonly #report: (error: unknown) => void;
-  #alarm: { at: number; timer: NodeJS.Timeout } | undefined;
+  readonly #shared: SharedWork | undefined;
+  /** However often it is asked for, the queue hears of it only when this rings. */
+  readonly #alarm = new Alarm(() => this.#ring());
   #running = Promise.resolve();
   #isQueued = false;
   #isStopped = false;
@@ -17,10 +21,10 @@ export class Job implements AsyncDisposable {
     report: (error: unknown) => void,
     shared?: { store: Store; name: string },
   ) {
-    void shared;
     this.#work = work;
     this.#everyMs = everyMs;
     this.#report = report;
+    this.#shared = shared?.store.queue?.share(shared.name, () => this.#run());
     this.runIn(0);
   }
 
@@ -30,29 +34,31 @@ export class Job implements AsyncDisposable {
 
   /** At the latest. */
   runIn(delayMs: number): void {
-    const waitMs = Math.min(delayMs, this.#everyMs);
-    // Timers do not follow the wall clock, which jumps when it is set or the machine wakes.
-    const at = performance.now() + waitMs;
-    if (this.#isStopped || (this.#alarm && this.#alarm.at <= at)) return;
-    clearTimeout(this.#alarm?.timer);
-    this.#alarm = { at, timer: setTimeout(() => this.#queue(), waitMs) };
+    this.#alarm.ringIn(Math.min(delayMs, this.#everyMs));
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
     this.#isStopped = true;
-    clearTimeout(this.#alarm?.timer);
+    this.#alarm[Symbol.dispose]();
+    this.#shared?.[Symbol.dispose]();
     await this.#running;
+    // Another node, if there is one, learns from a run what this one was waiting for.
+    this.#shared?.ask();
   }
 
-  #queue(): void {
-    this.#alarm = undefined;
+  #ring(): void {
     this.runIn(this.#everyMs);
-    if (this.#isQueued) return;
+    if (this.#shared) this.#shared.ask();
+    else void this.#run();
+  }
+
+  #run(): Promise<void> {
+    if (this.#isQueued) return this.#running;
     this.#isQueued = true;
     const run = () => {
       this.#isQueued = false;
       return this.#isStopped ? undefined : this.#work();
     };
-    this.#running = this.#running.then(run).catch(this.#report);
+    return (this.#running = this.#running.then(run).catch(this.#report));
   }
 }

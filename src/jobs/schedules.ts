@@ -16,7 +16,8 @@ export interface Scheduling {
 
 /** Fires deployments when they are due. The due times are in the store, so a restart neither forgets nor repeats one. */
 export function startSchedules({ store, fire, say, report }: Scheduling): AsyncDisposable {
-  // By deployment. Firings run beside each other, so that a slow one holds up only its own schedule.
+  // By deployment. Firings run beside each other, so that a slow one holds up only its own schedule. Another node
+  // may try one that is under way here, and then `fire` lets only one of them record it.
   const underWay = new Map<string, Promise<void>>();
   const restsUntil = new Map<string, number>();
 
@@ -57,7 +58,7 @@ export function startSchedules({ store, fire, say, report }: Scheduling): AsyncD
     }
   }
 
-  const job: Job = new Job(sweep, limits.schedulesEveryMs, report);
+  const job: Job = new Job(sweep, limits.schedulesEveryMs, report, { store, name: "schedules" });
   store.signals.on("scheduled", () => job.runIn(0));
   return {
     async [Symbol.asyncDispose]() {

@@ -10,7 +10,7 @@ import {
   toolsParams,
 } from "./agent.ts";
 import { allowances, budget } from "./allowances.ts";
-import { priorities } from "./cluster.ts";
+import { type Priority, priorities } from "./cluster.ts";
 import * as field from "./fields.ts";
 import { type FileResource, fileResourceParams } from "./files.ts";
 import { userMessage } from "./inputs.ts";
@@ -201,6 +201,7 @@ export interface Session {
     key_id: string;
     end_user: string | null;
     purpose: string | null;
+    priority: Priority;
     marks: readonly Mark[];
     /** The primary and the archived ones count too. */
     thread_count: number;

@@ -1,36 +1,37 @@
 import assert from "node:assert";
-import { sql } from "kysely";
-import type { Entry } from "../protocol/entries.ts";
+import { setTimeout } from "node:timers/promises";
+import { type ExpressionBuilder, type RawBuilder, sql } from "kysely";
 import type { SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import type { SessionStatus } from "../protocol/session.ts";
-import { activityOf, asksOf } from "../session/attention.ts";
-import { progressOf, statusOf } from "../session/progress.ts";
+import { Unavailable } from "../protocol/unavailable.ts";
+import { progressOf } from "../session/progress.ts";
 import type { SessionState } from "../session/state.ts";
-import { saveApprovals } from "./approvals.ts";
-import { holdCheckpoints } from "./checkpoints.ts";
-import { saveDelegations } from "./delegations.ts";
-import { orderDisposal } from "./disposals.ts";
+import { type Batch, followUp, type Growth, isPlain } from "./follow-ups.ts";
 import { readInbox, type WaitingItem } from "./inbox.ts";
-import { advanceInvoked } from "./invoked.ts";
-import { setActivity } from "./listings.ts";
 import { insertRows, toRows } from "./log.ts";
+import { type Lease, resumedRank } from "./queue/queue.ts";
 import { replay } from "./replay.ts";
-import { removeUser } from "./sandboxes.ts";
-import { findSession, updateSession } from "./sessions.ts";
-import { saveSnapshot } from "./snapshots.ts";
+import type { EntryRow, Schema } from "./schema.ts";
+import { updateSession } from "./sessions.ts";
 import type { Store, Transaction } from "./store.ts";
-import { announceEntries } from "./webhooks/announce.ts";
+
+export type { Batch } from "./follow-ups.ts";
+export { listDue } from "./queue/figures.ts";
 
 /** A newer brain has claimed the session, or it was deleted. */
 export class StaleClaim extends Error {}
 
-export interface Batch {
-  readonly entries: readonly Entry[];
-  /** The ids of those that came from the inbox. They leave it in the same transaction. */
-  readonly taken: readonly string[];
-  /** The state after the last. */
-  readonly state: SessionState;
+interface Holder {
+  /** It ends in the transaction in which the claim is released. */
+  readonly lease?: Lease;
+  /** Ends a wait for a store that is out of reach. */
+  readonly signal?: AbortSignal;
+}
+
+/** A brain lets go until then, or until the next inbox item. */
+export interface Rest {
+  readonly dueAt: number | null;
 }
 
 /** The right to append to one session's log. Claiming again takes it from whoever held it. */
@@ -38,99 +39,93 @@ export class Claim {
   readonly session: SessionRef;
   readonly epoch: number;
   readonly #store: Store;
-  #lastHash: string;
+  readonly #holder: Holder;
+  #last: { readonly hash: string; readonly state: SessionState };
   #inboxSeen: number;
-  /** The state that the views across sessions have been told of. */
-  #shown: SessionState;
+  #isDelegating: boolean;
 
   private constructor(
     store: Store,
     session: SessionRef,
-    row: { epoch: number; inbox_seq: number },
+    holder: Holder,
+    row: { epoch: number; inbox_seq: number; is_delegating: number },
     last: { hash: string; state: SessionState },
   ) {
     this.#store = store;
     this.session = session;
+    this.#holder = holder;
     this.epoch = row.epoch;
     this.#inboxSeen = row.inbox_seq;
-    this.#lastHash = last.hash;
-    this.#shown = last.state;
+    this.#isDelegating = row.is_delegating === 1;
+    this.#last = last;
   }
 
-  static async take(store: Store, session: SessionRef) {
-    const { row, inbox } = await store.transaction(async (tx) => ({
-      row: await updateSession(tx, session)
+  static async take(store: Store, session: SessionRef, holder: Holder = {}) {
+    const { lease } = holder;
+    const now = Date.now();
+    // This waits for the lock of whoever is adding to the inbox, so what is read next holds all that woke the session.
+    const row = await store.statement((tx) =>
+      updateSession(tx, session)
         .set((column) => ({ epoch: column("epoch", "+", 1) }))
-        .returning(["epoch", "inbox_seq"])
+        .$if(lease !== undefined, (query) =>
+          query.set({ node_id: lease?.node, due_at: sql`case when due_at < ${now} then due_at else ${now} end` }),
+        )
+        .returning(["epoch", "inbox_seq", "priority", "is_delegating"])
         .executeTakeFirst(),
-      inbox: await readInbox(tx, session),
-    }));
-    if (!row) throw new StaleClaim();
+    );
+    if (!row) {
+      if (lease) await store.transaction((tx) => lease.end(tx));
+      throw new StaleClaim();
+    }
+    if (lease) store.signals.emit("admitted", lease.waitedMs, row.priority);
     // No older brain can append from here on, so the log holds still.
-    const replayed = await replay(store, session);
+    const [inbox, replayed] = await Promise.all([readInbox(store, session), replay(store, session)]);
     if (!replayed) throw new StaleClaim();
-    return { claim: new Claim(store, session, row, replayed), state: replayed.state, inbox };
+    const inbox_seq = Math.max(row.inbox_seq, inbox.at(-1)?.seq ?? 0);
+    return { claim: new Claim(store, session, holder, { ...row, inbox_seq }, replayed), state: replayed.state, inbox };
+  }
+
+  /** Whether a remote agent works for the session, as of the last entry. */
+  get isDelegating(): boolean {
+    return this.#isDelegating;
   }
 
   /** The inbox items that have come since the last look. A brain is also sent to look when its session is deleted. */
-  async newItems(): Promise<WaitingItem[]> {
-    const items = await readInbox(this.#store, this.session, this.#inboxSeen);
-    if (items.length === 0 && !(await findSession(this.#store, this.session))) throw new StaleClaim();
-    this.#inboxSeen = items.at(-1)?.seq ?? this.#inboxSeen;
-    return items;
+  newItems(): Promise<WaitingItem[]> {
+    return this.#patiently(async () => {
+      const items = await readInbox(this.#store, this.session, this.#inboxSeen);
+      if (items.length === 0) await this.#ownRow();
+      this.#inboxSeen = items.at(-1)?.seq ?? this.#inboxSeen;
+      return items;
+    });
   }
 
-  async append({ entries, taken, state }: Batch): Promise<void> {
+  /** Given a `rest`, it also releases the claim in the same commit, and returns what `release` would. */
+  async append(batch: Batch, rest?: Rest): Promise<boolean> {
     const { session } = this;
-    const rows = await toRows(this.#store, session, this.#lastHash, entries);
+    const { entries, state } = batch;
+    const rows = await this.#patiently(() => toRows(this.#store, session, this.#last.hash, entries));
     const last = rows.at(-1);
     assert(last?.seq === state.seq, "the state is that after the last entry");
-    const progress = progressOf(state);
+    const growth = { ...batch, before: this.#last.state, progress: progressOf(state), hash: last.hash };
 
-    await this.#store.transaction(async (tx) => {
-      // This is the epoch check. It also locks the row, so nothing joins the inbox before the commit.
-      const columns = { progress: JSON.stringify(progress), updated_at: last.at, logged_seq: last.seq };
-      // A session that is being terminated reads so while its turn winds down.
-      const status = sql<SessionStatus>`case when archived_at is null then ${progress.status} else status end`;
-      const { numUpdatedRows } = await this.#update(tx)
-        .set({ ...columns, status })
-        .executeTakeFirst();
-      if (numUpdatedRows === 0n) throw new StaleClaim();
-      await insertRows(tx, rows);
-      if (taken.length > 0) {
-        await tx.db
-          .deleteFrom("inbox")
-          .where("tenant", "=", session.tenant)
-          .where("session_id", "=", session.id)
-          .where("id", "in", taken)
-          .execute();
-      }
-      const hasAsks = asksOf(state).length > 0 || asksOf(this.#shown).length > 0;
-      // A step in mid-turn changes nothing that a list shows, and pays for none of this.
-      if (hasAsks || state.status !== "running" || this.#shown.status !== "running") {
-        const waiting = (await readInbox(tx, session)).map((item) => item.change);
-        const seen = statusOf(progress, waiting);
-        if (seen !== progress.status) await this.#update(tx).set({ status: seen }).execute();
-        await setActivity(tx, session, activityOf(state, seen));
-        if (hasAsks) await saveApprovals(tx, session, state, waiting);
-      }
-      await saveDelegations(tx, session, entries, state);
-      if (state.settings.is_invoked) await advanceInvoked(tx, session, entries, state);
-      await announceEntries(tx, session, entries, state);
-      await holdCheckpoints(tx, session, entries, state.settings);
-      if (progress.status === "terminated") {
-        await removeUser(tx, session);
-        await orderDisposal(tx, session, { blobs: false });
-      }
-      if (entries.some(({ seq, fact }) => seq % limits.snapshotEveryEntries === 0 || fact.type === "session.rewound"))
-        await saveSnapshot(tx, session, { state, hash: last.hash });
-      tx.afterCommit(() => {
-        this.#store.hints.publish(session, { type: "appended", entries });
-        this.#store.signals.emit("logged", entries);
+    const isReleased = await this.#patiently(async (isRepeat) => {
+      // A commit whose answer was lost may have happened. Locking the row waits for one that is still under way.
+      const found = isRepeat && (await this.#store.statement((tx) => this.#ownRow(tx)));
+      if (found && found.logged_seq === last.seq) return !!rest && found.node_id === null;
+      if (!rest && isPlain(growth)) return this.#store.statement((tx) => this.#grow(tx, growth, rows));
+      return this.#store.transaction(async (tx) => {
+        const mayRest = await this.#grow(tx, growth, rows, rest);
+        await followUp(tx, session, growth);
+        if (rest && mayRest) await this.#leave(tx, rest);
+        return mayRest;
       });
     });
-    this.#lastHash = last.hash;
-    this.#shown = state;
+    this.#last = { hash: last.hash, state };
+    this.#isDelegating = growth.progress.isDelegating;
+    this.#store.hints.publish(session, { type: "appended", entries });
+    this.#store.signals.emit("logged", entries, { session, before: growth.before });
+    return isReleased;
   }
 
   /**
@@ -139,32 +134,89 @@ export class Claim {
    */
   release(dueAt: number | null): Promise<boolean> {
     return this.#store.transaction(async (tx) => {
-      const query = this.#update(tx).set((column) => ({
-        due_at: column.case().when("inbox_seq", "=", this.#inboxSeen).then(column.val(dueAt)).elseRef("due_at").end(),
-      }));
-      const row = await query.returning("inbox_seq").executeTakeFirst();
+      const row = await this.#update(tx).set(this.#resting({ dueAt })).returning("inbox_seq").executeTakeFirst();
       if (!row) throw new StaleClaim();
-      return row.inbox_seq === this.#inboxSeen;
+      if (row.inbox_seq !== this.#inboxSeen) return false;
+      await this.#leave(tx, { dueAt });
+      return true;
     });
+  }
+
+  /** Adds the entries, in one statement where a statement is a round trip. Returns whether the brain may now rest. */
+  async #grow(tx: Transaction, { state, progress }: Growth, rows: readonly EntryRow[], rest?: Rest): Promise<boolean> {
+    // This is the epoch check. It also locks the row, so nothing joins the inbox before the commit.
+    const check = this.#update(tx)
+      .set({
+        progress: JSON.stringify(progress),
+        updated_at: state.at,
+        logged_seq: state.seq,
+        // A session that is being terminated reads so while its turn winds down.
+        status: sql<SessionStatus>`case when archived_at is null then ${progress.status} else status end`,
+        ...(progress.isDelegating !== this.#isDelegating && { is_delegating: progress.isDelegating ? 1 : 0 }),
+      })
+      .set(rest ? this.#resting(rest) : {})
+      .returning("inbox_seq");
+    const row = tx.locksRows ? await insertAfter(tx, sql`${check}`, rows) : await check.executeTakeFirst();
+    if (!row) throw new StaleClaim();
+    if (!tx.locksRows) await insertRows(tx, rows);
+    return !!rest && row.inbox_seq === this.#inboxSeen;
+  }
+
+  /** The columns of a session that has been let go, unless its inbox has grown. */
+  #resting({ dueAt }: Rest) {
+    return (column: ExpressionBuilder<Schema, "sessions">) => {
+      const ifAllSeen = column.case().when("inbox_seq", "=", this.#inboxSeen);
+      return {
+        due_at: ifAllSeen.then(column.val(dueAt)).elseRef("due_at").end(),
+        node_id: ifAllSeen.then(column.lit(null)).elseRef("node_id").end(),
+      };
+    };
+  }
+
+  async #leave(tx: Transaction, { dueAt }: Rest): Promise<void> {
+    await this.#holder.lease?.end(tx);
+    if (dueAt !== null) await this.#store.queue?.put(tx, { session: this.session, dueAt, rank: resumedRank });
   }
 
   #update(tx: Transaction) {
     return updateSession(tx, this.session).where("epoch", "=", this.epoch);
   }
+
+  async #ownRow(tx?: Transaction) {
+    const { tenant, id } = this.session;
+    const row = await (tx ?? this.#store).db
+      .selectFrom("sessions")
+      .select(["logged_seq", "node_id"])
+      .where((column) => column.and({ tenant, id, epoch: this.epoch }))
+      .$if(!!tx?.locksRows, (query) => query.forUpdate())
+      .executeTakeFirst();
+    if (!row) throw new StaleClaim();
+    return row;
+  }
+
+  /** A brain holds outcomes that nobody else has, so it waits out an outage rather than leave them. */
+  async #patiently<T>(work: (isRepeat: boolean) => Promise<T>): Promise<T> {
+    const { signal } = this.#holder;
+    const deadline = performance.now() + limits.storeRetryForMs;
+    for (let isRepeat = false; ; isRepeat = true) {
+      try {
+        return await work(isRepeat);
+      } catch (error) {
+        if (!(error instanceof Unavailable) || !signal || signal.aborted || performance.now() > deadline) throw error;
+      }
+      await setTimeout(limits.storeRetryMs);
+    }
+  }
 }
 
-export interface DueSession extends SessionRef {
-  readonly due_at: number;
-}
-
-/** Sessions that want a brain, now or later, soonest first. */
-export function listDue({ db }: Store, limit: number): Promise<DueSession[]> {
-  return db
-    .selectFrom("sessions")
-    .select(["tenant", "id", "due_at"])
-    .where("due_at", "is not", null)
-    .orderBy("due_at")
-    .limit(limit)
-    .$narrowType<{ due_at: number }>()
-    .execute();
+/** For PostgreSQL: the rows go in only if `check` returns one. The text is the same however many they are. */
+async function insertAfter(tx: Transaction, check: RawBuilder<unknown>, rows: readonly EntryRow[]) {
+  const columns = sql.join(Object.keys(rows[0] ?? {}).map((name) => sql.ref(name)));
+  const result = await sql<{ inbox_seq: number }>`
+    with checked as (${check}), added as (
+      insert into entries (${columns})
+      select ${columns} from json_populate_recordset(null::entries, ${JSON.stringify(rows)})
+      where exists (select from checked))
+    select inbox_seq from checked`.execute(tx.db);
+  return result.rows[0];
 }

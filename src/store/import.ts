@@ -7,6 +7,7 @@ import { saveApprovals } from "./approvals.ts";
 import { chainStart } from "./chain.ts";
 import { type CheckpointHold, holdCheckpoints, insertCheckpoints } from "./checkpoints.ts";
 import { toRows } from "./log.ts";
+import { rankOf } from "./queue/queue.ts";
 import { insertSession, type SessionRecord, updateSession } from "./sessions.ts";
 import { saveSnapshot } from "./snapshots.ts";
 import type { Store, Transaction } from "./store.ts";
@@ -43,7 +44,7 @@ export async function prepareImport(
     await saveApprovals(tx, session, state, []);
     // A brain closes the calls that did not come along, and learns when the waits end.
     await updateSession(tx, session).set({ due_at: now }).execute();
-    tx.afterCommit(() => store.signals.emit("due", session));
-    return record;
+    await store.queue?.put(tx, { session, dueAt: now, rank: rankOf(record.priority) });
+    return { ...record, due_at: now };
   };
 }

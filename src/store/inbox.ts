@@ -1,3 +1,4 @@
+import { ownActor } from "../protocol/audit.ts";
 import type { Change, InboxItem, Settings } from "../protocol/entries.ts";
 import { overLimit } from "../protocol/errors.ts";
 import { newEntryId, type SessionRef } from "../protocol/ids.ts";
@@ -8,6 +9,7 @@ import { withPending } from "../session/modes/outcomes.ts";
 import { statusOf } from "../session/progress.ts";
 import { settleApprovals } from "./approvals.ts";
 import { setActivity, setTexts } from "./listings.ts";
+import { rankOf, resumedRank } from "./queue/queue.ts";
 import { type SessionRecord, updateSession } from "./sessions.ts";
 import type { Reader, Transaction } from "./store.ts";
 
@@ -37,7 +39,8 @@ export async function readInbox({ db }: Reader, session: SessionRef, after = 0):
 
 /**
  * Adds to the inbox and makes the session due. The caller has locked `session` and read `waiting` in this transaction,
- * and checked the items against both. Returns the session as clients now see it.
+ * and checked the items against both. Returns the session as clients now see it. Items that begin a new turn are refused
+ * if the queue is full.
  */
 export async function enqueue(
   tx: Transaction,
@@ -54,13 +57,16 @@ export async function enqueue(
   });
   // Only messages can pile up. An interrupt or an answer must get through however many there are.
   if (items.some((item) => isUserRequest(item.change))) refuseOverflow([...waiting, ...rows]);
-  await tx.db.insertInto("inbox").values(rows).execute();
-
   const changes = items.map((item) => item.change);
   const status = statusOf(session.progress, [...waiting.map((item) => item.change), ...changes]);
+  const isNewTurn = status === "running" && isAtRest(session) && items.some(isAskedFromOutside);
+  if (isNewTurn && !tx.isRehearsal) await tx.store.queue?.admit(tx, session);
+  await tx.db.insertInto("inbox").values(rows).execute();
+
   const settings = changes.reduce(settingsAfter, session.settings);
   const archived_at = session.archived_at ?? (status === "terminated" ? now : null);
-  const columns = { status, archived_at, updated_at: now, due_at: now, inbox_seq: session.inbox_seq + items.length };
+  const due_at = Math.min(session.due_at ?? now, now);
+  const columns = { status, archived_at, updated_at: now, due_at, inbox_seq: session.inbox_seq + items.length };
   await updateSession(tx, session)
     .set(settings === session.settings ? columns : { ...columns, settings: JSON.stringify(settings) })
     .execute();
@@ -69,8 +75,33 @@ export async function enqueue(
   if (activity !== session.activity) await setActivity(tx, session, activity);
   if (settings !== session.settings) await setTexts(tx, session, settings);
   if (session.progress.awaited.length > 0 || session.progress.suspension) await settleApprovals(tx, session, changes);
-  tx.afterCommit(() => tx.store.signals.emit("due", { tenant: session.tenant, id: session.id }));
+  await wakeFor(tx, session, { changes, isNewTurn, now });
   return seenWith({ ...session, ...columns, activity, settings }, [...waiting, ...items]);
+}
+
+/** No turn is under way, not even one that waits for its client or is held. */
+function isAtRest({ status, progress }: SessionRecord): boolean {
+  return status === "idle" && progress.awaited.length === 0 && !progress.hold;
+}
+
+function isAskedFromOutside({ actor, change }: InboxItem): boolean {
+  return isUserRequest(change) && actor !== ownActor;
+}
+
+/**
+ * A session that has a brain needs no turn in the queue: that brain sees the items before it lets go, and if it dies, its
+ * own turn is given out again. One that is waiting keeps its place, unless it is told to stop.
+ */
+async function wakeFor(
+  tx: Transaction,
+  { tenant, id, due_at, node_id, priority }: SessionRecord,
+  { changes, isNewTurn, now }: { changes: readonly Change[]; isNewTurn: boolean; now: number },
+): Promise<void> {
+  const session = { tenant, id };
+  const keepsPlace =
+    due_at !== null && due_at <= now && !isNewTurn && !changes.some(({ type }) => type === "user.interrupt");
+  if (node_id !== null || keepsPlace) tx.afterCommit(() => tx.store.signals.emit("due", session));
+  else await tx.store.queue?.put(tx, { session, dueAt: now, rank: isNewTurn ? rankOf(priority) : resumedRank });
 }
 
 /** The session with the outcomes that wait in its inbox. */

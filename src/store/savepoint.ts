@@ -7,9 +7,10 @@ type Work<T> = (tx: Transaction) => Promise<T>;
 
 async function part<T>(tx: Transaction, work: Work<T>, keeps: boolean): Promise<T> {
   const announcements: (() => void)[] = [];
+  const afterCommit = (announce: () => void) => void announcements.push(announce);
   const undo = () => sql`rollback to savepoint part`.execute(tx.db);
   await sql`savepoint part`.execute(tx.db);
-  const result = await work({ ...tx, afterCommit: (announce) => void announcements.push(announce) }).catch(
+  const result = await work({ ...tx, ...(!keeps && { isRehearsal: true }), afterCommit }).catch(
     async (error: unknown) => {
       // On a full disk SQLite has already undone the whole transaction, and the first error is the one that says so.
       await undo().catch(() => Promise.reject(error));

@@ -14,7 +14,7 @@ import type { InvocationTables } from "./tables/invocations.ts";
 import type { ListTables } from "./tables/lists.ts";
 import type { NodeTables } from "./tables/nodes.ts";
 import type { PolicyTables } from "./tables/policies.ts";
-import type { QueueTables } from "./tables/queue.ts";
+import type { QueueColumns } from "./tables/queue.ts";
 import type { VaultTables } from "./tables/vaults.ts";
 import type { WebhookTables } from "./tables/webhooks.ts";
 
@@ -35,7 +35,7 @@ export interface CatalogRow extends Owned {
   body: string;
 }
 
-export interface SessionRow extends Owned, AuditCursor {
+export interface SessionRow extends Owned, AuditCursor, QueueColumns {
   thread: string;
   agent_id: string;
   agent_version: number;
@@ -57,8 +57,6 @@ export interface SessionRow extends Owned, AuditCursor {
   epoch: number;
   /** The position of the last item ever put in the inbox. */
   inbox_seq: number;
-  /** When a brain should look at the session. It stays set while one is at work, so that a crash leaves it due. */
-  due_at: number | null;
 }
 
 export interface EntryRow extends OfSession {
@@ -159,7 +157,6 @@ export interface Schema
     WebhookTables,
     InvocationTables,
     HandoffTables,
-    QueueTables,
     HandTables,
     AdmissionTables,
     NodeTables,

@@ -84,6 +84,9 @@ export async function insertSession(
     epoch: 0,
     inbox_seq: 0,
     due_at: null,
+    node_id: null,
+    priority: settings.priority ?? "normal",
+    is_delegating: progressOf(state).isDelegating ? 1 : 0,
     logged_seq: state.seq,
     // What a fork has copied is in the trail already, under its origin. What was imported did not happen here.
     audited_seq:
@@ -190,6 +193,6 @@ export async function deleteSession(
   tx.afterCommit(() => {
     tx.store.hints.publish(session, { type: "deleted" });
     // So that a brain which is still at work drops it.
-    if (found.due_at !== null) tx.store.signals.emit("due", { tenant: session.tenant, id: session.id });
+    if (found.node_id !== null) tx.store.signals.emit("due", { tenant: session.tenant, id: session.id });
   });
 }

@@ -168,7 +168,7 @@ describe.each([
     expect(await claim.release(null)).toBe(false);
     expect(await claim.newItems()).toHaveLength(1);
     expect(await claim.release(4_000_000_000_000)).toBe(true);
-    expect(await listDue(store, 10)).toEqual([{ ...session, due_at: 4_000_000_000_000 }]);
+    expect(await listDue(store, 10)).toMatchObject([{ ...session, due_at: 4_000_000_000_000 }]);
     await claim.release(null);
     expect(await listDue(store, 10)).toEqual([]);
   });

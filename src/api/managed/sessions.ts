@@ -55,6 +55,7 @@ export function sessionView(session: SessionRecord, now: number): Session {
       imported_from: session.settings.imported_from?.session_id ?? null,
       ...owner,
       purpose,
+      priority: session.priority,
       marks: session.progress.marks,
       thread_count: session.progress.threads,
       suspension: session.progress.suspension,

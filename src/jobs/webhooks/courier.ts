@@ -22,7 +22,18 @@ export interface CourierParts {
   readonly report: (error: unknown) => void;
 }
 
-/** Empties the outbox. Each endpoint has a narrow lane of its own, so a slow one fills only that. */
+const deliveriesOf = ({ news }: Store) => news.topic<EndpointRef>("deliveries");
+
+/** For a node that has no courier. If the news is lost, the others' next sweep finds the delivery. */
+export function passDeliveriesOn(store: Store): void {
+  const topic = deliveriesOf(store);
+  store.signals.on("delivery", ({ tenant, id }) => topic.tellOthers({ tenant, id }));
+}
+
+/**
+ * Empties the outbox, beside the couriers of other nodes. Each endpoint has a narrow lane of its own, and each tenant a
+ * wider one, so a slow one fills only that.
+ */
 export class Courier implements AsyncDisposable {
   readonly #parts: CourierParts;
   readonly #lanes = new Map<string, PQueue>();
@@ -34,8 +45,12 @@ export class Courier implements AsyncDisposable {
   private constructor(parts: CourierParts) {
     this.#parts = parts;
     this.#sweeper = new Job(() => this.#sweep(), limits.webhookLookMs, parts.report);
-    this.#pruner = new Job(() => this.#prune(), limits.collectEveryMs, parts.report);
+    this.#pruner = new Job(() => this.#prune(), limits.collectEveryMs, parts.report, {
+      store: parts.store,
+      name: "outbox_pruner",
+    });
     parts.store.signals.on("delivery", (endpoint) => this.#visit(endpoint));
+    deliveriesOf(parts.store).on((endpoint) => this.#visit(endpoint));
   }
 
   static async start(parts: CourierParts): Promise<Courier> {
@@ -72,7 +87,10 @@ export class Courier implements AsyncDisposable {
     // The pushes of a task go one at a time, so that they arrive in order.
     const isPush = endpoint.id.startsWith("push_");
     const lane = this.#laneOf(endpoint.id, isPush ? 1 : limits.webhookRequestsPerEndpointMax);
-    const deliver = () => this.#all.add(() => this.#deliverNext(endpoint));
+    const deliver = () =>
+      this.#laneOf(`tenant:${endpoint.tenant}`, limits.webhookRequestsPerTenantMax).add(() =>
+        this.#all.add(() => this.#deliverNext(endpoint)),
+      );
     if (lane.size === 0) lane.add(isPush ? () => this.#asCaller(endpoint, deliver) : deliver).catch(this.#parts.report);
   }
 

@@ -1,4 +1,4 @@
-import type { JobView, NodeView, Role } from "../../protocol/cluster.ts";
+import { type JobView, type NodeView, type Priority, priorities, type Role } from "../../protocol/cluster.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
 import type { Transaction } from "../store.ts";
 
@@ -19,6 +19,14 @@ export interface Bounds {
   readonly tenantRunningMax: number | null;
 }
 
+/** The nodes that run turns. */
+export interface Brains {
+  /** Draining ones too. */
+  readonly ids: readonly string[];
+  /** Of those that take turns, together. */
+  readonly slots: number;
+}
+
 /** A session's wish for a brain. */
 export interface Turn {
   readonly session: SessionRef;
@@ -27,21 +35,28 @@ export interface Turn {
   readonly rank: number;
 }
 
-/** A turn that this node has been given. Until it ends, no other node is given one of that session. */
+export const rankOf = (priority: Priority) => priorities.indexOf(priority);
+
+/** Work that was admitted earlier goes before any that is new. */
+export const resumedRank = priorities.length;
+
+/** A turn that this node has been given. While it lasts, no node is given another of that session. */
 export interface Lease {
   readonly session: SessionRef;
   readonly node: string;
+  readonly waitedMs: number;
   /** Aborted if the node has been taken for dead. */
   readonly lost: AbortSignal;
   /** In the transaction in which the brain lets go. */
   end(tx: Transaction): Promise<void>;
-  /** The session still wants a brain, on any node. This does nothing to a lease that has ended or is lost. */
+  /** For when the brain is gone. Unless the lease has ended or is lost, its turn waits again, for any node. */
   giveBack(): void;
 }
 
 /** What a queue hands turns to. */
 export interface Taker {
-  /** How many of each tenant's waiting turns it would take now, and at most so many in all. */
+  readonly free: number;
+  /** Of the turns that each tenant has waiting, how many it takes now, if it may have so many in all. */
   choose(waiting: ReadonlyMap<string, number>, atMost?: number): Map<string, number>;
   run(lease: Lease): void;
   /** Something has changed that the session's brain, if it is here, must see. */
@@ -60,11 +75,11 @@ export interface SharedWork extends Disposable {
  */
 export interface Queue extends AsyncDisposable {
   readonly bounds: Bounds;
-  /** The nodes that take turns, and their slots together, as last heard. */
-  readonly brains: { readonly ids: readonly string[]; readonly slots: number };
+  /** As last heard. */
+  readonly brains: Brains;
   /** Throws a 429 if there is no room for a new turn. */
-  admit(tx: Transaction, session: SessionRef, now: number): Promise<void>;
-  /** Gives a locked session a turn, in place of any that waits. */
+  admit(tx: Transaction, session: SessionRef): Promise<void>;
+  /** Gives a session that is locked, and has no brain, a turn in place of any that waits. */
   put(tx: Transaction, turn: Turn): Promise<void>;
   /** `run` is called when it is this node's turn, and never rejects. */
   share(name: string, run: () => Promise<void>): SharedWork;

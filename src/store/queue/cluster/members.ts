@@ -1,0 +1,60 @@
+import type { PgBoss } from "pg-boss";
+import type { NodeView } from "../../../protocol/cluster.ts";
+import { limits } from "../../../protocol/limits.ts";
+import type { Store } from "../../store.ts";
+import { tallyTurns } from "../figures.ts";
+import type { Brains, Self } from "../queue.ts";
+import { listMembers } from "./reads.ts";
+
+/** The nodes of a cluster. Who is alive is for pg-boss's heartbeats to say, and this adds what each is for. */
+
+export async function saveNode(store: Store, self: Self, { isDraining }: { isDraining: boolean }): Promise<void> {
+  const { id, version, slots } = self;
+  const row = { id, version, slots, roles: self.roles.join(), memory_bytes_max: self.memoryBytesMax };
+  const is_draining = isDraining ? 1 : 0;
+  await store.transaction(({ db }) =>
+    db
+      .insertInto("nodes")
+      .values({ ...row, is_draining, started_at: Date.now() })
+      .onConflict((conflict) => conflict.column("id").doUpdateSet({ is_draining }))
+      .execute(),
+  );
+}
+
+export async function dropOldNodes(store: Store, boss: PgBoss): Promise<void> {
+  const listed = (await listMembers(boss, limits.nodeListedMs)).map(({ id }) => id);
+  await store.transaction(({ db }) =>
+    db
+      .deleteFrom("nodes")
+      .where("id", "not in", ["", ...listed])
+      .where("started_at", "<", Date.now() - limits.nodeListedMs)
+      .execute(),
+  );
+}
+
+export async function findBrains(boss: PgBoss): Promise<Brains> {
+  const members = await listMembers(boss, limits.nodeSilentMs);
+  const alive = members.filter(({ slots, state }) => slots > 0 && state !== "stopped");
+  return {
+    ids: alive.map(({ id }) => id),
+    slots: alive.reduce((sum, { slots, state }) => sum + (state === "ready" ? slots : 0), 0),
+  };
+}
+
+export async function viewNodes(store: Store, boss: PgBoss): Promise<NodeView[]> {
+  const [members, brains] = await Promise.all([listMembers(boss, limits.nodeListedMs), findBrains(boss)]);
+  const tallies = await tallyTurns(store, brains, Date.now());
+  return members.map(({ id, host, pid, roles, state, version, slots, ...member }) => ({
+    type: "node",
+    id,
+    host,
+    pid,
+    roles,
+    state,
+    version,
+    turns: { running: tallies.reduce((sum, { node, count }) => sum + (node === id ? count : 0), 0), slots },
+    memory: { bytes: member.memoryBytes, max_bytes: member.memoryBytesMax },
+    started_at: member.startedAt.toISOString(),
+    last_seen_at: member.seenAt.toISOString(),
+  }));
+}

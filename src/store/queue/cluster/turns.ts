@@ -1,0 +1,114 @@
+import type { JobWithMetadata, PgBoss } from "pg-boss";
+import { type SessionRef, sessionKey } from "../../../protocol/ids.ts";
+import { limits } from "../../../protocol/limits.ts";
+import type { Store } from "../../store.ts";
+import { type Brains, type Lease, rankOf, resumedRank, type Self, type Taker } from "../queue.ts";
+import { putTurn, queues, sendTurn, within } from "./boss.ts";
+import { Holdings } from "./holdings.ts";
+import { listJobless, type Survey } from "./reads.ts";
+
+interface Parts {
+  readonly store: Store;
+  readonly boss: PgBoss;
+  readonly self: Self;
+  /** A job is to be given back. */
+  readonly returned: () => void;
+}
+
+/** The turns that one node takes from pg-boss. */
+export class Turns {
+  readonly holdings: Holdings;
+  readonly #parts: Parts;
+  /** By session, with how far its inbox had come at the last look. */
+  readonly #leased = new Map<string, { session: SessionRef; inboxSeq?: number }>();
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+    this.holdings = new Holdings(parts.boss, queues.turns);
+  }
+
+  /**
+   * Takes what brings this node up to its part of all the work, and what the others have left for a while. Returns
+   * whether it has left some to them.
+   */
+  async take(taker: Taker, { ready, activeTurns }: Survey, brains: Brains): Promise<boolean> {
+    const { boss, self } = this.#parts;
+    const groups = ready.filter(({ queue }) => queue === queues.turns);
+    const total = (field: "count" | "overdue") => groups.reduce((sum, group) => sum + group[field], 0);
+    const part = Math.ceil(((activeTurns + total("count")) * self.slots) / Math.max(brains.slots, self.slots));
+    const atMost = Math.max(part - this.holdings.size, total("overdue"));
+    const shares = taker.choose(new Map(groups.map(({ group, count }) => [group, count])), atMost);
+
+    const tenants = groups.map(({ group }) => group);
+    const takesAll = groups.every(({ group, count }) => shares.get(group) === count);
+    const fetches =
+      takesAll && groups.length > 0
+        ? [{ batchSize: total("count") }]
+        : Array.from(shares, ([tenant, batchSize]) => ({
+            batchSize,
+            ignoreGroups: tenants.filter((other) => other !== tenant),
+          }));
+    for (const options of fetches) {
+      const jobs = await boss.fetch<SessionRef>(queues.turns, { ...options, includeMetadata: true });
+      for (const job of jobs) taker.run(this.#lease(job));
+    }
+    return atMost < total("count");
+  }
+
+  /** Finds the mail whose news was lost. */
+  async checkMail(taker: Taker): Promise<void> {
+    const { store, self } = this.#parts;
+    const leased = [...this.#leased];
+    if (leased.length === 0) return;
+    const rows = await store.db
+      .selectFrom("sessions")
+      .select(["tenant", "id", "inbox_seq"])
+      .where("due_at", "is not", null)
+      .where("due_at", "<=", Date.now() + limits.clockSkewMs)
+      .where("node_id", "=", self.id)
+      .execute();
+    const positions = new Map(rows.map((row) => [sessionKey(row), row.inbox_seq]));
+    for (const [key, watched] of leased) {
+      const inboxSeq = positions.get(key);
+      if (inboxSeq === undefined || inboxSeq !== watched.inboxSeq) taker.mail(watched.session);
+      watched.inboxSeq = inboxSeq;
+    }
+  }
+
+  /** Gives a job to each session that is soon due and has none, as after a restore. Returns how many it found. */
+  async mend(): Promise<number> {
+    const { boss } = this.#parts;
+    const now = Date.now();
+    const jobless = await listJobless(boss, now, now + 2 * limits.queueMendEveryMs);
+    let mended = 0;
+    for (const { tenant, id, due_at, node_id, priority } of jobless) {
+      const turn = { session: { tenant, id }, dueAt: due_at, rank: node_id ? resumedRank : rankOf(priority) };
+      // The session is not locked, so a job may be brought forward but never put off.
+      if (due_at <= now) await putTurn(boss, turn);
+      else if (!(await sendTurn(boss, turn))) continue;
+      mended++;
+    }
+    return mended;
+  }
+
+  #lease(job: JobWithMetadata<SessionRef>): Lease {
+    const { boss, self, returned } = this.#parts;
+    const session = job.data;
+    const [key, watched] = [sessionKey(session), { session }];
+    this.#leased.set(key, watched);
+    return {
+      session,
+      node: self.id,
+      waitedMs: Math.max(job.startedOn.getTime() - job.startAfter.getTime(), 0),
+      lost: this.holdings.add(job),
+      end: async (tx) => {
+        await boss.deleteJob(queues.turns, job, within(tx));
+        tx.afterCommit(() => this.holdings.forget(job));
+      },
+      giveBack: () => {
+        if (this.#leased.get(key) === watched) this.#leased.delete(key);
+        if (this.holdings.giveBack(job)) returned();
+      },
+    };
+  }
+}

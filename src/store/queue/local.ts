@@ -1,0 +1,211 @@
+import { hostname } from "node:os";
+import type { JobView, NodeView } from "../../protocol/cluster.ts";
+import { type SessionRef, sessionKey } from "../../protocol/ids.ts";
+import { limits } from "../../protocol/limits.ts";
+import type { Report } from "../../protocol/output.ts";
+import type { Store, Transaction } from "../store.ts";
+import { Alarm } from "./alarm.ts";
+import { Door } from "./door.ts";
+import { countsOf, listDue, tallyTurns } from "./figures.ts";
+import { Line } from "./line.ts";
+import {
+  type Bounds,
+  type Brains,
+  type Queue,
+  rankOf,
+  resumedRank,
+  type Self,
+  type SharedWork,
+  type Taker,
+  type Turn,
+} from "./queue.ts";
+
+export interface LocalParts {
+  readonly store: Store;
+  readonly self: Self;
+  readonly bounds: Bounds;
+  /** It would end in the middle of what the last process left, so it wakes only the sessions that it is asked to change. */
+  readonly isBrief: boolean;
+  readonly report: Report;
+}
+
+/** The queue of one machine. It is in memory, and is made again from the store at each start. */
+export class LocalQueue implements Queue {
+  readonly bounds: Bounds;
+  readonly brains: Brains;
+  readonly #parts: LocalParts;
+  readonly #door: Door;
+  readonly #lines = new Map<string, Line>();
+  /** The sessions that are leased, each with the turn that has come for it meanwhile. */
+  readonly #leased = new Map<string, Turn | undefined>();
+  readonly #work = new Map<string, { runs: number; since: number }>();
+  /** One timer serves all the sessions that wait on time. Their due times are in the store. */
+  readonly #alarm = new Alarm(() => void this.#sweep());
+  readonly #startedAt = new Date().toISOString();
+  #taker: Taker | undefined;
+  #isDraining = false;
+
+  constructor(parts: LocalParts) {
+    this.#parts = parts;
+    this.bounds = parts.bounds;
+    this.brains = { ids: [parts.self.id], slots: parts.self.slots };
+    this.#door = new Door(parts.bounds);
+    parts.store.signals.on("due", (session) => {
+      if (this.#leased.has(sessionKey(session))) this.#taker?.mail(session);
+      else this.#ensure({ session, dueAt: Date.now(), rank: resumedRank });
+      this.look();
+    });
+  }
+
+  admit(tx: Transaction, session: SessionRef): Promise<void> {
+    return this.#door.admit(tx, session, this.brains);
+  }
+
+  async put(tx: Transaction, turn: Turn): Promise<void> {
+    tx.afterCommit(() => {
+      if (turn.dueAt > Date.now()) return this.#sweepAt(turn.dueAt);
+      this.#add(turn);
+      this.look();
+    });
+  }
+
+  share(name: string, run: () => Promise<void>): SharedWork {
+    const work = { runs: 0, since: 0 };
+    this.#work.set(name, work);
+    let last = Promise.resolve();
+    const begin = () => {
+      work.since = Date.now();
+      return this.#work.has(name) ? run() : undefined;
+    };
+    return {
+      ask() {
+        // One that has yet to begin serves this call too.
+        if (work.runs > 1) return;
+        work.runs++;
+        last = last.then(begin).finally(() => work.runs--);
+      },
+      [Symbol.dispose]: () => void this.#work.delete(name),
+    };
+  }
+
+  start(taker: Taker): void {
+    this.#taker = taker;
+    this.#sweepAt(0);
+    this.look();
+  }
+
+  look(): void {
+    const taker = this.#taker;
+    if (!taker?.free || this.#isDraining) return;
+    const waiting = new Map(Array.from(this.#lines, ([tenant, line]) => [tenant, line.size]));
+    for (const [tenant, count] of taker.choose(waiting)) {
+      const line = this.#lineOf(tenant);
+      for (const turn of line.take(count)) this.#lease(turn, taker);
+      if (line.size === 0) this.#lines.delete(tenant);
+    }
+  }
+
+  drain(): void {
+    this.#isDraining = true;
+    this.#alarm[Symbol.dispose]();
+  }
+
+  async nodes(): Promise<NodeView[]> {
+    const { store, self } = this.#parts;
+    const now = Date.now();
+    const { running } = countsOf(await tallyTurns(store, this.brains, now), now);
+    const node: NodeView = {
+      type: "node",
+      id: self.id,
+      host: hostname(),
+      pid: process.pid,
+      roles: self.roles,
+      state: this.#isDraining ? "draining" : "ready",
+      version: self.version,
+      turns: { running, slots: self.slots },
+      memory: { bytes: process.memoryUsage.rss(), max_bytes: self.memoryBytesMax },
+      started_at: this.#startedAt,
+      last_seen_at: new Date(now).toISOString(),
+    };
+    return [node];
+  }
+
+  async jobs(): Promise<JobView[]> {
+    return Array.from(this.#work, ([name, { runs, since }]) =>
+      runs > 0
+        ? { name, state: "running", since: new Date(since).toISOString() }
+        : { name, state: "idle", since: null },
+    );
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    this.drain();
+  }
+
+  #lineOf(tenant: string): Line {
+    const line = this.#lines.get(tenant) ?? new Line();
+    this.#lines.set(tenant, line);
+    return line;
+  }
+
+  #add(turn: Turn): void {
+    const key = sessionKey(turn.session);
+    if (this.#leased.has(key)) this.#leased.set(key, turn);
+    else this.#lineOf(turn.session.tenant).put(turn);
+  }
+
+  /** A session that has a turn already keeps its place. */
+  #ensure(turn: Turn): void {
+    const { session } = turn;
+    if (!this.#leased.has(sessionKey(session)) && !this.#lines.get(session.tenant)?.has(session)) this.#add(turn);
+  }
+
+  #lease({ session, dueAt }: Turn, taker: Taker): void {
+    const key = sessionKey(session);
+    let hasEnded = false;
+    this.#leased.set(key, undefined);
+    taker.run({
+      session,
+      node: this.#parts.self.id,
+      waitedMs: Math.max(Date.now() - dueAt, 0),
+      lost: new AbortController().signal,
+      end: async (tx) => {
+        // The brain has seen what a turn that came before this transaction was for.
+        const served = this.#leased.get(key);
+        tx.afterCommit(() => {
+          hasEnded = true;
+          if (this.#leased.get(key) === served) this.#leased.set(key, undefined);
+        });
+      },
+      giveBack: () => {
+        const next = hasEnded ? this.#leased.get(key) : { session, dueAt: Date.now(), rank: resumedRank };
+        this.#leased.delete(key);
+        if (next) this.#add(next);
+        this.look();
+      },
+    });
+  }
+
+  #sweepAt(at: number): void {
+    if (!this.#parts.isBrief) this.#alarm.ringIn(at - Date.now());
+  }
+
+  async #sweep(): Promise<void> {
+    // One more than can run at once, so that the list always reaches past the brains at work.
+    const limit = limits.turnsAtOnceMax + 1;
+    try {
+      const listed = await listDue(this.#parts.store, limit);
+      const now = Date.now();
+      for (const { tenant, id, due_at, node_id, priority } of listed) {
+        if (due_at > now) return this.#sweepAt(due_at);
+        this.#ensure({ session: { tenant, id }, dueAt: due_at, rank: node_id ? resumedRank : rankOf(priority) });
+      }
+      if (listed.length === limit) this.#sweepAt(now + limits.wakeRetryMs);
+    } catch (error) {
+      this.#parts.report(error);
+      this.#sweepAt(Date.now() + limits.wakeRetryMs);
+    } finally {
+      this.look();
+    }
+  }
+}
