@@ -31,6 +31,7 @@ test("a task that waits for input outlives kill -9: a snapshot comes from the st
   expect(done.history.map(({ parts }: Json) => parts[0].text)).toEqual(["plough", "south", "Heard south"]);
   expect(await ended).toBe("closed");
   expect(stateOf(events.at(-1).statusUpdate)).toBe("COMPLETED");
+  expect(remarkOf(await caller.send("again", { contextId }))).toBe("done");
 });
 
 test("a task at work outlives kill -9, and a message that is sent again starts nothing new", async () => {

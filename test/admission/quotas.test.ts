@@ -13,19 +13,12 @@ import { file, tarOf } from "../support/archives.ts";
 import { cleanEnv, droverBin, launch, until } from "../support/processes.ts";
 import { sharedRig, toolset, userMessage } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
-import type { Json } from "../support/scripted/shapes.ts";
 import { apiKey } from "../support/server-process.ts";
 import { expectExactAccounts } from "./accounts.ts";
-import { a2aHeaders, a2aMessage, pricedAt, refusalOf, tenantWith, usedBy } from "./support.ts";
+import { a2aHeaders, a2aMessage, pricedAt, refusalOf, tenantWith, turn, usedBy } from "./support.ts";
 
 const rig = sharedRig((url) => ({ config: { models: pricedAt(url), quotas: { tenant: { sessions: 50 } } } }));
 
-/** Sends a message, and returns the idle event that ends its turn. */
-async function turn(admin: Holder, id: string, text = "go"): Promise<Json> {
-  await admin.post(`/v1/sessions/${id}/events`, { events: [userMessage(text)] });
-  await until(async () => (await admin.get(`/v1/sessions/${id}`)).status === "idle");
-  return (await admin.get(`/v1/sessions/${id}/events?order=desc&types[]=session.status_idle`)).data[0];
-}
 const ended = { stop_reason: { type: "end_turn" } };
 const sending = (admin: Holder, id: string, event: object) =>
   admin.fetch("POST", `/v1/sessions/${id}/events`, { events: [event] });

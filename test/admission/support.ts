@@ -1,6 +1,7 @@
 import { expect } from "vitest";
 import { Holder, newTenant } from "../identity/support.ts";
-import type { Rig } from "../support/rig.ts";
+import { until } from "../support/processes.ts";
+import { type Rig, userMessage } from "../support/rig.ts";
 import type { Json } from "../support/scripted/shapes.ts";
 
 let tenants = 0;
@@ -46,3 +47,10 @@ export const a2aMessage = (method: string, text = "go") => ({
   params: { message: { messageId: crypto.randomUUID(), role: "ROLE_USER", parts: [{ text }] } },
 });
 export const a2aHeaders = { "a2a-version": "1.0", "content-type": "application/json" };
+
+/** Sends a message, and returns the idle event that ends its turn. */
+export async function turn(admin: Holder, id: string, text = "go"): Promise<Json> {
+  await admin.post(`/v1/sessions/${id}/events`, { events: [userMessage(text)] });
+  await until(async () => (await admin.get(`/v1/sessions/${id}`)).status === "idle");
+  return (await admin.get(`/v1/sessions/${id}/events?order=desc&types[]=session.status_idle`)).data[0];
+}

@@ -1,5 +1,6 @@
 import { pathToFileURL } from "node:url";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import pg from "pg";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { Nodes } from "../../scripts/cluster/nodes.ts";
 import { expectExactAccounts } from "../admission/accounts.ts";
 import { pricedAt, refusalOf, tenantWith, usedBy } from "../admission/support.ts";
@@ -13,12 +14,14 @@ import { apiKey } from "../support/server-process.ts";
 const started = new AsyncDisposableStack();
 const model = new ScriptedModel();
 let rigs;
+let databaseUrl: string;
 
 beforeAll(async () => {
   const folder = scratchFolder();
   const { url } = started.adopt(await model.start(), () => model.stop());
+  databaseUrl = started.use(await startPostgres()).url;
   const env = {
-    DROVER_DATABASE_URL: started.use(await startPostgres()).url,
+    DROVER_DATABASE_URL: databaseUrl,
     DROVER_BLOB_URL: pathToFileURL(scratchFolder()).href,
     DROVER_API_KEY: apiKey,
     ANTHROPIC_API_KEY: "sk-scripted-key",
@@ -55,6 +58,15 @@ test("of requests that race on two servers, only as many succeed as there is roo
 test("a key's rate holds across servers", async () => {
   const key = await (await tenantWith(rigs[0])).admin.issue({ preset: "viewer", requests_per_minute: 7 });
   expect(await racing(key, "GET", "/v1/agents")).toEqual(admitting(7));
+
+  // Both have seen the minute full, so a flood no longer reaches the database.
+  const client = new pg.Client(databaseUrl);
+  await client.connect();
+  onTestFinished(() => client.end());
+  const counted = async () => (await client.query("select points from rate_windows")).rows;
+  const before = await counted();
+  expect(await racing(key, "GET", "/v1/agents")).toEqual(admitting(0));
+  expect([before.length, await counted()]).toEqual([1, before]);
 });
 
 test("what is spent through one server is refused on the other", async () => {

@@ -116,6 +116,7 @@ test("of three calls, the one that had finished is kept, and all results precede
       ?.messages.slice(2)
       .map(({ text }) => text),
   ).toEqual(["one\n", "two\n", "three\n", "and then"]);
+  await session.expectUsable();
 });
 
 test("a model request that dies with the server is closed and made again", async () => {
@@ -234,4 +235,5 @@ test("a wait for a rate limit survives a restart", async () => {
   const wait = log.find(({ fact }) => fact.type === "thread.rescheduled");
   expect(wait.fact.until - wait.at).toBeGreaterThan(1900);
   expect(log.findLast(({ fact }) => fact.type === "model.requested").at).toBeGreaterThanOrEqual(wait.fact.until);
+  await session.expectUsable();
 });

@@ -83,12 +83,14 @@ describe("read and write", () => {
 
 describe("edit", () => {
   test("keeps a BOM, CRLF and bytes that are not UTF-8", async () => {
-    const results = await rig.calls(
+    const script = steps(
       bash(String.raw`printf '\xef\xbb\xbfa\r\nb\r\n\xe9' > f`),
       edit("f", "a\nb", "a\nc"),
       bash("od -An -tx1 f"),
     );
-    expect(results[2]?.trim()).toBe("ef bb bf 61 0d 0a 63 0d 0a e9");
+    const session = await rig.session(script);
+    expect(resultsOf(await session.turn())[2]?.trim()).toBe("ef bb bf 61 0d 0a 63 0d 0a e9");
+    await session.expectUsable();
   });
 
   test("lands six edits of one reply, in order", async () => {
@@ -99,6 +101,7 @@ describe("edit", () => {
     ];
     const session = await rig.session(steps({ calls }));
     expect(resultsOf(await session.turn()).at(-1)).toBe("<$&1>\n<$&2>\n<$&3>\n<$&4>\n<$&5>\n<$&6>\n");
+    await session.expectUsable();
   });
 
   test("refuses matches that overlap, or are too many", async () => {

@@ -117,6 +117,7 @@ test("work that comes at the deadline is never lost, and the deadline outlasts a
   await own.server.start();
   await reaches(session, "released");
   expect(await output(session, "cat n")).toBe(expected);
+  await session.expectUsable();
 });
 
 test("what has no record is gone after one sweep, and so is a sandbox whose session was deleted just before a kill", async () => {

@@ -25,9 +25,11 @@ test("a sandbox sees no host file outside its image, by any tool or link", async
 });
 
 test("a sandbox sees no host process and no host variable, and the hand holds none", async () => {
-  const [seen] = await rig.calls(
+  const script = steps(
     bash(String.raw`hostname; ls -d /proc/[0-9]* | wc -l; env; cat /proc/[0-9]*/{environ,cmdline} | tr '\0' '\n'`),
   );
+  const session = await rig.session(script);
+  const [seen] = resultsOf(await session.turn());
   const [hostname, processes] = seen?.split("\n") ?? [];
   expect([hostname, Number(processes) < 8]).toEqual(["sandbox", true]);
   expect(seen).toContain("HOME=/home/agent");
@@ -35,6 +37,7 @@ test("a sandbox sees no host process and no host variable, and the hand holds no
   for (const text of [seen, readFileSync(`/proc/${rig.server.handPid}/environ`, "utf8")]) {
     for (const canary of ["canary-variable", providerKey, apiKey]) expect(text).not.toContain(canary);
   }
+  await session.expectUsable();
 });
 
 test("a sandbox has no network, not even the host's loopback", async () => {

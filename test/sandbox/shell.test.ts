@@ -5,7 +5,12 @@ import { ofType, resultsOf, sharedRig, userMessage } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
 
 const rig = sharedRig();
-const run = (...commands: string[]) => rig.calls(...commands.map((command) => bash(command)));
+async function run(...commands: string[]): Promise<string[]> {
+  const session = await rig.session(steps(...commands.map((command) => bash(command))));
+  const results = resultsOf(await session.turn());
+  await session.expectUsable();
+  return results;
+}
 const running = (pattern: RegExp) => descendantsOf(rig.server.handPid).filter(({ command }) => pattern.test(command));
 
 describe("results", () => {
