@@ -96,10 +96,13 @@ test("a name that hangs is looked up once for all who wait, who give up, and oth
 
 test.each([
   ["harness", { harness: "tireless" }],
-  ["plan", { workflow: "for (let n = 0; n < 50; n++) await tools.page({});" }],
+  ["plan", { workflow: "for (let n = 0; n < 50; n++) tools.page({});" }],
 ])("a %s, which asks no model, also stops within a step of the storage quota", async (_, drover) => {
   const { admin } = await tenantWith(rig, { quotas: { storage_bytes: 50_000 } });
-  const agent = await admin.agent(steps(), { tools: [], drover: { ...drover, function_tools: [{ name: "page" }] } });
+  const agent = await admin.agent(steps(), {
+    tools: [],
+    drover: { ...drover, function_tools: [{ name: "page", permission_policy: { type: "always_allow" } }] },
+  });
   const { id } = await admin.session({ agent });
   await turn(admin, id);
   expect(JSON.stringify(await admin.get(`/v1/sessions/${id}/events?order=desc&limit=10`))).toContain("storage_quota");
