@@ -120,6 +120,7 @@ describe("paging back in", () => {
     const session = await withWindow(4000, script);
     expect(resultsOf(await session.turn())[1]).toBe("5000\n");
     expect(session.requests[1].messages.at(-1).text).toMatch(/^1\n2\n[\s\S]*\[Left out\.[\s\S]*4999\n5000\n$/);
+    await session.expectUsable();
   });
 
   test("deleting a session leaves none of its pages, and no snapshot", async () => {
@@ -218,6 +219,7 @@ describe("when it will not fit", () => {
     expect(session.requests).toEqual([]);
     await session.expectUsable();
     expect(session.requests.every(({ tokens }) => tokens <= 3000)).toBe(true);
+    await session.expectUsable();
   });
 
   test("a system message larger than the window goes with its turn", async () => {
@@ -326,6 +328,7 @@ describe("when it will not fit", () => {
     const errors = ofType([...(await session.turn(long)), ...(await session.turn(long))], "session.error");
     expect(errors.map(({ error }) => error.drover.cause)).toEqual(["truncation_suspected"]);
     expect(await session.facts("context.summarised")).toHaveLength(1);
+    await session.expectUsable();
   });
 
   test("a count above our estimate makes the room smaller", async () => {

@@ -202,6 +202,8 @@ test("approvals given one at a time, with restarts between, run each call once",
     event_ids: [second],
   });
   await rig.server.restart("SIGKILL");
+  const pending = await rig.http("GET", `/drover/v1/approvals?session_id=${session.id}`);
+  expect(pending.body.data.map(({ id }) => id)).toEqual([second]);
   await session.send(allow(first));
   await session.send(allow(second));
   await session.send(allow(second));

@@ -90,6 +90,7 @@ describe.each(["anthropic", "openai"])("from %s", (provider) => {
       expect(errorsOf(events)).toEqual([expect.stringContaining("retrying")]);
       expect(session.file("f")).toBeUndefined();
       await session.requests[0].closed;
+      await session.expectUsable();
     },
   );
 
