@@ -36,7 +36,7 @@ export const definitions = {
   drover_database_waiting_queries: gauge("Queries that wait for one", "pool"),
   drover_hands: gauge("Hands, as this node sees them", "state"),
   drover_hand_capacity: gauge("How many sandboxes those that are connected can hold"),
-  drover_sandboxes: gauge("Sandboxes on them", "state"),
+  drover_sandboxes: gauge("Sandboxes on those, and on those that are draining", "state"),
 
   drover_http_requests_total: counter("Requests that have ended", "method", "route", "status"),
   drover_http_request_seconds: histogram(quick, "How long they took, but for streams", "method", "route"),

@@ -76,6 +76,8 @@ export class SpanReader {
       case "model":
         return ofRequest(span, fact.type === "model.replied" ? fact.parts : []);
       case "tool": {
+        // An attempt that found its hand gone never began, and is no failure. The wait that follows tells of it.
+        if (fact.type === "tool.deferred" && fact.cause === "placement") return undefined;
         const call = this.#calls.get(span.call_id);
         if (span.outcome !== "retried") this.#calls.delete(span.call_id);
         const isAnswer = fact.type === "user.custom_tool_result" || fact.type === "user.tool_result";
