@@ -13,6 +13,7 @@ export const shareLimits = {
   transactionAttemptsMax: 10,
   preparedStatementsMax: 400,
   preparedCharsMax: 4000,
+  planUsesMax: 200,
   unavailableRetryMs: second,
   newsWaitingMax: 10_000,
   newsReconnectMs: 250,

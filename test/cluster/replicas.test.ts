@@ -194,8 +194,8 @@ describe("what is changed through one node holds on the other", () => {
   });
 
   test("a tenant's policy", async () => {
-    await new Holder(a).post("/drover/v1/policy", { skill_findings: "refuse" });
-    await until(async () => (await new Holder(b).get("/drover/v1/policy")).skill_findings === "refuse");
+    await new Holder(a).post("/drover/v1/policy", { skill_findings: "block" });
+    await until(async () => (await new Holder(b).get("/drover/v1/policy")).skill_findings === "block");
   });
 
   test("a memory is indexed by a node that runs background work", async () => {
@@ -233,7 +233,7 @@ describe("requests that come to both nodes at once", () => {
     const message = { messageId: "twin", role: "ROLE_USER", parts: [{ text: "go" }] };
     const call = { jsonrpc: "2.0", id: 1, method: "SendMessage", params: { message } };
     const headers = { "content-type": "application/json", "a2a-version": "1.0" };
-    const replies = await both(8, (rig) => rig.http("POST", `/a2a/${agent.id ?? agent}`, call, headers));
+    const replies = await both(8, (rig) => rig.http("POST", `/a2a/${agent}`, call, headers));
     expect(distinct(replies, ({ result }) => result.task.id)).toBe(1);
   });
 });

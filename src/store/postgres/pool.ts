@@ -16,6 +16,7 @@ const ignore = () => {};
 export class Pool {
   readonly #pool: pg.Pool;
   readonly #max: number;
+  readonly #uses = new WeakMap<pg.PoolClient, number>();
   readonly #parts: PoolParts;
 
   constructor(config: pg.ClientConfig, max: number, parts: PoolParts) {
@@ -39,7 +40,12 @@ export class Pool {
 
   async take(): Promise<Connection> {
     try {
-      return new Connection(await this.#pool.connect(), this.#parts);
+      const client = await this.#pool.connect();
+      const uses = (this.#uses.get(client) ?? 0) + 1;
+      this.#uses.set(client, uses);
+      // A plan that was made for a table of a few rows may read them all, and PostgreSQL keeps it as the table grows.
+      if (uses % limits.planUsesMax === 0) client.query("discard plans").catch(ignore);
+      return new Connection(client, this.#parts);
     } catch (error) {
       // This is how `pg` says that no connection came free.
       throw messageOf(error).startsWith("timeout exceeded") ? busy(error) : this.#parts.outage.failure(error);
