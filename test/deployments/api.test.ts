@@ -30,7 +30,10 @@ test("a run starts a session of the pinned agent, with all that the deployment g
   expect(deployment).toMatchObject({ ...given, agent: { id: agent.id, version: 1 }, status: "active", schedule: null });
   // Saving tried a session out, and nothing is left of that.
   expect(await sessionsOf(admin, deployment)).toEqual([]);
-  expect([await admin.ids("/drover/v1/sandboxes"), rowsOf("select id from files").length]).toEqual([[], 1]);
+  expect([
+    await admin.ids("/drover/v1/sandboxes"),
+    (await rig.server.stored.query("select id from files")).length,
+  ]).toEqual([[], 1]);
   await admin.sdk.agents.update(agent.id, { system: "Second." });
 
   const run: Json = await admin.sdk.deployments.run(deployment.id);
@@ -161,14 +164,16 @@ test.each([
   const [path, given] = await things[kind]();
   const deployment = await deploy(admin, given);
   await (fate === "archived" ? admin.post(`${path}/archive`) : admin.ok("DELETE", path));
-  const before = rowsOf("select id from files union select id from sessions");
+  const before = await rig.server.stored.query("select id from files union select id from sessions order by id");
   const run = await admin.sdk.deployments.run(deployment.id);
   expect(run).toMatchObject({
     session_id: null,
     error: { type, message: expect.stringContaining(path.split("/")[3]) },
   });
   expect(await runsOf(admin, deployment, { has_error: true })).toEqual([run]);
-  expect(rowsOf("select id from files union select id from sessions")).toEqual(before);
+  expect(await rig.server.stored.query("select id from files union select id from sessions order by id")).toEqual(
+    before,
+  );
   // Only a firing pauses.
   expect((await admin.sdk.deployments.retrieve(deployment.id)).status).toBe("active");
 });

@@ -15,10 +15,10 @@ export class Clock {
   }
 
   async set(time: string): Promise<void> {
-    const { home, running } = this.#server;
+    const { home, processes } = this.#server;
     const aheadMs = Date.parse(time) - Date.now();
     writeFileSync(join(home, "clock"), `${aheadMs}`);
-    running?.child.kill("SIGUSR2");
-    await running?.printed(new RegExp(`clock ${aheadMs} set`));
+    for (const { child } of processes) child.kill("SIGUSR2");
+    for (const { printed } of processes) await printed(new RegExp(`clock ${aheadMs} set`));
   }
 }

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { join } from "node:path";
 import { newDatabase } from "../../scripts/cluster/postgres.ts";
 import type { S3 } from "../../scripts/cluster/s3.ts";
 
@@ -10,13 +11,14 @@ export interface SharedParts extends Pick<S3, "bucket" | "env"> {
 export const onCluster = process.env.DROVER_TEST_ON === "cluster";
 
 /** The variables of a new, empty cluster: a database and a prefix on the servers that the run shares. */
-export async function newClusterEnv() {
+export async function newClusterEnv(home: string) {
   const { postgres, bucket, env } = JSON.parse(process.env.DROVER_TEST_PARTS ?? "") as SharedParts;
   return {
     ...env,
     DROVER_DATABASE_URL: await newDatabase(postgres),
     DROVER_BLOB_URL: `s3://${bucket}/${crypto.randomUUID()}`,
-    DROVER_MASTER_KEY: randomBytes(32).toString("base64"),
+    // One file for both nodes, so that a test can rotate the key as it does on one machine.
+    DROVER_MASTER_KEY_FILE: join(home, "master.key"),
     DROVER_HAND_TOKEN: randomBytes(32).toString("base64"),
   };
 }

@@ -1,7 +1,8 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
-import { lastingPort } from "../../scripts/cluster/launch.ts";
+import { type Launched, lastingPort } from "../../scripts/cluster/launch.ts";
+import { Node } from "../../scripts/cluster/nodes.ts";
 import { removeTree } from "../../src/hand/cell.ts";
 import { type ClusterEnv, newClusterEnv, onCluster } from "./cluster.ts";
 import { cleanEnv, droverBin, isAlive, launch, scratchFolder, until } from "./processes.ts";
@@ -14,25 +15,34 @@ export interface ServerSetup {
   config?: object;
 }
 
-/** A real `drover serve`, on a data folder of its own. */
+/**
+ * A real `drover serve`, on a data folder of its own. Where tests run `onCluster` it serves only the API, before a second
+ * that runs the brains, and stops and starts with it. A hand joins them, in the folder that a local one would have.
+ */
 export class ServerProcess {
   readonly home = scratchFolder();
   data = join(this.home, "data");
   command = [process.execPath, droverBin];
   url = "";
   setup: ServerSetup;
-  running: ReturnType<typeof launch> | undefined;
+  /** The one with the API comes first. */
+  processes: Launched[] = [];
   /** All that it has printed, over its restarts. */
   #printed = "";
   #port: number | undefined;
   #cluster: ClusterEnv | undefined;
+  #hand: Node | undefined;
 
   constructor(setup: ServerSetup = {}) {
     this.setup = setup;
   }
 
+  get running(): Launched | undefined {
+    return this.processes[0];
+  }
+
   get output(): string {
-    return this.#printed + (this.running?.seen.output ?? "");
+    return this.#printed + this.processes.map(({ seen }) => seen.output).join("") + (this.#hand?.output ?? "");
   }
 
   get stored(): Stored {
@@ -47,20 +57,21 @@ export class ServerProcess {
   async start(): Promise<this> {
     this.#port ??= await lastingPort();
     writeFileSync(join(this.home, "drover.yaml"), stringify(this.setup.config ?? {}));
-    if (onCluster) this.#cluster ??= await newClusterEnv();
-    const env = cleanEnv(this.home, { DROVER_API_KEY: apiKey, ...this.#cluster, ...this.setup.env });
-    const [program, ...args] = [...this.command, "serve", "--port", `${this.#port}`, "--data", this.data];
-    this.running = launch(program, args, { cwd: this.home, env });
-    [, this.url] = await this.running.printed(/listening on (\S+)/);
+    if (onCluster) this.#cluster ??= await newClusterEnv(this.home);
+    const api = this.#serve("--port", `${this.#port}`, "--data", this.data, ...(onCluster ? ["--role", "api"] : []));
+    const brain = onCluster ? [this.#serve("--port", "0", "--data", `${this.data}-brain`, "--role", "brain")] : [];
+    this.processes = [api, ...brain];
+    [, this.url] = await api.printed(/listening on (\S+)/);
+    if (this.#cluster) await Promise.all([brain[0]?.printed(/listening on/), this.#hand ?? this.#join(this.#cluster)]);
     return this;
   }
 
   async stop(signal: NodeJS.Signals = "SIGTERM"): Promise<number | null | undefined> {
-    this.running?.child.kill(signal);
-    const ended = await this.running?.ended;
-    this.#printed += ended?.output ?? "";
-    this.running = undefined;
-    return ended?.code;
+    for (const { child } of this.processes) child.kill(signal);
+    const ends = await Promise.all(this.processes.map(({ ended }) => ended));
+    this.#printed += ends.map(({ output }) => output).join("");
+    this.processes = [];
+    return ends[0]?.code;
   }
 
   async restart(signal: NodeJS.Signals = "SIGKILL"): Promise<void> {
@@ -68,16 +79,41 @@ export class ServerProcess {
     await this.start();
   }
 
+  /** A server starts its local hand again. A joined one is started again here, as its service manager would. */
   async killHand(): Promise<void> {
     const pid = existsSync(join(this.data, "hand", "hand.pid")) ? this.handPid : undefined;
     if (!pid || !isAlive(pid)) return;
     process.kill(pid, "SIGKILL");
     await until(() => !isAlive(pid));
+    await this.#hand?.stop();
+    if (this.running) await this.#hand?.start();
+    else this.#hand = undefined;
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.stop();
+    // A node of a cluster would wait for its turns to end, and for someone to take them.
+    await this.stop(onCluster ? "SIGKILL" : "SIGTERM");
     await this.killHand().catch(() => {});
+    await this.#hand?.stop("SIGKILL");
     await removeTree(this.home);
+  }
+
+  #serve(...flags: string[]): Launched {
+    const env = cleanEnv(this.home, { DROVER_API_KEY: apiKey, ...this.#cluster, ...this.setup.env });
+    const [program = "", ...args] = [...this.command, "serve", ...flags];
+    return launch(program, args, { cwd: this.home, env });
+  }
+
+  async #join({ DROVER_HAND_TOKEN }: ClusterEnv): Promise<void> {
+    this.#hand = new Node({
+      name: "hand",
+      data: join(this.data, "hand"),
+      port: await lastingPort(),
+      command: [process.execPath, droverBin],
+      args: ["hand", "--join", this.url],
+      env: cleanEnv(this.home, { ...this.setup.env, DROVER_HAND_TOKEN }),
+      ready: /joined as/,
+    });
+    await this.#hand.start();
   }
 }
