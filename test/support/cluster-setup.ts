@@ -10,7 +10,10 @@ export default async function setup() {
   await using started = new AsyncDisposableStack();
   const folder = started.adopt(scratchFolder(), removeTree);
   const postgres = started.use(await startPostgres(join(folder, "postgres"), { fsync: "off" }));
-  const { bucket, env } = started.use(await startS3(join(folder, "s3")));
+  const s3 = started.use(await startS3(join(folder, "s3")));
+  const { bucket, env } = s3;
+  // Ctrl-C does not reach them, and vitest then leaves without a teardown.
+  process.once("exit", () => void Promise.all([postgres.stop(), s3.stop()]));
   process.env.DROVER_TEST_PARTS = JSON.stringify({ postgres: postgres.url, bucket, env } satisfies SharedParts);
   const running = started.move();
   return () => running.disposeAsync();
