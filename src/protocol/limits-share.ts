@@ -24,6 +24,7 @@ export const shareLimits = {
   followedPerMessageMax: 50,
   positionsRememberedMax: 1000,
   directCallsAheadMax: 100,
+  directCallsRememberedMax: 1000,
   rollCallMs: second,
   indexLookMs: 60 * second,
   cacheLookMs: 5 * second,

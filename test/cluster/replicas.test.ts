@@ -8,6 +8,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { type Node, Nodes } from "../../scripts/cluster/nodes.ts";
 import type { Postgres } from "../../scripts/cluster/postgres.ts";
 import { Holder } from "../identity/support.ts";
+import { connected as mcpClient } from "../mcp-server/support.ts";
 import { startPostgres } from "../support/postgres.ts";
 import { scratchFolder, until } from "../support/processes.ts";
 import { ofType, providerKey, Rig, TestSession, textOf, typesOf, userMessage } from "../support/rig.ts";
@@ -238,7 +239,32 @@ describe("requests that come to both nodes at once", () => {
   });
 });
 
-test("an outage of the database gives 503 and one line, and streams and turns outlast it", async () => {
+test("calls in one MCP sandbox take turns across nodes, and a notice to one withdraws a call on the other", async () => {
+  await nodes.addHand();
+  const clients = await Promise.all([a, b].map((rig) => mcpClient(new Holder(rig))));
+  const { session_id } = await clients[0].call("create_sandbox");
+  const echo = (n: number) => clients[n % 2].call("bash", { session_id, command: `sleep 0.1; echo ${n}` });
+  expect((await both(4, (_, n) => echo(n))).map(({ text }) => text)).toEqual(["0\n", "1\n", "2\n", "3\n"]);
+
+  const headers = {
+    "content-type": "application/json",
+    accept: "application/json, text/event-stream",
+    "mcp-protocol-version": "2025-11-25",
+    "mcp-session-id": "one-client",
+  };
+  const post = (rig: Rig, message: object) =>
+    new Holder(rig).fetch("POST", "/mcp", { jsonrpc: "2.0", ...message }, headers);
+  const params = { name: "bash", arguments: { session_id, command: "sleep 600" } };
+  const calling = post(a, { id: 7, method: "tools/call", params }).then((response) => response.text());
+  const states = async () =>
+    (await new Holder(b).get(`/drover/v1/invocations?session_id=${session_id}`)).data.map(({ state }: Json) => state);
+  await until(async () => (await states()).length === 5);
+  await post(b, { method: "notifications/cancelled", params: { requestId: 7 } });
+  await calling;
+  await until(async () => (await states()).includes("canceled"));
+});
+
+test("an outage of the database gives 503 and is told once, and streams and turns outlast it", async () => {
   const reply = Promise.withResolvers<{ text: string }>();
   const session = await a.session(() => reply.promise, noTools);
   using stream = await watch(b, session);
@@ -257,7 +283,8 @@ test("an outage of the database gives 503 and one line, and streams and turns ou
   expect(ofType(stream.events, "agent.message").map(textOf)).toEqual(["Said in the dark."]);
   await via(b, session).expectUsable();
   for (const [index, { output }] of nodes.servers.entries()) {
-    const lines = output.slice(before[index]).trim().split("\n");
+    const said = output.slice(before[index]).replace(/^The queue failed.*\n/m, "");
+    const lines = said.trim().split("\n");
     expect(lines).toEqual([expect.stringContaining("out of reach"), expect.stringContaining("The database is back.")]);
   }
 });
