@@ -26,6 +26,8 @@ const common = {
   hookTimeout: 120_000,
   // What is under test runs in processes of its own, so files can share a worker and what it has loaded.
   isolate: false,
+  // Many tests mostly wait, for a deadline or the disk.
+  maxWorkers: 3,
 };
 
 const all = { extends: false as const, test: { ...common, name: "main", include: ["test/**/*.test.ts"] } };
@@ -47,7 +49,5 @@ export default defineConfig(({ mode }) => ({
     globalSetup: "test/support/global-setup.ts",
     projects: mode === "cluster" ? [onCluster(wholeSuite)] : [all, onCluster(apiSuite)],
     sequence: { sequencer: LongestFirst },
-    // Many tests mostly wait, for a deadline or the disk.
-    maxWorkers: 3,
   },
 }));
