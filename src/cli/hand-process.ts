@@ -21,7 +21,7 @@ process.title = "drover hand";
 
 // A launcher cannot pass SIGKILL on.
 if (launcher)
-  setInterval(() => process.ppid === launcher || process.kill(process.pid, "SIGKILL"), limits.placementLookMs).unref();
+  setInterval(() => process.ppid === launcher || process.kill(process.pid, "SIGKILL"), limits.launcherLookMs).unref();
 
 async function run({ say, announce }: Output): Promise<number> {
   const stop = stopSignal();

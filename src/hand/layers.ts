@@ -1,4 +1,13 @@
-import { existsSync, globSync, mkdirSync, renameSync, statSync, utimesSync } from "node:fs";
+import {
+  existsSync,
+  globSync,
+  mkdirSync,
+  readFileSync,
+  renameSync,
+  statSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { randomText } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
@@ -37,6 +46,7 @@ export class LowerLayers {
     try {
       mkdirSync(draft);
       await unpack(archive, join(draft, "files"));
+      writeFileSync(join(draft, "bytes"), `${statSync(archive).size}`);
       mkdirSync(join(this.#root, tenant), { recursive: true });
       if (!this.has(tenant, tree)) renameSync(draft, this.#folderOf(tenant, tree));
     } finally {
@@ -51,11 +61,38 @@ export class LowerLayers {
   /** `inUse` are paths that `pathOf` gave. The server supplies a layer again if it is wanted after all. */
   async sweep(inUse: readonly string[]): Promise<void> {
     for (const path of new Set(inUse)) if (existsSync(path)) utimesSync(dirname(path), new Date(), new Date());
-    for (const folder of globSync("*/*", { cwd: this.#root }).map((name) => join(this.#root, name))) {
-      if (Date.now() - statSync(folder).mtimeMs < limits.layerUnusedMs) continue;
+    const folders = globSync("*/*", { cwd: this.#root }).map((name) => join(this.#root, name));
+    // All are put aside first, so that none can come into use between being judged and being removed.
+    const removals: string[] = [];
+    for (const folder of surplusOf(folders.map(describe), Date.now())) {
       const doomed = join(this.#scratch, randomText(16));
       renameSync(folder, doomed);
-      await removeTree(doomed);
+      removals.push(doomed);
     }
+    for (const doomed of removals) await removeTree(doomed);
   }
+}
+
+interface Copy {
+  readonly folder: string;
+  readonly usedAt: number;
+  readonly bytes: number;
+}
+
+function describe(folder: string): Copy {
+  const file = join(folder, "bytes");
+  return { folder, usedAt: statSync(folder).mtimeMs, bytes: existsSync(file) ? Number(readFileSync(file, "utf8")) : 0 };
+}
+
+/** The copies that have not been used for long, and the oldest of those that lie idle once they take too much room. */
+export function surplusOf(copies: readonly Copy[], now: number): string[] {
+  let bytes = 0;
+  return (
+    copies
+      // One that was asked for lately is in use, or about to be.
+      .filter(({ usedAt }) => now - usedAt >= limits.layerIdleMs)
+      .toSorted((a, b) => b.usedAt - a.usedAt)
+      .filter((copy) => (bytes += copy.bytes) > limits.idleLayerBytesMax || now - copy.usedAt >= limits.layerUnusedMs)
+      .map(({ folder }) => folder)
+  );
 }

@@ -55,8 +55,8 @@ export const welcome = z.object({
   servers: z.string(),
   lost_after_ms: z.int(),
   drain_ms: z.int(),
-  /** It is draining, and no sandbox that could leave it is still there. */
-  is_clear: z.boolean(),
+  /** While it drains: how many of its sandboxes have been found unable to leave it. */
+  staying: z.int(),
 });
 
 export type Welcome = z.infer<typeof welcome>;

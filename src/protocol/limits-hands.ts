@@ -17,7 +17,9 @@ export const handsLimits = {
   handBytesPerSandbox: 64 * MB,
   announcementBytesMax: MB,
   placementWaitMs: minute,
-  placementLookMs: 250,
+  placementLookMs: second,
+  drainLookMs: 250,
+  launcherLookMs: 250,
   placementsPerCallMax: 8,
   evictAfterMs: second,
   evictionsTriedMax: 8,
@@ -26,5 +28,6 @@ export const handsLimits = {
   stayingInUseMs: 5 * second,
   checkpointRacesMax: 8,
   buildLeaseMs: 30 * second,
-  unusedLayerBytesMax: 16 * 1024 * MB,
+  layerIdleMs: 5 * minute,
+  idleLayerBytesMax: 16 * 1024 * MB,
 } as const;

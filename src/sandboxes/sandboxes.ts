@@ -32,7 +32,7 @@ export interface Stored {
 }
 
 /** `used`: it has been used too lately. `staying`: its files could not all be stored, or would not come back. */
-type Release = "released" | "used" | "staying";
+export type Release = "released" | "used" | "staying";
 
 export interface SandboxesParts extends BuildParts {
   /** Set if hands may join. */
@@ -102,14 +102,15 @@ export class Sandboxes {
   /** The same, but it takes the sandbox off a hand that is draining, makes room, and waits. In the end it throws. */
   async settle(ref: SandboxRef, signal?: AbortSignal): Promise<Site> {
     const deadline = performance.now() + this.#waitMs;
-    for (let lateTries = 0; ; ) {
+    for (let looks = 1, lateTries = 0; ; looks++) {
       const found = await this.locate(ref);
       if ("hand" in found) return found;
       if (found.leaving) await this.#leave(found.leaving);
       const hasChanged = !!found.leaving || (!!found.full && (await this.#makeRoom(found.full)));
       const isLate = !!this.hands.only || performance.now() >= deadline;
       if (isLate && (!hasChanged || ++lateTries > limits.handAttempts)) throw new Error(found.why);
-      if (!hasChanged) await setTimeout(limits.placementLookMs, undefined, { signal });
+      // Soon at first, as what is in the way is often another server at this very work.
+      if (!hasChanged) await setTimeout(Math.min(looks / 10, 1) * limits.placementLookMs, undefined, { signal });
     }
   }
 
@@ -204,7 +205,8 @@ export class Sandboxes {
   /** Returns whether an idle sandbox has left one of these hands. */
   async #makeRoom(hands: readonly string[]): Promise<boolean> {
     const idlest = await listIdlest(this.store, hands, limits.evictionsTriedMax + this.#unmoved.size);
-    for (const ref of idlest) {
+    const movable = idlest.filter((ref) => !this.#unmoved.has(stayOf(ref)));
+    for (const ref of movable.slice(0, limits.evictionsTriedMax)) {
       const record = await findSandbox(this.store, ref);
       if (record?.hand && (await this.evict(record, limits.evictAfterMs).catch(() => {})) === "released") return true;
     }
@@ -334,7 +336,7 @@ export class Sandboxes {
   }
 }
 
-const stayOf = (record: SandboxRecord) => `${keyOf(record)}/${record.placement}`;
+const stayOf = (ref: SandboxRef) => `${keyOf(ref)}/${ref.placement}`;
 
 /** A hand that has not opened a sandbox does nothing with it, so asking again is safe. */
 export async function reopening<T>(work: () => Promise<T>, open: () => Promise<unknown>): Promise<T> {

@@ -82,9 +82,9 @@ export function listIdlest({ db }: Reader, hands: readonly string[], limit: numb
     .innerJoin("sessions", (join) =>
       join.onRef("sessions.tenant", "=", "users.tenant").onRef("sessions.id", "=", "users.session_id"),
     )
-    .select(["placements.tenant", "placements.sandbox_id as id"])
+    .select(["placements.tenant", "placements.sandbox_id as id", "placements.placement"])
     .where("placements.hand", "in", hands)
-    .groupBy(["placements.tenant", "placements.sandbox_id"])
+    .groupBy(["placements.tenant", "placements.sandbox_id", "placements.placement"])
     .having((row) => row.fn.countAll().filterWhere("sessions.status", "=", "running"), "=", 0)
     .orderBy((row) => row.fn.max("sessions.updated_at"))
     .limit(limit)

@@ -66,11 +66,13 @@ async function begin(session: TestSession, hand: Node, command: string): Promise
 
 test.concurrent("a hand is killed in mid-command: the session goes on elsewhere with its files, and the hand catches up", async () => {
   const first = await addHand("kill");
-  const [session, deleted] = [await sessionOf("kill"), await sessionOf("kill")];
+  const session = await sessionOf("kill");
+  const { environment_id } = await session.retrieve();
+  const erased = await rig.session(obedient, { session: { environment_id, drover: { end_user: "ann" } } });
   await output(session, "echo kept > a; export KEPT=yes");
-  await output(deleted, "true");
+  await output(erased, "true");
   const second = await addHand("kill");
-  await begin(deleted, first, "touch begun; sleep 300");
+  await begin(erased, first, "touch begun; sleep 300");
   await begin(session, first, "echo once >> a; touch begun; sleep 300");
 
   const processes = descendantsOf(first.running?.child.pid ?? 0);
@@ -84,13 +86,15 @@ test.concurrent("a hand is killed in mid-command: the session goes on elsewhere 
   expect(await session.sandbox()).toMatchObject({ hand_id: idOf(second) });
   await becomes(first, "lost");
 
-  await deleted.settled();
-  await rig.client.beta.sessions.delete(deleted.id);
-  expect(journalled(first, (await session.facts("tool.started"))[1].call_id)).toBe(true);
+  await erased.settled();
+  const erasedCall = (await erased.facts("tool.started"))[1].call_id;
+  const erasure = (await rig.http("POST", "/drover/v1/erasures", { end_user: "ann" })).body;
+  await until(async () => (await rig.http("GET", `/drover/v1/erasures/${erasure.id}`)).body.completed_at);
+  expect(journalled(first, erasedCall)).toBe(true);
   const id = idOf(first);
   await first.start();
   expect(first.output.match(/joined as \w+/g)).toEqual([`joined as ${id}`, `joined as ${id}`]);
-  await until(() => cellsOf(first).length === 0);
+  await until(() => cellsOf(first).length === 0 && !journalled(first, erasedCall));
   expect(await output(session, "cat a")).toBe("kept\n");
 
   await rig.client.beta.sessions.delete(session.id);
@@ -108,6 +112,8 @@ test.concurrent("a frozen hand that returns runs nothing late and never serves i
   const first = await addHand("freeze");
   const session = await sessionOf("freeze");
   await output(session, "echo 1 > n");
+  const blocked = await sessionOf("freeze");
+  await output(blocked, "sleep 300 &");
   const second = await addHand("freeze");
   const stale = join(workspaceOf(first, session), "late");
 
@@ -116,7 +122,11 @@ test.concurrent("a frozen hand that returns runs nothing late and never serves i
   const result = await output(session, "touch late");
   expect(await output(session, "echo 2 >> n; ls")).toMatch(/unknown/.test(result) ? /^n\n/ : /^late\nn\n/);
   expect(hasCopy(second, session)).toBe(true);
+  const block = await rig.http("POST", "/drover/v1/blocks", { kind: "session", target: blocked.id });
+  expect(block.body.enforced_at).toEqual(expect.any(String));
+  expect(await blocked.sandbox()).toMatchObject({ state: "unreachable", hand_id: idOf(first) });
   first.signal("SIGCONT");
+  await until(async () => (await blocked.sandbox()).state === "stopped");
   await until(() => {
     expect(existsSync(stale)).toBe(false);
     return !hasCopy(first, session);

@@ -78,20 +78,24 @@ export class Membership {
       await this.#drain(limits.handStoreMs);
     }
     if (this.#door.hasCallers) await this.#announce("left").catch(() => {});
-    const { running, paused, stopped } = hand.load();
-    const kept = running + paused + stopped;
+    const kept = this.#sandboxes;
     say(kept === 0 ? "Left, with every sandbox stored." : `Left. Sandboxes whose files stay in this folder: ${kept}.`);
+  }
+
+  get #sandboxes(): number {
+    const { running, paused, stopped } = this.#parts.hand.load();
+    return running + paused + stopped;
   }
 
   /** Returns whether there is nothing more to wait for. */
   async #drain(waitMs: number): Promise<boolean> {
-    for (const deadline = performance.now() + waitMs; ; await setTimeout(limits.placementLookMs)) {
-      const isClear = await this.#announce("draining").then(
-        ({ is_clear }) => is_clear,
+    for (const deadline = performance.now() + waitMs; ; await setTimeout(limits.drainLookMs)) {
+      const staying = await this.#announce("draining").then(
+        (welcome) => welcome.staying,
         // With no server at all, nobody would store anything.
-        () => !this.#door.hasCallers,
+        () => (this.#door.hasCallers ? 0 : Infinity),
       );
-      if (isClear && this.#parts.hand.load().calls === 0) return true;
+      if (this.#sandboxes <= staying && this.#parts.hand.load().calls === 0) return true;
       if (performance.now() >= deadline) return false;
     }
   }

@@ -94,11 +94,11 @@ export class Hands implements Disposable {
   /** Why the hand cannot be dialled there, if it cannot. */
   async troubleWith(endpoint: Endpoint): Promise<string | undefined> {
     const known = this.#joined.get(endpoint.id);
-    const isKnown = known?.record.said.address === endpoint.address;
-    using trial = new DisposableStack();
-    const link = isKnown ? known.link : trial.adopt(this.#link(endpoint), (made) => made.close());
-    await link.connect();
-    return link.isReachable ? undefined : link.trouble;
+    if (known?.record.said.address === endpoint.address && known.link.isReachable) return undefined;
+    // Not the known link, whose connection may be to a process that died without a word.
+    using trial = this.#link(endpoint, () => {});
+    await trial.connect();
+    return trial.isReachable ? undefined : trial.trouble;
   }
 
   /** It throws if the only hand that there can be does not start. */
@@ -143,6 +143,7 @@ export class Hands implements Disposable {
 
   /** Has every hand do something. One that is lost is marked as behind instead, and catches up when it is back. */
   async tell(work: (hand: HandClient) => Promise<unknown>): Promise<void> {
+    await this.refresh();
     const behind: string[] = [];
     const tellJoined = ([id, { link }]: [string, Joined]) =>
       work(link).catch((error: unknown) => (error instanceof HandLost ? behind.push(id) : Promise.reject(error)));
@@ -162,7 +163,7 @@ export class Hands implements Disposable {
 
   [Symbol.dispose](): void {
     this.#started.dispose();
-    for (const { link } of this.#joined.values()) link.close();
+    for (const { link } of this.#joined.values()) link[Symbol.dispose]();
   }
 
   async #local(): Promise<Standing | undefined> {
@@ -174,7 +175,10 @@ export class Hands implements Disposable {
   }
 
   #beat(): void {
-    for (const { link, record } of this.#joined.values()) if (record.said.state !== "left") link.beat();
+    for (const { link, record } of this.#joined.values()) {
+      if (record.said.state === "left") link.giveUp();
+      else link.beat();
+    }
     if (this.#isBeating) return;
     this.#isBeating = true;
     const count = () => {
@@ -190,7 +194,7 @@ export class Hands implements Disposable {
     const records = new Map((await listHands(this.#parts.store)).map((record) => [record.id, record]));
     for (const [id, { link, record }] of this.#joined) {
       if (records.get(id)?.fingerprint === record.fingerprint) continue;
-      link.close();
+      link[Symbol.dispose]();
       this.#joined.delete(id);
     }
     for (const record of this.#started.disposed ? [] : records.values()) this.#note(record);
@@ -218,10 +222,10 @@ export class Hands implements Disposable {
     else void joined.link.connect();
   }
 
-  #link(endpoint: Endpoint): HandLink {
+  #link(endpoint: Endpoint, connected: () => void = () => this.events.emit("connected")): HandLink {
     const dial = (signal: AbortSignal) =>
       this.#parts.joining?.dial(endpoint, signal) ?? Promise.reject(new Error("no hand may join"));
-    return new HandLink(endpoint.id, dial, () => this.events.emit("connected"));
+    return new HandLink(endpoint.id, dial, connected);
   }
 }
 

@@ -11,12 +11,12 @@ import { askPatiently, forwardOver, greet, type HandClient } from "../hand-clien
  * One server's connection to one joined hand. A request outlasts a broken connection, and fails once the hand is lost.
  * Silence is counted in beats and not by a clock, so a server that was itself frozen takes no hand for dead.
  */
-export class HandLink implements HandClient {
+export class HandLink implements HandClient, Disposable {
   /** Why it could last not be dialled. */
   trouble = "it does not answer";
   readonly #id: string;
   readonly #dial: (signal: AbortSignal) => Promise<Socket>;
-  readonly #changed: () => void;
+  readonly #connected: () => void;
   readonly #changes = new EventEmitter().setMaxListeners(0);
   #open: { connection: HandConnection; info: HandInfo } | undefined;
   #info: HandInfo | undefined;
@@ -25,10 +25,10 @@ export class HandLink implements HandClient {
   #missed = 0;
   #isClosed = false;
 
-  constructor(id: string, dial: (signal: AbortSignal) => Promise<Socket>, changed: () => void) {
+  constructor(id: string, dial: (signal: AbortSignal) => Promise<Socket>, connected: () => void) {
     this.#id = id;
     this.#dial = dial;
-    this.#changed = changed;
+    this.#connected = connected;
   }
 
   get isReachable(): boolean {
@@ -83,7 +83,7 @@ export class HandLink implements HandClient {
     return askPatiently<Method>(async () => (await this.#opened(signal)).connection, request, signal);
   }
 
-  close(): void {
+  [Symbol.dispose](): void {
     this.#isClosed = true;
     this.giveUp();
   }
@@ -106,9 +106,9 @@ export class HandLink implements HandClient {
     void open.connection.closed.then(() => {
       this.#open = undefined;
       this.trouble = "it does not answer";
-      return this.connect();
+      if (!this.isLost) void this.connect();
     });
     this.#changes.emit("change");
-    this.#changed();
+    this.#connected();
   }
 }

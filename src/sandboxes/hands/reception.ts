@@ -42,9 +42,9 @@ export class Reception {
     // Until it knows whom to let in, it cannot be dialled.
     const record = said.trusts === null ? undefined : await this.#record(said, fingerprint);
     const isDraining = !!record && said.state !== "left" && (said.state === "draining" || record.drained_at !== null);
-    const is_clear = this.#evacuations.follow(said.id, isDraining);
+    const staying = this.#evacuations.follow(said.id, isDraining);
     return sealWelcome(
-      { answers: said.sent_at, servers, lost_after_ms: lostAfterMs, drain_ms: drainMs, is_clear },
+      { answers: said.sent_at, servers, lost_after_ms: lostAfterMs, drain_ms: drainMs, staying },
       token,
     );
   }
