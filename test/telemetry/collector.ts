@@ -1,4 +1,4 @@
-import { createServer, type IncomingHttpHeaders } from "node:http";
+import { createServer, type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { onLoopback } from "../support/network.ts";
 import { until } from "../support/processes.ts";
@@ -65,15 +65,15 @@ function spansIn(body: Buffer): Span[] {
 }
 
 export async function startCollector() {
-  const server = createServer(async (request, response) => {
+  async function receive(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const body = await buffer(request).catch(() => undefined);
     if (!body || collector.isDeaf) return;
     if (request.url !== "/v1/traces") return void response.writeHead(404).end();
     collector.headers = request.headers;
     collector.spans.push(...spansIn(body));
     response.writeHead(200, { "content-type": "application/x-protobuf" }).end();
-  });
-  const listening = await onLoopback(server, "127.0.0.1");
+  }
+  const listening = await onLoopback(createServer((request, response) => void receive(request, response)));
   const of = ({ id }: { id: string }) =>
     collector.spans.filter(({ attributes }) => attributes["gen_ai.conversation.id"] === id);
   const collector = {

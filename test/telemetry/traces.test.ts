@@ -1,17 +1,14 @@
-import { createServer } from "node:http";
-import { text } from "node:stream/consumers";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { createMcpHandler, McpServer } from "@modelcontextprotocol/server";
 import { afterAll, expect, test } from "vitest";
 import { shear, withPeer } from "../delegation/peer.ts";
 import { bashServer, mcpResultsOf, runningServer, usingServers } from "../support/mcp.ts";
-import { onLoopback } from "../support/network.ts";
 import { until } from "../support/processes.ts";
 import { asking, ofType, providerKey, sharedRig, type TestSession, userMessage } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
 import type { Json } from "../support/scripted/shapes.ts";
 import { apiKey } from "../support/server-process.ts";
-import { openLoopback } from "../support/site.ts";
+import { openLoopback, site } from "../support/site.ts";
 import { coordinator, member, start, wait } from "../threads/support.ts";
 import { bearer } from "../vault/support.ts";
 import { confirm, roster, workflow } from "../workflows/support.ts";
@@ -62,7 +59,11 @@ test("a turn is a trace in the GenAI conventions, with usage and errors and no c
 
   expect(outlineOf(spans)).toEqual([
     "invoke_agent test",
-    ...["  chat", "  execute_tool bash", "  chat", "  wait retry", "  chat"],
+    "  chat",
+    "  execute_tool bash",
+    "  chat",
+    "  wait retry",
+    "  chat",
   ]);
   const { usage } = await session.retrieve();
   const model = { "gen_ai.provider.name": "anthropic", "gen_ai.request.model": session.requests[0]?.model };
@@ -232,23 +233,19 @@ test("an MCP server on the official SDK, and one on stdio, are told of the call'
   const handler = createMcpHandler(() => {
     const server = new McpServer({ name: "sdk", version: "1" });
     server.registerTool("whose", {}, async ({ mcpReq }) => ({
-      content: [{ type: "text", text: `${mcpReq._meta?.traceparent} ${mcpReq._meta?.tracestate}` }],
+      content: [{ type: "text", text: [mcpReq._meta?.traceparent, mcpReq._meta?.tracestate].map(String).join(" ") }],
     }));
     return server;
   });
-  using remote = await onLoopback(
-    createServer(async (request, response) => {
-      const { method, headers } = request;
-      const init = { method, headers, body: (await text(request)) || undefined } as RequestInit;
-      const reply = await handler.fetch(new Request("http://127.0.0.1/mcp", init));
-      response.writeHead(reply.status, Object.fromEntries(reply.headers));
-      for await (const chunk of reply.body ?? []) response.write(chunk);
-      response.end();
-    }),
-    "127.0.0.1",
-  );
+  using remote = await site(async (response, { method, headers, body }) => {
+    const init = { method, headers, body: body || undefined } as RequestInit;
+    const reply = await handler.fetch(new Request("http://127.0.0.1/mcp", init));
+    response.writeHead(reply.status, Object.fromEntries(reply.headers));
+    for await (const chunk of reply.body ?? []) response.write(chunk);
+    response.end();
+  });
   const overHttp = await here.session(steps({ name: "mcp__sdk__whose", input: {} }), {
-    agent: usingServers({ sdk: `http://127.0.0.1:${remote.port}/mcp` }),
+    agent: usingServers({ sdk: `${remote.url}/mcp` }),
   });
   const script = steps({ name: "tool_search", input: { query: "whose" } }, { name: "mcp__it__whose", input: {} });
   const telling = bashServer.args[1]
@@ -277,7 +274,10 @@ test("a turn that waits for approval, and outlives a kill -9 in mid-command, is 
 
   const spans = await collector.after(session);
   expect(outlineOf(spans).sort()).toEqual([
-    ...["  chat", "  execute_tool bash", "  wait approval", "  wait outage"],
+    "  chat",
+    "  execute_tool bash",
+    "  wait approval",
+    "  wait outage",
     "invoke_agent test",
   ]);
   expect([tracesOf(spans).length, spans.length]).toEqual([1, 5]);

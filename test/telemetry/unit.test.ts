@@ -99,8 +99,12 @@ test("a histogram's buckets hold their upper bound, and add up", () => {
   for (const seconds of [0.001, 0.002, 99]) metrics.add("drover_store_commit_seconds", seconds);
   const samples = samplesOf(metrics).map((line) => line.replace("drover_store_commit_seconds_", ""));
   expect([...samples.slice(0, 2), ...samples.slice(-4)]).toEqual([
-    ...['bucket{le="0.001"} 1', 'bucket{le="0.0025"} 2', 'bucket{le="10"} 2', 'bucket{le="+Inf"} 3'],
-    ...["sum 99.003", "count 3"],
+    'bucket{le="0.001"} 1',
+    'bucket{le="0.0025"} 2',
+    'bucket{le="10"} 2',
+    'bucket{le="+Inf"} 3',
+    "sum 99.003",
+    "count 3",
   ]);
 });
 

@@ -61,5 +61,5 @@ function routeOf(context: Context<Env>): string {
 }
 
 function isStream({ env }: Context<Env>): boolean {
-  return `${env.outgoing.getHeader("content-type")}`.startsWith("text/event-stream");
+  return String(env.outgoing.getHeader("content-type")).startsWith("text/event-stream");
 }
