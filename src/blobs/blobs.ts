@@ -1,5 +1,4 @@
 import { hash } from "node:crypto";
-import { OperatorError } from "../protocol/errors.ts";
 
 export type BlobKind = "sessions" | "files" | "skills" | "trees";
 
@@ -8,10 +7,10 @@ export type BlobFolder = readonly [tenant: string, kind: BlobKind, owner: string
 
 export const digestPattern = /^[0-9a-f]{64}$/;
 
-/** The storage is away, or refuses us. What was asked may or may not have been done, and can be asked again. */
-export class BlobsUnavailable extends OperatorError {}
-
-/** Storage for large values, named by their content. Reading or copying one that is missing fails with `ENOENT`. */
+/**
+ * Storage for large values, named by their content. Reading or copying one that is missing fails with `ENOENT`. After
+ * `Unavailable`, what was asked may or may not have been done, and can be asked again.
+ */
 export interface Blobs {
   /** Returns the content's digest once it is durable. */
   put(folder: BlobFolder, content: Uint8Array): Promise<string>;

@@ -6,9 +6,10 @@ import type { AddressInfo } from "node:net";
 import { pathToFileURL } from "node:url";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { type S3, startS3 } from "../../scripts/cluster/s3.ts";
-import { type BlobFolder, type Blobs, BlobsUnavailable, digestOf } from "../../src/blobs/blobs.ts";
+import { type BlobFolder, type Blobs, digestOf } from "../../src/blobs/blobs.ts";
 import { s3Blobs } from "../../src/blobs/s3/blobs.ts";
 import { limits } from "../../src/protocol/limits.ts";
+import { Unavailable } from "../../src/protocol/unavailable.ts";
 import { openSharedBlobs } from "../../src/server/blobs.ts";
 import { scratchFolder } from "../support/processes.ts";
 
@@ -109,9 +110,10 @@ describe.concurrent("against what Amazon's S3 is documented to do", () => {
   });
 
   test("a reply that breaks off, or falls silent, is read again", async () => {
-    using server = await mock((_, response, count) => {
+    using server = await mock(({ url }, response, count) => {
+      if (url?.includes("list-type")) return void response.end("<ListBucketResult/>");
       response.writeHead(200, { "content-length": 5 });
-      if (count === 3) response.end("whole");
+      if (count > 2) response.end("whole");
       else response.write("wh", () => count === 1 && response.destroy());
     });
     expect(String(await server.blobs.get(newFolder(), digestOf("whole")))).toBe("whole");
@@ -132,7 +134,7 @@ describe.concurrent("against what Amazon's S3 is documented to do", () => {
 
   test("a bucket that is gone is an outage, not a missing blob", async () => {
     using server = await mock((_, response) => response.writeHead(404).end(error("NoSuchBucket")));
-    await expect(server.blobs.get(newFolder(), digestOf(""))).rejects.toThrow(BlobsUnavailable);
+    await expect(server.blobs.get(newFolder(), digestOf(""))).rejects.toThrow(Unavailable);
     expect(server.count()).toBe(1);
   });
 
@@ -142,10 +144,9 @@ describe.concurrent("against what Amazon's S3 is documented to do", () => {
       response.writeHead(isDown ? 503 : 200).end(isDown ? error("SlowDown") : ""),
     );
     const put = () => server.blobs.put(newFolder(), Buffer.from("x")).catch((thrown: unknown) => thrown);
-    expect(await put()).toBeInstanceOf(BlobsUnavailable);
+    expect(await put()).toBeInstanceOf(Unavailable);
     expect(server.count()).toBe(limits.s3TriesMax);
-    for (const result of await Promise.all(Array.from({ length: 50 }, put)))
-      expect(result).toBeInstanceOf(BlobsUnavailable);
+    for (const result of await Promise.all(Array.from({ length: 50 }, put))) expect(result).toBeInstanceOf(Unavailable);
     expect(server.count()).toBe(limits.s3TriesMax + 1);
     isDown = false;
     expect(await Promise.all([put(), put()])).toEqual([digestOf("x"), digestOf("x")]);

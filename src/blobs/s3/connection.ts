@@ -3,10 +3,12 @@ import { ListObjectsV2Command, S3Client, type S3ClientConfig, S3ServiceException
 import PQueue from "p-queue";
 import { causeOf, OperatorError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
-import { BlobsUnavailable } from "../blobs.ts";
+import { Unavailable } from "../../protocol/unavailable.ts";
 import type { S3Address } from "./address.ts";
 
 type Request<T> = (client: S3Client, options: { abortSignal: AbortSignal }) => Promise<T>;
+
+const silence = "the server does not answer";
 
 /** Answers that are about one object, and say nothing against the service. */
 const answers = new Set(["NoSuchKey", "InvalidRange"]);
@@ -24,9 +26,9 @@ export class S3Connection {
     this.#client = new S3Client(clientConfig(env));
   }
 
-  /** Rejects with S3's own error if that is one of `answers`, and otherwise with `BlobsUnavailable`. */
+  /** Rejects with S3's own error if that is one of `answers`, and otherwise with `Unavailable`. */
   async send<T>(request: Request<T>): Promise<T> {
-    if (this.#isDown) await this.#recover();
+    if (this.#isDown) await this.#glance();
     if (this.#queue.size >= limits.s3RequestsWaitingMax) throw this.#unavailable("too many requests are waiting");
     const abortSignal = AbortSignal.timeout(limits.s3RequestMs);
     return this.#queue.add(async () => {
@@ -38,17 +40,22 @@ export class S3Connection {
         } catch (error) {
           if (error instanceof S3ServiceException && answers.has(error.name)) throw error;
           if (!isPassing(error)) throw this.#unavailable(reasonOf(error), error);
-          if (tries === limits.s3TriesMax || abortSignal.aborted) {
-            this.#isDown = true;
-            throw this.#unavailable(reasonOf(error), error);
-          }
+          const isLast = tries === limits.s3TriesMax || abortSignal.aborted;
+          this.#isDown ||= isLast || (error instanceof Error && error.name === "TimeoutError");
+          if (isLast) throw this.#unavailable(reasonOf(error), error);
         }
         await setTimeout(limits.s3RetryMs * 2 ** (tries - 1) * (0.5 + Math.random()));
       }
     });
   }
 
-  /** During an outage all callers share one brief request, so that none holds what it holds for a whole time-out. */
+  /** Some callers are inside a transaction, so a new request hardly waits to learn whether an outage is over. */
+  async #glance(): Promise<void> {
+    await Promise.race([this.#recover(), setTimeout(limits.s3GlanceMs)]);
+    if (this.#isDown) throw this.#unavailable(silence);
+  }
+
+  /** During an outage all callers share one brief request. */
   #recover(): Promise<void> {
     const { bucket: Bucket, prefix: Prefix } = this.#address;
     this.#probe ??= this.#client
@@ -63,8 +70,9 @@ export class S3Connection {
     return this.#probe;
   }
 
-  #unavailable(reason: string, cause?: unknown): BlobsUnavailable {
-    return new BlobsUnavailable(`Cannot use the S3 bucket ${this.#address.bucket}: ${reason}.`, { cause });
+  #unavailable(reason: string, cause?: unknown): Unavailable {
+    const forClients = "Drover cannot reach its file storage. Try again.";
+    return new Unavailable(`Cannot use the S3 bucket ${this.#address.bucket}: ${reason}.`, { forClients, cause });
   }
 }
 
@@ -117,8 +125,8 @@ const hints: Readonly<Record<string, string>> = {
   PermanentRedirect: "it is in another region, so set AWS_REGION",
   AuthorizationHeaderMalformed: "it is in another region, so set AWS_REGION",
   CredentialsProviderError: "no role was found, so set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
-  TimeoutError: "the server does not answer",
-  AbortError: "the server does not answer",
+  TimeoutError: silence,
+  AbortError: silence,
 };
 
 /** A server's own words are left out, as they can repeat what was signed. */
