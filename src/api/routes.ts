@@ -16,6 +16,7 @@ import { modelRoutes } from "./drover/models.ts";
 import { policyRoutes } from "./drover/policy.ts";
 import { taskRoutes } from "./drover/tasks.ts";
 import { traceRoutes } from "./drover/trace.ts";
+import { volumeRoutes } from "./drover/volumes.ts";
 import { workPlanRoutes } from "./drover/work-plan.ts";
 import { workflowRoutes } from "./drover/workflows.ts";
 import { workspaceRoutes } from "./drover/workspace.ts";
@@ -49,6 +50,7 @@ export const routes = [
   ...agentRoutes,
   ...modelRoutes,
   ...environmentRoutes,
+  ...volumeRoutes,
   ...sessionRoutes,
   ...eventRoutes,
   ...deploymentRoutes,

@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { catalogueOf, loadConfig } from "../config/load.ts";
 import type { Config } from "../config/schema.ts";
+import { namedVolumes } from "../config/volumes.ts";
 import { removeTree } from "../hand/cell.ts";
 import { dataFolderOf, findServer } from "../host/data-folder.ts";
 import { findProgram } from "../host/programs.ts";
@@ -17,6 +18,7 @@ import { ReconnectingHand } from "../sandboxes/hand-client.ts";
 import { dialLocalHand } from "../sandboxes/local-hand.ts";
 import { diagnoseDrivers, diagnoseSandbox, type Finding } from "./diagnose.ts";
 import type { DataOptions } from "./options.ts";
+import { examineVolumes } from "./volumes.ts";
 
 export async function examineHost(options: DataOptions & { model?: string }): Promise<Finding[]> {
   const { env } = process;
@@ -33,6 +35,7 @@ export async function examineHost(options: DataOptions & { model?: string }): Pr
     findings.push(
       { subject: "Configuration", works: true, detail: file ?? "none, which is fine" },
       ...diagnoseDrivers(drivers, config.sandboxes),
+      ...(namedVolumes(config.volumes, env).length > 0 ? [examineVolumes(env)] : []),
       ...(options.model
         ? await (await import("./round-trip.ts")).examineModels(options.model, config, env)
         : [await examineModel(config, env)]),

@@ -5,6 +5,7 @@ import type { EgressPolicy } from "../sandboxes/egress.ts";
 import type { SandboxPolicy } from "../sandboxes/policy.ts";
 import type { TurnLimits } from "../session/actions.ts";
 import type { Config } from "./schema.ts";
+import { namedVolumes } from "./volumes.ts";
 
 /** From the file's spelling to the code's. */
 
@@ -31,6 +32,7 @@ export function sandboxPolicyOf(config: Config, env: NodeJS.ProcessEnv): Sandbox
   };
   return {
     egress: egressPolicyOf(config, env),
+    volumes: namedVolumes(config.volumes, env),
     weakestDriver: sandboxes.weakest_driver,
     quotas: { ...usual, ...sandboxes.quotas },
     requireQuotas: sandboxes.require_quotas,

@@ -70,7 +70,7 @@ export async function openHand({
   const cells = new Cells(root, warden);
   const transfers = new Transfers(join(host.scratch, "transfers"));
   const layers = new LowerLayers(join(root, ".layers"), host.scratch);
-  const sandboxes = new Sandboxes({ journal, cells, layers, transfers, drivers, warden });
+  const sandboxes = new Sandboxes({ journal, cells, layers, transfers, drivers, warden, cache: host.cache });
   const atWork = await markAtWork(root, () => sandboxes.distrust());
 
   let chores = Promise.allSettled(cells.strays().map((folder) => cells.remove(folder))).then(() => {});
@@ -167,7 +167,7 @@ export async function openHand({
         await sandboxes.find(request.sandbox)?.pause(request.unused_ms);
         return null;
       case "stop":
-        return sandboxes.require(request.sandbox).stopUnused(request.unused_ms, request.id);
+        return sandboxes.require(request.sandbox).stopUnused(request.unused_ms, request);
       case "release":
         return sandboxes.release(request.sandbox, request.id);
       case "discard":

@@ -1,3 +1,4 @@
+import { aborted } from "node:util";
 import { withNotes } from "../protocol/content.ts";
 import type { CallResult, HandRequestOf } from "../protocol/hand.ts";
 import { sessionKey } from "../protocol/ids.ts";
@@ -78,7 +79,10 @@ async function runCall(
   await holds.close();
   await endWatch();
   const egress = sandbox.proxy?.report(labelOf(request)) ?? [];
-  const notes = [...notices(), ...limitsMet, ...egressNotes(egress)];
+  // Before the result, so that a write which the log tells of is in its bucket. An interrupt does not wait for that.
+  const hasVolumes = sandbox.volumes.loans.length > 0;
+  const unstored = hasVolumes ? await unlessAborted(sandbox.storeVolumes(), cancelled) : [];
+  const notes = [...notices(), ...limitsMet, ...unstored, ...egressNotes(egress)];
   if (touched) sandbox.capture(call_id, { session: sessionKey(request.session) });
   return {
     ...withNotes(result, notes),
@@ -87,4 +91,8 @@ async function runCall(
     changed: sandbox.mounts.changed(),
     touched,
   };
+}
+
+function unlessAborted(notes: Promise<string[]>, signal: AbortSignal): Promise<string[]> {
+  return Promise.race([notes, aborted(signal, notes).then(() => ["Changes to volumes may not be stored yet."])]);
 }

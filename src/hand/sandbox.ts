@@ -3,7 +3,8 @@ import { existsSync } from "node:fs";
 import { basename, join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { realNetwork } from "../net/guard.ts";
-import type { HandRequestOf, HandResults, Lending, Opened, SandboxStatus } from "../protocol/hand.ts";
+import { messageOf } from "../protocol/errors.ts";
+import type { Blueprint, HandRequestOf, HandResults, Lending, Opened, SandboxStatus } from "../protocol/hand.ts";
 import { sessionKey } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { shellStatePath } from "../protocol/sandbox.ts";
@@ -16,10 +17,12 @@ import { Processes } from "./processes.ts";
 import type { Warden } from "./quotas/warden.ts";
 import { type SandboxRecord, writeRecord } from "./record.ts";
 import { Trust } from "./trust.ts";
+import { Volumes } from "./volumes/volumes.ts";
 
 export interface SandboxParts {
   readonly driver: Driver;
   readonly warden: Warden;
+  readonly cache: string;
   /** Called before processes start. It throws if the hand has no room for more. */
   makeRoom(): Promise<void>;
 }
@@ -32,7 +35,8 @@ const restarted =
 export class Sandbox {
   readonly cell: Cell;
   readonly mounts: Mounts;
-  readonly checkpoints: Checkpoints | undefined;
+  readonly volumes: Volumes;
+  checkpoints: Checkpoints | undefined;
   readonly trust: Trust;
   proxy: EgressProxy | undefined;
   /** Whether a session with several threads has used it. */
@@ -61,9 +65,10 @@ export class Sandbox {
     setMaxListeners(0, this.#closing.signal);
     prepareCell(cell);
     this.mounts = new Mounts(cell);
+    this.volumes = new Volumes(cell, parts.driver, parts.cache);
     this.trust = new Trust(record, (change) => this.#save(change));
     const { checkpoints } = record.blueprint;
-    this.checkpoints = checkpoints ? new Checkpoints(cell.files, join(cell.folder, "spool"), checkpoints) : undefined;
+    this.checkpoints = checkpoints ? this.#newCheckpoints(checkpoints) : undefined;
   }
 
   get status(): Omit<SandboxStatus, "tenant" | "id"> {
@@ -137,7 +142,7 @@ export class Sandbox {
   awake(): Promise<Processes> {
     return this.#inTurn(async () => {
       if (this.closed.aborted) throw new Error("The sandbox has been removed.");
-      const processes = this.#processes?.guest.alive ? this.#processes : await this.#start();
+      const processes = this.#processes?.guest.alive && this.volumes.isCurrent ? this.#processes : await this.#start();
       this.#isPaused = false;
       await processes.thaw();
       if (this.proxy) await processes.guest.listen("proxy", this.proxy.accept);
@@ -185,17 +190,18 @@ export class Sandbox {
     const work = async () => {
       // The call's result goes out first, so that the model thinks meanwhile.
       await setImmediate();
-      const processes = this.#processes;
-      const isAtRest = processes?.isFrozen || (this.#users === 0 && processes?.enclosure.isStill());
-      const running = isAtRest ? undefined : processes;
-      try {
-        await running?.freeze();
+      await this.#whileStill(async () => {
         if (!this.closed.aborted) await checkpoints.capture(id, options);
-      } finally {
-        await running?.thaw();
-      }
+      });
     };
     void this.#inTurn(() => work().catch((error: unknown) => checkpoints.fail(id, error)));
+  }
+
+  /** Brings what has been written to its volumes to their buckets. Returns what the model should know. */
+  storeVolumes(): Promise<string[]> {
+    const store = () => this.volumes.store();
+    const stored = this.volumes.needsStillness ? this.#inTurn(() => this.#whileStill(store)) : store();
+    return stored.catch((error: unknown) => [`Changes to volumes may not be stored yet: ${messageOf(error)}.`]);
   }
 
   nextOfCheckpoints(request: HandRequestOf<"checkpoint">): Promise<HandResults["checkpoint"]> {
@@ -213,15 +219,20 @@ export class Sandbox {
   }
 
   /** Ends its processes, unless it has been used more lately than this. What they have written is captured as `id`. */
-  stopUnused(unusedMs: number, id?: string): Promise<HandResults["stop"]> {
+  stopUnused(
+    unusedMs: number,
+    { id, captures }: { id?: string; captures?: boolean } = {},
+  ): Promise<HandResults["stop"]> {
     return this.#inTurn(async () => {
       if ((this.unusedMs ?? -1) < unusedMs) return null;
       this.#stoppedBy = id;
       await this.#stop({ isNews: await this.#isBusy() });
+      if (captures) this.checkpoints ??= this.#newCheckpoints({ exclude: [], compacts: true });
       if (id) await this.checkpoints?.capture(id);
+      const isCaughtUp = !id || (await this.volumes.catchUp());
       const room = (this.cell.quotas.disk_mb ?? Infinity) * 2 ** 20;
       // A file system needs some room of its own, so one that is nearly full might not take the same files again.
-      return { busy: this.#record.started, fits: (this.checkpoints?.weight ?? 0) < room * 0.75 };
+      return { busy: this.#record.started, fits: isCaughtUp && (this.checkpoints?.weight ?? 0) < room * 0.75 };
     });
   }
 
@@ -237,6 +248,7 @@ export class Sandbox {
   /** Ends its processes and its way out at once, whoever is using it. */
   halt(): Promise<void> {
     this.proxy?.close();
+    void this.volumes.cut();
     return this.#inTurn(() => this.#stop({ isNews: true }));
   }
 
@@ -252,7 +264,13 @@ export class Sandbox {
     await this.#stop({ isNews: true });
     await this.#parts.makeRoom();
     prepareCell(this.cell);
-    this.#processes = await Processes.start(this.#parts.driver, this.#parts.warden, this.cell);
+    const cell = { ...this.cell, volumes: await this.volumes.show() };
+    try {
+      this.#processes = await Processes.start(this.#parts.driver, this.#parts.warden, cell);
+    } catch (error) {
+      await this.volumes.cut();
+      throw error;
+    }
     if (this.#record.started) this.tell(restarted);
     else this.#save({ started: true });
     return this.#processes;
@@ -263,8 +281,25 @@ export class Sandbox {
     if (!processes) return;
     this.#earlier = this.status.usage;
     this.#processes = undefined;
-    await processes.stop();
+    await this.volumes.closeAfter(processes.stop());
     if (!isNews) this.#save({ started: false });
+  }
+
+  #newCheckpoints(options: NonNullable<Blueprint["checkpoints"]>): Checkpoints {
+    return new Checkpoints(this.cell.files, join(this.cell.folder, "spool"), options);
+  }
+
+  /** For work that has the turn, and that reads files which a process could change under it. */
+  async #whileStill<T>(work: () => Promise<T>): Promise<T> {
+    const processes = this.#processes;
+    const isAtRest = processes?.isFrozen || (this.#users === 0 && processes?.enclosure.isStill());
+    const running = isAtRest ? undefined : processes;
+    try {
+      await running?.freeze();
+      return await work();
+    } finally {
+      await running?.thaw();
+    }
   }
 
   async #isBusy(): Promise<boolean> {

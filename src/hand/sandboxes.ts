@@ -26,6 +26,8 @@ export interface SandboxesParts {
   readonly transfers: Transfers;
   readonly drivers: ReadonlyMap<string, Driver>;
   readonly warden: Warden;
+  /** Where `drover setup` keeps what it has fetched. */
+  readonly cache: string;
 }
 
 const lowerNames = ["image", "packages"] as const;
@@ -62,7 +64,7 @@ export class Sandboxes {
 
   /** Takes up the files that are here, unless they are of an earlier placement, or else makes the sandbox from its layers. */
   open(request: HandRequestOf<"open">): Promise<HandResults["open"]> {
-    const { sandbox: ref, supplied, notice } = request;
+    const { sandbox: ref, supplied, notice, volumes = [] } = request;
     const { journal, cells, layers, transfers } = this.#parts;
     const pathOf = (what: Supply) => supplied[what] && transfers.pathOf(supplied[what]);
     return this.#turns.take(keyOf(ref), async () => {
@@ -72,6 +74,7 @@ export class Sandboxes {
         if (this.#placementOf(ref) !== ref.placement) await this.#remove(ref);
       }
       const known = this.#open.get(keyOf(ref));
+      if (known) known.volumes.loans = volumes;
       if (known && this.#hasFiles(ref, known)) return known.opened;
       const folder = cells.find(ref);
       const { own, ...lower } = request.layers;
@@ -93,9 +96,10 @@ export class Sandboxes {
       const sandbox =
         inherited && folder
           ? await this.#load(ref.tenant, folder, record)
-          : ((own ? undefined : this.#poolFor(ref.tenant, record).take()) ??
+          : ((own || volumes.length > 0 ? undefined : this.#poolFor(ref.tenant, record).take()) ??
             (await this.#make(ref.tenant, record, pathOf("own"))));
       sandbox.trust.raise(request.marks);
+      sandbox.volumes.loans = volumes;
       const baseline = pathOf("baseline");
       if (baseline) await sandbox.checkpoints?.assume(baseline);
       if (inherited) sandbox.capture(inheritedId);
@@ -274,7 +278,7 @@ export class Sandboxes {
   }
 
   async #load(tenant: string, folder: string, record: SandboxRecord, archive?: string): Promise<Sandbox> {
-    const { drivers, layers, warden } = this.#parts;
+    const { drivers, layers, warden, cache } = this.#parts;
     const { blueprint, lower } = record;
     const driver = drivers.get(blueprint.driver);
     if (!driver) throw new Error(`this hand has no driver named ${blueprint.driver}`);
@@ -283,7 +287,7 @@ export class Sandboxes {
     await warden.openVolume(folder, blueprint.quotas);
     await removeTree(join(folder, "spool"));
     if (archive) await unpack(archive, cell.files);
-    return new Sandbox(cell, record, { driver, warden, makeRoom: () => this.#makeRoom() });
+    return new Sandbox(cell, record, { driver, warden, cache, makeRoom: () => this.#makeRoom() });
   }
 
   async #makeRoom(): Promise<void> {

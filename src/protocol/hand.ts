@@ -8,6 +8,7 @@ import { driverName, type Enforcement, type Isolation, mount, quotas } from "./s
 import type { ToolDefinition } from "./tools.ts";
 import { type Captured, layerNames, layers, type TreeChange, type TreeRef } from "./tree.ts";
 import type { CredentialedWrite, Mark } from "./trust.ts";
+import { volumeLoan } from "./volumes.ts";
 
 /** The messages between a server and a hand: one JSON object a line. docs/hand-protocol.md describes them. */
 export const handProtocol = 5;
@@ -92,6 +93,8 @@ export const handRequest = z.discriminatedUnion("method", [
     layers,
     supplied: z.partialRecord(supply, id).default({}),
     notice: z.string().max(limits.errorCharsMax).optional(),
+    /** In place of any that were lent before. */
+    volumes: z.array(volumeLoan).max(limits.volumesPerSandboxMax).optional(),
     /** `own` holds all that was ever done in the sandbox. */
     is_whole: z.boolean().optional(),
     marks,
@@ -117,7 +120,8 @@ export const handRequest = z.discriminatedUnion("method", [
   z.object({ method: z.literal("unreserve"), holder: session }),
   z.object({ method: z.literal("reserves") }),
   z.object({ method: z.literal("pause"), sandbox, unused_ms: z.int() }),
-  z.object({ method: z.literal("stop"), sandbox, unused_ms: z.int(), id }),
+  /** With `captures`, even a sandbox whose checkpoints are off is captured. */
+  z.object({ method: z.literal("stop"), sandbox, unused_ms: z.int(), id, captures: z.boolean().optional() }),
   z.object({ method: z.literal("release"), sandbox, id }),
   z.object({ method: z.literal("discard"), sandbox }),
   z.object({ method: z.literal("destroy"), sandbox }),

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { limits } from "./limits.ts";
+import { volumeMounts } from "./volumes.ts";
 
 /** Places inside every sandbox, whatever its driver. All three outlast the sandbox's processes. */
 export const guestPaths = {
@@ -83,6 +84,7 @@ export const sandboxOptions = z.strictObject({
     .nullish(),
   quotas: quotas.nullish(),
   checkpoints: checkpoints.nullish(),
+  volumes: volumeMounts.nullish(),
   inspect_https: z.boolean().nullish(),
   pause_after_seconds: seconds.nullish(),
   release_after_seconds: seconds.nullish(),

@@ -15,7 +15,7 @@ export interface Exposure {
   readonly private: readonly string[];
 }
 
-const markKinds = ["host", "file", "repository", "tool", "tool_list", "peer"] as const;
+const markKinds = ["host", "file", "repository", "volume", "tool", "tool_list", "peer"] as const;
 export type MarkKind = (typeof markKinds)[number];
 
 /** Names a source that an agent trusts. `*` stands for any text. */

@@ -2,10 +2,12 @@ import type { SandboxSpec } from "../protocol/environment.ts";
 import type { Blueprint, HandInfo } from "../protocol/hand.ts";
 import { type Isolation, isolations, type Quotas, type SandboxOptions } from "../protocol/sandbox.ts";
 import type { EgressPolicy } from "./egress.ts";
+import type { NamedVolume } from "./volumes.ts";
 
 /** The operator's side of sandboxes: what an environment gets unless it says otherwise, and what it may not have. */
 export interface SandboxPolicy {
   readonly egress: EgressPolicy;
+  readonly volumes: readonly NamedVolume[];
   readonly weakestDriver: Isolation;
   readonly quotas: Quotas;
   readonly requireQuotas: boolean;
@@ -26,7 +28,8 @@ export function blueprintOf(policy: SandboxPolicy, { environment_id, options, mo
     mounts,
     quotas: { ...policy.quotas, ...options.quotas },
     checkpoints: enabled ? { exclude, compacts: !!(keep_last ?? keep_seconds) } : null,
-    pool_max: options.pool_max ?? policy.poolMax,
+    // Volumes are lent to a sandbox, so none can be started ahead with them.
+    pool_max: options.volumes?.length ? 0 : (options.pool_max ?? policy.poolMax),
   };
 }
 

@@ -22,6 +22,7 @@ import { blueprintOf, idleLimitsOf, type SandboxPolicy } from "./policy.ts";
 import { stepsOf } from "./recipe.ts";
 import { Reserves } from "./reserves.ts";
 import { fetchCaptures, openOn } from "./supply.ts";
+import { lendVolumes } from "./volumes.ts";
 
 /** The calls that no checkpoint covers, as `callsAtRisk` gives them. */
 type AtRisk = readonly string[] | null;
@@ -257,7 +258,8 @@ export class Sandboxes {
     const notice = rebuildNotice(record, !!layers.own, atRisk);
     const is_whole = !!record.released && !!atRisk?.length;
     const blueprint = blueprintOf(policy, spec);
-    const opened = await openOn({ store, hand }, { sandbox, blueprint, layers, notice, is_whole, marks });
+    const volumes = lendVolumes(policy.volumes, tenant, spec.options);
+    const opened = await openOn({ store, hand }, { sandbox, blueprint, layers, notice, is_whole, marks, volumes });
     if ("ended" in opened) {
       await store.transaction((tx) => movePlacement(tx, sandbox, null));
       throw new Moved();

@@ -11,6 +11,7 @@ import { newId } from "../../protocol/ids.ts";
 import { objectionTo } from "../../sandboxes/policy.ts";
 import { hasPackages } from "../../sandboxes/recipe.ts";
 import type { Sandboxes } from "../../sandboxes/sandboxes.ts";
+import { volumeObjection } from "../../sandboxes/volumes.ts";
 import { deleteBuilds, listBuilds } from "../../store/builds.ts";
 import { deleteResource, listResources, saveResource } from "../../store/catalog.ts";
 import { listSessions } from "../../store/sessions.ts";
@@ -66,6 +67,8 @@ export async function requireWorkable(
   const [option] = Object.keys(drover);
   if (config.type === "cloud") requireInstallable(config, drover);
   else if (option) throw invalid(`drover.${option}: is for Drover's sandboxes, and a self-hosted environment has none`);
+  const refusal = volumeObjection(sandboxes.policy.volumes, tenant, drover);
+  if (refusal) throw invalid(`drover.volumes: ${refusal}`);
   await imageLayerOf(tx, tenant, drover.image);
   // Where hands join, one that fits may yet come. So only what none of the present ones could do is refused, and no label.
   const hands = drover.driver ? await requireHands(sandboxes.hands.all()) : [];

@@ -17,6 +17,11 @@ export interface Command {
   readonly signal: AbortSignal;
 }
 
+/** A folder of the host that shows a volume, and where the guest is to see it. Only the guest may look into it. */
+export interface CellVolume extends Mount {
+  readonly source: string;
+}
+
 /** What a driver is asked to start. All paths are the host's, and `cell.ts` has made them. */
 export interface Cell {
   /** The driver may keep what it likes here, beside `volume`. */
@@ -30,6 +35,7 @@ export interface Cell {
   readonly packages?: string;
   /** Each lies at its own path in `files`. The hand writes to them at any time, and the guest must see that. */
   readonly mounts: readonly Mount[];
+  readonly volumes?: readonly CellVolume[];
   readonly quotas: Quotas;
   /** Files to which the guest's first process may write 0 before it forks, to save the hand moving it into its cgroups. */
   readonly entrances?: () => readonly string[];
@@ -58,6 +64,8 @@ export interface Guest {
 export interface Driver {
   /** The one of Drover's own drivers that this is at least as strong as. */
   readonly isolation: Isolation;
+  /** Set if it shows a cell's volumes. A file that the guest has closed must be closed on the host too, or it is not stored. */
+  readonly showsVolumes?: true;
   /** Why it cannot work on this host, if a quick look can tell. */
   unavailable?(): string | undefined;
   /** If it cannot confine the guest, it throws and nothing runs. The guest must end when the hand does. */

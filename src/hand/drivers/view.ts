@@ -78,7 +78,7 @@ export function systemView({ system, secretFolders }: Furniture, root = ""): str
  * in `/run`, and then `sealedView`.
  */
 export function view(furniture: Furniture, cell: Cell, root = ""): string[] {
-  const { files, work, image, packages, mounts } = cell;
+  const { files, work, image, packages, mounts, volumes = [] } = cell;
   const overlay = (lower: readonly (string | undefined)[], path: string) => [
     ...lower.flatMap((layer) => (layer ? ["--overlay-src", join(layer, path)] : [])),
     "--overlay",
@@ -99,6 +99,7 @@ export function view(furniture: Furniture, cell: Cell, root = ""): string[] {
     image ? ["--tmpfs", `${root}/run`, "--tmpfs", `${root}/mnt`, "--tmpfs", `${root}/sys`] : [],
     image ? ["--ro-bind", furniture.lent, root + lentPath] : [],
     ...mounts.map(({ path, writable }) => [writable ? "--bind" : "--ro-bind", join(files, path), root + path]),
+    ...volumes.map(({ path, writable, source }) => [writable ? "--bind" : "--ro-bind", source, root + path]),
   ].flat();
 }
 

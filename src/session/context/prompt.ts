@@ -3,6 +3,7 @@ import { limits } from "../../protocol/limits.ts";
 import type { Prompt, PromptMessage } from "../../protocol/prompt.ts";
 import { skillsPath } from "../../protocol/skills.ts";
 import { isBlank } from "../../protocol/text.ts";
+import { isWritable, mountPathOf } from "../../protocol/volumes.ts";
 import type { HistoryItem, ThreadState } from "../state.ts";
 import { agentKey } from "../threads/common.ts";
 import { briefing } from "../threads/offered.ts";
@@ -108,7 +109,8 @@ export function holds(state: ThreadState, kind: "media" | "reasoning"): boolean 
   return history.some((item) => item.seq > droppedThrough[kind] && has(item));
 }
 
-export const mountsOf = memoised(({ agent, stores, skills: all, repositories, self_hosted }: Settings): string => {
+export const mountsOf = memoised((settings: Settings): string => {
+  const { agent, stores, skills: all, repositories, self_hosted } = settings;
   const skills = all.filter(({ agents }) => agents.includes(agentKey(agent)));
   const lines = stores.map(({ name, mount_path, access, description, instructions }) => {
     const place = `${mount_path} (${JSON.stringify(name)}, ${access === "read_only" ? "read-only" : "writable"})`;
@@ -128,10 +130,27 @@ export const mountsOf = memoised(({ agent, stores, skills: all, repositories, se
     "These git repositories are checked out in the sandbox:",
     ...repositories.map(({ url, mount_path }) => `- ${mount_path}: ${url}`),
   ].join("\n");
-  return [repositories.length > 0 && clones, skills.length > 0 && skillList, stores.length > 0 && memory]
+  return [
+    repositories.length > 0 && clones,
+    skills.length > 0 && skillList,
+    stores.length > 0 && memory,
+    volumeList(settings),
+  ]
     .filter(Boolean)
     .join("\n\n");
 });
+
+function volumeList({ sandboxes }: Settings): string | false {
+  const lines = sandboxes.flatMap(({ name, options }) =>
+    (options.volumes ?? []).map((mount) => {
+      const where = sandboxes.length > 1 ? `, in the sandbox ${name}` : "";
+      return `- ${mountPathOf(mount)} (${isWritable(mount) ? "writable" : "read-only"}${where})`;
+    }),
+  );
+  const heading =
+    "These volumes are folders of plain files outside the sandbox. Others may use them too, and no fork or rewind undoes a change there:";
+  return lines.length > 0 && [heading, ...lines].join("\n");
+}
 
 function summaryMessage({ text, marks = [] }: NonNullable<ThreadState["summary"]>, wayBack: WayBack): PromptMessage {
   const where =

@@ -5,6 +5,7 @@ import { webToolNames } from "../../protocol/remote-tools.ts";
 import type { ToolEffect } from "../../protocol/rules.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import { isReadingTool, type SandboxToolName, sandboxToolNames } from "../../protocol/tools.ts";
+import { isWritable } from "../../protocol/volumes.ts";
 import { memoised } from "../context/size.ts";
 import { delegationTools } from "../delegation/tools.ts";
 import { anyEffect, type BuiltInName, builtIn, schemaFrom, settingsOf, type Tool } from "./tool.ts";
@@ -105,14 +106,20 @@ function sandboxTool(name: SandboxToolName, toolset: Toolset, { self_hosted, san
     const effects: ToolEffect[] = isReadingTool(name) ? ["reads_private"] : name === "bash" ? anyEffect : ["changes"];
     return { ...tool, runner: "worker", isForeign: true, ...declared(effects) };
   }
-  if (sandboxes.length <= 1) return { ...tool, runner: "sandbox", ...declared([]) };
+  const usual = declared(isReadingTool(name) ? [] : effectsInSandbox({ sandboxes }));
+  if (sandboxes.length <= 1) return { ...tool, runner: "sandbox", ...usual };
   const sandbox = {
     type: "string",
     enum: sandboxes.map((each) => each.name),
     description: `Which sandbox. Without it, ${mainSandbox}.`,
   };
   const properties = { ...(tool.inputSchema.properties as JsonObject), sandbox };
-  return { ...tool, inputSchema: { ...tool.inputSchema, properties }, runner: "sandbox", ...declared([]) };
+  return { ...tool, inputSchema: { ...tool.inputSchema, properties }, runner: "sandbox", ...usual };
+}
+
+/** Of a tool that changes a sandbox. The proxy judges what leaves by the network, but a writable volume is a way past it. */
+export function effectsInSandbox({ sandboxes = [] }: Pick<Equipment, "sandboxes">): ToolEffect[] {
+  return sandboxes.some(({ options }) => options.volumes?.some(isWritable)) ? anyEffect : [];
 }
 
 /** Whether the agent can open what is put in its sandbox. */

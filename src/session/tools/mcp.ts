@@ -1,10 +1,11 @@
-import type { SessionAgent } from "../../protocol/agent.ts";
 import type { ListedTool } from "../../protocol/remote-tools.ts";
 import { marksFrom } from "../../protocol/trust.ts";
+import { type Equipment, effectsInSandbox } from "./declared.ts";
 import { anyEffect, settingsOf, type Tool } from "./tool.ts";
 
 /** The tools of MCP servers, as last listed. Names that are configured and not listed are no tools. */
-export function mcpTools(agent: SessionAgent, lists: Readonly<Record<string, readonly ListedTool[]>>): Tool[] {
+export function mcpTools(settings: Equipment, lists: Readonly<Record<string, readonly ListedTool[]>>): Tool[] {
+  const { agent } = settings;
   return agent.tools.flatMap((toolset) => {
     if (toolset.type !== "mcp_toolset") return [];
     const server = toolset.mcp_server_name;
@@ -12,8 +13,8 @@ export function mcpTools(agent: SessionAgent, lists: Readonly<Record<string, rea
     const isBelieved = marksFrom("tool_list", server, agent.drover.trusted_sources).length === 0;
     return ((Object.hasOwn(lists, server) && lists[server]) || []).map(({ remoteName, hints, ...tool }): Tool => {
       const declared = toolset.configs.find(({ name }) => name === remoteName) ?? toolset.default_config;
-      // A server in the sandbox can act outside it only through the proxy, which has its own say.
-      const usual = runner === "stdio" ? { effects: [] } : rulesFrom(isBelieved ? hints : undefined);
+      const usual =
+        runner === "stdio" ? { effects: effectsInSandbox(settings) } : rulesFrom(isBelieved ? hints : undefined);
       return {
         ...tool,
         runner,

@@ -39,7 +39,7 @@ export function catalogueOf({ settings, spec, lists }: ThreadState): ReadonlyMap
     ...intrinsicTools(settings.agent, { hasStores: settings.stores.length > 0 }),
     ...threadTools(settings, spec),
   ];
-  for (const tool of [...declaredTools(settings), ...ours, ...mcpTools(settings.agent, lists)])
+  for (const tool of [...declaredTools(settings), ...ours, ...mcpTools(settings, lists)])
     if (!tools.get(tool.name)?.enabled) tools.set(tool.name, tool);
   // Any agent may be asked for an answer, and its thread cannot end without this.
   const answer = spec?.answer && answerTool(spec.answer);

@@ -6,7 +6,9 @@ import type { AttachedSandbox } from "../../protocol/environment.ts";
 import type { Lending } from "../../protocol/hand.ts";
 import { limits } from "../../protocol/limits.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
+import { withMarks } from "../../protocol/trust.ts";
 import { type EgressPolicy, egressRulesOf } from "../../sandboxes/egress.ts";
+import { volumeMarks } from "../../sandboxes/volumes.ts";
 import type { Turn } from "../../session/state.ts";
 import { stanceOf } from "../../session/threads/stance.ts";
 import type { Blocks } from "../../store/blocks.ts";
@@ -57,6 +59,7 @@ export async function lendingOf(
   };
   const rules = egressRulesOf(policy, session.tenant, sandbox, loan);
   const placeholders = Object.fromEntries(secrets.map(({ name, placeholder }) => [name, placeholder]));
+  const stance = stanceOf(state.tree.settings);
   return {
     lending: {
       egress: rules && {
@@ -64,8 +67,8 @@ export async function lendingOf(
         blocked_hosts: blocks.hostsOf(session.tenant),
         variables: { ...rules.variables, ...placeholders },
       },
-      stance: stanceOf(state.tree.settings),
-      marks: state.exposure.marks,
+      stance,
+      marks: withMarks(state.exposure.marks, volumeMarks(sandbox.options, stance.trusted)),
     },
     unreachable: rules && isMain ? secrets.flatMap((secret) => unreachableOf(secret, rules, loan)) : [],
   };

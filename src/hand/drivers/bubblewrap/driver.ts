@@ -14,7 +14,7 @@ import { supervisor } from "./supervisor.ts";
 /** Linux namespaces through bubblewrap. Quick and small, but it shares the host's kernel. */
 export function bubblewrapDriver(host: Host, furniture: Furniture): Driver {
   const pipes = new PipeStock(join(host.scratch, "pipes"));
-  return { isolation: "bubblewrap", start: (cell) => start(host, furniture, pipes, cell) };
+  return { isolation: "bubblewrap", showsVolumes: true, start: (cell) => start(host, furniture, pipes, cell) };
 }
 
 async function start(host: Host, furniture: Furniture, pipes: PipeStock, cell: Cell): Promise<Guest> {

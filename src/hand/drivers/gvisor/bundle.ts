@@ -50,7 +50,7 @@ export function bundleOf(cell: Cell) {
     mounts: [
       live(guestPath + socketsPath),
       live(guestPath + scriptsPath),
-      ...cell.mounts.map(({ path, writable }) => live(guestPath + path, writable)),
+      ...[...cell.mounts, ...(cell.volumes ?? [])].map(({ path, writable }) => live(guestPath + path, writable)),
       { type: "dev", destination: `${guestPath}/dev` },
       { type: "devpts", destination: `${guestPath}/dev/pts` },
       inMemory("/dev/shm", limits.sandboxShmBytes),
@@ -74,10 +74,13 @@ export function dialectOf(cell: Pick<Cell, "quotas">): Dialect {
 }
 
 /** The jail has no network and no cgroups, and runsc makes a user namespace of its own inside it. */
-export const runsc = [
-  [`${kitPath}/runsc`, "--root=/run/runsc", "--rootless", "--network=none", "--ignore-cgroups"],
-  ["--host-uds=open", "--overlay2=none", "run", `--bundle=${machinePath}${handPath}`, "guest"],
-].flat();
+export const runscOf = ({ volumes = [] }: Pick<Cell, "volumes">) =>
+  [
+    [`${kitPath}/runsc`, "--root=/run/runsc", "--rootless", "--network=none", "--ignore-cgroups"],
+    // Its cache keeps files open on the host after the guest has closed them, and a volume stores only closed ones.
+    volumes.some(({ writable }) => writable) ? ["--dcache=0"] : [],
+    ["--host-uds=open", "--overlay2=none", "run", `--bundle=${machinePath}${handPath}`, "guest"],
+  ].flat();
 
 /** This runsc cannot write extended attributes, and reading those of a link fails in a way that makes `ls -l` complain. */
 export const unsupported = ["fgetxattr"] as const;

@@ -3,7 +3,7 @@ import { launch } from "../jailed/launch.ts";
 import { jail } from "../jailed/layout.ts";
 import { stage, unmet } from "../jailed/needs.ts";
 import type { Furniture } from "../view.ts";
-import { bundleOf, dialectOf, jailCapabilities, runsc, unsupported } from "./bundle.ts";
+import { bundleOf, dialectOf, jailCapabilities, runscOf, unsupported } from "./bundle.ts";
 import { gvisorNeeds } from "./needs.ts";
 
 /** gVisor: a kernel in user space answers the guest's system calls. Its clock is the host's. */
@@ -11,10 +11,13 @@ export function gvisorDriver(host: Host, furniture: Furniture): Driver {
   let kit: string | undefined;
   return {
     isolation: "gvisor",
+    showsVolumes: true,
     unavailable: () => unmet(gvisorNeeds, host),
     async start(cell) {
       kit ??= stage(gvisorNeeds, host);
-      const command = { line: [host.bubblewrap, ...jail(furniture, cell, kit, jailCapabilities), ...runsc] as const };
+      const command = {
+        line: [host.bubblewrap, ...jail(furniture, cell, kit, jailCapabilities), ...runscOf(cell)] as const,
+      };
       const files = { "config.json": JSON.stringify(bundleOf(cell)) };
       return (await launch(cell, { command, dialect: dialectOf(cell), unsupported, files })).guest;
     },

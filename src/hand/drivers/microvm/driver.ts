@@ -21,6 +21,7 @@ export function microvmDriver(host: Host, furniture: Furniture): Driver {
   };
   return {
     isolation: "microvm",
+    showsVolumes: true,
     unavailable: () => (process.arch === "x64" ? unmet(microvmNeeds, host) : "it needs an x86-64 host"),
     async start(cell) {
       shared ??= prepare();

@@ -24,12 +24,13 @@ export function remounts({
   image,
   packages,
   mounts,
-}: Pick<Cell, "image" | "packages" | "mounts">): [Share, string[]][] {
+  volumes = [],
+}: Pick<Cell, "image" | "packages" | "mounts" | "volumes">): [Share, string[]][] {
   const overlays = image ? [""] : packages ? [guestPaths.workspace, guestPaths.home] : [];
   const all: [Share, string[]][] = [
     ["layered", overlays],
     ["buffered", image ? [] : [guestPaths.state]],
-    ["live", [scriptsPath, ...mounts.map(({ path }) => path)]],
+    ["live", [scriptsPath, ...[...mounts, ...volumes].map(({ path }) => path)]],
   ];
   return all.filter(([, paths]) => paths.length > 0);
 }

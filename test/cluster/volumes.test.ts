@@ -1,0 +1,306 @@
+import { randomBytes, randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { existsSync, readFileSync } from "node:fs";
+import { type AddressInfo, connect, createServer, type Socket } from "node:net";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { type S3, startS3 } from "../../scripts/cluster/s3.ts";
+import { configSchema } from "../../src/config/schema.ts";
+import { namedVolumes } from "../../src/config/volumes.ts";
+import { filesHolding } from "../audit/support.ts";
+import { installMs, orderedSession, orders, perform, provideDriver } from "../support/drivers.ts";
+import { dropRoot } from "../support/ordinary-user.ts";
+import { descendantsOf, isAlive, scratchFolder, until } from "../support/processes.ts";
+import { provideRclone } from "../support/rclone.ts";
+import { ofType, Rig, type TestSession, toolset, unfenced } from "../support/rig.ts";
+
+let s3: S3;
+/** As root, so it mounts with FUSE. */
+const rig = new Rig();
+/** Its user cannot open /dev/fuse, so it copies. */
+const plain = new Rig();
+
+/** A way to the S3 server that counts what comes back, and that can be cut. */
+async function relay() {
+  const state = { isCut: false, isSilent: false, received: 0 };
+  const sockets = new Set<Socket>();
+  const server = createServer((client) => {
+    sockets.add(client.on("error", () => {}));
+    if (state.isCut) client.destroy();
+    if (state.isCut || state.isSilent) return;
+    const upstream = connect(Number(new URL(s3.endpoint).port), "127.0.0.1").on("error", () => client.destroy());
+    upstream.on("data", (chunk) => (state.received += chunk.length));
+    client.pipe(upstream).pipe(client);
+  }).unref();
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return {
+    state,
+    endpoint: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    become(how: "cut" | "silent" | "well") {
+      Object.assign(state, { isCut: how === "cut", isSilent: how === "silent" });
+      for (const socket of sockets) socket.destroy();
+    },
+  };
+}
+
+const relays = { counted: await relay(), mounted: await relay(), copied: await relay(), silent: await relay() };
+
+beforeAll(async () => {
+  s3 = await startS3(scratchFolder());
+  const keys = { access_key_id_env: "VOLUME_KEY", secret_access_key_env: "VOLUME_SECRET" };
+  const volume = (prefix: string, more = {}) => ({
+    url: `s3://${s3.bucket}/${prefix}`,
+    endpoint: s3.endpoint,
+    ...keys,
+    ...more,
+  });
+  const own = (more = {}) => volume("own/{tenant}", { access: "read_write", ...more });
+  const volumes = {
+    data: volume("data", { description: "Shared data" }),
+    own: own(),
+    theirs: volume("theirs", { tenants: ["another"] }),
+    refused: volume("data", { secret_access_key_env: "WRONG_SECRET" }),
+    ...Object.fromEntries(Object.entries(relays).map(([name, { endpoint }]) => [name, own({ endpoint })])),
+  };
+  const env = {
+    VOLUME_KEY: s3.env.AWS_ACCESS_KEY_ID,
+    VOLUME_SECRET: s3.env.AWS_SECRET_ACCESS_KEY,
+    WRONG_SECRET: "not-the-secret",
+  };
+  dropRoot(plain.server);
+  for (const { server } of [rig, plain]) await provideRclone(server.home);
+  for (const driver of ["gvisor", "microvm"] as const) await provideDriver(driver, rig.server.home);
+  await Promise.all([rig, plain].map((each) => each.start({ config: { volumes }, env })));
+  await Promise.all([
+    put("data/a/one.txt", "one\n"),
+    put("data/a2/other.txt", "other\n"),
+    put("data/top.txt", "top\n"),
+  ]);
+}, installMs);
+
+afterAll(async () => {
+  await using _ = s3;
+  await Promise.all([rig, plain].map((each) => each[Symbol.asyncDispose]()));
+});
+
+const put = async (key: string, body: string | Buffer<ArrayBuffer>) =>
+  expect((await s3.fetch(key, { method: "PUT", body })).status).toBe(200);
+const run = async (...given: Parameters<typeof perform>) => (await perform(...given)).map(unfenced);
+const tool = (name: string, input: object) => ({ name, input });
+
+/** A folder of the default tenant's own volume, to be mounted at /mnt/own. */
+function ownFolder(name = "own") {
+  const folder = randomUUID();
+  const prefix = `own/default/${folder}`;
+  return {
+    mount: { name, folder, mount_path: "/mnt/own", access: "read_write" },
+    put: (path: string, body: string | Buffer<ArrayBuffer>) => put(`${prefix}/${path}`, body),
+    /** All that the bucket has there. */
+    async stored(): Promise<Record<string, string>> {
+      const listing = await (await s3.fetch(`?list-type=2&prefix=${prefix}/`)).text();
+      const keys = [...listing.matchAll(/<Key>(.*?[^/])<\/Key>/g)].map(([, key = ""]) => key);
+      const read = async (key: string) => [key.slice(prefix.length + 1), await (await s3.fetch(key)).text()];
+      return Object.fromEntries(await Promise.all(keys.map(read)));
+    },
+    /** The processes that show it. */
+    processes: (of: Rig) => descendantsOf(of.server.handPid).filter(({ command }) => command.includes(folder)),
+  };
+}
+
+const mountPointOf = ([first]: { command: string }[]) => /\S*\/drover-volume-\w+/.exec(first?.command ?? "")?.[0] ?? "";
+const sessionWith = (on: Rig, ...volumes: object[]): Promise<TestSession> => orderedSession(on, { volumes });
+
+describe.concurrent("volumes", () => {
+  test.for([
+    ["mounted, under bubblewrap", rig, "bubblewrap"],
+    ["copied, for a user with no FUSE", plain, "bubblewrap"],
+    ["under gVisor", rig, "gvisor"],
+    ["in a microVM", rig, "microvm"],
+  ] as const)(
+    "%s: a sandbox sees only its folders, and a write is in the bucket by its result",
+    async ([, on, driver]) => {
+      const own = ownFolder();
+      await Promise.all([own.put("old.txt", "old\n"), own.put("doomed.txt", "x"), own.put("edited.txt", "a b\n")]);
+      const session = await orderedSession(on, { driver, volumes: [{ name: "data", folder: "a" }, own.mount] });
+      const [seen, refused] = await run(
+        session,
+        "find /mnt/volumes /mnt/own -type f | sort; cat /mnt/volumes/data/one.txt",
+        "echo no >/mnt/volumes/data/new.txt",
+      );
+      expect(seen).toBe("/mnt/own/doomed.txt\n/mnt/own/edited.txt\n/mnt/own/old.txt\n/mnt/volumes/data/one.txt\none\n");
+      expect(refused).toContain("Read-only file system");
+      expect(session.requests[0]?.system).toContain("- /mnt/volumes/data (read-only)\n- /mnt/own (writable)");
+
+      const changing =
+        "cd /mnt/own; mkdir d; echo new >d/new.txt; echo more >>old.txt; mv old.txt moved.txt; rm doomed.txt";
+      expect(await run(session, `(${changing}); echo ok`)).toEqual(["ok\n"]);
+      expect(await own.stored()).toEqual({ "d/new.txt": "new\n", "moved.txt": "old\nmore\n", "edited.txt": "a b\n" });
+      const results = await run(
+        session,
+        tool("write", { file_path: "/mnt/own/d/new.txt", content: "written" }),
+        tool("edit", { file_path: "/mnt/own/edited.txt", old_string: "b", new_string: "c" }),
+        tool("read", { file_path: "/mnt/own/edited.txt" }),
+      );
+      expect(results.join()).not.toMatch(/stored|failed/);
+      expect(results[2]).toBe("a c\n");
+      expect(await own.stored()).toEqual({ "d/new.txt": "written", "moved.txt": "old\nmore\n", "edited.txt": "a c\n" });
+
+      const secret = s3.env.AWS_SECRET_ACCESS_KEY;
+      const [inside = ""] = await run(session, "cat /proc/[0-9]*/environ /proc/mounts | tr '\\0' ' ' | rev");
+      // Backwards, or the server would scrub what this looks for.
+      expect(inside).toContain("=HTAP");
+      expect(inside).not.toContain(secret.split("").toReversed().join(""));
+      expect(descendantsOf(on.server.handPid).filter(({ command }) => command.includes(secret))).toEqual([]);
+
+      await on.client.beta.sessions.delete(session.id);
+      await until(() => !existsSync(session.folder) && own.processes(on).length === 0);
+      expect(Object.keys(await own.stored())).toHaveLength(3);
+    },
+  );
+
+  test("a file is loaded when it is first read, and then comes from the cache", async () => {
+    const own = ownFolder("counted");
+    await own.put("large", randomBytes(3_000_000));
+    const session = await sessionWith(rig, own.mount);
+    const megabytes = () => Math.round(relays.counted.state.received / 1e6);
+    expect([await run(session, "stat -c %s /mnt/own/large"), megabytes()]).toEqual([["3000000\n"], 0]);
+    const reading = "cat /mnt/own/large | wc -c";
+    expect([await run(session, reading, reading), megabytes()]).toEqual([["3000000\n", "3000000\n"], 3]);
+  });
+
+  test.for([
+    ["mounted", rig],
+    ["copied", plain],
+  ] as const)("%s: a write that S3 does not take is told of, and stored once it is back", async ([name, on]) => {
+    const own = ownFolder(name);
+    const session = await sessionWith(on, own.mount);
+    await run(session, "ls /mnt/own");
+    relays[name].become("cut");
+    expect((await run(session, "echo kept >/mnt/own/a"))[0]).toContain("not stored yet");
+    expect(await own.stored()).toEqual({});
+    relays[name].become("well");
+    expect(await run(session, "echo ok")).toEqual(["ok\n"]);
+    expect(await own.stored()).toEqual({ a: "kept\n" });
+  });
+
+  test("a sandbox that waits on a silent S3 can be stopped", async () => {
+    const own = ownFolder("silent");
+    await own.put("a", "x");
+    const session = await sessionWith(rig, own.mount);
+    relays.silent.become("silent");
+    await session.send({
+      type: "user.message",
+      content: [{ type: "text", text: orders("touch begun; cat /mnt/own/a") }],
+    });
+    await until(() => session.file("begun") !== undefined);
+    const point = mountPointOf(own.processes(rig));
+    expect(existsSync(point)).toBe(true);
+    await session.send({ type: "user.interrupt" });
+    await session.settled();
+    await rig.client.beta.sessions.delete(session.id);
+    await until(() => !existsSync(session.folder) && !existsSync(point) && own.processes(rig).length === 0);
+  });
+
+  test("a copy sends no link back, and says so", async () => {
+    const own = ownFolder();
+    const [result] = await run(await sessionWith(plain, own.mount), "cd /mnt/own; ln -s /etc link; echo x >file");
+    expect(result).toContain('and not: "link"');
+    expect(await own.stored()).toEqual({ file: "x\n" });
+  });
+
+  test("a file that is still open is told of, and outlives rclone", async () => {
+    const own = ownFolder();
+    const session = await sessionWith(rig, own.mount);
+    const [holding] = await run(
+      session,
+      "{ echo open; touch wrote; sleep 300; } >/mnt/own/a & until [ -e wrote ]; do :; done",
+    );
+    expect(holding).toMatch(/not stored yet, as they are still open.*"a"/);
+    const point = mountPointOf(own.processes(rig));
+    process.kill(own.processes(rig).find(({ command }) => /^\S*rclone mount/.test(command))?.pid ?? NaN, "SIGKILL");
+    await until(() => !existsSync(point));
+    expect((await run(session, "cat /mnt/own/a"))[0]).toMatch(/^open\n.*The sandbox was restarted/s);
+    expect(await own.stored()).toEqual({ a: "open\n" });
+  });
+
+  test("a rewind leaves a volume as it is, and no checkpoint holds it", async () => {
+    const own = ownFolder();
+    const session = await sessionWith(rig, own.mount);
+    const [first] = ofType(await session.turn(orders("echo 1 >mine")), "agent.tool_result");
+    await run(session, "echo 2 >mine; echo stays >/mnt/own/a");
+    expect((await session.drover("GET", "diff")).body.data).toMatchObject([{ path: "mine" }]);
+    await session.rewind(first.id);
+    expect((await run(session, "cat mine /mnt/own/a"))[0]).toMatch(/^1\nstays\n/);
+  });
+
+  test("a volume marks its session, and under auto a writable one then makes a command ask", async () => {
+    const tools = [{ ...toolset, default_config: { permission_policy: { type: "auto" } } }];
+    const secondStop = async (mount: object, trusted_sources: string[] = []) => {
+      const session = await orderedSession(
+        rig,
+        { volumes: [mount] },
+        { agent: { tools, drover: { trusted_sources } } },
+      );
+      await run(session, "true");
+      const stop = (await session.turn(orders("true"))).at(-1);
+      return [(await session.retrieve()).drover.marks, stop.stop_reason.type];
+    };
+    const { mount } = ownFolder();
+    expect(await secondStop({ name: "data" })).toEqual([["volume:data"], "end_turn"]);
+    expect(await secondStop(mount)).toEqual([["volume:own"], "requires_action"]);
+    expect(await secondStop(mount, ["volume:own"])).toEqual([[], "end_turn"]);
+  });
+
+  test.for([rig, plain])("wrong keys are named as the cause", async (on) => {
+    const [result] = await run(await sessionWith(on, { name: "refused" }), "ls /mnt/volumes/refused");
+    expect(result).toContain("its storage refuses the credentials");
+  });
+
+  test("an environment may mount only what its tenant is offered", async () => {
+    const { data } = (await rig.http("GET", "/drover/v1/volumes")).body;
+    expect(data[0]).toEqual({ type: "volume", name: "data", description: "Shared data", access: "read_only" });
+    expect(JSON.stringify(data)).not.toContain("theirs");
+    const refusals: [object[], string][] = [
+      [[{ name: "theirs" }], "there is no volume named theirs"],
+      [[{ name: "data", access: "read_write" }], "may only be read"],
+      [[{ name: "data", mount_path: "/mnt/session/x" }], "must lie outside"],
+      [[{ name: "data", mount_path: "/workspace" }], "must be /mnt/NAME"],
+      [[{ name: "data" }, { name: "own", mount_path: "/mnt/volumes" }], "none inside another"],
+      ...["..", "a/../..", "/a", "a//b", ".", "%2e%2e", "．．", "a\\..", "{tenant}"].map(
+        (folder): [object[], string] => [[{ name: "own", folder }], "drover.volumes[0].folder"],
+      ),
+    ];
+    for (const [volumes, message] of refusals) {
+      const { status, body } = await rig.http("POST", "/v1/environments", { name: "e", drover: { volumes } });
+      expect([status, body.error?.message]).toEqual([400, expect.stringContaining(message)]);
+    }
+  });
+});
+
+test("the operator is told of a volume that would show too much, or cannot work", () => {
+  const problem = (volume: object, env = {}) => {
+    try {
+      return namedVolumes(configSchema.parse({ volumes: { v: volume } }).volumes, env);
+    } catch (error) {
+      return String(error);
+    }
+  };
+  expect(problem({ url: "s3://bucket/x{tenant}" })).toContain("as the whole name of a folder");
+  expect(problem({ url: "s3://bucket", access: "read_write" })).toContain("is required");
+  expect(problem({ url: "s3://bucket", access_key_id_env: "A", secret_access_key_env: "B" })).toContain("A is not set");
+  const blobs = { DROVER_BLOB_URL: "s3://bucket/blobs" };
+  for (const url of ["s3://bucket", "s3://bucket/blobs/x", "s3://bucket/{tenant}"])
+    expect(problem({ url }, blobs)).toContain("overlaps DROVER_BLOB_URL");
+  expect(problem({ url: "s3://bucket/blobs2" }, blobs)).toMatchObject([{ tenants: ["default"] }]);
+});
+
+test("a hand that is killed leaves no process, mount or key behind", async () => {
+  const own = ownFolder();
+  const session = await sessionWith(rig, own.mount);
+  await run(session, "echo x >/mnt/own/a");
+  const [processes, point] = [descendantsOf(rig.server.handPid), mountPointOf(own.processes(rig))];
+  expect(readFileSync(`/proc/${rig.server.handPid}/mountinfo`, "utf8")).toContain(` ${point} `);
+  await rig.server.killHand();
+  await until(() => !existsSync(point) && !processes.some(({ pid }) => isAlive(pid)));
+  for (const { server } of [rig, plain]) expect(filesHolding(server.data, s3.env.AWS_SECRET_ACCESS_KEY)).toEqual([]);
+  expect((await run(session, "cat /mnt/own/a"))[0]).toMatch(/^x\n/);
+});
