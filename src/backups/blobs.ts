@@ -37,7 +37,8 @@ export async function* blobsIn(layout: Layout, folders: Iterable<BlobFolder>): A
   }
 }
 
-async function* pathsBelow(layout: Layout, folder: string): AsyncGenerator<string> {
+/** The blobs in a folder and those inside it, as paths from the top of the blob store. */
+export async function* pathsBelow(layout: Layout, folder: string): AsyncGenerator<string> {
   const list = async (root: string) =>
     (await readdir(join(root, folder), { withFileTypes: true }).catch(unless("ENOENT"))) ?? [];
   const entries = [...(await list(layout.blobs)), ...(await list(layout.spared))];

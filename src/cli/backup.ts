@@ -1,12 +1,13 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { layoutOf } from "../backups/layout.ts";
+import { layoutOf, refuseCluster } from "../backups/layout.ts";
 import { takeBackup } from "../backups/take.ts";
 import { dataFolderOf, findServer } from "../host/data-folder.ts";
 import { OperatorError } from "../protocol/errors.ts";
 import { note, print, printJson, stopSignal } from "./terminal.ts";
 
 export async function backup(given: string, options: { data?: string; json?: boolean }): Promise<number> {
+  refuseCluster("backup", process.env);
   const dataFolder = sourceOf(options.data, process.env);
   const path = destinationOf(given, dataFolder);
   const { manifest, bytes, lost } = await takeBackup(dataFolder, path, { signal: stopSignal() });

@@ -14,7 +14,7 @@ const groups = {
   "Work with a session's files:": ["diff", "fork", "rewind", "port-forward"],
   "Move between installations:": ["export", "import"],
   "Govern:": ["keys", "tenants", "audit", "verify", "block", "unblock", "blocks", "erase", "drill"],
-  "Look after the host:": ["hand", "doctor", "setup", "image", "vault", "backup", "restore"],
+  "Look after the host:": ["hand", "doctor", "setup", "image", "vault", "backup", "restore", "migrate"],
 };
 
 const epilogue = `

@@ -1,4 +1,5 @@
 import { statSync } from "node:fs";
+import { refuseCluster } from "../backups/layout.ts";
 import { checkBackup, restoreBackup } from "../backups/restore.ts";
 import { dataFolderOf } from "../host/data-folder.ts";
 import { isDiskFull, messageOf, OperatorError } from "../protocol/errors.ts";
@@ -9,6 +10,7 @@ export async function restore(
   options: { data?: string; check?: boolean; json?: boolean },
 ): Promise<number> {
   const { env } = process;
+  if (!options.check) refuseCluster("restore", env);
   const dataFolder = dataFolderOf(options.data, env);
   const signal = stopSignal();
   try {

@@ -1,4 +1,4 @@
-import { DatabaseSync } from "node:sqlite";
+import { DatabaseSync, type SQLOutputValue } from "node:sqlite";
 import type { BlobFolder, BlobKind } from "../../blobs/blobs.ts";
 import { limits } from "../../protocol/limits.ts";
 import { migrations } from "../migrate.ts";
@@ -71,6 +71,20 @@ export class DatabaseFile implements Disposable {
     if (this.schema !== migrations.length) return;
     for (const { path } of this.#connection.prepare(neededBlobs).iterate(new Date(now).toISOString()))
       yield String(path);
+  }
+
+  /** Its ordinary tables: not the search index, nor those that SQLite keeps for itself. */
+  get tables(): string[] {
+    const query = "select name from pragma_table_list where type = 'table' and name not glob 'sqlite_*'";
+    return this.#connection
+      .prepare(query)
+      .all()
+      .map(({ name }) => String(name));
+  }
+
+  /** One at a time. */
+  rowsOf(table: string): IteratorObject<Record<string, SQLOutputValue>> {
+    return this.#connection.prepare(`select * from "${table}"`).iterate();
   }
 
   [Symbol.dispose](): void {
