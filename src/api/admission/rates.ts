@@ -5,13 +5,18 @@ import { limits } from "../../protocol/limits.ts";
 import { limitOf } from "../../protocol/quotas.ts";
 import type { Caller } from "../../store/keys.ts";
 import type { TermsInForce } from "../../store/terms.ts";
-import type { Route } from "../route.ts";
 import type { Windows } from "./windows.ts";
 
 /** What stops work, or keeps a worker's lease. It is counted apart, so that a flood of other requests cannot shut it out. */
 const stopping = /\/(revoke|blocks|cancel|pause|terminate|stop|heartbeat|ack)$/;
 
 type Lane = "usual" | "stopping";
+
+/** A route's. */
+interface Pattern {
+  readonly method: string;
+  readonly path: string;
+}
 
 interface Refusal {
   readonly key_id: string;
@@ -32,7 +37,7 @@ export class Rates {
   }
 
   /** Returns who `authenticate` says is asking, or throws a 429. */
-  async admit(route: Route, request: Request, authenticate: () => Promise<Caller>): Promise<Caller> {
+  async admit(route: Pattern, request: Request, authenticate: () => Promise<Caller>): Promise<Caller> {
     let lane: Promise<Lane> | undefined;
     const laneNow = () => (lane ??= laneOf(route, request));
     const known = this.#refused.size > 0 && this.#refused.get(memoOf(await laneNow(), request));
@@ -70,7 +75,7 @@ export class Rates {
   }
 }
 
-async function laneOf({ method, path }: Route, request: Request): Promise<Lane> {
+async function laneOf({ method, path }: Pattern, request: Request): Promise<Lane> {
   const isStop = method === "POST" && (path.endsWith("/events") ? await onlyInterrupts(request) : stopping.test(path));
   return isStop ? "stopping" : "usual";
 }

@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { purposeName } from "../../protocol/agent.ts";
 import { ApiError, invalid, notFound } from "../../protocol/errors.ts";
@@ -34,6 +35,8 @@ const named = { session_id: z.string().describe("From create_sandbox.") };
 
 /** A model makes calls side by side, and a session takes one invocation at a time. */
 const turns = new Turns();
+/** One of these that is still open has outlasted its own caller's wait, and is not waited for again. */
+const begunHere = new LRUCache<string, true>({ max: limits.directCallsRememberedMax });
 
 async function requireOwn(reader: Reader, { tenant, actor }: ToolUse, id: string): Promise<SessionRecord> {
   const session = await findSession(reader, { tenant, id });
@@ -46,11 +49,14 @@ async function inTurn(use: ToolUse, session: SessionRecord, begin: () => Promise
   for (let tries = 1; ; tries++) {
     if (use.cancelled.aborted) throw invalid("The call was withdrawn before its turn.");
     try {
-      return await begin();
+      const view = await begin();
+      begunHere.set(view.invocation.id, true);
+      return view;
     } catch (error) {
       const isBusy = error instanceof ApiError && error.reason === "busy";
       if (!isBusy || !use.store.news.isShared || tries > limits.directCallsAheadMax) throw error;
       const ahead = await findOpenInvocation(use.store, session);
+      if (ahead && begunHere.has(ahead.invocation.id)) throw error;
       if (ahead && !hasEnded((await watched(use, ahead, seconds, isAtRest)).invocation)) throw error;
     }
   }
