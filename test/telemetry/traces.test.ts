@@ -303,7 +303,8 @@ test("a collector that never answers holds up no turn, and a clean stop sends wh
   expect(outlineOf(collector.of(quiet))).toEqual(["invoke_agent test", "  chat"]);
 
   collector.isDeaf = true;
-  const calls = Array.from({ length: 20 }, (_, index) => bash(`echo ${index}`));
+  // All are denied in one commit, so their spans come at once however slow the machine is.
+  const calls = Array.from({ length: 20 }, (_, index) => ({ name: "no_such_tool", input: { index } }));
   const busy = await here.session(steps({ calls }));
   expect((await busy.turn()).at(-1).stop_reason).toEqual({ type: "end_turn" });
   await until(() => here.server.output.includes("Spans were lost: 4 are waiting for the collector."));
