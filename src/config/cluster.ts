@@ -18,5 +18,10 @@ export function clusterOf(env: NodeJS.ProcessEnv): Cluster | undefined {
   }
   if (!/^postgres(ql)?:\/\//.test(databaseUrl))
     throw new OperatorError("DROVER_DATABASE_URL must look like postgres://USER:PASSWORD@HOST:5432/DATABASE.");
+  // With a unix socket, the host is left out.
+  if (!URL.canParse(databaseUrl.replace("@/", "@host/")))
+    throw new OperatorError(
+      "DROVER_DATABASE_URL is no valid URL. In a password, write # as %23, / as %2F and ? as %3F.",
+    );
   return { databaseUrl, blobUrl };
 }

@@ -92,7 +92,7 @@ describe("a fork", () => {
     const grandchild = await fork.fork(early.id);
 
     await rig.client.beta.sessions.delete(origin.id);
-    const canaries = async () => (await rig.server.stored.blobTexts()).join().match(/\w{6}-yranac/g);
+    const canaries = async () => (await rig.server.stored.blobTexts()).join().match(/\w{6}-yranac/g) ?? [];
     await expect.poll(canaries, { timeout: 20_000 }).toEqual(["derahs-yranac"]);
     expect(plain(await output(fork, "rev f; ls; cat /mnt/session/uploads/u.txt"))).toBe(
       "canary-shared\nf\ng\nuploaded\n",
