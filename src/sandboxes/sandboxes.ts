@@ -261,7 +261,8 @@ export class Sandboxes {
     const volumes = lendVolumes(policy.volumes, tenant, spec.options);
     const opened = await openOn({ store, hand }, { sandbox, blueprint, layers, notice, is_whole, marks, volumes });
     if ("ended" in opened) {
-      await store.transaction((tx) => movePlacement(tx, sandbox, null));
+      // Whoever released it has not got to saying so.
+      await this.#vacate(sandbox, record.released ?? "busy");
       throw new Moved();
     }
     if (record.released) await this.#setReleased(sandbox, null);
@@ -327,8 +328,15 @@ export class Sandboxes {
       await this.#setReleased(sandbox, null);
       return "used";
     }
-    if (sandbox.placement !== undefined) await this.store.transaction((tx) => movePlacement(tx, sandbox, null));
+    if (sandbox.placement !== undefined) await this.#vacate(sandbox, released);
     return "released";
+  }
+
+  /** `released` is set again, as a server whose own release came second has meanwhile cleared it. */
+  async #vacate(sandbox: SandboxRef, released: SandboxRecord["released"]): Promise<void> {
+    await this.store.transaction(
+      async (tx) => (await movePlacement(tx, sandbox, null)) && updateSandbox(tx, sandbox).set({ released }).execute(),
+    );
   }
 
   async #setReleased(sandbox: SandboxRef, released: SandboxRecord["released"]): Promise<void> {

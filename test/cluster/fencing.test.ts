@@ -14,7 +14,7 @@ import { dialLocalHand } from "../../src/sandboxes/local-hand.ts";
 import { Sandboxes } from "../../src/sandboxes/sandboxes.ts";
 import { noBlocks } from "../../src/store/blocks.ts";
 import { movePlacement } from "../../src/store/placements.ts";
-import { recordSandbox } from "../../src/store/sandboxes.ts";
+import { findSandbox, recordSandbox } from "../../src/store/sandboxes.ts";
 import { openSqlite } from "../../src/store/sqlite/database.ts";
 import { Store } from "../../src/store/store.ts";
 import { findLayers } from "../../src/store/trees.ts";
@@ -45,12 +45,12 @@ function server(local = hand) {
   return new Sandboxes({ store, hands, policy, gate: new TextGate([]), blocks: noBlocks, waitMs: 0 });
 }
 
-/** A server that freezes once the hand has told it of the latest checkpoint. */
-function freezing() {
+/** A server that freezes at a reply of the hand's: unless told otherwise, the one that names the latest checkpoint. */
+function freezing(at = (reply) => reply?.latest) {
   const [frozen, thawed] = [Promise.withResolvers(), Promise.withResolvers()];
   const request = async (question) => {
     const reply = await hand.request(question);
-    if (reply?.latest) {
+    if (at(reply)) {
       frozen.resolve();
       await thawed.promise;
     }
@@ -92,6 +92,22 @@ test("a server that thaws cannot move a sandbox's latest checkpoint backwards", 
   thaw();
   await late;
   expect(await latestOf(sandbox)).toEqual(latest);
+});
+
+test("a sandbox that two servers release at once does not count as lost", async () => {
+  const sandbox = await placed();
+  await run(sandbox, "echo 1 > n");
+  const record = await findSandbox(store, sandbox);
+  const [first, second] = [freezing(), freezing((reply) => reply === true)];
+  const outrun = first.stale.release(record, 0);
+  await first.frozen;
+  const winning = second.stale.release(record, 0);
+  await second.frozen;
+  first.thaw();
+  await outrun;
+  second.thaw();
+  await winning;
+  expect(await findSandbox(store, sandbox)).toMatchObject({ hand: null, released: "quiet" });
 });
 
 test("a copy that a sandbox has left behind is never stored or served, also when the sandbox comes back to that hand", async () => {
