@@ -3,7 +3,6 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { Node, Nodes } from "../../scripts/cluster/nodes.ts";
 import type { Postgres } from "../../scripts/cluster/postgres.ts";
 import { folderBlobs } from "../../src/blobs/folder.ts";
-import { createDrover } from "../../src/index.ts";
 import { Claim } from "../../src/store/claim.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
 import { ClusterQueue } from "../../src/store/queue/cluster/queue.ts";
@@ -11,7 +10,7 @@ import type { Lease } from "../../src/store/queue/queue.ts";
 import { deleteSession } from "../../src/store/sessions.ts";
 import { Store } from "../../src/store/store.ts";
 import { startPostgres } from "../support/postgres.ts";
-import { scratchFolder, until } from "../support/processes.ts";
+import { cleanEnv, droverBin, launch, scratchFolder, until } from "../support/processes.ts";
 import { ofType, providerKey, type Rig, resultsOf, textOf, typesOf, userMessage } from "../support/rig.ts";
 import { bash, ScriptedModel, steps } from "../support/scripted/server.ts";
 import type { Json } from "../support/scripted/shapes.ts";
@@ -282,8 +281,9 @@ test.concurrent("a session outlives any number of deaths, and a lost lease canno
 
 test.concurrent("a role needs a cluster, and a server past its memory limit drains and asks to be started again", async () => {
   const env = { ANTHROPIC_API_KEY: providerKey, ANTHROPIC_BASE_URL: model.url };
-  const starting = createDrover({ data: scratchFolder(), env, role: "brain" });
-  await expect(starting).rejects.toThrow("The role brain needs a cluster");
+  const home = scratchFolder();
+  const alone = launch(process.execPath, [droverBin, "serve", "--role", "brain"], { cwd: home, env: cleanEnv(home, env) });
+  expect(await alone.ended).toMatchObject({ code: 1, stderr: expect.stringContaining("role brain needs a cluster") });
 
   await using server = await new ServerProcess({ env, config: { node: { memory_max_mb: 1 } } }).start();
   expect(await server.running?.ended).toMatchObject({ code: 75, stderr: expect.stringContaining("memory_max_mb") });

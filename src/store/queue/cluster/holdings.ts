@@ -7,7 +7,7 @@ import type { JobAttempt, PgBoss } from "pg-boss";
 export class Holdings {
   readonly #boss: PgBoss;
   readonly #queue: string;
-  readonly #held = new Map<JobAttempt, AbortController>();
+  readonly #held = new Map<string, { job: JobAttempt; lost: AbortController }>();
   readonly #returning = new Set<JobAttempt>();
 
   constructor(boss: PgBoss, queue: string) {
@@ -22,18 +22,20 @@ export class Holdings {
   /** The signal is aborted if the job turns out to be lost. */
   add(job: JobAttempt): AbortSignal {
     const lost = new AbortController();
-    this.#held.set(job, lost);
+    // A job that was taken from this node may come back to it.
+    this.#held.get(job.id)?.lost.abort();
+    this.#held.set(job.id, { job, lost });
     return lost.signal;
   }
 
-  /** For one that has been deleted. */
-  forget(job: JobAttempt): void {
-    this.#held.delete(job);
+  /** For one that has been deleted. Returns whether it was held. */
+  forget(job: JobAttempt): boolean {
+    return this.#held.get(job.id)?.job === job && this.#held.delete(job.id);
   }
 
   /** It goes at the next `flush`. Returns false for one that is not held. */
   giveBack(job: JobAttempt): boolean {
-    if (!this.#held.delete(job)) return false;
+    if (!this.forget(job)) return false;
     this.#returning.add(job);
     return true;
   }
@@ -49,13 +51,10 @@ export class Holdings {
 
   /** One heartbeat for all. */
   async touch(): Promise<void> {
-    const jobs = [...this.#held.keys()];
-    if (jobs.length === 0) return;
+    const held = [...this.#held.values()];
+    if (held.length === 0) return;
+    const jobs = held.map(({ job }) => job);
     const kept = new Set((await this.#boss.touch(this.#queue, jobs)).settled);
-    for (const job of jobs) {
-      if (kept.has(job.id)) continue;
-      this.#held.get(job)?.abort();
-      this.#held.delete(job);
-    }
+    for (const { job, lost } of held) if (!kept.has(job.id) && this.forget(job)) lost.abort();
   }
 }

@@ -29,7 +29,7 @@ export class Turns {
 
   /**
    * Takes what brings this node up to its part of all the work, and what the others have left for a while. Returns
-   * whether it has left some to them.
+   * whether another look is soon worth while.
    */
   async take(taker: Taker, { ready, activeTurns }: Survey, brains: Brains): Promise<boolean> {
     const { boss, self } = this.#parts;
@@ -48,11 +48,14 @@ export class Turns {
             batchSize,
             ignoreGroups: tenants.filter((other) => other !== tenant),
           }));
+    let isLeft = atMost < total("count");
     for (const options of fetches) {
       const jobs = await boss.fetch<SessionRef>(queues.turns, { ...options, includeMetadata: true });
       for (const job of jobs) taker.run(this.#lease(job));
+      // Another node was quicker, and the slot may suit another tenant.
+      isLeft ||= jobs.length < options.batchSize;
     }
-    return atMost < total("count");
+    return isLeft;
   }
 
   /** Finds the mail whose news was lost. */
