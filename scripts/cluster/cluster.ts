@@ -1,7 +1,11 @@
+import { mkdtempSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Nodes, type NodesSetup } from "./nodes.ts";
 import { startPostgres } from "./postgres.ts";
 import { startS3 } from "./s3.ts";
+
+export const clusterFolder = () => mkdtempSync(join(tmpdir(), "drover-cluster-"));
 
 /** PostgreSQL and S3 in `folder`, and what adds servers and hands to them. All stop together, and the folder stays. */
 export async function startCluster({ folder, env, ...setup }: Omit<NodesSetup, "env"> & Partial<NodesSetup>) {

@@ -24,8 +24,8 @@ export function launch(program: string, args: string[], options: SpawnOptions) {
   return { child, seen, ended, printed };
 }
 
-export async function until<T>(look: () => T | Promise<T>, timeoutMs = 90_000): Promise<NonNullable<T>> {
-  for (const deadline = Date.now() + timeoutMs; Date.now() < deadline; await setTimeout(10)) {
+export async function until<T>(look: () => T | Promise<T>, timeoutMs = 90_000, everyMs = 10): Promise<NonNullable<T>> {
+  for (const deadline = Date.now() + timeoutMs; Date.now() < deadline; await setTimeout(everyMs)) {
     const found = await look();
     if (found) return found;
   }

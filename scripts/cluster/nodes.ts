@@ -104,14 +104,14 @@ export class Nodes implements AsyncDisposable {
   }
 
   /** It may join through any of the servers that there are now. */
-  async addHand(args: string[] = []): Promise<Node> {
+  async addHand(args: string[] = [], { port }: { port?: number } = {}): Promise<Node> {
     const joins = this.servers.flatMap((server) => (server.args.includes("brain") ? [] : ["--join", server.url]));
     const env = { ...this.#machine, DROVER_HAND_TOKEN: this.env.DROVER_HAND_TOKEN };
     return this.#add(
       this.hands,
       "hand",
       { args: ["hand", ...joins, ...args], env, ready: /joined as/ },
-      await lastingPort(),
+      port ?? (await lastingPort()),
     );
   }
 
