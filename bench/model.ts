@@ -23,9 +23,11 @@ export const count = (body: string, needle: string) => body.split(needle).length
 export async function startModel() {
   const scripts = new Map<string, Script>();
   const server = createServer((request, response) => {
+    // What the tool `look_up` asks.
+    if (request.method === "GET") return void response.setHeader("content-type", "text/plain").end(request.url);
     void text(request).then(async (body) => {
       const turn = scripts.get(/"model":"([^"]+)"/.exec(body)?.[1] ?? "")?.(body) ?? { status: 404 };
-      if (turn.afterMs) await setTimeout(turn.afterMs);
+      if (turn.afterMs) await setTimeout(turn.afterMs, undefined, { ref: false });
       response.writeHead(turn.status ?? 200, { "content-type": "text/event-stream" });
       response.end(turn.status ? "" : frames(turn, Math.ceil(body.length / 4)));
     });
@@ -57,7 +59,10 @@ function frames({ call, calls = call ? [call] : [], text: said = "done" }: Turn,
   ];
   const stop_reason = uses.length > 0 ? "tool_use" : "end_turn";
   return [
-    { type: "message_start", message: { id: "msg", usage: { input_tokens: inputTokens } } },
+    {
+      type: "message_start",
+      message: { id: `msg_${callCount++}`, role: "assistant", content: [], usage: { input_tokens: inputTokens } },
+    },
     ...(uses.length > 0 ? uses : [words]).flatMap(([content_block, delta], index) => [
       { type: "content_block_start", index, content_block },
       { type: "content_block_delta", index, delta },
@@ -66,6 +71,6 @@ function frames({ call, calls = call ? [call] : [], text: said = "done" }: Turn,
     { type: "message_delta", delta: { stop_reason }, usage: { output_tokens: 10 } },
     { type: "message_stop" },
   ]
-    .map((event) => `data: ${JSON.stringify(event)}\n\n`)
+    .map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`)
     .join("");
 }
