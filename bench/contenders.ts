@@ -1,4 +1,4 @@
-import { fork, spawn } from "node:child_process";
+import { execFileSync, fork, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -21,36 +21,42 @@ function residentMegabytes(pid: number | undefined): number {
   return Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
 }
 
-export function startPlainLoop(url: string): Contender {
+/** A program that takes jobs from its parent. */
+async function startRival(file: string, url: string, args: string[] = []): Promise<Contender> {
   const cwd = mkdtempSync(join(tmpdir(), "drover-bench-"));
-  const child = fork(join(import.meta.dirname, "plain-loop.ts"), { cwd, env: { PATH } });
+  const child = fork(join(import.meta.dirname, file), args, { cwd, env: { PATH } });
+  const ended = once(child, "exit");
+  const answer = () =>
+    Promise.race([once(child, "message"), ended.then(() => Promise.reject(new Error(`${file} has failed.`)))]);
+  await answer();
   return {
     prepare: async (model, sessions) => async () => {
       child.send({ url, model, sessions } satisfies Job);
-      await once(child, "message");
+      await answer();
     },
     memory: () => ({ loop: residentMegabytes(child.pid) }),
     async [Symbol.asyncDispose]() {
       child.kill();
+      await ended;
       await removeTree(cwd);
     },
   };
 }
 
-/** `drover serve` with its defaults, driven through its API, with each session's events streamed. */
-export async function startDrover(modelUrl: string, config: object = {}) {
-  const data = mkdtempSync(join(tmpdir(), "drover-bench-"));
-  writeFileSync(join(data, "drover.yaml"), JSON.stringify(config));
-  const env = { PATH, HOME, DROVER_API_KEY: "bench", ANTHROPIC_BASE_URL: modelUrl };
-  const args = [join(import.meta.dirname, "..", "bin", "drover.js"), "serve", "--port", "0", "--data", data];
-  const server = spawn(process.execPath, args, { cwd: data, env, stdio: ["ignore", "pipe", "ignore"] });
-  const [line] = (await once(server.stdout, "data", { signal: AbortSignal.timeout(30_000) })) as [Buffer];
-  const url = /listening on (\S+)/.exec(line.toString())?.[1] ?? "";
-  const client = new DroverClient({ url, key: "bench" });
-  const handPid = join(data, "hand", "hand.pid");
+export const startPlainLoop = (url: string) => startRival("plain-loop.ts", url);
 
+/** `database` is a PostgreSQL address or a SQLite file. `history` is how a checkpoint holds the messages. */
+export function startLangGraph(url: string, database: string, history: "whole" | "deltas"): Promise<Contender> {
+  const cwd = join(import.meta.dirname, "peers");
+  if (!existsSync(join(cwd, "node_modules")))
+    execFileSync("npm", ["ci", "--ignore-scripts", "--no-audit", "--no-fund"], { cwd, stdio: ["ignore", 2, 2] });
+  return startRival("peers/langgraph.ts", url, [database, history]);
+}
+
+/** Drives sessions through the API, with each one's events streamed. */
+export function driving(client: DroverClient, agentFields: object = {}) {
   async function create(model: string, drover: object = {}, environment_id = "env_starter"): Promise<string> {
-    const agent = { type: "agent_with_overrides", id: "agent_starter", model, drover } as const;
+    const agent = { type: "agent_with_overrides", id: "agent_starter", model, drover, ...agentFields } as const;
     return (await client.post("/v1/sessions", { body: { agent, environment_id } })).id;
   }
 
@@ -71,23 +77,37 @@ export async function startDrover(modelUrl: string, config: object = {}) {
     };
   }
 
+  async function prepare(model: string, sessions: number) {
+    const turns = await Promise.all(
+      Array.from({ length: sessions }, async () => ready(await create(`anthropic/${model}`))),
+    );
+    return async () => {
+      if ((await Promise.all(turns.map((turn) => turn()))).includes(false)) throw new Error("A session failed.");
+    };
+  }
+
+  return { client, create, ready, prepare };
+}
+
+/** `drover serve` with its defaults. */
+export async function startDrover(modelUrl: string, config: object = {}) {
+  const data = mkdtempSync(join(tmpdir(), "drover-bench-"));
+  writeFileSync(join(data, "drover.yaml"), JSON.stringify(config));
+  const env = { PATH, HOME, DROVER_API_KEY: "bench", ANTHROPIC_BASE_URL: modelUrl };
+  const args = [join(import.meta.dirname, "..", "bin", "drover.js"), "serve", "--port", "0", "--data", data];
+  const server = spawn(process.execPath, args, { cwd: data, env, stdio: ["ignore", "pipe", "ignore"] });
+  const [line] = (await once(server.stdout, "data", { signal: AbortSignal.timeout(30_000) })) as [Buffer];
+  const url = /listening on (\S+)/.exec(line.toString())?.[1] ?? "";
+  const client = new DroverClient({ url, key: "bench" });
+  const handPid = join(data, "hand", "hand.pid");
+
   return {
     url,
-    client,
+    ...driving(client),
     data,
-    create,
-    ready,
     sandboxCount() {
       const folder = join(data, "hand", "sandboxes", "default");
       return existsSync(folder) ? readdirSync(folder).length : 0;
-    },
-    async prepare(model: string, sessions: number) {
-      const turns = await Promise.all(
-        Array.from({ length: sessions }, async () => ready(await create(`anthropic/${model}`))),
-      );
-      return async () => {
-        if ((await Promise.all(turns.map((turn) => turn()))).includes(false)) throw new Error("A session failed.");
-      };
     },
     memory: () => ({
       server: residentMegabytes(server.pid),

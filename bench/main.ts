@@ -1,6 +1,9 @@
 // `npm run bench` runs every section, and `npm run bench -- steps` only those named. docs/performance.md has the method.
 import { cpus } from "node:os";
 import { benchCheckpoints } from "./checkpoints.ts";
+import { benchLoad } from "./cluster/load.ts";
+import { benchClusterSteps } from "./cluster/steps.ts";
+import { benchTakeover } from "./cluster/takeover.ts";
 import { benchConsole } from "./console.ts";
 import { benchContext } from "./context.ts";
 import { benchDrivers } from "./drivers.ts";
@@ -31,6 +34,9 @@ const sections: Record<string, (model: BenchModel) => Promise<void>> = {
   sleepers: benchSleepers,
   console: benchConsole,
   listing: benchListing,
+  takeover: benchTakeover,
+  load: benchLoad,
+  postgres: benchClusterSteps,
 };
 
 const named = process.argv.slice(2);

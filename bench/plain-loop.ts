@@ -26,7 +26,7 @@ async function session({ url, model }: Job): Promise<void> {
     const [, start, delta] = (await response.text())
       .trim()
       .split("\n\n")
-      .map((line) => JSON.parse(line.slice(6)) as Frame);
+      .map((line) => JSON.parse(line.slice(line.indexOf("{"))) as Frame);
     const call = start?.content_block;
     if (call?.type !== "tool_use") return;
     const input = JSON.parse(delta?.delta?.partial_json ?? "") as { command: string };
@@ -42,3 +42,4 @@ async function session({ url, model }: Job): Promise<void> {
 process.on("message", (job: Job) => {
   void Promise.all(Array.from({ length: job.sessions }, () => session(job))).then(() => process.send?.("done"));
 });
+process.send?.("ready");

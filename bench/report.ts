@@ -1,6 +1,8 @@
-export function median(values: readonly number[]): number {
-  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? Number.NaN;
+export function percentile(values: readonly number[], share: number): number {
+  return values.toSorted((a, b) => a - b)[Math.floor(values.length * share)] ?? Number.NaN;
 }
+
+export const median = (values: readonly number[]) => percentile(values, 0.5);
 
 export async function timed(work: () => Promise<unknown>): Promise<number> {
   const start = performance.now();

@@ -5,7 +5,7 @@ import { heading, median, row, timed } from "./report.ts";
 /** What the log, the sandbox and the API add to the plain loop. */
 export async function benchSteps(model: BenchModel): Promise<void> {
   await using drover = await startDrover(model.url);
-  await using plain = startPlainLoop(model.url);
+  await using plain = await startPlainLoop(model.url);
 
   /** The two take turns, so that a slow spell of the machine falls on both. */
   async function compare(label: string, rounds: number, measure: (contender: Contender) => Promise<number>) {
