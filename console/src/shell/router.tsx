@@ -44,6 +44,8 @@ const pages: Record<string, () => Promise<{ default: ComponentType }>> = {
   // Operating
   "/sandboxes": () => import("../pages/sandboxes/list.tsx"),
   "/keys": () => import("../pages/keys/list.tsx"),
+  "/quotas": () => import("../pages/quotas/quotas.tsx"),
+  "/nodes": () => import("../pages/nodes/nodes.tsx"),
   "/webhooks": () => import("../pages/webhooks/list.tsx"),
   "/webhooks/:id": () => import("../pages/webhooks/endpoint.tsx"),
   "/audit": () => import("../pages/audit/trail.tsx"),

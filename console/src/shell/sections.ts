@@ -6,12 +6,14 @@ import {
   CalendarClock,
   ChartColumn,
   Container,
+  Gauge,
   Globe,
   Inbox,
   KeyRound,
   LockKeyhole,
   type LucideIcon,
   MessagesSquare,
+  Network,
   OctagonX,
   Rocket,
   ScrollText,
@@ -29,6 +31,8 @@ export interface Section {
   readonly scopes: readonly Scope[];
   /** Its routes refuse a key that is limited to some agents. */
   readonly isTenantWide?: true;
+  /** It shows all tenants. */
+  readonly isOperators?: true;
 }
 
 /** What the navigation lists, in groups. */
@@ -61,12 +65,15 @@ export const sections: Readonly<Record<string, readonly Section[]>> = {
   Operate: [
     { path: "/sandboxes", label: "Sandboxes", icon: Boxes, scopes: ["sessions:read"], isTenantWide: true },
     { path: "/keys", label: "Keys", icon: KeyRound, scopes: ["keys:read"], isTenantWide: true },
+    { path: "/quotas", label: "Quotas", icon: Gauge, scopes: ["admin"], isTenantWide: true },
     { path: "/webhooks", label: "Webhooks", icon: Webhook, scopes: ["admin"], isTenantWide: true },
     { path: "/audit", label: "Audit", icon: ScrollText, scopes: ["audit:read"], isTenantWide: true },
     { path: "/blocks", label: "Blocks", icon: OctagonX, scopes: ["admin"], isTenantWide: true },
+    { path: "/nodes", label: "Nodes", icon: Network, scopes: [], isOperators: true },
   ],
 };
 
-export function isOpenTo(caller: CallerView, { scopes, isTenantWide }: Section): boolean {
+export function isOpenTo(caller: CallerView, { scopes, isTenantWide, isOperators }: Section): boolean {
+  if (isOperators) return caller.operator;
   return scopes.every((scope) => caller.scopes.includes(scope)) && !(isTenantWide && caller.agent_ids);
 }

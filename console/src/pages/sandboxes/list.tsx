@@ -8,6 +8,7 @@ import { bytes, duration } from "../../parts/format.ts";
 import { Listing, Rows } from "../../parts/listing.tsx";
 import { CopiedId, EnvironmentLink, SessionLink } from "../../parts/names.tsx";
 import { Page, Section } from "../../parts/page.tsx";
+import { Standing } from "../../parts/standing.tsx";
 import { Empty, Loaded } from "../../parts/states.tsx";
 import { Id } from "../../parts/text.tsx";
 import { Time } from "../../parts/time.tsx";
@@ -15,7 +16,7 @@ import { Time } from "../../parts/time.tsx";
 type Sandbox = ItemOf<"/drover/v1/sandboxes">;
 type Hand = ItemOf<"/drover/v1/hands">;
 
-const colours: Readonly<Record<string, string>> = { running: "green", paused: "blue" };
+const colours: Readonly<Record<string, string>> = { running: "green", paused: "blue", unreachable: "orange" };
 
 export default function Sandboxes() {
   const sandboxes = useList("/drover/v1/sandboxes", {}, { live: true });
@@ -88,7 +89,7 @@ function Hands() {
   );
 }
 
-function HandView({ id, state, sandboxes, pools, tools, drivers }: Hand) {
+function HandView({ id, state, labels, sandboxes, pools, tools, drivers }: Hand) {
   const heldBy = (quotas: object, how: string) =>
     Object.entries(quotas)
       .flatMap(([name, each]) => (each === how ? name : []))
@@ -98,14 +99,17 @@ function HandView({ id, state, sandboxes, pools, tools, drivers }: Hand) {
       <Facts
         of={{
           Hand: <Id id={id} />,
-          State: <State color="green">{state}</State>,
+          State: <Standing is={state} />,
+          Labels: Object.entries(labels)
+            .map((label) => label.join("="))
+            .join(", "),
           Sandboxes: `${sandboxes.running} running, ${sandboxes.paused} paused, ${sandboxes.stopped} stopped`,
           "Warm and waiting": pools.reduce((sum, { warm }) => sum + warm, 0),
           "Its own tools": tools.map(({ name }) => name).join(", "),
         }}
       />
       <Rows
-        label="Drivers"
+        label={`Drivers of ${id}`}
         items={drivers}
         keyOf={({ name }) => name}
         columns={[

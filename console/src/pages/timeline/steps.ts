@@ -74,6 +74,7 @@ const waits: Record<WaitSpan["cause"], string> = {
   threads: "Wait for threads",
   pause: "Paused",
   budget: "Budget reached",
+  placement: "Wait for a hand",
   outage: "Server down",
 };
 
