@@ -30,7 +30,7 @@ export async function findLeftovers(database: pg.Client, { s3, nodes }: Cluster)
     things.length > 0 && found.push(`${things.length} ${what}, such as ${JSON.stringify(things[0]).slice(0, 300)}`);
 
   const tables = await database.query<{ schema: string; name: string }>(
-    "select schemaname as schema, tablename as name from pg_tables where schemaname in ('public', 'pgboss')",
+    "select schemaname as schema, tablename as name from pg_tables where schemaname not in ('pg_catalog', 'information_schema')",
   );
   for (const { schema, name } of tables.rows.filter((table) => !lasting.test(table.name))) {
     const { rows } = await database.query(`select * from ${schema}."${name}" as row where row::text ~ '(sesn|sbx)_'`);
@@ -53,7 +53,7 @@ export async function findLeftovers(database: pg.Client, { s3, nodes }: Cluster)
   );
 
   for (const hand of nodes.hands) {
-    note(`sandboxes on ${hand.name}`, globSync(join(hand.data, "**", "sandboxes", "*", "sbx_*")));
+    note(`sandboxes on ${hand.name}`, globSync(join(hand.data, "sandboxes", "*", "sbx_*")));
     note(`processes of ${hand.name}'s earlier lives`, orphansOf(hand.data, hand.running?.child.pid));
   }
   return found;

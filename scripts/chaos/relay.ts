@@ -15,10 +15,11 @@ export async function startRelay(handPort: number) {
     const link: Link = { server, hand: connect({ host: "127.0.0.1", port: handPort, noDelay: true }) };
     const { hand } = link;
     links.add(link);
-    server.on("data", (bytes: Buffer) => void (link.delayed?.push(bytes) ?? hand.write(bytes)));
-    server.on("error", () => {}).on("close", () => void (link.delayed ?? hand.destroy()));
-    hand.on("data", (bytes: Buffer) => void (server.destroyed || server.write(bytes)));
-    hand.on("error", () => {}).on("close", () => void (links.delete(link) && server.destroy()));
+    for (const socket of [server, hand]) socket.on("error", () => {});
+    server.on("data", (bytes: Buffer) => (link.delayed ? link.delayed.push(bytes) : hand.write(bytes)));
+    server.on("close", () => link.delayed ?? hand.destroy());
+    hand.on("data", (bytes: Buffer) => server.destroyed || server.write(bytes));
+    hand.on("close", () => links.delete(link) && server.destroy());
   });
   await once(listener.listen(0, "127.0.0.1"), "listening");
 

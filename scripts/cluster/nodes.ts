@@ -5,6 +5,7 @@ import { cacheDir, findProgram } from "../../src/host/programs.ts";
 import { type Launched, lastingPort, launch } from "./launch.ts";
 
 type Env = Record<string, string | undefined>;
+type Command = readonly [program: string, ...args: string[]];
 
 /** One `drover serve` or `drover hand`. It keeps its folder and its port when it is started again. */
 export class Node {
@@ -14,7 +15,7 @@ export class Node {
   args: string[];
   env: Env;
   running: Launched | undefined;
-  readonly #command: readonly string[];
+  readonly #command: Command;
   readonly #ready: RegExp;
   #printed = "";
 
@@ -22,7 +23,7 @@ export class Node {
     name: string;
     data: string;
     port: number;
-    command: readonly string[];
+    command: Command;
     args: string[];
     env: Env;
     ready: RegExp;
@@ -42,7 +43,7 @@ export class Node {
   }
 
   async start(): Promise<this> {
-    const [program = "", ...args] = [...this.#command, ...this.args, "--port", `${this.port}`, "--data", this.data];
+    const [program, ...args] = [...this.#command, ...this.args, "--port", `${this.port}`, "--data", this.data];
     // In a group of its own, so that Ctrl-C reaches only whoever stops the cluster in order.
     this.running = launch(program, args, { cwd: dirname(this.data), env: this.env, detached: true });
     await this.running.printed(this.#ready);
@@ -70,7 +71,7 @@ export interface NodesSetup {
   readonly env: Env;
   readonly config?: object;
   /** What runs `drover`. */
-  readonly command?: readonly string[];
+  readonly command?: Command;
 }
 
 /** The servers and hands of one cluster, on loopback. They inherit none of this process's variables. */

@@ -282,7 +282,10 @@ test.concurrent("a session outlives any number of deaths, and a lost lease canno
 test.concurrent("a role needs a cluster, and a server past its memory limit drains and asks to be started again", async () => {
   const env = { ANTHROPIC_API_KEY: providerKey, ANTHROPIC_BASE_URL: model.url };
   const home = scratchFolder();
-  const alone = launch(process.execPath, [droverBin, "serve", "--role", "brain"], { cwd: home, env: cleanEnv(home, env) });
+  const alone = launch(process.execPath, [droverBin, "serve", "--role", "brain"], {
+    cwd: home,
+    env: cleanEnv(home, env),
+  });
   expect(await alone.ended).toMatchObject({ code: 1, stderr: expect.stringContaining("role brain needs a cluster") });
 
   await using server = await new ServerProcess({ env, config: { node: { memory_max_mb: 1 } } }).start();
