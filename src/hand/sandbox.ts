@@ -309,8 +309,13 @@ export class Sandbox {
   }
 
   async #pause(): Promise<void> {
-    await this.#processes?.freeze();
-    this.#isPaused = true;
+    try {
+      await this.#processes?.freeze();
+      this.#isPaused = true;
+    } catch {
+      // A process that waits on a volume cannot be frozen. It runs on, and must not be taken for still.
+      await this.#processes?.thaw();
+    }
   }
 
   #pauseIfQuiet(): Promise<void> {

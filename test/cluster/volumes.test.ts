@@ -1,6 +1,6 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, globSync, readFileSync } from "node:fs";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { type S3, startS3 } from "../../scripts/cluster/s3.ts";
@@ -160,11 +160,20 @@ describe.concurrent("volumes", () => {
   test("a file is loaded when it is first read, and then comes from the cache", async () => {
     const own = ownFolder("counted");
     await own.put("large", randomBytes(3_000_000));
-    const session = await sessionWith(rig, own.mount);
+    const session = await sessionWith(rig, { ...own.mount, access: "read_only" });
     const megabytes = () => Math.round(relays.counted.state.received / 1e6);
     expect([await run(session, "stat -c %s /mnt/own/large"), megabytes()]).toEqual([["3000000\n"], 0]);
     const reading = "cat /mnt/own/large | wc -c";
     expect([await run(session, reading, reading), megabytes()]).toEqual([["3000000\n", "3000000\n"], 3]);
+  });
+
+  test("a file that is larger than the sandbox's disk can be read, and the cache is trimmed", async () => {
+    const own = ownFolder();
+    await own.put("large", randomBytes(24_000_000));
+    const volumes = [own.mount, { ...own.mount, access: "read_only", mount_path: "/mnt/same" }];
+    const session = await orderedSession(rig, { volumes, quotas: { disk_mb: 16 } });
+    expect(await run(session, "cat /mnt/own/large /mnt/same/large | wc -c")).toEqual(["48000000\n"]);
+    await until(() => globSync("cache/**/large", { cwd: session.folder }).length === 0);
   });
 
   test.for([

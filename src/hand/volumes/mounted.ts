@@ -25,8 +25,15 @@ export function lackOfFuse(): string | undefined {
 
 const controlSocket = "control.sock";
 
+export interface Cache {
+  /** For what is read of a read-only volume. It does not count against the sandbox's disk. */
+  readonly folder: string;
+  /** What stored files are trimmed to. */
+  readonly bytes: number;
+}
+
 /** Mounts a volume, so that a file is loaded when it is read. Nothing, if this host turns out to be unable to. */
-export async function mountVolume(showing: Showing, cacheBytes: number): Promise<ShownVolume | undefined> {
+export async function mountVolume(showing: Showing, cache: Cache): Promise<ShownVolume | undefined> {
   const { loan, folder } = showing;
   // Not among the hand's folders, where whoever removed those would remove the bucket's content too.
   const point = realpathSync(mkdtempSync(join(tmpdir(), "drover-volume-")));
@@ -37,11 +44,15 @@ export async function mountVolume(showing: Showing, cacheBytes: number): Promise
   rmSync(socket, { force: true });
   const args = [
     ["mount", remoteOf(loan), point, "--devname", "volume", ...owner, "--default-permissions", "--umask", "077"],
-    ["--cache-dir", folder, "--vfs-cache-mode", "full", "--vfs-cache-max-size", `${cacheBytes}B`],
+    // Writes must count against the disk. Reads in the same cache would too, and one large file would fill it.
+    loan.writable
+      ? ["--vfs-cache-mode", "writes", "--cache-dir", folder]
+      : ["--vfs-cache-mode", "full", "--cache-dir", cache.folder, "--read-only"],
+    ["--vfs-cache-max-size", `${cache.bytes}B`],
     // Not at once: a file that is renamed during its upload can end up under both names.
     ["--vfs-write-back", `${limits.volumeWriteBackMs}ms`, "--vfs-cache-poll-interval", "2s", "--vfs-fast-fingerprint"],
     ["--dir-cache-time", `${limits.volumeListingMs}ms`, "--poll-interval", "0"],
-    ["--rc", "--rc-addr", `unix://${socket}`, ...(loan.writable ? [] : ["--read-only"])],
+    ["--rc", "--rc-addr", `unix://${socket}`],
   ].flat();
   const rclone = startRclone(showing, args, point);
   void rclone.ended.then(() => handle.close());

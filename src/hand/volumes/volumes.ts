@@ -114,7 +114,8 @@ export class Volumes {
     mkdirSync(showing.folder, { recursive: true });
     const isMountable = !hasCopy(showing.folder) && !lackOfFuse();
     const diskBytes = (this.#cell.quotas.disk_mb ?? Infinity) * 2 ** 20;
-    const cacheBytes = Math.floor(Math.min(limits.volumeCacheBytes, diskBytes / 4) / this.#shownLoans.length);
-    return (isMountable ? await mountVolume(showing, cacheBytes) : undefined) ?? copyVolume(showing);
+    const bytes = Math.floor(Math.min(limits.volumeCacheBytes, diskBytes / 4) / this.#shownLoans.length);
+    const cache = { folder: join(this.#cell.folder, "cache", name), bytes };
+    return (isMountable ? await mountVolume(showing, cache) : undefined) ?? copyVolume(showing);
   }
 }
