@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { Postgres } from "../../scripts/cluster/postgres.ts";
 import { boundPassed, shareOut, spareOf } from "../../src/policy/fair-shares.ts";
+import { Caller, message } from "../a2a/support.ts";
 import { outcomesOf, shear, withPeer } from "../delegation/peer.ts";
 import { Holder, newTenant, starting } from "../identity/support.ts";
 import { startPostgres } from "../support/postgres.ts";
@@ -83,7 +84,8 @@ describe.concurrent.each([
     const asker = await rig.session(steps({ name: "look", input: {} }), { agent: { tools: [customTool("look")] } });
     const [use] = ofType(await asker.turn(), "agent.custom_tool_use");
     const idle = await rig.session(steps(), noTools);
-    const agent = await admin.agent(steps(), { tools: [] });
+    const agent = await admin.agent(steps(), { tools: [], drover: { publish: true } });
+    await admin.post(`/drover/v1/agents/${agent}/deploy`, { warm: 0 });
     const held = await fillSlot();
 
     const replies = await Promise.all(
@@ -94,6 +96,13 @@ describe.concurrent.each([
       Array(17).fill("429 1"),
     );
     expect(((await refused[0].json()) as Json).error.details.error_code).toBe("queue_full");
+    const invocation = await admin.fetch("POST", `/drover/v1/agents/${agent}/invoke`, { message: "go" });
+    const remote = await new Caller(admin, agent).post("SendMessage", { message: message("go") });
+    const call = { jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: agent, arguments: { message: "go" } } };
+    const headers = { "content-type": "application/json", accept: "application/json, text/event-stream" };
+    for (const door of [invocation, remote, await admin.fetch("POST", "/mcp", call, headers)])
+      expect(await door.text()).toContain("Too many turns");
+    expect(await admin.ids(`/drover/v1/invocations?agent_id=${agent}`)).toEqual([]);
     const admitted = await admin.ids(`/v1/sessions?agent_id=${agent}`);
     expect(admitted).toHaveLength(3);
     expect(await figures()).toMatchObject({
