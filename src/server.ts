@@ -15,6 +15,7 @@ import { catalogueOf } from "./config/load.ts";
 import { deadlinesOf, sandboxPolicyOf, turnLimitsOf } from "./config/runtime.ts";
 import type { Config } from "./config/schema.ts";
 import { telemetrySecrets } from "./config/telemetry.ts";
+import { volumeSecrets } from "./config/volumes.ts";
 import { holdDataFolder, type ServerAddress } from "./host/data-folder.ts";
 import { startInterceptors } from "./interceptors/start.ts";
 import { startAbilityNews } from "./jobs/abilities.ts";
@@ -92,6 +93,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     ...providerSecrets(catalogue),
     ...embeddingSecrets(config.search.embedding, env),
     ...telemetrySecrets(env),
+    ...volumeSecrets(config.volumes, env),
     env.DROVER_HAND_TOKEN?.trim() ?? "",
   ]);
   const nodeId = `node_${randomText(12)}`;

@@ -67,7 +67,7 @@ describe("one clear sentence, and nothing lost, for", () => {
 
   test("the variables of a cluster, and a missing configuration", async () => {
     expect(await refusal([], { env: { DROVER_DATABASE_URL: "postgres://127.0.0.1/x" } })).toMatch(
-      /^DROVER_DATABASE_URL is set, but/,
+      /^A node of a cluster also needs DROVER_BLOB_URL/,
     );
     expect(await refusal(["--config", "absent.yaml"])).toMatch(/^Cannot read absent.yaml/);
   });

@@ -10,7 +10,7 @@ test("after kill -9 a function is called again only if it is idempotent, and a h
   await using rig = new Rig();
   const { server } = rig;
   server.command = [process.execPath, join(import.meta.dirname, "program.ts")];
-  await rig.start({ env: { HANG: "1" } });
+  await rig.start({ env: { HANG: "1" }, config: { node: { drain_seconds: 0.2 } } });
   const calls = () => readFileSync(join(server.home, "calls.txt"), { encoding: "utf8", flag: "a+" }).match(/.+/g) ?? [];
   const begin = async (name) => {
     const before = calls().length;
