@@ -1,3 +1,5 @@
+import { Alarm } from "../store/queue/alarm.ts";
+
 /** Wakes a waiting brain. A ring while it is busy is kept, so none is missed. */
 export class Bell {
   #rung = Promise.withResolvers<void>();
@@ -6,16 +8,9 @@ export class Bell {
 
   /** Until a ring, or for so long at most. */
   async wait(ms: number | null): Promise<void> {
-    using _timer = ms === null ? undefined : timerFor(this.ring, ms);
+    using alarm = new Alarm(this.ring);
+    if (ms !== null) alarm.ringIn(ms);
     await this.#rung.promise;
     this.#rung = Promise.withResolvers();
   }
-}
-
-/** Node runs a timer that is set for longer at once. */
-const timerMsMax = 2 ** 31 - 1;
-
-/** A very long one fires early. */
-export function timerFor(fire: () => void, ms: number): NodeJS.Timeout {
-  return setTimeout(fire, Math.min(Math.max(ms, 0), timerMsMax));
 }

@@ -6,7 +6,7 @@ import { veiled } from "../session/modes/unseen.ts";
 import type { SessionState } from "../session/state.ts";
 import { attributed } from "../session/threads/status.ts";
 import { threadOf } from "../session/threads/tree.ts";
-import type { Batch } from "../store/claim.ts";
+import type { Batch } from "../store/follow-ups.ts";
 
 const sources: Partial<Record<Fact["type"], Source>> = {
   "model.replied": "model",

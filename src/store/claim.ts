@@ -16,9 +16,6 @@ import type { EntryRow, Schema } from "./schema.ts";
 import { updateSession } from "./sessions.ts";
 import type { Store, Transaction } from "./store.ts";
 
-export type { Batch } from "./follow-ups.ts";
-export { listDue } from "./queue/figures.ts";
-
 /** A newer brain has claimed the session, or it was deleted. */
 export class StaleClaim extends Error {}
 

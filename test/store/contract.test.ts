@@ -15,7 +15,7 @@ import { findResource, listAgentVersions, listResources, saveAgentVersion } from
 import { catchUp } from "../../src/store/catch-up.ts";
 import { firstBreak, recordHash } from "../../src/store/chain.ts";
 import { insertCheckpoints, listCheckpoints } from "../../src/store/checkpoints.ts";
-import { Claim, listDue, StaleClaim } from "../../src/store/claim.ts";
+import { Claim, StaleClaim } from "../../src/store/claim.ts";
 import { listRuns } from "../../src/store/deployment-runs.ts";
 import { findDeployment, saveDeployment, soonestFirings } from "../../src/store/deployments.ts";
 import { draftSession, listDisposals } from "../../src/store/disposals.ts";
@@ -28,6 +28,7 @@ import { findEntry, insertRows, readLog, toRows } from "../../src/store/log.ts";
 import { changesSince, putMemory } from "../../src/store/memories.ts";
 import { migrate, migrations } from "../../src/store/migrate.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
+import { listDue } from "../../src/store/queue/figures.ts";
 import { attempt, rehearse } from "../../src/store/savepoint.ts";
 import { createSession, deleteSession, findSession, listSessions } from "../../src/store/sessions.ts";
 import { openSqlite } from "../../src/store/sqlite/database.ts";

@@ -88,7 +88,7 @@ export class ClusterQueue implements Queue {
     };
     this.#work = new Work({ boss, changed, report });
 
-    store.signals.on("due", this.#news.mail.tell);
+    store.signals.on("due", (session) => this.#news.mail.tell(session));
     this.#started.use(this.#alarm);
     this.#started.use(this.#news.nodes.on(errands.beat.ask));
     this.#started.use(setInterval(errands.beat.ask, limits.heartbeatEveryMs));
