@@ -4,6 +4,7 @@ import { join, relative } from "node:path";
 import { text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
+import { onCluster } from "../support/cluster.ts";
 import { httpsServer, trustTestCa } from "../support/https.ts";
 import { mcpText, mcpTool, mcpToolset, mockMcp } from "../support/mcp.ts";
 import { Rig, textOf, toolset } from "../support/rig.ts";
@@ -169,12 +170,15 @@ test("no secret is found anywhere after a model has tried every tool, though its
   expect(views.audit.status).toBe(200);
   // Killed, so that the write-ahead logs stay to be searched.
   await rig.server.stop("SIGKILL");
-  const { data, output } = rig.server;
+  const { data, output, stored } = rig.server;
+  const elsewhere = onCluster ? { rows: await stored.text(), blobs: await stored.blobTexts() } : {};
   function placesOf(wanted: string[]): string[] {
     const forms = wanted.flatMap(formsOf);
     const patterns = forms.flatMap((form) => ["-e", form]);
-    const files = spawnSync("grep", ["-rlsaF", "-D", "skip", ...patterns, data], { encoding: "utf8" }).stdout;
-    const texts = Object.entries({ ...views, output }).filter(([, view]) =>
+    const files = spawnSync("grep", ["-rlsaF", "-D", "skip", ...patterns, rig.server.home], {
+      encoding: "utf8",
+    }).stdout;
+    const texts = Object.entries({ ...views, ...elsewhere, output }).filter(([, view]) =>
       forms.some((form) => JSON.stringify(view).includes(form)),
     );
     return [
@@ -191,11 +195,12 @@ test("no secret is found anywhere after a model has tried every tool, though its
       "requests",
       "events",
       "log",
-      ...[/workspace\/saved$/, /^drover\.sqlite/, /^blobs\//, /^hand\/journal/].map((pattern) =>
+      ...[/workspace\/saved$/, /^(drover\.sqlite|rows$)/, /^blobs(\/|$)/, /^hand\/journal/].map((pattern) =>
         expect.stringMatching(pattern),
       ),
     ]),
   );
   expect(placesOf([...planted, issuer.refresh])).toEqual([]);
-  expect(placesOf([readFileSync(join(data, "master.key"), "utf8").trim()])).toEqual(["master.key"]);
+  const keyFile = onCluster ? "../master.key" : "master.key";
+  expect(placesOf([readFileSync(join(data, keyFile), "utf8").trim()])).toEqual([keyFile]);
 });
