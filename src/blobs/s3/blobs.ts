@@ -45,15 +45,18 @@ export function s3Blobs(address: S3Address, env: NodeJS.ProcessEnv): Blobs {
     },
     async copy(from, to, digest) {
       const [source, Key] = [keyOf(from, digest), keyOf(to, digest)];
+      const requireSource = async () => {
+        await blobs.get(from, digest, { from: 0, length: 0 });
+      };
       // S3 refuses to copy an object onto itself.
-      if (source === Key) return void (await blobs.get(from, digest, { from: 0, length: 0 }));
+      if (source === Key) return requireSource();
       const CopySource = `${Bucket}/${source}`.split("/").map(encodeURIComponent).join("/");
       const command = new CopyObjectCommand({ Bucket, Key, CopySource });
       try {
         await s3.send((client, options) => client.send(command, options));
       } catch (error) {
         // Not every server calls a missing source by that name.
-        if (!isNamed(error, "NoSuchKey")) await blobs.get(from, digest, { from: 0, length: 0 });
+        if (!isNamed(error, "NoSuchKey")) await requireSource();
         throw asMissing(error, source);
       }
     },
