@@ -10,6 +10,7 @@ import { aim, cellsOf, envFor, hasCopy, idOf } from "../support/hands.ts";
 import { downloaded, obedient, order, output } from "../support/obedient.ts";
 import { descendantsOf, isAlive, scratchFolder, until } from "../support/processes.ts";
 import { Rig, resultsOf, TestSession, userMessage } from "../support/rig.ts";
+import { bash, steps } from "../support/scripted/server.ts";
 
 // Each test has hands of its own, told apart by a label, so that they can fail side by side.
 
@@ -114,23 +115,27 @@ test.concurrent("a frozen hand that returns runs nothing late and never serves i
   await output(session, "echo 1 > n");
   const blocked = await sessionOf("freeze");
   await output(blocked, "sleep 300 &");
+  // Its brain has the sandbox open, so its next call goes straight into the frozen hand's socket.
+  const frozen = Promise.withResolvers();
+  const thinking = () => frozen.promise.then(() => ({ calls: [bash("touch late")] }));
+  const late = await rig.sessionIn({ hand_labels: { team: "freeze" } }, steps(bash("touch begun"), thinking));
+  const lateTurn = late.turn();
+  await until(() => late.requests.length === 2);
   const second = await addHand("freeze");
-  const stale = join(workspaceOf(first, session), "late");
 
   first.signal("SIGSTOP");
-  // Whether this is sent depends on how soon the silence is noticed. Either way it runs once at most.
-  const result = await output(session, "touch late");
-  expect(await output(session, "echo 2 >> n; ls")).toMatch(/unknown/.test(result) ? /^n\n/ : /^late\nn\n/);
+  frozen.resolve();
+  expect(await output(session, "echo 2 >> n; cat n")).toMatch(/^1\n2\n/);
   expect(hasCopy(second, session)).toBe(true);
+  // On a slow machine the silence may be noticed first, and the call then runs elsewhere.
+  expect(resultsOf(await lateTurn)[1]).toMatch(hasCopy(second, late) ? /rebuilt/ : /unknown/);
   const block = await rig.http("POST", "/drover/v1/blocks", { kind: "session", target: blocked.id });
   expect(block.body.enforced_at).toEqual(expect.any(String));
   expect(await blocked.sandbox()).toMatchObject({ state: "unreachable", hand_id: idOf(first) });
   first.signal("SIGCONT");
   await until(async () => (await blocked.sandbox()).state === "stopped");
-  await until(() => {
-    expect(existsSync(stale)).toBe(false);
-    return !hasCopy(first, session);
-  });
+  await until(() => !hasCopy(first, session));
+  expect(existsSync(join(workspaceOf(first, late), "late"))).toBe(false);
 
   await becomes(first, "connected");
   const { body } = await other.http("POST", `/drover/v1/hands/${idOf(second)}/drain`);
@@ -139,6 +144,20 @@ test.concurrent("a frozen hand that returns runs nothing late and never serves i
   expect(await output(session, "cat n")).toBe("1\n2\n");
   expect(await session.sandbox()).toMatchObject({ hand_id: idOf(first) });
   expect((await rig.http("DELETE", `/drover/v1/hands/${idOf(second)}/drain`)).body.state).toBe("connected");
+
+  // One that is busy goes between two of its calls, and its model notices nothing.
+  const counts = Array.from({ length: 12 }, (_, index) => `${index + 1}\n`);
+  const count = bash("echo >> c; wc -l < c");
+  const draining = async () => {
+    expect(hasCopy(second, busy)).toBe(true);
+    await other.http("POST", `/drover/v1/hands/${idOf(second)}/drain`);
+    await becomes(second, "draining");
+    return { calls: [count] };
+  };
+  const script = steps(...counts.map((_, index) => (index === 5 ? draining : count)));
+  const busy = await rig.sessionIn({ hand_labels: { team: "freeze" } }, script);
+  expect(resultsOf(await busy.turn())).toEqual(counts);
+  expect(await busy.sandbox()).toMatchObject({ hand_id: idOf(first) });
 });
 
 test.concurrent("SIGTERM lets a command end, stops one that does not, stores every sandbox and leaves", async () => {

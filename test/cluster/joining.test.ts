@@ -174,3 +174,13 @@ test("a checkpoint that could not be stored is stored later, with no further cal
   await until(stored);
   expect(await output(session, "cat n")).toBe("1\n2\n");
 });
+
+test("once the token has been changed, a hand that still runs can be shut out", async () => {
+  const forget = async () => (await rig.http("DELETE", `/drover/v1/hands/${id}`)).status;
+  expect(await forget()).toBe(409);
+  rig.server.setup.env.DROVER_HAND_TOKEN = randomBytes(32).toString("base64");
+  await rig.server.restart("SIGTERM");
+  await hand.printed(/Its DROVER_HAND_TOKEN is not the server's/);
+  await until(async () => (await forget()) === 200);
+  expect((await rig.http("GET", "/drover/v1/hands")).body.data).toMatchObject([{ is_local: true }]);
+});

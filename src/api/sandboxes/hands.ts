@@ -89,10 +89,11 @@ export const handRoutes = [
   route({
     method: "DELETE",
     path: "/drover/v1/hands/:hand",
-    summary: "Forget a hand that is gone",
+    summary: "Forget a hand that no longer announces itself",
     async handle({ store, sandboxes, params }) {
       const hand = await requireJoined(sandboxes, params.hand, "forgotten");
-      if (isPresent(hand)) throw new ApiError(409, `${hand.id} is running, and would join again. Stop it first.`);
+      if (isPresent(hand) && !hand.isSilent)
+        throw new ApiError(409, `${hand.id} is running, and would join again. Stop it first.`);
       await store.transaction((tx) => deleteHand(tx, hand.id));
       await sandboxes.hands.publish();
       return { type: "hand_deleted", id: hand.id };

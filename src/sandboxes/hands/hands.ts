@@ -39,6 +39,8 @@ export interface Standing extends Pick<HandInfo, "drivers" | "tools"> {
   readonly capacity: number;
   /** The local hand has none. */
   readonly record?: HandRecord;
+  /** No server has taken an announcement of it lately, as when the token has been changed. */
+  readonly isSilent?: boolean;
 }
 
 interface Joined {
@@ -229,19 +231,33 @@ export class Hands implements Disposable {
   }
 }
 
+const isSilent = ({ unheard }: Joined) => unheard >= limits.handBeatsMissed;
+
 function standingOf(joined: Joined): Standing {
   const { record, link } = joined;
   const { id, labels, capacity, drivers, tools } = record.said;
-  return { key: id, id, client: link, state: stateOf(joined), labels, capacity, drivers, tools, record };
+  return {
+    key: id,
+    id,
+    client: link,
+    state: stateOf(joined),
+    labels,
+    capacity,
+    drivers,
+    tools,
+    record,
+    isSilent: isSilent(joined),
+  };
 }
 
 /**
  * It takes two signs to call a hand lost: it does not answer this server, and it announces itself to none. An outage of
  * the database or of the API gives only the second, and a fault between one server and the hand only the first.
  */
-function stateOf({ link, record, unheard }: Joined): HandState {
+function stateOf(joined: Joined): HandState {
+  const { link, record } = joined;
   const { state } = record.said;
   if (state === "left") return "left";
   if (link.isReachable) return state === "draining" || record.drained_at !== null ? "draining" : "connected";
-  return link.isLost && unheard >= limits.handBeatsMissed ? "lost" : "unreachable";
+  return link.isLost && isSilent(joined) ? "lost" : "unreachable";
 }

@@ -73,7 +73,9 @@ export class HandLink implements HandClient, Disposable {
     await this.#opened();
     const socket = await this.#dial(AbortSignal.timeout(limits.handDialMs));
     // Nothing else would end it if the hand froze.
-    const drop = () => void (this.isLost && socket.destroy());
+    const drop = () => {
+      if (this.isLost) socket.destroy();
+    };
     this.#changes.on("change", drop);
     socket.on("close", () => this.#changes.off("change", drop));
     return forwardOver(socket, sandbox, port);
