@@ -5,6 +5,7 @@ import { limits } from "../protocol/limits.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
 import type { Layers } from "../protocol/tree.ts";
 import { findImage } from "../store/images.ts";
+import type { Topic } from "../store/news.ts";
 import { findLayers } from "../store/trees.ts";
 import type { BuildParts, Builds } from "./builds.ts";
 import { fitting } from "./hands/choice.ts";
@@ -20,6 +21,15 @@ export interface Reserve {
   readonly count: number;
 }
 
+interface Failure {
+  readonly message: string;
+  /** When to try again. */
+  readonly until: number;
+}
+
+/** Each try at a build downloads all its packages, so one that fails is followed by a pause. */
+class FailedBuild extends Error {}
+
 /**
  * A hand keeps reserves only in memory, so the server tells it again and again which there should be. A session may be
  * placed on any hand that fits, so each of those keeps its share.
@@ -28,31 +38,37 @@ export class Reserves {
   readonly #parts: BuildParts;
   readonly #builds: Builds;
   readonly #underWay = new Set<string>();
-  readonly #failures = new Map<string, { message: string; at: number }>();
+  readonly #failures = new Map<string, Failure>();
+  /** Any node may be asked why a reserve is empty, and any brain may be the next to keep it. */
+  readonly #outcomes: Topic<[key: string, failure: Failure | null]>;
   #wanted = new Set<string>();
 
   constructor(parts: BuildParts, builds: Builds) {
     this.#parts = parts;
     this.#builds = builds;
+    this.#outcomes = parts.store.news.topic("reserve");
+    this.#outcomes.on(([key, failure]) => (failure ? this.#failures.set(key, failure) : this.#failures.delete(key)));
   }
 
   /** Makes these the only ones. It does not wait for them, as one may need an environment to be built first. */
   async keep(reserves: readonly Reserve[]): Promise<void> {
     const { hands, gate } = this.#parts;
     this.#wanted = new Set(reserves.map(({ holder }) => keyOf(holder)));
-    for (const key of this.#failures.keys()) if (!this.#wanted.has(key)) this.#failures.delete(key);
+    // Again, for the nodes that have started since, or missed it.
+    for (const [key, failure] of this.#failures) this.#outcomes.tell([key, this.#wanted.has(key) ? failure : null]);
     for (const reserve of reserves) {
       const key = keyOf(reserve.holder);
-      const failedAt = this.#failures.get(key)?.at ?? -Infinity;
-      // Each try may be a build, which downloads all its packages.
-      const pauseMs = stepsOf(reserve.spec).length > 0 ? limits.reserveRebuildMs : 0;
-      if (this.#underWay.has(key) || Date.now() - failedAt < pauseMs) continue;
+      if (this.#underWay.has(key) || Date.now() < (this.#failures.get(key)?.until ?? 0)) continue;
       this.#underWay.add(key);
       void this.#place(reserve)
         .then(
-          () => this.#failures.delete(key),
-          (error: unknown) => this.#failures.set(key, { message: gate.clean(messageOf(error)), at: Date.now() }),
+          () => null,
+          (error: unknown) => ({
+            message: gate.clean(messageOf(error)),
+            until: error instanceof FailedBuild ? Date.now() + limits.reserveRebuildMs : 0,
+          }),
         )
+        .then((failure) => this.#outcomes.tell([key, failure]))
         .finally(() => this.#underWay.delete(key));
     }
     await hands
@@ -92,7 +108,9 @@ export class Reserves {
       Object.assign(layers, await findLayers(store, { tenant, holder: image.id }));
     }
     if (stepsOf(spec).length > 0)
-      layers.packages = await this.#builds.packagesFor({ tenant, spec, image: layers.image });
+      layers.packages = await this.#builds
+        .packagesFor({ tenant, spec, image: layers.image })
+        .catch((cause: unknown) => Promise.reject(new FailedBuild(messageOf(cause), { cause })));
     if (!this.#wanted.has(keyOf(holder))) return;
     const blueprint = blueprintOf(policy, spec);
     const shareOf = (index: number) => (index < 0 ? 0 : Math.ceil((count - index) / fit.length));
