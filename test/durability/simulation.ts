@@ -36,7 +36,7 @@ const vaults = {
   secretsOf: async () => [],
 };
 const gate = new TextGate([]);
-const admission = { quotas: { usedUpBy: async () => undefined, isBound: async () => false } };
+const admission = { quotas: { require: async () => {}, usedUpBy: async () => undefined, isBound: async () => false } };
 const services = {
   admission,
   blocks,
@@ -181,7 +181,7 @@ export class Simulation implements Ending {
 
     const database = { ...this.database };
     const store = await Store.open(database, this.store.blobs);
-    database.write = mortal((work) => this.database.write(work));
+    database.write = database.writeOne = mortal((work) => this.database.write(work));
     using _ = store.hints.subscribe(this.session, (hint) => this.published.push(...(hint.entries ?? [])));
     const hasMail = () => {
       if (brain.dead) throw new Crash();
