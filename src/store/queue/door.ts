@@ -2,9 +2,8 @@ import { boundPassed, spareOf } from "../../policy/fair-shares.ts";
 import { overLimit } from "../../protocol/errors.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
-import type { Transaction } from "../store.ts";
 import { countsByTenant, type Tally, tallyTurns } from "./figures.ts";
-import type { Bounds, Brains } from "./queue.ts";
+import type { Bounds, Brains, Writer } from "./queue.ts";
 
 const refusals = {
   all: "Too many turns are running and waiting. Nothing was stored: send it again in a moment.",
@@ -26,7 +25,7 @@ export class Door {
     this.#bounds = bounds;
   }
 
-  async admit(tx: Transaction, { tenant, id }: SessionRef, brains: Brains): Promise<void> {
+  async admit(tx: Writer, { tenant, id }: SessionRef, brains: Brains): Promise<void> {
     const session = { tenant, id };
     for (const [other, until] of this.#entering) if (until < performance.now()) this.#entering.delete(other);
     if (this.#credit.turns >= 1 && performance.now() < this.#credit.until) {
@@ -55,7 +54,7 @@ export class Door {
     this.#enter(tx, session);
   }
 
-  #enter(tx: Transaction, session: SessionRef): void {
+  #enter(tx: Writer, session: SessionRef): void {
     // SQLite's writers take turns, and each sees what the one before has done.
     if (!tx.locksRows) return;
     this.#entering.set(session, performance.now() + limits.queueCountMs);

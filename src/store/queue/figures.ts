@@ -34,7 +34,7 @@ export interface Tally {
 
 /** The turns that have a slot or want one, but for those of the sessions that are `leftOut`. */
 export async function tallyTurns(
-  { db }: Reader,
+  { db }: Pick<Reader, "db">,
   { ids }: Brains,
   now: number,
   leftOut: readonly string[] = [],

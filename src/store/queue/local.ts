@@ -3,7 +3,7 @@ import type { JobView, NodeView } from "../../protocol/cluster.ts";
 import { type SessionRef, sessionKey } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Report } from "../../protocol/output.ts";
-import type { Store, Transaction } from "../store.ts";
+import type { Store } from "../store.ts";
 import { Alarm } from "./alarm.ts";
 import { Door } from "./door.ts";
 import { countsOf, listDue, tallyTurns } from "./figures.ts";
@@ -18,6 +18,7 @@ import {
   type SharedWork,
   type Taker,
   type Turn,
+  type Writer,
 } from "./queue.ts";
 
 export interface LocalParts {
@@ -57,11 +58,11 @@ export class LocalQueue implements Queue {
     });
   }
 
-  admit(tx: Transaction, session: SessionRef): Promise<void> {
+  admit(tx: Writer, session: SessionRef): Promise<void> {
     return this.#door.admit(tx, session, this.brains);
   }
 
-  async put(tx: Transaction, turn: Turn): Promise<void> {
+  async put(tx: Writer, turn: Turn): Promise<void> {
     tx.afterCommit(() => {
       if (turn.dueAt > Date.now()) return this.#sweepAt(turn.dueAt);
       this.#add(turn);

@@ -1,6 +1,13 @@
 import { type JobView, type NodeView, type Priority, priorities, type Role } from "../../protocol/cluster.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
-import type { Transaction } from "../store.ts";
+import type { Db } from "../schema.ts";
+
+/** The little that a queue needs of a transaction. */
+export interface Writer {
+  readonly db: Db;
+  readonly locksRows: boolean;
+  afterCommit(announce: () => void): void;
+}
 
 /** This server, as it presents itself to the others. */
 export interface Self {
@@ -48,7 +55,7 @@ export interface Lease {
   /** Aborted if the node has been taken for dead. */
   readonly lost: AbortSignal;
   /** In the transaction in which the brain lets go. */
-  end(tx: Transaction): Promise<void>;
+  end(tx: Writer): Promise<void>;
   /** For when the brain is gone. Unless the lease has ended or is lost, its turn waits again, for any node. */
   giveBack(): void;
 }
@@ -78,9 +85,9 @@ export interface Queue extends AsyncDisposable {
   /** As last heard. */
   readonly brains: Brains;
   /** Throws a 429 if there is no room for a new turn. */
-  admit(tx: Transaction, session: SessionRef): Promise<void>;
+  admit(tx: Writer, session: SessionRef): Promise<void>;
   /** Gives a session that is locked, and has no brain, a turn in place of any that waits. */
-  put(tx: Transaction, turn: Turn): Promise<void>;
+  put(tx: Writer, turn: Turn): Promise<void>;
   /** `run` is called when it is this node's turn, and never rejects. */
   share(name: string, run: () => Promise<void>): SharedWork;
   /** Hands out work from now on. */

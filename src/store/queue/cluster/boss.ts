@@ -1,8 +1,7 @@
 import { fromKysely, PgBoss } from "pg-boss";
 import { type SessionRef, sessionKey } from "../../../protocol/ids.ts";
 import { limits } from "../../../protocol/limits.ts";
-import type { Transaction } from "../../store.ts";
-import type { Turn } from "../queue.ts";
+import type { Turn, Writer } from "../queue.ts";
 
 /** Of its own, so that the database can also serve another program's pg-boss. */
 export const schema = "drover_queue";
@@ -66,7 +65,7 @@ export async function startBoss({ url, name, report }: BossSetting): Promise<PgB
   }
 }
 
-export const within = (tx: Transaction) => ({ db: fromKysely(tx.db) });
+export const within = (tx: Writer) => ({ db: fromKysely(tx.db) });
 
 /** Its time is given as a delay, so this machine's clock need not agree with the database's. */
 function optionsOf({ session, dueAt, rank }: Turn) {
@@ -75,7 +74,7 @@ function optionsOf({ session, dueAt, rank }: Turn) {
 }
 
 /** Returns false if the session has a job that waits. */
-export async function sendTurn(boss: PgBoss, turn: Turn, tx?: Transaction): Promise<boolean> {
+export async function sendTurn(boss: PgBoss, turn: Turn, tx?: Writer): Promise<boolean> {
   const data: SessionRef = { tenant: turn.session.tenant, id: turn.session.id };
   return (await boss.send(queues.turns, data, { ...optionsOf(turn), ...(tx && within(tx)) })) !== null;
 }
@@ -84,7 +83,7 @@ export async function sendTurn(boss: PgBoss, turn: Turn, tx?: Transaction): Prom
  * A job that waits is moved to the turn's time. It may be fetched before `tx` commits, and even between these two
  * statements, but its brain begins by locking the session, and so sees all that `tx` has done.
  */
-export async function putTurn(boss: PgBoss, turn: Turn, tx?: Transaction): Promise<void> {
+export async function putTurn(boss: PgBoss, turn: Turn, tx?: Writer): Promise<void> {
   if (await sendTurn(boss, turn, tx)) return;
   await boss.update(queues.turns, undefined, { ...optionsOf(turn), match: "all", ...(tx && within(tx)) });
 }

@@ -5,10 +5,10 @@ import type { SessionRef } from "../../../protocol/ids.ts";
 import { limits } from "../../../protocol/limits.ts";
 import type { Report } from "../../../protocol/output.ts";
 import type { Topic } from "../../news.ts";
-import type { Store, Transaction } from "../../store.ts";
+import type { Store } from "../../store.ts";
 import { Alarm } from "../alarm.ts";
 import { Door } from "../door.ts";
-import type { Bounds, Brains, Queue, Self, SharedWork, Taker, Turn } from "../queue.ts";
+import type { Bounds, Brains, Queue, Self, SharedWork, Taker, Turn, Writer } from "../queue.ts";
 import { putTurn, startBoss } from "./boss.ts";
 import { Errand } from "./errand.ts";
 import { dropOldNodes, findBrains, saveNode, viewNodes } from "./members.ts";
@@ -94,11 +94,11 @@ export class ClusterQueue implements Queue {
     this.#started.use(setInterval(errands.beat.ask, limits.heartbeatEveryMs));
   }
 
-  admit(tx: Transaction, session: SessionRef): Promise<void> {
+  admit(tx: Writer, session: SessionRef): Promise<void> {
     return this.#door.admit(tx, session, this.brains);
   }
 
-  async put(tx: Transaction, turn: Turn): Promise<void> {
+  async put(tx: Writer, turn: Turn): Promise<void> {
     await putTurn(this.#boss, turn, tx);
     tx.afterCommit(() => {
       const inMs = turn.dueAt - Date.now();
