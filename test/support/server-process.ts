@@ -59,7 +59,7 @@ export class ServerProcess {
     writeFileSync(join(this.home, "drover.yaml"), stringify(this.setup.config ?? {}));
     if (onCluster) this.#cluster ??= await newClusterEnv(this.home);
     const api = this.#serve("--port", `${this.#port}`, "--data", this.data, ...(onCluster ? ["--role", "api"] : []));
-    const brain = onCluster ? [this.#serve("--port", "0", "--data", `${this.data}-brain`, "--role", "brain")] : [];
+    const brain = onCluster ? [this.#serveBrain(`http://127.0.0.1:${this.#port}`)] : [];
     this.processes = [api, ...brain];
     [, this.url] = await api.printed(/listening on (\S+)/);
     if (this.#cluster) await Promise.all([brain[0]?.printed(/listening on/), this.#hand ?? this.#join(this.#cluster)]);
@@ -102,6 +102,12 @@ export class ServerProcess {
     const env = cleanEnv(this.home, { DROVER_API_KEY: apiKey, ...this.#cluster, ...this.setup.env });
     const [program = "", ...args] = [...this.command, "serve", ...flags];
     return launch(program, args, { cwd: this.home, env });
+  }
+
+  /** It has no address of its own to name in a handoff. */
+  #serveBrain(public_url: string): Launched {
+    writeFileSync(join(this.home, "brain.yaml"), stringify({ public_url, ...this.setup.config }));
+    return this.#serve("--port", "0", "--data", `${this.data}-brain`, "--role", "brain", "--config", "brain.yaml");
   }
 
   async #join({ DROVER_HAND_TOKEN }: ClusterEnv): Promise<void> {

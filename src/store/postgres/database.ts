@@ -79,7 +79,9 @@ export function openPostgres(url: string, options: PostgresOptions = {}): Databa
     writeOne: (work) => transactions.runOne((run) => work(kyselyOver(run))),
     upgrade: (work) => alone((run) => work(kyselyOver(run)), true),
     // This frees dead rows for reuse. Their bytes, and the write-ahead log, are the database's operator's to clear.
-    purge: () => alone(async (run) => void (await run(CompiledQuery.raw("vacuum"))), false),
+    async purge() {
+      await alone((run) => run(CompiledQuery.raw("vacuum")), false);
+    },
     async close() {
       await Promise.all([transactions.close(), reads.close()]);
       await wire.close();
