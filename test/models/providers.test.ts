@@ -117,7 +117,9 @@ describe("a model that cannot be reached says what to set", () => {
 
   test("with no provider and no model to download", async () => {
     await using rig = await new Rig().start({ env: { ...noBaseUrls, ANTHROPIC_API_KEY: undefined } });
-    await rig.server.running.printed(/No model provider is configured[\s\S]*Set ANTHROPIC_API_KEY.*DROVER_LOCAL_MODEL/);
+    await expect
+      .poll(() => rig.server.output, { timeout: 90_000 })
+      .toMatch(/No model provider is configured[\s\S]*Set ANTHROPIC_API_KEY.*DROVER_LOCAL_MODEL/);
     expect(await complaint(rig, "default")).toMatch(/Set ANTHROPIC_API_KEY.*DROVER_LOCAL_MODEL/);
     expect(await complaint(rig, "claude-sonnet-4-6")).toMatch(/set ANTHROPIC_API_KEY/);
   });
