@@ -24,10 +24,15 @@ async function freeze(node: Pick<Node, "signal">, ms: number): Promise<void> {
   node.signal("SIGCONT");
 }
 
+/** As a supervisor would. */
+async function start(part: { start(): Promise<unknown> }, triesLeft = 5): Promise<void> {
+  await part.start().catch((error: unknown) => (triesLeft > 1 ? start(part, triesLeft - 1) : Promise.reject(error)));
+}
+
 async function restart(part: { start(): Promise<unknown> }, stopped: Promise<unknown>, downMs: number): Promise<void> {
   await stopped;
   await setTimeout(downMs);
-  await part.start();
+  await start(part);
 }
 
 /** The lanes run side by side, so their faults overlap. Within a lane, one is mended before the next. */
@@ -42,7 +47,7 @@ export const lanes = {
       await setTimeout(100);
       const late = relays.map((relay) => relay.resume());
       await setTimeout(dice.between(0, 4000));
-      await Promise.all([server.start(), progress()]);
+      await Promise.all([start(server), progress()]);
       // A hand is told to forget a call a second after its result is logged.
       await setTimeout(2000);
       for (const deliver of late) deliver();

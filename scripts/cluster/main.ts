@@ -22,7 +22,7 @@ await using started = new AsyncDisposableStack();
 const folder = started.adopt(clusterFolder(), removeTree);
 const { nodes, postgres, s3 } = started.use(await startCluster({ folder, env, config }));
 const first = await nodes.addServer([], port ? { port } : {});
-const second = await nodes.addServer([], port ? { port: port + 1 } : {});
+const second = await nodes.addServer();
 await Promise.all([nodes.addHand(), nodes.addHand()]);
 
 console.log(`
