@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { onCluster } from "../support/cluster.ts";
 import { png } from "../support/images.ts";
 import { cleanEnv, droverBin, launch, until } from "../support/processes.ts";
 import { ofType, providerKey, sharedRig } from "../support/rig.ts";
@@ -205,7 +206,10 @@ describe("each kind of server gets what it needs", () => {
 
   test("Bedrock", async () => {
     const request = await secondRequest("bedrock", "us.anthropic.claude-sonnet-4-6");
-    expect(request.headers.authorization).toMatch(/^AWS4-HMAC-SHA256 Credential=AKIDTEST\/\d+\/eu-west-1\/bedrock\//);
+    const [, keyId] =
+      /^AWS4-HMAC-SHA256 Credential=(\w+)\/\d+\/eu-west-1\/bedrock\//.exec(request.headers.authorization) ?? [];
+    // A cluster's AWS keys are those of its blobs.
+    expect(keyId).toBe(onCluster ? "drover" : "AKIDTEST");
     expect([request.body.additionalModelRequestFields.top_k, request.messages[3].reasoning.length]).toEqual([5, 1]);
     expect(request.body.messages.at(-1).content.at(-1)).toEqual({ cachePoint: { type: "default" } });
   });

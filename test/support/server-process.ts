@@ -99,7 +99,8 @@ export class ServerProcess {
   }
 
   #serve(...flags: string[]): Launched {
-    const env = cleanEnv(this.home, { DROVER_API_KEY: apiKey, ...this.#cluster, ...this.setup.env });
+    // The cluster's come last, as its blobs need the same AWS keys that a test may set for a model.
+    const env = cleanEnv(this.home, { DROVER_API_KEY: apiKey, ...this.setup.env, ...this.#cluster });
     const [program = "", ...args] = [...this.command, "serve", ...flags];
     return launch(program, args, { cwd: this.home, env });
   }
