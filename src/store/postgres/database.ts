@@ -38,7 +38,7 @@ export function openPostgres(url: string, options: PostgresOptions = {}): Databa
   const reads = new Pool(config, Math.floor(connections / 2), parts);
   const writes = new Pool({ ...config, lock_timeout: limits.postgresLockWaitMs }, Math.ceil(connections / 2), parts);
   const transactions = new Transactions(writes, parts.outage);
-  const wire = new NotifyWire(config);
+  const wire = new NotifyWire(config, parts.outage);
 
   async function read<Row>(query: CompiledQuery): Promise<QueryResult<Row>> {
     using connection = await reads.take();

@@ -2,6 +2,7 @@ import { setTimeout } from "node:timers/promises";
 import pg from "pg";
 import { limits } from "../../protocol/limits.ts";
 import type { Hear, Item, Wire } from "../news.ts";
+import { isLost, type Outage } from "./failures.ts";
 
 /** PostgreSQL refuses a payload of 8,000 bytes. The rest is room for the sender's address. */
 const payloadBytesMax = 7900;
@@ -21,13 +22,15 @@ interface Message {
  */
 export class NotifyWire implements Wire {
   readonly #config: pg.ClientConfig;
+  readonly #outage: Outage;
   readonly #address = crypto.randomUUID().replaceAll("-", "");
   readonly #closing = new AbortController();
   #client: pg.Client | undefined;
   #waiting: Message[] = [];
   #sending: Promise<void> | undefined;
 
-  constructor(config: pg.ClientConfig) {
+  constructor(config: pg.ClientConfig, outage: Outage) {
+    this.#outage = outage;
     // A pipeline drops its connection when an answer is late, which is how a dead one is found out.
     this.#config = { ...config, pipeline: true, query_timeout: limits.postgresConnectMs };
   }
@@ -71,7 +74,7 @@ export class NotifyWire implements Wire {
           .catch(() => {});
       if (!signal.aborted) mended();
     };
-    await connect();
+    await connect().catch((error: unknown) => Promise.reject(isLost(error) ? this.#outage.failure(error) : error));
   }
 
   async close(): Promise<void> {
