@@ -41,6 +41,7 @@ export async function benchClusterSteps(model: BenchModel): Promise<void> {
     name: "look_up",
     description: "Looks a key up.",
     method: "GET",
+    permission_policy: { type: "always_allow" },
     url: `${model.url}/values/{key}`,
     input_schema,
   };
