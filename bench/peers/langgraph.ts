@@ -11,7 +11,7 @@ import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
 import { z } from "zod";
 import type { Job } from "../plain-loop.ts";
 
-const [database = "", history] = process.argv.slice(2);
+const [database = "", history, wanted] = process.argv.slice(2);
 
 async function openCheckpointer() {
   if (!database.startsWith("postgres"))
@@ -40,7 +40,8 @@ async function run({ url, model, sessions }: Job): Promise<void> {
     description: "Looks a key up.",
     schema: z.object({ key: z.string() }),
   });
-  const tools = [bash, lookUp];
+  const echo = tool(({ text }) => text, { name: "echo", description: "Returns its text.", schema: z.object({ text: z.string() }) });
+  const tools = [bash, lookUp, echo].filter(({ name }) => name === wanted);
   const chat = new ChatAnthropic({ model, apiKey: "bench", anthropicApiUrl: url, streaming: true }).bindTools(tools);
   const graph = new StateGraph(State)
     .addNode("model", async ({ messages }) => ({ messages: [await chat.invoke(messages)] }))
