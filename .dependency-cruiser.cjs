@@ -73,7 +73,7 @@ module.exports = {
         dependencyTypesNot: ["type-only"],
         pathNot: [
           inside(["client"]),
-          "^src/protocol/(headers|limits[a-z-]*|webhook-types)\\.ts$",
+          "^src/protocol/(headers|limits|webhook-types)\\.ts$",
           "^node_modules/eventsource-parser/",
         ],
       },

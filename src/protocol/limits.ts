@@ -1,5 +1,3 @@
-import { shareLimits } from "./limits-share.ts";
-
 const KB = 1024;
 const MB = 1024 * KB;
 const second = 1000;
@@ -700,6 +698,35 @@ export const limits = {
   probeReuseMs: 500,
   loopProbeEveryMs: 100,
 
+  // PostgreSQL and news
+  databaseConnections: 20,
+  postgresStartWaitMs: minute,
+  postgresConnectMs: 10 * second,
+  postgresLockWaitMs: 3 * second,
+  postgresSilenceMs: 5 * second,
+  postgresPingMs: second,
+  postgresAnswerMs: 35 * second,
+  postgresConnectionLifeMs: hour,
+  postgresConnectionIdleMs: minute,
+  transactionAttemptsMax: 10,
+  preparedStatementsMax: 400,
+  preparedCharsMax: 4000,
+  planUsesMax: 200,
+  unavailableRetryMs: second,
+  newsWaitingMax: 10_000,
+  newsReconnectMs: 250,
+  newsPingMs: 5 * second,
+  followLookMs: second,
+  followLagMs: 250,
+  followRenewMs: 10 * second,
+  followedPerMessageMax: 50,
+  positionsRememberedMax: 1000,
+  directCallsAheadMax: 100,
+  directCallsRememberedMax: 1000,
+  rollCallMs: second,
+  indexLookMs: minute,
+  cacheLookMs: 5 * second,
+
   // Storage
   inlinePayloadBytesMax: 128 * KB,
   snapshotEveryEntries: 400,
@@ -708,5 +735,4 @@ export const limits = {
   collectEveryMs: minute,
   shutdownMs: 10 * second,
   repeatReportMs: minute,
-  ...shareLimits,
 } as const;
