@@ -5,6 +5,7 @@ import { resolveModel } from "../models/endpoints.ts";
 import type { Role } from "../protocol/cluster.ts";
 import { keyScopes } from "../protocol/identity.ts";
 import { defaultTenant } from "../protocol/ids.ts";
+import { outlastingOutage } from "../server/outages.ts";
 import { type RunningServer, startServer } from "../server.ts";
 import { hasOperatorKey, issueKey } from "../store/keys.ts";
 import { lockName } from "../store/locks.ts";
@@ -33,14 +34,17 @@ async function run(options: ServeOptions, output: Output): Promise<number> {
   const { file, config } = await loadConfig(options.config, dataFolder, env);
   await installSandbox(env, output.say);
   const stop = stopRequested();
-  await using server = await startServer({ ...options, dataFolder, config, env, say: output.say });
+  await using server = await outlastingOutage(
+    () => startServer({ ...options, dataFolder, config, env, say: output.say }),
+    output.say,
+  );
   const { say, node } = server;
   const hasApi = node.roles.includes("api");
 
   say(`Data is kept in ${dataFolder}.${file ? ` The configuration is ${file}.` : ""}`);
   if (hasApi && !env.DROVER_API_KEY?.trim()) {
     if (output.isJson) say("DROVER_API_KEY is not set. Make a key with: drover keys create");
-    else await issueFirstKey(server);
+    else await outlastingOutage(() => issueFirstKey(server), say);
   }
   const usual = resolveModel("default", catalogueOf(config, env));
   if (usual.type === "endpoint") say(`The default model is ${usual.endpoint.name}.`);
@@ -51,8 +55,10 @@ async function run(options: ServeOptions, output: Output): Promise<number> {
     say("Memory search is by text alone. To search by meaning too, set search.embedding in drover.yaml.");
   const listening = `listening on ${server.address.url}`;
   if (output.isJson || !hasApi) output.announce(`${listening} as ${node.id}`);
-  else
-    output.announce(`${listening}\nOpen the console with this link, which works once: ${await server.consoleLink()}`);
+  else {
+    const link = await outlastingOutage(server.consoleLink, say);
+    output.announce(`${listening}\nOpen the console with this link, which works once: ${link}`);
+  }
   if (usual.type === "local" && node.roles.includes("brain")) server.localModel();
 
   const bytes = await Promise.race([stop, memoryPassed(node.memoryBytesMax)]);

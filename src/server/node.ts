@@ -5,7 +5,7 @@ import type { World } from "../brain/world.ts";
 import { memoryBytesMaxOf } from "../host/memory.ts";
 import { droverVersion } from "../host/version.ts";
 import { type Role, roles } from "../protocol/cluster.ts";
-import { causeOf, OperatorError } from "../protocol/errors.ts";
+import { OperatorError } from "../protocol/errors.ts";
 import { LocalQueue } from "../store/queue/local.ts";
 import type { Queue, Self } from "../store/queue/queue.ts";
 import type { Store } from "../store/store.ts";
@@ -19,7 +19,11 @@ interface Wish {
   readonly temporary?: boolean;
 }
 
-export function selfOf({ cluster, config }: Setting, { id, role, temporary }: Wish): Self {
+interface OwnSelf extends Self {
+  readonly lingerMs: number;
+}
+
+export function selfOf({ cluster, config }: Setting, { id, role, temporary }: Wish): OwnSelf {
   if (role && !cluster) {
     throw new OperatorError(
       `The role ${role} needs a cluster, whose other nodes do the rest. Set DROVER_DATABASE_URL, DROVER_BLOB_URL and DROVER_MASTER_KEY, or name no role.`,
@@ -33,6 +37,8 @@ export function selfOf({ cluster, config }: Setting, { id, role, temporary }: Wi
     version: droverVersion(),
     slots: own.some((each) => each === "brain") ? config.turns.running_max : 0,
     memoryBytesMax: memoryBytesMaxOf(config.node.memory_max_mb),
+    // No balancer knows of a command's own server.
+    lingerMs: temporary ? 0 : config.node.linger_seconds * 1000,
   };
 }
 
@@ -47,9 +53,7 @@ export async function openQueue(setting: Setting, store: Store, self: Self, { te
 
   const { ClusterQueue } = await import("../store/queue/cluster/queue.ts");
   const parts = { store, url: cluster.databaseUrl, self, bounds, isListed: !temporary, report };
-  store.queue = await ClusterQueue.open(parts).catch((error: unknown) => {
-    throw new OperatorError(`Cannot open the queue in the database: ${causeOf(error)}.`, { cause: error });
-  });
+  store.queue = await ClusterQueue.open(parts);
   if (!isBrief && store.queue.brains.slots === 0)
     say("No node of this cluster has the brain role at present. Turns wait until one starts.", { level: "warn" });
   return store.queue;
@@ -64,13 +68,15 @@ export class OwnNode implements Node {
   readonly #slots: number;
   readonly #queue: Queue;
   readonly #scheduler: Scheduler;
-  readonly #times: Setting["config"]["node"];
+  readonly #drainMs: number;
+  readonly #lingerMs: number;
 
-  constructor({ config, report }: Setting, self: Self, queue: Queue, world: World) {
+  constructor({ config, report }: Setting, self: OwnSelf, queue: Queue, world: World) {
     ({ id: this.id, roles: this.roles, memoryBytesMax: this.memoryBytesMax, slots: this.#slots } = self);
     this.#queue = queue;
     this.#scheduler = new Scheduler(world, queue, { slots: self.slots, report });
-    this.#times = config.node;
+    this.#drainMs = config.node.drain_seconds * 1000;
+    this.#lingerMs = self.lingerMs;
   }
 
   turns(): { running: number; slots: number } {
@@ -84,9 +90,8 @@ export class OwnNode implements Node {
 
   /** It still serves meanwhile: a balancer needs time to see that it is not ready, and a call in flight may be to itself. */
   async drain(): Promise<void> {
-    const { drain_seconds, linger_seconds } = this.#times;
     this.state = "draining";
     this.#queue.drain();
-    await Promise.all([this.#scheduler.drain(drain_seconds * 1000), setTimeout(linger_seconds * 1000)]);
+    await Promise.all([this.#scheduler.drain(this.#drainMs), setTimeout(this.#lingerMs)]);
   }
 }
