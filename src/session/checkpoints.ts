@@ -88,6 +88,9 @@ export function callsAtRisk(state: ThreadState, sandboxId: string): string[] | n
   const parts = history.flatMap((item) => (item.type === "round" ? item.parts : []));
   return ids.map((id) => {
     const call = parts.find((part) => part.type === "tool_call" && part.id === id);
-    return call?.type === "tool_call" ? `${call.name} ${clip(JSON.stringify(call.input), 80)}` : "an earlier call";
+    const named =
+      call?.type === "tool_call" ? `${call.name} ${clip(JSON.stringify(call.input), 80)}` : "an earlier call";
+    // The reaper stores what a failed checkpoint left on the hand, and the log does not hear of that.
+    return unsaved.includes(id) ? `${named} (unless a later try stored it, so check)` : named;
   });
 }
