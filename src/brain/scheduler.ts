@@ -44,7 +44,11 @@ export class Scheduler implements Taker {
   }
 
   get free(): number {
-    return Math.max(Math.min(this.#slots - this.#running, limits.turnsAtOnceMax - this.#runs.size), 0);
+    return Math.max(Math.min(this.#slots - this.#running, this.room), 0);
+  }
+
+  get room(): number {
+    return Math.max(limits.turnsAtOnceMax - this.#runs.size, 0);
   }
 
   choose(waiting: ReadonlyMap<string, number>, atMost = Infinity): Map<string, number> {
@@ -68,7 +72,7 @@ export class Scheduler implements Taker {
     brain.stop.signal.addEventListener("abort", brain.bell.ring);
     lease.lost.addEventListener("abort", () => brain.stop.abort());
     this.#brains.set(key, brain);
-    this.#seat(brain, true);
+    this.#seat(brain, !lease.isStop);
     const run = this.#run(brain).then(() => {
       this.#runs.delete(brain);
       if (this.#brains.get(key) === brain) this.#brains.delete(key);

@@ -1,4 +1,6 @@
+import type { InboxItem } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
+import { isStop, isUserRequest } from "../protocol/inputs.ts";
 import { type Due, type Effect, isEffect } from "../session/actions.ts";
 import { decide } from "../session/decide.ts";
 import { recover } from "../session/decide-thread.ts";
@@ -33,6 +35,9 @@ export interface Watch {
 export async function wake(world: World, session: SessionRef, watch: Watch): Promise<void> {
   const { claim, state, inbox } = await Claim.take(world.store, session, watch);
   if (watch.isLeaving?.()) return;
+  let onlyStops = !!watch.lease?.isStop;
+  // Another brain has seen to the interrupt, and whatever else is due must wait for a slot.
+  if (onlyStops && !inbox.some(({ change }) => isStop(change))) return void (await claim.release(world.now()));
   const draft = new Draft(state, inbox, () => world.now());
   const machines: Machines = new Map();
   using effects = new Effects((effect, signal, log) => {
@@ -53,13 +58,15 @@ export async function wake(world: World, session: SessionRef, watch: Watch): Pro
     if (watch.isLeaving?.()) return await leave(brain);
     await gather(brain);
     const decidedAt = world.now();
-    const due = await settle(world, claim, draft);
+    const due = await settle(brain, onlyStops ? openingNoTurn : (all) => all);
     const dueAt = dueAtOf(draft.state, decidedAt);
+    const wantsSlot = onlyStops && draft.state.status !== "terminated" && draft.inbox.length > 0;
     // Outcomes and the intents that follow from them share a commit, and no effect starts before it.
-    if (await commit(brain, due.length === 0 ? { dueAt } : undefined)) return;
+    if (await commit(brain, due.length === 0 ? { dueAt: wantsSlot ? decidedAt : dueAt } : undefined)) return;
     effects.reconcile(due);
     for (const thread of machines.keys()) if (!draft.state.threads[thread]?.turn.run) machines.delete(thread);
-    watch.needsSlot?.(!claim.isDelegating);
+    onlyStops &&= !due.some(({ type }) => type === "request");
+    watch.needsSlot?.(!onlyStops && !claim.isDelegating);
 
     // An approval can expire while another call runs.
     if (due.length > 0) await watch.bell.wait(dueAt === null ? null : dueAt - world.now());
@@ -101,11 +108,21 @@ async function leave(brain: Brain): Promise<void> {
   }
 }
 
-/** Decides and writes until only effects are due. */
-async function settle(world: World, claim: Claim, draft: Draft): Promise<Due<Effect>[]> {
+type Inbox = readonly InboxItem[];
+
+/** Without the messages that no interrupt follows. */
+function openingNoTurn(inbox: Inbox): Inbox {
+  const lastStop = inbox.findLastIndex(({ change }) => isStop(change));
+  return inbox.filter(
+    ({ change }, index) => index < lastStop || !(isUserRequest(change) || change.type === "system.message"),
+  );
+}
+
+/** Decides, by what it `sees` of the inbox, and writes until only effects are due. */
+async function settle({ world, claim, draft }: Brain, sees: (inbox: Inbox) => Inbox): Promise<Due<Effect>[]> {
   const choose = (state: ThreadState) => world.harnesses.choose({ session: claim.session, state });
   while (true) {
-    const actions = decide(draft.state, { inbox: draft.inbox, now: world.now(), limits: world.limits, choose });
+    const actions = decide(draft.state, { inbox: sees(draft.inbox), now: world.now(), limits: world.limits, choose });
     if (actions.every(isEffect)) return actions;
     for (const action of actions) if (!isEffect(action)) await write(world, claim, draft, action);
   }

@@ -29,6 +29,8 @@ export function boundPassed(loads: readonly Load[], tenant: string, room: Room):
   // A turn that is about to be given a free slot does not count as waiting.
   const free = Math.max(room.slots - sum(loads.map(({ running }) => running)), 0);
   if (sizeOf(own) >= Math.min(own.running + free, room.tenantSlots) + room.tenantWaitingMax) return "tenant";
+  // Slots that it may not use are no room for it.
+  if (room.tenantSlots < room.slots && sizeOf(own) >= room.tenantSlots + room.waitingMax) return "tenant";
   const [total, places] = [sum(loads.map(sizeOf)), room.slots + room.waitingMax];
   const isUnderShare = sizeOf(own) < places / (others.length + 1) && total < 2 * places;
   return total < places || isUnderShare ? undefined : "all";
@@ -36,8 +38,8 @@ export function boundPassed(loads: readonly Load[], tenant: string, room: Room):
 
 /** How many more turns would pass no bound, whoever's they are. */
 export function spareOf(loads: readonly Load[], room: Room): number {
-  const tenantPlaces = Math.min(room.slots, room.tenantSlots) + room.tenantWaitingMax;
-  return Math.max(Math.min(room.slots + room.waitingMax, tenantPlaces) - sum(loads.map(sizeOf)), 0);
+  const places = Math.min(room.slots, room.tenantSlots) + Math.min(room.waitingMax, room.tenantWaitingMax);
+  return Math.max(places - sum(loads.map(sizeOf)), 0);
 }
 
 /** Gives each free slot to the tenant that then runs the fewest turns, and among equals to the earliest in `loads`. */

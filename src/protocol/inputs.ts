@@ -115,6 +115,11 @@ export function isUserRequest(change: { type: string }): change is UserRequest {
   return change.type === "user.message" || change.type === "user.define_outcome";
 }
 
+/** An interrupt of the whole session, and not of one thread. */
+export function isStop(change: { type: string; session_thread_id?: string | null }): boolean {
+  return change.type === "user.interrupt" && !change.session_thread_id;
+}
+
 export function requestContent(request: UserRequest): MessageBlock[] {
   return request.type === "user.message" ? request.content : outcomeContent(request);
 }

@@ -2,14 +2,14 @@ import { ownActor } from "../protocol/audit.ts";
 import type { Change, InboxItem, Settings } from "../protocol/entries.ts";
 import { overLimit } from "../protocol/errors.ts";
 import { newEntryId, type SessionRef } from "../protocol/ids.ts";
-import { isUserRequest, traced } from "../protocol/inputs.ts";
+import { isStop, isUserRequest, traced } from "../protocol/inputs.ts";
 import { limits } from "../protocol/limits.ts";
 import type { TraceContext } from "../protocol/trace-context.ts";
 import { withPending } from "../session/modes/outcomes.ts";
 import { statusOf } from "../session/progress.ts";
 import { settleApprovals } from "./approvals.ts";
 import { setActivity, setTexts } from "./listings.ts";
-import { rankOf, resumedRank } from "./queue/queue.ts";
+import { rankOf, resumedRank, stopRank } from "./queue/queue.ts";
 import { type SessionRecord, updateSession } from "./sessions.ts";
 import type { Reader, Transaction } from "./store.ts";
 
@@ -90,7 +90,7 @@ function isAskedFromOutside({ actor, change }: InboxItem): boolean {
 
 /**
  * A session that has a brain needs no turn in the queue: that brain sees the items before it lets go, and if it dies, its
- * own turn is given out again. One that is waiting keeps its place, unless it is told to stop.
+ * own turn is given out again. One that is waiting keeps its place, unless it is told to stop and to do nothing after.
  */
 async function wakeFor(
   tx: Transaction,
@@ -98,10 +98,15 @@ async function wakeFor(
   { changes, isNewTurn, now }: { changes: readonly Change[]; isNewTurn: boolean; now: number },
 ): Promise<void> {
   const session = { tenant, id };
-  const keepsPlace =
-    due_at !== null && due_at <= now && !isNewTurn && !changes.some(({ type }) => type === "user.interrupt");
-  if (node_id !== null || keepsPlace) tx.afterCommit(() => tx.store.signals.emit("due", session));
-  else await tx.store.queue?.put(tx, { session, dueAt: now, rank: isNewTurn ? rankOf(priority) : resumedRank });
+  const { queue, signals } = tx.store;
+  const stops = changes.findLastIndex(isStop) > changes.findLastIndex(isUserRequest);
+  // One whose node is gone waits for a slot like any other.
+  const hasTurn = stops
+    ? queue?.brains.ids.some((node) => node === node_id)
+    : node_id !== null || (due_at !== null && due_at <= now && !isNewTurn);
+  const rank = stops ? stopRank : isNewTurn ? rankOf(priority) : resumedRank;
+  if (!hasTurn) await queue?.put(tx, { session, dueAt: now, rank });
+  if (hasTurn || node_id !== null) tx.afterCommit(() => signals.emit("due", session));
 }
 
 /** The session with the outcomes that wait in its inbox. */

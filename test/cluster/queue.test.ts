@@ -27,6 +27,7 @@ test.each([
   ["a tenant's own bound holds in a long queue", [load("a", 4, 1)], { waitingMax: 9, tenantWaitingMax: 1 }, "tenant"],
   ["it leaves out turns that have a slot coming", [load("a", 0, 3)], { tenantWaitingMax: 0 }, undefined],
   ["but not slots that the tenant may not use", [load("a", 2, 0)], { tenantSlots: 2, tenantWaitingMax: 0 }, "tenant"],
+  ["nor do those make the queue longer", [load("a", 2, 1)], { tenantSlots: 2, waitingMax: 1 }, "tenant"],
   ["with no brain and no queue, nothing is admitted", [], { slots: 0 }, "all"],
 ])("admission: %s", (_, loads, more, bound) => {
   expect(boundPassed(loads, "a", { ...room, ...more })).toBe(bound);
@@ -121,10 +122,27 @@ describe.concurrent.each([
     await asker.send({ type: "user.custom_tool_result", custom_tool_use_id: use.id, content: [] });
     await admin.post(`/v1/sessions/${admitted[0]}/events`, { events: [userMessage("more")] });
     await admin.post(`/v1/sessions/${admitted[1]}/events`, { events: [{ type: "user.interrupt" }] });
+    // The slot is still held. Two of the three wait on, and so does the one that has its answer.
+    await until(async () => (await admin.get(`/v1/sessions/${admitted[1]}`)).status === "idle");
+    expect(await figures()).toMatchObject({ running: 1, waiting: 3 });
     held.open();
     await emptied();
     expect((await asker.history()).at(-1)).toMatchObject({ stop_reason: { type: "end_turn" } });
     await idle.expectUsable();
+  });
+
+  inTurn("an interrupt stops a turn that waits, and a message behind it still waits for a slot", async () => {
+    const session = await rig.session(steps(), noTools);
+    const held = await fillSlot();
+    await session.send(userMessage("first"));
+    await Promise.all([session.send({ type: "user.interrupt" }), session.send({ type: "user.interrupt" })]);
+    await session.send(userMessage("second"));
+    await until(async () => (await session.facts("user.interrupt")).length === 2);
+    await until(async () => (await figures()).running === 1);
+    expect([session.requests.length, (await figures()).waiting]).toEqual([0, 1]);
+    held.open();
+    await emptied();
+    expect(lastText(session.requests[0])).toContain("second");
   });
 
   inTurn("serves a tenant's turns by priority, and another tenant in between whatever its own", async () => {

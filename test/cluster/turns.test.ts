@@ -261,7 +261,13 @@ test.concurrent("a session outlives any number of deaths, and a lost lease canno
   const parts = { store, url, self, bounds, isListed: true, report: (error) => void faults.push(error) };
   const queue = (store.queue = started.use(await ClusterQueue.open(parts)));
   const leases: Lease[] = [];
-  queue.start({ free: 1, choose: (waiting) => new Map(waiting), run: (lease) => void leases.push(lease), mail() {} });
+  queue.start({
+    free: 1,
+    room: 1,
+    choose: (waiting) => new Map(waiting),
+    run: (lease) => void leases.push(lease),
+    mail() {},
+  });
   const session = await newSession(store);
   await submit(store, session, userMessage("go"));
 

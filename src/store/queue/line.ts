@@ -1,9 +1,9 @@
 import type { SessionRef } from "../../protocol/ids.ts";
-import { resumedRank, type Turn } from "./queue.ts";
+import { stopRank, type Turn } from "./queue.ts";
 
 /** One tenant's waiting turns: the highest rank first, and within a rank the first to come. */
 export class Line {
-  readonly #ranks = Array.from({ length: resumedRank + 1 }, () => new Map<string, Turn>());
+  readonly #ranks = Array.from({ length: stopRank + 1 }, () => new Map<string, Turn>());
 
   get size(): number {
     return this.#ranks.reduce((sum, turns) => sum + turns.size, 0);
@@ -14,10 +14,13 @@ export class Line {
   }
 
   put(turn: Turn): void {
-    for (const [rank, turns] of this.#ranks.entries()) {
-      if (rank === turn.rank) turns.set(turn.session.id, turn);
-      else turns.delete(turn.session.id);
-    }
+    const turns = this.#ranks[turn.rank];
+    if (!turns?.has(turn.session.id)) this.remove(turn.session);
+    turns?.set(turn.session.id, turn);
+  }
+
+  remove({ id }: SessionRef): void {
+    for (const turns of this.#ranks) turns.delete(id);
   }
 
   take(count: number): Turn[] {

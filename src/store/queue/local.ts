@@ -16,6 +16,7 @@ import {
   resumedRank,
   type Self,
   type SharedWork,
+  stopRank,
   type Taker,
   type Turn,
   type Writer,
@@ -150,9 +151,14 @@ export class LocalQueue implements Queue {
   }
 
   #add(turn: Turn): void {
-    const key = sessionKey(turn.session);
-    if (this.#leased.has(key)) this.#leased.set(key, turn);
-    else this.#lineOf(turn.session.tenant).put(turn);
+    const { session, rank } = turn;
+    const key = sessionKey(session);
+    if (this.#leased.has(key)) return void this.#leased.set(key, turn);
+    const line = this.#lineOf(session.tenant);
+    if (rank !== stopRank || !this.#taker?.room || this.#isDraining) return line.put(turn);
+    line.remove(session);
+    if (line.size === 0) this.#lines.delete(session.tenant);
+    this.#lease(turn, this.#taker);
   }
 
   /** A session that has a turn already keeps its place. */
@@ -161,7 +167,7 @@ export class LocalQueue implements Queue {
     if (!this.#leased.has(sessionKey(session)) && !this.#lines.get(session.tenant)?.has(session)) this.#add(turn);
   }
 
-  #lease({ session, dueAt }: Turn, taker: Taker): void {
+  #lease({ session, dueAt, rank }: Turn, taker: Taker): void {
     const key = sessionKey(session);
     let hasEnded = false;
     this.#leased.set(key, undefined);
@@ -169,6 +175,7 @@ export class LocalQueue implements Queue {
       session,
       node: this.#parts.self.id,
       waitedMs: Math.max(Date.now() - dueAt, 0),
+      isStop: rank === stopRank,
       lost: new AbortController().signal,
       end: async (tx) => {
         // The brain has seen what a turn that came before this transaction was for.

@@ -47,11 +47,16 @@ export const rankOf = (priority: Priority) => priorities.indexOf(priority);
 /** Work that was admitted earlier goes before any that is new. */
 export const resumedRank = priorities.length;
 
+/** A session that has been told to stop waits for no slot. */
+export const stopRank = resumedRank + 1;
+
 /** A turn that this node has been given. While it lasts, no node is given another of that session. */
 export interface Lease {
   readonly session: SessionRef;
   readonly node: string;
   readonly waitedMs: number;
+  /** It comes without a slot, and is only for seeing to an interrupt. */
+  readonly isStop: boolean;
   /** Aborted if the node has been taken for dead. */
   readonly lost: AbortSignal;
   /** In the transaction in which the brain lets go. */
@@ -62,7 +67,10 @@ export interface Lease {
 
 /** What a queue hands turns to. */
 export interface Taker {
+  /** Slots. */
   readonly free: number;
+  /** How many more leases it can take, those that need no slot included. */
+  readonly room: number;
   /** Of the turns that each tenant has waiting, how many it takes now, if it may have so many in all. */
   choose(waiting: ReadonlyMap<string, number>, atMost?: number): Map<string, number>;
   run(lease: Lease): void;
@@ -86,7 +94,7 @@ export interface Queue extends AsyncDisposable {
   readonly brains: Brains;
   /** Throws a 429 if there is no room for a new turn. */
   admit(tx: Writer, session: SessionRef): Promise<void>;
-  /** Gives a session that is locked, and has no brain, a turn in place of any that waits. */
+  /** Gives a session that is locked, and has no living brain, a turn in place of any that waits. */
   put(tx: Writer, turn: Turn): Promise<void>;
   /** `run` is called when it is this node's turn, and never rejects. */
   share(name: string, run: () => Promise<void>): SharedWork;

@@ -4,11 +4,23 @@ import { causeOf, OperatorError } from "../../../protocol/errors.ts";
 import type { SessionRef } from "../../../protocol/ids.ts";
 import { limits } from "../../../protocol/limits.ts";
 import type { Report } from "../../../protocol/output.ts";
+import { Unavailable } from "../../../protocol/unavailable.ts";
 import type { Topic } from "../../news.ts";
+import { isLost } from "../../postgres/failures.ts";
 import type { Store } from "../../store.ts";
 import { Alarm } from "../alarm.ts";
 import { Door } from "../door.ts";
-import type { Bounds, Brains, Queue, Self, SharedWork, Taker, Turn, Writer } from "../queue.ts";
+import {
+  type Bounds,
+  type Brains,
+  type Queue,
+  type Self,
+  type SharedWork,
+  stopRank,
+  type Taker,
+  type Turn,
+  type Writer,
+} from "../queue.ts";
 import { putTurn, startBoss } from "./boss.ts";
 import { Errand } from "./errand.ts";
 import { dropOldNodes, findBrains, saveNode, viewNodes } from "./members.ts";
@@ -37,7 +49,7 @@ export class ClusterQueue implements Queue {
   readonly #turns: Turns;
   readonly #work: Work;
   readonly #pulse = new Pulse();
-  readonly #news: { turns: Topic<number>; work: Topic<null>; nodes: Topic<null>; mail: Topic<SessionRef> };
+  readonly #news: Record<"stops" | "work" | "nodes", Topic<null>> & { turns: Topic<number>; mail: Topic<SessionRef> };
   readonly #errands: Record<"fetch" | "giveBack" | "beat" | "checkMail" | "mend" | "supervise" | "enrol", Errand>;
   readonly #alarm = new Alarm(() => this.#errands.fetch.ask());
   readonly #started = new DisposableStack();
@@ -46,7 +58,8 @@ export class ClusterQueue implements Queue {
 
   static async open(parts: ClusterParts): Promise<ClusterQueue> {
     const report = oncePerOutage(parts.report);
-    const boss = await startBoss({ url: parts.url, name: parts.isListed ? parts.self.id : undefined, report });
+    const name = parts.isListed ? parts.self.id : undefined;
+    const boss = await startBoss({ url: parts.url, name, report }).catch(notOpened);
     const queue = new ClusterQueue({ ...parts, report }, boss);
     try {
       await queue.#enrol();
@@ -54,7 +67,7 @@ export class ClusterQueue implements Queue {
       return queue;
     } catch (error) {
       await queue[Symbol.asyncDispose]();
-      throw error;
+      return notOpened(error);
     }
   }
 
@@ -67,6 +80,7 @@ export class ClusterQueue implements Queue {
     this.#door = new Door(bounds);
     this.#news = {
       turns: news.topic("turns"),
+      stops: news.topic("stops"),
       work: news.topic("work"),
       nodes: news.topic("nodes"),
       mail: news.topic("mail"),
@@ -101,6 +115,7 @@ export class ClusterQueue implements Queue {
   async put(tx: Writer, turn: Turn): Promise<void> {
     await putTurn(this.#boss, turn, tx);
     tx.afterCommit(() => {
+      if (turn.rank === stopRank) return this.#news.stops.tell(null);
       const inMs = turn.dueAt - Date.now();
       // The poll finds a later one in time.
       if (inMs < 2 * limits.queuePollMs) this.#news.turns.tell(inMs);
@@ -119,6 +134,7 @@ export class ClusterQueue implements Queue {
       this.#parts.report,
     );
     this.#started.use(this.#news.turns.on((inMs) => (inMs > 0 ? this.#alarm.ringIn(inMs) : this.look())));
+    this.#started.use(this.#news.stops.on(fetch.ask));
     this.#started.use(this.#news.work.on(fetch.ask));
     this.#started.use(this.#news.mail.on((session) => taker.mail(session)));
     this.#started.use(this.#parts.store.news.onGap(checkMail.ask));
@@ -164,6 +180,7 @@ export class ClusterQueue implements Queue {
     if (this.#isDraining) return;
     if (found.hasSilent) this.#errands.supervise.ask();
     if (found.nextInMs !== null) this.#alarm.ringIn(found.nextInMs);
+    await this.#turns.takeStops(taker, found);
     if ((await this.#turns.take(taker, found, this.brains)) && taker.free) this.#alarm.ringIn(limits.queueSpreadMs);
     await this.#work.take(found);
   }
@@ -204,6 +221,12 @@ export class ClusterQueue implements Queue {
     await saveNode(store, self, { isDraining: this.#isDraining });
     this.#news.nodes.tell(null);
   }
+}
+
+function notOpened(cause: unknown): never {
+  if (cause instanceof OperatorError) throw cause;
+  const message = `Cannot open the queue in the database: ${causeOf(cause)}.`;
+  throw isLost(cause) ? new Unavailable(message, { cause }) : new OperatorError(message, { cause });
 }
 
 /** While the database is away, each of the queue's loops fails every second, and not always with the same words. */

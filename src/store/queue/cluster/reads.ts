@@ -2,7 +2,7 @@ import type { PgBoss } from "pg-boss";
 import type { JobView, NodeView, Role } from "../../../protocol/cluster.ts";
 import { limits } from "../../../protocol/limits.ts";
 import type { DueSession } from "../figures.ts";
-import type { Self } from "../queue.ts";
+import { type Self, stopRank } from "../queue.ts";
 import { queues, schema } from "./boss.ts";
 
 /** All that is read from pg-boss's tables directly, where its API would take a statement for each key or list all. */
@@ -20,8 +20,11 @@ const twins = (queue: string, key: string, states: string) =>
 const ms = (count: string) => `(${count}) * interval '1 millisecond'`;
 
 export interface Survey {
-  /** Jobs that could be fetched now. `overdue` ones have waited long enough for any node to take them. */
-  readonly ready: readonly { queue: string; group: string; count: number; overdue: number }[];
+  /**
+   * Jobs that could be fetched now. `overdue` ones have waited long enough for any node to take them. `stops` need no slot,
+   * and are counted apart.
+   */
+  readonly ready: readonly { queue: string; group: string; count: number; overdue: number; stops: number }[];
   readonly activeTurns: number;
   /** Whether an active job has missed its heartbeats. */
   readonly hasSilent: boolean;
@@ -35,8 +38,9 @@ export async function survey(boss: PgBoss): Promise<Survey> {
     boss,
     `select
        (select coalesce(json_agg(groups), '[]') from (
-          select name as queue, group_id as "group", count(*),
-            count(*) filter (where start_after <= now() - ${ms("$1::int")}) as overdue
+          select name as queue, group_id as "group", count(*) filter (where priority < ${stopRank}),
+            count(*) filter (where priority < ${stopRank} and start_after <= now() - ${ms("$1::int")}) as overdue,
+            count(*) filter (where priority = ${stopRank}) as stops
           from ${schema}.job job
           where name in ${both} and state in ('created', 'retry') and not blocked and start_after <= now()
             and not exists (${twins("job.name", "job.singleton_key", "'active'")})

@@ -1,8 +1,8 @@
-import type { JobWithMetadata, PgBoss } from "pg-boss";
+import type { FetchOptions, JobWithMetadata, PgBoss } from "pg-boss";
 import { type SessionRef, sessionKey } from "../../../protocol/ids.ts";
 import { limits } from "../../../protocol/limits.ts";
 import type { Store } from "../../store.ts";
-import { type Brains, type Lease, rankOf, resumedRank, type Self, type Taker } from "../queue.ts";
+import { type Brains, type Lease, rankOf, resumedRank, type Self, stopRank, type Taker } from "../queue.ts";
 import { putTurn, queues, sendTurn, within } from "./boss.ts";
 import { Holdings } from "./holdings.ts";
 import { listJobless, type Survey } from "./reads.ts";
@@ -27,13 +27,19 @@ export class Turns {
     this.holdings = new Holdings(parts.boss, queues.turns);
   }
 
+  async takeStops(taker: Taker, { ready }: Survey): Promise<void> {
+    const waiting = ready.reduce((sum, { stops }) => sum + stops, 0);
+    const batchSize = Math.min(waiting, taker.room);
+    if (batchSize > 0) await this.#fetch(taker, { batchSize, minPriority: stopRank });
+  }
+
   /**
    * Takes what brings this node up to its part of all the work, and what the others have left for a while. Returns
    * whether another look is soon worth while.
    */
   async take(taker: Taker, { ready, activeTurns }: Survey, brains: Brains): Promise<boolean> {
-    const { boss, self } = this.#parts;
-    const groups = ready.filter(({ queue }) => queue === queues.turns);
+    const { self } = this.#parts;
+    const groups = ready.filter(({ queue, count }) => queue === queues.turns && count > 0);
     const total = (field: "count" | "overdue") => groups.reduce((sum, group) => sum + group[field], 0);
     const part = Math.ceil(((activeTurns + total("count")) * self.slots) / Math.max(brains.slots, self.slots));
     const atMost = Math.max(part - this.holdings.size, total("overdue"));
@@ -50,10 +56,9 @@ export class Turns {
           }));
     let isLeft = atMost < total("count");
     for (const options of fetches) {
-      const jobs = await boss.fetch<SessionRef>(queues.turns, { ...options, includeMetadata: true });
-      for (const job of jobs) taker.run(this.#lease(job));
+      const taken = await this.#fetch(taker, { ...options, maxPriority: resumedRank });
       // Another node was quicker, and the slot may suit another tenant.
-      isLeft ||= jobs.length < options.batchSize;
+      isLeft ||= taken < options.batchSize;
     }
     return isLeft;
   }
@@ -94,6 +99,12 @@ export class Turns {
     return mended;
   }
 
+  async #fetch(taker: Taker, options: FetchOptions): Promise<number> {
+    const jobs = await this.#parts.boss.fetch<SessionRef>(queues.turns, { ...options, includeMetadata: true });
+    for (const job of jobs) taker.run(this.#lease(job));
+    return jobs.length;
+  }
+
   #lease(job: JobWithMetadata<SessionRef>): Lease {
     const { boss, self, returned } = this.#parts;
     const session = job.data;
@@ -103,6 +114,7 @@ export class Turns {
       session,
       node: self.id,
       waitedMs: Math.max(job.startedOn.getTime() - job.startAfter.getTime(), 0),
+      isStop: job.priority === stopRank,
       lost: this.holdings.add(job),
       end: async (tx) => {
         await boss.deleteJob(queues.turns, job, within(tx));
