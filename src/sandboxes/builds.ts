@@ -7,7 +7,7 @@ import type { Build, SandboxSpec } from "../protocol/environment.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { newId } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
-import { type SandboxRef } from "../protocol/sandbox.ts";
+import type { SandboxRef } from "../protocol/sandbox.ts";
 import type { TextGate } from "../protocol/text.ts";
 import type { TreeRef } from "../protocol/tree.ts";
 import type { Blocks } from "../store/blocks.ts";
@@ -47,6 +47,8 @@ export interface Order {
 }
 
 interface Running {
+  /** The build has another if it turns out to be another node's. */
+  readonly id: string;
   readonly key: string;
   readonly begun: Promise<Build>;
   readonly ended: Promise<Build>;
@@ -89,7 +91,7 @@ export class Builds {
     // Looked up first, as a build that ends meanwhile would be in neither place.
     const underWay = this.#underWay(order);
     const known = await listBuilds(store, tenant, spec.environment_id, recipeOf(order));
-    const build = known.find(({ status }) => status === "succeeded") ?? (await (underWay ?? this.start(order)).ended);
+    const build = known.find(({ status }) => status === "succeeded") ?? (await this.#outcomeOf(order, underWay));
     const { packages } = await findLayers(store, { tenant, holder: build.id });
     if (packages) return packages;
     throw new Error(
@@ -108,9 +110,15 @@ export class Builds {
       .finally(() => this.#running.delete(id));
     // Whoever asked may not wait. The build then reads as abandoned.
     ended.catch(() => {});
-    const running = { key: keyOf(order), begun, ended };
+    const running = { id, key: keyOf(order), begun, ended };
     this.#running.set(id, running);
     return running;
+  }
+
+  /** Another node's build may have failed only because that node stopped, so it is tried once more. */
+  async #outcomeOf(order: Order, running = this.start(order)): Promise<Build> {
+    const build = await running.ended;
+    return build.status === "failed" && build.id !== running.id ? this.start(order).ended : build;
   }
 
   #underWay(order: Order): Running | undefined {

@@ -32,11 +32,13 @@ export async function openHands(setting: Setting, { store, blocks, vaults, inter
   const lostAfterMs = config.hands.lost_after_seconds * 1000;
   const dialLocal = () => dialLocalHand(dataFolder, env, config.sandboxes.modules);
   const local = cluster ? undefined : started.adopt(new ReconnectingHand(dialLocal), (hand) => hand.close());
-  const dialler = token ? diallerOf(vaults) : undefined;
+  // Only hearing announcements takes the token, so a node that lacks it still uses the hands that have joined others.
+  const dialler = token || cluster ? diallerOf(vaults) : undefined;
   const hands = started.use(
     new Hands({ store, local, joining: dialler && { lostAfterMs, dial: dialler.dial }, report }),
   );
   await hands.refresh();
+  const isHandless = !!cluster && !token && (await hands.all()).length === 0;
 
   let opening: Promise<Reception> | undefined;
   const terms = token && dialler && { token, servers: dialler.fingerprint, lostAfterMs };
@@ -59,7 +61,7 @@ export async function openHands(setting: Setting, { store, blocks, vaults, inter
     source: inOpenSandbox(cloningFirst(tools, { sandboxes, interceptors }), sandboxes, gate),
     /** For once the server listens. */
     connect(): void {
-      if (cluster && !token) say("Sandboxes are unavailable: no hand can join, as DROVER_HAND_TOKEN is not set.");
+      if (isHandless) say("Sandboxes are unavailable: no hand can join, as DROVER_HAND_TOKEN is not set.");
       local?.info().catch((error: unknown) => say(`Sandboxes are unavailable: ${messageOf(error)}.`));
     },
     [Symbol.asyncDispose]: () => running.disposeAsync(),

@@ -146,7 +146,7 @@ export class Hands implements Disposable {
   /** Has every hand do something. One that is lost is marked as behind instead, and catches up when it is back. */
   async tell(work: (hand: HandClient) => Promise<unknown>): Promise<void> {
     await this.refresh();
-    // A server without the token, such as a command's own, reaches none of those that have joined others.
+    // A machine that is started without the token reaches none of the hands that had joined it.
     const behind = this.#parts.joining ? [] : (await listHands(this.#parts.store)).map(({ id }) => id);
     const tellJoined = ([id, { link }]: [string, Joined]) =>
       work(link).catch((error: unknown) => (error instanceof HandLost ? behind.push(id) : Promise.reject(error)));
