@@ -37,7 +37,10 @@ export async function wake(world: World, session: SessionRef, watch: Watch): Pro
   if (watch.isLeaving?.()) return;
   let onlyStops = !!watch.lease?.isStop;
   // Another brain has seen to the interrupt, and whatever else is due must wait for a slot.
-  if (onlyStops && !inbox.some(({ change }) => isStop(change))) return void (await claim.release(world.now()));
+  if (onlyStops && !inbox.some(({ change }) => isStop(change))) {
+    await claim.release(world.now());
+    return;
+  }
   const draft = new Draft(state, inbox, () => world.now());
   const machines: Machines = new Map();
   using effects = new Effects((effect, signal, log) => {

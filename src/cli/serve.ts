@@ -56,7 +56,7 @@ async function run(options: ServeOptions, output: Output): Promise<number> {
   const listening = `listening on ${server.address.url}`;
   if (output.isJson || !hasApi) output.announce(`${listening} as ${node.id}`);
   else {
-    const link = await outlastingOutage(server.consoleLink, say);
+    const link = await outlastingOutage(() => server.consoleLink(), say);
     output.announce(`${listening}\nOpen the console with this link, which works once: ${link}`);
   }
   if (usual.type === "local" && node.roles.includes("brain")) server.localModel();

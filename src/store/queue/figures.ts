@@ -2,12 +2,17 @@ import assert from "node:assert";
 import { type Priority, priorities, type TurnCounts, type TurnFigures } from "../../protocol/cluster.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
 import type { Reader, Store } from "../store.ts";
-import type { Brains } from "./queue.ts";
+import { type Brains, rankOf, resumedRank, type Turn } from "./queue.ts";
 
 export interface DueSession extends SessionRef {
   readonly due_at: number;
   readonly node_id: string | null;
   readonly priority: Priority;
+}
+
+/** For a session that is found in the store. One that names a node was under way there. */
+export function turnOf({ tenant, id, due_at, node_id, priority }: DueSession): Turn {
+  return { session: { tenant, id }, dueAt: due_at, rank: node_id ? resumedRank : rankOf(priority) };
 }
 
 /** Sessions that want a brain, now or later, soonest first. */

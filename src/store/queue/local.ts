@@ -6,13 +6,12 @@ import type { Report } from "../../protocol/output.ts";
 import type { Store } from "../store.ts";
 import { Alarm } from "./alarm.ts";
 import { Door } from "./door.ts";
-import { countsOf, listDue, tallyTurns } from "./figures.ts";
+import { countsOf, listDue, tallyTurns, turnOf } from "./figures.ts";
 import { Line } from "./line.ts";
 import {
   type Bounds,
   type Brains,
   type Queue,
-  rankOf,
   resumedRank,
   type Self,
   type SharedWork,
@@ -204,9 +203,9 @@ export class LocalQueue implements Queue {
     try {
       const listed = await listDue(this.#parts.store, limit);
       const now = Date.now();
-      for (const { tenant, id, due_at, node_id, priority } of listed) {
-        if (due_at > now) return this.#sweepAt(due_at);
-        this.#ensure({ session: { tenant, id }, dueAt: due_at, rank: node_id ? resumedRank : rankOf(priority) });
+      for (const due of listed) {
+        if (due.due_at > now) return this.#sweepAt(due.due_at);
+        this.#ensure(turnOf(due));
       }
       if (listed.length === limit) this.#sweepAt(now + limits.wakeRetryMs);
     } catch (error) {

@@ -23,10 +23,10 @@ import {
 } from "../queue.ts";
 import { putTurn, startBoss } from "./boss.ts";
 import { Errand } from "./errand.ts";
+import { Leases } from "./leases.ts";
 import { dropOldNodes, findBrains, saveNode, viewNodes } from "./members.ts";
 import { Pulse } from "./pulse.ts";
 import { survey } from "./reads.ts";
-import { Turns } from "./turns.ts";
 import { Work } from "./work.ts";
 
 export interface ClusterParts {
@@ -46,7 +46,7 @@ export class ClusterQueue implements Queue {
   readonly #parts: ClusterParts;
   readonly #boss: PgBoss;
   readonly #door: Door;
-  readonly #turns: Turns;
+  readonly #leases: Leases;
   readonly #work: Work;
   readonly #pulse = new Pulse();
   readonly #news: Record<"stops" | "work" | "nodes", Topic<null>> & { turns: Topic<number>; mail: Topic<SessionRef> };
@@ -90,12 +90,12 @@ export class ClusterQueue implements Queue {
       fetch: errand(() => this.#fetch()),
       giveBack: errand(() => this.#giveBack()),
       beat: errand(() => this.#beat()),
-      checkMail: errand(async () => this.#taker && this.#turns.checkMail(this.#taker)),
+      checkMail: errand(async () => this.#taker && this.#leases.checkMail(this.#taker)),
       mend: errand(() => this.#mend()),
       supervise: errand(() => this.#supervise()),
       enrol: errand(() => this.#enrol()),
     });
-    this.#turns = new Turns({ store, boss, self, returned: errands.giveBack.ask });
+    this.#leases = new Leases({ store, boss, self, returned: errands.giveBack.ask });
     const changed = () => {
       errands.giveBack.ask();
       this.#news.work.tell(null);
@@ -180,18 +180,18 @@ export class ClusterQueue implements Queue {
     if (this.#isDraining) return;
     if (found.hasSilent) this.#errands.supervise.ask();
     if (found.nextInMs !== null) this.#alarm.ringIn(found.nextInMs);
-    await this.#turns.takeStops(taker, found);
-    if ((await this.#turns.take(taker, found, this.brains)) && taker.free) this.#alarm.ringIn(limits.queueSpreadMs);
+    await this.#leases.takeStops(taker, found);
+    if ((await this.#leases.take(taker, found, this.brains)) && taker.free) this.#alarm.ringIn(limits.queueSpreadMs);
     await this.#work.take(found);
   }
 
   async #giveBack(): Promise<void> {
-    if (await this.#turns.holdings.flush()) this.#news.turns.tell(0);
+    if (await this.#leases.holdings.flush()) this.#news.turns.tell(0);
     if (await this.#work.holdings.flush()) this.#news.work.tell(null);
   }
 
   async #beat(): Promise<void> {
-    await this.#turns.holdings.touch();
+    await this.#leases.holdings.touch();
     await this.#work.holdings.touch();
     const brains = await findBrains(this.#boss);
     this.#pulse.beat(performance.now());
@@ -202,7 +202,7 @@ export class ClusterQueue implements Queue {
   }
 
   async #mend(): Promise<void> {
-    if (this.#isDraining || (await this.#turns.mend()) === 0) return;
+    if (this.#isDraining || (await this.#leases.mend()) === 0) return;
     this.#news.turns.tell(0);
     this.#errands.mend.ask();
   }

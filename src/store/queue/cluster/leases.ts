@@ -2,7 +2,8 @@ import type { FetchOptions, JobWithMetadata, PgBoss } from "pg-boss";
 import { type SessionRef, sessionKey } from "../../../protocol/ids.ts";
 import { limits } from "../../../protocol/limits.ts";
 import type { Store } from "../../store.ts";
-import { type Brains, type Lease, rankOf, resumedRank, type Self, stopRank, type Taker } from "../queue.ts";
+import { turnOf } from "../figures.ts";
+import { type Brains, type Lease, resumedRank, type Self, stopRank, type Taker } from "../queue.ts";
 import { putTurn, queues, sendTurn, within } from "./boss.ts";
 import { Holdings } from "./holdings.ts";
 import { listJobless, type Survey } from "./reads.ts";
@@ -16,7 +17,7 @@ interface Parts {
 }
 
 /** The turns that one node takes from pg-boss. */
-export class Turns {
+export class Leases {
   readonly holdings: Holdings;
   readonly #parts: Parts;
   /** By session, with how far its inbox had come at the last look. */
@@ -89,10 +90,9 @@ export class Turns {
     const now = Date.now();
     const jobless = await listJobless(boss, now, now + 2 * limits.queueMendEveryMs);
     let mended = 0;
-    for (const { tenant, id, due_at, node_id, priority } of jobless) {
-      const turn = { session: { tenant, id }, dueAt: due_at, rank: node_id ? resumedRank : rankOf(priority) };
+    for (const turn of jobless.map(turnOf)) {
       // The session is not locked, so a job may be brought forward but never put off.
-      if (due_at <= now) await putTurn(boss, turn);
+      if (turn.dueAt <= now) await putTurn(boss, turn);
       else if (!(await sendTurn(boss, turn))) continue;
       mended++;
     }
