@@ -11,11 +11,11 @@ import type { Cell } from "./drivers/driver.ts";
  */
 export const guestUser = process.getuid?.() === 0 ? { uid: 65533, gid: 65533 } : undefined;
 
-/** The part of a cell's folder that counts against its disk quota. */
-export const volumeOf = (folder: string) => join(folder, "volume");
+/** The part of a cell's folder that counts against its disk quota. Existing data folders have it under this name. */
+export const diskOf = (folder: string) => join(folder, "volume");
 
 export function cellAt(folder: string, parts: Omit<Cell, "folder" | "files" | "work">): Cell {
-  return { ...parts, folder, files: join(volumeOf(folder), "files"), work: join(volumeOf(folder), "work") };
+  return { ...parts, folder, files: join(diskOf(folder), "files"), work: join(diskOf(folder), "work") };
 }
 
 /** Makes a folder, and any above it, as the guest's own. No guest may have had a say in that path. */

@@ -47,7 +47,7 @@ export class Cells {
   }
 
   async remove(folder: string): Promise<void> {
-    await this.#warden.closeVolume(folder);
+    await this.#warden.closeDisk(folder);
     await removeTree(folder);
   }
 

@@ -218,7 +218,7 @@ export class Sandboxes {
   /** The record of what an earlier hand left, if the files are there too. */
   async #inherit(folder: string): Promise<SandboxRecord | undefined> {
     const record = readRecord(folder);
-    if (record) await this.#parts.warden.openVolume(folder, record.blueprint.quotas);
+    if (record) await this.#parts.warden.openDisk(folder, record.blueprint.quotas);
     return existsSync(cellAt(folder, { mounts: [], quotas: {} }).files) ? record : undefined;
   }
 
@@ -284,7 +284,7 @@ export class Sandboxes {
     if (!driver) throw new Error(`this hand has no driver named ${blueprint.driver}`);
     const [image, packages] = lowerNames.map((name) => lower[name] && layers.pathOf(tenant, lower[name]));
     const cell = cellAt(folder, { image, packages, mounts: blueprint.mounts, quotas: blueprint.quotas });
-    await warden.openVolume(folder, blueprint.quotas);
+    await warden.openDisk(folder, blueprint.quotas);
     await removeTree(join(folder, "spool"));
     if (archive) await unpack(archive, cell.files);
     return new Sandbox(cell, record, { driver, warden, cache, makeRoom: () => this.#makeRoom() });

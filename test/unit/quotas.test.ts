@@ -90,7 +90,7 @@ test("a guest's own kernel is not charged to its quotas", () => {
   const quotas = { memory_mb: 64, processes: 16, cpus: 1 };
   expect(boundsOf(quotas, "gvisor")).toEqual({ memoryBytes: 192 * megabyte, cpus: 1 });
   expect(boundsOf(quotas, "microvm")).toEqual({ cpus: 1 });
-  const bare = { memory: false, pids: false, cpu: false, volumes: false };
+  const bare = { memory: false, pids: false, cpu: false, disks: false };
   expect([enforcementOf(bare, "gvisor").memory_mb, enforcementOf(bare, "microvm").memory_mb]).toEqual([
     "watched",
     "kernel",

@@ -24,7 +24,7 @@ export interface CellVolume extends Mount {
 
 /** What a driver is asked to start. All paths are the host's, and `cell.ts` has made them. */
 export interface Cell {
-  /** The driver may keep what it likes here, beside `volume`. */
+  /** The driver may keep what it likes here, beside the folder that holds `files` and `work`. */
   readonly folder: string;
   /** The sandbox's own layer, laid out as its root is. Whenever no command runs, it must hold all that was written. */
   readonly files: string;

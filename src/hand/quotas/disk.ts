@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { statfsSync } from "node:fs";
 import { limits } from "../../protocol/limits.ts";
 
-/** Tells when a sandbox has filled its volume. */
+/** Tells when a sandbox has filled its disk. */
 export interface Disk {
   readonly bytesMax: number;
   /** Whether it was at its limit when last looked at. */
@@ -16,19 +16,19 @@ export interface Disk {
   overran(how?: { routine: boolean }): Promise<boolean>;
 }
 
-/** A volume that is its own file system, so that the kernel refuses the write. */
+/** A disk that is its own file system, so that the kernel refuses the write. */
 export class FixedDisk implements Disk {
   readonly bytesMax: number;
-  readonly #volume: string;
+  readonly #path: string;
   full = false;
 
-  constructor(volume: string, bytesMax: number) {
-    this.#volume = volume;
+  constructor(path: string, bytesMax: number) {
+    this.#path = path;
     this.bytesMax = bytesMax;
   }
 
   mark(): void {
-    const room = roomAt(this.#volume);
+    const room = roomAt(this.#path);
     // ext4 refuses a large write a little before the last block has gone.
     this.full = !!room && (room.bavail * room.bsize < limits.diskSlackBytes || room.ffree === 0);
   }
@@ -46,7 +46,7 @@ export class FixedDisk implements Disk {
  */
 export class WatchedDisk implements Disk {
   readonly bytesMax: number;
-  readonly #volume: string;
+  readonly #path: string;
   #counted = 0;
   /** What may have been written since. */
   #suspected = 0;
@@ -54,8 +54,8 @@ export class WatchedDisk implements Disk {
   #ceiling: number;
   #counting: Promise<boolean> | undefined;
 
-  constructor(volume: string, bytesMax: number) {
-    this.#volume = volume;
+  constructor(path: string, bytesMax: number) {
+    this.#path = path;
     this.bytesMax = bytesMax;
     this.#ceiling = bytesMax;
     this.mark();
@@ -66,7 +66,7 @@ export class WatchedDisk implements Disk {
   }
 
   mark(): void {
-    const room = roomAt(this.#volume);
+    const room = roomAt(this.#path);
     const free = room ? room.bfree * room.bsize : this.#free;
     this.#suspected += Math.max(0, this.#free - free);
     // Once it is over, any change is worth a count: the model should hear when it has freed enough.
@@ -86,7 +86,7 @@ export class WatchedDisk implements Disk {
 
   async #count(): Promise<boolean> {
     const covered = this.#suspected;
-    this.#counted = (await bytesIn(this.#volume)) ?? this.#counted;
+    this.#counted = (await bytesIn(this.#path)) ?? this.#counted;
     this.#suspected -= covered;
     const overran = this.#counted > this.#ceiling;
     const allowed = this.full ? this.#counted + limits.diskSlackBytes : this.bytesMax;

@@ -1,12 +1,12 @@
 import { mkdirSync } from "node:fs";
 import { limits } from "../../protocol/limits.ts";
 import type { Quotas } from "../../protocol/sandbox.ts";
-import { volumeOf } from "../cell.ts";
+import { diskOf } from "../cell.ts";
 import { Cgroups } from "./cgroups.ts";
 import { type Disk, FixedDisk, WatchedDisk } from "./disk.ts";
 import { type Account, GuestEnclosure } from "./enclosure.ts";
 import type { Group } from "./group.ts";
-import { canMountVolumes, hasImage, isBlank, makeImage, mountImage, unmountImage } from "./loop-volume.ts";
+import { canMountDisks, hasImage, isBlank, makeImage, mountImage, unmountImage } from "./loop-disk.ts";
 import { makeExpendable } from "./process-tree.ts";
 import { boundsOf, enforcementOf, type Means, megabyte } from "./terms.ts";
 import { Ticker } from "./ticker.ts";
@@ -19,7 +19,7 @@ export async function openWarden(name: string): Promise<Warden> {
     memory: cgroups.has("memory"),
     pids: cgroups.has("pids"),
     cpu: cgroups.has("cpu"),
-    volumes: canMountVolumes(),
+    disks: canMountDisks(),
   };
   const tickers = { busy: new Ticker(limits.quotaLookMs), idle: new Ticker(limits.quotaIdleLookMs) };
   const accounts = new Map<string, Account>();
@@ -28,14 +28,14 @@ export async function openWarden(name: string): Promise<Warden> {
 
   const openAccount = async (folder: string, quotas: Quotas) => {
     const account = accounts.get(folder) ?? {
-      disk: await openDisk(folder, quotas, means),
+      disk: await readyDisk(folder, quotas, means),
       untold: new Set<string>(),
       busyLooks: 0,
     };
     accounts.set(folder, account);
     return account;
   };
-  const closeVolume = async (folder: string) => {
+  const closeDisk = async (folder: string) => {
     const group = reserved.get(folder);
     reserved.delete(folder);
     accounts.delete(folder);
@@ -45,10 +45,10 @@ export async function openWarden(name: string): Promise<Warden> {
 
   return {
     enforcement: (isolation) => enforcementOf(means, isolation),
-    async openVolume(folder, quotas) {
+    async openDisk(folder, quotas) {
       await openAccount(folder, quotas);
     },
-    closeVolume,
+    closeDisk,
     admit: (cell) => ({
       ...cell,
       entrances() {
@@ -76,23 +76,23 @@ export async function openWarden(name: string): Promise<Warden> {
       }
     },
     async close() {
-      for (const folder of accounts.keys()) await closeVolume(folder);
+      for (const folder of accounts.keys()) await closeDisk(folder);
       await cgroups.close();
     },
   };
 }
 
-async function openDisk(folder: string, { disk_mb }: Quotas, means: Means): Promise<Disk> {
-  const volume = volumeOf(folder);
+async function readyDisk(folder: string, { disk_mb }: Quotas, means: Means): Promise<Disk> {
+  const path = diskOf(folder);
   const bytesMax = disk_mb ? disk_mb * megabyte : limits.sandboxDiskBytesMax;
   const [found, blank] = [hasImage(folder), isBlank(folder)];
-  if (found || (disk_mb && means.volumes && blank)) {
+  if (found || (disk_mb && means.disks && blank)) {
     if (!found) await makeImage(folder, bytesMax);
     await mountImage(folder, { check: found });
-    return new FixedDisk(volume, bytesMax);
+    return new FixedDisk(path, bytesMax);
   }
-  mkdirSync(volume, { recursive: true });
-  const disk = new WatchedDisk(volume, bytesMax);
+  mkdirSync(path, { recursive: true });
+  const disk = new WatchedDisk(path, bytesMax);
   if (!blank) await disk.overran({ routine: true });
   return disk;
 }

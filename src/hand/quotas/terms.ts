@@ -8,7 +8,7 @@ export const megabyte = 1024 * 1024;
 const gvisorOverheadBytes = 128 * megabyte;
 
 /** What the host lets the hand use. */
-export type Means = Readonly<Record<Controller | "volumes", boolean>>;
+export type Means = Readonly<Record<Controller | "disks", boolean>>;
 
 export function enforcementOf(means: Means, isolation: Isolation): Enforcement {
   const by = (kernel: boolean) => (kernel ? "kernel" : "watched");
@@ -18,7 +18,7 @@ export function enforcementOf(means: Means, isolation: Isolation): Enforcement {
     cpu_seconds: "watched",
     // With no cgroup it is RLIMIT_NPROC, inside the guest.
     processes: "kernel",
-    disk_mb: by(means.volumes),
+    disk_mb: by(means.disks),
   };
 }
 

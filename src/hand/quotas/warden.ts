@@ -5,10 +5,10 @@ import type { Cell, Guest } from "../drivers/driver.ts";
 export interface Warden {
   /** How each quota holds under a driver of this isolation. */
   enforcement(isolation: Isolation): Enforcement;
-  /** Readies `volumeOf(folder)`, before anything is put in it. A later hand calls it again, and finds the same files. */
-  openVolume(folder: string, quotas: Quotas): Promise<void>;
+  /** Readies `diskOf(folder)`, before anything is put in it. A later hand calls it again, and finds the same files. */
+  openDisk(folder: string, quotas: Quotas): Promise<void>;
   /** Undoes that, so that the folder can be removed. */
-  closeVolume(folder: string): Promise<void>;
+  closeDisk(folder: string): Promise<void>;
   /** The cell to give a driver, so that its guest can start inside its cgroups. Without this `enclose` is slower. */
   admit(cell: Cell): Cell;
   /** Takes charge of a guest that has started and has run nothing yet. */

@@ -6,7 +6,7 @@ import { digestOf } from "../../blobs/blobs.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { VolumeLoan } from "../../protocol/volumes.ts";
-import { volumeOf } from "../cell.ts";
+import { diskOf } from "../cell.ts";
 import type { Cell, CellVolume, Driver } from "../drivers/driver.ts";
 import { copyVolume, hasCopy } from "./copied.ts";
 import { lackOfFuse, mountVolume } from "./mounted.ts";
@@ -30,7 +30,7 @@ export class Volumes {
     this.#cell = cell;
     this.#driver = driver;
     this.#cache = cache;
-    this.#folder = join(volumeOf(cell.folder), "buckets");
+    this.#folder = join(diskOf(cell.folder), "buckets");
     this.#isBehind = existsSync(this.#folder);
   }
 
