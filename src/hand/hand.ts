@@ -30,6 +30,7 @@ import { refOf, Sandboxes } from "./sandboxes.ts";
 import type { ToolContext } from "./tools/script.ts";
 import { exportChunk, importArchive, removePaths } from "./tools/transfer.ts";
 import { Transfers } from "./transfers.ts";
+import { findRclone } from "./volumes/rclone.ts";
 
 type Question = Exclude<HandRequest, { method: "forward" }>;
 
@@ -91,6 +92,7 @@ export async function openHand({
       isolation: driver.isolation,
       unavailable: driver.unavailable?.() ?? null,
       quotas: warden.enforcement(driver.isolation),
+      shows_volumes: !!driver.showsVolumes && !!findRclone(host.cache),
     })),
     tools: [...tools.values()].map(({ name, description, input_schema }) => ({
       name,

@@ -80,8 +80,7 @@ async function runCall(
   await endWatch();
   const egress = sandbox.proxy?.report(labelOf(request)) ?? [];
   // Before the result, so that a write which the log tells of is in its bucket. An interrupt does not wait for that.
-  const hasVolumes = sandbox.volumes.loans.length > 0;
-  const unstored = hasVolumes ? await unlessAborted(sandbox.storeVolumes(), cancelled) : [];
+  const unstored = await storeVolumes(sandbox, cancelled);
   const notes = [...notices(), ...limitsMet, ...unstored, ...egressNotes(egress)];
   if (touched) sandbox.capture(call_id, { session: sessionKey(request.session) });
   return {
@@ -93,6 +92,11 @@ async function runCall(
   };
 }
 
-function unlessAborted(notes: Promise<string[]>, signal: AbortSignal): Promise<string[]> {
+async function storeVolumes(sandbox: Sandbox, signal: AbortSignal): Promise<string[]> {
+  const { loans } = sandbox.volumes;
+  if (loans.length === 0) return [];
+  const notes = sandbox.storeVolumes();
+  // One that is only read has nothing to store, and at most tells of a failed read.
+  if (!loans.some(({ writable }) => writable)) return notes;
   return Promise.race([notes, aborted(signal, notes).then(() => ["Changes to volumes may not be stored yet."])]);
 }

@@ -8,6 +8,7 @@ import type { Blueprint, HandRequestOf, HandResults, Lending, Opened, SandboxSta
 import { sessionKey } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { shellStatePath } from "../protocol/sandbox.ts";
+import { clip } from "../protocol/text.ts";
 import { prepareCell } from "./cell.ts";
 import { type CaptureOptions, Checkpoints } from "./checkpoints/checkpoints.ts";
 import type { Cell, Driver } from "./drivers/driver.ts";
@@ -159,6 +160,9 @@ export class Sandbox {
 
   /** Once its own layer has been unpacked from a checkpoint, and that checkpoint assumed. */
   takeUpRestored(): void {
+    const { exclude = [] } = this.#record.blueprint.checkpoints ?? {};
+    if (exclude.length > 0 && !this.checkpoints?.isWhole)
+      this.tell(clip(`Files that match ${exclude.join(", ")} are not kept, and are gone.`, limits.errorCharsMax));
     const leftOut = this.checkpoints?.leftOut;
     if (leftOut) this.tell(`These were too large to be kept in the checkpoint, and are gone: ${leftOut}.`);
     this.mounts.expectChanges();
@@ -219,16 +223,13 @@ export class Sandbox {
   }
 
   /** Ends its processes, unless it has been used more lately than this. What they have written is captured as `id`. */
-  stopUnused(
-    unusedMs: number,
-    { id, captures }: { id?: string; captures?: boolean } = {},
-  ): Promise<HandResults["stop"]> {
+  stopUnused(unusedMs: number, { id, whole }: { id?: string; whole?: boolean } = {}): Promise<HandResults["stop"]> {
     return this.#inTurn(async () => {
       if ((this.unusedMs ?? -1) < unusedMs) return null;
       this.#stoppedBy = id;
       await this.#stop({ isNews: await this.#isBusy() });
-      if (captures) this.checkpoints ??= this.#newCheckpoints({ exclude: [], compacts: true });
-      if (id) await this.checkpoints?.capture(id);
+      if (whole) this.checkpoints ??= this.#newCheckpoints({ exclude: [], compacts: true });
+      if (id) await this.checkpoints?.capture(id, { whole });
       const isCaughtUp = !id || (await this.volumes.catchUp());
       const room = (this.cell.quotas.disk_mb ?? Infinity) * 2 ** 20;
       // A file system needs some room of its own, so one that is nearly full might not take the same files again.

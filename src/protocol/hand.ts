@@ -120,8 +120,8 @@ export const handRequest = z.discriminatedUnion("method", [
   z.object({ method: z.literal("unreserve"), holder: session }),
   z.object({ method: z.literal("reserves") }),
   z.object({ method: z.literal("pause"), sandbox, unused_ms: z.int() }),
-  /** With `captures`, even a sandbox whose checkpoints are off is captured. */
-  z.object({ method: z.literal("stop"), sandbox, unused_ms: z.int(), id, captures: z.boolean().optional() }),
+  /** With `whole`, it is captured even if its checkpoints are off, and with the files that they exclude. */
+  z.object({ method: z.literal("stop"), sandbox, unused_ms: z.int(), id, whole: z.boolean().optional() }),
   z.object({ method: z.literal("release"), sandbox, id }),
   z.object({ method: z.literal("discard"), sandbox }),
   z.object({ method: z.literal("destroy"), sandbox }),
@@ -176,6 +176,8 @@ export interface DriverInfo {
   /** Why it cannot work on this host, or null. */
   readonly unavailable: string | null;
   readonly quotas: Enforcement;
+  /** Whether the driver can, and the host has rclone. */
+  readonly shows_volumes: boolean;
 }
 
 export interface HandInfo {

@@ -25,6 +25,7 @@ const driver = z.object({
   isolation: z.enum(isolations),
   unavailable: z.string().nullable(),
   quotas: z.record(quotas.keyof(), z.enum(["kernel", "watched", "none"])),
+  shows_volumes: z.boolean(),
 });
 
 /** All that is read of an announcement before its protocol is known to be ours. */

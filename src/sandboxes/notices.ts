@@ -9,11 +9,10 @@ const processesGone = "Any process that was running has ended, and /tmp is empty
  * calls that no checkpoint covers, or null if the session has changed nothing there.
  */
 export function rebuildNotice(
-  { released, spec }: SandboxRecord,
+  { released }: SandboxRecord,
   hasCheckpoint: boolean,
   atRisk: readonly string[] | null,
 ): string | undefined {
-  const excluded = hasCheckpoint ? (spec.options.checkpoints?.exclude ?? []) : [];
   const sentences = [
     released === "busy" && `The sandbox was restored from its checkpoint. ${processesGone}`,
     !released &&
@@ -24,7 +23,6 @@ export function rebuildNotice(
       atRisk &&
       `The sandbox was lost, and none of its files were kept: this is a new one. ${processesGone}`,
     !released && hasCheckpoint && atRisk?.length && `What these calls changed is lost: ${atRisk.join("; ")}.`,
-    excluded.length > 0 && `Files that match ${excluded.join(", ")} are not kept, and are gone.`,
   ].filter(Boolean);
   return sentences.length > 0 ? clip(sentences.join(" "), limits.errorCharsMax - 10) : undefined;
 }

@@ -7,10 +7,10 @@ import type { Cluster } from "../config/cluster.ts";
 import { sandboxPolicyOf } from "../config/runtime.ts";
 import { holdDataFolder, isHeld } from "../host/data-folder.ts";
 import { messageOf, OperatorError } from "../protocol/errors.ts";
-import { type Evacuated, evacuate } from "../sandboxes/evacuate.ts";
 import { ReconnectingHand } from "../sandboxes/hand-client.ts";
 import { Hands } from "../sandboxes/hands/hands.ts";
 import { dialLocalHand } from "../sandboxes/local-hand.ts";
+import { type Packed, packLocal } from "../sandboxes/packing.ts";
 import { Sandboxes } from "../sandboxes/sandboxes.ts";
 import { loadBlocks } from "../store/blocks.ts";
 import { requireSameBlobs } from "../store/cluster-id.ts";
@@ -24,7 +24,7 @@ import { openStore } from "./store.ts";
 
 export interface Migrated extends RowsMoved {
   readonly blobs: BlobsMoved;
-  readonly sandboxes: Evacuated;
+  readonly sandboxes: Packed;
   readonly masterKeyId: string | null;
 }
 
@@ -72,7 +72,7 @@ async function requireSameKey({ env, dataFolder, say }: Setting, needed: string 
 export const keyAdvice = (dataFolder: string) =>
   `The cluster takes over this installation's key. Unless you keep it elsewhere, run: export DROVER_MASTER_KEY=$(cat ${join(dataFolder, "master.key")})`;
 
-async function storeSandboxes(setting: Setting, store: Store): Promise<Evacuated> {
+async function storeSandboxes(setting: Setting, store: Store): Promise<Packed> {
   const { dataFolder, config, env, gate, report } = setting;
   // Off Linux, and after a restore, there has been no hand.
   if (!existsSync(join(dataFolder, "hand", "sandboxes"))) return { count: 0, elsewhere: 0, leftOut: [] };
@@ -88,5 +88,5 @@ async function storeSandboxes(setting: Setting, store: Store): Promise<Evacuated
     blocks: await loadBlocks(store),
     waitMs: 0,
   };
-  return await evacuate(new Sandboxes(parts), local);
+  return await packLocal(new Sandboxes(parts), local);
 }

@@ -26,6 +26,8 @@ test("a sandbox goes to the hand that fits and has the smallest share of its roo
   const special = hand("special", { labels: { gpu: "a100" }, tools: [{ name: "plot" }], drivers: [driver("gvisor")] });
   for (const needs of [{}, { hand_labels: { gpu: "a100" } }, { tools: ["plot"] }])
     expect(chosen([plain, special], { driver: "gvisor", ...needs }, { special: 9 })).toBe("special");
+  const equipped = hand("equipped", { drivers: [{ ...driver("bubblewrap"), shows_volumes: true }] });
+  expect(chosen([plain, equipped], { volumes: [{ name: "data" }] }, { equipped: 9 })).toBe("equipped");
 });
 
 test("with no hand for it, the choice says why", () => {

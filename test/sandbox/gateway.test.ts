@@ -29,6 +29,7 @@ test("the registry lists hands and sandboxes, with their state, capabilities and
     name: "bubblewrap",
     isolation: "bubblewrap",
     unavailable: null,
+    shows_volumes: expect.any(Boolean),
     quotas: expect.any(Object),
   });
   expect(hand.sandboxes.running).toBeGreaterThan(0);

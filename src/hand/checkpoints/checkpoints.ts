@@ -19,6 +19,8 @@ const leftOutShown = 5;
 
 export interface CaptureOptions {
   readonly trusts?: boolean;
+  /** With the files that its environment excludes, this once. */
+  readonly whole?: boolean;
   /** Whose call it follows. */
   readonly session?: string;
 }
@@ -27,6 +29,8 @@ export interface CaptureOptions {
 export class Checkpoints {
   /** Some of the paths that the latest checkpoint left out, in words. */
   leftOut = "";
+  /** Whether this run may hold files that are to be excluded. The next capture then begins another. */
+  isWhole = false;
   readonly #files: string;
   readonly #spool: string;
   readonly #options: NonNullable<Blueprint["checkpoints"]>;
@@ -61,6 +65,7 @@ export class Checkpoints {
   /** Goes on from a checkpoint that the server has, so that only what differs from it is stored. */
   async assume(baselineFile: string): Promise<void> {
     const { run } = this.#writer;
+    const excludes = this.#options.exclude.length > 0 && exclusionsOf(this.#options.exclude);
     for await (const line of createInterface(createReadStream(baselineFile))) {
       if (!run.head) {
         Object.assign(run, JSON.parse(line) as BaselineRun);
@@ -68,7 +73,10 @@ export class Checkpoints {
       }
       const [path, entry] = JSON.parse(line) as BaselineLine;
       if (path === leftOutPath && entry?.type === "link") this.leftOut = fromTreePath(entry.target);
-      else if (entry) this.#scanner.assume(path, entry);
+      else if (entry) {
+        this.#scanner.assume(path, entry);
+        this.isWhole ||= excludes && excludes(path);
+      }
       if (entry?.type === "file") for (const digest of entry.chunks) run.chunks.add(digest);
     }
     if (this.leftOut) rmSync(join(this.#files, leftOutPath), { force: true, recursive: true });
@@ -79,7 +87,8 @@ export class Checkpoints {
   async capture(id: string, options?: CaptureOptions): Promise<void> {
     if (options?.session) this.#order.note(id, options.session);
     try {
-      if (!options?.trusts && this.#isWornOut()) this.#startAnew();
+      const isWhole = !!options?.whole && this.#options.exclude.length > 0;
+      if (!options?.trusts && (isWhole || this.isWhole || this.#isWornOut())) this.#startAnew({ isWhole });
       const { bavail, bsize } = statfsSync(dirname(this.#spool));
       this.#room = Math.max(bavail * bsize - limits.spoolReserveBytes, 0) + limits.chunkBytes;
       const paths = await this.#scanner.scan({ trusts: !!options?.trusts });
@@ -141,8 +150,9 @@ export class Checkpoints {
     return segments >= limits.runSegmentsMax || (this.#options.compacts && isMostlyOutdated);
   }
 
-  #startAnew(): void {
+  #startAnew({ isWhole = false } = {}): void {
     if (this.#marks.size > 0) this.#seal();
+    this.isWhole = isWhole;
     this.#writer = new TreeWriter();
     this.#scanner = this.#newScanner();
     this.leftOut = "";
@@ -162,7 +172,7 @@ export class Checkpoints {
       this.#seal();
       await this.#outbox.spool();
     };
-    return new Scanner(this.#files, exclusionsOf(this.#options.exclude), {
+    return new Scanner(this.#files, exclusionsOf(this.isWhole ? [] : this.#options.exclude), {
       hasRoomFor: (bytes) => bytes <= this.#room,
       addChunk: (content) => {
         const known = this.#writer.run.chunks.size;

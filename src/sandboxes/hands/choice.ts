@@ -40,10 +40,14 @@ export function fitting<Hand extends Offer>(
   const misfits = present.map((hand) => misfitOf(policy, hand, needs));
   const fit = present.filter((_, index) => !misfits[index]);
   if (fit.length === 0) return { why: [...new Set(misfits)].join("; or ") };
-  // One that cannot run the driver is the last resort, and then says itself what it lacks.
-  const driver = driverOf(policy, needs.options);
-  const able = fit.filter(({ drivers }) => drivers.some(({ name, unavailable }) => name === driver && !unavailable));
+  // One that lacks a program is the last resort, and then says itself what to install.
+  const able = fit.filter((hand) => isEquipped(policy, hand, needs.options));
   return able.length > 0 ? able : fit;
+}
+
+function isEquipped(policy: SandboxPolicy, { drivers }: Offer, options: SandboxOptions): boolean {
+  const driver = drivers.find(({ name }) => name === driverOf(policy, options));
+  return !!driver && !driver.unavailable && (driver.shows_volumes || !options.volumes?.length);
 }
 
 /** Of those that fit, the one that has the smallest share of its capacity taken. */

@@ -5,7 +5,7 @@ import { findSandbox, type SandboxRecord, updateSandbox } from "../store/sandbox
 import type { HandClient } from "./hand-client.ts";
 import type { Sandboxes } from "./sandboxes.ts";
 
-export interface Evacuated {
+export interface Packed {
   /** How many sandboxes the local hand had. */
   readonly count: number;
   /** How many are on hands that have joined, and so are stored only up to their last checkpoint. */
@@ -14,21 +14,21 @@ export interface Evacuated {
 }
 
 /**
- * Ends the processes of the local hand's sandboxes and stores their files, with checkpoints on or off, so that another
+ * Ends the processes of the local hand's sandboxes and stores their files, whatever checkpoints would keep, so that another
  * hand can go on from there. The local hand keeps its copies. No server may be using it.
  */
-export async function evacuate(sandboxes: Sandboxes, local: HandClient): Promise<Evacuated> {
+export async function packLocal(sandboxes: Sandboxes, local: HandClient): Promise<Packed> {
   const { sandboxes: present } = await local.request({ method: "list" });
   const busy = present.find(({ unused_ms }) => unused_ms === null);
   if (busy)
     throw new OperatorError(`A command is still running in the sandbox ${busy.id}. Try again once it has ended.`);
 
-  const leftOut: Evacuated["leftOut"][number][] = [];
+  const leftOut: Packed["leftOut"][number][] = [];
   let count = 0;
   for (const status of present) {
     const record = await findSandbox(sandboxes.store, status);
     if (!record || record.placement !== status.placement) continue;
-    const losses = await store(sandboxes, record).catch((error: unknown) => [
+    const losses = await pack(sandboxes, record).catch((error: unknown) => [
       `all since its last checkpoint (${messageOf(error)})`,
     ]);
     for (const what of losses)
@@ -41,11 +41,21 @@ export async function evacuate(sandboxes: Sandboxes, local: HandClient): Promise
 }
 
 /** Returns what could not be stored, in words. */
-async function store(sandboxes: Sandboxes, record: SandboxRecord): Promise<string[]> {
+async function pack(sandboxes: Sandboxes, record: SandboxRecord): Promise<string[]> {
+  const { enabled = true, exclude = [] } = record.spec.options.checkpoints ?? {};
+  const storing = store(sandboxes, record, { whole: true });
+  if (!enabled || exclude.length === 0) return storing;
+  // Where there is no room for all, what the environment excludes must not crowd out the rest.
+  if ((await storing.catch(() => undefined))?.length === 0) return [];
+  const losses = await store(sandboxes, record, { whole: false });
+  return [...losses, `files that its environment excludes (${exclude.join(", ")})`];
+}
+
+async function store(sandboxes: Sandboxes, record: SandboxRecord, { whole }: { whole: boolean }): Promise<string[]> {
   const ref = { tenant: record.tenant, id: record.id };
   const id = newId("xfer");
   const { hand, sandbox } = await sandboxes.open(ref);
-  const stopped = await hand.request({ method: "stop", sandbox, unused_ms: 0, id, captures: true });
+  const stopped = await hand.request({ method: "stop", sandbox, unused_ms: 0, id, whole });
   if (!stopped) throw new Error("it is in use");
   const last = (await sandboxes.checkpoint(ref, [id])).captured[id];
   if (!last || "problem" in last) throw new Error(last?.problem ?? "it was not captured");
@@ -53,10 +63,8 @@ async function store(sandboxes: Sandboxes, record: SandboxRecord): Promise<strin
   const released = stopped.busy ? "busy" : "quiet";
   await sandboxes.store.transaction((tx) => updateSandbox(tx, ref).set({ released }).execute());
 
-  const { enabled = true, exclude = [] } = record.spec.options.checkpoints ?? {};
   return [
     ...(last.left_out ? [`files too large for a checkpoint (${last.left_out.join(", ")})`] : []),
-    ...(enabled && exclude.length > 0 ? [`files that its environment excludes (${exclude.join(", ")})`] : []),
     ...(stopped.fits ? [] : ["writes that a volume has not taken, or files that no longer fit its disk quota"]),
   ];
 }
