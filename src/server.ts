@@ -180,7 +180,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     traceOf,
     now: Date.now,
   });
-  const admission = started.use(await startAdmission(setting, store));
+  const admission = await startAdmission(setting, store);
   const shared = { admission, store, models, sandboxes, memory, gateway, functions, harnesses, interceptors, blocks };
 
   const world = { ...shared, gate, limits: turnLimitsOf(config), now: Date.now };

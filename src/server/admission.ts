@@ -15,19 +15,15 @@ export async function startAdmission({ config }: Setting, store: Store): Promise
     rate_limits: { open_streams: limits.openStreamsPerKey, ...config.rate_limits },
   });
   await terms.refresh();
-  const rates = new Rates(terms, openWindows(store));
-  const refresh = () => terms.refresh().then(() => rates.forget());
-
-  store.news.keepFresh("terms", refresh);
+  store.news.keepFresh("terms", () => terms.refresh());
   return {
     terms,
     quotas: new Quotas(store, terms),
-    rates,
+    rates: new Rates(terms, openWindows(store)),
     streams: new Streams(terms),
     announceTerms() {
       store.news.topic("terms").tellOthers(null);
-      return refresh();
+      return terms.refresh();
     },
-    async [Symbol.asyncDispose]() {},
   };
 }

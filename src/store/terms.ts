@@ -6,14 +6,14 @@ import type { Reader, Store, Transaction } from "./store.ts";
 const nothingSet: TenantTerms = { quotas: {}, end_user_quotas: {}, rate_limits: {} };
 
 export async function findTenantTerms({ db }: Reader, tenant: string): Promise<TenantTerms> {
-  const row = await db.selectFrom("tenant_limits").select("body").where("tenant", "=", tenant).executeTakeFirst();
+  const row = await db.selectFrom("tenant_terms").select("body").where("tenant", "=", tenant).executeTakeFirst();
   return row ? (JSON.parse(row.body) as TenantTerms) : nothingSet;
 }
 
 export async function saveTenantTerms({ db }: Transaction, tenant: string, terms: TenantTerms): Promise<void> {
   const body = JSON.stringify(terms);
   await db
-    .insertInto("tenant_limits")
+    .insertInto("tenant_terms")
     .values({ tenant, body })
     .onConflict((conflict) => conflict.column("tenant").doUpdateSet({ body }))
     .execute();
@@ -68,7 +68,7 @@ export class TermsInForce {
 
   async #read(): Promise<void> {
     const { db } = this.#store;
-    const rows = await db.selectFrom("tenant_limits").selectAll().execute();
+    const rows = await db.selectFrom("tenant_terms").selectAll().execute();
     const exceptions = db.selectFrom("end_user_quotas").select("tenant");
     const excepting = await db
       .selectFrom("tenants")

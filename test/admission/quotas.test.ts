@@ -146,6 +146,9 @@ test.concurrent("an end user's turn stops when their checkpoints fill their stor
   const { id } = await admin.session({ agent: await admin.agent(steps(...writes)), drover: { end_user: "ann" } });
   expect(await turn(admin, id)).toMatchObject({ drover: { cause: "storage_quota" } });
   expect(await refusalOf(sending(admin, id, userMessage("more")))).toBe("storage_quota");
+  const adding = [`/drover/v1/sessions/${id}/workspace`, tarOf(file("a", "x"))] as const;
+  for (const headers of [{}, { "idempotency-key": "a" }])
+    expect(await refusalOf(admin.fetch("PUT", ...adding, headers))).toBe("storage_quota");
   const other = await admin.session({ agent: await admin.agent(steps()), drover: { end_user: "bob" } });
   expect(await turn(admin, other.id)).toMatchObject(ended);
 

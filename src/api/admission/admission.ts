@@ -4,7 +4,7 @@ import type { Rates } from "./rates.ts";
 import type { Streams } from "./streams.ts";
 
 /** Decides what a server takes on. */
-export interface Admission extends AsyncDisposable {
+export interface Admission {
   readonly terms: TermsInForce;
   readonly quotas: Quotas;
   readonly rates: Rates;

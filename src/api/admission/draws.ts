@@ -7,7 +7,7 @@ import type { Call, Route } from "../route.ts";
 
 /**
  * The routes that add to what a quota counts, by their paths. Each is refused before its body is read if nothing is left,
- * and undone if what it added does not fit. Whatever makes a session also asks `Quotas.admitSession`, for its end user.
+ * and, if it is one transaction, undone if what it added does not fit. Whatever makes a session also asks `Quotas.admitSession`, for its end user.
  */
 const draws: Readonly<Record<string, readonly QuotaName[]>> = {
   "/v1/sessions": ["sessions"],
@@ -17,6 +17,7 @@ const draws: Readonly<Record<string, readonly QuotaName[]>> = {
   "/drover/v1/sessions/:session/sandboxes": ["sandboxes"],
   "/drover/v1/sessions/:session/handoffs": ["storage_bytes"],
   "/drover/v1/sessions/:session/blackboard/:key": ["storage_bytes"],
+  "/drover/v1/sessions/:session/workspace": ["storage_bytes"],
   "/v1/sessions/:session/resources": ["storage_bytes"],
   "/v1/files": ["storage_bytes"],
   "/v1/skills": ["storage_bytes"],
@@ -41,8 +42,9 @@ export async function requireRoomFor(route: Route, call: Asking, { headers }: Re
   // Only the body says whether a sandbox is new, or is shared and counts already.
   const needs = drawsOf(route)?.filter((name) => name !== "sandboxes");
   const { quotas } = call.admission;
-  // A repeat must get its first reply, also if that took the last place.
-  if (!needs || !quotas.mayBind(call.tenant, needs) || headers.has("idempotency-key")) return;
+  if (!needs || !quotas.mayBind(call.tenant, needs)) return;
+  // A repeat must get its first reply, also if that took the last place. `withinQuotas` still checks one that is none.
+  if (headers.has("idempotency-key") && !("handle" in route)) return;
   const bytes = route.path === "/v1/files" ? Number(headers.get("content-length")) - limits.formOverheadBytes : 0;
   await quotas.require(call.store, await holderOf(call.store, call), { needs, bytes: Math.max(bytes, 0) });
 }

@@ -22,6 +22,9 @@ interface Refusal {
   readonly key_id: string;
   readonly perMinute: number;
   readonly until: number;
+  /** It stands for as long as this tenant's usual rate does. */
+  readonly tenant: string;
+  readonly usual: number;
 }
 
 /** Holds keys to their requests a minute. */
@@ -41,18 +44,19 @@ export class Rates {
     let lane: Promise<Lane> | undefined;
     const laneNow = () => (lane ??= laneOf(route, request));
     const known = this.#refused.size > 0 && this.#refused.get(memoOf(await laneNow(), request));
-    if (known && known.until > Date.now()) throw errorOf(known);
+    if (known && known.until > Date.now() && known.usual === this.#usualOf(known.tenant)) throw errorOf(known);
 
     const caller = await authenticate();
-    const usual = limitOf(this.#terms.of(caller.tenant).rate_limits.requests_per_minute);
+    const { tenant, actor } = caller;
+    const usual = this.#usualOf(tenant);
     // The key's own first, so that what it is refused takes nothing from its issuer.
     for (const { key_id, requests_per_minute } of caller.rateLimits?.toReversed() ?? []) {
       const perMinute = requests_per_minute ?? usual;
       if (perMinute === Infinity) continue;
       const isStop = (await laneNow()) === "stopping";
-      const waitMs = await this.#windows(isStop ? `${caller.actor} stopping` : key_id, perMinute);
+      const waitMs = await this.#windows(isStop ? `${actor} stopping` : key_id, perMinute);
       if (waitMs !== undefined) {
-        const refusal = { key_id: isStop ? caller.actor : key_id, perMinute, until: Date.now() + waitMs };
+        const refusal = { key_id: isStop ? actor : key_id, perMinute, until: Date.now() + waitMs, tenant, usual };
         this.#remember(memoOf(await laneNow(), request), refusal);
         throw errorOf(refusal);
       }
@@ -62,13 +66,12 @@ export class Rates {
     return caller;
   }
 
-  /** For when limits have changed. */
-  forget(): void {
-    this.#refused.clear();
+  #usualOf(tenant: string): number {
+    return limitOf(this.#terms.of(tenant).rate_limits.requests_per_minute);
   }
 
   #remember(memo: string, refusal: Refusal): void {
-    if (this.#refused.size >= limits.refusedKeysKeptMax) this.forget();
+    if (this.#refused.size >= limits.refusedKeysKeptMax) this.#refused.clear();
     this.#refused.set(memo, refusal);
     const lapse = () => this.#refused.get(memo) === refusal && this.#refused.delete(memo);
     setTimeout(lapse, refusal.until - Date.now()).unref();

@@ -7,34 +7,22 @@ export type Windows = (bucket: string, perMinute: number) => Promise<number | un
 
 /** In memory on one machine, and in PostgreSQL in a cluster. */
 export function openWindows(store: Store): Windows {
-  const limiters = new Map<number, Promise<RateLimiterAbstract>>();
+  let counter: Promise<RateLimiterAbstract> | undefined;
   return async (bucket, perMinute) => {
-    const limiter = limiters.get(perMinute) ?? limiterOf(store, perMinute);
-    limiters.set(perMinute, limiter);
-    try {
-      await (await limiter).consume(bucket);
-      return undefined;
-    } catch (refusal) {
-      if (refusal instanceof Error) throw refusal;
-      return (refusal as { msBeforeNext: number }).msBeforeNext;
-    }
+    counter ??= counterOf(store);
+    // A limit that is changed begins a new minute.
+    const { consumedPoints, msBeforeNext } = await (await counter).consume(`${perMinute} ${bucket}`);
+    return consumedPoints > perMinute ? msBeforeNext : undefined;
   };
 }
 
-async function limiterOf({ db, news }: Store, points: number): Promise<RateLimiterAbstract> {
+/** It refuses nothing itself: tenants choose their keys' rates, and a limiter for each would be unbounded. */
+async function counterOf({ db, news }: Store): Promise<RateLimiterAbstract> {
   const { RateLimiterMemory, RateLimiterPostgres } = await import("rate-limiter-flexible");
-  // A limit that is changed begins a new minute.
-  const options = { points, duration: 60, keyPrefix: `${points}` };
+  const options = { points: Number.MAX_SAFE_INTEGER, duration: 60, keyPrefix: "" };
   if (!news.isShared) return new RateLimiterMemory(options);
   const query = ({ text, values }: { text: string; values: unknown[] }) =>
     db.executeQuery(CompiledQuery.raw(text, values));
-  return new RateLimiterPostgres({
-    ...options,
-    storeClient: { query },
-    storeType: "pool",
-    tableName: "rate_windows",
-    tableCreated: true,
-    // A node that has seen a bucket full does not ask again until its minute is over.
-    inMemoryBlockOnConsumed: points,
-  });
+  const table = { storeType: "pool", tableName: "rate_windows", tableCreated: true };
+  return new RateLimiterPostgres({ ...options, ...table, storeClient: { query } });
 }

@@ -120,7 +120,7 @@ const amounts = "sessions bigint not null, sandboxes bigint not null, storage_by
 
 export const admission = [
   `alter table api_keys add column rate_limits text`,
-  `create table tenant_limits (tenant text not null primary key, body text not null)`,
+  `create table tenant_terms (tenant text not null primary key, body text not null)`,
   `create table end_user_quotas (
      tenant text not null, end_user text not null, body text not null,
      primary key (tenant, end_user))`,

@@ -23,7 +23,7 @@ interface OfEndUser {
 }
 
 export interface AdmissionTables {
-  tenant_limits: { tenant: string; body: string };
+  tenant_terms: { tenant: string; body: string };
   end_user_quotas: OfEndUser & { body: string };
   usage: OfEndUser & Amounts;
   /** Written by triggers. Each row counts for its tenant, and for its end user if it has one. */
