@@ -1,7 +1,7 @@
 import { relative } from "node:path";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
-import { apiSuite, notOnCluster, wholeSuite } from "./test/support/suites.ts";
+import { apiSuite, notOnCluster, wholeSuite, withSharedParts } from "./test/support/suites.ts";
 
 /** Longest first. Vitest goes by a file's size, and some of the smallest take half a minute. */
 const slow = [
@@ -30,24 +30,18 @@ const common = {
   maxWorkers: 3,
 };
 
-const all = { extends: false as const, test: { ...common, name: "main", include: ["test/**/*.test.ts"] } };
+const project = (name: string, test: object) => ({ extends: false as const, test: { ...common, name, ...test } });
+const globalSetup = "test/support/cluster-setup.ts";
 
-const onCluster = (include: string[]) => ({
-  extends: false as const,
-  test: {
-    ...common,
-    name: "cluster",
-    include,
-    exclude: notOnCluster,
-    env: { DROVER_TEST_ON: "cluster" },
-    globalSetup: "test/support/cluster-setup.ts",
-  },
-});
+const main = project("main", { include: ["test/**/*.test.ts"], exclude: withSharedParts });
+const parts = project("parts", { include: withSharedParts, globalSetup });
+const onCluster = (include: string[]) =>
+  project("cluster", { include, exclude: notOnCluster, env: { DROVER_TEST_ON: "cluster" }, globalSetup });
 
 export default defineConfig(({ mode }) => ({
   test: {
     globalSetup: "test/support/global-setup.ts",
-    projects: mode === "cluster" ? [onCluster(wholeSuite)] : [all, onCluster(apiSuite)],
+    projects: mode === "cluster" ? [onCluster(wholeSuite)] : [main, parts, onCluster(apiSuite)],
     sequence: { sequencer: LongestFirst },
   },
 }));

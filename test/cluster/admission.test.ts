@@ -2,10 +2,11 @@ import { pathToFileURL } from "node:url";
 import pg from "pg";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { Nodes } from "../../scripts/cluster/nodes.ts";
+import { newDatabase } from "../../scripts/cluster/postgres.ts";
 import { expectExactAccounts } from "../admission/accounts.ts";
 import { pricedAt, refusalOf, tenantWith, usedBy } from "../admission/support.ts";
 import { formOf, Holder, starting } from "../identity/support.ts";
-import { startPostgres } from "../support/postgres.ts";
+import { sharedParts } from "../support/cluster.ts";
 import { scratchFolder, until } from "../support/processes.ts";
 import { userMessage } from "../support/rig.ts";
 import { ScriptedModel, steps } from "../support/scripted/server.ts";
@@ -19,7 +20,7 @@ let databaseUrl: string;
 beforeAll(async () => {
   const folder = scratchFolder();
   const { url } = started.adopt(await model.start(), () => model.stop());
-  databaseUrl = started.use(await startPostgres()).url;
+  databaseUrl = await newDatabase(sharedParts().postgres);
   const env = {
     DROVER_DATABASE_URL: databaseUrl,
     DROVER_BLOB_URL: pathToFileURL(scratchFolder()).href,

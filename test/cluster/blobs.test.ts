@@ -4,18 +4,14 @@ import { globSync } from "node:fs";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { pathToFileURL } from "node:url";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { type S3, startS3 } from "../../scripts/cluster/s3.ts";
+import { beforeAll, describe, expect, test } from "vitest";
 import { type BlobFolder, type Blobs, digestOf } from "../../src/blobs/blobs.ts";
 import { s3Blobs } from "../../src/blobs/s3/blobs.ts";
 import { limits } from "../../src/protocol/limits.ts";
 import { Unavailable } from "../../src/protocol/unavailable.ts";
 import { openSharedBlobs } from "../../src/server/blobs.ts";
 import { scratchFolder } from "../support/processes.ts";
-
-let s3: S3;
-beforeAll(async () => void (s3 = await startS3(scratchFolder())));
-afterAll(() => s3.stop());
+import { s3 } from "../support/s3.ts";
 
 const newFolder = (): BlobFolder => ["tenant", "sessions", randomUUID()];
 const missing = { code: "ENOENT" };

@@ -7,17 +7,18 @@ import Anthropic, { toFile } from "@anthropic-ai/sdk";
 import pg from "pg";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { Nodes } from "../../scripts/cluster/nodes.ts";
-import { type Postgres, startPostgres } from "../../scripts/cluster/postgres.ts";
-import { type S3, startS3 } from "../../scripts/cluster/s3.ts";
+import { installPostgres, newDatabase } from "../../scripts/cluster/postgres.ts";
 import { limits } from "../../src/protocol/limits.ts";
 import { newTenant, ok, trail } from "../audit/support.ts";
 import { drover, sameSession } from "../backups/support.ts";
 import { cron, deploying } from "../deployments/support.ts";
 import { scriptedEmbeddings } from "../memory/embeddings.ts";
+import { sharedParts } from "../support/cluster.ts";
 import { orderedSession, perform } from "../support/drivers.ts";
 import { root, scratchFolder, until } from "../support/processes.ts";
 import { installRclone } from "../support/rclone.ts";
 import { asking, ofType, Rig, resultsOf, type TestSession, toolset, unfenced, userMessage } from "../support/rig.ts";
+import { relayToS3, s3 } from "../support/s3.ts";
 import { bash, steps } from "../support/scripted/server.ts";
 import { apiKey } from "../support/server-process.ts";
 import { openLoopback, site } from "../support/site.ts";
@@ -29,22 +30,18 @@ const embeddings = await scriptedEmbeddings();
 const service = await site((response) => response.end("fine"));
 const config = { ...openLoopback, search: { embedding: embeddings.config }, hands: { lost_after_seconds: 3 } };
 const started = new AsyncDisposableStack();
-let postgres: Postgres;
-let s3: S3;
+const relay = await relayToS3();
 
 beforeAll(async () => {
-  [postgres, s3] = await Promise.all([
-    startPostgres(scratchFolder()),
-    startS3(scratchFolder()),
-    source.start({ config }),
-  ]);
-  for (const part of [postgres, s3, source, embeddings, service]) started.use(part);
+  await source.start({ config });
+  for (const part of [source, embeddings, service]) started.use(part);
 });
 afterAll(() => started.disposeAsync());
 
 const newTarget = async () => ({
   ...s3.env,
-  DROVER_DATABASE_URL: await postgres.newDatabase(),
+  AWS_ENDPOINT_URL: relay.endpoint,
+  DROVER_DATABASE_URL: await newDatabase(sharedParts().postgres),
   DROVER_BLOB_URL: `s3://${s3.bucket}/${randomUUID()}`,
   DROVER_MASTER_KEY: readFileSync(join(source.server.data, "master.key"), "utf8").trim(),
 });
@@ -103,7 +100,10 @@ test("an installation moves into a cluster whole, also after a killed try, and i
     },
   );
   await worker.turn("long ".repeat(limits.inlinePayloadBytesMax / 4));
-  await perform(worker, "echo early >a; touch cache; { until [ -e go ]; do sleep 0.1; done; echo late >b; } &");
+  await perform(
+    worker,
+    "echo early >a; mkdir cache; echo kept >cache/c; { until [ -e go ]; do sleep 0.1; done; echo late >b; } &",
+  );
   writeFileSync(join(worker.workspace, "go"), "");
   await until(() => worker.file("b"));
   const unkept = await orderedSession(source, { checkpoints: { enabled: false } });
@@ -147,7 +147,8 @@ test("an installation moves into a cluster whole, also after a killed try, and i
   await killed.printed(/Storing the sandboxes/);
   await holder.connect();
   await holder.query("begin; lock table usage, usage_changes");
-  await until(async () => (await holder.query("select from pg_locks where not granted")).rowCount);
+  const waits = "select from pg_locks where not granted and relation = 'usage_changes'::regclass";
+  await until(async () => (await holder.query(waits)).rowCount);
   killed.child.kill("SIGKILL");
   await Promise.all([killed.ended, holder.end()]);
 
@@ -156,7 +157,7 @@ test("an installation moves into a cluster whole, also after a killed try, and i
   expect(JSON.parse(stdout)).toMatchObject({
     rows: { sessions: 5, memory_chunks: 2, approvals: 1 },
     blobs: { damaged: 0 },
-    sandboxes: { count: 2, left_out: [{ session_id: worker.id, what: expect.stringContaining("excludes (cache)") }] },
+    sandboxes: { count: 2, left_out: [] },
     verifications: { default: { ok: true, checked: { sessions: 5 } }, other: { ok: true } },
   });
   expect((await migrate(target).ended).stderr).toContain("already been moved");
@@ -176,10 +177,8 @@ test("an installation moves into a cluster whole, also after a killed try, and i
   await until(async () => (await best(rig, "herding")) === "/dog.md");
   expect(await best(rig, "sleeping")).toBe("/cat.md");
 
-  const reading = "cat a b /mnt/session/uploads/herd.txt; tail -1 /mnt/session/skills/*/SKILL.md";
-  expect(await inShell(cluster.worker, reading)).toMatch(
-    /^early\nlate\nforty ewes\nCount twice.\n\n\[Files that match cache are not kept/,
-  );
+  const reading = "cat a b cache/c /mnt/session/uploads/herd.txt; tail -1 /mnt/session/skills/*/SKILL.md";
+  expect(await inShell(cluster.worker, reading)).toBe("early\nlate\nkept\nforty ewes\nCount twice.\n");
   await perform(cluster.worker, { name: "ping" });
   expect(service.visits.at(-1)?.headers.authorization).toBe(`Bearer ${token}`);
   expect(await inShell(await moved(unkept), "cat c")).toBe("only here\n");
@@ -196,8 +195,8 @@ test("an installation moves into a cluster whole, also after a killed try, and i
 test("a stopped S3 holds up only what needs it, and loses nothing", async () => {
   const { rig } = cluster;
   const long = cluster.worker;
-  s3.signal("SIGSTOP");
-  using _ = { [Symbol.dispose]: () => s3.signal("SIGCONT") };
+  relay.become("silent");
+  using _ = { [Symbol.dispose]: () => relay.become("well") };
   const refused = upload(rig, "never").catch((error: unknown) => error);
   await long.send(userMessage("long ".repeat(limits.inlinePayloadBytesMax / 4)));
   const { id } = source.model.add(steps());
@@ -206,7 +205,7 @@ test("a stopped S3 holds up only what needs it, and loses nothing", async () => 
   await (await sameSession(rig, { id: plain.id, requests: [] } as never)).expectUsable();
   expect(await refused).toMatchObject({ status: 503, error: { error: { details: { error_code: "unavailable" } } } });
   const asked = long.requests.length;
-  s3.signal("SIGCONT");
+  relay.become("well");
   await until(() => long.requests.length > asked);
   await long.settled();
   expect(await download(rig, await upload(rig, "again"))).toBe("again");
@@ -221,7 +220,10 @@ test("a cluster comes back from the backup that the docs describe, whatever chan
   const [backUp = [], restore = []] = [...manual.matchAll(/```sh\n(.*?)\n```/gs)].map(([, text = ""]) =>
     text.split("\n"),
   );
-  const [BACKUP, PATH] = [scratchFolder(), [dirname(await installRclone()), postgres.bin, "/usr/bin"].join(":")];
+  const [BACKUP, PATH] = [
+    scratchFolder(),
+    [dirname(await installRclone()), await installPostgres(), "/usr/bin"].join(":"),
+  ];
   const sh = (line = "false", env: Target) => {
     const BLOBS = `:s3,env_auth,provider=Other,endpoint='${s3.endpoint}':${env.DROVER_BLOB_URL.slice("s3://".length)}`;
     return promisify(execFile)("sh", ["-c", line], { env: { ...env, PATH, HOME: BACKUP, BACKUP, BLOBS } });
@@ -240,6 +242,9 @@ test("a cluster comes back from the backup that the docs describe, whatever chan
   const restored = (await serve(next)).rig;
   expect(await download(restored, collected)).toBe("removed after the dump");
   expect(await download(restored, late)).toBe("stored after the first copy");
-  expect(await inShell(await sameSession(restored, cluster.worker), "cat a b")).toMatch(/^early\nlate\n/);
+  expect(
+    await inShell(await sameSession(restored, cluster.worker), "cat a b; ls"),
+    "what is excluded was kept only for the move",
+  ).toMatch(/^early\nlate\na\nb\ngo\n.*Files that match cache are not kept/s);
   expect(await ok(restored, "GET", "/drover/v1/verify")).toMatchObject({ ok: true });
 });

@@ -1,161 +1,60 @@
-import { randomBytes, randomUUID } from "node:crypto";
-import { once } from "node:events";
+import { randomBytes } from "node:crypto";
 import { existsSync, globSync, readFileSync } from "node:fs";
-import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { type S3, startS3 } from "../../scripts/cluster/s3.ts";
 import { configSchema } from "../../src/config/schema.ts";
 import { namedVolumes } from "../../src/config/volumes.ts";
 import { filesHolding } from "../audit/support.ts";
-import { installMs, orderedSession, orders, perform, provideDriver } from "../support/drivers.ts";
+import { installMs, orderedSession, orders, perform } from "../support/drivers.ts";
 import { dropRoot } from "../support/ordinary-user.ts";
-import { descendantsOf, isAlive, scratchFolder, until } from "../support/processes.ts";
+import { descendantsOf, isAlive, until } from "../support/processes.ts";
 import { provideRclone } from "../support/rclone.ts";
 import { ofType, Rig, type TestSession, toolset, unfenced } from "../support/rig.ts";
+import { relayToS3 } from "../support/s3.ts";
+import { ownFolder, twoVolumes, usualVolumes, volumeAt, volumeEnv } from "../support/volumes.ts";
 
-let s3: S3;
 /** As root, so it mounts with FUSE. */
 const rig = new Rig();
 /** Its user cannot open /dev/fuse, so it copies. */
 const plain = new Rig();
 
-/** A way to the S3 server that counts what comes back, and that can be cut. */
-async function relay() {
-  const state = { isCut: false, isSilent: false, received: 0 };
-  const sockets = new Set<Socket>();
-  const server = createServer((client) => {
-    sockets.add(client.on("error", () => {}));
-    if (state.isCut) client.destroy();
-    if (state.isCut || state.isSilent) return;
-    const upstream = connect(Number(new URL(s3.endpoint).port), "127.0.0.1").on("error", () => client.destroy());
-    upstream.on("data", (chunk) => (state.received += chunk.length));
-    client.pipe(upstream).pipe(client);
-  }).unref();
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  return {
-    state,
-    endpoint: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    become(how: "cut" | "silent" | "well") {
-      Object.assign(state, { isCut: how === "cut", isSilent: how === "silent" });
-      for (const socket of sockets) socket.destroy();
-    },
-  };
-}
-
-const relays = { counted: await relay(), mounted: await relay(), copied: await relay(), silent: await relay() };
+const relays = {
+  counted: await relayToS3(),
+  mounted: await relayToS3(),
+  copied: await relayToS3(),
+  silent: await relayToS3(),
+};
 
 beforeAll(async () => {
-  s3 = await startS3(scratchFolder());
-  const keys = { access_key_id_env: "VOLUME_KEY", secret_access_key_env: "VOLUME_SECRET" };
-  const volume = (prefix: string, more = {}) => ({
-    url: `s3://${s3.bucket}/${prefix}`,
-    endpoint: s3.endpoint,
-    ...keys,
-    ...more,
-  });
-  const own = (more = {}) => volume("own/{tenant}", { access: "read_write", ...more });
   const volumes = {
-    data: volume("data", { description: "Shared data" }),
-    own: own(),
-    theirs: volume("theirs", { tenants: ["another"] }),
-    refused: volume("data", { secret_access_key_env: "WRONG_SECRET" }),
-    ...Object.fromEntries(Object.entries(relays).map(([name, { endpoint }]) => [name, own({ endpoint })])),
+    ...usualVolumes,
+    theirs: volumeAt("theirs", { tenants: ["another"] }),
+    refused: volumeAt("data", { secret_access_key_env: "WRONG_SECRET" }),
+    ...Object.fromEntries(
+      Object.entries(relays).map(([name, { endpoint }]) => [name, { ...usualVolumes.own, endpoint }]),
+    ),
   };
-  const env = {
-    VOLUME_KEY: s3.env.AWS_ACCESS_KEY_ID,
-    VOLUME_SECRET: s3.env.AWS_SECRET_ACCESS_KEY,
-    WRONG_SECRET: "not-the-secret",
-  };
+  const env = { ...volumeEnv, WRONG_SECRET: "not-the-secret" };
   dropRoot(plain.server);
   for (const { server } of [rig, plain]) await provideRclone(server.home);
-  for (const driver of ["gvisor", "microvm"] as const) await provideDriver(driver, rig.server.home);
   await Promise.all([rig, plain].map((each) => each.start({ config: { volumes }, env })));
-  await Promise.all([
-    put("data/a/one.txt", "one\n"),
-    put("data/a2/other.txt", "other\n"),
-    put("data/top.txt", "top\n"),
-  ]);
 }, installMs);
 
-afterAll(async () => {
-  await using _ = s3;
-  await Promise.all([rig, plain].map((each) => each[Symbol.asyncDispose]()));
-});
+afterAll(() => Promise.all([rig, plain].map((each) => each[Symbol.asyncDispose]())));
 
-const put = async (key: string, body: string | Buffer<ArrayBuffer>) =>
-  expect((await s3.fetch(key, { method: "PUT", body })).status).toBe(200);
 const run = async (...given: Parameters<typeof perform>) => (await perform(...given)).map(unfenced);
-const tool = (name: string, input: object) => ({ name, input });
-
-/** A folder of the default tenant's own volume, to be mounted at /mnt/own. */
-function ownFolder(name = "own") {
-  const folder = randomUUID();
-  const prefix = `own/default/${folder}`;
-  return {
-    mount: { name, folder, mount_path: "/mnt/own", access: "read_write" },
-    put: (path: string, body: string | Buffer<ArrayBuffer>) => put(`${prefix}/${path}`, body),
-    /** All that the bucket has there. */
-    async stored(): Promise<Record<string, string>> {
-      const listing = await (await s3.fetch(`?list-type=2&prefix=${prefix}/`)).text();
-      const keys = [...listing.matchAll(/<Key>(.*?[^/])<\/Key>/g)].map(([, key = ""]) => key);
-      const read = async (key: string) => [key.slice(prefix.length + 1), await (await s3.fetch(key)).text()];
-      return Object.fromEntries(await Promise.all(keys.map(read)));
-    },
-    /** The processes that show it. */
-    processes: (of: Rig) => descendantsOf(of.server.handPid).filter(({ command }) => command.includes(folder)),
-  };
-}
-
 const mountPointOf = ([first]: { command: string }[]) => /\S*\/drover-volume-\w+/.exec(first?.command ?? "")?.[0] ?? "";
 const sessionWith = (on: Rig, ...volumes: object[]): Promise<TestSession> => orderedSession(on, { volumes });
 
 describe.concurrent("volumes", () => {
-  test.for([
-    ["mounted, under bubblewrap", rig, "bubblewrap"],
-    ["copied, for a user with no FUSE", plain, "bubblewrap"],
-    ["under gVisor", rig, "gvisor"],
-    ["in a microVM", rig, "microvm"],
-  ] as const)(
-    "%s: a sandbox sees only its folders, and a write is in the bucket by its result",
-    async ([, on, driver]) => {
-      const own = ownFolder();
-      await Promise.all([own.put("old.txt", "old\n"), own.put("doomed.txt", "x"), own.put("edited.txt", "a b\n")]);
-      const session = await orderedSession(on, { driver, volumes: [{ name: "data", folder: "a" }, own.mount] });
-      const [seen, refused] = await run(
-        session,
-        "find /mnt/volumes /mnt/own -type f | sort; cat /mnt/volumes/data/one.txt",
-        "echo no >/mnt/volumes/data/new.txt",
-      );
-      expect(seen).toBe("/mnt/own/doomed.txt\n/mnt/own/edited.txt\n/mnt/own/old.txt\n/mnt/volumes/data/one.txt\none\n");
-      expect(refused).toContain("Read-only file system");
-      expect(session.requests[0]?.system).toContain("- /mnt/volumes/data (read-only)\n- /mnt/own (writable)");
-
-      const changing =
-        "cd /mnt/own; mkdir d; echo new >d/new.txt; echo more >>old.txt; mv old.txt moved.txt; rm doomed.txt";
-      expect(await run(session, `(${changing}); echo ok`)).toEqual(["ok\n"]);
-      expect(await own.stored()).toEqual({ "d/new.txt": "new\n", "moved.txt": "old\nmore\n", "edited.txt": "a b\n" });
-      const results = await run(
-        session,
-        tool("write", { file_path: "/mnt/own/d/new.txt", content: "written" }),
-        tool("edit", { file_path: "/mnt/own/edited.txt", old_string: "b", new_string: "c" }),
-        tool("read", { file_path: "/mnt/own/edited.txt" }),
-      );
-      expect(results.join()).not.toMatch(/stored|failed/);
-      expect(results[2]).toBe("a c\n");
-      expect(await own.stored()).toEqual({ "d/new.txt": "written", "moved.txt": "old\nmore\n", "edited.txt": "a c\n" });
-
-      const secret = s3.env.AWS_SECRET_ACCESS_KEY;
-      const [inside = ""] = await run(session, "cat /proc/[0-9]*/environ /proc/mounts | tr '\\0' ' ' | rev");
-      // Backwards, or the server would scrub what this looks for.
-      expect(inside).toContain("=HTAP");
-      expect(inside).not.toContain(secret.split("").toReversed().join(""));
-      expect(descendantsOf(on.server.handPid).filter(({ command }) => command.includes(secret))).toEqual([]);
-
-      await on.client.beta.sessions.delete(session.id);
-      await until(() => !existsSync(session.folder) && own.processes(on).length === 0);
-      expect(Object.keys(await own.stored())).toHaveLength(3);
-    },
-  );
+  // The drivers' contract has the same of a mount.
+  test("copied: a sandbox sees only its folders, and a write is in the bucket by its result", async () => {
+    const { own, mounts, expectShown } = await twoVolumes();
+    const session = await sessionWith(plain, ...mounts);
+    await expectShown(plain, session);
+    await plain.client.beta.sessions.delete(session.id);
+    await until(() => !existsSync(session.folder));
+    expect(Object.keys(await own.stored())).toHaveLength(3);
+  });
 
   test("a file is loaded when it is first read, and then comes from the cache", async () => {
     const own = ownFolder("counted");
@@ -310,6 +209,6 @@ test("a hand that is killed leaves no process, mount or key behind", async () =>
   expect(readFileSync(`/proc/${rig.server.handPid}/mountinfo`, "utf8")).toContain(` ${point} `);
   await rig.server.killHand();
   await until(() => !existsSync(point) && !processes.some(({ pid }) => isAlive(pid)));
-  for (const { server } of [rig, plain]) expect(filesHolding(server.data, s3.env.AWS_SECRET_ACCESS_KEY)).toEqual([]);
+  for (const { server } of [rig, plain]) expect(filesHolding(server.data, volumeEnv.VOLUME_SECRET)).toEqual([]);
   expect((await run(session, "cat /mnt/own/a"))[0]).toMatch(/^x\n/);
 });

@@ -137,7 +137,7 @@ test("what is excluded is not kept, and the model hears so at a rebuild", async 
   await shell(session, "mkdir -p a/node_modules; touch a/node_modules/x a/b.o a/b.c");
   rmSync(realpathSync(session.folder), { recursive: true });
   expect(await output(session, "find . -type f")).toMatch(
-    /^\.\/a\/b\.c\n\n\[.*Files that match node_modules, \*\.o are not kept/,
+    /^\.\/a\/b\.c\n\n\[.*Files that match node_modules, \*\.o are not kept/s,
   );
 });
 

@@ -18,10 +18,12 @@ import { bashServer, mcpResultsOf, runningServer } from "../support/mcp.ts";
 import { onLoopback } from "../support/network.ts";
 import { dropRoot } from "../support/ordinary-user.ts";
 import { descendantsOf, isAlive, statusField, until } from "../support/processes.ts";
+import { provideRclone } from "../support/rclone.ts";
 import { providerKey, Rig, resultsOf, type TestSession, userMessage } from "../support/rig.ts";
 import { importRootfs } from "../support/rootfs.ts";
 import { bash } from "../support/scripted/server.ts";
 import { apiKey } from "../support/server-process.ts";
+import { twoVolumes, usualVolumes, volumeEnv } from "../support/volumes.ts";
 
 /** What every driver must do. A microVM takes seconds to boot, so the tests of a driver run in order and share sandboxes. */
 
@@ -38,8 +40,8 @@ const siteUrl = `http://127.0.0.2:${site.port}`;
 const api = await siteAt("127.0.0.4");
 const secret = newSecret();
 const setup = {
-  config: { egress: { allow_private: ["127.0.0.2", api.host] } },
-  env: { HOST_ONLY: "canary-variable", ...trustTestCa },
+  config: { egress: { allow_private: ["127.0.0.2", api.host] }, volumes: usualVolumes },
+  env: { HOST_ONLY: "canary-variable", ...trustTestCa, ...volumeEnv },
 };
 const networked = async (rig: Rig) => ({
   config: { networking: { type: "unrestricted" } },
@@ -52,16 +54,21 @@ const tool = (name: string, input: object) => ({ name, input });
 describe.each(isolations)("%s", { timeout: 480_000 }, (driver) => {
   const rig = new Rig();
   let session: TestSession;
+  let volumes: Awaited<ReturnType<typeof twoVolumes>>;
   const run = (...calls: Parameters<typeof orders>) => perform(session, ...calls);
   const paused = () => until(async () => (await session.sandbox()).state === "paused", 60_000);
   const appears = (name: string) => until(() => session.file(name) !== undefined, 60_000);
-  const guestProcesses = () => descendantsOf(rig.server.handPid).map(({ pid }) => pid);
+  const handsProcesses = () => descendantsOf(rig.server.handPid).map(({ pid }) => pid);
+  const guestProcesses = () =>
+    descendantsOf(rig.server.handPid).flatMap(({ pid, command }) => (command.includes("rclone") ? [] : pid));
 
   beforeAll(async () => {
     await provideDriver(driver, rig.server.home);
+    await provideRclone(rig.server.home);
     await rig.start(setup);
+    volumes = await twoVolumes();
     const equipped = { ...(await networked(rig)), agent: runningServer(bashServer) };
-    session = await orderedSession(rig, { driver, quotas: { memory_mb: 512 } }, equipped);
+    session = await orderedSession(rig, { driver, quotas: { memory_mb: 512 }, volumes: volumes.mounts }, equipped);
   }, installMs);
   afterEach(() => rig.expectNoFaults());
   afterAll(() => rig[Symbol.asyncDispose]());
@@ -124,7 +131,9 @@ describe.each(isolations)("%s", { timeout: 480_000 }, (driver) => {
     await session.send(userMessage(orders(stubborn)));
     await appears("begun");
     const events = await session.exchange([{ type: "user.interrupt" }]);
-    expect(resultsOf(events)).toEqual(["begun\n[The user interrupted this command.]"]);
+    expect(resultsOf(events)).toEqual([
+      "begun\n[The user interrupted this command.]\n[Changes to volumes may not be stored yet.]",
+    ]);
     expect(
       await run(
         bash("sleep 302", { timeout_ms: 300 }),
@@ -167,6 +176,9 @@ describe.each(isolations)("%s", { timeout: 480_000 }, (driver) => {
     const made = (await files.list({ scope_id: session.id })).data.find(({ filename }) => filename === "made");
     expect(await (await files.download(made.id)).text()).toBe("made\n");
   });
+
+  test("a sandbox sees only its folders, and a write is in the bucket by its result", () =>
+    volumes.expectShown(rig, session));
 
   test("the proxy carries large bodies both ways and many connections at once, and applies its rules", async () => {
     const [echoed, many, refused] = await run(
@@ -232,7 +244,7 @@ describe.each(isolations)("%s", { timeout: 480_000 }, (driver) => {
     const { id: lastCall } = (await session.history()).findLast(({ type }) => type === "agent.tool_use");
     await until(async () => JSON.stringify(await session.facts("sandbox.checkpointed")).includes(lastCall));
 
-    const processes = guestProcesses();
+    const processes = handsProcesses();
     expect(processes.length).toBeGreaterThan(1);
     await rig.server.killHand();
     await until(() => !processes.some(isAlive));
@@ -244,9 +256,10 @@ describe.each(isolations)("%s", { timeout: 480_000 }, (driver) => {
     expect(rebuilt).toMatch(/^late\nearly\nlate\n640\nempty\nf\nl\n.*rebuilt from its last checkpoint/s);
     expect(forked).toMatch(/^early\nearly\n640\nempty\nf\nl\n/);
 
-    const running = guestProcesses();
+    const running = handsProcesses();
     for (const { id } of [session, fork]) await rig.client.beta.sessions.delete(id);
     await until(() => !running.some(isAlive) && !existsSync(session.folder) && !existsSync(fork.folder));
+    expect(Object.keys(await volumes.own.stored())).toHaveLength(3);
   });
 });
 

@@ -7,6 +7,8 @@ import { scratchFolder } from "./processes.ts";
 
 /** One PostgreSQL and one S3 server for all the rigs of a run. No test stops these. */
 export default async function setup() {
+  // Another project of this run has started them.
+  if (process.env.DROVER_TEST_PARTS) return undefined;
   await using started = new AsyncDisposableStack();
   const folder = started.adopt(scratchFolder(), removeTree);
   const postgres = started.use(await startPostgres(join(folder, "postgres"), { fsync: "off" }));

@@ -10,9 +10,11 @@ export interface SharedParts extends Pick<S3, "bucket" | "env"> {
 /** Whether each `ServerProcess` is a cluster. vitest.config.ts says for which tests. */
 export const onCluster = process.env.DROVER_TEST_ON === "cluster";
 
+export const sharedParts = () => JSON.parse(process.env.DROVER_TEST_PARTS ?? "") as SharedParts;
+
 /** The variables of a new, empty cluster: a database and a prefix on the servers that the run shares. */
 export async function newClusterEnv(home: string) {
-  const { postgres, bucket, env } = JSON.parse(process.env.DROVER_TEST_PARTS ?? "") as SharedParts;
+  const { postgres, bucket, env } = sharedParts();
   return {
     ...env,
     DROVER_DATABASE_URL: await newDatabase(postgres),

@@ -1,5 +1,11 @@
 /** Which tests also run with each `ServerProcess` a cluster. */
 
+/** They run on one machine, but use the run's PostgreSQL or S3 server. */
+export const withSharedParts = [
+  "test/cluster/{admission,blobs,migration,volumes}.test.ts",
+  "test/sandbox/contract.test.ts",
+];
+
 /** In every run. */
 export const apiSuite = ["test/api/*.test.ts"];
 
