@@ -46,7 +46,12 @@ async function startRival(file: string, url: string, args: string[] = []): Promi
 export const startPlainLoop = (url: string) => startRival("plain-loop.ts", url);
 
 /** `database` is a PostgreSQL address or a SQLite file. `history` is how a checkpoint holds the messages. */
-export function startLangGraph(url: string, database: string, history: "whole" | "deltas", tool = "bash"): Promise<Contender> {
+export function startLangGraph(
+  url: string,
+  database: string,
+  history: "whole" | "deltas",
+  tool = "bash",
+): Promise<Contender> {
   const cwd = join(import.meta.dirname, "peers");
   if (!existsSync(join(cwd, "node_modules")))
     execFileSync("npm", ["ci", "--ignore-scripts", "--no-audit", "--no-fund"], { cwd, stdio: ["ignore", 2, 2] });

@@ -23,8 +23,6 @@ export const count = (body: string, needle: string) => body.split(needle).length
 export async function startModel() {
   const scripts = new Map<string, Script>();
   const server = createServer((request, response) => {
-    // What the tool `look_up` asks.
-    if (request.method === "GET") return void response.setHeader("content-type", "text/plain").end(request.url);
     void text(request).then(async (body) => {
       const turn = scripts.get(/"model":"([^"]+)"/.exec(body)?.[1] ?? "")?.(body) ?? { status: 404 };
       if (turn.afterMs) await setTimeout(turn.afterMs, undefined, { ref: false });

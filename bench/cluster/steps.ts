@@ -1,27 +1,34 @@
+import { join } from "node:path";
 import { type Contender, driving, startLangGraph } from "../contenders.ts";
-import { type BenchModel, count, type Turn } from "../model.ts";
+import { type BenchModel, count } from "../model.ts";
 import { heading, median, row, timed } from "../report.ts";
 import { startStage } from "./stage.ts";
 
-const [sessions, steps, rounds] = [50, 20, 5];
+interface Race {
+  readonly tool: { readonly name: string; readonly input: (step: number) => object };
+  readonly sessions: number;
+  readonly steps: number;
+}
 
-/** One server and one hand against LangGraph.js, which keeps its checkpoints in the same PostgreSQL. */
+const rounds = 3;
+
+/** One server and one hand against one process of LangGraph.js, which keeps its checkpoints in the same PostgreSQL. */
 export async function benchClusterSteps(model: BenchModel): Promise<void> {
-  await using stage = await startStage(model, { egress: { allow_private: ["127.0.0.1"] } });
+  const command = [process.execPath, join(import.meta.dirname, "embedded.ts")] as const;
+  await using stage = await startStage(model, {}, command);
   const client = stage.clientOf(await stage.nodes.addServer());
-  await stage.nodes.addHand(["--capacity", "1000"]);
-  await using whole = await startLangGraph(model.url, await stage.postgres.newDatabase(), "whole");
-  await using deltas = await startLangGraph(model.url, await stage.postgres.newDatabase(), "deltas");
 
-  async function compare(label: string, drover: Pick<Contender, "prepare">, call: (step: number) => Turn["call"]) {
+  async function compare(label: string, drover: Pick<Contender, "prepare">, { tool, sessions, steps }: Race) {
+    await using usual = await startLangGraph(model.url, await stage.postgres.newDatabase(), "whole", tool.name);
+    await using best = await startLangGraph(model.url, await stage.postgres.newDatabase(), "deltas", tool.name);
     let requests = 0;
     const id = model.add((body) => {
       const step = count(body, '"tool_result"');
       if (body.includes('"is_error":true')) return { status: 400 };
       requests++;
-      return step < steps ? { call: call(step) } : {};
+      return step < steps ? { call: { name: tool.name, input: tool.input(step) } } : {};
     });
-    const rates = new Map([drover, whole, deltas].map((contender) => [contender, [] as number[]]));
+    const rates = new Map([drover, usual, best].map((contender) => [contender, [] as number[]]));
     // They take turns, and the first round only warms them up.
     for (let round = 0; round <= rounds; round++) {
       for (const [contender, own] of rates) {
@@ -32,23 +39,16 @@ export async function benchClusterSteps(model: BenchModel): Promise<void> {
       }
     }
     const [ours = 0, ...theirs] = rates.values().map(median);
-    row(label, ours, ...theirs, ours / Math.max(...theirs));
+    row(`${label}, ${sessions} sessions of ${steps} steps`, ours, ...theirs, ...theirs.map((each) => ours / each));
   }
 
-  heading(`Steps a second on PostgreSQL, ${sessions} sessions`, "Drover", "LangGraph.js", "with deltas", "ratio");
-  const input_schema = { type: "object", properties: { key: { type: "string" } }, required: ["key"] };
-  const lookUp = {
-    name: "look_up",
-    description: "Looks a key up.",
-    method: "GET",
-    permission_policy: { type: "always_allow" },
-    url: `${model.url}/values/{key}`,
-    input_schema,
-  };
-  const withHttpTool = driving(client, { tools: [], drover: { http_tools: [lookUp] } });
-  await compare("An HTTP tool", withHttpTool, (step) => ({ name: "look_up", input: { key: `${step}` } }));
-  await compare("bash, which only Drover confines and checkpoints", driving(client), (step) => ({
-    name: "bash",
-    input: { command: `echo ${step} >> n; /bin/echo ${step}` },
-  }));
+  heading("Steps a second on PostgreSQL", "Drover", "LangGraph.js", "with deltas", "ratio", "to deltas");
+  const function_tools = [{ name: "echo", permission_policy: { type: "always_allow" } }];
+  const withFunction = driving(client, { tools: [], drover: { function_tools } });
+  const echo = { name: "echo", input: (step: number) => ({ text: `${step}` }) };
+  await compare("A function", withFunction, { tool: echo, sessions: 50, steps: 20 });
+  await compare("A function", withFunction, { tool: echo, sessions: 20, steps: 100 });
+  await stage.nodes.addHand(["--capacity", "1000"]);
+  const bash = { name: "bash", input: (step: number) => ({ command: `echo ${step} >> n; /bin/echo ${step}` }) };
+  await compare("bash", driving(client), { tool: bash, sessions: 50, steps: 20 });
 }

@@ -35,13 +35,12 @@ async function run({ url, model, sessions }: Job): Promise<void> {
     },
     { name: "bash", description: "Runs a command.", schema: z.object({ command: z.string() }) },
   );
-  const lookUp = tool(async ({ key }) => (await fetch(`${url}/values/${key}`)).text(), {
-    name: "look_up",
-    description: "Looks a key up.",
-    schema: z.object({ key: z.string() }),
+  const echo = tool(({ text }) => text, {
+    name: "echo",
+    description: "Returns its text.",
+    schema: z.object({ text: z.string() }),
   });
-  const echo = tool(({ text }) => text, { name: "echo", description: "Returns its text.", schema: z.object({ text: z.string() }) });
-  const tools = [bash, lookUp, echo].filter(({ name }) => name === wanted);
+  const tools = [bash, echo].filter(({ name }) => name === wanted);
   const chat = new ChatAnthropic({ model, apiKey: "bench", anthropicApiUrl: url, streaming: true }).bindTools(tools);
   const graph = new StateGraph(State)
     .addNode("model", async ({ messages }) => ({ messages: [await chat.invoke(messages)] }))

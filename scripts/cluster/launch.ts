@@ -32,6 +32,14 @@ export async function until<T>(look: () => T | Promise<T>, timeoutMs = 90_000, e
   throw new Error(`Gave up waiting for ${look.toString()}`);
 }
 
+/**
+ * For a part of a cluster. It is in a group of its own, so that Ctrl-C reaches only whoever stops the parts in order.
+ * If that process is killed, the part gets `lastSignal`.
+ */
+export function launchPart(command: readonly string[], options: SpawnOptions, lastSignal = "KILL") {
+  return launch("setpriv", ["--pdeathsig", lastSignal, ...command], { ...options, detached: true });
+}
+
 export type Launched = ReturnType<typeof launch>;
 
 /** Below those that the kernel hands out by itself, so that a restart finds it free, and above those that `fetch` refuses. */

@@ -2,10 +2,12 @@ import { randomBytes } from "node:crypto";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { cacheDir, findProgram } from "../../src/host/programs.ts";
-import { type Launched, lastingPort, launch } from "./launch.ts";
+import { type Launched, lastingPort, launchPart } from "./launch.ts";
 
 type Env = Record<string, string | undefined>;
 type Command = readonly [program: string, ...args: string[]];
+
+const drover: Command = [process.execPath, join(import.meta.dirname, "..", "..", "bin", "drover.js")];
 
 /** One `drover serve` or `drover hand`. It keeps its folder and its port when it is started again. */
 export class Node {
@@ -43,9 +45,8 @@ export class Node {
   }
 
   async start(): Promise<this> {
-    const [program, ...args] = [...this.#command, ...this.args, "--port", `${this.port}`, "--data", this.data];
-    // In a group of its own, so that Ctrl-C reaches only whoever stops the cluster in order.
-    this.running = launch(program, args, { cwd: dirname(this.data), env: this.env, detached: true });
+    const command = [...this.#command, ...this.args, "--port", `${this.port}`, "--data", this.data];
+    this.running = launchPart(command, { cwd: dirname(this.data), env: this.env });
     await this.running.printed(this.#ready);
     return this;
   }
@@ -70,8 +71,8 @@ export interface NodesSetup {
   /** At least `DROVER_DATABASE_URL` and `DROVER_BLOB_URL`. Only servers get these. */
   readonly env: Env;
   readonly config?: object;
-  /** What runs `drover`. */
-  readonly command?: Command;
+  /** What runs a server, in place of `drover`. */
+  readonly serverCommand?: Command;
 }
 
 /** The servers and hands of one cluster, on loopback. They inherit none of this process's variables. */
@@ -120,9 +121,14 @@ export class Nodes implements AsyncDisposable {
     for (const nodes of [this.servers, this.hands]) await Promise.all(nodes.map((node) => node.stop()));
   }
 
-  #add(nodes: Node[], kind: string, given: { args: string[]; env: Env; ready: RegExp }, port: number): Promise<Node> {
-    const { folder, command = [process.execPath, join(import.meta.dirname, "..", "..", "bin", "drover.js")] } =
-      this.#setup;
+  #add(
+    nodes: Node[],
+    kind: "server" | "hand",
+    given: { args: string[]; env: Env; ready: RegExp },
+    port: number,
+  ): Promise<Node> {
+    const { folder, serverCommand = drover } = this.#setup;
+    const command = kind === "server" ? serverCommand : drover;
     const name = `${kind}-${nodes.length + 1}`;
     const node = new Node({ ...given, name, data: join(folder, name), port, command });
     nodes.push(node);

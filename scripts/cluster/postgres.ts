@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import pg from "pg";
 import { installProgram } from "../../src/host/install.ts";
-import { type Launched, lastingPort, launch } from "./launch.ts";
+import { type Launched, lastingPort, launchPart } from "./launch.ts";
 
 /** The folder of conda-forge's PostgreSQL, which has pgvector beside it. */
 export async function installPostgres(): Promise<string> {
@@ -16,7 +16,7 @@ export async function installPostgres(): Promise<string> {
 export async function startPostgres(folder: string, settings: Record<string, string> = {}) {
   const bin = await installPostgres();
   mkdirSync(folder, { recursive: true });
-  const options = { cwd: folder, env: { PATH: "/usr/bin:/bin" }, detached: true };
+  const options = { cwd: folder, env: { PATH: "/usr/bin:/bin" } };
   // PostgreSQL will not run as root. A user namespace gives it another id, and leaves root's own folders readable.
   const asUser = process.getuid?.() === 0 ? ["unshare", "--map-user=65534", "--map-group=65534"] : [];
   const command = (name: string, ...args: string[]) => [...asUser, join(bin, name), "-D", "data", ...args];
@@ -41,10 +41,10 @@ export async function startPostgres(folder: string, settings: Record<string, str
     bin,
     url: urlOf("postgres"),
     async start(): Promise<void> {
-      server = launch(
-        "env",
+      server = launchPart(
         command("postgres", ...flags.flatMap(([name, value]) => ["-c", `${name}=${value}`])),
         options,
+        "QUIT",
       );
       await server.printed(/ready to accept connections/);
     },

@@ -2,7 +2,7 @@ import { globSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { AwsClient } from "aws4fetch";
 import { installProgram } from "../../src/host/install.ts";
-import { type Launched, lastingPort, launch, until } from "./launch.ts";
+import { type Launched, lastingPort, launchPart, until } from "./launch.ts";
 
 export const installS3 = () => installProgram({ program: "weed", conda: "seaweedfs" }, process.env, console.error);
 
@@ -54,7 +54,7 @@ export async function startS3(folder: string) {
     /** A signed request for a key of the bucket. */
     fetch: (key: string, init?: RequestInit) => client.fetch(`${endpoint}/${bucket}/${key}`, init),
     async start(): Promise<void> {
-      const running = launch(weed, args, { cwd: folder, env: { HOME: folder }, detached: true });
+      const running = launchPart([weed, ...args], { cwd: folder, env: { PATH: "/usr/bin:/bin", HOME: folder } });
       server = running;
       await running.printed(/Start Seaweed S3 API Server/);
       const put = (key: string, body?: string) =>

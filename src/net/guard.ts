@@ -39,8 +39,8 @@ export function isInRange(address: string, entry: string): boolean {
 
 function isPublic(address: string, network: Network): boolean {
   // The library takes the old IPv4-compatible form, such as ::7f00:1, for a public address.
-  const isLocal = ["::/96", ...network.own()].some((entry) => isInRange(address, entry));
-  return !isLocal && ipaddr.process(address).range() === "unicast";
+  const isLocal = () => ["::/96", ...network.own()].some((entry) => isInRange(address, entry));
+  return ipaddr.process(address).range() === "unicast" && !isLocal();
 }
 
 /**

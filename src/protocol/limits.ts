@@ -731,6 +731,7 @@ export const limits = {
   inlinePayloadBytesMax: 128 * KB,
   snapshotEveryEntries: 400,
   groupCommitMax: 256,
+  appendGroupMax: 64,
   databaseWaitMs: 30 * second,
   collectEveryMs: minute,
   shutdownMs: 10 * second,

@@ -28,6 +28,7 @@ interface AuditState {
 
 /** What the entries after a session's cursor, and up to `through`, add to the trail. */
 export interface Stretch {
+  readonly session: Audited;
   readonly through: number;
   readonly records: readonly NewRecord[];
   readonly findings: readonly Finding[];
@@ -83,34 +84,68 @@ export async function readStretch(reader: Reader, session: Audited, config: Audi
       records.push({ type: "session.flagged", rule: finding.rule, outcome: finding.action, ...place, actor: ownActor });
     }
   }
-  return { through, records, findings, counted, bytes, state: { carried, conduct, meters } };
+  return { session, through, records, findings, counted, bytes, state: { carried, conduct, meters } };
 }
 
-/** Returns false, and does nothing, if the session is gone or its cursor has moved since the stretch was read. */
-export async function saveStretch(tx: Transaction, session: Audited, stretch: Stretch): Promise<boolean> {
-  const { tenant, id, audited_seq } = session;
-  const { numUpdatedRows } = await tx.db
+/**
+ * The stretches are of one tenant's sessions, in the order of their ids, which is that of their locks. Returns those that
+ * were saved: not one whose session is gone, or whose cursor has moved since it was read.
+ */
+export async function saveStretches(tx: Transaction, stretches: readonly Stretch[]): Promise<Stretch[]> {
+  const moved = await Promise.all(stretches.map((stretch) => moveCursor(tx, stretch)));
+  const saved = stretches.filter((_, index) => moved[index]);
+  if (!saved[0]) return [];
+  const { tenant } = saved[0].session;
+  await saveStates(tx, saved);
+  const records: NewRecord[] = [];
+  for (const stretch of saved) records.push(...(await ofSession(tx, stretch.session, stretch.records)));
+  await appendRecords(tx, tenant, records);
+  for (const [agent_id, own] of Map.groupBy(saved, ({ session }) => session.agent_id))
+    await addToRollups(
+      tx,
+      { tenant, agent_id },
+      own.flatMap(({ counted }) => counted),
+    );
+  for (const [end_user, own] of Map.groupBy(saved, ({ session }) => session.end_user))
+    await addSpend(
+      tx,
+      { tenant, end_user },
+      own.flatMap(({ counted }) => counted).sort((a, b) => a.at - b.at),
+    );
+  return saved;
+}
+
+async function moveCursor(
+  { db }: Transaction,
+  { session: { tenant, id, audited_seq }, through }: Stretch,
+): Promise<boolean> {
+  const { numUpdatedRows } = await db
     .updateTable("sessions")
-    .set({ audited_seq: stretch.through })
+    .set({ audited_seq: through })
     .where((row) => row.and({ tenant, id, audited_seq }))
     .executeTakeFirst();
-  if (numUpdatedRows === 0n) return false;
-  await saveState(tx, session, stretch.state, stretch.bytes);
-  await appendOfSession(tx, session, stretch.records);
-  await addToRollups(tx, session, stretch.counted);
-  await addSpend(tx, session, stretch.counted);
-  return true;
+  return numUpdatedRows > 0n;
 }
 
-async function saveState({ db }: Transaction, { tenant, id }: SessionRef, state: AuditState, moreBytes: number) {
-  const body = JSON.stringify(state);
+async function saveStates(
+  { db }: Transaction,
+  states: readonly { session: SessionRef; state: AuditState; bytes: number }[],
+) {
   await db
     .insertInto("audit_states")
-    .values({ tenant, session_id: id, body, log_bytes: moreBytes })
+    .values(
+      states.map(({ session, state, bytes }) => ({
+        tenant: session.tenant,
+        session_id: session.id,
+        body: JSON.stringify(state),
+        log_bytes: bytes,
+      })),
+    )
     .onConflict((conflict) =>
-      conflict
-        .columns(["tenant", "session_id"])
-        .doUpdateSet((row) => ({ body, log_bytes: row("audit_states.log_bytes", "+", moreBytes) })),
+      conflict.columns(["tenant", "session_id"]).doUpdateSet((row) => ({
+        body: row.ref("excluded.body"),
+        log_bytes: row("audit_states.log_bytes", "+", row.ref("excluded.log_bytes")),
+      })),
     )
     .execute();
 }
@@ -118,18 +153,18 @@ async function saveState({ db }: Transaction, { tenant, id }: SessionRef, state:
 /** The trail passes over what a fork or an import has copied. That takes room all the same, which what is returned counts. */
 export function prepareCopied(session: SessionRef, entries: readonly Entry[]): (tx: Transaction) => Promise<void> {
   const bytes = entries.reduce((sum, { fact }) => sum + Buffer.byteLength(JSON.stringify(fact)), 0);
-  return (tx) => saveState(tx, session, firstState, bytes);
+  return (tx) => saveStates(tx, [{ session, state: firstState, bytes }]);
 }
 
 /** Adds whose session it is to each record. */
-export async function appendOfSession(tx: Transaction, session: Audited, records: readonly NewRecord[]): Promise<void> {
+async function ofSession(tx: Transaction, session: Audited, records: readonly NewRecord[]): Promise<NewRecord[]> {
   const { tenant, id: session_id, agent_id, key_id, end_user } = session;
   const pseudonym = end_user === null ? null : await pseudonymOf(tx, tenant, end_user);
-  await appendRecords(
-    tx,
-    tenant,
-    records.map((record) => ({ ...record, session_id, agent_id, key_id, pseudonym })),
-  );
+  return records.map((record) => ({ ...record, session_id, agent_id, key_id, pseudonym }));
+}
+
+export async function appendOfSession(tx: Transaction, session: Audited, records: readonly NewRecord[]): Promise<void> {
+  await appendRecords(tx, session.tenant, await ofSession(tx, session, records));
 }
 
 export interface Deletion {
@@ -142,7 +177,7 @@ export interface Deletion {
 export async function auditDeletion(tx: Transaction, session: Audited, { cause, actor, now }: Deletion): Promise<void> {
   for (let behind = session; behind.audited_seq < behind.logged_seq; ) {
     const stretch = await readStretch(tx, behind, tx.store.audit);
-    await saveStretch(tx, behind, stretch);
+    await saveStretches(tx, [stretch]);
     behind = { ...behind, audited_seq: stretch.through };
   }
   const deleted = { type: "session.deleted", outcome: cause, actor, at: now } as const;

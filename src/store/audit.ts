@@ -3,6 +3,7 @@ import type { AuditDetail, AuditFact, AuditRecord, AuditType, Head } from "../pr
 import { randomText } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { chainStart, recordHash } from "./chain.ts";
+import { insertMany } from "./insert-many.ts";
 import type { TimeBounds } from "./paging.ts";
 import type { Reader, Transaction } from "./store.ts";
 import type { AuditRow } from "./tables/audit.ts";
@@ -17,7 +18,8 @@ export interface NewRecord
 }
 
 /** It locks the trail until the commit, so whoever also locks sessions must have done that first. */
-export async function appendRecords({ db }: Transaction, tenant: string, records: readonly NewRecord[]): Promise<Head> {
+export async function appendRecords(tx: Transaction, tenant: string, records: readonly NewRecord[]): Promise<Head> {
+  const { db } = tx;
   let head: Head = await db
     .insertInto("audit_heads")
     .values({ tenant, seq: 0, hash: chainStart })
@@ -29,12 +31,7 @@ export async function appendRecords({ db }: Transaction, tenant: string, records
     head = { seq: row.seq, hash: recordHash(head.hash, row) };
     return { ...row, hash: head.hash };
   });
-  for (let from = 0; from < rows.length; from += limits.auditBatchRecords) {
-    await db
-      .insertInto("audit_records")
-      .values(rows.slice(from, from + limits.auditBatchRecords))
-      .execute();
-  }
+  await insertMany(tx, "audit_records", rows);
   await db.updateTable("audit_heads").set(head).where("tenant", "=", tenant).execute();
   return head;
 }

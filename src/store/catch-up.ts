@@ -1,7 +1,7 @@
 import { ownActor } from "../protocol/audit.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
-import { type Audited, auditedColumns, readStretch, saveStretch } from "./audit-sessions.ts";
+import { type Audited, auditedColumns, readStretch, saveStretches } from "./audit-sessions.ts";
 import { enqueue, newItems, readInbox } from "./inbox.ts";
 import { findSession } from "./sessions.ts";
 import type { Reader, Store, Transaction } from "./store.ts";
@@ -15,8 +15,9 @@ export async function catchUp(store: Store, tenant?: string): Promise<void> {
   const failures: unknown[] = [];
   for (let after: SessionRef | undefined = { tenant: tenant ?? "", id: "" }; after; ) {
     const behind = await listBehind(store, after, tenant);
-    // One log that cannot be read must not keep the others out.
-    await Promise.all(behind.map((session) => follow(store, session).catch((error: unknown) => failures.push(error))));
+    const failed = (error: unknown) => void failures.push(error);
+    const ofTenants = Map.groupBy(behind, (session) => session.tenant).values();
+    await Promise.all(ofTenants.map((sessions) => follow(store, sessions, failed).catch(failed)));
     after = behind[limits.auditSessionsAtOnce - 1];
   }
   await foldUsage(store);
@@ -27,7 +28,7 @@ export async function catchUp(store: Store, tenant?: string): Promise<void> {
 export async function catchUpOn(store: Store, { tenant, id }: SessionRef): Promise<void> {
   const query = store.db.selectFrom("sessions").select(auditedColumns);
   const session = await query.where((row) => row.and({ tenant, id })).executeTakeFirst();
-  if (session) await follow(store, session);
+  if (session) await follow(store, [session], (error) => Promise.reject(error));
 }
 
 function listBehind({ db }: Reader, after: SessionRef, tenant: string | undefined): Promise<Audited[]> {
@@ -43,19 +44,33 @@ function listBehind({ db }: Reader, after: SessionRef, tenant: string | undefine
     .execute();
 }
 
-async function follow(store: Store, first: Audited): Promise<void> {
-  for (let next: Audited | undefined = first; next && next.audited_seq < first.logged_seq; ) {
-    const session: Audited = next;
-    const stretch = await readStretch(store, session, store.audit);
-    const finding = stretch.findings.find(({ action }) => action === "suspend");
-    const isSaved = await store.transaction(async (tx) => {
-      if (!(await saveStretch(tx, session, stretch))) return false;
-      if (finding) await suspend(tx, session, finding);
-      return true;
+/** Sessions of one tenant share their transactions. A log that cannot be read goes to `failed`, and keeps no other out. */
+async function follow(
+  store: Store,
+  sessions: readonly Audited[],
+  failed: (error: unknown) => void | Promise<never>,
+): Promise<void> {
+  for (let behind = sessions.filter(isBehind); behind.length > 0; ) {
+    const read = await Promise.all(behind.map((session) => readStretch(store, session, store.audit).catch(failed)));
+    const stretches = read.filter((stretch) => stretch !== undefined);
+    const saved = await store.transaction(async (tx) => {
+      const own = await saveStretches(tx, stretches);
+      for (const { session, findings } of own) {
+        const finding = findings.find(({ action }) => action === "suspend");
+        if (finding) await suspend(tx, session, finding);
+      }
+      return own;
     });
-    next = isSaved ? { ...session, audited_seq: stretch.through } : await findSession(store, session);
+    const moved = stretches.map(async (stretch) => {
+      const { session, through } = stretch;
+      const audited_seq = saved.includes(stretch) ? through : (await findSession(store, session))?.audited_seq;
+      return { ...session, audited_seq: audited_seq ?? session.logged_seq };
+    });
+    behind = (await Promise.all(moved)).filter(isBehind);
   }
 }
+
+const isBehind = ({ audited_seq, logged_seq }: Audited) => audited_seq < logged_seq;
 
 async function suspend(tx: Transaction, ref: SessionRef, { rule, reason }: { rule: string; reason: string }) {
   const session = await findSession(tx, ref);

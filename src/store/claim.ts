@@ -7,8 +7,10 @@ import type { SessionStatus } from "../protocol/session.ts";
 import { Unavailable } from "../protocol/unavailable.ts";
 import { progressOf } from "../session/progress.ts";
 import type { SessionState } from "../session/state.ts";
+import type { PlainAppend } from "./append-groups.ts";
 import { type Batch, followUp, type Growth, isPlain } from "./follow-ups.ts";
 import { readInbox, type WaitingItem } from "./inbox.ts";
+import { insertFromJson } from "./insert-many.ts";
 import { insertRows, toRows } from "./log.ts";
 import { type Lease, resumedRank } from "./queue/queue.ts";
 import { replay } from "./replay.ts";
@@ -110,7 +112,15 @@ export class Claim {
       // A commit whose answer was lost may have happened. Locking the row waits for one that is still under way.
       const found = isRepeat && (await this.#store.statement((tx) => this.#ownRow(tx)));
       if (found && found.logged_seq === last.seq) return !!rest && found.node_id === null;
-      if (!rest && isPlain(growth)) return this.#store.statement((tx) => this.#grow(tx, growth, rows));
+      if (!rest && isPlain(growth)) {
+        const isStored = await this.#store.appends?.offer({
+          session,
+          epoch: this.epoch,
+          columns: columnsOf(growth),
+          rows,
+        });
+        return !isStored && this.#store.statement((tx) => this.#grow(tx, growth, rows));
+      }
       return this.#store.transaction(async (tx) => {
         const mayRest = await this.#grow(tx, growth, rows, rest);
         await followUp(tx, session, growth);
@@ -140,16 +150,15 @@ export class Claim {
   }
 
   /** Adds the entries, in one statement where a statement is a round trip. Returns whether the brain may now rest. */
-  async #grow(tx: Transaction, { state, progress }: Growth, rows: readonly EntryRow[], rest?: Rest): Promise<boolean> {
+  async #grow(tx: Transaction, growth: Growth, rows: readonly EntryRow[], rest?: Rest): Promise<boolean> {
+    const { status, is_delegating, ...columns } = columnsOf(growth);
     // This is the epoch check. It also locks the row, so nothing joins the inbox before the commit.
     const check = this.#update(tx)
       .set({
-        progress: JSON.stringify(progress),
-        updated_at: state.at,
-        logged_seq: state.seq,
+        ...columns,
         // A session that is being terminated reads so while its turn winds down.
-        status: sql<SessionStatus>`case when archived_at is null then ${progress.status} else status end`,
-        ...(progress.isDelegating !== this.#isDelegating && { is_delegating: progress.isDelegating ? 1 : 0 }),
+        status: sql<SessionStatus>`case when archived_at is null then ${status} else status end`,
+        ...(growth.progress.isDelegating !== this.#isDelegating && { is_delegating }),
       })
       .set(rest ? this.#resting(rest) : {})
       .returning("inbox_seq");
@@ -206,14 +215,21 @@ export class Claim {
   }
 }
 
+function columnsOf({ state, progress }: Growth): PlainAppend["columns"] {
+  return {
+    progress: JSON.stringify(progress),
+    updated_at: state.at,
+    logged_seq: state.seq,
+    status: progress.status,
+    is_delegating: progress.isDelegating ? 1 : 0,
+  };
+}
+
 /** For PostgreSQL: the rows go in only if `check` returns one. The text is the same however many they are. */
 async function insertAfter(tx: Transaction, check: RawBuilder<unknown>, rows: readonly EntryRow[]) {
-  const columns = sql.join(Object.keys(rows[0] ?? {}).map((name) => sql.ref(name)));
+  const source = sql`json_populate_recordset(null::entries, ${JSON.stringify(rows)}) where exists (select from checked)`;
   const result = await sql<{ inbox_seq: number }>`
-    with checked as (${check}), added as (
-      insert into entries (${columns})
-      select ${columns} from json_populate_recordset(null::entries, ${JSON.stringify(rows)})
-      where exists (select from checked))
+    with checked as (${check}), added as (${insertFromJson("entries", rows[0] ?? {}, source)})
     select inbox_seq from checked`.execute(tx.db);
   return result.rows[0];
 }

@@ -6,6 +6,7 @@ import { codeOf, OperatorError } from "../protocol/errors.ts";
 import { entryIdOf, idPattern, type SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { isIntact, link } from "./chain.ts";
+import { insertMany } from "./insert-many.ts";
 import type { EntryRow } from "./schema.ts";
 import type { Reader, Transaction } from "./store.ts";
 
@@ -22,30 +23,33 @@ export async function toRows(
 ): Promise<EntryRow[]> {
   const rows: EntryRow[] = [];
   for (const entry of entries) {
-    const { fact, ...envelope } = entry;
+    const { seq, id, format, at, thread, actor, source, fact } = entry;
     const payload = JSON.stringify(fact);
     const isLarge = payload.length > limits.inlinePayloadBytesMax;
+    const { salt, digest, hash } = link(session, rows.at(-1)?.hash ?? previous, entry, payload);
     rows.push({
       tenant: session.tenant,
       session_id: session.id,
-      ...envelope,
+      seq,
+      id,
+      format,
+      at,
+      thread,
+      actor,
+      source,
       type: fact.type,
       payload: isLarge ? null : payload,
       blob: isLarge ? await blobs.put(blobFolderOf(session), Buffer.from(payload)) : null,
-      ...link(session, rows.at(-1)?.hash ?? previous, entry, payload),
+      salt,
+      digest,
+      hash,
     });
   }
   return rows;
 }
 
-export async function insertRows({ db }: Transaction, rows: readonly EntryRow[]): Promise<void> {
-  // Both databases limit the parameters of one statement.
-  for (let from = 0; from < rows.length; from += limits.logBatchEntries) {
-    await db
-      .insertInto("entries")
-      .values(rows.slice(from, from + limits.logBatchEntries))
-      .execute();
-  }
+export function insertRows(tx: Transaction, rows: readonly EntryRow[]): Promise<void> {
+  return insertMany(tx, "entries", rows);
 }
 
 export interface LogRange {

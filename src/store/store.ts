@@ -5,6 +5,7 @@ import type { Priority } from "../protocol/cluster.ts";
 import type { Entry } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import type { SessionState } from "../session/state.ts";
+import { AppendGroups } from "./append-groups.ts";
 import type { Database, SearchDialect } from "./database.ts";
 import { Hints } from "./hints.ts";
 import { migrate } from "./migrate.ts";
@@ -68,6 +69,8 @@ export class Store implements Reader {
   readonly signals = new EventEmitter<Signals>();
   /** A server sets it as it starts. Without one, sessions only become due, and wait for the next server. */
   queue: Queue | undefined;
+  /** Where a commit is a round trip. SQLite gathers whole transactions by itself. */
+  readonly appends: AppendGroups | undefined;
   readonly #database: Database;
   readonly #relay: Relay | undefined;
 
@@ -78,6 +81,7 @@ export class Store implements Reader {
     this.blobs = blobs;
     this.search = database.search;
     this.audit = audit;
+    this.appends = database.locksRows ? new AppendGroups((work) => this.statement(work)) : undefined;
     this.hints.abroad = this.#relay = news.isShared ? new Relay(this) : undefined;
   }
 

@@ -9,7 +9,7 @@ import { noTokens } from "../../src/protocol/session.ts";
 import { newMeter, read } from "../../src/session/meter.ts";
 import { figuresOf, histogramOf, sumOf } from "../../src/session/tally.ts";
 import { countApprovals, listApprovals } from "../../src/store/approvals.ts";
-import { readStretch, saveStretch } from "../../src/store/audit-sessions.ts";
+import { readStretch, saveStretches } from "../../src/store/audit-sessions.ts";
 import { catchUp } from "../../src/store/catch-up.ts";
 import { Claim } from "../../src/store/claim.ts";
 import { searchListings } from "../../src/store/listings.ts";
@@ -205,12 +205,12 @@ describe.each([
     const first = await findSession(store, sessions[0]);
     const stretch = await readStretch(store, first, store.audit);
     const crash = store.transaction((tx) =>
-      saveStretch(tx, first, stretch).then(() => Promise.reject(new Error("crash"))),
+      saveStretches(tx, [stretch]).then(() => Promise.reject(new Error("crash"))),
     );
     await expect(crash).rejects.toThrow("crash");
     await store.transaction((tx) => deleteSession(tx, sessions[1]));
     await Promise.all([catchUp(store, tenant), catchUp(store, tenant), catchUp(store, tenant)]);
-    expect(await store.transaction((tx) => saveStretch(tx, first, stretch))).toBe(false);
+    expect(await store.transaction((tx) => saveStretches(tx, [stretch]))).toEqual([]);
     for (const range of rangeNames)
       expect(await totals(range)).toMatchObject({
         sessions: 6,
