@@ -25,17 +25,28 @@ export function threadsOf(tree: SessionState): ThreadState[] {
 }
 
 /** The session after a change to what one thread sees. Only the primary's settings are the session's, and can change. */
-export function withChanges(state: ThreadState, changes: Partial<ThreadState>): SessionState {
-  const { seq, at, pause, suspension, checkFailures, spent, sandboxes, settings, tree, ...own } = {
-    ...state,
-    ...changes,
-  };
-  const shared = { seq, at, pause, suspension, checkFailures, spent, sandboxes };
+export function withChanges({ tree, thread }: ThreadState, changes: Partial<ThreadState>): SessionState {
+  const before = tree.threads[thread];
+  assert(before, "an archived thread does not change");
+  // Only the changes are taken apart. They are few, and to do that to a whole state is slow.
+  const { seq: _seq, at: _at, tree: _tree, settings = tree.settings, ...rest } = changes;
+  const {
+    pause = tree.pause,
+    suspension = tree.suspension,
+    checkFailures = tree.checkFailures,
+    spent = tree.spent,
+    sandboxes = tree.sandboxes,
+    ...own
+  } = rest;
   return {
     ...tree,
-    ...shared,
-    settings: own.spec ? tree.settings : settings,
-    threads: { ...tree.threads, [own.thread]: own },
+    pause,
+    suspension,
+    checkFailures,
+    spent,
+    sandboxes,
+    settings: before.spec ? tree.settings : settings,
+    threads: { ...tree.threads, [thread]: { ...before, ...own } },
   };
 }
 
