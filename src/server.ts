@@ -122,6 +122,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     catalogue,
     outbound,
     deadlines: deadlinesOf(config),
+    slots: config.turns.running_max,
     summaryModel: config.summary_model,
     origin,
     local: localModel,

@@ -34,6 +34,7 @@ export async function examineModels(name: string, config: Config, env: NodeJS.Pr
     catalogue,
     outbound,
     deadlines: deadlinesOf(config),
+    slots: 1,
     summaryModel: undefined,
     origin: "doctor",
     local,

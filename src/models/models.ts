@@ -17,6 +17,7 @@ import { callSettings, connect } from "./providers.ts";
 import type { Answer } from "./reply.ts";
 import { toCall } from "./request.ts";
 import { type RouteQuery, rank, type Standing } from "./router.ts";
+import { Stalls } from "./stalls.ts";
 
 /** Marks our model requests, so that a server can tell when its base URL leads back to itself. */
 export const originHeader = "x-drover-origin";
@@ -49,6 +50,8 @@ export interface ModelsOptions {
   readonly catalogue: Catalogue;
   readonly outbound: Outbound;
   readonly deadlines: Deadlines;
+  /** How many turns this process runs at once. */
+  readonly slots: number;
   readonly summaryModel: string | undefined;
   readonly origin: string;
   readonly local: () => LocalModel;
@@ -56,8 +59,10 @@ export interface ModelsOptions {
 
 const typicalRequest = { ...noTokens, input_tokens: 10_000, output_tokens: 500 };
 
-export function createModels({ catalogue, outbound, deadlines, summaryModel, origin, local }: ModelsOptions): Models {
+export function createModels(options: ModelsOptions): Models {
+  const { catalogue, outbound, deadlines, summaryModel, origin, local } = options;
   const directory = new Directory(catalogue);
+  const stalls = new Stalls(options.slots);
 
   async function locate({ resolution }: Known): Promise<Endpoint> {
     if (resolution.type === "endpoint") return resolution.endpoint;
@@ -83,7 +88,8 @@ export function createModels({ catalogue, outbound, deadlines, summaryModel, ori
       ...callSettings(endpoint, settings, cacheKey),
       headers,
     };
-    return attempt({ model, call, deadlines: { firstTokenMs, nextTokenMs }, signal, onDelta });
+    const watch = stalls.watch.bind(stalls, known.traffic);
+    return attempt({ model, call, deadlines: { firstTokenMs, nextTokenMs }, signal, onDelta, watch });
   }
 
   return {
@@ -116,6 +122,9 @@ export function createModels({ catalogue, outbound, deadlines, summaryModel, ori
     async ask(request) {
       const known = await directory.about(request.model);
       const { traffic } = known;
+      // It is no failure for the breaker to count, which would then never let a probe through.
+      const refusal = stalls.refusalOf(traffic);
+      if (refusal) return { ok: false, error: classify(refusal, Date.now()), charge: { tokens: noTokens, cost: 0 } };
       let latencyMs: number | undefined;
       let began = 0;
       const onDelta = (delta: ModelDelta) => {

@@ -28,7 +28,12 @@ export class Traffic {
   isHealthy(now: number): boolean {
     const { max_concurrency = Infinity, requests_per_minute = Infinity } = this.#entry;
     const isOverRate = now < (this.#starts.at(-requests_per_minute) ?? -Infinity) + 60_000;
-    return now >= this.#openUntil && (this.#queue?.pending ?? 0) < max_concurrency && !isOverRate;
+    return !this.isOpen(now) && (this.#queue?.pending ?? 0) < max_concurrency && !isOverRate;
+  }
+
+  /** Whether its breaker, or its own `Retry-After`, asks requests to stay away. */
+  isOpen(now: number): boolean {
+    return now < this.#openUntil;
   }
 
   /** Runs a request when its turn comes. */

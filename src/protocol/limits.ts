@@ -141,6 +141,8 @@ export const limits = {
   // Models
   breakerFailures: 5,
   breakerCooldownMs: 30 * second,
+  modelStallMs: minute,
+  stalledSlotsShare: 0.5,
   endpointQueueMs: minute,
   endpointsTrackedMax: 1000,
   modelAttempts: 6,
