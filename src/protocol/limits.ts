@@ -236,7 +236,7 @@ export const limits = {
   diskSlackBytes: MB,
   diskRecountMs: minute,
   preallocateBytesMax: 64 * MB,
-  volumeToolMs: 2 * minute,
+  diskToolMs: 2 * minute,
 
   // Checkpoints
   chunkBytes: MB,

@@ -109,7 +109,7 @@ async function bytesIn(folder: string): Promise<number | undefined> {
   const script = process.getuid?.() === 0 ? `exec ${du}` : `unshare -r true && exec unshare -r ${du}; exec ${du}`;
   // It fails when a file vanishes under it, and still gives a total.
   const total = await new Promise<string>((resolve) => {
-    execFile("sh", ["-c", script, folder], { timeout: limits.volumeToolMs }, (_, stdout) => resolve(stdout));
+    execFile("sh", ["-c", script, folder], { timeout: limits.diskToolMs }, (_, stdout) => resolve(stdout));
   });
   return /^\d+\s/.test(total) ? Number.parseInt(total, 10) * 1024 : undefined;
 }

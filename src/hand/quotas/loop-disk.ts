@@ -15,7 +15,7 @@ const programFolders = ["/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 const imageOf = (folder: string) => join(folder, "volume.img");
 
 const run = (program: string, ...args: string[]) =>
-  promisify(execFile)(program, args, { env: { PATH: programFolders.join(":") }, timeout: limits.volumeToolMs });
+  promisify(execFile)(program, args, { env: { PATH: programFolders.join(":") }, timeout: limits.diskToolMs });
 
 export function canMountDisks(): boolean {
   const installed = (name: string) => programFolders.some((folder) => existsSync(join(folder, name)));
