@@ -12,9 +12,21 @@ await build({
   platform: "node",
   // These find files of their own at run time, or depend on the order in which they are loaded.
   external: ["@napi-rs/xattr", "sqlite-vec", "@peculiar/x509", "reflect-metadata"],
-  output: { dir: dist, chunkFileNames: "chunks/[name]-[hash].js" },
+  output: { dir: dist, chunkFileNames: "chunks/[name]-[hash].js", comments: false },
   logLevel: "silent",
   plugins: [
+    {
+      // To import a built-in module is to read all of its getters. Those of `node:http` alone load a whole HTTP client.
+      name: "built-ins-stay-lazy",
+      resolveId: {
+        filter: { id: /^(node:)?(http2?|https|util|crypto|tls|net|stream|zlib|fs|process)$/ },
+        handler: (id) => `\0node:${id.replace("node:", "")}.cjs`,
+      },
+      load: {
+        filter: { id: /node:.*\.cjs$/ },
+        handler: (id) => `module.exports = process.getBuiltinModule("${id.slice(1, -".cjs".length)}");`,
+      },
+    },
     {
       name: "modules-keep-their-place",
       transform(code, file) {

@@ -88,7 +88,12 @@ export class Nodes implements AsyncDisposable {
     this.#setup = setup;
     const sandbox = findProgram("bwrap", process.env);
     const PATH = [dirname(process.execPath), "/usr/bin", "/bin", ...(sandbox ? [dirname(sandbox)] : [])].join(":");
-    this.#machine = { PATH, HOME: setup.folder, XDG_CACHE_HOME: dirname(cacheDir(process.env)) };
+    this.#machine = {
+      PATH,
+      HOME: setup.folder,
+      XDG_CACHE_HOME: dirname(cacheDir(process.env)),
+      NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE,
+    };
     const secret = () => randomBytes(32).toString("base64");
     const secrets = {
       DROVER_API_KEY: randomBytes(16).toString("hex"),

@@ -47,8 +47,12 @@ export async function dialLocalHand(
   throw new Error(`the hand did not start (${reason})`);
 }
 
-export function handEnvOf({ NODE_EXTRA_CA_CERTS }: NodeJS.ProcessEnv): Record<string, string> {
-  return { PATH: "/usr/bin:/bin", ...(NODE_EXTRA_CA_CERTS && { NODE_EXTRA_CA_CERTS: resolve(NODE_EXTRA_CA_CERTS) }) };
+export function handEnvOf({ NODE_EXTRA_CA_CERTS, NODE_COMPILE_CACHE }: NodeJS.ProcessEnv): Record<string, string> {
+  return {
+    PATH: "/usr/bin:/bin",
+    ...(NODE_EXTRA_CA_CERTS && { NODE_EXTRA_CA_CERTS: resolve(NODE_EXTRA_CA_CERTS) }),
+    ...(NODE_COMPILE_CACHE && { NODE_COMPILE_CACHE: resolve(NODE_COMPILE_CACHE) }),
+  };
 }
 
 /** What runs a hand's `main`, local or joined, from within the hand's folder. */

@@ -1,4 +1,5 @@
 import { chmodSync } from "node:fs";
+import { join } from "node:path";
 import { removeTree } from "../../src/hand/cell.ts";
 import { installProgram } from "../../src/host/install.ts";
 import { scratchFolder } from "./processes.ts";
@@ -10,5 +11,6 @@ export default async function setup() {
   // Some tests run programs as another user.
   chmodSync(scratch, 0o711);
   process.env.DROVER_TEST_TMP = scratch;
+  process.env.NODE_COMPILE_CACHE = join(scratch, "compiled");
   return () => removeTree(scratch);
 }

@@ -12,6 +12,9 @@ export function scratchFolder(): string {
   return mkdtempSync(join(process.env.DROVER_TEST_TMP ?? tmpdir(), "drover-"));
 }
 
+/** Shared by all that a run starts, which spares each a tenth of its start. */
+const { NODE_COMPILE_CACHE } = process.env;
+
 /** None of this process's variables, so no real provider is within reach. The model hub's address leads nowhere. */
 export function cleanEnv(
   home: string,
@@ -19,7 +22,7 @@ export function cleanEnv(
 ): Record<string, string | undefined> {
   const installed = ["bwrap", "llama-server"].flatMap((name) => findProgram(name, process.env) ?? []).map(dirname);
   const PATH = [dirname(process.execPath), "/usr/bin", "/bin", ...installed].join(":");
-  return { PATH, HOME: home, HF_ENDPOINT: "file:///no-hub", ...more };
+  return { PATH, HOME: home, HF_ENDPOINT: "file:///no-hub", NODE_COMPILE_CACHE, ...more };
 }
 
 function readProc(pid: number | string, file: string): string {
