@@ -38,6 +38,8 @@ export async function startS3(folder: string) {
     "s3.port.iceberg": 0,
   };
   const args = ["server", ...Object.entries(flags).map(([name, value]) => `-${name}=${value}`)];
+  // It would make seven volumes at once, and for its first 20 s hold up every write while it waits to make the second.
+  const env = { PATH: "/usr/bin:/bin", HOME: folder, WEED_MASTER_VOLUME_GROWTH_COPY_1: "1" };
   const endpoint = `http://127.0.0.1:${ports["s3.port"]}`;
   const client = new AwsClient({ ...keys, service: "s3", region: "us-east-1", retries: 0 });
 
@@ -54,7 +56,7 @@ export async function startS3(folder: string) {
     /** A signed request for a key of the bucket. */
     fetch: (key: string, init?: RequestInit) => client.fetch(`${endpoint}/${bucket}/${key}`, init),
     async start(): Promise<void> {
-      const running = launchPart([weed, ...args], { cwd: folder, env: { PATH: "/usr/bin:/bin", HOME: folder } });
+      const running = launchPart([weed, ...args], { cwd: folder, env });
       server = running;
       await running.printed(/Start Seaweed S3 API Server/);
       const put = (key: string, body?: string) =>

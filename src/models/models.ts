@@ -7,7 +7,7 @@ import { limits } from "../protocol/limits.ts";
 import type { ModelNames } from "../protocol/models.ts";
 import type { ModelDelta, ModelOutcome, Prompt, Route } from "../protocol/prompt.ts";
 import { noTokens } from "../protocol/session.ts";
-import { tokensIn, tokensOfPrompt } from "../session/context/size.ts";
+import { memoised, tokensIn, tokensOfPrompt } from "../session/context/size.ts";
 import { attempt, type Deadlines } from "./attempt.ts";
 import { Directory, type Known, modelNamesOf } from "./directory.ts";
 import type { Catalogue, Endpoint } from "./endpoints.ts";
@@ -75,13 +75,17 @@ export function createModels(options: ModelsOptions): Models {
     }
   }
 
+  const connected = memoised((endpoint: Endpoint) =>
+    connect(endpoint, endpoint.name === "local" ? outbound.api.direct : outbound.api.fetch),
+  );
+
   async function send(known: Known, { settings, prompt, cacheKey, signal, onDelta }: ModelRequest): Promise<Answer> {
     const endpoint = await locate(known);
     const {
       first_token_ms: firstTokenMs = deadlines.firstTokenMs,
       next_token_ms: nextTokenMs = deadlines.nextTokenMs,
     } = endpoint.entry;
-    const model = await connect(endpoint, endpoint.name === "local" ? outbound.api.direct : outbound.api.fetch);
+    const model = await connected(endpoint);
     const headers = { ...endpoint.entry.headers, [originHeader]: origin };
     const call = {
       ...toCall(prompt, endpoint, cacheKey !== null),
