@@ -6,10 +6,10 @@ import { apiSuite, notOnCluster, wholeSuite, withSharedParts } from "./test/supp
 /** Longest first. Vitest goes by a file's size, and some of the smallest take half a minute. */
 const slow = [
   /sandbox\/contract|cli\/install/,
-  /durability\//,
+  /durability\/|cluster\/chaos/,
   /console\//,
   /test\/examples|a2a\/clients|local-model\/real|images\/packages|models\/providers|sandbox\//,
-  /cli\/|moving\/|example/,
+  /cluster\/|cli\/|moving\/|example/,
 ];
 
 /** Slow files start first, so that the run does not end with one worker alone. */
@@ -27,7 +27,7 @@ const common = {
   // What is under test runs in processes of its own, so files can share a worker and what it has loaded.
   isolate: false,
   // Many tests mostly wait, for a deadline or the disk.
-  maxWorkers: 3,
+  maxWorkers: 4,
 };
 
 const project = (name: string, test: object) => ({ extends: false as const, test: { ...common, name, ...test } });

@@ -39,7 +39,7 @@ export async function offer(
     Array.from({ length: perSecond * seconds }, async (_, index) => {
       // Time counts from when it was due, so a sender that falls behind hides nothing.
       const due = start + (index * 1000) / perSecond;
-      await setTimeout(due - performance.now());
+      await setTimeout(Math.max(due - performance.now(), 0));
       return task(clients[index % clients.length] as DroverClient, Math.min(due, performance.now()));
     }),
   );

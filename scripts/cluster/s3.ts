@@ -38,7 +38,7 @@ export async function startS3(folder: string) {
     "s3.port.iceberg": 0,
   };
   const args = ["server", ...Object.entries(flags).map(([name, value]) => `-${name}=${value}`)];
-  // It would make seven volumes at once, and for its first 20 s hold up every write while it waits to make the second.
+  // It would make seven volumes at once.
   const env = { PATH: "/usr/bin:/bin", HOME: folder, WEED_MASTER_VOLUME_GROWTH_COPY_1: "1" };
   const endpoint = `http://127.0.0.1:${ports["s3.port"]}`;
   const client = new AwsClient({ ...keys, service: "s3", region: "us-east-1", retries: 0 });
@@ -64,8 +64,9 @@ export async function startS3(folder: string) {
           (reply) => reply.ok,
           () => false,
         );
-      // It answers before it can store anything.
-      await until(() => put("").then(() => put("ready", "x".repeat(2000))));
+      // It answers before it can store anything, and after its first object it stalls for about 15 s.
+      const stores = () => put("ready", "x".repeat(2000));
+      await until(async () => (await put("").then(stores)) && stores());
       await s3.fetch("ready", { method: "DELETE" });
     },
     async stop(signal: NodeJS.Signals = "SIGKILL"): Promise<void> {
