@@ -55,7 +55,8 @@ export class AppendGroups {
       for (const { append, resolve } of group) resolve(stored.has(keyOf(append.session, append.epoch)));
     } catch (error) {
       // After an outage the commit may have happened, which each brain must find out before it tries again.
-      for (const { resolve, reject } of group) error instanceof Unavailable ? reject(error) : resolve(false);
+      if (error instanceof Unavailable) for (const { reject } of group) reject(error);
+      else for (const { resolve } of group) resolve(false);
     }
     this.#sendSoon();
   }
