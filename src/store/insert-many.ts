@@ -1,11 +1,10 @@
 import { type Insertable, type RawBuilder, sql } from "kysely";
 import { limits } from "../protocol/limits.ts";
-import type { Schema } from "./schema.ts";
-import type { Transaction } from "./store.ts";
+import type { Db, Schema } from "./schema.ts";
 
 /** Inserts rows that have every column. On PostgreSQL the text is the same however many they are, so it is prepared once. */
 export async function insertMany<Table extends "entries" | "audit_records">(
-  { db, locksRows }: Transaction,
+  { db, locksRows }: { readonly db: Db; readonly locksRows: boolean },
   table: Table,
   rows: readonly Insertable<Schema[Table]>[],
 ): Promise<void> {
