@@ -28,6 +28,7 @@ const common = {
   isolate: false,
   // Many tests mostly wait, for a deadline or the disk.
   maxWorkers: 4,
+  tags: [{ name: "slow", description: "Too costly for every change: `npm run test:slow` runs these." }],
 };
 
 const project = (name: string, test: object) => ({ extends: false as const, test: { ...common, name, ...test } });

@@ -54,7 +54,7 @@ afterAll(async () => {
 describe("on Node 20", { timeout: 300_000 }, () => {
   test("npm start sets up a fresh clone, and has nothing to do the next time", async () => {
     must("git", ["clone", repository, "clone"], home);
-    // The same scripts install packages and build the console for the git URL, and each takes half a minute.
+    // CI's own first step, and the git URL, install packages and build the console with the same scripts.
     for (const made of ["node_modules", "console/dist"])
       must("cp", ["-a", "--link", join(root, made), join(clone, made)]);
     const start = async () => {
@@ -134,5 +134,7 @@ describe("on Node 20", { timeout: 300_000 }, () => {
     expect((await run("node", "main.js")).stderr).toMatch(/createDrover needs Node 24 or newer, and this is v20/);
   });
 
-  test("drover run works when installed from a git URL", () => expectToRunFrom(`git+file://${repository}`));
+  test("drover run works when installed from a git URL", { tags: "slow" }, () =>
+    expectToRunFrom(`git+file://${repository}`),
+  );
 });

@@ -63,7 +63,11 @@ describe.concurrent("volumes", () => {
     const megabytes = () => Math.round(relays.counted.state.received / 1e6);
     expect([await run(session, "stat -c %s /mnt/own/large"), megabytes()]).toEqual([["3000000\n"], 0]);
     const reading = "cat /mnt/own/large | wc -c";
-    expect([await run(session, reading, reading), megabytes()]).toEqual([["3000000\n", "3000000\n"], 3]);
+    expect(await run(session, reading)).toEqual(["3000000\n"]);
+    // More than once, if a try has timed out.
+    const loaded = megabytes();
+    expect(loaded).toBeGreaterThanOrEqual(3);
+    expect([await run(session, reading), megabytes()]).toEqual([["3000000\n"], loaded]);
   });
 
   test("a file that is larger than the sandbox's disk can be read, and the cache is trimmed", async () => {

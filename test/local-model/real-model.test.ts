@@ -1,3 +1,4 @@
+/** @module-tag slow */
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";

@@ -272,8 +272,7 @@ describe("for an ordinary user", { timeout: 480_000 }, () => {
   }, installMs);
   afterAll(() => ordinary[Symbol.asyncDispose]());
 
-  // Side by side, as each waits a quarter of a minute for bash to give up forking.
-  test.concurrent.each(isolations)("%s runs on an image and a built layer, and holds its quotas", async (driver) => {
+  async function expectImageAndQuotas(driver) {
     const quotas = { processes: 24, memory_mb: 64 };
     const small = await orderedSession(
       ordinary,
@@ -306,5 +305,13 @@ describe("for an ordinary user", { timeout: 480_000 }, () => {
     expect(persistent).toMatch(/limit of 24 processes.*All of its processes were ended/s);
     await small.expectUsable();
     await ordinary.client.beta.sessions.delete(small.id);
-  });
+  }
+
+  // Side by side, as each waits a quarter of a minute for bash to give up forking.
+  for (const driver of isolations) {
+    const options = { concurrent: true, tags: driver === "microvm" ? ["slow"] : [] };
+    test(`${driver} runs on an image and a built layer, and holds its quotas`, options, () =>
+      expectImageAndQuotas(driver),
+    );
+  }
 });

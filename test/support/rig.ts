@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import Anthropic from "@anthropic-ai/sdk";
 import { afterAll, afterEach, beforeAll, expect } from "vitest";
@@ -142,8 +142,12 @@ export class TestSession {
 
   /** A file of the workspace, read from the host. */
   file(name: string): string | undefined {
-    const path = join(this.workspace, name);
-    return existsSync(path) ? readFileSync(path, "utf8") : undefined;
+    try {
+      return readFileSync(join(this.workspace, name), "utf8");
+    } catch (error) {
+      if (error.code === "ENOENT" || error.code === "ENOTDIR") return undefined;
+      throw error;
+    }
   }
 
   async send(...events: Json[]): Promise<Json[]> {
