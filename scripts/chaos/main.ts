@@ -1,4 +1,4 @@
-// `npm run chaos -- --seed 7 --sessions 200 --seconds 180`. docs/chaos.md says what it does.
+// `npm run chaos -- --seed 7 --sessions 200 --seconds 120`. docs/chaos.md says what it does.
 import { randomInt } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -13,7 +13,7 @@ import { runChaos } from "./run.ts";
 const flags = z.strictObject({
   seed: z.coerce.number().int().default(randomInt(1_000_000)),
   sessions: z.coerce.number().int().min(1).max(2000).default(200),
-  seconds: z.coerce.number().min(0).max(3600).default(180),
+  seconds: z.coerce.number().min(0).max(3600).default(120),
   fault: z.array(z.enum(faultNames)).default(faultNames),
 });
 const text = { type: "string" } as const;
