@@ -35,6 +35,7 @@ test.each(["0.121.0", "2.25.0"])("the Python example runs on SDK %s", { timeout:
 });
 
 test("the TypeScript example has a real model work on a real file, with no provider", {
+  tags: "slow",
   timeout: 600_000,
 }, async () => {
   const none = {

@@ -90,7 +90,7 @@ test("the official verifier accepts a card, and no altered one", async () => {
 
 test.each(["1.4.1", "0.3.26"])(
   "the official Python client %s finishes a streamed task",
-  { timeout: 300_000 },
+  { tags: "slow", timeout: 300_000 },
   async (version) => {
     const { python, folder } = pythonSdk(version, "a2a-sdk");
     const { holder, path } = await published(new Holder(rig), steps({ text: "41 sheep." }));

@@ -85,7 +85,11 @@ async function announce(changes: object, key = createPrivateKey(identity().key))
 }
 
 test("a hand joins beside the local one, and takes the sandboxes that need its labels or its tools", async () => {
-  const { data } = (await rig.http("GET", "/drover/v1/hands")).body;
+  // The server's own connection to it may come a moment after it has joined.
+  const data = await until(async () => {
+    const { body } = await rig.http("GET", "/drover/v1/hands");
+    return body.data.every(({ state }) => state === "connected") && body.data;
+  });
   expect(data).toMatchObject([
     { is_local: true, state: "connected" },
     {

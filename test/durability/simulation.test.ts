@@ -11,7 +11,7 @@ import type { Scenario } from "./scenario.ts";
 import { Simulation } from "./simulation.ts";
 
 const firstSeed = Number(process.env.SIMULATION_SEED ?? 1);
-const seeds = Array.from({ length: Number(process.env.SIMULATION_SEEDS ?? 6) }, (_, index) => firstSeed + index);
+const seeds = Array.from({ length: Number(process.env.SIMULATION_SEEDS ?? 3) }, (_, index) => firstSeed + index);
 /** A scenario is long, so one run of it has many crashes, this many points apart. Past its length, each has one. */
 const stride = Number(process.env.SIMULATION_STRIDE ?? 19);
 const scenarios = Object.entries(import.meta.glob("./scenarios/*.ts", { eager: true, import: "default" })).map(

@@ -309,7 +309,7 @@ describe("for an ordinary user", { timeout: 480_000 }, () => {
 
   // Side by side, as each waits a quarter of a minute for bash to give up forking.
   for (const driver of isolations) {
-    const options = { concurrent: true, tags: driver === "microvm" ? ["slow"] : [] };
+    const options = { concurrent: true, tags: driver === "bubblewrap" ? [] : ["slow"] };
     test(`${driver} runs on an image and a built layer, and holds its quotas`, options, () =>
       expectImageAndQuotas(driver),
     );
