@@ -10,7 +10,7 @@ export const installS3 = () => installProgram({ program: "weed", conda: "seaweed
 export async function startS3(folder: string) {
   const weed = await installS3();
   const bucket = "drover";
-  const keys = { accessKeyId: "drover", secretAccessKey: crypto.randomUUID() };
+  const keys = { accessKeyId: "drover", secretAccessKey: `Z${crypto.randomUUID()}` };
   const credentials = [{ accessKey: keys.accessKeyId, secretKey: keys.secretAccessKey }];
   mkdirSync(folder, { recursive: true });
   const identities = [{ name: "drover", credentials, actions: ["Admin", "Read", "Write", "List"] }];

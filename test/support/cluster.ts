@@ -21,7 +21,8 @@ export async function newClusterEnv(home: string) {
     DROVER_BLOB_URL: `s3://${bucket}/${crypto.randomUUID()}`,
     // One file for both nodes, so that a test can rotate the key as it does on one machine.
     DROVER_MASTER_KEY_FILE: join(home, "master.key"),
-    DROVER_HAND_TOKEN: randomBytes(32).toString("base64"),
+    // A preview holds back whatever could begin a secret, so none may begin with a letter of the scripted replies.
+    DROVER_HAND_TOKEN: `~${randomBytes(32).toString("base64")}`,
   };
 }
 
