@@ -2,6 +2,7 @@ import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { removeTree } from "../../src/hand/cell.ts";
 import { installProgram } from "../../src/host/install.ts";
+import { cacheDir } from "../../src/host/programs.ts";
 import { scratchFolder } from "./processes.ts";
 
 export default async function setup() {
@@ -11,6 +12,7 @@ export default async function setup() {
   // Some tests run programs as another user.
   chmodSync(scratch, 0o711);
   process.env.DROVER_TEST_TMP = scratch;
-  process.env.NODE_COMPILE_CACHE = join(scratch, "compiled");
+  // Not in the scratch folder: a hand that exits late would write there while it is being removed.
+  process.env.NODE_COMPILE_CACHE = join(cacheDir(process.env), "compiled");
   return () => removeTree(scratch);
 }
