@@ -94,9 +94,9 @@ export function driving(client: DroverClient, agentFields: object = {}) {
   return { client, create, ready, prepare };
 }
 
-/** `drover serve` with its defaults. */
-export async function startDrover(modelUrl: string, config: object = {}) {
-  const data = mkdtempSync(join(tmpdir(), "drover-bench-"));
+/** `drover serve` with its defaults. Its data folder is removed with it, unless it was given one that is to be `kept`. */
+export async function startDrover(modelUrl: string, config: object = {}, kept?: string) {
+  const data = kept ?? mkdtempSync(join(tmpdir(), "drover-bench-"));
   writeFileSync(join(data, "drover.yaml"), JSON.stringify(config));
   const env = { PATH, HOME, DROVER_API_KEY: "bench", ANTHROPIC_BASE_URL: modelUrl };
   const args = [join(import.meta.dirname, "..", "bin", "drover.js"), "serve", "--port", "0", "--data", data];
@@ -110,6 +110,7 @@ export async function startDrover(modelUrl: string, config: object = {}) {
     url,
     ...driving(client),
     data,
+    pids: () => ({ server: Number(server.pid), hand: Number(readFileSync(handPid, "utf8")) }),
     sandboxCount() {
       const folder = join(data, "hand", "sandboxes", "default");
       return existsSync(folder) ? readdirSync(folder).length : 0;
@@ -123,7 +124,7 @@ export async function startDrover(modelUrl: string, config: object = {}) {
       await once(server, "exit");
       for (let waited = 0; existsSync(handPid) && waited < 100; waited++) await setTimeout(50);
       await setTimeout(200);
-      await removeTree(data);
+      if (!kept) await removeTree(data);
     },
   };
 }

@@ -12,10 +12,12 @@ export interface Turn {
   readonly text?: string;
   readonly status?: number;
   readonly afterMs?: number;
+  /** The reply begins at once, and stops in the middle of its first block until this resolves. */
+  readonly resumed?: Promise<unknown>;
 }
 
 /** Answers from the request's text, which it need not parse. */
-export type Script = (body: string) => Turn;
+export type Script = (body: string) => Turn | Promise<Turn>;
 
 export const count = (body: string, needle: string) => body.split(needle).length - 1;
 
@@ -24,13 +26,18 @@ export async function startModel() {
   const scripts = new Map<string, Script>();
   const server = createServer((request, response) => {
     void text(request).then(async (body) => {
-      const turn = scripts.get(/"model":"([^"]+)"/.exec(body)?.[1] ?? "")?.(body) ?? { status: 404 };
+      const turn = (await scripts.get(/"model":"([^"]+)"/.exec(body)?.[1] ?? "")?.(body)) ?? { status: 404 };
       if (turn.afterMs) await setTimeout(turn.afterMs, undefined, { ref: false });
       response.writeHead(turn.status ?? 200, { "content-type": "text/event-stream" });
-      response.end(turn.status ? "" : frames(turn, Math.ceil(body.length / 4)));
+      const reply = turn.status ? [] : frames(turn, Math.ceil(body.length / 4));
+      if (turn.resumed) {
+        response.write(reply.splice(0, 3).join(""));
+        await turn.resumed;
+      }
+      response.end(reply.join(""));
     });
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
+  await once(server.listen({ port: 0, host: "127.0.0.1", backlog: 4096 }), "listening");
   return {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
     /** Returns the id of a model that answers with `script`. */
@@ -46,7 +53,7 @@ export type BenchModel = Awaited<ReturnType<typeof startModel>>;
 
 let callCount = 0;
 
-function frames({ call, calls = call ? [call] : [], text: said = "done" }: Turn, inputTokens: number): string {
+function frames({ call, calls = call ? [call] : [], text: said = "done" }: Turn, inputTokens: number): string[] {
   const uses = calls.map(({ name, input }) => [
     { type: "tool_use", id: `toolu_${callCount++}`, name, input: {} },
     { type: "input_json_delta", partial_json: JSON.stringify(input) },
@@ -68,7 +75,5 @@ function frames({ call, calls = call ? [call] : [], text: said = "done" }: Turn,
     ]),
     { type: "message_delta", delta: { stop_reason }, usage: { output_tokens: 10 } },
     { type: "message_stop" },
-  ]
-    .map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`)
-    .join("");
+  ].map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`);
 }
