@@ -12,7 +12,7 @@ import type { AgentCreate } from "../src/protocol/agent.ts";
 import { textResult } from "../src/protocol/content.ts";
 import { newEntryId } from "../src/protocol/ids.ts";
 import { TextGate } from "../src/protocol/text.ts";
-import { loadBlocks } from "../src/store/blocks.ts";
+import { loadBlocks } from "../src/store/identity/blocks.ts";
 import { openSqlite } from "../src/store/sqlite/database.ts";
 import { Store } from "../src/store/store.ts";
 import { createGateway } from "../src/tools/gateway.ts";

@@ -17,9 +17,9 @@ import { newEntryId, replyEventIds, type SessionRef } from "../src/protocol/ids.
 import { noTokens } from "../src/protocol/session.ts";
 import { usageOf } from "../src/session/budget.ts";
 import { histogramOf } from "../src/session/tally.ts";
+import { addToRollups } from "../src/store/audit/rollups.ts";
 import { Claim } from "../src/store/claim.ts";
-import { addToRollups } from "../src/store/rollups.ts";
-import { createSession } from "../src/store/sessions.ts";
+import { createSession } from "../src/store/sessions/sessions.ts";
 import { openSqlite } from "../src/store/sqlite/database.ts";
 import { Store } from "../src/store/store.ts";
 import { heading, median, row, timed } from "./report.ts";

@@ -15,8 +15,8 @@ import { startSearch } from "../src/memory/search.ts";
 import { createOutbound } from "../src/net/fetch.ts";
 import { memoryLimits } from "../src/protocol/memory.ts";
 import { saveResource } from "../src/store/catalog.ts";
-import { changesSince, putMemory } from "../src/store/memories.ts";
-import { listUnembedded, storesBehind } from "../src/store/memory-index.ts";
+import { listUnembedded, storesBehind } from "../src/store/memory/indexing.ts";
+import { changesSince, putMemory } from "../src/store/memory/memories.ts";
 import { openSqlite } from "../src/store/sqlite/database.ts";
 import { Store } from "../src/store/store.ts";
 

@@ -1,6 +1,6 @@
 import { ApiError } from "../protocol/errors.ts";
 import { keyScopes, type Scope } from "../protocol/identity.ts";
-import type { Caller } from "../store/keys.ts";
+import type { Caller } from "../store/identity/keys.ts";
 import { addingFile, drilling, exporting, forking, type Guard, rewinding, writingMemory } from "./identity/guards.ts";
 import type { Route } from "./route.ts";
 

@@ -8,7 +8,7 @@ import { newId } from "../protocol/ids.ts";
 import type { Report } from "../protocol/output.ts";
 import { clip, type TextGate } from "../protocol/text.ts";
 import { traceContextIn } from "../protocol/trace-context.ts";
-import type { Caller } from "../store/keys.ts";
+import type { Caller } from "../store/identity/keys.ts";
 import { jwksPath } from "../vault/signing.ts";
 import { a2aRoutes, publicCards } from "./a2a/routes.ts";
 import { type Rule, requireAllowed, ruleOf } from "./access.ts";

@@ -3,11 +3,11 @@ import { ApiError, notFound } from "../protocol/errors.ts";
 import { tenantHeader } from "../protocol/headers.ts";
 import { type Key, keyScopes } from "../protocol/identity.ts";
 import { defaultTenant } from "../protocol/ids.ts";
-import { type Caller, findKey, findKeyBySecret, unstoredKeys } from "../store/keys.ts";
+import { type Caller, findKey, findKeyBySecret, unstoredKeys } from "../store/identity/keys.ts";
+import { findTenant } from "../store/identity/tenants.ts";
+import { findWorkByToken } from "../store/sandboxes/work.ts";
 import type { Store } from "../store/store.ts";
 import type { SignInRow } from "../store/tables/identity.ts";
-import { findTenant } from "../store/tenants.ts";
-import { findWorkByToken } from "../store/work.ts";
 import type { SignIns } from "./console/sign-ins.ts";
 import { isOver } from "./work/lease.ts";
 

@@ -4,7 +4,7 @@ import { ApiError, invalid, notFound } from "../protocol/errors.ts";
 import type { MemoryStore } from "../protocol/memory.ts";
 import { findResource, listAgentVersions } from "../store/catalog.ts";
 import { findFile, type StoredFile } from "../store/files.ts";
-import { findSession, type SessionRecord } from "../store/sessions.ts";
+import { findSession, type SessionRecord } from "../store/sessions/sessions.ts";
 import type { Reader } from "../store/store.ts";
 
 /** Finds what a request names, or answers 404. Given a transaction, each locks what it finds. */

@@ -3,7 +3,7 @@ import type { ApiError } from "../protocol/errors.ts";
 import { idPattern } from "../protocol/ids.ts";
 import type { About } from "../protocol/output.ts";
 import { spanRefOf, traceContextIn } from "../protocol/trace-context.ts";
-import type { Caller } from "../store/keys.ts";
+import type { Caller } from "../store/identity/keys.ts";
 
 /** What serving a request has found out about it, for the metrics and the operator's output. */
 export interface RequestNotes {

@@ -2,9 +2,9 @@ import type { Models } from "../models/models.ts";
 import { defaultTenant } from "../protocol/ids.ts";
 import { starterAgent, starterEnvironment, starterIds } from "../protocol/starter.ts";
 import { findResource, saveAgentVersion, saveResource } from "../store/catalog.ts";
+import { insertTenant } from "../store/identity/tenants.ts";
 import type { Store, Transaction } from "../store/store.ts";
 import type { TenantRow } from "../store/tables/identity.ts";
-import { insertTenant } from "../store/tenants.ts";
 import { newAgent } from "./managed/agents.ts";
 import { newEnvironment } from "./managed/environments.ts";
 

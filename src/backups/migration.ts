@@ -5,12 +5,12 @@ import { type BlobFolder, type Blobs, digestOf } from "../blobs/blobs.ts";
 import type { Verification } from "../protocol/audit.ts";
 import { OperatorError, unless } from "../protocol/errors.ts";
 import { limits } from "../protocol/limits.ts";
+import { verify } from "../store/audit/verify.ts";
 import type { Database } from "../store/database.ts";
-import { findKeyring } from "../store/keyring.ts";
 import { claimTables, copyTable, filledTables, tablesToCopy } from "../store/postgres/copy-in.ts";
 import type { DatabaseFile } from "../store/sqlite/file.ts";
 import type { Reader } from "../store/store.ts";
-import { verify } from "../store/verify.ts";
+import { findKeyring } from "../store/vaults/keyring.ts";
 import { hasBlob, pathsBelow } from "./blobs.ts";
 import type { Layout } from "./layout.ts";
 

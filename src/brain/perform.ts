@@ -3,7 +3,7 @@ import { noTokens } from "../protocol/session.ts";
 import type { Due, Effect, Write } from "../session/actions.ts";
 import { threadOf } from "../session/threads/tree.ts";
 import type { Claim } from "../store/claim.ts";
-import { replay } from "../store/replay.ts";
+import { replay } from "../store/sessions/replay.ts";
 import { searchStores } from "../tools/server/memory-search.ts";
 import { storeCheckpoints } from "./checkpoint.ts";
 import type { Draft } from "./draft.ts";

@@ -1,6 +1,6 @@
 import type { ModelError } from "../protocol/entries.ts";
 import { quotaCodes } from "../protocol/quotas.ts";
-import { describeBreach } from "../store/quotas.ts";
+import { describeBreach } from "../store/admission/quotas.ts";
 import type { Performer } from "./world.ts";
 
 /** Why a quota forbids a thread's next step, if one does. A step that asks no `model` costs only storage. */

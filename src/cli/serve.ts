@@ -7,7 +7,7 @@ import { keyScopes } from "../protocol/identity.ts";
 import { defaultTenant } from "../protocol/ids.ts";
 import { outlastingOutage } from "../server/outages.ts";
 import { type RunningServer, startServer } from "../server.ts";
-import { hasOperatorKey, issueKey } from "../store/keys.ts";
+import { hasOperatorKey, issueKey } from "../store/identity/keys.ts";
 import { lockName } from "../store/locks.ts";
 import type { DataOptions } from "./options.ts";
 import { type Output, withOutput } from "./output.ts";

@@ -4,7 +4,7 @@ import type { SessionRef } from "../protocol/ids.ts";
 import type { Point, Ruling, Subjects, TenantPolicy } from "../protocol/interception.ts";
 import type { Prompt } from "../protocol/prompt.ts";
 import type { Mark } from "../protocol/trust.ts";
-import type { Policies } from "../store/policies.ts";
+import type { Policies } from "../store/identity/policies.ts";
 import type { ScreenedSkill, SkillFiles } from "./skills.ts";
 
 /** Where an interception takes place. */

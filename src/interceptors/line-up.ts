@@ -2,7 +2,7 @@ import type { SessionAgent } from "../protocol/agent.ts";
 import { type Point, points, type TenantPolicy } from "../protocol/interception.ts";
 import { limits } from "../protocol/limits.ts";
 import { commonInterceptors } from "../session/threads/common.ts";
-import type { Policies } from "../store/policies.ts";
+import type { Policies } from "../store/identity/policies.ts";
 import type { Installed, Scene } from "./interceptors.ts";
 
 /** Who stands at each point for one agent, in order. */

@@ -3,7 +3,7 @@ import type { Outbound } from "../net/fetch.ts";
 import { OperatorError } from "../protocol/errors.ts";
 import { type Point, points } from "../protocol/interception.ts";
 import { limits } from "../protocol/limits.ts";
-import { loadPolicies } from "../store/policies.ts";
+import { loadPolicies } from "../store/identity/policies.ts";
 import type { Store } from "../store/store.ts";
 import { install } from "./added.ts";
 import type { InterceptorsConfig } from "./config.ts";

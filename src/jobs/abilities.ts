@@ -1,9 +1,9 @@
 import { ownActor } from "../protocol/audit.ts";
 import { limits } from "../protocol/limits.ts";
-import { cardVersionOf, findAbilities } from "../store/abilities.ts";
 import { enqueue, newItems, readInbox } from "../store/inbox.ts";
-import { findInvocation, listUntold, markTold } from "../store/invocations.ts";
-import { findSession } from "../store/sessions.ts";
+import { cardVersionOf, findAbilities } from "../store/invocations/abilities.ts";
+import { findInvocation, listUntold, markTold } from "../store/invocations/invocations.ts";
+import { findSession } from "../store/sessions/sessions.ts";
 import type { Store } from "../store/store.ts";
 import { Job } from "./job.ts";
 

@@ -1,12 +1,12 @@
 import type { KeptBackups } from "../backups/kept.ts";
 import { limits } from "../protocol/limits.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
-import { dropExpiredSlots } from "../store/call-slots.ts";
-import { completeDisposal, listDisposals } from "../store/disposals.ts";
+import { dropExpiredSlots } from "../store/admission/call-slots.ts";
 import { collectExpiredFiles } from "../store/files.ts";
 import { forgetKeysBefore } from "../store/idempotency.ts";
 import { blobFolderOf } from "../store/log.ts";
-import { collectSegments, dropExpiredHolds } from "../store/trees.ts";
+import { completeDisposal, listDisposals } from "../store/sandboxes/disposals.ts";
+import { collectSegments, dropExpiredHolds } from "../store/sandboxes/trees.ts";
 import { Job } from "./job.ts";
 
 const batchSize = 100;

@@ -2,12 +2,12 @@ import type { KeptBackups } from "../backups/kept.ts";
 import { limits } from "../protocol/limits.ts";
 import { removeStrays } from "../sandboxes/hands/upkeep.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
-import { catchUp } from "../store/catch-up.ts";
-import { awaitsDisposal } from "../store/disposals.ts";
-import { completeErasure, listRunning } from "../store/erasures.ts";
+import { catchUp } from "../store/audit/catch-up.ts";
+import { completeErasure, listRunning } from "../store/audit/erasures.ts";
+import { removeUserRows } from "../store/audit/user-rows.ts";
+import { awaitsDisposal } from "../store/sandboxes/disposals.ts";
+import { hasOrphans } from "../store/sandboxes/trees.ts";
 import type { ErasureRow } from "../store/tables/audit.ts";
-import { hasOrphans } from "../store/trees.ts";
-import { removeUserRows } from "../store/user-rows.ts";
 import { Job } from "./job.ts";
 
 /**

@@ -1,8 +1,8 @@
 import { ownActor } from "../protocol/audit.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
-import { endSession } from "../store/ending.ts";
-import { findSession } from "../store/sessions.ts";
+import { endSession } from "../store/sessions/ending.ts";
+import { findSession } from "../store/sessions/sessions.ts";
 import type { Store } from "../store/store.ts";
 import { Job } from "./job.ts";
 

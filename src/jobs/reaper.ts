@@ -5,7 +5,7 @@ import { isPresent, type Standing } from "../sandboxes/hands/hands.ts";
 import { catchUp, type Kept, removeStrays } from "../sandboxes/hands/upkeep.ts";
 import { idleLimitsOf } from "../sandboxes/policy.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
-import { usersOf } from "../store/sandboxes.ts";
+import { usersOf } from "../store/sandboxes/sandboxes.ts";
 import { Job } from "./job.ts";
 
 /**

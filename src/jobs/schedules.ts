@@ -1,5 +1,5 @@
 import { limits } from "../protocol/limits.ts";
-import { type Firing, findDeployment, passTime, soonestFirings } from "../store/deployments.ts";
+import { type Firing, findDeployment, passTime, soonestFirings } from "../store/deployments/deployments.ts";
 import type { Store } from "../store/store.ts";
 import { Job } from "./job.ts";
 

@@ -2,7 +2,7 @@ import { limits } from "../protocol/limits.ts";
 import { mountsOf } from "../sandboxes/mounts.ts";
 import type { Reserve } from "../sandboxes/reserves.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
-import { type InstanceRecord, usableInstances } from "../store/instances.ts";
+import { type InstanceRecord, usableInstances } from "../store/invocations/instances.ts";
 import { Job } from "./job.ts";
 
 /** Keeps each instance's sandboxes warm, also after a restart of the server or of the hand. */

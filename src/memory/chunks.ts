@@ -1,5 +1,5 @@
 import { digestOf } from "../blobs/blobs.ts";
-import type { Chunk } from "../store/memory-index.ts";
+import type { Chunk } from "../store/memory/indexing.ts";
 import { searchLimits } from "./limits.ts";
 import { documentTerms } from "./terms.ts";
 

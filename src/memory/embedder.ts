@@ -4,7 +4,7 @@ import { type Endpoint, providerSecrets, resolveModel } from "../models/endpoint
 import type { Fetch, Outbound } from "../net/fetch.ts";
 import { messageOf, OperatorError } from "../protocol/errors.ts";
 import { clip, TextGate } from "../protocol/text.ts";
-import type { Embedding } from "../store/memory-index.ts";
+import type { Embedding } from "../store/memory/indexing.ts";
 
 export const embeddingProviders = ["openai", "openai-compatible", "ollama", "gemini", "local"] as const;
 

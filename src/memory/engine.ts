@@ -1,6 +1,6 @@
 import { clip, isBlank } from "../protocol/text.ts";
-import type { Embedding } from "../store/memory-index.ts";
-import { matchTerms, matchVector } from "../store/memory-search.ts";
+import type { Embedding } from "../store/memory/indexing.ts";
+import { matchTerms, matchVector } from "../store/memory/search.ts";
 import type { Store } from "../store/store.ts";
 import type { Embedder } from "./embedder.ts";
 import { fuse } from "./fuse.ts";

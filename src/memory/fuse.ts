@@ -1,4 +1,4 @@
-import type { Match } from "../store/memory-search.ts";
+import type { Match } from "../store/memory/search.ts";
 
 /** The usual constant of reciprocal rank fusion. It keeps one list's first place from outweighing agreement. */
 const damping = 60;

@@ -8,7 +8,7 @@ import {
   noteEmbeddingFailure,
   saveVector,
   storesBehind,
-} from "../store/memory-index.ts";
+} from "../store/memory/indexing.ts";
 import type { Store } from "../store/store.ts";
 import { chunksOf, documentOf } from "./chunks.ts";
 import type { Embedder } from "./embedder.ts";

@@ -1,6 +1,6 @@
 import type { Outbound } from "../net/fetch.ts";
 import { messageOf } from "../protocol/errors.ts";
-import { hasMemoryStores } from "../store/memory-stores.ts";
+import { hasMemoryStores } from "../store/memory/stores.ts";
 import type { Store } from "../store/store.ts";
 import { createEmbedder, type Embedder, type EmbeddingConfig } from "./embedder.ts";
 import type { Engine } from "./engine.ts";

@@ -1,6 +1,6 @@
 import type { SessionRef } from "../protocol/ids.ts";
-import { namesSessions, selectCoordinators, sessionColumns, threadsCovered } from "../store/blocking.ts";
-import { allTenants, type Blocks } from "../store/blocks.ts";
+import { namesSessions, selectCoordinators, sessionColumns, threadsCovered } from "../store/identity/blocking.ts";
+import { allTenants, type Blocks } from "../store/identity/blocks.ts";
 import type { Reader } from "../store/store.ts";
 import type { BlockRow } from "../store/tables/audit.ts";
 import type { HandClient } from "./hand-client.ts";

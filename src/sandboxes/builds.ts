@@ -10,7 +10,8 @@ import { limits } from "../protocol/limits.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
 import type { TextGate } from "../protocol/text.ts";
 import type { TreeRef } from "../protocol/tree.ts";
-import type { Blocks } from "../store/blocks.ts";
+import type { Blocks } from "../store/identity/blocks.ts";
+import { lockName } from "../store/locks.ts";
 import {
   deleteBuilds,
   endLease,
@@ -20,11 +21,10 @@ import {
   listBuilds,
   outdatedBuilds,
   updateBuild,
-} from "../store/builds.ts";
-import { lockName } from "../store/locks.ts";
-import { countPlaced } from "../store/placements.ts";
+} from "../store/sandboxes/builds.ts";
+import { countPlaced } from "../store/sandboxes/placements.ts";
+import { findLayers, hold } from "../store/sandboxes/trees.ts";
 import type { Reader } from "../store/store.ts";
-import { findLayers, hold } from "../store/trees.ts";
 import { egressRulesOf } from "./egress.ts";
 import type { HandClient } from "./hand-client.ts";
 import { choose } from "./hands/choice.ts";

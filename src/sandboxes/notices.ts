@@ -1,6 +1,6 @@
 import { limits } from "../protocol/limits.ts";
 import { clip } from "../protocol/text.ts";
-import type { SandboxRecord } from "../store/sandboxes.ts";
+import type { SandboxRecord } from "../store/sandboxes/sandboxes.ts";
 
 const processesGone = "Any process that was running has ended, and /tmp is empty.";
 

@@ -1,7 +1,7 @@
 import { messageOf, OperatorError } from "../protocol/errors.ts";
 import { newId } from "../protocol/ids.ts";
-import { countPlaced, localHand } from "../store/placements.ts";
-import { findSandbox, type SandboxRecord, updateSandbox } from "../store/sandboxes.ts";
+import { countPlaced, localHand } from "../store/sandboxes/placements.ts";
+import { findSandbox, type SandboxRecord, updateSandbox } from "../store/sandboxes/sandboxes.ts";
 import type { HandClient } from "./hand-client.ts";
 import type { Sandboxes } from "./sandboxes.ts";
 

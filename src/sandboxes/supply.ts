@@ -7,8 +7,8 @@ import { limits } from "../protocol/limits.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
 import type { Layers } from "../protocol/tree.ts";
 import { Turns } from "../protocol/turns.ts";
+import { BrokenRun, saveSegment } from "../store/sandboxes/trees.ts";
 import type { Store } from "../store/store.ts";
-import { BrokenRun, saveSegment } from "../store/trees.ts";
 import type { HandClient } from "./hand-client.ts";
 
 /** Moving a sandbox's files between the blob store and a hand. */

@@ -3,9 +3,9 @@ import { Rates } from "../api/admission/rates.ts";
 import { Streams } from "../api/admission/streams.ts";
 import { openWindows } from "../api/admission/windows.ts";
 import { limits } from "../protocol/limits.ts";
-import { Quotas } from "../store/quotas.ts";
+import { Quotas } from "../store/admission/quotas.ts";
+import { TermsInForce } from "../store/admission/terms.ts";
 import type { Store } from "../store/store.ts";
-import { TermsInForce } from "../store/terms.ts";
 import type { Setting } from "./setting.ts";
 
 export async function startAdmission({ config }: Setting, store: Store): Promise<Admission> {

@@ -8,7 +8,7 @@ import { type Endpoint, Hands } from "../sandboxes/hands/hands.ts";
 import type { Reception } from "../sandboxes/hands/reception.ts";
 import { dialLocalHand } from "../sandboxes/local-hand.ts";
 import { Sandboxes } from "../sandboxes/sandboxes.ts";
-import type { Blocks } from "../store/blocks.ts";
+import type { Blocks } from "../store/identity/blocks.ts";
 import type { Store } from "../store/store.ts";
 import { cloningFirst } from "../tools/sandbox/clone/source.ts";
 import { inOpenSandbox } from "../tools/sandbox/opened.ts";

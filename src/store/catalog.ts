@@ -7,7 +7,7 @@ import type { Image } from "../protocol/image.ts";
 import { limits } from "../protocol/limits.ts";
 import type { MemoryStore } from "../protocol/memory.ts";
 import type { StoredSkill } from "../protocol/skills.ts";
-import { noteVersion } from "./abilities.ts";
+import { noteVersion } from "./invocations/abilities.ts";
 import { byAge, type Listing } from "./paging.ts";
 import type { Reader, Transaction } from "./store.ts";
 import { announceChange } from "./webhooks/announce.ts";

@@ -13,9 +13,9 @@ import { readInbox, type WaitingItem } from "./inbox.ts";
 import { insertFromJson } from "./insert-many.ts";
 import { insertRows, toRows } from "./log.ts";
 import { type Lease, resumedRank } from "./queue/queue.ts";
-import { replay } from "./replay.ts";
 import type { EntryRow, Schema } from "./schema.ts";
-import { updateSession } from "./sessions.ts";
+import { replay } from "./sessions/replay.ts";
+import { updateSession } from "./sessions/sessions.ts";
 import type { Store, Transaction } from "./store.ts";
 
 /** A newer brain has claimed the session, or it was deleted. */

@@ -1,6 +1,6 @@
 import type { RawBuilder } from "kysely";
 import { Unavailable } from "../protocol/unavailable.ts";
-import type { Wire } from "./news.ts";
+import type { Wire } from "./news/news.ts";
 import type { Db, PackedVector } from "./schema.ts";
 
 export interface SearchScope {

@@ -7,10 +7,10 @@ import { limits } from "../protocol/limits.ts";
 import type { TraceContext } from "../protocol/trace-context.ts";
 import { withPending } from "../session/modes/outcomes.ts";
 import { statusOf } from "../session/progress.ts";
-import { settleApprovals } from "./approvals.ts";
-import { setActivity, setTexts } from "./listings.ts";
 import { rankOf, resumedRank, stopRank } from "./queue/queue.ts";
-import { type SessionRecord, updateSession } from "./sessions.ts";
+import { settleApprovals } from "./sessions/approvals.ts";
+import { setActivity, setTexts } from "./sessions/listings.ts";
+import { type SessionRecord, updateSession } from "./sessions/sessions.ts";
 import type { Reader, Transaction } from "./store.ts";
 
 export interface WaitingItem extends InboxItem {

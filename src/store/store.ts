@@ -7,11 +7,11 @@ import type { SessionRef } from "../protocol/ids.ts";
 import type { SessionState } from "../session/state.ts";
 import { AppendGroups } from "./append-groups.ts";
 import type { Database, SearchDialect } from "./database.ts";
-import { Hints } from "./hints.ts";
 import { migrate } from "./migrate.ts";
-import { News } from "./news.ts";
+import { Hints } from "./news/hints.ts";
+import { News } from "./news/news.ts";
+import { Relay } from "./news/relay.ts";
 import type { Queue } from "./queue/queue.ts";
-import { Relay } from "./relay.ts";
 import type { Db } from "./schema.ts";
 
 /** Where queries read from: the store itself, or a transaction. */

@@ -7,7 +7,7 @@ import { limits } from "../protocol/limits.ts";
 import { attemptsAt } from "../session/state.ts";
 import { toolNamed } from "../session/tools/offered.ts";
 import { isRunOutside, type Tool } from "../session/tools/tool.ts";
-import { type Shortage, takeSlots } from "../store/call-slots.ts";
+import { type Shortage, takeSlots } from "../store/admission/call-slots.ts";
 import { checkLink } from "./check.ts";
 import { deedOf, type GatewayParts, type Situated } from "./parts.ts";
 import type { Context, Held, Parked, ToolSource } from "./source.ts";

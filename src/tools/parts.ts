@@ -3,7 +3,7 @@ import type { Guarded, Sender } from "../net/guarded.ts";
 import type { SessionInfo } from "../protocol/functions.ts";
 import type { TextGate } from "../protocol/text.ts";
 import type { TraceContext } from "../protocol/trace-context.ts";
-import type { Blocks, Deed } from "../store/blocks.ts";
+import type { Blocks, Deed } from "../store/identity/blocks.ts";
 import type { Store } from "../store/store.ts";
 import type { Holder, Vaults } from "../vault/vaults.ts";
 import type { Context, Sources } from "./source.ts";

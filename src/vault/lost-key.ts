@@ -1,5 +1,5 @@
-import { dropKeyring } from "../store/keyring.ts";
 import type { Store } from "../store/store.ts";
+import { dropKeyring } from "../store/vaults/keyring.ts";
 import { type KeySource, masterIdOf } from "./master-key.ts";
 
 /** Lets a server start again without its master key. The variable names that key, so it can never act twice. */

@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { setTimeout } from "node:timers/promises";
 import { limits } from "../protocol/limits.ts";
-import type { News } from "../store/news.ts";
+import type { News } from "../store/news/news.ts";
 import { type KeySource, masterIdOf } from "./master-key.ts";
 
 /** A node without the next master key could open no secret after a rotation, so the others are asked first. */

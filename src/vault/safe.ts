@@ -1,9 +1,14 @@
 import type { SessionRef } from "../protocol/ids.ts";
 import type { Credential } from "../protocol/vault.ts";
 import type { PushEndpoint, WebhookEndpoint } from "../protocol/webhooks.ts";
-import { type CredentialRef, findCredential, type StoredCredential, saveCredential } from "../store/credentials.ts";
 import type { Reader, Transaction } from "../store/store.ts";
-import { saveSealedToken, sealedTokensOf } from "../store/vaults.ts";
+import {
+  type CredentialRef,
+  findCredential,
+  type StoredCredential,
+  saveCredential,
+} from "../store/vaults/credentials.ts";
+import { saveSealedToken, sealedTokensOf } from "../store/vaults/vaults.ts";
 import { type StoredEndpoint, saveEndpoint } from "../store/webhooks/endpoints.ts";
 import type { Secrets } from "./auth.ts";
 import type { Keyring } from "./keyring.ts";

@@ -2,13 +2,13 @@ import { join } from "node:path";
 import { sql } from "kysely";
 import { expect, onTestFinished, test } from "vitest";
 import { folderBlobs } from "../../src/blobs/folder.ts";
+import { Quotas } from "../../src/store/admission/quotas.ts";
+import { TermsInForce } from "../../src/store/admission/terms.ts";
+import { addSpend, foldUsage, usageOf } from "../../src/store/admission/usage.ts";
 import { migrate, migrations } from "../../src/store/migrate.ts";
 import { admission } from "../../src/store/migrations/024-admission.ts";
-import { Quotas } from "../../src/store/quotas.ts";
 import { openSqlite } from "../../src/store/sqlite/database.ts";
 import { Store } from "../../src/store/store.ts";
-import { TermsInForce } from "../../src/store/terms.ts";
-import { addSpend, foldUsage, usageOf } from "../../src/store/usage.ts";
 import { scratchFolder } from "../support/processes.ts";
 
 const ann = { tenant: "default", end_user: "ann" };

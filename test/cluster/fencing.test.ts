@@ -12,12 +12,12 @@ import { ReconnectingHand } from "../../src/sandboxes/hand-client.ts";
 import { Hands } from "../../src/sandboxes/hands/hands.ts";
 import { dialLocalHand } from "../../src/sandboxes/local-hand.ts";
 import { Sandboxes } from "../../src/sandboxes/sandboxes.ts";
-import { noBlocks } from "../../src/store/blocks.ts";
-import { movePlacement } from "../../src/store/placements.ts";
-import { findSandbox, recordSandbox } from "../../src/store/sandboxes.ts";
+import { noBlocks } from "../../src/store/identity/blocks.ts";
+import { movePlacement } from "../../src/store/sandboxes/placements.ts";
+import { findSandbox, recordSandbox } from "../../src/store/sandboxes/sandboxes.ts";
+import { findLayers } from "../../src/store/sandboxes/trees.ts";
 import { openSqlite } from "../../src/store/sqlite/database.ts";
 import { Store } from "../../src/store/store.ts";
-import { findLayers } from "../../src/store/trees.ts";
 import { isAlive, scratchFolder, until } from "../support/processes.ts";
 
 // Two servers' sandbox gateways on one store and one real hand, so that a test can stop one at a chosen moment.

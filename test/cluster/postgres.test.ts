@@ -9,8 +9,8 @@ import { folderBlobs } from "../../src/blobs/folder.ts";
 import { limits } from "../../src/protocol/limits.ts";
 import { migrate, migrations } from "../../src/store/migrate.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
+import { collectSegments, hold, letGo, loosen } from "../../src/store/sandboxes/trees.ts";
 import { type Reader, Store } from "../../src/store/store.ts";
-import { collectSegments, hold, letGo, loosen } from "../../src/store/trees.ts";
 import { startPostgres } from "../support/postgres.ts";
 import { scratchFolder, until } from "../support/processes.ts";
 

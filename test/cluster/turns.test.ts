@@ -7,7 +7,7 @@ import { Claim } from "../../src/store/claim.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
 import { ClusterQueue } from "../../src/store/queue/cluster/queue.ts";
 import type { Lease } from "../../src/store/queue/queue.ts";
-import { deleteSession } from "../../src/store/sessions.ts";
+import { deleteSession } from "../../src/store/sessions/sessions.ts";
 import { Store } from "../../src/store/store.ts";
 import { startPostgres } from "../support/postgres.ts";
 import { cleanEnv, droverBin, launch, scratchFolder, until } from "../support/processes.ts";

@@ -14,7 +14,7 @@ import { TextGate } from "../../src/protocol/text.ts";
 import { evolve, initialState } from "../../src/session/evolve.ts";
 import { findThread, nameOf } from "../../src/session/threads/tree.ts";
 import { readLog } from "../../src/store/log.ts";
-import { findSession } from "../../src/store/sessions.ts";
+import { findSession } from "../../src/store/sessions/sessions.ts";
 import { Store } from "../../src/store/store.ts";
 import { remoteAgents } from "../../src/tools/a2a/source.ts";
 import { Functions } from "../../src/tools/functions/functions.ts";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { folderBlobs } from "../../src/blobs/folder.ts";
-import { readBlackboard } from "../../src/store/blackboard.ts";
 import { StaleClaim } from "../../src/store/claim.ts";
+import { readBlackboard } from "../../src/store/sessions/blackboard.ts";
 import { openSqlite } from "../../src/store/sqlite/database.ts";
 import { Store } from "../../src/store/store.ts";
 import { serverTools } from "../../src/tools/server/source.ts";

@@ -1,6 +1,6 @@
 import { newMemoryStore } from "../../src/api/memory/stores.ts";
 import { saveResource } from "../../src/store/catalog.ts";
-import { putMemory } from "../../src/store/memories.ts";
+import { putMemory } from "../../src/store/memory/memories.ts";
 import type { Store } from "../../src/store/store.ts";
 
 /** A new memory store that holds these files. */

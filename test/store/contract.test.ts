@@ -7,34 +7,40 @@ import { folderBlobs } from "../../src/blobs/folder.ts";
 import { Draft } from "../../src/brain/draft.ts";
 import { head } from "../../src/protocol/audit.ts";
 import { TextGate } from "../../src/protocol/text.ts";
-import { listRows } from "../../src/store/audit.ts";
-import { addBlock } from "../../src/store/blocking.ts";
-import { loadBlocks } from "../../src/store/blocks.ts";
-import { dropExpiredSlots, takeSlots } from "../../src/store/call-slots.ts";
+import { dropExpiredSlots, takeSlots } from "../../src/store/admission/call-slots.ts";
+import { catchUp } from "../../src/store/audit/catch-up.ts";
+import { completeErasure, findErasure, listRunning, orderErasure } from "../../src/store/audit/erasures.ts";
+import { listRows } from "../../src/store/audit/trail.ts";
+import { removeUserRows } from "../../src/store/audit/user-rows.ts";
+import { verify } from "../../src/store/audit/verify.ts";
 import { findResource, listAgentVersions, listResources, saveAgentVersion } from "../../src/store/catalog.ts";
-import { catchUp } from "../../src/store/catch-up.ts";
 import { firstBreak, recordHash } from "../../src/store/chain.ts";
-import { insertCheckpoints, listCheckpoints } from "../../src/store/checkpoints.ts";
 import { Claim, StaleClaim } from "../../src/store/claim.ts";
-import { listRuns } from "../../src/store/deployment-runs.ts";
-import { findDeployment, saveDeployment, soonestFirings } from "../../src/store/deployments.ts";
-import { draftSession, listDisposals } from "../../src/store/disposals.ts";
-import { completeErasure, findErasure, listRunning, orderErasure } from "../../src/store/erasures.ts";
-import { countMoved, latestHandoffs, layersOfHandoff, listHandoffs, saveHandoff } from "../../src/store/handoffs.ts";
+import { findDeployment, saveDeployment, soonestFirings } from "../../src/store/deployments/deployments.ts";
+import { listRuns } from "../../src/store/deployments/runs.ts";
 import { once } from "../../src/store/idempotency.ts";
+import { addBlock } from "../../src/store/identity/blocking.ts";
+import { loadBlocks } from "../../src/store/identity/blocks.ts";
+import { findKeyBySecret, issueKey } from "../../src/store/identity/keys.ts";
 import { readInbox } from "../../src/store/inbox.ts";
-import { findKeyBySecret, issueKey } from "../../src/store/keys.ts";
 import { findEntry, insertRows, readLog, toRows } from "../../src/store/log.ts";
-import { changesSince, putMemory } from "../../src/store/memories.ts";
+import { changesSince, putMemory } from "../../src/store/memory/memories.ts";
 import { migrate, migrations } from "../../src/store/migrate.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
 import { listDue } from "../../src/store/queue/figures.ts";
+import { insertCheckpoints, listCheckpoints } from "../../src/store/sandboxes/checkpoints.ts";
+import { draftSession, listDisposals } from "../../src/store/sandboxes/disposals.ts";
+import {
+  countMoved,
+  latestHandoffs,
+  layersOfHandoff,
+  listHandoffs,
+  saveHandoff,
+} from "../../src/store/sandboxes/handoffs.ts";
 import { attempt, rehearse } from "../../src/store/savepoint.ts";
-import { createSession, deleteSession, findSession, listSessions } from "../../src/store/sessions.ts";
+import { createSession, deleteSession, findSession, listSessions } from "../../src/store/sessions/sessions.ts";
 import { openSqlite } from "../../src/store/sqlite/database.ts";
 import { Store } from "../../src/store/store.ts";
-import { removeUserRows } from "../../src/store/user-rows.ts";
-import { verify } from "../../src/store/verify.ts";
 import { cron, deploying } from "../deployments/support.ts";
 import { filledStore } from "../memory/support.ts";
 import { startPostgres } from "../support/postgres.ts";

@@ -3,7 +3,7 @@ import { newEnvironment } from "../../src/api/managed/environments.ts";
 import { normaliseTools } from "../../src/api/managed/normalise.ts";
 import { specOf } from "../../src/api/sandboxes/attach.ts";
 import { enqueue, newItems, readInbox } from "../../src/store/inbox.ts";
-import { createSession, findSession } from "../../src/store/sessions.ts";
+import { createSession, findSession } from "../../src/store/sessions/sessions.ts";
 
 /** For tests that work on a store without a server. */
 

@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { limits } from "../../src/protocol/limits.ts";
-import { deleteCredential } from "../../src/store/credentials.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
 import { openSqlite } from "../../src/store/sqlite/database.ts";
+import { deleteCredential } from "../../src/store/vaults/credentials.ts";
 import { startPostgres } from "../support/postgres.ts";
 import { scratchFolder, until } from "../support/processes.ts";
 import { startIssuer } from "./issuer.ts";

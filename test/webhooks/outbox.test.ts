@@ -6,9 +6,9 @@ import { Courier } from "../../src/jobs/webhooks/courier.ts";
 import { newId } from "../../src/protocol/ids.ts";
 import { limits } from "../../src/protocol/limits.ts";
 import { Claim } from "../../src/store/claim.ts";
-import { dropKeyring } from "../../src/store/keyring.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
 import { openSqlite } from "../../src/store/sqlite/database.ts";
+import { dropKeyring } from "../../src/store/vaults/keyring.ts";
 import { announce } from "../../src/store/webhooks/announce.ts";
 import {
   countDeliveries,

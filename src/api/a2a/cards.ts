@@ -5,7 +5,7 @@ import { type AgentCard, cardPath, type PublishedCard } from "../../protocol/a2a
 import type { Agent } from "../../protocol/agent.ts";
 import { delegationExtension } from "../../protocol/delegation.ts";
 import { isJsonObject } from "../../protocol/json.ts";
-import { cardVersionOf, findAbilities } from "../../store/abilities.ts";
+import { cardVersionOf, findAbilities } from "../../store/invocations/abilities.ts";
 import { jwksPath } from "../../vault/signing.ts";
 import type { Site } from "../console/site.ts";
 import { publicationOf } from "../invocations/published.ts";

@@ -3,7 +3,7 @@ import type { AgentCard } from "../../protocol/a2a/wire.ts";
 import type { Agent } from "../../protocol/agent.ts";
 import { defaultTenant, idPattern } from "../../protocol/ids.ts";
 import { listPublished } from "../../store/catalog.ts";
-import { findTenant } from "../../store/tenants.ts";
+import { findTenant } from "../../store/identity/tenants.ts";
 import { publicationOf } from "../invocations/published.ts";
 import { id } from "../query.ts";
 import type { Services } from "../route.ts";

@@ -4,7 +4,7 @@ import type { Agent } from "../../protocol/agent.ts";
 import { describeProblem, invalid } from "../../protocol/errors.ts";
 import { handoffExtension, offering } from "../../protocol/handoff.ts";
 import { hasEnded } from "../../protocol/invocation.ts";
-import { findReceivedWith, handoffIdOf } from "../../store/handoffs.ts";
+import { findReceivedWith, handoffIdOf } from "../../store/sandboxes/handoffs.ts";
 import type { CallerMessage } from "../invocations/invoke.ts";
 import { publicationOf, requirePublished, targetOf } from "../invocations/published.ts";
 import { requireInvocation } from "../invocations/read.ts";

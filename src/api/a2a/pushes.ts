@@ -6,7 +6,7 @@ import { newId } from "../../protocol/ids.ts";
 import { type Invocation, isAtRest } from "../../protocol/invocation.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { PushEndpoint } from "../../protocol/webhooks.ts";
-import { appendRecords } from "../../store/audit.ts";
+import { appendRecords } from "../../store/audit/trail.ts";
 import type { Transaction } from "../../store/store.ts";
 import { deleteEndpoint } from "../../store/webhooks/endpoints.ts";
 import { listPushes, pushTo } from "../../store/webhooks/pushes.ts";

@@ -3,8 +3,8 @@ import type { Agent } from "../../protocol/agent.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip, isBlank, matchesAny } from "../../protocol/text.ts";
 import { declaredTools } from "../../session/tools/declared.ts";
-import type { Abilities } from "../../store/abilities.ts";
 import { findResource } from "../../store/catalog.ts";
+import type { Abilities } from "../../store/invocations/abilities.ts";
 import { publicationOf } from "../invocations/published.ts";
 import type { Services } from "../route.ts";
 

@@ -7,7 +7,7 @@ import { invalid } from "../../protocol/errors.ts";
 import { hasEnded, invocationStates, isAtRest } from "../../protocol/invocation.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { InvocationView } from "../../session/invocation.ts";
-import { countInvocations, outputsOf } from "../../store/invocations.ts";
+import { countInvocations, outputsOf } from "../../store/invocations/invocations.ts";
 import { cancel } from "../invocations/cancel.ts";
 import { follow } from "../invocations/follow.ts";
 import { invocationCursor, pageOfInvocations } from "../invocations/page.ts";

@@ -1,5 +1,5 @@
-import type { Quotas } from "../../store/quotas.ts";
-import type { TermsInForce } from "../../store/terms.ts";
+import type { Quotas } from "../../store/admission/quotas.ts";
+import type { TermsInForce } from "../../store/admission/terms.ts";
 import type { Rates } from "./rates.ts";
 import type { Streams } from "./streams.ts";
 

@@ -1,7 +1,7 @@
 import { limits } from "../../protocol/limits.ts";
 import type { Holder, QuotaName } from "../../protocol/quotas.ts";
 import { findResource } from "../../store/catalog.ts";
-import { findSession } from "../../store/sessions.ts";
+import { findSession } from "../../store/sessions/sessions.ts";
 import type { Reader, Transaction } from "../../store/store.ts";
 import type { Call, Route } from "../route.ts";
 

@@ -3,8 +3,8 @@ import { type ApiError, overLimit } from "../../protocol/errors.ts";
 import { isJsonObject } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
 import { limitOf } from "../../protocol/quotas.ts";
-import type { Caller } from "../../store/keys.ts";
-import type { TermsInForce } from "../../store/terms.ts";
+import type { TermsInForce } from "../../store/admission/terms.ts";
+import type { Caller } from "../../store/identity/keys.ts";
 import type { Windows } from "./windows.ts";
 
 /** What stops work, or keeps a worker's lease. It is counted apart, so that a flood of other requests cannot shut it out. */

@@ -20,9 +20,9 @@ import {
   tenantQuotasUpdate,
   withPatch,
 } from "../../protocol/quotas.ts";
+import { findException, findTenantTerms, saveException, saveTenantTerms } from "../../store/admission/terms.ts";
+import { listEndUsers, usageOf } from "../../store/admission/usage.ts";
 import type { Transaction } from "../../store/store.ts";
-import { findException, findTenantTerms, saveException, saveTenantTerms } from "../../store/terms.ts";
-import { listEndUsers, usageOf } from "../../store/usage.ts";
 import { requireTenant } from "../identity/tenants.ts";
 import { timestamp } from "../managed/normalise.ts";
 import { cursor, encodeCursor, pageSize } from "../query.ts";

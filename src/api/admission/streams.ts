@@ -2,8 +2,8 @@ import type { ServerResponse } from "node:http";
 import { overLimit } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import { limitOf } from "../../protocol/quotas.ts";
-import type { Caller } from "../../store/keys.ts";
-import type { TermsInForce } from "../../store/terms.ts";
+import type { TermsInForce } from "../../store/admission/terms.ts";
+import type { Caller } from "../../store/identity/keys.ts";
 
 /** Bounds the streams that a key, with those that it has issued, has open on this server. */
 export class Streams {

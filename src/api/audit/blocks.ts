@@ -2,9 +2,16 @@ import { type BlockKind, blockCreate } from "../../protocol/audit.ts";
 import { ApiError, invalid, notFound } from "../../protocol/errors.ts";
 import { idPattern } from "../../protocol/ids.ts";
 import { enforce, tellHosts } from "../../sandboxes/blocking.ts";
-import { addBlock, namesSessions, removeBlock, selectBlocks, sessionColumns, toBlock } from "../../store/blocking.ts";
-import { allTenants } from "../../store/blocks.ts";
-import type { Caller } from "../../store/keys.ts";
+import {
+  addBlock,
+  namesSessions,
+  removeBlock,
+  selectBlocks,
+  sessionColumns,
+  toBlock,
+} from "../../store/identity/blocking.ts";
+import { allTenants } from "../../store/identity/blocks.ts";
+import type { Caller } from "../../store/identity/keys.ts";
 import type { Reader } from "../../store/store.ts";
 import { route } from "../route.ts";
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { notFound } from "../../protocol/errors.ts";
 import { endUser } from "../../protocol/fields.ts";
-import { findErasure, listErasures, orderErasure } from "../../store/erasures.ts";
+import { findErasure, listErasures, orderErasure } from "../../store/audit/erasures.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
 

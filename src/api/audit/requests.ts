@@ -1,5 +1,5 @@
 import { limits } from "../../protocol/limits.ts";
-import { appendRecords } from "../../store/audit.ts";
+import { appendRecords } from "../../store/audit/trail.ts";
 import type { Services } from "../route.ts";
 
 /** A request that has been answered. */

@@ -1,6 +1,11 @@
-import { type DeploymentRecord, deploymentIds, findDeployment, saveDeployment } from "../../store/deployments.ts";
+import {
+  type DeploymentRecord,
+  deploymentIds,
+  findDeployment,
+  saveDeployment,
+} from "../../store/deployments/deployments.ts";
 import type { Transaction } from "../../store/store.ts";
-import { dropSecretsOf } from "../../store/vaults.ts";
+import { dropSecretsOf } from "../../store/vaults/vaults.ts";
 import { asArchived } from "../managed/normalise.ts";
 
 /** The API shows an archived deployment as active. Its tokens have no further use, and go. */

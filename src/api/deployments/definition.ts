@@ -11,7 +11,7 @@ import type {
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { ResourceParams } from "../../protocol/session.ts";
-import type { DeploymentRecord } from "../../store/deployments.ts";
+import type { DeploymentRecord } from "../../store/deployments/deployments.ts";
 import { mergeMetadata, patched, timestamp, updatedText } from "../managed/normalise.ts";
 import type { Start } from "../managed/start.ts";
 

@@ -1,6 +1,6 @@
 import { invalid, notFound } from "../../protocol/errors.ts";
-import { type DeploymentRecord, findDeployment } from "../../store/deployments.ts";
-import type { Caller } from "../../store/keys.ts";
+import { type DeploymentRecord, findDeployment } from "../../store/deployments/deployments.ts";
+import type { Caller } from "../../store/identity/keys.ts";
 import type { Reader } from "../../store/store.ts";
 
 /** An update can give a deployment another agent, so reach is checked on the row that is used. */

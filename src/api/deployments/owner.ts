@@ -1,9 +1,9 @@
 import { ApiError, invalid, messageOf } from "../../protocol/errors.ts";
 import { defaultTenant } from "../../protocol/ids.ts";
-import type { DeploymentRecord } from "../../store/deployments.ts";
-import { type Caller, findKey, unstoredKeys } from "../../store/keys.ts";
+import type { DeploymentRecord } from "../../store/deployments/deployments.ts";
+import { type Caller, findKey, unstoredKeys } from "../../store/identity/keys.ts";
+import { findTenant } from "../../store/identity/tenants.ts";
 import type { Reader } from "../../store/store.ts";
-import { findTenant } from "../../store/tenants.ts";
 import { callerOf, operator } from "../auth.ts";
 
 /** The rights that a deployment's owner has now. The key is looked up for each run, so runs end with it. */

@@ -9,8 +9,8 @@ import {
 } from "../../protocol/deployment.ts";
 import { notFound } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
-import { findRun, listRuns } from "../../store/deployment-runs.ts";
-import { listDeployments, saveDeployment } from "../../store/deployments.ts";
+import { listDeployments, saveDeployment } from "../../store/deployments/deployments.ts";
+import { findRun, listRuns } from "../../store/deployments/runs.ts";
 import type { Transaction } from "../../store/store.ts";
 import { byAgeQuery, flag, id, pageByAge, pageSize } from "../query.ts";
 import { type Call, route, type Staged } from "../route.ts";

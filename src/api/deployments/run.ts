@@ -2,16 +2,16 @@ import { type DeploymentRun, lastingErrorTypes, type Trigger } from "../../proto
 import { isDiskFull } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import type { TextGate } from "../../protocol/text.ts";
-import { insertRun } from "../../store/deployment-runs.ts";
 import {
   type DeploymentRecord,
   type Firing,
   findDeployment,
   passTime,
   saveDeployment,
-} from "../../store/deployments.ts";
+} from "../../store/deployments/deployments.ts";
+import { insertRun } from "../../store/deployments/runs.ts";
 import { attempt } from "../../store/savepoint.ts";
-import type { SessionRecord } from "../../store/sessions.ts";
+import type { SessionRecord } from "../../store/sessions/sessions.ts";
 import { announce } from "../../store/webhooks/announce.ts";
 import { commitStaged } from "../change.ts";
 import { timestamp } from "../managed/normalise.ts";

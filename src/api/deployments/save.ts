@@ -8,10 +8,10 @@ import type {
 } from "../../protocol/deployment.ts";
 import { ApiError, invalid } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
-import { deploymentIds, saveDeployment } from "../../store/deployments.ts";
+import { deploymentIds, saveDeployment } from "../../store/deployments/deployments.ts";
+import { findTenant } from "../../store/identity/tenants.ts";
 import { rehearse } from "../../store/savepoint.ts";
 import type { Transaction } from "../../store/store.ts";
-import { findTenant } from "../../store/tenants.ts";
 import { requireAgent } from "../lookup.ts";
 import { pinAgent, type Starter, stageSession } from "../managed/start.ts";
 import type { Staged } from "../route.ts";

@@ -1,8 +1,8 @@
 import { repositoryName } from "../../protocol/repository.ts";
 import type { ResourceParams } from "../../protocol/session.ts";
-import type { DeploymentRecord, DeploymentRef } from "../../store/deployments.ts";
+import type { DeploymentRecord, DeploymentRef } from "../../store/deployments/deployments.ts";
 import type { Reader, Transaction } from "../../store/store.ts";
-import { dropSecretsOf } from "../../store/vaults.ts";
+import { dropSecretsOf } from "../../store/vaults/vaults.ts";
 import type { Safe } from "../../vault/safe.ts";
 
 /** A deployment holds its repositories' tokens as a session does. Each seal is bound to it and to one repository. */

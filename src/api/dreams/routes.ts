@@ -3,7 +3,7 @@ import { type Dream, dreamCreate, dreamStatuses } from "../../protocol/dream.ts"
 import { invalid, notFound } from "../../protocol/errors.ts";
 import { endUser } from "../../protocol/fields.ts";
 import { findResource, saveResource } from "../../store/catalog.ts";
-import { current, listDreams } from "../../store/dreams.ts";
+import { current, listDreams } from "../../store/memory/dreams.ts";
 import type { Reader } from "../../store/store.ts";
 import { requireScope } from "../identity/reach.ts";
 import { requireSession } from "../lookup.ts";

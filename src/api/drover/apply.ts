@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Application, type Applied, applyParams, type Declared, declaredPart } from "../../protocol/apply.ts";
 import { ApiError, invalid } from "../../protocol/errors.ts";
-import { appendRecords } from "../../store/audit.ts";
+import { appendRecords } from "../../store/audit/trail.ts";
 import { findResource, saveAgentVersion, saveResource } from "../../store/catalog.ts";
 import { lockName } from "../../store/locks.ts";
 import { idsNamed } from "../../store/named.ts";

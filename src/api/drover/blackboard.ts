@@ -8,7 +8,7 @@ import {
   presentKeys,
   readBlackboard,
   writeBlackboard,
-} from "../../store/blackboard.ts";
+} from "../../store/sessions/blackboard.ts";
 import { requireOpenSession, requireSession } from "../lookup.ts";
 import { positive } from "../query.ts";
 import { check } from "../request.ts";

@@ -5,7 +5,7 @@ import type { Compaction, ModelContext } from "../../protocol/prompt.ts";
 import { promptOf } from "../../session/context/fit.ts";
 import { threadOf } from "../../session/threads/tree.ts";
 import { findEntry, readLog } from "../../store/log.ts";
-import { readLine } from "../../store/replay.ts";
+import { readLine } from "../../store/sessions/replay.ts";
 import { requireSession } from "../lookup.ts";
 import { route } from "../route.ts";
 import { stateAt } from "./points.ts";

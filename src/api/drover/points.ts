@@ -7,12 +7,12 @@ import { type Mark, withMarks } from "../../protocol/trust.ts";
 import { sandboxStateOf } from "../../session/checkpoints.ts";
 import { allEventsOf } from "../../session/events.ts";
 import type { SessionState } from "../../session/state.ts";
-import { findCheckpoint } from "../../store/checkpoints.ts";
 import { readInbox } from "../../store/inbox.ts";
 import { findEntry, readLog } from "../../store/log.ts";
-import { replay } from "../../store/replay.ts";
-import { findSandbox } from "../../store/sandboxes.ts";
-import type { SessionRecord } from "../../store/sessions.ts";
+import { findCheckpoint } from "../../store/sandboxes/checkpoints.ts";
+import { findSandbox } from "../../store/sandboxes/sandboxes.ts";
+import { replay } from "../../store/sessions/replay.ts";
+import type { SessionRecord } from "../../store/sessions/sessions.ts";
 import type { Reader, Store } from "../../store/store.ts";
 
 /** A session as it was at one of its events. */

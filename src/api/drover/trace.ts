@@ -3,7 +3,7 @@ import { limits } from "../../protocol/limits.ts";
 import type { Span, Trace } from "../../protocol/trace.ts";
 import { allEventsOf } from "../../session/events.ts";
 import { Tracer } from "../../session/trace/tracer.ts";
-import { keyNames } from "../../store/keys.ts";
+import { keyNames } from "../../store/identity/keys.ts";
 import { logEnd, readLog } from "../../store/log.ts";
 import type { Store } from "../../store/store.ts";
 import { download } from "../download.ts";

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { limits } from "../../protocol/limits.ts";
 import type { WorkflowRun } from "../../protocol/workflows.ts";
 import { runView } from "../../session/workflows/view.ts";
-import { readLine } from "../../store/replay.ts";
+import { readLine } from "../../store/sessions/replay.ts";
 import { requireSession } from "../lookup.ts";
 import { cursor, encodeCursor, pageSize } from "../query.ts";
 import { route } from "../route.ts";

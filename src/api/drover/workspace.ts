@@ -10,7 +10,7 @@ import { HandRefusal } from "../../sandboxes/connection.ts";
 import { diffOf, workspaceOf } from "../../sandboxes/diff.ts";
 import { exportWorkspace, importWorkspace } from "../../sandboxes/workspace.ts";
 import { stanceOf } from "../../session/threads/stance.ts";
-import type { SessionRecord } from "../../store/sessions.ts";
+import type { SessionRecord } from "../../store/sessions/sessions.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
 import { download } from "../download.ts";
 import { requireAtRest, requireOpenSession, requireSession } from "../lookup.ts";

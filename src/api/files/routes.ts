@@ -3,7 +3,7 @@ import { fileUpload } from "../../protocol/files.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
 import { deleteFile, insertFile, listFiles, readContent, removeContent, writeContent } from "../../store/files.ts";
-import type { Caller } from "../../store/keys.ts";
+import type { Caller } from "../../store/identity/keys.ts";
 import type { Store } from "../../store/store.ts";
 import { download } from "../download.ts";
 import { requireFileInReach } from "../identity/reach.ts";

@@ -5,7 +5,7 @@ import { limits } from "../../protocol/limits.ts";
 import type { DefinedOutcome, SentOutcome } from "../../protocol/outcomes.ts";
 import { isBlank, type TextGate } from "../../protocol/text.ts";
 import { readContent } from "../../store/files.ts";
-import type { Caller } from "../../store/keys.ts";
+import type { Caller } from "../../store/identity/keys.ts";
 import type { Reader } from "../../store/store.ts";
 import { requireAttachableFile } from "../identity/attaching.ts";
 import { requireDownloadable } from "./lookup.ts";

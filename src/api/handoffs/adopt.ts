@@ -11,11 +11,11 @@ import { environmentOf } from "../../sandboxes/handoff/offer.ts";
 import { refused } from "../../sandboxes/handoff/parts.ts";
 import { type Arrival, receive } from "../../sandboxes/handoff/receive.ts";
 import { stanceOf } from "../../session/threads/stance.ts";
-import { findHandoff, type HandoffRecord } from "../../store/handoffs.ts";
-import { findSandbox, recordSandbox, removeUser } from "../../store/sandboxes.ts";
-import type { SessionRecord } from "../../store/sessions.ts";
+import { findHandoff, type HandoffRecord } from "../../store/sandboxes/handoffs.ts";
+import { findSandbox, recordSandbox, removeUser } from "../../store/sandboxes/sandboxes.ts";
+import { findLayers } from "../../store/sandboxes/trees.ts";
+import type { SessionRecord } from "../../store/sessions/sessions.ts";
 import type { Reader, Transaction } from "../../store/store.ts";
-import { findLayers } from "../../store/trees.ts";
 import type { Starter } from "../managed/start.ts";
 import { requireAttached, submitChanges } from "../sandboxes/attach.ts";
 

@@ -1,6 +1,6 @@
 import { withMarks } from "../../protocol/trust.ts";
 import { type Checkpoint, makeOffer, type Offering } from "../../sandboxes/handoff/offer.ts";
-import type { SessionRecord } from "../../store/sessions.ts";
+import type { SessionRecord } from "../../store/sessions/sessions.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
 import { layersIn, marksOf, settledState, stateAt } from "../drover/points.ts";
 import type { Services } from "../route.ts";

@@ -4,7 +4,7 @@ import { blobsRequest, type Handoff, handoffExtent, installationId, offerText } 
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { sandboxName } from "../../protocol/sandbox.ts";
-import { handoffView, listHandoffs } from "../../store/handoffs.ts";
+import { handoffView, listHandoffs } from "../../store/sandboxes/handoffs.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
 import { streamOf } from "../download.ts";
 import { positionOf } from "../drover/points.ts";

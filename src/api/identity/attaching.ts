@@ -1,6 +1,6 @@
 import { ApiError } from "../../protocol/errors.ts";
 import type { ResourceParams } from "../../protocol/session.ts";
-import type { Caller } from "../../store/keys.ts";
+import type { Caller } from "../../store/identity/keys.ts";
 import type { Reader } from "../../store/store.ts";
 import { requireMemoryStore } from "../lookup.ts";
 import { requireFileInReach, requireScope } from "./reach.ts";

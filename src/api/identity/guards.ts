@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { invalid } from "../../protocol/errors.ts";
 import { readInbox } from "../../store/inbox.ts";
-import { usersOf } from "../../store/sandboxes.ts";
-import type { SessionRecord } from "../../store/sessions.ts";
+import { usersOf } from "../../store/sandboxes/sandboxes.ts";
+import type { SessionRecord } from "../../store/sessions/sessions.ts";
 import type { Reader } from "../../store/store.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
 import { requireOurSandboxes, requireSession } from "../lookup.ts";

@@ -1,8 +1,8 @@
 import type { ServerResponse } from "node:http";
 import { limits } from "../../protocol/limits.ts";
 import { Unavailable } from "../../protocol/unavailable.ts";
-import type { Caller } from "../../store/keys.ts";
-import type { News, Topic } from "../../store/news.ts";
+import type { Caller } from "../../store/identity/keys.ts";
+import type { News, Topic } from "../../store/news/news.ts";
 
 interface Open {
   readonly actor: string;

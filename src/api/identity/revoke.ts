@@ -1,4 +1,4 @@
-import { revokeKeys } from "../../store/keys.ts";
+import { revokeKeys } from "../../store/identity/keys.ts";
 import type { Transaction } from "../../store/store.ts";
 import type { Call } from "../route.ts";
 

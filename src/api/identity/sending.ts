@@ -1,6 +1,6 @@
 import type { Scope } from "../../protocol/identity.ts";
 import type { Answer, Input } from "../../protocol/inputs.ts";
-import type { Caller } from "../../store/keys.ts";
+import type { Caller } from "../../store/identity/keys.ts";
 import type { LoggedCall } from "../managed/calls.ts";
 import { requireScope } from "./reach.ts";
 

@@ -1,9 +1,9 @@
 import { ApiError, invalid, notFound } from "../../protocol/errors.ts";
 import { type Tenant, tenantCreate, tenantUpdate } from "../../protocol/identity.ts";
 import { defaultTenant } from "../../protocol/ids.ts";
+import { findTenant, listTenants, updateTenant } from "../../store/identity/tenants.ts";
 import type { Reader } from "../../store/store.ts";
 import type { TenantRow } from "../../store/tables/identity.ts";
-import { findTenant, listTenants, updateTenant } from "../../store/tenants.ts";
 import { disableEndpoints } from "../../store/webhooks/endpoints.ts";
 import { timestamp } from "../managed/normalise.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";

@@ -3,9 +3,9 @@ import { ApiError } from "../../protocol/errors.ts";
 import { type Image, imageName } from "../../protocol/image.ts";
 import { clip } from "../../protocol/text.ts";
 import { deleteResource, listResources } from "../../store/catalog.ts";
-import { findImage } from "../../store/images.ts";
+import { findImage } from "../../store/sandboxes/images.ts";
+import { letGo } from "../../store/sandboxes/trees.ts";
 import type { Reader } from "../../store/store.ts";
-import { letGo } from "../../store/trees.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
 

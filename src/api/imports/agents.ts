@@ -11,7 +11,7 @@ import {
   listAgentVersions,
   saveAgentVersion,
 } from "../../store/catalog.ts";
-import type { Caller } from "../../store/keys.ts";
+import type { Caller } from "../../store/identity/keys.ts";
 import type { Transaction } from "../../store/store.ts";
 import { newAgent } from "../managed/agents.ts";
 import { sessionAgentOf, withMultiagent } from "../managed/multiagent.ts";

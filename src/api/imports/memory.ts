@@ -4,8 +4,8 @@ import { type Imported, memoryId, type memoryStoreImport } from "../../protocol/
 import { memoryCreate } from "../../protocol/memory.ts";
 import { clip } from "../../protocol/text.ts";
 import { findResource, saveResource } from "../../store/catalog.ts";
-import { findMemories, hasHadMemory, isUnchanged, saveMemory } from "../../store/memories.ts";
-import type { Writing } from "../../store/memory-rows.ts";
+import { findMemories, hasHadMemory, isUnchanged, saveMemory } from "../../store/memory/memories.ts";
+import type { Writing } from "../../store/memory/rows.ts";
 import type { Transaction } from "../../store/store.ts";
 import type { Starter } from "../managed/start.ts";
 import { newMemoryStore } from "../memory/stores.ts";

@@ -6,7 +6,7 @@ import {
   memoryStoreImport,
   skillVersionImport,
 } from "../../protocol/imports.ts";
-import { appendRecords } from "../../store/audit.ts";
+import { appendRecords } from "../../store/audit/trail.ts";
 import { findResource, saveResource } from "../../store/catalog.ts";
 import { lockName } from "../../store/locks.ts";
 import { attempt, rehearse } from "../../store/savepoint.ts";

@@ -4,7 +4,7 @@ import { newId } from "../../protocol/ids.ts";
 import type { DeployedInstance, instanceDeploy, NewInstance } from "../../protocol/instance.ts";
 import { limits } from "../../protocol/limits.ts";
 import { starterIds } from "../../protocol/starter.ts";
-import { liveInstances, saveInstance } from "../../store/instances.ts";
+import { liveInstances, saveInstance } from "../../store/invocations/instances.ts";
 import { lockName } from "../../store/locks.ts";
 import type { Transaction } from "../../store/store.ts";
 import { issue } from "../identity/keys.ts";

@@ -1,6 +1,6 @@
 import { notFound } from "../../protocol/errors.ts";
 import type { DeployedInstance, Instance } from "../../protocol/instance.ts";
-import { busySessionsOf, findInstance, type InstanceRecord } from "../../store/instances.ts";
+import { busySessionsOf, findInstance, type InstanceRecord } from "../../store/invocations/instances.ts";
 import type { Reader } from "../../store/store.ts";
 import type { Services } from "../route.ts";
 

@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import { type Instance, instanceDeploy, instanceTerminate, type NewInstance } from "../../protocol/instance.ts";
-import { busySessionsOf, listInstances } from "../../store/instances.ts";
+import { busySessionsOf, listInstances } from "../../store/invocations/instances.ts";
 import { requireAgent } from "../lookup.ts";
 import { byAgeQuery, flag, type Page, pageByAge } from "../query.ts";
 import { type Call, route } from "../route.ts";

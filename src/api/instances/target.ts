@@ -1,7 +1,7 @@
 import { ApiError, notFound } from "../../protocol/errors.ts";
 import type { DeployedInstance } from "../../protocol/instance.ts";
 import { findResource } from "../../store/catalog.ts";
-import { busySessionsOf, findInstance, type InstanceRecord } from "../../store/instances.ts";
+import { busySessionsOf, findInstance, type InstanceRecord } from "../../store/invocations/instances.ts";
 import { requireScope } from "../identity/reach.ts";
 import type { Target } from "../invocations/invoke.ts";
 import { publicationOf, targetOf } from "../invocations/published.ts";

@@ -4,7 +4,7 @@ import {
   type InstanceRecord,
   liveInstances,
   saveInstance,
-} from "../../store/instances.ts";
+} from "../../store/invocations/instances.ts";
 import type { Transaction } from "../../store/store.ts";
 import { revoke } from "../identity/revoke.ts";
 import { requireSession } from "../lookup.ts";

@@ -1,6 +1,6 @@
 import { hasEnded, type Invocation, isAtRest } from "../../protocol/invocation.ts";
 import { evolveInvocation, type InvocationView } from "../../session/invocation.ts";
-import { Follower } from "../../store/follower.ts";
+import { Follower } from "../../store/news/follower.ts";
 import type { Store } from "../../store/store.ts";
 
 /**

@@ -7,20 +7,20 @@ import { hasEnded, type InvocationTag } from "../../protocol/invocation.ts";
 import { Turns } from "../../protocol/turns.ts";
 import { type InvocationView, withAnswer } from "../../session/invocation.ts";
 import { awaitedAfter } from "../../session/progress.ts";
-import { cardVersionOf, findAbilities, isAsPublished } from "../../store/abilities.ts";
+import { neededByTurn } from "../../store/admission/quotas.ts";
+import type { Caller } from "../../store/identity/keys.ts";
 import { readInbox } from "../../store/inbox.ts";
+import { cardVersionOf, findAbilities, isAsPublished } from "../../store/invocations/abilities.ts";
 import {
   findByMessage,
   findOpenInvocation,
   listInvocations,
   rememberMessage,
   saveInvocation,
-} from "../../store/invocations.ts";
-import { pushNews } from "../../store/invoked.ts";
-import type { Caller } from "../../store/keys.ts";
+} from "../../store/invocations/invocations.ts";
+import { pushNews } from "../../store/invocations/invoked.ts";
 import { lockName } from "../../store/locks.ts";
-import { neededByTurn } from "../../store/quotas.ts";
-import { findSession, type SessionRecord } from "../../store/sessions.ts";
+import { findSession, type SessionRecord } from "../../store/sessions/sessions.ts";
 import type { Reader, Transaction } from "../../store/store.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
 import { commitStaged } from "../change.ts";

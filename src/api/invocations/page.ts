@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type InvocationFilter, listInvocations } from "../../store/invocations.ts";
+import { type InvocationFilter, listInvocations } from "../../store/invocations/invocations.ts";
 import type { Reader } from "../../store/store.ts";
 import { cursor, encodeCursor, id } from "../query.ts";
 

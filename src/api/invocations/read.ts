@@ -5,9 +5,9 @@ import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
 import { type InvocationView, utteranceOf } from "../../session/invocation.ts";
 import { findFile, type StoredFile } from "../../store/files.ts";
+import type { Caller } from "../../store/identity/keys.ts";
 import { readInbox } from "../../store/inbox.ts";
-import { findInvocation, outputsOf } from "../../store/invocations.ts";
-import type { Caller } from "../../store/keys.ts";
+import { findInvocation, outputsOf } from "../../store/invocations/invocations.ts";
 import { readLog } from "../../store/log.ts";
 import type { Reader } from "../../store/store.ts";
 

@@ -4,7 +4,7 @@ import { ApiError } from "../../protocol/errors.ts";
 import { advisorOf, membersOf } from "../../protocol/multiagent.ts";
 import type { Budget } from "../../protocol/session.ts";
 import { coversSpending } from "../../session/budget.ts";
-import type { SessionRecord } from "../../store/sessions.ts";
+import type { SessionRecord } from "../../store/sessions/sessions.ts";
 
 function refusal(code: string, message: string): ApiError {
   return new ApiError(400, `budget: ${message} (${code})`, { code });

@@ -1,6 +1,6 @@
 import { isReply, type ToolCall } from "../../protocol/entries.ts";
 import { findEntry } from "../../store/log.ts";
-import type { SessionRecord } from "../../store/sessions.ts";
+import type { SessionRecord } from "../../store/sessions/sessions.ts";
 import type { Reader } from "../../store/store.ts";
 
 export type LoggedCall = Pick<ToolCall, "name" | "input" | "runner" | "permission" | "is_question">;

@@ -2,8 +2,8 @@ import type { Fact } from "../../protocol/entries.ts";
 import type { EarlierAnswer } from "../../protocol/events.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
 import { type Answer, answeredId } from "../../protocol/inputs.ts";
+import { keyNames } from "../../store/identity/keys.ts";
 import type { WaitingItem } from "../../store/inbox.ts";
-import { keyNames } from "../../store/keys.ts";
 import { readLog } from "../../store/log.ts";
 import type { Reader } from "../../store/store.ts";
 

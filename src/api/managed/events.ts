@@ -4,8 +4,8 @@ import { answeredId, eventsSend, isAnswer, isUserRequest } from "../../protocol/
 import { admit } from "../../session/admit.ts";
 import { pursuesAfter } from "../../session/modes/outcomes.ts";
 import { awaitedAfter } from "../../session/progress.ts";
+import { neededByTurn } from "../../store/admission/quotas.ts";
 import { enqueue, newItems, readInbox } from "../../store/inbox.ts";
-import { neededByTurn } from "../../store/quotas.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
 import { inlineFiles } from "../files/inline.ts";
 import { isFromPerson, requireMaySend } from "../identity/sending.ts";

@@ -7,7 +7,7 @@ import { eventsOf } from "../../session/events.ts";
 import { readInbox } from "../../store/inbox.ts";
 import { readLog } from "../../store/log.ts";
 import { within } from "../../store/paging.ts";
-import { type SessionRecord, viewpointOf } from "../../store/sessions.ts";
+import { type SessionRecord, viewpointOf } from "../../store/sessions/sessions.ts";
 import type { Store } from "../../store/store.ts";
 import { createdAt, cursor, encodeCursor, listOf, order, pageSize, requireOrder, timeBounds } from "../query.ts";
 import { timestamp } from "./normalise.ts";

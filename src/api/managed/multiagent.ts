@@ -13,7 +13,7 @@ import {
 } from "../../protocol/multiagent.ts";
 import { aideNames } from "../../protocol/threads.ts";
 import { findResource } from "../../store/catalog.ts";
-import type { Caller } from "../../store/keys.ts";
+import type { Caller } from "../../store/identity/keys.ts";
 import type { Reader } from "../../store/store.ts";
 import { requireAgentInReach } from "../identity/reach.ts";
 import { requireAgent } from "../lookup.ts";

@@ -11,9 +11,9 @@ import {
 } from "../../protocol/session.ts";
 import { usageOf } from "../../session/budget.ts";
 import { phaseSeen } from "../../session/progress.ts";
-import { outliveSession } from "../../store/dreams.ts";
 import { readInbox, seenWith } from "../../store/inbox.ts";
-import { deleteSession, listSessions, type SessionRecord } from "../../store/sessions.ts";
+import { outliveSession } from "../../store/memory/dreams.ts";
+import { deleteSession, listSessions, type SessionRecord } from "../../store/sessions/sessions.ts";
 import type { Transaction } from "../../store/store.ts";
 import { requireAtRest, requireOpenSession, requireSession } from "../lookup.ts";
 import { byAgeQuery, id, listOf, order, pageByAge, positive } from "../query.ts";

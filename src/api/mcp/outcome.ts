@@ -6,7 +6,7 @@ import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
 import type { InvocationView } from "../../session/invocation.ts";
 import { readLog } from "../../store/log.ts";
-import { findSession } from "../../store/sessions.ts";
+import { findSession } from "../../store/sessions/sessions.ts";
 import { whileOpen } from "../event-stream.ts";
 import { cancel } from "../invocations/cancel.ts";
 import { waitFor } from "../invocations/follow.ts";

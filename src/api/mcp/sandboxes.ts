@@ -17,8 +17,8 @@ import {
 import { Turns } from "../../protocol/turns.ts";
 import { callMessage } from "../../session/direct.ts";
 import type { InvocationView } from "../../session/invocation.ts";
-import { findOpenInvocation } from "../../store/invocations.ts";
-import { findSession, type SessionRecord } from "../../store/sessions.ts";
+import { findOpenInvocation } from "../../store/invocations/invocations.ts";
+import { findSession, type SessionRecord } from "../../store/sessions/sessions.ts";
 import type { Reader } from "../../store/store.ts";
 import { commitStaged } from "../change.ts";
 import { invoke } from "../invocations/invoke.ts";

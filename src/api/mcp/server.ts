@@ -4,7 +4,7 @@ import { ApiError } from "../../protocol/errors.ts";
 import { clip } from "../../protocol/text.ts";
 import { traceContextIn } from "../../protocol/trace-context.ts";
 import { findResource } from "../../store/catalog.ts";
-import type { Caller } from "../../store/keys.ts";
+import type { Caller } from "../../store/identity/keys.ts";
 import { auditRequest } from "../audit/requests.ts";
 import { publicationOf, publishedAgents } from "../invocations/published.ts";
 import { toApiError } from "../refusal.ts";

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { limits } from "../../protocol/limits.ts";
 import { type MemoryView, memoryLimits, memoryView } from "../../protocol/memory.ts";
-import type { Caller } from "../../store/keys.ts";
-import type { StoreRef, Writing } from "../../store/memory-rows.ts";
+import type { Caller } from "../../store/identity/keys.ts";
+import type { StoreRef, Writing } from "../../store/memory/rows.ts";
 import type { Reader } from "../../store/store.ts";
 import { requireMemoryStore, requireSession } from "../lookup.ts";
 import { pageSize } from "../query.ts";

@@ -8,9 +8,9 @@ import {
   memoryUpdate,
   sha256,
 } from "../../protocol/memory.ts";
-import { deleteMemory, findMemories, isUnchanged, listPaths, saveMemory } from "../../store/memories.ts";
-import type { StoreRef } from "../../store/memory-rows.ts";
-import { lockMemoryStore, requireWritable } from "../../store/memory-stores.ts";
+import { deleteMemory, findMemories, isUnchanged, listPaths, saveMemory } from "../../store/memory/memories.ts";
+import type { StoreRef } from "../../store/memory/rows.ts";
+import { lockMemoryStore, requireWritable } from "../../store/memory/stores.ts";
 import type { Reader } from "../../store/store.ts";
 import { cursor, encodeCursor } from "../query.ts";
 import { route } from "../route.ts";

@@ -7,7 +7,7 @@ import {
   memoryStoreUpdate,
 } from "../../protocol/memory.ts";
 import { listResources, saveResource } from "../../store/catalog.ts";
-import { deleteMemoryStore, requireWritable } from "../../store/memory-stores.ts";
+import { deleteMemoryStore, requireWritable } from "../../store/memory/stores.ts";
 import { requireMemoryStore } from "../lookup.ts";
 import { asArchived, mergeMetadata, timestamp, updatedText } from "../managed/normalise.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";

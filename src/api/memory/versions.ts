@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { notFound } from "../../protocol/errors.ts";
 import { type MemoryActor, type MemoryVersion, type MemoryView, memoryOperation } from "../../protocol/memory.ts";
-import type { StoreRef } from "../../store/memory-rows.ts";
-import { findVersion, listVersions, redactVersion } from "../../store/memory-versions.ts";
+import type { StoreRef } from "../../store/memory/rows.ts";
+import { findVersion, listVersions, redactVersion } from "../../store/memory/versions.ts";
 import type { Reader } from "../../store/store.ts";
 import { createdAt, cursor, encodeCursor, id, timeBounds } from "../query.ts";
 import { route } from "../route.ts";

@@ -3,7 +3,7 @@ import { TreeReader } from "../../blobs/trees/reader.ts";
 import { packSegment } from "../../blobs/trees/segment.ts";
 import { invalid } from "../../protocol/errors.ts";
 import type { Layers, TreeRef } from "../../protocol/tree.ts";
-import type { Intake } from "../../store/intake.ts";
+import type { Intake } from "../../store/sandboxes/intake.ts";
 import { segmentsFolder } from "./contents.ts";
 import type { Unpacked } from "./unpack.ts";
 

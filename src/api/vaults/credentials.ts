@@ -8,6 +8,7 @@ import {
   credentialUpdate,
   type Validation,
 } from "../../protocol/vault.ts";
+import type { Transaction } from "../../store/store.ts";
 import {
   activeCredentials,
   deleteCredential,
@@ -15,8 +16,7 @@ import {
   type StoredCredential,
   saveCredential,
   setLease,
-} from "../../store/credentials.ts";
-import type { Transaction } from "../../store/store.ts";
+} from "../../store/vaults/credentials.ts";
 import { newAuth, updatedAuth } from "../../vault/auth.ts";
 import { subjectOf } from "../../vault/match.ts";
 import { asArchived, mergeMetadata, timestamp } from "../managed/normalise.ts";

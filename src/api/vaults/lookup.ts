@@ -1,8 +1,8 @@
 import { invalid, notFound } from "../../protocol/errors.ts";
 import type { Vault } from "../../protocol/vault.ts";
-import { findCredential, type StoredCredential } from "../../store/credentials.ts";
 import type { Reader } from "../../store/store.ts";
-import { findVault } from "../../store/vaults.ts";
+import { findCredential, type StoredCredential } from "../../store/vaults/credentials.ts";
+import { findVault } from "../../store/vaults/vaults.ts";
 
 export async function requireVault(reader: Reader, tenant: string, id: string): Promise<Vault> {
   const vault = await findVault(reader, tenant, id);

@@ -1,5 +1,5 @@
 import { ApiError } from "../../protocol/errors.ts";
-import type { Caller } from "../../store/keys.ts";
+import type { Caller } from "../../store/identity/keys.ts";
 import { route } from "../route.ts";
 
 function requireOperator({ operator }: Caller): void {

@@ -1,8 +1,8 @@
 import { endUser } from "../../protocol/fields.ts";
 import { newId } from "../../protocol/ids.ts";
 import { type Vault, vaultCreate, vaultUpdate } from "../../protocol/vault.ts";
-import { activeCredentials } from "../../store/credentials.ts";
-import { deleteVault, listVaults, saveVault } from "../../store/vaults.ts";
+import { activeCredentials } from "../../store/vaults/credentials.ts";
+import { deleteVault, listVaults, saveVault } from "../../store/vaults/vaults.ts";
 import { asArchived, mergeMetadata, timestamp } from "../managed/normalise.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";

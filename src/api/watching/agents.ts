@@ -1,4 +1,4 @@
-import type { Caller } from "../../store/keys.ts";
+import type { Caller } from "../../store/identity/keys.ts";
 
 /** The agents that a view covers: the one asked for, within the key's reach. Undefined is all. */
 export function agentsInView({ agentIds }: Caller, asked: string | undefined): readonly string[] | undefined {

@@ -5,9 +5,9 @@ import {
   delegationStates,
   delegationStatusOf,
 } from "../../protocol/delegation.ts";
-import { type DelegationFilter, listDelegations } from "../../store/delegations.ts";
 import { findEntry } from "../../store/log.ts";
-import { findSessions } from "../../store/sessions.ts";
+import { type DelegationFilter, listDelegations } from "../../store/sessions/delegations.ts";
+import { findSessions } from "../../store/sessions/sessions.ts";
 import type { Reader } from "../../store/store.ts";
 import { requireSession } from "../lookup.ts";
 import { timestamp } from "../managed/normalise.ts";

@@ -4,8 +4,8 @@ import { type Overview, rangeNames, ranges, type Series, type Share } from "../.
 import { noTokens } from "../../protocol/session.ts";
 import { promptTokens } from "../../session/budget.ts";
 import { addTo, figuresOf, sumOf, type Tally } from "../../session/tally.ts";
+import { readRollups } from "../../store/audit/rollups.ts";
 import { findResource } from "../../store/catalog.ts";
-import { readRollups } from "../../store/rollups.ts";
 import { timestamp } from "../managed/normalise.ts";
 import { id } from "../query.ts";
 import { route } from "../route.ts";

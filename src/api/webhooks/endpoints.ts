@@ -10,8 +10,8 @@ import {
   secretRotation,
   type WebhookEndpoint,
 } from "../../protocol/webhooks.ts";
+import { findTenant } from "../../store/identity/tenants.ts";
 import type { Reader, Transaction } from "../../store/store.ts";
-import { findTenant } from "../../store/tenants.ts";
 import { countDeliveries } from "../../store/webhooks/deliveries.ts";
 import { countEndpoints, deleteEndpoint, listEndpoints, saveEndpoint } from "../../store/webhooks/endpoints.ts";
 import type { Vaults } from "../../vault/vaults.ts";

@@ -2,7 +2,7 @@ import { digestOf } from "../../blobs/blobs.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Lease, Work } from "../../protocol/work.ts";
-import type { SessionRecord } from "../../store/sessions.ts";
+import type { SessionRecord } from "../../store/sessions/sessions.ts";
 import type { WorkRow } from "../../store/tables/identity.ts";
 import { timestamp } from "../managed/normalise.ts";
 

@@ -3,10 +3,7 @@ import { notFound } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Work } from "../../protocol/work.ts";
-import { newSecret } from "../../store/keys.ts";
-import { findSession, type SessionRecord } from "../../store/sessions.ts";
-import type { Reader, Store, Transaction } from "../../store/store.ts";
-import type { WorkRow } from "../../store/tables/identity.ts";
+import { newSecret } from "../../store/identity/keys.ts";
 import {
   deleteWork,
   findWork,
@@ -15,7 +12,10 @@ import {
   type QueueRef,
   saveWork,
   workOfSession,
-} from "../../store/work.ts";
+} from "../../store/sandboxes/work.ts";
+import { findSession, type SessionRecord } from "../../store/sessions/sessions.ts";
+import type { Reader, Store, Transaction } from "../../store/store.ts";
+import type { WorkRow } from "../../store/tables/identity.ts";
 import { hasLapsed, polled, queued, stopped, workView } from "./lease.ts";
 
 /**

@@ -5,7 +5,7 @@ import type { MountedSkill } from "../../protocol/skills.ts";
 import { type Mark, marksFrom, withMarks } from "../../protocol/trust.ts";
 import { agentsOf } from "../../session/threads/common.ts";
 import { stanceOf } from "../../session/threads/stance.ts";
-import type { SessionRecord } from "../../store/sessions.ts";
+import type { SessionRecord } from "../../store/sessions/sessions.ts";
 import type { Reader } from "../../store/store.ts";
 import { findCalls } from "../managed/calls.ts";
 import { fieldOf } from "../managed/soundness.ts";

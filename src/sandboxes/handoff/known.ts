@@ -1,6 +1,6 @@
 import { TreeReader } from "../../blobs/trees/reader.ts";
 import type { TreeRef } from "../../protocol/tree.ts";
-import { latestHandoffs, layersOfHandoff } from "../../store/handoffs.ts";
+import { latestHandoffs, layersOfHandoff } from "../../store/sandboxes/handoffs.ts";
 import type { Store } from "../../store/store.ts";
 import { chunksIn, lowerNames, treesOf } from "./listings.ts";
 

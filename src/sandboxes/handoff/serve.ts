@@ -5,7 +5,7 @@ import { TreeReader } from "../../blobs/trees/reader.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { blobsKind } from "../../protocol/handoff.ts";
 import { limits } from "../../protocol/limits.ts";
-import { countMoved, findHandoff, type HandoffRecord, layersOfHandoff } from "../../store/handoffs.ts";
+import { countMoved, findHandoff, type HandoffRecord, layersOfHandoff } from "../../store/sandboxes/handoffs.ts";
 import type { Store } from "../../store/store.ts";
 import { chunksIn, listingOf, treesOf } from "./listings.ts";
 import type { HandoffParts } from "./parts.ts";

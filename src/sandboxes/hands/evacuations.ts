@@ -1,7 +1,7 @@
 import PQueue from "p-queue";
 import type { SandboxStatus } from "../../protocol/hand.ts";
 import { limits } from "../../protocol/limits.ts";
-import { findSandbox } from "../../store/sandboxes.ts";
+import { findSandbox } from "../../store/sandboxes/sandboxes.ts";
 import { HandLost } from "../connection.ts";
 import type { Release, Sandboxes } from "../sandboxes.ts";
 

@@ -1,9 +1,9 @@
 import { limits } from "../../protocol/limits.ts";
 import type { SandboxRef } from "../../protocol/sandbox.ts";
-import { findHand } from "../../store/hands.ts";
-import { adoptLocal, countPlaced, movePlacement } from "../../store/placements.ts";
-import type { SandboxRecord } from "../../store/sandboxes.ts";
-import { findSession } from "../../store/sessions.ts";
+import { findHand } from "../../store/sandboxes/hands.ts";
+import { adoptLocal, countPlaced, movePlacement } from "../../store/sandboxes/placements.ts";
+import type { SandboxRecord } from "../../store/sandboxes/sandboxes.ts";
+import { findSession } from "../../store/sessions/sessions.ts";
 import type { Store, Transaction } from "../../store/store.ts";
 import type { HandClient } from "../hand-client.ts";
 import type { SandboxPolicy } from "../policy.ts";

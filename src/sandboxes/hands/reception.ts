@@ -5,7 +5,7 @@ import { handProtocol } from "../../protocol/hand.ts";
 import { type Announcement, announcement, announcementHead } from "../../protocol/joining.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Say } from "../../protocol/output.ts";
-import { findHand, type HandRecord, noteAnnouncement } from "../../store/hands.ts";
+import { findHand, type HandRecord, noteAnnouncement } from "../../store/sandboxes/hands.ts";
 import type { Sandboxes } from "../sandboxes.ts";
 import { Evacuations } from "./evacuations.ts";
 

@@ -1,8 +1,8 @@
 import type { SandboxStatus } from "../../protocol/hand.ts";
 import { limits } from "../../protocol/limits.ts";
-import { findHand, markCaughtUp } from "../../store/hands.ts";
-import { findSandboxes, type SandboxRecord } from "../../store/sandboxes.ts";
-import { findSessions } from "../../store/sessions.ts";
+import { findHand, markCaughtUp } from "../../store/sandboxes/hands.ts";
+import { findSandboxes, type SandboxRecord } from "../../store/sandboxes/sandboxes.ts";
+import { findSessions } from "../../store/sessions/sessions.ts";
 import { enforceAll } from "../blocking.ts";
 import type { HandClient } from "../hand-client.ts";
 import type { Sandboxes } from "../sandboxes.ts";

@@ -1,7 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import pg from "pg";
 import { limits } from "../../protocol/limits.ts";
-import type { Hear, Item, Wire } from "../news.ts";
+import type { Hear, Item, Wire } from "../news/news.ts";
 import { isLost, type Outage } from "./failures.ts";
 
 /** PostgreSQL refuses a payload of 8,000 bytes. The rest is room for the sender's address. */

@@ -5,7 +5,7 @@ import { newId } from "../../protocol/ids.ts";
 import { hasEnded, type Invocation } from "../../protocol/invocation.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { PushEndpoint } from "../../protocol/webhooks.ts";
-import { outputsOf } from "../invocations.ts";
+import { outputsOf } from "../invocations/invocations.ts";
 import type { Reader, Transaction } from "../store.ts";
 import { addBody, toEndpoint } from "./deliveries.ts";
 

@@ -11,7 +11,7 @@ import { type EgressPolicy, egressRulesOf } from "../../sandboxes/egress.ts";
 import { volumeMarks } from "../../sandboxes/volumes.ts";
 import type { Turn } from "../../session/state.ts";
 import { stanceOf } from "../../session/threads/stance.ts";
-import type { Blocks } from "../../store/blocks.ts";
+import type { Blocks } from "../../store/identity/blocks.ts";
 import type { SecretVariable, Vaults } from "../../vault/vaults.ts";
 import { holderOf, senderOf } from "../parts.ts";
 import type { Context } from "../source.ts";

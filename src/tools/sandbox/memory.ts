@@ -4,7 +4,7 @@ import type { HandResults } from "../../protocol/hand.ts";
 import type { MountedStore } from "../../protocol/session.ts";
 import { type Mark, withMarks } from "../../protocol/trust.ts";
 import type { Delivery } from "../../sandboxes/mounts.ts";
-import { changesSince, putMemory } from "../../store/memories.ts";
+import { changesSince, putMemory } from "../../store/memory/memories.ts";
 import type { Transaction } from "../../store/store.ts";
 import { collectChanges, type Syncing } from "./syncing.ts";
 

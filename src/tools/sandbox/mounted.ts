@@ -4,7 +4,7 @@ import { dreamSessionsPath } from "../../protocol/tools.ts";
 import { contextFolderOf } from "../../session/context/way-back.ts";
 import type { ThreadState } from "../../session/state.ts";
 import { logEnd } from "../../store/log.ts";
-import { sessionTranscript, threadTranscript } from "../../store/transcripts.ts";
+import { sessionTranscript, threadTranscript } from "../../store/sessions/transcripts.ts";
 import { collectOutputs, deliverArtifacts, deliverSkills, deliverUploads } from "./files.ts";
 import { pullStore, pushStore } from "./memory.ts";
 import { deliverPages } from "./pages.ts";

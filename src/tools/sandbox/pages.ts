@@ -3,7 +3,7 @@ import { limits } from "../../protocol/limits.ts";
 import type { Mark } from "../../protocol/trust.ts";
 import { type MountClient, sessionMount } from "../../sandboxes/mounts.ts";
 import { pagesOf, transcriptPage } from "../../session/context/pages.ts";
-import type { Transcribed } from "../../store/transcripts.ts";
+import type { Transcribed } from "../../store/sessions/transcripts.ts";
 
 export interface Paging {
   readonly through: number;

@@ -1,7 +1,7 @@
 import type { MemorySearch } from "../../memory/search.ts";
 import type { MountedStore } from "../../protocol/session.ts";
 import { type Mark, withMarks } from "../../protocol/trust.ts";
-import { marksOfMemories } from "../../store/memories.ts";
+import { marksOfMemories } from "../../store/memory/memories.ts";
 import type { Store } from "../../store/store.ts";
 
 export interface StoreSearch {

@@ -1,7 +1,7 @@
 import { limits } from "../../protocol/limits.ts";
 import type { ServerToolInput } from "../../protocol/tools.ts";
+import { threadTranscript } from "../../store/sessions/transcripts.ts";
 import type { Store } from "../../store/store.ts";
-import { threadTranscript } from "../../store/transcripts.ts";
 import type { Situated } from "../parts.ts";
 
 const excerptChars = 300;

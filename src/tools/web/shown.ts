@@ -4,7 +4,7 @@ import { requestContent } from "../../protocol/inputs.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { ToolFilter, UrlSources } from "../../protocol/remote-tools.ts";
 import { partsOf, textOf } from "../../session/context/parts.ts";
-import { readLine } from "../../store/replay.ts";
+import { readLine } from "../../store/sessions/replay.ts";
 import type { Store } from "../../store/store.ts";
 import type { Situated } from "../parts.ts";
 

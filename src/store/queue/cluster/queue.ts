@@ -5,7 +5,7 @@ import type { SessionRef } from "../../../protocol/ids.ts";
 import { limits } from "../../../protocol/limits.ts";
 import type { Report } from "../../../protocol/output.ts";
 import { Unavailable } from "../../../protocol/unavailable.ts";
-import type { Topic } from "../../news.ts";
+import type { Topic } from "../../news/news.ts";
 import { isLost } from "../../postgres/failures.ts";
 import type { Store } from "../../store.ts";
 import { Alarm } from "../alarm.ts";

@@ -1,0 +1,84 @@
+import { ApiError } from "../../protocol/errors.ts";
+import type { SessionRef } from "../../protocol/ids.ts";
+import { limits } from "../../protocol/limits.ts";
+import { blobFolderOf } from "../log.ts";
+import type { Reader, Store, Transaction } from "../store.ts";
+
+/** A session whose calls its hand is to forget, and its blobs too if it was deleted. */
+export interface Disposal {
+  readonly session: SessionRef;
+  readonly blobs: boolean;
+}
+
+export async function orderDisposal(tx: Transaction, session: SessionRef, options: { blobs: boolean }): Promise<void> {
+  const blobs = options.blobs ? 1 : 0;
+  await tx.db
+    .insertInto("disposals")
+    .values({ tenant: session.tenant, session_id: session.id, blobs })
+    .onConflict((conflict) => conflict.columns(["tenant", "session_id"]).doUpdateSet({ blobs }))
+    .execute();
+  tx.afterCommit(() => tx.store.signals.emit("disposal"));
+}
+
+/**
+ * For a session whose blobs are written before its rows. Their disposal is ordered first, so that they go even if the
+ * server dies. The transaction that makes the session calls `keep`.
+ */
+export async function draftSession(store: Store, session: SessionRef) {
+  const key = { tenant: session.tenant, session_id: session.id };
+  const due_at = Date.now() + limits.sessionDraftMs;
+  await store.transaction(({ db }) =>
+    db
+      .insertInto("disposals")
+      .values({ ...key, blobs: 1, due_at })
+      .execute(),
+  );
+  const withdraw = ({ db }: Transaction) =>
+    db
+      .deleteFrom("disposals")
+      .where((row) => row.and(key))
+      .execute();
+  return {
+    async keep(tx: Transaction): Promise<void> {
+      if (Date.now() > due_at - limits.clockSkewMs)
+        throw new ApiError(503, "Storing the files took too long. Try again.");
+      await withdraw(tx);
+    },
+    async discard(): Promise<void> {
+      await store.blobs.removeFolder(blobFolderOf(session));
+      await store.transaction(withdraw);
+    },
+  };
+}
+
+export async function listDisposals({ db }: Reader, limit: number): Promise<Disposal[]> {
+  const rows = await db.selectFrom("disposals").selectAll().where("due_at", "<=", Date.now()).limit(limit).execute();
+  return rows.map((row) => ({ session: { tenant: row.tenant, id: row.session_id }, blobs: row.blobs === 1 }));
+}
+
+/** Leaves the order in place if a deletion has widened it meanwhile. */
+export async function completeDisposal({ db }: Transaction, { session, blobs }: Disposal): Promise<void> {
+  await db
+    .deleteFrom("disposals")
+    .where("tenant", "=", session.tenant)
+    .where("session_id", "=", session.id)
+    .where("blobs", "=", blobs ? 1 : 0)
+    .execute();
+}
+
+/** Whether any session of this end user's is still to be disposed of. */
+export async function awaitsDisposal({ db }: Reader, tenant: string, pseudonym: string): Promise<boolean> {
+  const theirs = db.selectFrom("audit_records").select("session_id");
+  const found = await db
+    .selectFrom("disposals")
+    .select("session_id")
+    .where("tenant", "=", tenant)
+    .where(
+      "session_id",
+      "in",
+      theirs.where((row) => row.and({ tenant, pseudonym, type: "session.deleted" })),
+    )
+    .limit(1)
+    .executeTakeFirst();
+  return found !== undefined;
+}

@@ -1,0 +1,149 @@
+import { hash } from "node:crypto";
+import { setImmediate } from "node:timers/promises";
+import { type RawBuilder, sql } from "kysely";
+import type { Activity } from "../../protocol/activity.ts";
+import type { Settings } from "../../protocol/entries.ts";
+import type { SessionRef } from "../../protocol/ids.ts";
+import { limits } from "../../protocol/limits.ts";
+import type { SearchDialect } from "../database.ts";
+import { type AgeKey, byAge, type Listing } from "../paging.ts";
+import type { SessionRow } from "../schema.ts";
+import type { Store, Transaction } from "../store.ts";
+import type { ListingRow } from "../tables/lists.ts";
+
+/** Finding sessions among many. */
+
+type Listed = Pick<SessionRow, "tenant" | "created_at" | "id">;
+
+const keyOf = ({ tenant, created_at, id }: Listed) => ({ tenant, created_at, id });
+
+/** Without case, accents or control characters. Neither database does that to all scripts, or as the other does. */
+function folded(text: string): string {
+  return text
+    .normalize("NFKD")
+    .toLowerCase()
+    .toUpperCase()
+    .replace(/[\u0300-\u036f]/g, "")
+    .normalize()
+    .replace(/[\p{Cc}\s]+/gu, " ");
+}
+
+/** However long a pair is, and whatever it holds, it is sought as a few plain characters. */
+const digestOf = (...texts: string[]) => hash("sha256", JSON.stringify(texts)).slice(0, 16);
+
+function textsOf(id: string, { title, metadata }: Settings): Pick<ListingRow, "words" | "pairs"> {
+  return {
+    words: `${folded([title ?? "", ...Object.values(metadata)].join(" "))}\n${folded(id)}`,
+    pairs: Object.entries(metadata)
+      .flatMap(([key, value]) => [digestOf(key), digestOf(key, value)])
+      .join(" "),
+  };
+}
+
+export async function addListing({ db }: Transaction, session: SessionRow, settings: Settings): Promise<void> {
+  const { id, agent_id, end_user, activity } = session;
+  await db
+    .insertInto("listings")
+    .values({ ...keyOf(session), agent_id, end_user, activity, ...textsOf(id, settings) })
+    .execute();
+}
+
+export async function setTexts({ db }: Transaction, session: Listed, settings: Settings): Promise<void> {
+  await db
+    .updateTable("listings")
+    .set(textsOf(session.id, settings))
+    .where((row) => row.and(keyOf(session)))
+    .execute();
+}
+
+/** A session that is being terminated reads so while its turn winds down. */
+export async function setActivity({ db }: Transaction, { tenant, id }: SessionRef, activity: Activity): Promise<void> {
+  const changed = await db
+    .updateTable("sessions")
+    .set({ activity })
+    .where((row) => row.and({ tenant, id }))
+    .where("activity", "not in", [activity, "terminated"])
+    .returning(["tenant", "created_at", "id"])
+    .executeTakeFirst();
+  if (!changed) return;
+  await db
+    .updateTable("listings")
+    .set({ activity })
+    .where((row) => row.and(keyOf(changed)))
+    .execute();
+}
+
+export async function removeListing({ db }: Transaction, session: Listed): Promise<void> {
+  await db
+    .deleteFrom("listings")
+    .where((row) => row.and(keyOf(session)))
+    .execute();
+}
+
+export interface Search {
+  /** Each of its words must be part of the title, the id or a metadata value. */
+  readonly text?: string;
+  /** Any of these. */
+  readonly activities?: readonly Activity[];
+  readonly agentIds?: readonly string[];
+  readonly endUser?: string;
+  readonly metadata?: { readonly key: string; readonly value?: string };
+}
+
+/**
+ * The keys of a page of sessions. No index can find a part of a word, and SQLite holds up every session while it
+ * reads. So rows are read a slice at a time, with a rest after each, until the page is full.
+ */
+export async function searchListings(store: Store, tenant: string, search: Search, listing: Listing) {
+  const indexed = indexedPart(search);
+  const rows = store.db
+    .selectFrom("listings")
+    .select(["created_at", "id"])
+    .where((row) => row.and({ tenant, ...indexed }));
+  // Both spellings hide the conditions from SQLite's planner, which would else leave the index that bounds the slice.
+  const all = sql<boolean>`(${sql.join(conditionsOf(store.search, search, listing), sql` and `)}) is true`;
+  const matching = rows.where(
+    indexed
+      ? sql<boolean>`(select ${all} from listings as whole
+          where (tenant, created_at, id) = (listings.tenant, listings.created_at, listings.id))`
+      : all,
+  );
+  const upTo = ({ created_at, id }: AgeKey) =>
+    sql<boolean>`(created_at, id) ${sql.raw(listing.order === "asc" ? "<=" : ">=")} (${created_at}, ${id})`;
+
+  const found: AgeKey[] = [];
+  for (let { after } = listing; ; await setImmediate()) {
+    const slice = { ...listing, after, includeArchived: true, limit: listing.limit - found.length };
+    const end = await byAge(rows, { ...slice, limit: 1 })
+      .offset(limits.searchSliceRows - 1)
+      .executeTakeFirst();
+    found.push(...(await byAge(end ? matching.where(upTo(end)) : matching, slice).execute()));
+    if (!end || found.length === listing.limit) return found;
+    after = end;
+  }
+}
+
+/** The filter whose index is likely to leave the fewest rows. Text is quicker to read straight through. */
+function indexedPart({ text, metadata, endUser, activities, agentIds }: Search): Partial<ListingRow> | undefined {
+  if (endUser) return { end_user: endUser };
+  const activity = activities?.length === 1 ? activities[0] : undefined;
+  if (activity && activity !== "idle" && activity !== "terminated") return { activity };
+  if (text || metadata) return undefined;
+  return agentIds?.length === 1 ? { agent_id: agentIds[0] } : activity && { activity };
+}
+
+/** An id is random, so a shorter word would be found in many by chance. It must come before the id's line. */
+const idPartCharsMin = 5;
+
+function conditionsOf(dialect: SearchDialect, search: Search, { includeArchived }: Listing): RawBuilder<unknown>[] {
+  const { text = "", activities, agentIds, metadata } = search;
+  const words = new Set(folded(text).split(" ").filter(Boolean));
+  const pair = metadata && digestOf(metadata.key, ...(metadata.value === undefined ? [] : [metadata.value]));
+  return [
+    includeArchived ? sql`true` : sql`activity <> 'terminated'`,
+    ...(activities ? [sql`activity in (${sql.join(["", ...activities])})`] : []),
+    ...(agentIds ? [sql`agent_id in (${sql.join(["", ...agentIds])})`] : []),
+    ...(pair ? [dialect.holds("pairs", [pair])] : []),
+    ...[...words].map((word) => dialect.holds("words", word.length < idPartCharsMin ? [word, "\n"] : [word])),
+  ];
+}
