@@ -11,6 +11,7 @@ import { traceContextIn } from "../protocol/trace-context.ts";
 import type { Caller } from "../store/identity/keys.ts";
 import { jwksPath } from "../vault/signing.ts";
 import { a2aRoutes, publicCards } from "./a2a/routes.ts";
+import { absenceOf } from "./absent.ts";
 import { type Rule, requireAllowed, ruleOf } from "./access.ts";
 import { requireRoomFor, withinQuotas } from "./admission/draws.ts";
 import { auditRequest } from "./audit/requests.ts";
@@ -27,7 +28,7 @@ import { toApiError } from "./refusal.ts";
 import { check, readForm, readJson, readQuery } from "./request.ts";
 import { aboutRequest, noteOn } from "./request-notes.ts";
 import type { Route, Services } from "./route.ts";
-import { routes, unbuiltFeature } from "./routes.ts";
+import { routes } from "./routes.ts";
 import { handAnnouncements } from "./sandboxes/joining.ts";
 
 export interface AppOptions {
@@ -75,8 +76,8 @@ export function createApp(options: AppOptions): Hono<Env> {
   app.all("*", async ({ req }) => {
     if (req.header(originHeader) === options.origin) throw new ApiError(421, ownBaseUrl);
     await options.authenticate(req.raw.headers);
-    const feature = unbuiltFeature(req.path);
-    if (feature) throw new ApiError(501, `Drover does not support ${feature} yet.`);
+    const absence = absenceOf(req.path);
+    if (absence) throw new ApiError(501, absence);
     throw new ApiError(404, `There is no route ${req.method} ${clip(req.path, 200)}.`);
   });
   app.onError((error, context) => errorReply(error, context, options));

@@ -96,10 +96,3 @@ export const routes = [
 ];
 
 export type Contracts = NonNullable<(typeof routes)[number]["contract"]>;
-
-const unbuilt: [RegExp, string][] = [[/^\/v1\/tunnels\b/, "tunnels"]];
-
-/** The feature that a path of the hosted API belongs to, if Drover lacks it. */
-export function unbuiltFeature(path: string): string | undefined {
-  return unbuilt.find(([pattern]) => pattern.test(path))?.[1];
-}

@@ -137,7 +137,10 @@ describe("what is not built is refused by name", () => {
     );
   });
 
-  test.each([["tunnels", "tunnels"]])("GET /v1/%s", async (path, name) => {
+  test.each([
+    ["tunnels", "tunnels"],
+    ["organizations/me", "Admin API"],
+  ])("GET /v1/%s", async (path, name) => {
     const { headers } = await expectRefusal(() => rig.http("GET", `/v1/${path}`), 501, new RegExp(name));
     expect(headers.get("x-should-retry")).toBe("false");
   });

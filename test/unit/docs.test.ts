@@ -1,4 +1,4 @@
-import { globSync, readFileSync } from "node:fs";
+import { existsSync, globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { limits } from "../../src/protocol/limits.ts";
@@ -20,13 +20,30 @@ test("docs/guarantees.md names tests that exist", () => {
   expect(named.filter(([, file, title]) => !read(file).includes(title)).map(([line]) => line)).toEqual([]);
 });
 
-test("links between the docs lead somewhere", () => {
+/** As GitHub makes them. */
+const anchorsOf = (page) =>
+  [...read(page).matchAll(/^#+ (.*)$/gm)].map(([, title]) =>
+    title
+      .toLowerCase()
+      .replace(/[^\p{L}\d_ -]/gu, "")
+      .replaceAll(" ", "-"),
+  );
+
+test("links between the docs lead to a file, and to a heading that it has", () => {
   const broken = globSync(["*.md", "docs/*.md"], { cwd: root }).flatMap((page) =>
-    [...read(page).matchAll(/\]\((?!https?:)([^)#]+)/g)]
-      .map(([, link]) => join(page, "..", link))
-      .filter((path) => globSync(path, { cwd: root }).length === 0),
+    [...read(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)]
+      .filter(([, file, anchor]) => {
+        const target = file ? join(page, "..", file) : page;
+        return !existsSync(join(root, target)) || (anchor && !anchorsOf(target).includes(anchor));
+      })
+      .map(([link]) => `${page}: ${link}`),
   );
   expect(broken).toEqual([]);
+});
+
+test("the README's index has every page of the manual", () => {
+  const index = read("README.md").split("## Manual")[1];
+  expect(globSync("docs/*.md", { cwd: root }).filter((page) => !index.includes(`](${page})`))).toEqual([]);
 });
 
 test("the lock file names no registry", () => {
