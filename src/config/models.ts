@@ -10,16 +10,20 @@ export const text = z.preprocess(
 );
 const count = z.int32().min(1).optional();
 const dollars = z.number().min(0);
+const variable = z
+  .string()
+  .regex(/^[A-Za-z_]\w*$/, "must be the name of a variable, not the key itself")
+  .optional();
 
 export const modelEntry = z.strictObject({
   provider: z.enum(providerNames),
   id: text,
   base_url: z.url({ protocol: /^https?$/, error: "must be an http or https address" }).optional(),
-  api_key_env: z
-    .string()
-    .regex(/^[A-Za-z_]\w*$/, "must be the name of a variable, not the key itself")
-    .optional(),
+  api_key_env: variable,
   region: text.optional(),
+  access_key_id_env: variable,
+  secret_access_key_env: variable,
+  session_token_env: variable,
   profile: z.enum(profileNames).optional(),
   headers: z
     .record(
@@ -76,8 +80,14 @@ export function* modelProblems(catalogue: Catalogue, summaryModel: string | unde
     if (entry.profile && entry.provider !== "openai-compatible" && entry.provider !== "ollama") {
       yield { path: [...path, "profile"], message: "applies only to the providers openai-compatible and ollama" };
     }
-    if (entry.region && entry.provider !== "bedrock")
-      yield { path: [...path, "region"], message: "applies only to the provider bedrock" };
+    const awsKeys = (["access_key_id_env", "secret_access_key_env", "session_token_env"] as const).filter(
+      (key) => entry[key],
+    );
+    const [forBedrock] = entry.region ? ["region"] : awsKeys;
+    if (forBedrock && entry.provider !== "bedrock")
+      yield { path: [...path, forBedrock], message: "applies only to the provider bedrock" };
+    else if (awsKeys.length > 0 && (entry.api_key_env || !entry.access_key_id_env || !entry.secret_access_key_env))
+      yield { path, message: "takes either api_key_env, or both access_key_id_env and secret_access_key_env" };
     for (const [index, fallback] of (entry.fallbacks ?? []).entries())
       yield* naming(fallback, [...path, "fallbacks", index]);
     const cycle = cycleFrom([name], catalogue);

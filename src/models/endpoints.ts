@@ -20,6 +20,9 @@ export interface ModelEntry {
   readonly base_url?: string;
   readonly api_key_env?: string;
   readonly region?: string;
+  readonly access_key_id_env?: string;
+  readonly secret_access_key_env?: string;
+  readonly session_token_env?: string;
   readonly profile?: ProfileName;
   readonly headers?: Readonly<Record<string, string>>;
   readonly body?: JsonObject;
@@ -113,9 +116,10 @@ const providers: Record<ProviderName, Provider> = {
   "openai-compatible": { wire: "chat" },
 };
 
-/** Ollama's own clients accept a bare host, with or without a port. */
-function ollamaUrl(host: string): string {
-  const url = host.includes("://") ? host : `http://${/:\d+$/.test(host) ? host : `${host}:11434`}`;
+/** Ollama's own clients take an address with no scheme, and then also with no host or no port. */
+function ollamaUrl(given: string): string {
+  const [, host, port = "11434", path = ""] = /^([^/]*?)(?::(\d+))?(\/.*)?$/.exec(given) ?? [];
+  const url = given.includes("://") ? given : `http://${host || "127.0.0.1"}:${port}${path}`;
   return `${url.replace(/\/v1$/, "")}/v1`;
 }
 
@@ -163,7 +167,7 @@ function resolveDefault(catalogue: Catalogue): Resolution {
 function endpointFor(name: string, given: ModelEntry, env: NodeJS.ProcessEnv): Resolution {
   const entry: ModelEntry = given.provider === "ollama" ? { profile: "ollama", ...given } : given;
   const provider = providers[entry.provider];
-  const keyVariable = entry.api_key_env ?? provider.keyVariable;
+  const keyVariable = entry.api_key_env ?? (entry.access_key_id_env ? undefined : provider.keyVariable);
   const apiKey = (keyVariable && env[keyVariable]?.trim()) || undefined;
   const fallbackUrl = entry.provider === "ollama" ? "127.0.0.1" : undefined;
   const written = entry.base_url ?? ((provider.urlVariable && env[provider.urlVariable]?.trim()) || fallbackUrl);
@@ -180,8 +184,11 @@ function endpointFor(name: string, given: ModelEntry, env: NodeJS.ProcessEnv): R
     return unconfigured(`cannot be reached: ${provider.urlVariable} is not an http or https address.`);
   }
   if (aws && !aws.region) return unconfigured("needs a region: set AWS_REGION, or region in drover.yaml.");
-  if (aws && !apiKey && !(aws.accessKeyId && aws.secretAccessKey)) {
-    return unconfigured(`needs a key: set ${keyVariable}, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.`);
+  // Whoever names a variable for the key does not mean those that S3 uses.
+  if (aws && !apiKey && (entry.api_key_env || !aws.accessKeyId || !aws.secretAccessKey)) {
+    const { id, secret } = awsVariables(entry);
+    const ways = entry.api_key_env ?? `${keyVariable ? `${keyVariable}, or ` : ""}${id} and ${secret}`;
+    return unconfigured(`needs a key: set ${ways}.`);
   }
   // A server of one's own may need no key.
   if (!aws && !apiKey && keyVariable && (!baseUrl || entry.api_key_env)) {
@@ -200,17 +207,21 @@ function endpointFor(name: string, given: ModelEntry, env: NodeJS.ProcessEnv): R
   };
 }
 
-function awsSettings({ region }: ModelEntry, env: NodeJS.ProcessEnv): NonNullable<Endpoint["aws"]> {
-  const {
-    AWS_ACCESS_KEY_ID: accessKeyId,
-    AWS_SECRET_ACCESS_KEY: secretAccessKey,
-    AWS_SESSION_TOKEN: sessionToken,
-  } = env;
+const usualAws = { id: "AWS_ACCESS_KEY_ID", secret: "AWS_SECRET_ACCESS_KEY", token: "AWS_SESSION_TOKEN" };
+
+/** A cluster's blob store reads the usual ones too, so an entry can name its own. The two sets are never mixed. */
+function awsVariables({ access_key_id_env: id, secret_access_key_env: secret, session_token_env: token }: ModelEntry) {
+  return id && secret ? { id, secret, token } : usualAws;
+}
+
+function awsSettings(entry: ModelEntry, env: NodeJS.ProcessEnv): NonNullable<Endpoint["aws"]> {
+  const read = (variable?: string) => (variable && env[variable]?.trim()) || undefined;
+  const { id, secret, token } = awsVariables(entry);
   return {
-    region: region ?? env.AWS_REGION ?? env.AWS_DEFAULT_REGION ?? "",
-    accessKeyId,
-    secretAccessKey,
-    sessionToken,
+    region: entry.region ?? read("AWS_REGION") ?? read("AWS_DEFAULT_REGION") ?? "",
+    accessKeyId: read(id),
+    secretAccessKey: read(secret),
+    sessionToken: read(token),
   };
 }
 
@@ -218,9 +229,13 @@ function awsSettings({ region }: ModelEntry, env: NodeJS.ProcessEnv): NonNullabl
 export function providerSecrets({ models, env }: Pick<Catalogue, "models" | "env">): string[] {
   const variables = [
     ...Object.values(providers).map((provider) => provider.keyVariable),
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_SESSION_TOKEN",
-    ...Object.values(models).map((entry) => entry.api_key_env),
+    usualAws.secret,
+    usualAws.token,
+    ...Object.values(models).flatMap((entry) => [
+      entry.api_key_env,
+      entry.secret_access_key_env,
+      entry.session_token_env,
+    ]),
   ];
   return variables.flatMap((variable) => (variable && env[variable]?.trim()) || []);
 }

@@ -2,6 +2,7 @@ import type { JSONObject, LanguageModelV4, LanguageModelV4CallOptions } from "@a
 import type { Fetch } from "../net/fetch.ts";
 import type { ModelConfig } from "../protocol/agent.ts";
 import type { JsonObject } from "../protocol/json.ts";
+import { limits } from "../protocol/limits.ts";
 import type { Endpoint } from "./endpoints.ts";
 import { profiles } from "./profiles.ts";
 
@@ -22,14 +23,16 @@ export async function connect({ wire, entry, baseUrl, apiKey, aws }: Endpoint, p
     }
     case "gemini":
       return (await import("@ai-sdk/google")).createGoogle(at("https://generativelanguage.googleapis.com/v1beta"))(id);
-    case "bedrock":
-      return (await import("@ai-sdk/amazon-bedrock")).createAmazonBedrock({ ...aws, apiKey, baseURL: baseUrl, fetch })(
-        id,
-      );
+    case "bedrock": {
+      // Left to itself, it would send prompts to `AWS_ENDPOINT_URL`, which on a cluster is the S3 server.
+      const place = at(`https://bedrock-runtime.${aws?.region}.amazonaws.com`);
+      const { createAmazonBedrock } = await import("@ai-sdk/amazon-bedrock");
+      return createAmazonBedrock({ ...aws, ...place, apiKey: apiKey ?? "" })(id);
+    }
     case "chat": {
       // OpenAI's own library fails on streamed calls that have no index, which other servers send.
       const { createOpenAICompatible } = await import("@ai-sdk/openai-compatible");
-      const transformRequestBody = profile && profiles[profile].rewrite;
+      const transformRequestBody = profile ? profiles[profile].rewrite : isOpenAis(id) ? withNewerLimit : undefined;
       return createOpenAICompatible({
         ...at(""),
         apiKey,
@@ -40,6 +43,13 @@ export async function connect({ wire, entry, baseUrl, apiKey, aws }: Endpoint, p
     }
   }
 }
+
+/** OpenAI's reasoning models refuse `max_tokens`, which is all that many other servers know. */
+function withNewerLimit({ max_tokens, ...body }: JsonObject): JsonObject {
+  return { ...body, max_completion_tokens: max_tokens };
+}
+
+const isOpenAis = (id: string) => /^(gpt-\d|o\d)/.test(id);
 
 /** The operator's fields replace the library's own of the same name. */
 function adding(fields: JsonObject, fetch: Fetch): Fetch {
@@ -55,10 +65,17 @@ export function callSettings(
   cacheKey: string | null,
 ): Omit<LanguageModelV4CallOptions, "prompt"> {
   return {
-    maxOutputTokens: endpoint.entry.max_output_tokens,
+    maxOutputTokens: endpoint.entry.max_output_tokens ?? usualOutputTokens(endpoint, settings),
     reasoning: settings.effort?.type,
     providerOptions: providerOptions(endpoint, settings, cacheKey),
   };
+}
+
+/** Unless it is told more, Bedrock cuts Claude off at 4,096 tokens, which is too few to write a file. */
+function usualOutputTokens({ wire, entry: { id } }: Endpoint, { effort }: Settings): number | undefined {
+  if (wire !== "bedrock" || !/claude-[a-z]+-\d/.test(id)) return undefined;
+  // Those with a date in their id think within a budget. The library adds that, and the sum could be too much for them.
+  return effort && /-20\d{6}/.test(id) ? undefined : limits.bedrockOutputTokens;
 }
 
 function providerOptions(

@@ -17,6 +17,18 @@ interface Writing {
   index?: number;
 }
 
+/** Finish reasons that the libraries do not know, and would let pass for a whole reply. */
+const unknownReasons = new Map<string | undefined, LanguageModelV4FinishReason["unified"]>([
+  ["error", "error"], // vLLM, Mistral, OpenRouter
+  ["abort", "error"], // vLLM
+  ["aborted", "error"], // DeepSeek
+  ["insufficient_system_resource", "error"], // DeepSeek
+  ["malformed_model_output", "error"], // Bedrock
+  ["malformed_tool_use", "error"], // Bedrock
+  ["model_context_window_exceeded", "length"], // Bedrock
+  ["model_length", "length"], // Mistral
+]);
+
 /** Puts a streamed reply together. It judges by what arrived, as providers' finish reasons are often wrong. */
 export class ReplyBuilder {
   readonly #onDelta: (delta: ModelDelta) => void;
@@ -51,9 +63,11 @@ export class ReplyBuilder {
           opaque: part.providerMetadata,
         });
         return;
-      case "finish":
-        this.#finish = { reason: part.finishReason, tokens: toTokens(part.usage) };
+      case "finish": {
+        const { raw, unified } = part.finishReason;
+        this.#finish = { reason: { raw, unified: unknownReasons.get(raw) ?? unified }, tokens: toTokens(part.usage) };
         return;
+      }
       case "error":
         throw part.error;
       default:

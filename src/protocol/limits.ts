@@ -151,6 +151,7 @@ export const limits = {
   modelFirstTokenMs: 10 * minute,
   modelNextTokenMs: 2 * minute,
   modelRequestMs: hour,
+  bedrockOutputTokens: 32_000,
   replyCharsMax: 4 * MB,
   apiReplyBytesMax: 128 * MB,
   errorCharsMax: 2000,

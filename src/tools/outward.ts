@@ -2,6 +2,7 @@ import type { Fetch } from "../net/fetch.ts";
 import { Refused } from "../net/guard.ts";
 import { type Guarded, type Sender, Unreached } from "../net/guarded.ts";
 import type { Hop } from "../net/hop.ts";
+import { retryAfterMs } from "../net/retry-after.ts";
 import type { EgressRecord } from "../protocol/egress.ts";
 import type { ToolCall } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
@@ -108,9 +109,7 @@ const passing = new Set([408, 429, 500, 502, 503, 504]);
 /** Whether a reply says that the same request may succeed later, and when. */
 export function transienceOf({ status, headers }: Pick<Response, "status" | "headers">): CallEnd["transient"] {
   if (!passing.has(status)) return undefined;
-  const after = headers.get("retry-after") ?? "";
-  const waitMs = /^\d+(\.\d+)?$/.test(after) ? Number(after) * 1000 : Date.parse(after) - Date.now();
-  return Number.isFinite(waitMs) ? { retryAfterMs: Math.max(waitMs, 0) } : {};
+  return { retryAfterMs: retryAfterMs(headers.get("retry-after"), Date.now()) };
 }
 
 /** Shortens text that is still to be scrubbed. It cuts no word of ASCII, as half a token would not be recognised. */

@@ -30,6 +30,8 @@ test.each([
   [clean.replace("ollama", "openai-compatible"), "line 2: models.main.base_url: is required"],
   [`${clean}default_model: mian\n`, 'line 5: default_model: "mian" names no model. Use one of main'],
   [`${clean}    api_key_env: sk-ant-123\n`, "line 5: models.main.api_key_env: must be the name of a variable"],
+  [`${clean}    session_token_env: T\n`, "line 5: models.main.session_token_env: applies only to the provider bedrock"],
+  [`${clean.replace("ollama", "bedrock")}    access_key_id_env: ID\n`, "line 2: models.main: takes either api_key_env"],
   [`${clean}    fallbacks: [spare]\n`, 'line 5: models.main.fallbacks.0: "spare" names no model'],
   [
     `${clean}    fallbacks: [b]\n  b: { provider: ollama, id: b, fallbacks: [main] }\n`,
