@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Draft } from "../../src/brain/draft.ts";
-import { retryTime } from "../../src/jobs/webhooks/attempt.ts";
+import { post, retryTime } from "../../src/jobs/webhooks/attempt.ts";
 import { Courier } from "../../src/jobs/webhooks/courier.ts";
 import { newId } from "../../src/protocol/ids.ts";
 import { limits } from "../../src/protocol/limits.ts";
@@ -129,6 +129,20 @@ test("retries back off to an hour, and the last comes a day after the event", ()
     expect(times.at(-1)).toBe(86_400_000);
     expect(times.length).toBeLessThanOrEqual(limits.webhookAttemptsKeptMax);
   }
+});
+
+test.each([
+  ["120", 120_000],
+  ["0", 1000],
+  ["86400", 3_600_000],
+])("after Retry-After: %s the first wait is %i ms", async (after, waitMs) => {
+  const busy = async () => new Response(null, { status: 429, headers: { "retry-after": after } });
+  const { askedMs } = await post(
+    busy,
+    { url: "unused", id: "id", body: "{}", proof: {} },
+    new AbortController().signal,
+  );
+  expect(retryTime({ tries: 0, retry_until: limits.webhookRetryForMs }, 0, 0, askedMs)).toBe(waitMs);
 });
 
 test("a secret's overlap ends, and an endpoint is disabled when the master key is given up", async () => {

@@ -1,5 +1,6 @@
 import { Webhook } from "standardwebhooks";
 import type { Fetch } from "../../net/fetch.ts";
+import { retryAfterMs } from "../../net/retry-after.ts";
 import { causeOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { DeliveryAttempt, PushEndpoint } from "../../protocol/webhooks.ts";
@@ -13,7 +14,10 @@ export interface Posting {
   readonly proof: Readonly<Record<string, string>>;
 }
 
-export type Answer = Pick<DeliveryAttempt, "http_status" | "error">;
+export interface Answer extends Pick<DeliveryAttempt, "http_status" | "error"> {
+  /** What its `Retry-After` asks for. */
+  readonly askedMs?: number;
+}
 
 /** Each secret signs it, afresh for each attempt. */
 export function signed(id: string, body: string, secrets: readonly string[]): Posting["proof"] {
@@ -36,7 +40,7 @@ export function asAsked(
   };
 }
 
-/** One request. It follows no redirect, reads nothing of the answer but its status, and never rejects. */
+/** One request. It follows no redirect, reads nothing of the answer but its head, and never rejects. */
 export async function post(fetch: Fetch, { url, id, body, proof }: Posting, stopping: AbortSignal): Promise<Answer> {
   const headers = { "content-type": "application/json", "user-agent": "Drover", "webhook-id": id, ...proof };
   const deadline = AbortSignal.timeout(limits.webhookAttemptMs);
@@ -44,7 +48,8 @@ export async function post(fetch: Fetch, { url, id, body, proof }: Posting, stop
   try {
     const response = await fetch(url, { method: "POST", headers, body, signal, redirect: "manual" });
     await response.body?.cancel().catch(() => {});
-    return { http_status: response.status, error: response.ok ? null : objectionTo(response.status) };
+    const askedMs = retryAfterMs(response.headers.get("retry-after"), Date.now());
+    return { http_status: response.status, error: response.ok ? null : objectionTo(response.status), askedMs };
   } catch (error) {
     const cause = deadline.aborted ? `no answer came within ${limits.webhookAttemptMs / 1000} s` : causeOf(error);
     return { http_status: null, error: cause };
@@ -60,8 +65,10 @@ export function retryTime(
   { tries, retry_until }: { tries: number; retry_until: number },
   now: number,
   chance: number,
+  askedMs = 0,
 ): number | undefined {
   if (now >= retry_until) return undefined;
   const waitMs = Math.min(limits.webhookRetryBaseMs * 2 ** tries, limits.webhookRetryWaitMsMax);
-  return Math.min(now + Math.round(waitMs * (1 - chance / 4)), retry_until);
+  const longerMs = Math.max(waitMs * (1 - chance / 4), Math.min(askedMs, limits.webhookRetryWaitMsMax));
+  return Math.min(now + Math.round(longerMs), retry_until);
 }

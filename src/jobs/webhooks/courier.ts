@@ -119,11 +119,11 @@ export class Courier implements AsyncDisposable {
     this.#visit(ref);
 
     const start = now();
-    const answer = await this.#send(stored, delivery);
+    const { askedMs, ...answer } = await this.#send(stored, delivery);
     if (signal.aborted && answer.http_status === null) return;
     const end = now();
     const attempt = { at: new Date(start).toISOString(), duration_ms: end - start, ...answer };
-    const retryAt = answer.error === null ? undefined : retryTime(delivery, end, Math.random());
+    const retryAt = answer.error === null ? undefined : retryTime(delivery, end, Math.random(), askedMs);
     await store.transaction((tx) => settleDelivery(tx, delivery, { attempt, retryAt, now: end }));
     if (retryAt !== undefined) this.#sweeper.runIn(retryAt - end);
   }
