@@ -1,4 +1,4 @@
-// Prints the figures of docs/local-model.md: node test/support/real-model/measure.ts 135M|360M|1.7B
+// Prints the figures of docs/performance.md: node test/support/real-model/measure.ts 135M|360M|1.7B
 import { mkdtempDisposable, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
