@@ -1,5 +1,6 @@
 import { closeSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { getCACertificates } from "node:tls";
 
 /** What a hand inherits from its machine. */
 
@@ -7,6 +8,8 @@ const closeOnExec = 0o2000000;
 
 /** A descriptor that a shell left open passes through the server and the hand, and would reach every guest. */
 export function closeInheritedDescriptors(): void {
+  // Node reads this file on another thread, through a descriptor that looks inherited. Asking waits until it is done.
+  if (process.env.NODE_EXTRA_CA_CERTS) getCACertificates("extra");
   for (const fd of readdirSync("/proc/self/fd").map(Number)) {
     const info = `/proc/self/fdinfo/${fd}`;
     const flags = fd > 2 && existsSync(info) && /^flags:\s+(\d+)/m.exec(readFileSync(info, "utf8"))?.[1];

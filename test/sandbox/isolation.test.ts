@@ -1,8 +1,9 @@
 import { chmodSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { rootCertificates } from "node:tls";
 import { expect, test } from "vitest";
 import { dropRoot } from "../support/ordinary-user.ts";
-import { descendantsOf, scratchFolder, statusField } from "../support/processes.ts";
+import { descendantsOf, launch, root, scratchFolder, statusField } from "../support/processes.ts";
 import { providerKey, Rig, resultsOf, sharedRig } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
 import { apiKey } from "../support/server-process.ts";
@@ -109,4 +110,18 @@ test("a descriptor that the operator's shell left open reaches no sandbox", asyn
   own.server.command = ["bash", "-c", 'exec "$@" 200<"$0"', secret, ...own.server.command];
   await own.start();
   expect(await own.calls(bash("cat <&200"))).toEqual([expect.stringContaining("Bad file descriptor")]);
+});
+
+test("closing those descriptors spares the one through which Node is still reading the extra certificates", async () => {
+  const file = join(scratchFolder(), "authorities.pem");
+  const certificates = Array.from({ length: 5 }, () => rootCertificates).flat();
+  writeFileSync(file, certificates.join("\n"));
+  const script = `
+    const { closeInheritedDescriptors } = await import(process.argv[1]);
+    const tls = process.getBuiltinModule("tls");
+    for (let times = 0; times < 50; times++) await new Promise((next) => setTimeout(next, 1)).then(closeInheritedDescriptors);
+    console.log(tls.getCACertificates("extra").length);`;
+  const args = ["--input-type=module", "--eval", script, join(root, "dist", "hand", "machine.js")];
+  const { output } = await launch(process.execPath, args, { env: { NODE_EXTRA_CA_CERTS: file } }).ended;
+  expect(output).toBe(`${certificates.length}\n`);
 });
