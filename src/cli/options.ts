@@ -1,5 +1,4 @@
-import { Argument, type Command, InvalidArgumentError } from "commander";
-import { blockKinds } from "../protocol/audit.ts";
+import { type Command, InvalidArgumentError } from "commander";
 
 /** Options and arguments that several commands share. */
 
@@ -34,8 +33,6 @@ export function inTenant(command: Command): Command {
     .option("--tenant <id>", "for the operator: the tenant to act in (default: DROVER_TENANT)")
     .optionsGroup("Options:");
 }
-
-export const blockKind = () => new Argument("<kind>", "what the target is").choices(blockKinds);
 
 export function port(text: string): number {
   if (!/^\d+$/.test(text) || Number(text) > 65535)

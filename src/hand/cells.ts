@@ -1,5 +1,6 @@
-import { existsSync, globSync, mkdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
+import { existsSync, mkdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { namesIn, pathsIn } from "../blobs/names.ts";
 import { randomText } from "../protocol/ids.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
 import { removeTree } from "./cell.ts";
@@ -43,7 +44,7 @@ export class Cells {
   }
 
   list(): SandboxRef[] {
-    return globSync("*/*", { cwd: this.#root }).map((path) => ({ tenant: dirname(path), id: basename(path) }));
+    return namesIn(this.#root).flatMap((tenant) => namesIn(join(this.#root, tenant)).map((id) => ({ tenant, id })));
   }
 
   async remove(folder: string): Promise<void> {
@@ -54,7 +55,6 @@ export class Cells {
   /** Those that an earlier hand had warm, half made or half removed. Ask before making any. */
   strays(): string[] {
     const assigned = new Set(this.list().map((ref) => this.find(ref)));
-    const all = globSync(".cells/*", { cwd: this.#root }).map((path) => join(this.#root, path));
-    return all.filter((folder) => !assigned.has(folder));
+    return pathsIn(join(this.#root, ".cells")).filter((folder) => !assigned.has(folder));
   }
 }

@@ -1,14 +1,6 @@
-import {
-  existsSync,
-  globSync,
-  mkdirSync,
-  readFileSync,
-  renameSync,
-  statSync,
-  utimesSync,
-  writeFileSync,
-} from "node:fs";
+import { existsSync, mkdirSync, readFileSync, renameSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { pathsIn } from "../blobs/names.ts";
 import { randomText } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import type { TreeRef } from "../protocol/tree.ts";
@@ -61,7 +53,7 @@ export class LowerLayers {
   /** `inUse` are paths that `pathOf` gave. The server supplies a layer again if it is wanted after all. */
   async sweep(inUse: readonly string[]): Promise<void> {
     for (const path of new Set(inUse)) if (existsSync(path)) utimesSync(dirname(path), new Date(), new Date());
-    const folders = globSync("*/*", { cwd: this.#root }).map((name) => join(this.#root, name));
+    const folders = pathsIn(this.#root).flatMap(pathsIn);
     // All are put aside first, so that none can come into use between being judged and being removed.
     const removals: string[] = [];
     for (const folder of surplusOf(folders.map(describe), Date.now())) {

@@ -1,6 +1,7 @@
-import { accessSync, constants, globSync, statSync } from "node:fs";
+import { accessSync, constants, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, isAbsolute, join, resolve } from "node:path";
+import { pathsIn } from "../blobs/names.ts";
 
 /** Holds what Drover fetched and could fetch again: programs and models. */
 export function cacheDir(env: NodeJS.ProcessEnv): string {
@@ -16,8 +17,7 @@ export function condaDir(env: NodeJS.ProcessEnv): string {
 export function findProgram(name: string, env: NodeJS.ProcessEnv): string | undefined {
   // A relative entry would let the working directory, which may hold an agent's files, supply the program.
   const onPath = (env.PATH ?? "").split(delimiter).filter(isAbsolute);
-  const conda = condaDir(env);
-  const installed = globSync("*", { cwd: conda }).map((entry) => join(conda, entry, "bin"));
+  const installed = pathsIn(condaDir(env)).map((entry) => join(entry, "bin"));
   return [...onPath, ...installed.sort()].map((folder) => resolve(folder, name)).find(isProgram);
 }
 

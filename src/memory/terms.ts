@@ -5,7 +5,9 @@ import { searchLimits } from "./limits.ts";
 const unspacedScripts = ["Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar"];
 const unspacedLetter = `[[\\p{L}\\p{M}\\p{N}]&&[${unspacedScripts.map((script) => `\\p{scx=${script}}`).join("")}]]`;
 const runs = new RegExp(`(${unspacedLetter}+)|[[\\p{L}\\p{M}\\p{N}]--${unspacedLetter}]+`, "gv");
-const words = new Intl.Segmenter("ja", { granularity: "word" });
+let segmenter: Intl.Segmenter | undefined;
+/** Made at first use, as it loads a dictionary. */
+const words = () => (segmenter ??= new Intl.Segmenter("ja", { granularity: "word" }));
 
 /** A match on one of these says nothing, and would outrank a match by meaning. */
 const stopWords = new Set(
@@ -40,6 +42,6 @@ export function queryTerms(text: string): string[] {
   const oneCharacterWords = (run: string) =>
     /^.$/u.test(run)
       ? [run]
-      : Array.from(words.segment(run), ({ segment }) => segment).filter((word) => /^\p{sc=Han}$/u.test(word));
+      : Array.from(words().segment(run), ({ segment }) => segment).filter((word) => /^\p{sc=Han}$/u.test(word));
   return [...new Set(termsOf(text, oneCharacterWords))].slice(0, searchLimits.queryTermsMax);
 }

@@ -1,5 +1,5 @@
 import { isIP } from "node:net";
-import { Agent, type Dispatcher, ProxyAgent, fetch as undiciFetch } from "undici";
+import type { Dispatcher } from "undici";
 import { agentHeader, agentHeaderOf } from "../protocol/egress.ts";
 import { causeOf } from "../protocol/errors.ts";
 import { limits } from "../protocol/limits.ts";
@@ -84,6 +84,7 @@ export function createGuarded({ allowPrivate, upstream, network, blocks }: Guard
 
   /** A connection serves one request, so each is dialled to the very addresses that were checked for it. */
   async function dispatcherFor(sender: Sender, url: URL, target: Target): Promise<Dispatcher> {
+    const { Agent, ProxyAgent } = await import("undici");
     const destination = await destinationFor(sender, url, target);
     const patient = { headersTimeout: 0, bodyTimeout: 0 };
     if (destination.type === "proxy") return new ProxyAgent({ ...patient, uri: destination.url.href });
@@ -119,6 +120,7 @@ export function createGuarded({ allowPrivate, upstream, network, blocks }: Guard
       if (reason) throw new Refused(reason);
     };
     refuseIfBlocked();
+    const { fetch: undiciFetch } = await import("undici");
     const dispatcher = await dispatcherFor(sender, url, hop);
     refuseIfBlocked();
     const ending = new AbortController();

@@ -1,7 +1,8 @@
 import type { Block } from "../../protocol/audit.ts";
+import { blockKind } from "../block-kind.ts";
 import { action, command, exitCodes } from "../command.ts";
 import { connect } from "../connect.ts";
-import { blockKind, inTenant, type Options } from "../options.ts";
+import { inTenant, type Options } from "../options.ts";
 import { note, printJson } from "../terminal.ts";
 
 export default inTenant(

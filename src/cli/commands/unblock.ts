@@ -1,7 +1,8 @@
 import { OperatorError } from "../../protocol/errors.ts";
+import { blockKind } from "../block-kind.ts";
 import { action, command } from "../command.ts";
 import { connect } from "../connect.ts";
-import { blockKind, inTenant, type TenantOptions } from "../options.ts";
+import { inTenant, type TenantOptions } from "../options.ts";
 import { note } from "../terminal.ts";
 
 export default inTenant(command("unblock", { summary: "lift a block", examples: ["unblock host paste.example"] }))

@@ -45,7 +45,7 @@ export async function download(source: HubFile, path: string, options: DownloadO
 }
 
 async function receive(source: HubFile, partial: FileHandle, bytesHeld: number, options: DownloadOptions) {
-  const progress = options.progress && showProgress(options.progress, bytesHeld, source.bytes);
+  const progress = options.progress && (await showProgress(options.progress, bytesHeld, source.bytes));
   let end = 0;
   try {
     for await (const { offset, chunk } of chunksFrom(source.url, bytesHeld, options)) {

@@ -1,4 +1,3 @@
-import { SingleBar } from "cli-progress";
 import { localLimits } from "./limits.ts";
 
 export interface Progress {
@@ -7,7 +6,12 @@ export interface Progress {
 }
 
 /** A bar on a terminal, and a plain line now and then on any other stream. */
-export function showProgress(stream: NodeJS.WritableStream, bytesDone: number, bytesTotal: number): Progress {
+export async function showProgress(
+  stream: NodeJS.WritableStream,
+  bytesDone: number,
+  bytesTotal: number,
+): Promise<Progress> {
+  const { SingleBar } = await import("cli-progress");
   const bar = new SingleBar({
     stream,
     format: "[{bar}] {percentage}% | {value} of {total} MB | {eta_formatted} left",

@@ -4,7 +4,6 @@ import type { Warning } from "../../../protocol/entries.ts";
 import { messageOf } from "../../../protocol/errors.ts";
 import type { SessionRef } from "../../../protocol/ids.ts";
 import { limits } from "../../../protocol/limits.ts";
-import { readManifest } from "../../../protocol/manifest.ts";
 import type { RepositoryResource } from "../../../protocol/repository.ts";
 import { clip } from "../../../protocol/text.ts";
 import type { FoundSkill, Report } from "./report.ts";
@@ -53,6 +52,7 @@ async function screened(
   if (!files || !manifest) return leftOut("it is too large to scan.");
   const { blocks, warning } = await interceptors.screenSkill({ session }, { name: shown, files });
   if (blocks) return { warning };
+  const { readManifest } = await import("../../../protocol/manifest.ts");
   try {
     const { description } = readManifest(manifest.content, posix.basename(folder));
     return { line: `- ${folder}/SKILL.md: ${description.replace(/\s+/g, " ")}`, warning };
