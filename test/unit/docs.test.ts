@@ -1,6 +1,8 @@
-import { existsSync, globSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, globSync, readdirSync, readFileSync } from "node:fs";
+import { basename, join } from "node:path";
 import { expect, test } from "vitest";
+import { configSchema } from "../../src/config/schema.ts";
+import { handProtocol, handRequest } from "../../src/protocol/hand.ts";
 import { limits } from "../../src/protocol/limits.ts";
 import { root } from "../support/processes.ts";
 
@@ -44,6 +46,24 @@ test("links between the docs lead to a file, and to a heading that it has", () =
 test("the README's index has every page of the manual", () => {
   const index = read("README.md").split("## Manual")[1];
   expect(globSync("docs/*.md", { cwd: root }).filter((page) => !index.includes(`](${page})`))).toEqual([]);
+});
+
+const unnamed = (page, names) => names.filter((name) => !new RegExp(`\`${name}[\` ]|^${name}:`, "m").test(read(page)));
+
+test("docs/cli.md names every command", () => {
+  const commands = readdirSync(join(root, "src/cli/commands")).map((file) => basename(file, ".ts"));
+  expect(unnamed("docs/cli.md", commands)).toEqual([]);
+});
+
+test("docs/configuration.md names every key of drover.yaml", () => {
+  expect(unnamed("docs/configuration.md", Object.keys(configSchema.shape))).toEqual([]);
+});
+
+test("docs/hand-protocol.md has the present version, and every method with its fields", () => {
+  const page = "docs/hand-protocol.md";
+  const names = handRequest.options.flatMap(({ shape }) => [shape.method.value, ...Object.keys(shape)]);
+  expect(read(page)).toMatch(new RegExp(`This is\\sversion\\s${handProtocol}\\.`));
+  expect(unnamed(page, names)).toEqual([]);
 });
 
 test("the lock file names no registry", () => {
