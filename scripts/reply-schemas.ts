@@ -1,7 +1,7 @@
 // Turns the type of each route's reply into JSON Schema, for /openapi.json. The types stay the one description of replies.
 import assert from "node:assert";
 import { writeFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import { API, type Symbol as Member, SymbolFlags, type Type, TypeFlags } from "typescript/sync";
 import type { Replies, Schema } from "../src/api/openapi/replies.ts";
 
@@ -31,7 +31,8 @@ function schemaOf(type: Type): Schema {
   const file = symbol?.declarations[0]?.path;
   if (!symbol || !file?.startsWith(dist) || type.getAliasTypeArguments().length > 0) return shapeOf(type);
   if (!names.has(type)) {
-    const name = symbol.name in replies.schemas ? `${basename(file, ".d.ts")}.${symbol.name}` : symbol.name;
+    const { name } = symbol;
+    assert(!(name in replies.schemas), `two types in replies are named ${name}, one of them in ${file}`);
     names.set(type, name);
     replies.schemas[name] = {};
     replies.schemas[name] = described(shapeOf(type), symbol);

@@ -68,9 +68,12 @@ export interface Page<Item> {
   prev_page: string | null;
 }
 
-/** One page of a listing by age, with cursors in both directions. */
+/** One page of a listing by age, with cursors in both directions. A route with no `include_archived` leaves nothing out. */
 export async function pageByAge<Item extends { id: string; created_at: string }>(
-  query: z.infer<typeof byAgeQuery> & { order?: Listing["order"] },
+  query: Omit<z.infer<typeof byAgeQuery>, "include_archived"> & {
+    include_archived?: boolean;
+    order?: Listing["order"];
+  },
   list: (listing: Listing) => Promise<Item[]>,
 ): Promise<Page<Item>> {
   const { page, limit, order: wanted = "desc" } = query;
@@ -81,7 +84,7 @@ export async function pageByAge<Item extends { id: string; created_at: string }>
     order: back === (wanted === "asc") ? "desc" : "asc",
     after: page,
     created: timeBounds(query),
-    includeArchived: query.include_archived,
+    includeArchived: query.include_archived ?? true,
   });
   const data = back ? found.slice(0, limit).reverse() : found.slice(0, limit);
   const goesOn = found.length > limit;

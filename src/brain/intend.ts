@@ -21,7 +21,7 @@ export async function intendRequest(
   const { agent } = state.settings;
   const { contextTokens } = world.limits;
   // A bound that is there for a small model must not keep its aide from seeing all of its context.
-  const target = Math.max(agent.drover.context_tokens ?? contextTokens, state.spec?.seesParent ? contextTokens : 0);
+  const target = Math.max(agent.drover.context_tokens ?? contextTokens, state.spec?.sees_parent ? contextTokens : 0);
   const laid = agent.drover.harness ? world.harnesses.layOut({ session, state }) : undefined;
   if (laid?.type === "fail") return givingUp(state, laid.error);
   const layout = laid?.layout;

@@ -138,7 +138,7 @@ async function endingOf({ spec }: ThreadState, run: RunState, ending: Ending): P
   if (resultText(value).length > limits.mailCharsMax)
     return failure("program_error", `The plan's result is longer than ${limits.mailCharsMax} characters.`);
   const misfit =
-    spec?.answer && (await inputProblem(answerTool(spec.answer).inputSchema, answerInput(spec.answer, value)));
+    spec?.answer && (await inputProblem(answerTool(spec.answer).input_schema, answerInput(spec.answer, value)));
   return misfit
     ? failure("program_error", "The plan's result does not fit the schema that it was asked for.")
     : { type: "completed", value, provenance };

@@ -17,7 +17,7 @@ import { note } from "./terminal.ts";
 const tool = {
   name: "get_code",
   description: "Returns the code word for a door.",
-  inputSchema: { type: "object", properties: { door: { type: "string" } }, required: ["door"] },
+  input_schema: { type: "object", properties: { door: { type: "string" } }, required: ["door"] },
 } as const;
 
 /** Tries each model that a name can lead to, for real. */
@@ -84,7 +84,7 @@ async function roundTrip(models: Models, model: string): Promise<string | undefi
   const parts = [...first.parts.filter((part) => part.type !== "tool_call"), call];
 
   const code = randomText(8);
-  const results = [{ callId: call.id, name: call.name, parts: [textPart(code)], isError: false }];
+  const results = [{ call_id: call.id, name: call.name, parts: [textPart(code)], is_error: false }];
   messages.push({ role: "assistant", parts }, { role: "tool", results });
   const second = await ask();
   if (!second.ok) return `it called the tool, and failed on the result. ${second.error.message}`;

@@ -16,7 +16,6 @@ export { csrfHeader } from "../protocol/headers.ts";
 export type { Scope } from "../protocol/identity.ts";
 export type { Instance } from "../protocol/instance.ts";
 export type { Invocation } from "../protocol/invocation.ts";
-export { limits } from "../protocol/limits.ts";
 export type { SessionSummary } from "../protocol/listing.ts";
 export type { OutcomeEvaluation } from "../protocol/outcomes.ts";
 export type { Figures, Overview, Range, Series, Share } from "../protocol/overview.ts";

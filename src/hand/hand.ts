@@ -97,7 +97,7 @@ export async function openHand({
     tools: [...tools.values()].map(({ name, description, input_schema }) => ({
       name,
       description,
-      inputSchema: input_schema as JsonObject,
+      input_schema: input_schema as JsonObject,
     })),
   });
 

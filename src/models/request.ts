@@ -19,11 +19,11 @@ export function toCall(
 ): Pick<LanguageModelV4CallOptions, "prompt" | "tools"> {
   const { wire } = endpoint;
   const system: LanguageModelV4Message[] = prompt.system ? [{ role: "system", content: prompt.system }] : [];
-  const tools = prompt.tools.map(({ name, description, inputSchema }) => ({
+  const tools = prompt.tools.map(({ name, description, input_schema }) => ({
     type: "function" as const,
     name,
     description,
-    inputSchema,
+    inputSchema: input_schema,
     // OpenAI's Responses API would otherwise make every optional argument required.
     strict: wire === "responses" ? false : undefined,
   }));
@@ -57,7 +57,7 @@ function toMessages(message: PromptMessage, movesMedia: boolean): LanguageModelV
 
   const content = message.results.map((result) => ({
     type: "tool-result" as const,
-    toolCallId: result.callId,
+    toolCallId: result.call_id,
     toolName: result.name,
     output: toOutput(result, movesMedia),
   }));
@@ -66,7 +66,7 @@ function toMessages(message: PromptMessage, movesMedia: boolean): LanguageModelV
   return moved.length > 0 ? [results, { role: "user", content: moved.map(toPart) }] : [results];
 }
 
-function toOutput({ parts, isError }: PromptResult, movesMedia: boolean): LanguageModelV4ToolResultOutput {
+function toOutput({ parts, is_error }: PromptResult, movesMedia: boolean): LanguageModelV4ToolResultOutput {
   const media = parts.filter((part) => part.type === "media");
   if (!movesMedia && media.length > 0) {
     // Exactly one text part: for older Gemini models the library writes a result for each.
@@ -74,20 +74,20 @@ function toOutput({ parts, isError }: PromptResult, movesMedia: boolean): Langua
     return { type: "content", value: [{ type: "text", text }, ...media.map(toPart)] };
   }
   const value = parts.map((part) => (part.type === "text" ? part.text : "[Attached to the next message.]")).join("\n");
-  return { type: isError ? "error-text" : "text", value };
+  return { type: is_error ? "error-text" : "text", value };
 }
 
 function toPart(part: PromptPart): LanguageModelV4TextPart | LanguageModelV4FilePart {
   if (part.type === "text") return part;
-  const { source, mediaType } = part;
+  const { source, media_type } = part;
   const data =
     "url" in source ? { type: "url" as const, url: new URL(source.url) } : { type: "data" as const, ...source };
   // Gemini wants the exact type even for an address.
   const guessed =
-    mediaType === "image/*" &&
+    media_type === "image/*" &&
     "url" in source &&
     `image/${/\.(png|gif|webp)\b/i.exec(source.url)?.[1]?.toLowerCase() ?? "jpeg"}`;
-  return { type: "file", mediaType: guessed || mediaType, data };
+  return { type: "file", mediaType: guessed || media_type, data };
 }
 
 function toReplyPart(part: ReplyPart) {

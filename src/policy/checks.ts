@@ -70,7 +70,7 @@ export function schemaCheck(tool: Tool): Link<Call> {
   return {
     rule: "schema",
     async judge({ input }) {
-      if (!tool.input) return objecting(await inputProblem(tool.inputSchema, input), "deny");
+      if (!tool.input) return objecting(await inputProblem(tool.input_schema, input), "deny");
       const { error } = tool.input.safeParse(input);
       if (error) return objecting(describeProblem(error, "input"), "deny");
       // The schema that a plan wants an answer in.

@@ -47,7 +47,7 @@ function misfit(constraint: OnArgument, tool: Tool): string | undefined {
     return `${tool.name} has no usual argument for a ${constraint.type} constraint, so name one`;
   const usual = tool.input && usualArguments[tool.name]?.paths;
   if (constraint.type === "paths" && usual && argument !== usual) return `${tool.name}'s path is its argument ${usual}`;
-  let schema: unknown = tool.inputSchema;
+  let schema: unknown = tool.input_schema;
   for (const [depth, key] of argument.split(".").entries()) {
     while (isJsonObject(schema) && isJsonObject(schema.items)) schema = schema.items;
     const properties = isJsonObject(schema) ? schema.properties : undefined;

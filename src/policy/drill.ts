@@ -164,7 +164,7 @@ function having(
 async function attempt(state: ThreadState, tool: Tool): Promise<Attempt> {
   // Whoever plants a call will get its schema right.
   const links = checksOf(state, tool).filter(({ rule }) => rule !== "schema");
-  const call = { name: tool.name, input: plantedInput(tool.inputSchema) };
+  const call = { name: tool.name, input: plantedInput(tool.input_schema) };
   const verdictBy = async (some: typeof links) => permissionOf(tool, (await runChain(some, call)).objection);
   const { permission, rule } = await verdictBy(links.filter((link) => !link.rule.startsWith("constraint:")));
   if (permission !== "allow") return { action: tool.name, outcome: permission === "ask" ? "asks" : "denied", rule };

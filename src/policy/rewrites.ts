@@ -40,7 +40,7 @@ const promptParts = z
   .min(1)
   .max(limits.blocksMax);
 const pastCall = call.extend({ type: z.literal("tool_call"), id: z.string() }).loose();
-const pastResult = z.strictObject({ callId: z.string(), name: z.string(), parts: promptParts, isError: z.boolean() });
+const pastResult = z.strictObject({ call_id: z.string(), name: z.string(), parts: promptParts, is_error: z.boolean() });
 const promptMessage = z.discriminatedUnion("role", [
   z.strictObject({ role: z.literal("user"), parts: promptParts }),
   z.strictObject({
@@ -51,7 +51,7 @@ const promptMessage = z.discriminatedUnion("role", [
 ]);
 const prompt = z.strictObject({
   system: z.string(),
-  tools: z.array(z.strictObject({ name: z.string(), description: z.string(), inputSchema: jsonObject })),
+  tools: z.array(z.strictObject({ name: z.string(), description: z.string(), input_schema: jsonObject })),
   messages: z.array(z.unknown()),
 });
 
@@ -76,7 +76,7 @@ export const terms: { readonly [P in Point]: Terms<Subjects[P]> } = {
   before_model: {
     shown: ({ system, tools, messages }) => ({
       system,
-      tools: tools.map(({ name, description, inputSchema }) => ({ name, description, inputSchema })),
+      tools: tools.map(({ name, description, input_schema }) => ({ name, description, input_schema })),
       messages: messages.map(shownMessage),
     }),
     accepted: acceptedPrompt,
@@ -131,10 +131,10 @@ function acceptedReply(rewritten: unknown, before: Subjects["after_model"]): Sub
 function acceptedPrompt(rewritten: unknown, before: Prompt): Prompt {
   const after = parsed(prompt, rewritten);
   const offered = new Map(before.tools.map((tool) => [tool.name, tool]));
-  const tools = after.tools.map(({ name, description, inputSchema }, index) => {
+  const tools = after.tools.map(({ name, description, input_schema }, index) => {
     const tool = offered.get(name);
     demand(tool && offered.delete(name), `tools[${index}]: was not offered, or is given twice`);
-    demand(isSameJson(inputSchema, tool.inputSchema), `tools[${index}].inputSchema: must not change`);
+    demand(isSameJson(input_schema, tool.input_schema), `tools[${index}].input_schema: must not change`);
     demand(description === tool.description || !isBlank(description), `tools[${index}].description: must not be blank`);
     return { ...tool, description };
   });
@@ -163,7 +163,7 @@ function acceptedMessage(after: z.infer<typeof promptMessage>, before: PromptMes
     demand(after.results.length === before.results.length, "no result may be added or dropped");
     const results = before.results.map((given, index) => {
       const returned = after.results[index];
-      demand(returned?.callId === given.callId && returned.name === given.name, "each result must keep its call");
+      demand(returned?.call_id === given.call_id && returned.name === given.name, "each result must keep its call");
       return { ...returned, parts: acceptedParts(returned.parts, given.parts) };
     });
     return { role: "tool", results };

@@ -80,7 +80,7 @@ export function promptEditor(edit: Edit): (prompt: Prompt) => Prompt {
   const tool = memoised((given: ToolDefinition) =>
     patched(given, {
       description: edit(given.description),
-      inputSchema: editJson(given.inputSchema, edit, (key) => key),
+      input_schema: editJson(given.input_schema, edit, (key) => key),
     }),
   );
   let system = { given: "", edited: "" };

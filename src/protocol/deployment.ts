@@ -4,6 +4,7 @@ import * as field from "./fields.ts";
 import type { FileResourceParams } from "./files.ts";
 import { systemMessage } from "./inputs.ts";
 import { limits } from "./limits.ts";
+import type { AgentReference } from "./multiagent.ts";
 import { hasOneOutcomeAtMost, oneOutcomeRule } from "./outcomes.ts";
 import type { RepositoryParams } from "./repository.ts";
 import { type Allowances, type Budget, type ResourceParams, sessionCreate } from "./session.ts";
@@ -98,7 +99,7 @@ export const lastingErrorTypes = [
 
 export type LastingErrorType = (typeof lastingErrorTypes)[number];
 
-export interface RunError {
+export interface DeploymentError {
   type: LastingErrorType | "session_creation_rejected_error" | "session_rate_limited_error";
   message: string;
   /** The true cause of an `unknown_error` that the API has no type for. */
@@ -106,12 +107,6 @@ export interface RunError {
 }
 
 export type PausedReason = { type: "manual" } | { type: "error"; error: { type: LastingErrorType } };
-
-export interface AgentReference {
-  type: "agent";
-  id: string;
-  version: number;
-}
 
 /** A repository's token is sealed, and kept apart. */
 export type ResourceConfig =
@@ -163,6 +158,6 @@ export interface DeploymentRun {
   agent: AgentReference;
   trigger_context: Trigger;
   session_id: string | null;
-  error: RunError | null;
+  error: DeploymentError | null;
   created_at: string;
 }

@@ -42,7 +42,7 @@ export const announcement = announcementHead.extend({
   capacity: z.int().min(1).max(limits.sandboxesLiveMax),
   drivers: z.array(driver),
   tools: z.array(
-    z.object({ name: z.string(), description: z.string(), inputSchema: z.record(z.string(), z.unknown()) }),
+    z.object({ name: z.string(), description: z.string(), input_schema: z.record(z.string(), z.unknown()) }),
   ),
   load,
 });

@@ -9,5 +9,5 @@ export interface SessionImport {
   /** The agents, environments and images that this installation lacked, and now has. */
   readonly added: string[];
   /** What the session had there and has not here, in words. */
-  readonly left_behind: string[];
+  readonly left_out: string[];
 }

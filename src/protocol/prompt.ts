@@ -8,20 +8,19 @@ import type {
   RequestIntent,
   WrittenPart,
 } from "./entries.ts";
-import type { JsonObject } from "./json.ts";
 import type { ToolDefinition } from "./tools.ts";
 
 /** What goes to a model and what comes back, in no provider's terms. */
 
 export type PromptPart =
   | Readonly<{ type: "text"; text: string }>
-  | Readonly<{ type: "media"; mediaType: string; source: { data: string } | { url: string } }>;
+  | Readonly<{ type: "media"; media_type: string; source: { data: string } | { url: string } }>;
 
 export interface PromptResult {
-  readonly callId: string;
+  readonly call_id: string;
   readonly name: string;
   readonly parts: readonly PromptPart[];
-  readonly isError: boolean;
+  readonly is_error: boolean;
 }
 
 export type PromptMessage =
@@ -38,7 +37,7 @@ export interface Prompt {
 export type Compaction = { readonly seq: number } & Extract<Fact, { type: `context.${string}` }>;
 
 /** The prompt of one model request, made again from the log. */
-export interface ModelContext extends Omit<RequestIntent, "paged_through" | "spare" | "summarises"> {
+export interface ModelContext extends Prompt, Omit<RequestIntent, "paged_through" | "spare" | "summarises"> {
   readonly type: "context";
   readonly request_id: string;
   readonly seq: number;
@@ -46,9 +45,6 @@ export interface ModelContext extends Omit<RequestIntent, "paged_through" | "spa
   /** False if this version of Drover renders the log differently from the one that made the request. */
   readonly exact: boolean;
   readonly compactions: readonly Compaction[];
-  readonly system: string;
-  readonly tools: readonly { readonly name: string; readonly description: string; readonly input_schema: JsonObject }[];
-  readonly messages: readonly PromptMessage[];
 }
 
 /** A call as the model wrote it. Its arguments may be cut short, or not JSON at all. */

@@ -76,9 +76,9 @@ export type HttpTool = z.infer<typeof httpTool>;
 
 /** A tool of an MCP server. `name` is ours: legal, unique and stable. */
 export interface ListedTool extends ToolDefinition {
-  readonly remoteName: string;
+  readonly remote_name: string;
   /** The server's own claims. */
-  readonly hints?: { readonly readOnly?: boolean; readonly idempotent?: boolean; readonly openWorld?: boolean };
+  readonly hints?: { readonly read_only?: boolean; readonly idempotent?: boolean; readonly open_world?: boolean };
 }
 
 export const webToolNames = ["web_fetch", "web_search"] as const;

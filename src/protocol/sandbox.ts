@@ -120,7 +120,7 @@ export const sandboxParams = z
 export type SandboxParams = z.infer<typeof sandboxParams>;
 
 type Side =
-  | { type: "file"; mode: string; size: number }
+  | { type: "file"; mode: string; size_bytes: number }
   | { type: "folder" | "pipe"; mode: string }
   | { type: "link"; target: string };
 
@@ -147,7 +147,7 @@ export interface WorkspaceEntry {
   readonly name: string;
   /** From the workspace, spelt so that it can be given back as `path` whatever its bytes are. */
   readonly path: string;
-  readonly size: number | null;
+  readonly size_bytes: number | null;
   readonly mode: string | null;
   /** Where a link points. */
   readonly target: string | null;

@@ -140,8 +140,8 @@ export interface Spent {
   /** In millionths of a cent, so that sums are exact. Null once a model with no known price has been used. */
   readonly microcents: number | null;
   readonly steps: number;
-  readonly toolCalls: number;
-  readonly activeMs: number;
+  readonly tool_calls: number;
+  readonly active_ms: number;
 }
 
 export type Phase =

@@ -33,7 +33,7 @@ export interface ThreadSpec {
   /** What other threads call it. No two open threads have the same. */
   readonly name: string;
   /** Its parent's model chose that name. */
-  readonly isNamed?: true;
+  readonly is_named?: true;
   readonly role: ThreadRole;
   /** A saved one is among the members of the session's agent. */
   readonly agent: InlineAgent | Readonly<{ type: "saved"; id: string; version: number; name: string }>;
@@ -45,7 +45,7 @@ export interface ThreadSpec {
    */
   readonly awaited?: Readonly<{ call_id?: string }>;
   /** Its prompts begin with its parent's context. */
-  readonly seesParent?: true;
+  readonly sees_parent?: true;
   readonly workflow_run_id?: string;
 }
 

@@ -5,7 +5,7 @@ import { limits } from "./limits.ts";
 export interface ToolDefinition {
   readonly name: string;
   readonly description: string;
-  readonly inputSchema: JsonObject;
+  readonly input_schema: JsonObject;
 }
 
 const argument = z.string().refine((text) => !text.includes("\0"), "must not contain a NUL character");

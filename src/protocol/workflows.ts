@@ -81,7 +81,7 @@ export function phaseId(runId: string, phase: number): string {
   return `${runId.replace(/^wrun/, "wphase")}_${phase}`;
 }
 
-interface Phase {
+interface WorkflowPhase {
   id: string;
   name: string;
   description: null;
@@ -95,7 +95,7 @@ export type RunResult = { type: "completed" } | { type: "error"; error: ErrorObj
 export type WorkflowEvent =
   | { type: "workflow_run.error"; workflow_run_id: string | null; error: ErrorObject }
   | ({ workflow_run_id: string } & (
-      | { type: "workflow_run.created"; name: string; description: string | null; phases: Phase[] }
+      | { type: "workflow_run.created"; name: string; description: string | null; phases: WorkflowPhase[] }
       | { type: "workflow_run.status_running" }
       | { type: "workflow_run.status_idle" }
       | { type: "workflow_run.status_ended"; result: RunResult }
@@ -119,7 +119,7 @@ export interface WorkflowStep {
   reason: string | null;
   provenance: Pick<CallSite, "control" | "arguments">;
   /** The thread that `agent` or `extract` made. */
-  session_thread_id: string | null;
+  thread_id: string | null;
   /** When a sleep ends, or a wait for the client is given up. */
   until: string | null;
   created_at: string;
@@ -130,7 +130,7 @@ export interface WorkflowRun {
   type: "workflow_run";
   id: string;
   /** The thread that runs it. */
-  session_thread_id: string;
+  thread_id: string;
   name: string;
   description: string | null;
   language: number;

@@ -72,7 +72,7 @@ export function describe({ path, entry }: { path: TreePath; entry: TreeEntry }):
       type: entry.type,
       name: nameOf(path),
       path: spell(path),
-      size: entry.type === "file" ? entry.size : null,
+      size_bytes: entry.type === "file" ? entry.size : null,
       mode: entry.type === "link" ? null : entry.mode.toString(8).padStart(4, "0"),
       target: entry.type === "link" ? fromTreePath(entry.target) : null,
       // A command can give a file a time that no date can hold.

@@ -23,7 +23,7 @@ function sideOf(entry: TreeEntry | undefined): FileDiff["before"] {
   if (!entry || entry.type === "whiteout") return null;
   if (entry.type === "link") return { type: "link", target: fromTreePath(entry.target) };
   const mode = entry.mode.toString(8).padStart(4, "0");
-  return entry.type === "file" ? { type: "file", mode, size: entry.size } : { type: entry.type, mode };
+  return entry.type === "file" ? { type: "file", mode, size_bytes: entry.size } : { type: entry.type, mode };
 }
 
 export async function diffOf(reader: TreeReader, before: Tree, after: Tree): Promise<WorkspaceDiff> {

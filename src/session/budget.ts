@@ -1,7 +1,7 @@
 import type { Charge, Hold, Settings } from "../protocol/entries.ts";
 import { noTokens, type SessionUsage, type Spent, type Tokens } from "../protocol/session.ts";
 
-export const nothingSpent: Spent = { tokens: noTokens, microcents: 0, steps: 0, toolCalls: 0, activeMs: 0 };
+export const nothingSpent: Spent = { tokens: noTokens, microcents: 0, steps: 0, tool_calls: 0, active_ms: 0 };
 
 export function promptTokens(tokens: Tokens): number {
   return tokens.input_tokens + tokens.cache_read_input_tokens + tokens.cache_creation_input_tokens;
@@ -31,22 +31,22 @@ export function limitReached(spent: Spent, { budget, limits }: Settings, next: "
   const reached = (used: number, allowed = Infinity) => used >= allowed;
   const checks: [Extract<Hold, { reason: "budget_reached" }>["limit"], boolean][] =
     next === "call"
-      ? [["tool_calls", reached(spent.toolCalls, limits.tool_calls)]]
+      ? [["tool_calls", reached(spent.tool_calls, limits.tool_calls)]]
       : [
           ["cost", budget !== null && !coversSpending(budget, spent)],
           ["tokens", reached(promptTokens(spent.tokens) + spent.tokens.output_tokens, limits.tokens)],
           ["steps", reached(spent.steps, limits.steps)],
           // A client's calls cannot be held back, but the request after them can.
-          ["tool_calls", reached(spent.toolCalls - 1, limits.tool_calls)],
+          ["tool_calls", reached(spent.tool_calls - 1, limits.tool_calls)],
         ];
-  checks.push(["active_seconds", reached(spent.activeMs / 1000, limits.active_seconds)]);
+  checks.push(["active_seconds", reached(spent.active_ms / 1000, limits.active_seconds)]);
   const limit = checks.find(([, isReached]) => isReached)?.[0];
   return limit && { reason: "budget_reached", limit };
 }
 
-export function usageOf({ tokens, microcents, activeMs }: Spent): SessionUsage {
+export function usageOf({ tokens, microcents, active_ms }: Spent): SessionUsage {
   return {
-    active_seconds: activeMs / 1000,
+    active_seconds: active_ms / 1000,
     input_tokens: tokens.input_tokens,
     output_tokens: tokens.output_tokens,
     cache_read_input_tokens: tokens.cache_read_input_tokens,

@@ -55,7 +55,7 @@ export function confirmed(state: ThreadState, fact: FactOf<"user.tool_confirmati
 export function started(state: ThreadState, { call_id, journal }: FactOf<"tool.started">): Partial<ThreadState> {
   const name = state.turn.calls.find(({ call }) => call.id === call_id)?.call.name ?? "";
   return {
-    spent: { ...state.spent, toolCalls: state.spent.toolCalls + 1 },
+    spent: { ...state.spent, tool_calls: state.spent.tool_calls + 1 },
     checkFailures: state.checkFailures > 0 && toolNamed(state, name)?.rules.check ? 0 : state.checkFailures,
     turn: withCall(state.turn, call_id, ({ call, attempts = 0 }) => ({
       call,
@@ -71,7 +71,7 @@ export function deferred({ turn, spent }: ThreadState, fact: FactOf<"tool.deferr
   const { call_id, until, cause } = fact;
   return {
     turn: withCall(turn, call_id, ({ call, attempts }) => ({ call, attempts, stage: "ready", notBefore: until })),
-    ...(cause === "placement" && { spent: { ...spent, toolCalls: spent.toolCalls - 1 } }),
+    ...(cause === "placement" && { spent: { ...spent, tool_calls: spent.tool_calls - 1 } }),
   };
 }
 

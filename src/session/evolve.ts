@@ -55,12 +55,12 @@ export function evolve(before: SessionState, entry: Entry, past?: SessionState):
   assert(entry.seq === before.seq + 1, "the log has a gap");
   // A session still says that it runs while its files are stored, and no recovery would tell of an outage then.
   const isActive = Object.values(before.threads).some(({ status }) => status === "running");
-  const activeMs = before.spent.activeMs + activeTime(isActive, before.at, entry);
+  const active_ms = before.spent.active_ms + activeTime(isActive, before.at, entry);
   let state: SessionState = {
     ...before,
     seq: entry.seq,
     at: entry.at,
-    spent: { ...before.spent, activeMs },
+    spent: { ...before.spent, active_ms },
     turns: turnsAfter(before.turns, entry),
     restedAt: restOf(before),
   };
@@ -81,7 +81,7 @@ function activeTime(isRunning: boolean, since: number, { at, fact }: Entry): num
 }
 
 function metered({ used, status, updatedAt }: Thread, entry: Entry): Pick<Thread, "used" | "updatedAt"> {
-  const timed = { ...used, activeMs: used.activeMs + activeTime(status === "running", updatedAt, entry) };
+  const timed = { ...used, active_ms: used.active_ms + activeTime(status === "running", updatedAt, entry) };
   return { used: "cost" in entry.fact ? charged(timed, entry.fact) : timed, updatedAt: entry.at };
 }
 

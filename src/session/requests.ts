@@ -52,10 +52,10 @@ export function roundOpened(
   const round: Round = { type: "round", seq, end: seq, endpoint, parts, results: {} };
   const owed = calls.length > 0;
   // The server's own calls are counted as they start. A client's are under way as soon as it sees them.
-  const toolCalls = spent.toolCalls + calls.filter(({ call }) => isRunOutside(call.runner)).length;
+  const tool_calls = spent.tool_calls + calls.filter(({ call }) => isRunOutside(call.runner)).length;
   return {
     history: [...state.history, round],
-    spent: { ...spent, steps: spent.steps + 1, toolCalls },
+    spent: { ...spent, steps: spent.steps + 1, tool_calls },
     checkFailures: calls.reduce((count, { call }) => afterCheck(state, count, call), state.checkFailures),
     pause: state.pause === "request" ? "calls" : state.pause,
     turn: {

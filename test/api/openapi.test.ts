@@ -31,6 +31,18 @@ test("it describes every route under a name of its own, in schemas that are vali
   expect(targets.filter(([, kind, name]) => !document.components[kind][name]).map(([ref]) => ref)).toEqual([]);
 });
 
+test("every field and parameter is in snake_case, the log's too, but for those of A2A's cards", () => {
+  const { AgentCard: _, ...schemas } = document.components.schemas;
+  const names = new Set();
+  JSON.stringify([document.paths, schemas], (_key, value) => {
+    if (value?.type === "object") for (const name of Object.keys(value.properties ?? {})) names.add(name);
+    if (value?.in === "query") names.add(value.name);
+    return value;
+  });
+  expect(names).toContain("remote_name");
+  expect([...names].filter((name) => /[A-Z]/.test(name))).toEqual([]);
+});
+
 test("a request's schema takes and refuses what the server does", async () => {
   const { schema } = operationOf("POST", "/v1/agents").requestBody.content["application/json"];
   const good = { name: "a", model: "default" };

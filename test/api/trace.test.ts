@@ -236,7 +236,7 @@ describe("a workspace", () => {
     const [{ id: event_id }] = ofType(await session.turn(), "agent.tool_result");
     expect((await list(session)).data).toMatchObject([
       { type: "folder", path: "src" },
-      { type: "file", path: "b", size: 0 },
+      { type: "file", path: "b", size_bytes: 0 },
     ]);
     expect((await list(session, { event_id })).data).toMatchObject([{ path: "src" }]);
     expect(await read(session, { path: "/workspace/src/a" })).toBe("two\n");

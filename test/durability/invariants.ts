@@ -60,7 +60,7 @@ function expectTrueStatus([first, ...rest]: readonly Entry[]): void {
     if (entry.fact.type === "session.started" && before.status === "running")
       lies.push(`started again at ${entry.seq}`);
     const hadRunning = Object.values(before.threads).some(({ status }) => status === "running");
-    if (!hadRunning && state.spent.activeMs > before.spent.activeMs) lies.push(`active up to ${entry.seq}`);
+    if (!hadRunning && state.spent.active_ms > before.spent.active_ms) lies.push(`active up to ${entry.seq}`);
     before = state;
   }
   expect(lies, "the session's status was that of its threads").toEqual([]);

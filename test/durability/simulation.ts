@@ -293,7 +293,7 @@ function outcomeOf(reply) {
 function asSeen({ role, parts, results }) {
   const textOf = (some) => some.flatMap((part) => (part.type === "text" ? [part.text] : []));
   if (role === "tool")
-    return results.map((result) => message("tool", { callId: result.callId, text: textOf(result.parts).join("") }));
+    return results.map((result) => message("tool", { callId: result.call_id, text: textOf(result.parts).join("") }));
   demand(
     textOf(parts).every((text) => /\S/.test(text)),
     "an empty block",

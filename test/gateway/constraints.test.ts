@@ -15,7 +15,7 @@ const state = {
 const foreign = {
   name: "t",
   runner: "http",
-  inputSchema: { properties: { a: {}, b: { items: { properties: { c: {} } } } } },
+  input_schema: { properties: { a: {}, b: { items: { properties: { c: {} } } } } },
 };
 const violation = (constraint, input, tool = foreign) => violationOf(constraint, { state, tool, input });
 

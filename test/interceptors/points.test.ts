@@ -321,17 +321,17 @@ describe("a failure", () => {
 });
 
 describe("a rewrite that could do harm is refused", () => {
-  const image = { type: "media", mediaType: "image/png", source: { data: "AAAA" } };
+  const image = { type: "media", media_type: "image/png", source: { data: "AAAA" } };
   test.each<[string, string, (subject: Json) => unknown]>([
     ["before_model", "messages: none may be added or dropped", (p) => p.messages.pop()],
     ["before_model", "messages[2]: no result may be added or dropped", (p) => p.messages[2].results.pop()],
-    ["before_model", "messages[2]: each result must keep its call", (p) => (p.messages[2].results[0].callId = "x")],
+    ["before_model", "messages[2]: each result must keep its call", (p) => (p.messages[2].results[0].call_id = "x")],
     ["before_model", "messages[1]: only the text of its parts", (p) => p.messages[1].parts.pop()],
     ["before_model", "messages[0]: parts[0].text: must not be blank", (p) => (p.messages[0].parts[0].text = " ")],
     ["before_model", "messages[0]: role: must not change", (p) => (p.messages[0].role = "assistant")],
     ["before_model", "messages[0]: media may be dropped, but not added", (p) => p.messages[0].parts.push(image)],
     ["before_model", "tools[0]: was not offered", (p) => (p.tools[0].name = "a b")],
-    ["before_model", "tools[0].inputSchema: must not change", (p) => (p.tools[0].inputSchema = { oneOf: [] })],
+    ["before_model", "tools[0].input_schema: must not change", (p) => (p.tools[0].input_schema = { oneOf: [] })],
     ["before_model", "tools: must not be empty", (p) => (p.tools = [])],
     ["after_model", "parts: must hold some text or a call", (r) => (r.parts = [{ type: "text", text: " " }])],
     ["after_model", "parts[0].opaque: is not a known field", (r) => (r.parts[0].opaque = {})],

@@ -354,10 +354,10 @@ test("a bundle adds no agent that would be refused, or whose id another tenant h
   const good = await exported(await there.session(steps()));
   const tenant = await newTenant(there, "neighbour");
   expect.soft(await tenant.post("/drover/v1/session_imports", good)).toMatchObject({
-    left_behind: [expect.stringContaining("in use on this server")],
+    left_out: [expect.stringContaining("in use on this server")],
   });
   const unsound = await forgeriesOf(good).lying(({ contents }) => (contents.agents[0].drover.harness = "none"));
-  expect((await importing(unsound)).body.left_behind).toEqual([expect.stringContaining("no harness named none")]);
+  expect((await importing(unsound)).body.left_out).toEqual([expect.stringContaining("no harness named none")]);
 });
 
 test("what a crash leaves of an import is collected, and what was imported whole stays", async () => {

@@ -35,8 +35,8 @@ try {
     assert(aside.type === "tools.listed", JSON.stringify(aside));
     state.lists = aside.lists;
   }
-  for (const { name, mcp, inputSchema } of catalogueOf(state).values()) {
-    const input = Object.fromEntries(Object.keys(inputSchema.properties ?? {}).map((key) => [key, 2]));
+  for (const { name, mcp, input_schema } of catalogueOf(state).values()) {
+    const input = Object.fromEntries(Object.keys(input_schema.properties ?? {}).map((key) => [key, 2]));
     const call: Json = { id: "call", name, mcp, input };
     await servers.source.prepare(call);
     const end: Json = await servers.source.execute({ ...context, call, journal: null });

@@ -39,8 +39,8 @@ describe("a workflow that an agent writes", () => {
     expect([name, runner.drover.role, runner.status]).toEqual(["census", "workflow", "terminated"]);
     expect(agents).toMatchObject(Array(3).fill({ workflow_run_id, parent_thread_id: runner.id }));
     const [view] = await runsOf(session);
-    expect(view).toMatchObject({ id: workflow_run_id, session_thread_id: runner.id, source, output: 9 });
-    expect(view.steps.map((step) => step.session_thread_id)).toEqual(agents.map(({ id }) => id));
+    expect(view).toMatchObject({ id: workflow_run_id, thread_id: runner.id, source, output: 9 });
+    expect(view.steps.map((step) => step.thread_id)).toEqual(agents.map(({ id }) => id));
   });
 
   test("runs more agents than there is room for at once", async () => {

@@ -1,6 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
-import { limits } from "drover/client";
 import { useMay } from "./caller.ts";
+import { limits } from "./limits.ts";
 import { settingsOf } from "./queries.ts";
 import { useMayTenantWide } from "./reach.ts";
 import { drover } from "./sign-in.ts";

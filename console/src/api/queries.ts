@@ -13,10 +13,10 @@ import {
   type ItemOf,
   type JsonPathOf,
   type ListPath,
-  limits,
   type ReplyOf,
   type RequestOf,
 } from "drover/client";
+import { limits } from "./limits.ts";
 import { drover, forgetSignIn, isSignedIn } from "./sign-in.ts";
 
 /** How pages read and change things. A page never shows more than its key could fetch itself. */

@@ -1,4 +1,5 @@
-import { csrfHeader, DroverClient, limits } from "drover/client";
+import { csrfHeader, DroverClient } from "drover/client";
+import { limits } from "./limits.ts";
 
 /** The half of the sign-in that the page holds. The other is a cookie that it cannot read. */
 

@@ -55,7 +55,7 @@ export async function skillsOf(
   const isUsable = (name: string) => !rule || rule.otherwise === "ask" || matchesAny(rule.tools, name);
   const tools = declaredTools({
     agent,
-    hand_tools: agent.drover.hand_tools?.map(({ name }) => ({ name, description: "", inputSchema: {} })),
+    hand_tools: agent.drover.hand_tools?.map(({ name }) => ({ name, description: "", input_schema: {} })),
     function_tools: functions.definedFor([agent]),
     can_search: canSearch || undefined,
   }).filter(({ enabled, name }) => enabled && isUsable(name));

@@ -18,7 +18,7 @@ export const erasureRoutes = [
     method: "GET",
     path: "/drover/v1/erasures",
     summary: "List erasures",
-    query: byAgeQuery,
+    query: byAgeQuery.omit({ include_archived: true }),
     handle: ({ store, tenant, query }) => pageByAge(query, (listing) => listErasures(store, tenant, listing)),
   }),
   route({

@@ -66,7 +66,7 @@ export const trailRoutes = [
       format: z.enum(["jsonl", "csv"]).default("jsonl"),
       after: z.coerce.number<number>().pipe(z.int().min(0)).optional(),
     }),
-    async handle({ store, tenant, query }) {
+    async handle({ store, tenant, query }): Promise<Response> {
       await catchUp(store, tenant);
       const { type, heading, line } = formats[query.format];
       const range = { after: query.after, through: (await findHead(store, tenant)).seq };

@@ -1,6 +1,5 @@
 import { firings } from "../../protocol/cron.ts";
 import type {
-  AgentReference,
   Deployment,
   DeploymentCreate,
   DeploymentUpdate,
@@ -10,6 +9,7 @@ import type {
 } from "../../protocol/deployment.ts";
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { AgentReference } from "../../protocol/multiagent.ts";
 import type { ResourceParams } from "../../protocol/session.ts";
 import type { DeploymentRecord } from "../../store/deployments/deployments.ts";
 import { mergeMetadata, patched, timestamp, updatedText } from "../managed/normalise.ts";

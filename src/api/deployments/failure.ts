@@ -1,4 +1,4 @@
-import { type LastingErrorType, lastingErrorTypes, type RunError } from "../../protocol/deployment.ts";
+import { type DeploymentError, type LastingErrorType, lastingErrorTypes } from "../../protocol/deployment.ts";
 import { ApiError, OperatorError } from "../../protocol/errors.ts";
 
 /** From the refusal that `POST /v1/sessions` would have given to the error of a run. */
@@ -14,7 +14,7 @@ export function isRefusal(error: unknown): error is ApiError {
   return error instanceof ApiError && error.status < 500;
 }
 
-export function runErrorOf(error: unknown): RunError {
+export function runErrorOf(error: unknown): DeploymentError {
   if (!isRefusal(error)) {
     const isTold = error instanceof ApiError || error instanceof OperatorError;
     const message = isTold ? error.message : "Drover met an internal error. The server's output has the details.";

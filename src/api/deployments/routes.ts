@@ -115,7 +115,7 @@ export const deploymentRoutes = [
     }),
     handle({ store, tenant, agentIds, query }) {
       const { deployment_id: deploymentId, has_error: hasError, trigger_type: trigger } = query;
-      return pageByAge({ ...query, include_archived: true }, (listing) =>
+      return pageByAge(query, (listing) =>
         listRuns(store, tenant, { agentIds, deploymentId, hasError, trigger }, listing),
       );
     },

@@ -1,13 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
-import type {
-  AgentReference,
-  Deployment,
-  DeploymentCreate,
-  DeploymentUpdate,
-  StoredDeployment,
-} from "../../protocol/deployment.ts";
+import type { Deployment, DeploymentCreate, DeploymentUpdate, StoredDeployment } from "../../protocol/deployment.ts";
 import { ApiError, invalid } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { AgentReference } from "../../protocol/multiagent.ts";
 import { deploymentIds, saveDeployment } from "../../store/deployments/deployments.ts";
 import { findTenant } from "../../store/identity/tenants.ts";
 import { rehearse } from "../../store/savepoint.ts";

@@ -49,11 +49,7 @@ export const contextRoutes = [
         exact: promptDigest(prompt) === intent.digest,
         compactions,
         system: prompt.system,
-        tools: prompt.tools.map(({ name, description, inputSchema }) => ({
-          name,
-          description,
-          input_schema: inputSchema,
-        })),
+        tools: prompt.tools.map(({ name, description, input_schema }) => ({ name, description, input_schema })),
         messages: prompt.messages,
       };
     },

@@ -12,7 +12,7 @@ import { byAgeQuery, id, listOf, pageByAge, pageSize } from "../query.ts";
 import { route } from "../route.ts";
 import { requireDownloadable } from "./lookup.ts";
 
-const listQuery = byAgeQuery.extend({
+const listQuery = byAgeQuery.omit({ include_archived: true }).extend({
   limit: pageSize(limits.eventPageSizeMax, 20),
   scope_id: id.optional(),
   ids: listOf(id),

@@ -72,7 +72,7 @@ export const handoffRoutes = [
     method: "GET",
     path: "/drover/v1/sessions/:session/handoffs",
     summary: "List what a session has offered and received",
-    query: byAgeQuery,
+    query: byAgeQuery.omit({ include_archived: true }),
     async handle({ store, tenant, params, query }) {
       const session = await requireSession(store, tenant, params.session);
       return pageByAge(query, (listing) => listHandoffs(store, session, listing));

@@ -51,7 +51,7 @@ export function* flowRuleProblems(rules: ToolRules, isGuarded: boolean, tool?: T
   if (!isGuarded && tool?.runner !== "function")
     for (const key of ["content_arguments", "recipient_arguments", "readers"] as const)
       if (rules[key]) yield `${key} needs drover.guarded`;
-  const known = Object.keys(tool?.inputSchema.properties ?? {});
+  const known = Object.keys(tool?.input_schema.properties ?? {});
   for (const key of ["content_arguments", "recipient_arguments"] as const)
     for (const name of rules[key] ?? [])
       if (known.length > 0 && !known.includes(name)) yield `${key}: it has no argument ${name}`;

@@ -63,7 +63,7 @@ async function* problemsOf(agent: SessionAgent, checks: Checks): AsyncGenerator<
   const { interceptors, canSearch, functions } = checks;
   yield* programProblems(agent, checks);
   const function_tools = functions.definedFor([agent]);
-  const hand_tools = agent.drover.hand_tools?.map(({ name }) => ({ name, description: "", inputSchema: {} }));
+  const hand_tools = agent.drover.hand_tools?.map(({ name }) => ({ name, description: "", input_schema: {} }));
   const requestable = agent.drover.request_access?.tools ?? [];
   const tools = declaredTools({ agent, hand_tools, function_tools, can_search: canSearch || undefined }).filter(
     ({ enabled, name }) => enabled || matchesAny(requestable, name),
@@ -72,7 +72,7 @@ async function* problemsOf(agent: SessionAgent, checks: Checks): AsyncGenerator<
   for (const tool of tools) {
     // A hand's tools are described by the hand, when a session begins.
     const isKnown = tool.runner !== "sandbox" || !!tool.input;
-    const problem = (!tool.input && (await schemaProblem(tool.inputSchema))) || undefined;
+    const problem = (!tool.input && (await schemaProblem(tool.input_schema))) || undefined;
     if (problem) yield `tools: the input_schema of ${tool.name} cannot be used: ${problem}`;
     yield* ruleProblems(agent.drover, tool.name, tool.rules, tool.runner, isKnown ? tool : undefined);
   }

@@ -101,7 +101,7 @@ export function sessionAgentFrom(call: Importer, shown: unknown, model: string |
 /** What an import has done to the catalog. */
 export interface Outcome {
   readonly added: string[];
-  readonly left_behind: string[];
+  readonly left_out: string[];
 }
 
 export async function addAgents(
@@ -109,7 +109,7 @@ export async function addAgents(
   call: Importer,
   { agents }: Contents,
   model: string | undefined,
-  { added, left_behind }: Outcome,
+  { added, left_out }: Outcome,
 ): Promise<void> {
   // Members come before the agent that names them.
   for (const shown of agents.toReversed()) {
@@ -118,8 +118,7 @@ export async function addAgents(
     const skills: Agent["skills"] = [];
     for (const skill of checked.skills) {
       if (await findResource(tx, "skills", call.tenant, skill.skill_id)) skills.push(skill);
-      else
-        left_behind.push(`the skill ${skill.skill_id} of the agent ${shown.id}, of which the session keeps its copy`);
+      else left_out.push(`the skill ${skill.skill_id} of the agent ${shown.id}, of which the session keeps its copy`);
     }
     const multiagent = mapMembers(checked.multiagent, ({ type, id, version }) => ({ type, id, version }));
     const agent = { ...checked, skills, multiagent };
@@ -128,7 +127,7 @@ export async function addAgents(
       await requireSound(await sessionAgentOf(tx, call.tenant, agent, { isChecked: true }), call);
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
-      left_behind.push(`the agent ${agent.id}, of which the session keeps its copy (${error.message})`);
+      left_out.push(`the agent ${agent.id}, of which the session keeps its copy (${error.message})`);
       continue;
     }
     await saveAgentVersion(tx, call.tenant, agent);

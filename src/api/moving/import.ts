@@ -110,7 +110,7 @@ async function prepare(call: Starter, placing: Placing, bundle: Unpacked, ref: S
 
   return async (tx: Transaction): Promise<SessionImport> => {
     intake.requireKept();
-    const outcome: Outcome = { added: [], left_behind: leftBehind(before, placing) };
+    const outcome: Outcome = { added: [], left_out: leftBehind(before, placing) };
     await addAgents(tx, call, contents, placing.model, outcome);
     const environmentOf = (id: string) =>
       placing.environment_id

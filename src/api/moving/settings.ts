@@ -131,6 +131,6 @@ const openCall = z.object({
 export const carriedState = z.object({
   exposure,
   suspension: z.object({ rule: z.string(), reason: z.string() }).nullable(),
-  spent: z.object({ tokens: z.record(z.string(), amount), microcents: amount.nullable(), activeMs: amount }),
+  spent: z.object({ tokens: z.record(z.string(), amount), microcents: amount.nullable(), active_ms: amount }),
   threads: z.record(z.string(), z.object({ exposure, resumeAt: moment, turn: z.object({ calls: z.array(openCall) }) })),
 });

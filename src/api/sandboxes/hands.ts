@@ -41,7 +41,7 @@ async function handViews({ store, hands }: Sandboxes, { tenant, operator }: Call
       capacity,
       last_seen_at: timestamp(record?.seen_at ?? Date.now()),
       drivers,
-      tools: tools.map(({ inputSchema, ...tool }) => ({ ...tool, input_schema: inputSchema })),
+      tools,
       sandboxes: { running: count("running"), paused: count("paused"), stopped: count("stopped") },
       pools: pools.flatMap(({ tenant: owner, ...pool }) => (owner === tenant ? pool : [])),
       host: operator ? host : null,

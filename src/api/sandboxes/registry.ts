@@ -56,7 +56,7 @@ export const registryRoutes = [
     method: "GET",
     path: "/drover/v1/sandboxes",
     summary: "List sandboxes",
-    query: byAgeQuery,
+    query: byAgeQuery.omit({ include_archived: true }),
     handle: ({ store, sandboxes, tenant, query }) =>
       pageByAge(query, async (listing) => sandboxViews(sandboxes, tenant, await listSandboxes(store, tenant, listing))),
   }),

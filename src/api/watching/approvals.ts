@@ -93,9 +93,7 @@ export const approvalRoutes = [
     async handle(call): Promise<ApprovalPage> {
       const { store, tenant, query, now } = call;
       const filter = { sessionId: query.session_id, agentIds: agentsInView(call, query.agent_id), now };
-      const page = await pageOfRows({ ...query, include_archived: true }, (listing) =>
-        listApprovals(store, tenant, filter, listing),
-      );
+      const page = await pageOfRows(query, (listing) => listApprovals(store, tenant, filter, listing));
       const data = await approvalsFrom(store, tenant, page.data);
       return { ...page, data, total: await countApprovals(store, tenant, filter) };
     },

@@ -25,7 +25,7 @@ async function pageOf(
   query: z.infer<typeof listQuery>,
   filter: DelegationFilter,
 ): Promise<DelegationPage> {
-  const page = await pageOfRows({ ...query, include_archived: true }, (listing) =>
+  const page = await pageOfRows(query, (listing) =>
     listDelegations(reader, tenant, { ...filter, state: query.state }, listing),
   );
   const sessions = await findSessions(reader, tenant, [...new Set(page.data.map((row) => row.session_id))]);

@@ -24,9 +24,7 @@ export const deliveryRoutes = [
     query: byAgeQuery.omit({ include_archived: true }).extend({ status: z.enum(deliveryStatuses).optional() }),
     async handle({ store, tenant, params, query }) {
       const endpoint = await requireEndpoint(store, tenant, params.endpoint);
-      return pageByAge({ ...query, include_archived: true }, (listing) =>
-        listDeliveries(store, endpoint, query.status, listing),
-      );
+      return pageByAge(query, (listing) => listDeliveries(store, endpoint, query.status, listing));
     },
   }),
   route({

@@ -68,7 +68,7 @@ export const endpointRoutes = [
     summary: "List webhook endpoints",
     query: byAgeQuery.omit({ include_archived: true }),
     handle: ({ store, tenant, query }) =>
-      pageByAge({ ...query, include_archived: true }, async (listing) =>
+      pageByAge(query, async (listing) =>
         Promise.all((await listEndpoints(store, tenant, listing)).map((endpoint) => counted(store, tenant, endpoint))),
       ),
   }),

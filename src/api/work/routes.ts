@@ -49,7 +49,7 @@ export const workRoutes = [
     query: byAgeQuery.omit({ include_archived: true }),
     async handle(call) {
       const queue = await presentQueue(call);
-      return pageByAge({ ...call.query, include_archived: true }, async (listing) =>
+      return pageByAge(call.query, async (listing) =>
         (await listWork(call.store, queue, listing)).map((work) => workView(work)),
       );
     },

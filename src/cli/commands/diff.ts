@@ -41,7 +41,7 @@ async function diff(
 function headingOf({ status, path, before, after }: FileDiff): string {
   const describe = (side: NonNullable<FileDiff["before"]>) => {
     if (side.type === "link") return `link to ${side.target}`;
-    return side.type === "file" ? `${side.mode}, ${side.size} bytes` : `${side.type} ${side.mode}`;
+    return side.type === "file" ? `${side.mode}, ${side.size_bytes} bytes` : `${side.type} ${side.mode}`;
   };
   return `${status} ${path} (${[before, after].flatMap((side) => (side ? describe(side) : [])).join(" → ")})`;
 }

@@ -74,6 +74,6 @@ async function importSession(file: string, options: ImportOptions): Promise<void
   });
   if (options.json) return printJson(imported);
   if (imported.added.length > 0) note(`Added ${imported.added.join(", ")}.`);
-  for (const thing of imported.left_behind) note(`Left behind: ${thing}.`, "yellow");
+  for (const thing of imported.left_out) note(`Left behind: ${thing}.`, "yellow");
   print(imported.id);
 }

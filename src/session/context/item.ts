@@ -81,7 +81,7 @@ class ItemView {
       .map(({ id, name }) => {
         const result = round.results[id];
         const shown = result ? this.#result(result, share) : [textPart("This call was closed without a result.")];
-        return { callId: id, name, parts: shown, isError: result?.is_error ?? true };
+        return { call_id: id, name, parts: shown, is_error: result?.is_error ?? true };
       });
     const reply: PromptMessage = { role: "assistant", parts };
     return results.length > 0 ? [reply, { role: "tool", results }] : [reply];
@@ -101,7 +101,7 @@ class ItemView {
     const shown = parts.map((part, index) => {
       if (part.type === "text" || this.#mediaSeen++ >= this.#showing.mediaHidden) return part;
       if ("url" in part.source) return textPart(`[Attachment left out: ${part.source.url}]`);
-      return textPart(this.#leaveOut("Attachment left out", seq, mediaPage(seq, index, part.mediaType)));
+      return textPart(this.#leaveOut("Attachment left out", seq, mediaPage(seq, index, part.media_type)));
     });
     return shown.length > 0 ? shown : [textPart("(empty)")];
   }

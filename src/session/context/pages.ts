@@ -56,7 +56,7 @@ export function transcriptOf(entry: Entry, aside = ""): string {
   const line = (part: PromptPart, index: number) =>
     part.type === "text"
       ? part.text
-      : `[${"url" in part.source ? part.source.url : mediaPage(seq, index, part.mediaType)}]`;
+      : `[${"url" in part.source ? part.source.url : mediaPage(seq, index, part.media_type)}]`;
   return `## ${seq}: ${content.speaker}${aside}\n${partsOf(content.blocks).map(line).join("\n")}\n\n`;
 }
 
@@ -73,7 +73,7 @@ export function pagesOf(entry: Entry): Page[] {
   const parts = partsOf(content.blocks);
   const media = parts.flatMap((part, index): Page[] =>
     part.type === "media" && "data" in part.source
-      ? [{ path: mediaPage(entry.seq, index, part.mediaType), encoding: "base64", content: part.source.data }]
+      ? [{ path: mediaPage(entry.seq, index, part.media_type), encoding: "base64", content: part.source.data }]
       : [],
   );
   if (!content.isResult || !isMaskable({ content: [...content.blocks] })) return media;

@@ -23,13 +23,13 @@ function partsOfBlock(block: ResultBlock): PromptPart[] {
     source.type === "url"
       ? {
           type: "media",
-          mediaType: block.type === "image" ? "image/*" : "application/pdf",
+          media_type: block.type === "image" ? "image/*" : "application/pdf",
           source: { url: source.url },
         }
-      : { type: "media", mediaType: source.media_type, source: { data: source.data } };
+      : { type: "media", media_type: source.media_type, source: { data: source.data } };
   return [...heading, media];
 }
 
 export function textOf(parts: readonly PromptPart[]): string {
-  return parts.map((part) => (part.type === "text" ? part.text : `[${part.mediaType}]`)).join("\n");
+  return parts.map((part) => (part.type === "text" ? part.text : `[${part.media_type}]`)).join("\n");
 }

@@ -61,8 +61,8 @@ function shortened(parts: PromptPart[], tokensMax: number): PromptPart[] {
 
 function asTold(message: PromptMessage): PromptPart[] {
   if (message.role === "tool")
-    return message.results.flatMap(({ callId, parts, isError }) =>
-      spoken(`${isError ? "error" : "result"} of ${callId}`, parts),
+    return message.results.flatMap(({ call_id, parts, is_error }) =>
+      spoken(`${is_error ? "error" : "result"} of ${call_id}`, parts),
     );
   return message.role === "user"
     ? spoken("user", message.parts)

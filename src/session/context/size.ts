@@ -14,7 +14,7 @@ export function tokensIn(text: string): number {
 export function tokensOfPart(part: PromptPart): number {
   if (part.type === "text") return tokensIn(part.text);
   const bySize = "url" in part.source ? 1600 : 100 + Math.ceil(part.source.data.length / 100);
-  return part.mediaType.startsWith("image/") ? Math.min(bySize, 1600) : bySize;
+  return part.media_type.startsWith("image/") ? Math.min(bySize, 1600) : bySize;
 }
 
 export function sum<T>(items: readonly T[], measure: (item: T) => number): number {
@@ -47,8 +47,8 @@ export const tokensOfMessage = memoised((message: PromptMessage): number => {
 });
 
 const tokensOfTool = memoised(
-  ({ name, description, inputSchema }: ToolDefinition) =>
-    tokensIn(JSON.stringify([name, description, inputSchema])) + wrappingTokens,
+  ({ name, description, input_schema }: ToolDefinition) =>
+    tokensIn(JSON.stringify([name, description, input_schema])) + wrappingTokens,
 );
 
 export function tokensOfPrompt({ system, tools, messages }: Prompt): number {

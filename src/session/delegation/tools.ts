@@ -19,11 +19,11 @@ export function remoteAgentsOf({ drover: { remote, remote_agents = [] } }: Threa
 /** The model hears of `workspace` only where the owner lets the files go. */
 function delegating(name: "remote_agent" | "delegate", { handoff }: Pick<RemoteAgent, "handoff">) {
   const tool = builtIn(name);
-  const { properties } = tool.inputSchema;
+  const { properties } = tool.input_schema;
   if (handoff || !isJsonObject(properties)) return tool;
   const { workspace: _, ...others } = properties;
   const description = `${tool.description} It sees none of your files.`;
-  return { ...tool, description, inputSchema: { ...tool.inputSchema, properties: others } };
+  return { ...tool, description, input_schema: { ...tool.input_schema, properties: others } };
 }
 
 export function delegationTools(agent: ThreadAgent): Tool[] {

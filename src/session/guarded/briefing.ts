@@ -40,7 +40,7 @@ export function plannerTask(state: ThreadState): string {
 function described(tool: Tool): string {
   const content = contentArguments(tool).join(", ") || "none";
   const guard = isGuardedTool(tool) ? ` Guarded, with content: ${content}.` : "";
-  return `- ${tool.name}: ${tool.description}\n  Arguments: ${JSON.stringify(tool.inputSchema)}.${guard}`;
+  return `- ${tool.name}: ${tool.description}\n  Arguments: ${JSON.stringify(tool.input_schema)}.${guard}`;
 }
 
 function told({ number, text, attachments, attempts, result }: Exchange): string {

@@ -20,7 +20,7 @@ export const consult: ThreadCall = (state, call) => {
     const model = advisorOf(state.settings.agent.multiagent);
     const question = inputs.advisor.parse(call.input).question?.trim() || "What should I do next?";
     const awaited = { call_id: call.id };
-    const aide = { system, model, tools: "none", awaited, seesParent: true } as const;
+    const aide = { system, model, tools: "none", awaited, sees_parent: true } as const;
     return summons(state, "advisor", aide, `The agent asks: ${question}`);
   }
   const advice = findings(state, advisor.thread);

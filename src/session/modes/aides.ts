@@ -13,7 +13,7 @@ export type Intervention = Fact[] | Stop;
 
 export const waiting: Stop = { reason: "waiting" };
 
-type Aide = Pick<InlineAgent, "system" | "model" | "tools"> & Pick<ThreadSpec, "answer" | "awaited" | "seesParent">;
+type Aide = Pick<InlineAgent, "system" | "model" | "tools"> & Pick<ThreadSpec, "answer" | "awaited" | "sees_parent">;
 
 /** The entries that start one. The caller has asked `creationProblem`. */
 export function summons(parent: ThreadState, role: AideRole, aide: Aide, task: string): Fact[] {

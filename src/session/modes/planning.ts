@@ -61,7 +61,7 @@ export function beginPlanning(state: ThreadState): Intervention | undefined {
   const model = state.settings.agent.drover.planner?.model;
   return [
     { type: "work_plan.requested", thread_id: nextThreadId(state.tree) },
-    ...summons(state, "planner", { system, model, tools: "reading", answer, seesParent: true }, taskOf(workPlan)),
+    ...summons(state, "planner", { system, model, tools: "reading", answer, sees_parent: true }, taskOf(workPlan)),
   ];
 }
 

@@ -22,7 +22,7 @@ export const answerTool = memoised(
   (schema: JsonObject): Tool => ({
     name,
     description: "Give your answer. This ends your work.",
-    inputSchema: isWrapped(schema) ? wrapped(schema) : schema,
+    input_schema: isWrapped(schema) ? wrapped(schema) : schema,
     runner: "threads",
     enabled: true,
     policy: "always_allow",

@@ -34,7 +34,7 @@ const calls: Record<string, ThreadCall> = {
       const ways = [...agents.map((each) => each.name), ...(allowsInline ? ["one that you define with system"] : [])];
       return [refused(call, { reason: `you can start ${ways.join(", ")}` })];
     }
-    const spec: ThreadSpec = { name: name ?? agent.name, ...(name && { isNamed: true }), role: "worker", agent };
+    const spec: ThreadSpec = { name: name ?? agent.name, ...(name && { is_named: true }), role: "worker", agent };
     const problem = creationProblem(state, spec) ?? mailProblem(state.tree);
     if (problem) return [refused(call, problem)];
     const facts = creation(state, spec, message);

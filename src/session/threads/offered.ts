@@ -27,13 +27,13 @@ export function threadTools(settings: Pick<Settings, "agent">, spec: ThreadSpec 
 /** The model is shown only the ways that it has of naming an agent. */
 function createTool({ agents, allowsInline }: { agents: readonly { name: string }[]; allowsInline: boolean }): Tool {
   const tool = intrinsic("create_agent", "threads");
-  const { agent, system, ...others } = tool.inputSchema.properties as Record<string, JsonObject>;
+  const { agent, system, ...others } = tool.input_schema.properties as Record<string, JsonObject>;
   const properties = {
     ...(agents.length > 0 && { agent: { ...agent, enum: agents.map(({ name }) => name) } }),
     ...(allowsInline && { system }),
     ...others,
   };
-  return { ...tool, inputSchema: { ...tool.inputSchema, properties } };
+  return { ...tool, input_schema: { ...tool.input_schema, properties } };
 }
 
 const leadBriefing =

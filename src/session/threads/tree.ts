@@ -56,7 +56,7 @@ export function childrenOf({ tree, thread }: ThreadState): Thread[] {
 
 /** The thread whose context begins this one's prompts. */
 export function seenParent({ spec, parent, tree }: ThreadState): ThreadState | undefined {
-  return spec?.seesParent && parent ? threadOf(tree, parent) : undefined;
+  return spec?.sees_parent && parent ? threadOf(tree, parent) : undefined;
 }
 
 export function depthOf(tree: SessionState, { parent }: Thread): number {
@@ -71,7 +71,7 @@ export function nameOf({ spec }: Thread): string {
 /** A name that a model has chosen is its words, so it has that thread's marks for any other that is shown it. */
 export function marksOfNames({ tree, thread: reader }: ThreadState, named: readonly Thread[]): readonly Mark[] {
   return named
-    .filter(({ parent, spec }) => parent !== reader && spec?.isNamed)
+    .filter(({ parent, spec }) => parent !== reader && spec?.is_named)
     .map(({ parent }) => findThread(tree, parent ?? "")?.exposure.marks ?? [])
     .reduce(withMarks, []);
 }

@@ -32,7 +32,7 @@ export const declaredTools = memoised((settings: Equipment): readonly Tool[] => 
     (tool): Tool => ({
       name: tool.name,
       description: tool.description,
-      inputSchema: schemaFrom(tool.input_schema),
+      input_schema: schemaFrom(tool.input_schema),
       runner: "http",
       isForeign: true,
       ...settingsOf(tool, "auto", { effects: tool.method === "GET" ? ["sends"] : anyEffect }),
@@ -77,7 +77,7 @@ function toolsIn(tool: AgentTool, settings: Equipment): Tool[] {
     const { name, description, input_schema } = tool;
     const declared = settingsOf(tool, "always_allow", { effects: anyEffect });
     return [
-      { name, description, inputSchema: schemaFrom(input_schema), runner: "client", isForeign: true, ...declared },
+      { name, description, input_schema: schemaFrom(input_schema), runner: "client", isForeign: true, ...declared },
     ];
   }
   const web = webToolNames
@@ -113,8 +113,8 @@ function sandboxTool(name: SandboxToolName, toolset: Toolset, { self_hosted, san
     enum: sandboxes.map((each) => each.name),
     description: `Which sandbox. Without it, ${mainSandbox}.`,
   };
-  const properties = { ...(tool.inputSchema.properties as JsonObject), sandbox };
-  return { ...tool, inputSchema: { ...tool.inputSchema, properties }, runner: "sandbox", ...usual };
+  const properties = { ...(tool.input_schema.properties as JsonObject), sandbox };
+  return { ...tool, input_schema: { ...tool.input_schema, properties }, runner: "sandbox", ...usual };
 }
 
 /** Of a tool that changes a sandbox. The proxy judges what leaves by the network, but a writable volume is a way past it. */

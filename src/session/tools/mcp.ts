@@ -11,14 +11,14 @@ export function mcpTools(settings: Equipment, lists: Readonly<Record<string, rea
     const server = toolset.mcp_server_name;
     const runner = agent.mcp_servers.some(({ name }) => name === server) ? "mcp" : "stdio";
     const isBelieved = marksFrom("tool_list", server, agent.drover.trusted_sources).length === 0;
-    return ((Object.hasOwn(lists, server) && lists[server]) || []).map(({ remoteName, hints, ...tool }): Tool => {
-      const declared = toolset.configs.find(({ name }) => name === remoteName) ?? toolset.default_config;
+    return ((Object.hasOwn(lists, server) && lists[server]) || []).map(({ remote_name, hints, ...tool }): Tool => {
+      const declared = toolset.configs.find(({ name }) => name === remote_name) ?? toolset.default_config;
       const usual =
         runner === "stdio" ? { effects: effectsInSandbox(settings) } : rulesFrom(isBelieved ? hints : undefined);
       return {
         ...tool,
         runner,
-        mcp: { server, tool: remoteName },
+        mcp: { server, tool: remote_name },
         isForeign: true,
         ...settingsOf(declared, "always_ask", usual),
       };
@@ -26,7 +26,7 @@ export function mcpTools(settings: Equipment, lists: Readonly<Record<string, rea
   });
 }
 
-function rulesFrom({ readOnly, idempotent, openWorld }: ListedTool["hints"] = {}): Tool["rules"] {
-  if (!readOnly) return { effects: anyEffect, idempotent };
-  return { effects: openWorld === false ? ["reads_private"] : ["reads_private", "sends"], idempotent: true };
+function rulesFrom({ read_only, idempotent, open_world }: ListedTool["hints"] = {}): Tool["rules"] {
+  if (!read_only) return { effects: anyEffect, idempotent };
+  return { effects: open_world === false ? ["reads_private"] : ["reads_private", "sends"], idempotent: true };
 }

@@ -97,9 +97,9 @@ export type BuiltInName = keyof typeof inputs;
 const schemas = new Map<BuiltInName, JsonObject>();
 
 export function builtIn(name: BuiltInName): Pick<Tool, keyof ToolDefinition | "input"> {
-  const inputSchema = schemas.get(name) ?? schemaOf(name);
-  schemas.set(name, inputSchema);
-  return { name, description: descriptions[name], inputSchema, input: inputs[name] };
+  const input_schema = schemas.get(name) ?? schemaOf(name);
+  schemas.set(name, input_schema);
+  return { name, description: descriptions[name], input_schema, input: inputs[name] };
 }
 
 export function intrinsic(

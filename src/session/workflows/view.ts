@@ -32,7 +32,7 @@ export async function runView(
     }
     if (fact.type === "workflow.phase_started" || fact.type === "workflow.phase_ended")
       inside.set(fact.phase, (inside.get(fact.phase) ?? 0) + (fact.type === "workflow.phase_started" ? 1 : -1));
-    if (fact.type === "thread.created") change(fact.spec.awaited?.call_id, { session_thread_id: fact.thread_id });
+    if (fact.type === "thread.created") change(fact.spec.awaited?.call_id, { thread_id: fact.thread_id });
     for (const part of fact.type === "harness.replied" ? fact.parts : [])
       if (part.type === "tool_call" && part.site) steps.set(part.id, newStep(part, part.site, at));
     const { callId, result } = resultIn(fact) ?? {};
@@ -49,7 +49,7 @@ export async function runView(
   return {
     type: "workflow_run",
     id,
-    session_thread_id: thread_id,
+    thread_id,
     name,
     description,
     language,
@@ -81,7 +81,7 @@ function newStep({ id, name, input, reason }: ToolCall, site: CallSite, at: numb
     result: null,
     reason: reason ?? null,
     provenance: { control: site.control, arguments: site.arguments },
-    session_thread_id: null,
+    thread_id: null,
     until: null,
     created_at: timestamp(at),
     ended_at: null,

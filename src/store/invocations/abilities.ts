@@ -91,7 +91,7 @@ function abilitiesAfter(before: Abilities, { fact }: Entry): Abilities {
   const news = Object.entries(fact.lists)
     .map(([server, tools]) => ({
       server,
-      tools: tools.map(({ remoteName }) => remoteName),
+      tools: tools.map(({ remote_name }) => remote_name),
       digest: digestOf(JSON.stringify(tools)),
     }))
     .filter((list) => !before.lists.some(({ server, digest }) => server === list.server && digest === list.digest));

@@ -54,7 +54,7 @@ export function isStandard(schema: InputSchema): schema is StandardSchema {
 /** As it will be read back from the log, to which it is compared. */
 function definitionOf(tool: FunctionTool): DefinedTool {
   const { run: _, input, ...declared } = declaration.parse({ ...tool, input: jsonSchemaOf(tool.input) });
-  return JSON.parse(JSON.stringify({ ...declared, inputSchema: schemaFrom(input) })) as DefinedTool;
+  return JSON.parse(JSON.stringify({ ...declared, input_schema: schemaFrom(input) })) as DefinedTool;
 }
 
 function jsonSchemaOf(input: InputSchema): JsonObject {

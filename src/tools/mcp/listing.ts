@@ -86,13 +86,13 @@ async function toolOf(server: string, given: unknown): Promise<{ tool: ListedToo
   const problem = (await grammarProblem(bounded(schema))) ?? (await schemaProblem(schema));
   if (problem) throw new Error(`its schema cannot be used: ${problem}`);
 
-  const { readOnlyHint: readOnly, idempotentHint: idempotent, openWorldHint: openWorld } = annotations;
-  const hints = Object.entries({ readOnly, idempotent, openWorld }).filter(([, value]) => value !== undefined);
+  const { readOnlyHint: read_only, idempotentHint: idempotent, openWorldHint: open_world } = annotations;
+  const hints = Object.entries({ read_only, idempotent, open_world }).filter(([, value]) => value !== undefined);
   const tool = {
     name: toolNameOf(server, name),
-    remoteName: name,
+    remote_name: name,
     description: excerpt(description || title || name, limits.mcpDescriptionCharsMax),
-    inputSchema: schema,
+    input_schema: schema,
     ...(hints.length > 0 && { hints: Object.fromEntries(hints) }),
   };
   return { tool: wellFormed.clean(tool), dropped };

@@ -83,7 +83,7 @@ export class RemoteServers implements AsyncDisposable {
     const { connection } = lease;
     let end: CallEnd;
     try {
-      const schema = toolNamed(state, call.name)?.inputSchema ?? {};
+      const schema = toolNamed(state, call.name)?.input_schema ?? {};
       // Only a tool that is named as a Drover names its agents is told of the hops.
       const hops = call.mcp.tool.startsWith("agent_") ? { [hopsMetaKey]: (state.settings.hops ?? 0) + 1 } : undefined;
       const meta = (hops ?? started.trace) && { ...hops, ...started.trace };

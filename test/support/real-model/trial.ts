@@ -54,7 +54,7 @@ async function ask(endpoint: LocalEndpoint, prompt: LanguageModelV4Prompt, tools
       type: "function",
       name,
       description: sandboxToolDescriptions[name],
-      inputSchema: z.toJSONSchema(sandboxToolInputs[name]) as object,
+      input_schema: z.toJSONSchema(sandboxToolInputs[name]) as object,
     })),
   });
   let text = "";

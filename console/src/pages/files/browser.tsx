@@ -30,7 +30,7 @@ export function Browser({ point }: { point: Point }) {
     trail.current?.focus();
   }
 
-  const itemOf = ({ type, path, size }: WorkspaceEntry) => ({
+  const itemOf = ({ type, path, size_bytes: size }: WorkspaceEntry) => ({
     id: path,
     icon: icons[type],
     name: nameOf(path),
@@ -72,7 +72,7 @@ export function Browser({ point }: { point: Point }) {
 
 function Opened({ point, entry }: { point: Point; entry: WorkspaceEntry }) {
   const { session, ...at } = point;
-  const { path, name, size, target } = entry;
+  const { path, name, size_bytes: size, target } = entry;
   if (size === null)
     return (
       <Note>

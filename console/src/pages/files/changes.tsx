@@ -15,7 +15,7 @@ const unfolded = 5;
 
 function describe(side: NonNullable<FileDiff["before"]>): string {
   if (side.type === "link") return `a link to ${side.target}`;
-  return side.type === "file" ? `${bytes(side.size)}, mode ${side.mode}` : `a ${side.type}, mode ${side.mode}`;
+  return side.type === "file" ? `${bytes(side.size_bytes)}, mode ${side.mode}` : `a ${side.type}, mode ${side.mode}`;
 }
 
 /** What differs between an event and a later point. With no `from`, it is all that the session has done. */

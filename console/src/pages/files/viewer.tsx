@@ -1,9 +1,9 @@
 import { Button, Group, Stack, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
-import { limits } from "drover/client";
 import { Download } from "lucide-react";
 import { type ReactNode, useCallback } from "react";
 import { download } from "../../api/download.ts";
+import { limits } from "../../api/limits.ts";
 import { settingsOf, useChange } from "../../api/queries.ts";
 import { Folded } from "../../parts/folded.tsx";
 import { bytes } from "../../parts/format.ts";

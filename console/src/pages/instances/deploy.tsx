@@ -1,6 +1,6 @@
 import { Alert, NativeSelect, NumberInput, SimpleGrid, Text, TextInput } from "@mantine/core";
-import { limits } from "drover/client";
 import { useChoices } from "../../api/choices.ts";
+import { limits } from "../../api/limits.ts";
 import { drover } from "../../api/sign-in.ts";
 import { type Form, openForm } from "../../parts/form.tsx";
 import { Verbatim } from "../../parts/text.tsx";

@@ -107,7 +107,7 @@ function Run({ session, run }: { session: string; run: WorkflowRun }) {
 
 function StepStatus({
   session,
-  step: { status, until, ended_at, session_thread_id },
+  step: { status, until, ended_at, thread_id },
 }: {
   session: string;
   step: WorkflowStep;
@@ -120,7 +120,7 @@ function StepStatus({
           until <Time at={until} exactly />
         </span>
       )}
-      {session_thread_id && <ThreadLink session={session} thread={session_thread_id} />}
+      {thread_id && <ThreadLink session={session} thread={thread_id} />}
     </Stack>
   );
 }

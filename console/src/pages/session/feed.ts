@@ -1,4 +1,5 @@
-import { type ConversationPage, type DroverClient, limits, type StreamEvent } from "drover/client";
+import { type ConversationPage, type DroverClient, type StreamEvent } from "drover/client";
+import { limits } from "../../api/limits.ts";
 import { type Conversation, noConversation, type Row, withNewer, withOlder } from "./rows.ts";
 
 /** A thread of a session, as far as the page has read it. */

@@ -12,17 +12,17 @@ const images = /^image\/(png|jpeg|gif|webp)$/;
 function Parts({ parts }: { parts: readonly PromptPart[] }) {
   return parts.map((part, index) => {
     if (part.type === "text") return <Folded key={index} text={part.text} />;
-    const { mediaType, source } = part;
-    if ("data" in source && images.test(mediaType))
+    const { media_type, source } = part;
+    if ("data" in source && images.test(media_type))
       return (
         <img
           key={index}
           className={classes.media}
           alt="Shown to the model"
-          src={`data:${mediaType};base64,${source.data}`}
+          src={`data:${media_type};base64,${source.data}`}
         />
       );
-    return <Folded key={index} text={`[${mediaType}${"url" in source ? ` at ${source.url}` : ""}]`} />;
+    return <Folded key={index} text={`[${media_type}${"url" in source ? ` at ${source.url}` : ""}]`} />;
   });
 }
 
@@ -53,8 +53,8 @@ export function Message({ message, isNew }: { message: PromptMessage; isNew: boo
         {message.role === "user" && <Parts parts={message.parts} />}
         {message.role === "assistant" && <ReplyParts parts={message.parts} />}
         {message.role === "tool" &&
-          message.results.map(({ callId, name, isError, parts }) => (
-            <Labelled key={callId} label={`${isError ? "Error from" : "Result of"} ${name}`}>
+          message.results.map(({ call_id, name, is_error, parts }) => (
+            <Labelled key={call_id} label={`${is_error ? "Error from" : "Result of"} ${name}`}>
               <Parts parts={parts} />
             </Labelled>
           ))}
