@@ -66,7 +66,9 @@ export async function enqueue(
   const settings = changes.reduce(settingsAfter, session.settings);
   const archived_at = session.archived_at ?? (status === "terminated" ? now : null);
   const due_at = Math.min(session.due_at ?? now, now);
-  const columns = { status, archived_at, updated_at: now, due_at, inbox_seq: session.inbox_seq + items.length };
+  // SQLite writes an index again if a statement so much as names one of its columns.
+  const archiving = archived_at === session.archived_at ? {} : { archived_at };
+  const columns = { status, ...archiving, updated_at: now, due_at, inbox_seq: session.inbox_seq + items.length };
   await updateSession(tx, session)
     .set(settings === session.settings ? columns : { ...columns, settings: JSON.stringify(settings) })
     .execute();

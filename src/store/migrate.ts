@@ -28,6 +28,7 @@ import { hands } from "./migrations/023-hands.ts";
 import { admission } from "./migrations/024-admission.ts";
 import { nodes } from "./migrations/025-nodes.ts";
 import { clusterId } from "./migrations/026-cluster-id.ts";
+import { unarchived } from "./migrations/027-unarchived.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
@@ -60,6 +61,7 @@ export const migrations: readonly (readonly Statement[])[] = [
   admission,
   nodes,
   clusterId,
+  unarchived,
 ];
 
 const advisoryLock = 7474;

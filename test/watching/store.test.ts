@@ -15,7 +15,7 @@ import { Claim } from "../../src/store/claim.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
 import { countApprovals, listApprovals } from "../../src/store/sessions/approvals.ts";
 import { searchListings } from "../../src/store/sessions/listings.ts";
-import { deleteSession, findSession } from "../../src/store/sessions/sessions.ts";
+import { deleteSession, findSession, listSessions } from "../../src/store/sessions/sessions.ts";
 import { openSqlite } from "../../src/store/sqlite/database.ts";
 import { Store } from "../../src/store/store.ts";
 import { startPostgres } from "../support/postgres.ts";
@@ -142,6 +142,17 @@ describe.each([
     await submit(store, c, { type: "session.archived" });
     expect([await found({ text: "zebra" }), await found({ text: "okapi" })]).toEqual([[], [a.id]]);
     expect(await found({ activities: ["running"] })).toEqual([b.id]);
+    const activities = ["terminated", "running", "idle", "running"];
+    expect(await found({ activities })).toEqual([a.id, b.id]);
+    expect(await found({ activities }, { includeArchived: true, order: "desc", limit: 2 })).toEqual([c.id, b.id]);
+    expect(await found({ activities }, { includeArchived: true, after: { ...a, created_at: 1 } })).toEqual([
+      b.id,
+      c.id,
+    ]);
+    expect(await found({ endUser: "u-1" })).toEqual([a.id]);
+    const having = async (...statuses) =>
+      (await listSessions(store, tenant, { statuses }, everything)).map(({ id }) => id);
+    expect([await having("running", "rescheduling"), await having("running", "idle")]).toEqual([[b.id], [a.id, b.id]]);
     expect([await found({}), await found({}, { includeArchived: true })]).toEqual([
       [a.id, b.id],
       [a.id, b.id, c.id],

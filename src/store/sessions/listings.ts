@@ -90,11 +90,42 @@ export interface Search {
   readonly metadata?: { readonly key: string; readonly value?: string };
 }
 
+/** The keys of a page of sessions. */
+export function searchListings(store: Store, tenant: string, search: Search, listing: Listing): Promise<AgeKey[]> {
+  const { text, metadata, activities, agentIds, endUser } = search;
+  if (text || metadata) return readInSlices(store, tenant, search, listing);
+  if (!activities && (!agentIds || agentIds.length === 1)) {
+    const owned = store.db
+      .selectFrom("sessions")
+      .select(["created_at", "id"])
+      .where((row) => row.and({ tenant, agent_id: agentIds?.[0], end_user: endUser || undefined }));
+    return byAge(owned, listing).execute();
+  }
+  if (activities && !agentIds && !endUser) return readByActivity(store, tenant, activities, listing);
+  return readInSlices(store, tenant, search, listing);
+}
+
+/** The index has each activity's page in order, so no more than those pages is read. */
+async function readByActivity({ db }: Store, tenant: string, activities: readonly Activity[], listing: Listing) {
+  const anyAge = { ...listing, includeArchived: true };
+  const keys = db.selectFrom("listings").select(["created_at", "id"]);
+  const [first, ...rest] = [...new Set(activities)]
+    .filter((activity) => listing.includeArchived || activity !== "terminated")
+    .map((activity) =>
+      byAge(
+        keys.where((row) => row.and({ tenant, activity })),
+        anyAge,
+      ),
+    )
+    .map((page) => db.selectFrom(page.as("page")).selectAll());
+  return first ? byAge(db.selectFrom(first.unionAll(rest).as("pages")).selectAll(), anyAge).execute() : [];
+}
+
 /**
- * The keys of a page of sessions. No index can find a part of a word, and SQLite holds up every session while it
- * reads. So rows are read a slice at a time, with a rest after each, until the page is full.
+ * No index can find a part of a word, and SQLite holds up every session while it reads. So rows are read a slice at a
+ * time, with a rest after each, until the page is full.
  */
-export async function searchListings(store: Store, tenant: string, search: Search, listing: Listing) {
+async function readInSlices(store: Store, tenant: string, search: Search, listing: Listing) {
   const indexed = indexedPart(search);
   const rows = store.db
     .selectFrom("listings")

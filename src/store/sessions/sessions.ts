@@ -160,6 +160,14 @@ export async function listSessions(
   // Ids hold no wildcard but `_`, and the quotes around the key keep text from matching.
   if (filter.storeId) query = query.where("settings", "like", `%"memory_store_id":"${filter.storeId}"%`);
   if (filter.statuses?.length) query = query.where("status", "in", filter.statuses);
+  // An index of statuses would be written at every step. These two are activities too, which few sessions have at once.
+  const busy = filter.statuses?.filter((status) => status === "running" || status === "rescheduling") ?? [];
+  if (busy.length > 0 && busy.length === filter.statuses?.length) {
+    const listed = db.selectFrom("listings").select(["created_at", "id"]).where("tenant", "=", tenant);
+    query = query.where((row) =>
+      row(row.refTuple("created_at", "id"), "in", listed.where("activity", "in", busy).$asTuple("created_at", "id")),
+    );
+  }
   return (await byAge(query, listing).execute()).map(toRecord);
 }
 
