@@ -13,6 +13,9 @@ import { benchHandoff } from "./handoff.ts";
 import { benchListing } from "./listing.ts";
 import { type BenchModel, startModel } from "./model.ts";
 import { benchSandboxes } from "./sandboxes.ts";
+import { benchSandboxed } from "./scale/sandboxed.ts";
+import { benchStored } from "./scale/stored.ts";
+import { benchWaiting } from "./scale/waiting.ts";
 import { benchScanners } from "./scanners.ts";
 import { benchSleepers } from "./sleepers.ts";
 import { benchSteps } from "./steps.ts";
@@ -34,6 +37,9 @@ const sections: Record<string, (model: BenchModel) => Promise<void>> = {
   sleepers: benchSleepers,
   console: benchConsole,
   listing: benchListing,
+  stored: benchStored,
+  waiting: benchWaiting,
+  sandboxed: benchSandboxed,
   takeover: benchTakeover,
   load: benchLoad,
   postgres: benchClusterSteps,
