@@ -36,7 +36,7 @@ async function restart(part: { start(): Promise<unknown> }, stopped: Promise<unk
 }
 
 /** The lanes run side by side, so their faults overlap. Within a lane, one is mended before the next. */
-export const lanes = {
+const lanes = {
   servers: {
     /** Its last requests to the hands arrive only after another server has made them too. */
     async "kill a server"({ nodes, relays, stepMs, progress }, dice) {

@@ -4,7 +4,7 @@ import type { AddressInfo } from "node:net";
 import { count, startModel } from "../../bench/model.ts";
 import type { Dice } from "./dice.ts";
 
-export const stepsPerTask = 4;
+const stepsPerTask = 4;
 export const lastMessage = "Task: show what has run.";
 
 /**

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { invalid } from "../protocol/errors.ts";
 import { idPattern } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
+import { timestamp } from "../protocol/time.ts";
 import type { AgeKey, Listing, TimeBounds } from "../store/paging.ts";
 
 /** Query parameters that several routes share, and the cursors of their pages. */
@@ -105,7 +106,7 @@ export async function pageOfRows<Row extends AgeKey>(
   query: Parameters<typeof pageByAge>[0],
   list: (listing: Listing) => Promise<Row[]>,
 ): Promise<Page<Row>> {
-  const keyed = (row: Row) => ({ row, id: row.id, created_at: new Date(row.created_at).toISOString() });
+  const keyed = (row: Row) => ({ row, id: row.id, created_at: timestamp(row.created_at) });
   const page = await pageByAge(query, async (listing) => (await list(listing)).map(keyed));
   return { ...page, data: page.data.map(({ row }) => row) };
 }

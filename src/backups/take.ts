@@ -9,6 +9,7 @@ import { syncFolder } from "../blobs/durable.ts";
 import { tryLock } from "../host/lock.ts";
 import { isDiskFull, messageOf, OperatorError } from "../protocol/errors.ts";
 import { limits } from "../protocol/limits.ts";
+import { timestamp } from "../protocol/time.ts";
 import { migrations } from "../store/migrate.ts";
 import { DatabaseFile } from "../store/sqlite/file.ts";
 import { blobsIn, hasBlob } from "./blobs.ts";
@@ -82,7 +83,7 @@ async function writeDraft(layout: Layout, draft: string, signal?: AbortSignal): 
   using snapshot = new DatabaseFile(copy);
   const manifest: BackupManifest = {
     kind: "backup",
-    created_at: new Date(now).toISOString(),
+    created_at: timestamp(now),
     schema: snapshot.schema,
     master_key_id: snapshot.masterKeyId,
   };

@@ -51,6 +51,11 @@ export function filled(text: string): string {
   return text;
 }
 
+/** For an option that may be given several times. */
+export function repeated(text: string, earlier: string[] = []): string[] {
+  return [...earlier, filled(text)];
+}
+
 /** An id goes into a path, where these would lead to another route. */
 export function id(text: string): string {
   if (/^\.\.?$/.test(filled(text))) throw new InvalidArgumentError("It must be an id.");

@@ -7,7 +7,7 @@ import { isSandboxTool, isServerTool } from "../protocol/tools.ts";
 import type { Driver, Host } from "./drivers/driver.ts";
 
 /** What a tool of the hand's own works with. The tool itself runs in the hand's process, with the operator's trust. */
-export interface HandToolContext {
+interface HandToolContext {
   /** The sandbox that the call is for. State that a tool keeps for each should go by this. */
   readonly sandbox: SandboxRef;
   /** Aborted when the call is cancelled or has taken too long. */

@@ -14,11 +14,7 @@ const packages = "bash coreutils git python3 python3-pip python3-venv nodejs npm
 /** The packages' own scripts run in this environment, so it holds no provider's key. */
 const passedOn = /^(PATH|HOME|USER|TERM|(https?|no)_proxy)$/;
 
-export function mmdebstrapArgs(
-  { suite, mirror }: DebianOptions,
-  archive: string,
-  { asRoot }: { asRoot: boolean },
-): string[] {
+function mmdebstrapArgs({ suite, mirror }: DebianOptions, archive: string, { asRoot }: { asRoot: boolean }): string[] {
   return [
     // Left to choose, root would mount things in the host's own namespace.
     `--mode=${asRoot ? "unshare" : "auto"}`,

@@ -1,4 +1,5 @@
 import { limits } from "../protocol/limits.ts";
+import { timestamp } from "../protocol/time.ts";
 import { type Firing, findDeployment, passTime, soonestFirings } from "../store/deployments/deployments.ts";
 import type { Store } from "../store/store.ts";
 import { Job } from "./job.ts";
@@ -29,7 +30,7 @@ export function startSchedules({ store, fire, say, report }: Scheduling): AsyncD
       return true;
     });
     if (!skipped) return;
-    const [from, to] = [firing.due_at, until].map((at) => new Date(at).toISOString());
+    const [from, to] = [firing.due_at, until].map((at) => timestamp(at));
     say(`Deployment ${firing.id} missed its firings from ${from} to ${to}. It is too late to run them.`);
   }
 

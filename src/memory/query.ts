@@ -1,4 +1,4 @@
-export interface SearchQuery {
+interface SearchQuery {
   readonly tenant: string;
   readonly storeIds: readonly string[];
   readonly query: string;

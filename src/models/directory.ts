@@ -21,7 +21,7 @@ export interface Known {
 }
 
 /** The models that a name can lead to: through a route's rules, fallbacks and the vision model. */
-export function modelsBehind(name: string, { routes, models, visionModel }: Catalogue): string[] {
+function modelsBehind(name: string, { routes, models, visionModel }: Catalogue): string[] {
   const rules = Object.hasOwn(routes, name) ? routes[name] : undefined;
   const all = new Set(rules?.flatMap((rule) => rule.to ?? Object.keys(rule.among ?? {})) ?? [name]);
   for (const model of all) for (const fallback of models[model]?.fallbacks ?? []) all.add(fallback);

@@ -47,7 +47,7 @@ export interface Catalogue {
   readonly env: NodeJS.ProcessEnv;
 }
 
-export type Wire = "anthropic" | "responses" | "chat" | "gemini" | "bedrock";
+type Wire = "anthropic" | "responses" | "chat" | "gemini" | "bedrock";
 
 /** One model at one address. */
 export interface Endpoint {

@@ -22,7 +22,7 @@ import { Stalls } from "./stalls.ts";
 /** Marks our model requests, so that a server can tell when its base URL leads back to itself. */
 export const originHeader = "x-drover-origin";
 
-export interface ModelRequest {
+interface ModelRequest {
   /** As `route` chose it. */
   readonly model: string;
   readonly settings: Omit<ModelConfig, "id">;

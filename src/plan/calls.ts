@@ -26,13 +26,11 @@ export type Outcome = Readonly<
   ({ ok: true; value: unknown } | { ok: false; error: string }) & { provenance: Provenance; at: number }
 >;
 
-export type PhaseEvent = Readonly<
-  { type: "phase_entered"; name: string } | { type: "phase_left"; name: string; ok: boolean }
->;
+type PhaseEvent = Readonly<{ type: "phase_entered"; name: string } | { type: "phase_left"; name: string; ok: boolean }>;
 
 export type RunEvent = Readonly<{ type: "call"; call: Call }> | PhaseEvent;
 
-export type Failure = Position &
+type Failure = Position &
   Readonly<{
     message: string;
     /** That of `message`. */

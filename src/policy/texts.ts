@@ -19,7 +19,7 @@ function patched<T extends object>(whole: T, fields: Partial<T>): T {
   return changes.length === 0 ? whole : { ...whole, ...Object.fromEntries(changes) };
 }
 
-export function editJson<T>(value: T, edit: Edit, editKey: Edit = edit): T {
+function editJson<T>(value: T, edit: Edit, editKey: Edit = edit): T {
   if (typeof value === "string") return edit(value) as T;
   if (Array.isArray(value)) return mapped(value, (item: unknown) => editJson(item, edit, editKey)) as T;
   if (typeof value !== "object" || value === null) return value;

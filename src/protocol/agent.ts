@@ -221,7 +221,7 @@ export interface Toolset {
   configs: ToolConfig[];
 }
 
-export interface CustomTool {
+interface CustomTool {
   type: "custom";
   name: string;
   description: string;
@@ -230,7 +230,7 @@ export interface CustomTool {
   drover?: { rules: ToolRules };
 }
 
-export interface McpToolset {
+interface McpToolset {
   type: "mcp_toolset";
   mcp_server_name: string;
   default_config: ToolSettings;
@@ -239,7 +239,7 @@ export interface McpToolset {
 
 export type AgentTool = Toolset | CustomTool | McpToolset;
 
-export type Effort = z.infer<typeof effort>;
+type Effort = z.infer<typeof effort>;
 
 export interface ModelConfig {
   id: string;

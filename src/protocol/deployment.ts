@@ -76,7 +76,7 @@ export const deploymentUpdate = deploymentCreate.partial().extend({
 
 export type DeploymentCreate = z.infer<typeof deploymentCreate>;
 export type DeploymentUpdate = z.infer<typeof deploymentUpdate>;
-export type Schedule = z.infer<typeof schedule>;
+type Schedule = z.infer<typeof schedule>;
 
 export const deploymentStatuses = ["active", "paused"] as const;
 export const triggerTypes = ["schedule", "manual"] as const;

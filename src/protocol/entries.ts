@@ -293,7 +293,7 @@ export interface Evaluation {
   readonly usage: Tokens;
 }
 
-export type CompactionCause = "window" | "overflow";
+type CompactionCause = "window" | "overflow";
 
 /** What an entry says. */
 export type Fact =

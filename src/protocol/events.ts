@@ -12,7 +12,7 @@ import type { WorkflowEvent } from "./workflows.ts";
 
 /** The events of the compatible API. Each is a view of a log entry. */
 
-export type StopReason =
+type StopReason =
   | { type: "end_turn" }
   | { type: "refusal" }
   | { type: "retries_exhausted" }

@@ -70,7 +70,7 @@ type Invoking = { invocation?: InvocationTag };
 /** Set if the request that brought it was part of a trace. */
 type Traced = { trace?: TraceContext };
 
-export type UserMessage = { type: "user.message"; content: MessageBlock[] } & FromFiles & Invoking & Traced;
+type UserMessage = { type: "user.message"; content: MessageBlock[] } & FromFiles & Invoking & Traced;
 type Stored<Sent> = Omit<Sent, "content"> & { content?: ResultBlock[] } & FromFiles & Invoking;
 
 export type SentResult = Stored<z.infer<typeof customToolResult>> | Stored<z.infer<typeof toolResult>>;

@@ -15,9 +15,9 @@ const bytesUpTo = (max: number) =>
   z.string().refine((text) => Buffer.byteLength(text) <= max, `must be at most ${max} bytes`);
 const segmentsOf = (path: string) => path.split("/").slice(1);
 
-export const memoryContent = bytesUpTo(memoryLimits.contentBytesMax);
+const memoryContent = bytesUpTo(memoryLimits.contentBytesMax);
 
-export const memoryPath = bytesUpTo(memoryLimits.pathBytesMax)
+const memoryPath = bytesUpTo(memoryLimits.pathBytesMax)
   .startsWith("/", 'must start with "/"')
   .refine(
     (path) => segmentsOf(path).length <= memoryLimits.pathSegmentsMax,

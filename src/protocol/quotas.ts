@@ -6,7 +6,7 @@ export type QuotaName = (typeof quotaNames)[number];
 
 /** How much a key may ask. */
 export const rateLimitNames = ["requests_per_minute", "open_streams"] as const;
-export type RateLimitName = (typeof rateLimitNames)[number];
+type RateLimitName = (typeof rateLimitNames)[number];
 
 /** The `error_code` of a refusal, and the cause of a turn's end. */
 export const quotaCodes = {

@@ -9,7 +9,7 @@ import type { Mark } from "./trust.ts";
 /** A thread is one conversation of a session. Threads share the log, the sandboxes and the budget, and talk by mail. */
 
 /** What a thread is for. Only a worker can be written to by an agent. */
-export type ThreadRole = "worker" | "advisor" | "grader" | "planner" | "quarantine" | "workflow";
+type ThreadRole = "worker" | "advisor" | "grader" | "planner" | "quarantine" | "workflow";
 
 /** The threads that Drover starts for another, which waits for them. */
 export const aideNames = { advisor: "anthropic.advisor", grader: "drover.grader", planner: "drover.planner" } as const;

@@ -15,7 +15,7 @@ const mountPath = z
   .refine((path) => !/^\/mnt\/(session|memory)(\/|$)/.test(path), "must lie outside /mnt/session and /mnt/memory");
 
 /** Nothing that a program between us and the bucket could read as another folder. */
-export const volumeFolder = z
+const volumeFolder = z
   .string()
   .max(512)
   .regex(/^[\p{L}\p{M}\p{N}_ .,=+@()!'/-]+$/u, "may hold only letters, digits, spaces and _.,=+@()!'/-")

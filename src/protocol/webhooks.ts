@@ -3,6 +3,7 @@ import type { A2aVersion } from "./a2a/wire.ts";
 import type { SessionEvent } from "./events.ts";
 import * as field from "./fields.ts";
 import { limits } from "./limits.ts";
+import { timestamp } from "./time.ts";
 import { type WebhookEventType, webhookEventTypes } from "./webhook-types.ts";
 
 export const pingType = "webhook_endpoint.pinged";
@@ -33,7 +34,7 @@ export function webhookEventOf(announcement: Announcement, id: string, tenant: s
     organization_id: "drover",
     workspace_id: tenant,
   };
-  return { type: "event", id, created_at: new Date(now).toISOString(), data };
+  return { type: "event", id, created_at: timestamp(now), data };
 }
 
 /** Webhooks have names of their own for the stream's events. */

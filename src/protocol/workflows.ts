@@ -44,7 +44,7 @@ export interface RunError {
 }
 
 /** What a plan died of, in its own words. `safe_message` holds no text that is derived from a marked value. */
-export interface PlanFailure {
+interface PlanFailure {
   readonly line: number;
   readonly column: number;
   readonly message: string;

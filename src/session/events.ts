@@ -14,6 +14,7 @@ import {
 import type { Evaluated, EventBody, SessionError, SessionEvent, Stopped, WarningError } from "../protocol/events.ts";
 import { eventIdOf, replyEventIds } from "../protocol/ids.ts";
 import { asSent } from "../protocol/inputs.ts";
+import { timestamp } from "../protocol/time.ts";
 import { isWorkflowFact } from "../protocol/workflows.ts";
 import { isConsultation } from "./modes/unseen.ts";
 import { mailEvents, seenFrom, type Viewpoint } from "./threads/events.ts";
@@ -26,7 +27,7 @@ export function eventsOf(entry: Entry, viewpoint: Viewpoint): SessionEvent[] {
 
 /** Whichever thread's stream shows them. */
 export function allEventsOf(entry: Entry, agentName: string): SessionEvent[] {
-  const processed_at = new Date(entry.at).toISOString();
+  const processed_at = timestamp(entry.at);
   const { fact } = entry;
   if (isReply(fact)) return replyEvents(entry.id, fact).map((event) => ({ ...event, processed_at }));
   const agent_name = ("agent_name" in fact ? fact.agent_name : undefined) ?? agentName;

@@ -3,6 +3,7 @@ import { type Entry, type Fact, isReply, type Stop, type ToolCall } from "../pro
 import { answeredId, isAnswer } from "../protocol/inputs.ts";
 import { hasEnded, type Invocation, type Utterance, type Wait } from "../protocol/invocation.ts";
 import { isBlank } from "../protocol/text.ts";
+import { timestamp } from "../protocol/time.ts";
 import { questionInputs } from "../protocol/tools.ts";
 
 /** An invocation as a fold of its session's log. */
@@ -41,7 +42,7 @@ function changed(view: InvocationView, given: Changes, at: number): InvocationVi
   const before = view.invocation;
   const { state = before.state } = changes;
   const waits = state === "waiting" ? (changes.waits ?? before.waits) : [];
-  const updated_at = state === before.state ? before.updated_at : new Date(at).toISOString();
+  const updated_at = state === before.state ? before.updated_at : timestamp(at);
   const shown = waits.find((wait) => wait.type === "question")?.id ?? view.shown;
   return { ...view, asks, news, shown, invocation: { ...before, ...changes, waits, updated_at } };
 }

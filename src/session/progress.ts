@@ -34,7 +34,7 @@ export interface Progress {
   readonly isDelegating: boolean;
 }
 
-export const resultTypes = { client: "user.custom_tool_result", worker: "user.tool_result" } as const;
+const resultTypes = { client: "user.custom_tool_result", worker: "user.tool_result" } as const;
 
 export function progressOf(state: SessionState): Progress {
   const awaited = Object.values(state.threads).flatMap(({ thread, turn }) =>

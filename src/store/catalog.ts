@@ -8,6 +8,7 @@ import { limits } from "../protocol/limits.ts";
 import type { MemoryStore } from "../protocol/memory.ts";
 import type { StoredSkill } from "../protocol/skills.ts";
 import { noteVersion } from "./invocations/abilities.ts";
+import { findLocked } from "./locks.ts";
 import { byAge, type Listing } from "./paging.ts";
 import type { Reader, Transaction } from "./store.ts";
 import { announceChange } from "./webhooks/announce.ts";
@@ -37,7 +38,7 @@ export async function findResource<K extends Kind>(
 ): Promise<Catalog[K] | undefined> {
   if (!idPattern.test(id)) return undefined;
   const query = rowsOf(reader, kind, tenant).where("id", "=", id);
-  const row = await ("locksRows" in reader && reader.locksRows ? query.forUpdate() : query).executeTakeFirst();
+  const row = await findLocked(reader, query);
   return row && (JSON.parse(row.body) as Catalog[K]);
 }
 

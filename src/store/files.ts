@@ -2,6 +2,7 @@ import type { BlobFolder } from "../blobs/blobs.ts";
 import type { FileMetadata } from "../protocol/files.ts";
 import { idPattern, newId, type SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
+import { timestamp } from "../protocol/time.ts";
 import { blobFolderOf } from "./log.ts";
 import { byAge, type Listing } from "./paging.ts";
 import type { Reader, Store, Transaction } from "./store.ts";
@@ -38,8 +39,8 @@ export async function writeContent(
     size_bytes: content.length,
     downloadable: true,
     scope: sessionId ? { type: "session", id: sessionId } : null,
-    created_at: new Date(now).toISOString(),
-    expires_at: expiresAt === undefined ? null : new Date(expiresAt).toISOString(),
+    created_at: timestamp(now),
+    expires_at: expiresAt === undefined ? null : timestamp(expiresAt),
   };
   return { tenant, metadata, digest: await blobs.put(folderOf(tenant, metadata), content) };
 }
@@ -56,7 +57,7 @@ export async function copyContent(
     ...original.metadata,
     id: newId("file"),
     scope: { type: "session", id: sessionId },
-    created_at: new Date(now).toISOString(),
+    created_at: timestamp(now),
     expires_at: null,
   };
   await blobs.copy(folderOf(tenant, original.metadata), folderOf(tenant, metadata), digest);

@@ -1,5 +1,13 @@
-import { sql } from "kysely";
-import type { Transaction } from "./store.ts";
+import { type SelectQueryBuilder, sql } from "kysely";
+import type { Reader, Transaction } from "./store.ts";
+
+/** The first row, which a transaction also locks until its commit. */
+export function findLocked<Tables, From extends keyof Tables, Row>(
+  reader: Reader | Transaction,
+  query: SelectQueryBuilder<Tables, From, Row>,
+) {
+  return ("locksRows" in reader && reader.locksRows ? query.forUpdate() : query).executeTakeFirst();
+}
 
 /**
  * Holds a name until the commit, for a decision that rests on rows which do not exist yet: a count, or a name that must

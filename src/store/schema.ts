@@ -29,7 +29,7 @@ interface OfSession {
   session_id: string;
 }
 
-export interface CatalogRow extends Owned {
+interface CatalogRow extends Owned {
   created_at: number;
   archived_at: number | null;
   body: string;
@@ -113,7 +113,7 @@ export interface MemoryVersionRow extends OfMemoryStore {
 export type PackedVector = Uint8Array | number[];
 
 /** A part of a memory, as search knows it. All of it can be made again from the versions. */
-export interface MemoryChunkRow extends OfMemoryStore {
+interface MemoryChunkRow extends OfMemoryStore {
   /** Never used twice, so a vector that arrives late cannot land on another chunk. */
   n: Generated<number>;
   memory_id: string;
@@ -137,7 +137,7 @@ export interface SandboxRow extends Owned {
   marks: string | null;
 }
 
-export interface HoldRow {
+interface HoldRow {
   tenant: string;
   holder: string;
   name: string;

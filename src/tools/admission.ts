@@ -4,6 +4,7 @@ import { errorResult } from "../protocol/content.ts";
 import type { Fact, ToolCall } from "../protocol/entries.ts";
 import type { Subjects } from "../protocol/interception.ts";
 import { limits } from "../protocol/limits.ts";
+import { timestamp } from "../protocol/time.ts";
 import { attemptsAt } from "../session/state.ts";
 import { toolNamed } from "../session/tools/offered.ts";
 import { isRunOutside, type Tool } from "../session/tools/tool.ts";
@@ -91,7 +92,7 @@ async function takeTurn(
 function describe({ cause, limit, until }: Shortage): string {
   const within = limit.window_seconds ? ` in ${limit.window_seconds} s` : "";
   const rule = cause === "spacing" ? `one call every ${limit.spacing_ms} ms` : `${limit.calls} calls${within}`;
-  return `the limit is ${rule} for this ${limit.per}${until ? `. The next can be made at ${new Date(until).toISOString()}` : ""}`;
+  return `the limit is ${rule} for this ${limit.per}${until ? `. The next can be made at ${timestamp(until)}` : ""}`;
 }
 
 function refused({ state }: Situated, { id, runner }: ToolCall, rule: string, reason: string): Fact {

@@ -19,7 +19,7 @@ export interface Reviewed {
   readonly records: Fact[];
 }
 
-export type Verdict = Omit<ToolCall, "type" | "id" | "name" | "opaque">;
+type Verdict = Omit<ToolCall, "type" | "id" | "name" | "opaque">;
 
 export async function reviewReply(
   gateway: GatewayParts,

@@ -1,5 +1,6 @@
 import { invalid } from "../protocol/errors.ts";
 import { fitsHeader } from "../protocol/secret.ts";
+import { timestamp } from "../protocol/time.ts";
 import type { Auth, AuthCreate, AuthUpdate } from "../protocol/vault.ts";
 
 /** Parts a credential's `auth` into what is shown and what is sealed. */
@@ -90,7 +91,7 @@ function updatedOauth(
 function expiryOf(time: number | null | undefined, now: number): string | null {
   if (time == null) return null;
   if (time <= now) throw invalid("auth.expires_at: must be in the future");
-  return new Date(time).toISOString();
+  return timestamp(time);
 }
 
 function variable(auth: OfType<Auth, "environment_variable">, value: string): Parted {

@@ -1,6 +1,7 @@
 import assert from "node:assert";
 import { hkdfSync, randomBytes } from "node:crypto";
 import { invalid, OperatorError } from "../protocol/errors.ts";
+import { timestamp } from "../protocol/time.ts";
 import { Turns } from "../protocol/turns.ts";
 import type { MasterKey } from "../protocol/vault.ts";
 import type { Reader, Store } from "../store/store.ts";
@@ -88,7 +89,7 @@ export class Keyring {
 
   async describe(): Promise<MasterKey> {
     const { master_id, rotated_at } = await keyringIn(this.#store);
-    const rotated = rotated_at === null ? null : new Date(rotated_at).toISOString();
+    const rotated = timestamp(rotated_at);
     return { type: "master_key", id: master_id, source: this.#source.kind, rotated_at: rotated };
   }
 

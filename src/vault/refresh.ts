@@ -2,6 +2,7 @@ import { setTimeout } from "node:timers/promises";
 import type { Fetch } from "../net/fetch.ts";
 import { randomText } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
+import { timestamp } from "../protocol/time.ts";
 import type { Credential, RefreshOutcome, RefreshSettings } from "../protocol/vault.ts";
 import type { Store, Transaction } from "../store/store.ts";
 import { setLease } from "../store/vaults/credentials.ts";
@@ -116,7 +117,7 @@ export class Refresher implements AsyncDisposable {
 
 function renewed(credential: Credential, { expires_in }: Issued, now: number): Credential {
   const { auth } = credential;
-  const expires_at = expires_in ? new Date(now + expires_in * 1000).toISOString() : null;
-  const updated_at = new Date(now).toISOString();
+  const expires_at = expires_in ? timestamp(now + expires_in * 1000) : null;
+  const updated_at = timestamp(now);
   return { ...credential, auth: auth.type === "mcp_oauth" ? { ...auth, expires_at } : auth, updated_at };
 }

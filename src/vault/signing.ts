@@ -3,7 +3,7 @@ import { createPrivateKey, createPublicKey, hash, type KeyObject } from "node:cr
 export const signingAlgorithm = "EdDSA";
 export const jwksPath = "/.well-known/jwks.json";
 
-export interface PublicKey {
+interface PublicKey {
   readonly kty: "OKP";
   readonly crv: "Ed25519";
   readonly x: string;

@@ -31,16 +31,16 @@ export interface Scenario {
   verify(ending: Ending): void;
 }
 
-export type Model = (request: Seen, earlier: Seen[]) => Answered | Promise<Answered>;
+type Model = (request: Seen, earlier: Seen[]) => Answered | Promise<Answered>;
 type Answered = Reply & { readonly failure?: ModelErrorKind };
 
-export interface Call {
+interface Call {
   readonly id: string;
   readonly name: string;
   readonly input: Json;
 }
 
-export interface Asked extends Call {
+interface Asked extends Call {
   readonly needs: "user.tool_confirmation" | "user.custom_tool_result";
 }
 

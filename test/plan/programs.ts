@@ -1,6 +1,6 @@
 /** Generates plans that end, and that keep clear of the documented differences from JavaScript. */
 
-export function randomFrom(seed: number): (below: number) => number {
+function randomFrom(seed: number): (below: number) => number {
   let state = Math.imul(seed + 1, 0x9e3779b1);
   return (below) => {
     state = (Math.imul(state, 1664525) + 1013904223) | 0;

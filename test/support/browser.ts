@@ -17,7 +17,7 @@ export const eventually = playwrightExpect.configure({ timeout: patienceMs });
 const desktop = { width: 1360, height: 860 };
 const phone = { width: 390, height: 800 };
 
-export async function launchChromium(): Promise<Browser> {
+async function launchChromium(): Promise<Browser> {
   const program = "chromium-headless-shell";
   const executablePath = await installProgram({ program, apt: program }, process.env, console.log);
   return chromium.launch({

@@ -22,7 +22,7 @@ function certify(name: string, ...more: string[]) {
 const authority = certify("Test authority", "-addext", "keyUsage=critical,keyCertSign");
 
 /** The file that holds the test authority's certificate. */
-export const testCa = authority.cert;
+const testCa = authority.cert;
 
 /** For a rig's `env`: its server and its hand then trust every `httpsServer`. */
 export const trustTestCa = { NODE_EXTRA_CA_CERTS: testCa };

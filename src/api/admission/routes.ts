@@ -20,11 +20,11 @@ import {
   tenantQuotasUpdate,
   withPatch,
 } from "../../protocol/quotas.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { findException, findTenantTerms, saveException, saveTenantTerms } from "../../store/admission/terms.ts";
 import { listEndUsers, usageOf } from "../../store/admission/usage.ts";
 import type { Transaction } from "../../store/store.ts";
 import { requireTenant } from "../identity/tenants.ts";
-import { timestamp } from "../managed/normalise.ts";
 import { cursor, encodeCursor, pageSize } from "../query.ts";
 import { type Call, route } from "../route.ts";
 

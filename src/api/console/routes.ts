@@ -1,8 +1,8 @@
 import type { CallerView, SignIn, SignInLink } from "../../protocol/console.ts";
 import { ApiError, invalid } from "../../protocol/errors.ts";
+import { timestamp } from "../../protocol/time.ts";
 import type { Caller } from "../../store/identity/keys.ts";
 import { keyNames } from "../../store/identity/keys.ts";
-import { timestamp } from "../managed/normalise.ts";
 import { route } from "../route.ts";
 import { holderOf } from "./sign-ins.ts";
 

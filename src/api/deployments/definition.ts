@@ -11,8 +11,9 @@ import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { AgentReference } from "../../protocol/multiagent.ts";
 import type { ResourceParams } from "../../protocol/session.ts";
+import { timestamp } from "../../protocol/time.ts";
 import type { DeploymentRecord } from "../../store/deployments/deployments.ts";
-import { mergeMetadata, patched, timestamp, updatedText } from "../managed/normalise.ts";
+import { mergeMetadata, patched, updatedText } from "../managed/normalise.ts";
 import type { Start } from "../managed/start.ts";
 
 /** Pure: what a deployment is after a request, how it shows, and what it asks of each session. */
@@ -94,8 +95,8 @@ export function deploymentView({ deployment, last_run_at }: DeploymentRecord, no
   if (!schedule) return { ...deployment, schedule };
   const upcoming = archived_at ? [] : [...firings(schedule, now).take(limits.upcomingRunsShown)];
   const times = {
-    last_run_at: last_run_at === null ? null : timestamp(last_run_at),
-    upcoming_runs_at: upcoming.map(timestamp),
+    last_run_at: timestamp(last_run_at),
+    upcoming_runs_at: upcoming.map((at) => timestamp(at)),
   };
   return { ...deployment, schedule: { ...schedule, ...times } };
 }

@@ -2,6 +2,7 @@ import { type DeploymentRun, lastingErrorTypes, type Trigger } from "../../proto
 import { isDiskFull } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import type { TextGate } from "../../protocol/text.ts";
+import { timestamp } from "../../protocol/time.ts";
 import {
   type DeploymentRecord,
   type Firing,
@@ -14,7 +15,6 @@ import { attempt } from "../../store/savepoint.ts";
 import type { SessionRecord } from "../../store/sessions/sessions.ts";
 import { announce } from "../../store/webhooks/announce.ts";
 import { commitStaged } from "../change.ts";
-import { timestamp } from "../managed/normalise.ts";
 import { stageSession } from "../managed/start.ts";
 import type { Services, Staged } from "../route.ts";
 import { pausedFor, startOf } from "./definition.ts";

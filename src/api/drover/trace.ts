@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { limits } from "../../protocol/limits.ts";
+import { timestamp } from "../../protocol/time.ts";
 import type { Span, Trace } from "../../protocol/trace.ts";
 import { allEventsOf } from "../../session/events.ts";
 import { Tracer } from "../../session/trace/tracer.ts";
@@ -59,7 +60,7 @@ export const traceRoutes = [
         open: open.map(named),
         next_page: goesOn ? next : null,
         next_poll: next,
-        now: new Date(now).toISOString(),
+        now: timestamp(now),
       };
     },
   }),

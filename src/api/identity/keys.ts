@@ -11,11 +11,11 @@ import {
 } from "../../protocol/identity.ts";
 import { limits } from "../../protocol/limits.ts";
 import { limitOf } from "../../protocol/quotas.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { type Caller, findKey, issueKey, type KeyTerms, listKeys } from "../../store/identity/keys.ts";
 import { findTenant } from "../../store/identity/tenants.ts";
 import type { Reader, Transaction } from "../../store/store.ts";
 import { requireAgent, requireLive, requireSelfHosted } from "../lookup.ts";
-import { timestamp } from "../managed/normalise.ts";
 import { byAgeQuery, flag, pageByAge } from "../query.ts";
 import { route, type Services } from "../route.ts";
 import { requireAgentInReach, requireScope } from "./reach.ts";

@@ -1,11 +1,11 @@
 import { ApiError, invalid, notFound } from "../../protocol/errors.ts";
 import { type Tenant, tenantCreate, tenantUpdate } from "../../protocol/identity.ts";
 import { defaultTenant } from "../../protocol/ids.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { findTenant, listTenants, updateTenant } from "../../store/identity/tenants.ts";
 import type { Reader } from "../../store/store.ts";
 import type { TenantRow } from "../../store/tables/identity.ts";
 import { disableEndpoints } from "../../store/webhooks/endpoints.ts";
-import { timestamp } from "../managed/normalise.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
 import { foundTenant } from "../starter.ts";
@@ -17,7 +17,7 @@ function tenantView({ id, name, created_at, archived_at }: TenantRow): Tenant {
     id,
     name,
     created_at: timestamp(created_at),
-    archived_at: archived_at === null ? null : timestamp(archived_at),
+    archived_at: timestamp(archived_at),
   };
 }
 

@@ -1,3 +1,4 @@
+import { timestamp } from "../../protocol/time.ts";
 import {
   busySessionsOf,
   findInstance,
@@ -8,7 +9,6 @@ import {
 import type { Transaction } from "../../store/store.ts";
 import { revoke } from "../identity/revoke.ts";
 import { requireSession } from "../lookup.ts";
-import { timestamp } from "../managed/normalise.ts";
 import type { Call } from "../route.ts";
 import { submitChanges } from "../sandboxes/attach.ts";
 

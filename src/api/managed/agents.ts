@@ -5,6 +5,7 @@ import { type Agent, type AgentCreate, type AgentUpdate, agentCreate, agentUpdat
 import { ApiError, invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { listAgentVersions, listResources, saveAgentVersion, saveResource } from "../../store/catalog.ts";
 import { archiveDeploymentsOf } from "../deployments/archive.ts";
 import { terminateInstancesOf } from "../instances/terminate.ts";
@@ -21,7 +22,6 @@ import {
   normaliseModel,
   normaliseSkills,
   normaliseTools,
-  timestamp,
   updatedText,
 } from "./normalise.ts";
 import { requireSound } from "./soundness.ts";

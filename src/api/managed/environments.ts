@@ -8,6 +8,7 @@ import {
 } from "../../protocol/environment.ts";
 import { ApiError, invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { objectionTo } from "../../sandboxes/policy.ts";
 import { hasPackages } from "../../sandboxes/recipe.ts";
 import type { Sandboxes } from "../../sandboxes/sandboxes.ts";
@@ -21,7 +22,7 @@ import { requireEnvironment, requireLive } from "../lookup.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
 import { imageLayerOf, requireHands } from "../sandboxes/attach.ts";
-import { asArchived, mergeMetadata, patched, timestamp, updatedText } from "./normalise.ts";
+import { asArchived, mergeMetadata, patched, updatedText } from "./normalise.ts";
 
 const usualConfig: EnvironmentConfig = {
   type: "cloud",

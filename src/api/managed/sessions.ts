@@ -9,6 +9,7 @@ import {
   sessionStatuses,
   sessionUpdate,
 } from "../../protocol/session.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { usageOf } from "../../session/budget.ts";
 import { phaseSeen } from "../../session/progress.ts";
 import { readInbox, seenWith } from "../../store/inbox.ts";
@@ -20,7 +21,7 @@ import { byAgeQuery, id, listOf, order, pageByAge, positive } from "../query.ts"
 import { route } from "../route.ts";
 import { submitChanges } from "../sandboxes/attach.ts";
 import { requireRaise } from "./budgets.ts";
-import { mergeMetadata, normaliseTools, patched, timestamp, updatedText } from "./normalise.ts";
+import { mergeMetadata, normaliseTools, patched, updatedText } from "./normalise.ts";
 import { resourcesOf } from "./resources.ts";
 import { requireSound } from "./soundness.ts";
 import { requireSamePolicy, stageSession } from "./start.ts";
@@ -63,7 +64,7 @@ export function sessionView(session: SessionRecord, now: number): Session {
     },
     created_at: timestamp(session.created_at),
     updated_at: timestamp(session.updated_at),
-    archived_at: session.archived_at === null ? null : timestamp(session.archived_at),
+    archived_at: timestamp(session.archived_at),
   };
 }
 

@@ -3,6 +3,7 @@ import { invalid, notFound } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import { sessionStatuses } from "../../protocol/session.ts";
 import type { SessionThread } from "../../protocol/threads.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { usageOf } from "../../session/budget.ts";
 import type { SessionState, ThreadState } from "../../session/state.ts";
 import { findThread, hasSeveral, nameOf, threadOf } from "../../session/threads/tree.ts";
@@ -15,7 +16,6 @@ import { cursor, encodeCursor, listOf, pageSize } from "../query.ts";
 import { route } from "../route.ts";
 import { historyQuery, listEvents } from "./history.ts";
 import { threadAgentOf } from "./multiagent.ts";
-import { timestamp } from "./normalise.ts";
 import { streamEvents, streamQuery } from "./stream.ts";
 
 /** A session's threads, as clients see them: by its log, and by what its inbox has been promised. */
@@ -57,7 +57,7 @@ function threadView(session: SessionRecord, state: ThreadState, now: number, arc
     },
     created_at: timestamp(createdAt),
     updated_at: timestamp(updatedAt),
-    archived_at: archivedAt === null ? null : timestamp(archivedAt),
+    archived_at: timestamp(archivedAt),
   };
 }
 

@@ -6,10 +6,11 @@ import {
   memoryStoreCreate,
   memoryStoreUpdate,
 } from "../../protocol/memory.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { listResources, saveResource } from "../../store/catalog.ts";
 import { deleteMemoryStore, requireWritable } from "../../store/memory/stores.ts";
 import { requireMemoryStore } from "../lookup.ts";
-import { asArchived, mergeMetadata, timestamp, updatedText } from "../managed/normalise.ts";
+import { asArchived, mergeMetadata, updatedText } from "../managed/normalise.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
 

@@ -1,11 +1,11 @@
 import { ApiError, notFound } from "../../protocol/errors.ts";
 import type { HandResults, SandboxStatus } from "../../protocol/hand.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { isPresent, type Standing } from "../../sandboxes/hands/hands.ts";
 import type { Sandboxes } from "../../sandboxes/sandboxes.ts";
 import type { Caller } from "../../store/identity/keys.ts";
 import { deleteHand, setDrained } from "../../store/sandboxes/hands.ts";
 import { countPlaced, localHand } from "../../store/sandboxes/placements.ts";
-import { timestamp } from "../managed/normalise.ts";
 import { route } from "../route.ts";
 import { requireHands } from "./attach.ts";
 

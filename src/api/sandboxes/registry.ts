@@ -1,12 +1,12 @@
 import { invalid, notFound } from "../../protocol/errors.ts";
 import type { SandboxStatus } from "../../protocol/hand.ts";
 import { mainSandbox, sandboxParams } from "../../protocol/sandbox.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { blueprintOf } from "../../sandboxes/policy.ts";
 import type { Sandboxes } from "../../sandboxes/sandboxes.ts";
 import { localHand } from "../../store/sandboxes/placements.ts";
 import { listSandboxes, type SandboxRecord, usersOf } from "../../store/sandboxes/sandboxes.ts";
 import { requireAtRest, requireOpenSession } from "../lookup.ts";
-import { timestamp } from "../managed/normalise.ts";
 import { sessionView } from "../managed/sessions.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";

@@ -6,9 +6,9 @@ import { limits } from "../../protocol/limits.ts";
 import { mountPath, type RepositoryResource, repositoryName } from "../../protocol/repository.ts";
 import { guestPaths } from "../../protocol/sandbox.ts";
 import type { ResourceParams } from "../../protocol/session.ts";
+import { timestamp } from "../../protocol/time.ts";
 import type { Transaction } from "../../store/store.ts";
 import { requireEndUser } from "../identity/attaching.ts";
-import { timestamp } from "../managed/normalise.ts";
 import type { Services } from "../route.ts";
 import { requireVault } from "./lookup.ts";
 

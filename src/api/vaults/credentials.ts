@@ -1,6 +1,7 @@
 import { ApiError, invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timestamp } from "../../protocol/time.ts";
 import {
   type Auth,
   type Credential,
@@ -19,7 +20,7 @@ import {
 } from "../../store/vaults/credentials.ts";
 import { newAuth, updatedAuth } from "../../vault/auth.ts";
 import { subjectOf } from "../../vault/match.ts";
-import { asArchived, mergeMetadata, timestamp } from "../managed/normalise.ts";
+import { asArchived, mergeMetadata } from "../managed/normalise.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
 import { requireCredential, requireInUse, requireOpenVault, requireVault } from "./lookup.ts";

@@ -1,9 +1,10 @@
 import { endUser } from "../../protocol/fields.ts";
 import { newId } from "../../protocol/ids.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { type Vault, vaultCreate, vaultUpdate } from "../../protocol/vault.ts";
 import { activeCredentials } from "../../store/vaults/credentials.ts";
 import { deleteVault, listVaults, saveVault } from "../../store/vaults/vaults.ts";
-import { asArchived, mergeMetadata, timestamp } from "../managed/normalise.ts";
+import { asArchived, mergeMetadata } from "../managed/normalise.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
 import { archiveCredential } from "./credentials.ts";

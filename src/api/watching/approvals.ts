@@ -1,13 +1,13 @@
 import type { Approval, ApprovalPage } from "../../protocol/approvals.ts";
 import { type Fact, isReply, type ToolCall } from "../../protocol/entries.ts";
 import { entryIdOf } from "../../protocol/ids.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { type Mark, withMarks } from "../../protocol/trust.ts";
 import { findEntry } from "../../store/log.ts";
 import { countApprovals, listApprovals } from "../../store/sessions/approvals.ts";
 import { findSessions, type SessionRecord } from "../../store/sessions/sessions.ts";
 import type { Reader } from "../../store/store.ts";
 import type { ApprovalRow } from "../../store/tables/lists.ts";
-import { timestamp } from "../managed/normalise.ts";
 import { byAgeQuery, id, order, pageOfRows } from "../query.ts";
 import { route } from "../route.ts";
 import { agentsInView } from "./agents.ts";
@@ -65,7 +65,7 @@ function approvalOf(row: ApprovalRow, { id, end_user, settings }: SessionRecord,
     ...details,
     marks: withMarks(JSON.parse(row.marks) as Mark[], details.marks),
     created_at: timestamp(row.created_at),
-    expires_at: row.expires_at === null ? null : timestamp(row.expires_at),
+    expires_at: timestamp(row.expires_at),
   };
 }
 

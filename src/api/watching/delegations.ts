@@ -5,12 +5,12 @@ import {
   delegationStates,
   delegationStatusOf,
 } from "../../protocol/delegation.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { findEntry } from "../../store/log.ts";
 import { type DelegationFilter, listDelegations } from "../../store/sessions/delegations.ts";
 import { findSessions } from "../../store/sessions/sessions.ts";
 import type { Reader } from "../../store/store.ts";
 import { requireSession } from "../lookup.ts";
-import { timestamp } from "../managed/normalise.ts";
 import { byAgeQuery, id, order, pageOfRows } from "../query.ts";
 import { route } from "../route.ts";
 import { agentsInView } from "./agents.ts";

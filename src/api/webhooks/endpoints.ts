@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timestamp } from "../../protocol/time.ts";
 import {
   type CountedEndpoint,
   endpointCreate,
@@ -15,7 +16,7 @@ import type { Reader, Transaction } from "../../store/store.ts";
 import { countDeliveries } from "../../store/webhooks/deliveries.ts";
 import { countEndpoints, deleteEndpoint, listEndpoints, saveEndpoint } from "../../store/webhooks/endpoints.ts";
 import type { Vaults } from "../../vault/vaults.ts";
-import { timestamp, updatedText } from "../managed/normalise.ts";
+import { updatedText } from "../managed/normalise.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { route } from "../route.ts";
 import { requireEndpoint } from "./lookup.ts";

@@ -1,14 +1,12 @@
 import { digestOf } from "../../blobs/blobs.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timestamp } from "../../protocol/time.ts";
 import type { Lease, Work } from "../../protocol/work.ts";
 import type { SessionRecord } from "../../store/sessions/sessions.ts";
 import type { WorkRow } from "../../store/tables/identity.ts";
-import { timestamp } from "../managed/normalise.ts";
 
 /** The life of a work item, as pure steps: queued, polled, acknowledged, kept alive, stopped. */
-
-const time = (at: number | null) => (at === null ? null : timestamp(at));
 
 export function queued(id: string, session: SessionRecord, now: number, delayMs: number): WorkRow {
   return {
@@ -49,7 +47,7 @@ export function acknowledged(work: WorkRow, now: number): WorkRow {
 
 export function beaten(work: WorkRow, beat: { expected?: string; ttlSeconds?: number }, now: number): WorkRow {
   if (isEnding(work)) return work;
-  if (beat.expected !== undefined && beat.expected !== (time(work.heartbeat_at) ?? "NO_HEARTBEAT"))
+  if (beat.expected !== undefined && beat.expected !== (timestamp(work.heartbeat_at) ?? "NO_HEARTBEAT"))
     throw new ApiError(
       412,
       "expected_last_heartbeat: is not the last heartbeat, so another worker may hold the lease.",
@@ -96,7 +94,7 @@ export function hasLapsed(work: WorkRow, now: number): boolean {
 
 export function leaseOf(work: WorkRow): Lease {
   const { state, heartbeat_at, ttl_seconds } = work;
-  return { state, last_heartbeat: time(heartbeat_at), lease_extended: !isEnding(work), ttl_seconds };
+  return { state, last_heartbeat: timestamp(heartbeat_at), lease_extended: !isEnding(work), ttl_seconds };
 }
 
 export function workView(work: WorkRow, token?: string): Work {
@@ -109,10 +107,10 @@ export function workView(work: WorkRow, token?: string): Work {
     metadata: JSON.parse(work.metadata) as Work["metadata"],
     secret: token ? Buffer.from(JSON.stringify({ sessions_token: token })).toString("base64url") : null,
     created_at: timestamp(work.created_at),
-    acknowledged_at: time(work.acknowledged_at),
-    started_at: time(work.started_at),
-    latest_heartbeat_at: time(work.heartbeat_at),
-    stop_requested_at: time(work.stop_requested_at),
-    stopped_at: time(work.stopped_at),
+    acknowledged_at: timestamp(work.acknowledged_at),
+    started_at: timestamp(work.started_at),
+    latest_heartbeat_at: timestamp(work.heartbeat_at),
+    stop_requested_at: timestamp(work.stop_requested_at),
+    stopped_at: timestamp(work.stopped_at),
   };
 }

@@ -3,12 +3,13 @@ import { z } from "zod";
 import { notFound } from "../../protocol/errors.ts";
 import { metadataPatch } from "../../protocol/fields.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timestamp } from "../../protocol/time.ts";
 import type { WorkHeartbeat, WorkStats } from "../../protocol/work.ts";
 import { listWork, measureQueue, noteWorker, type QueueRef } from "../../store/sandboxes/work.ts";
 import type { Reader, Transaction } from "../../store/store.ts";
 import type { WorkRow } from "../../store/tables/identity.ts";
 import { requireSelfHosted } from "../lookup.ts";
-import { mergeMetadata, timestamp } from "../managed/normalise.ts";
+import { mergeMetadata } from "../managed/normalise.ts";
 import { byAgeQuery, pageByAge, positive } from "../query.ts";
 import { type Call, route } from "../route.ts";
 import { acknowledged, askedToStop, beaten, leaseOf, workView } from "./lease.ts";
@@ -87,7 +88,7 @@ export const workRoutes = [
         type: "work_queue_stats",
         depth: queued - polled,
         pending: polled,
-        oldest_queued_at: oldest === null ? null : timestamp(oldest),
+        oldest_queued_at: timestamp(oldest),
         workers_polling: workers,
       };
     },

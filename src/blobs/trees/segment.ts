@@ -55,7 +55,7 @@ export interface Run {
   readonly chunks: Set<string>;
 }
 
-export const newRun = (): Run => ({ head: null, segments: 0, bytes: 0, chunks: new Set() });
+const newRun = (): Run => ({ head: null, segments: 0, bytes: 0, chunks: new Set() });
 
 /** What a change adds to a header, roughly, besides its path and digests. */
 const changeBytes = 100;

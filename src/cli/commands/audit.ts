@@ -2,6 +2,7 @@ import { InvalidArgumentError, Option } from "commander";
 import type { QueryOf } from "../../client/contracts.ts";
 import { inertJson, printable } from "../../host/escape.ts";
 import type { AuditRecord } from "../../protocol/audit.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { action, command } from "../command.ts";
 import { connect } from "../connect.ts";
 import { count, filled, inTenant, type Options } from "../options.ts";
@@ -89,5 +90,5 @@ function printRecords(records: AuditRecord[]): void {
 function time(text: string): string {
   const at = /^\d{4}-\d\d-\d\d/.test(text) ? Date.parse(text) : Number.NaN;
   if (Number.isNaN(at)) throw new InvalidArgumentError("It must be a date or a time, as in 2026-01-31T09:00Z.");
-  return new Date(at).toISOString();
+  return timestamp(at);
 }

@@ -5,10 +5,8 @@ import { limits } from "../../protocol/limits.ts";
 import { handLabels } from "../../protocol/sandbox.ts";
 import { action, command } from "../command.ts";
 import type { HandOptions } from "../hand.ts";
-import { count, filled, port } from "../options.ts";
+import { count, filled, port, repeated } from "../options.ts";
 import { logFormat } from "../output-options.ts";
-
-const another = (text: string, earlier: string[] = []) => [...earlier, filled(text)];
 
 function address(text: string): string {
   if (!handAddress.safeParse(text).success) throw new InvalidArgumentError("It must be HOST:PORT.");
@@ -40,13 +38,13 @@ export default command("hand", {
   ],
 })
   .helpOption("-h, --help", "show this help")
-  .option("--join <url>", "a server with the API; repeat it to name others (default: DROVER_URL)", another)
+  .option("--join <url>", "a server with the API; repeat it to name others (default: DROVER_URL)", repeated)
   .option("--host <h>", "the address to listen on (default: the one that leads to the server)", filled)
   .option("--port <n>", "the port to listen on; 0 picks a free one", port, 7475)
   .option("--advertise <host:port>", "where servers dial it, if that is not where it listens", address)
   .option("--label <name=value>", "what environments can ask for; repeat it for more", label)
   .option("--capacity <n>", "how many sandboxes it holds (default: one for each 64 MB of memory)", capacity)
-  .option("--module <file>", "a module with tools or drivers; repeat it for more", another)
+  .option("--module <file>", "a module with tools or drivers; repeat it for more", repeated)
   .option("--data <dir>", "its folder (default: ~/.local/share/drover-hand)", filled)
   .addOption(logFormat())
   .action(action(async (options: HandOptions) => (await import("../hand.ts")).hand(options)));

@@ -3,7 +3,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { OperatorError } from "../../protocol/errors.ts";
 import { action, command, exitCodes } from "../command.ts";
 import { connect } from "../connect.ts";
-import { filled, inTenant, type Options } from "../options.ts";
+import { filled, inTenant, type Options, repeated } from "../options.ts";
 import { note, print, printJson } from "../terminal.ts";
 
 interface ImportOptions extends Options {
@@ -14,8 +14,6 @@ interface ImportOptions extends Options {
   readonly vault?: string[];
   readonly memoryStore?: string[];
 }
-
-const repeated = (value: string, before: string[] = []) => [...before, filled(value)];
 
 export default inTenant(
   command("import", {

@@ -17,7 +17,7 @@ interface KeyOptions extends Options {
   readonly requestsPerMinute?: number;
 }
 
-const repeated = (text: string, earlier: string[] = []) => [...earlier, ...text.split(",")];
+const commaSeparated = (text: string, earlier: string[] = []) => [...earlier, ...text.split(",")];
 
 export default command("keys", {
   summary: "issue, list and revoke API keys",
@@ -35,8 +35,8 @@ export default command("keys", {
     )
       .argument("<name>", "who or what it is for")
       .addOption(new Option("--preset <name>", "a set of scopes").choices(presetNames))
-      .option("--scope <scope>", "a scope to give, such as sessions:write; may be repeated", repeated)
-      .option("--agent <id>", "limit it to this agent and its sessions; may be repeated", repeated)
+      .option("--scope <scope>", "a scope to give, such as sessions:write; may be repeated", commaSeparated)
+      .option("--agent <id>", "limit it to this agent and its sessions; may be repeated", commaSeparated)
       .addOption(
         new Option("--environment <id>", "make it the key of this self-hosted environment's workers")
           .argParser(id)

@@ -15,8 +15,6 @@ export const resource = z.looseObject({
   archived_at: z.string().nullable().default(null),
 });
 
-export type Resource = z.infer<typeof resource>;
-
 /** The source's own to set. */
 const readOnly = new Set(["type", "version", ...Object.keys(resource.shape)]);
 

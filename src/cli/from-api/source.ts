@@ -2,6 +2,7 @@ import { setTimeout } from "node:timers/promises";
 import { z } from "zod";
 import { readBounded, TooLarge } from "../../net/bounded.ts";
 import type { Fetch } from "../../net/fetch.ts";
+import { refusalIn } from "../../net/refusal.ts";
 import { causeOf, describeProblem, OperatorError } from "../../protocol/errors.ts";
 import { parseBoundedJson } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
@@ -20,7 +21,6 @@ export class Unavailable extends Error {
 }
 
 const page = z.object({ data: z.array(z.unknown()), next_page: z.string().nullish() });
-const refusal = z.object({ error: z.object({ message: z.string() }) });
 
 function betasFor(path: string): Record<string, string> {
   if (/^\/v1\/(skills|files)/.test(path)) return {};
@@ -88,7 +88,7 @@ export class Source {
       }
       if (status >= 300 && status < 400)
         throw new Unavailable(`the source redirects (${status}), which is not followed`, status);
-      const said = refusal.safeParse(jsonIn(bytes)).data?.error.message;
+      const said = refusalIn(bytes.toString());
       const answer = `${status}${said ? `: ${clip(this.#gate.clean(said), limits.errorCharsMax)}` : ""}`;
       if (status === 401) throw new OperatorError(`${this.#url} refuses the key in ${sourceKeyVariable} (${answer}).`);
       throw new Unavailable(`the source answered ${answer}`, status);

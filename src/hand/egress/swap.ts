@@ -5,7 +5,7 @@ import { limits } from "../../protocol/limits.ts";
 import { inJson, inUrl, spellingsOf } from "../../protocol/spellings.ts";
 
 /** Bytes are held in strings here, one to a character, as Node holds a header's. */
-export const bytesOf = (text: string) => Buffer.from(text).toString("latin1");
+const bytesOf = (text: string) => Buffer.from(text).toString("latin1");
 
 /** A secret's spellings, as bytes. */
 export const formsOf = (secret: string) => spellingsOf(secret).map(bytesOf);

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
-import { z } from "zod";
+import { refusalIn } from "../../net/refusal.ts";
 import { messageOf, OperatorError } from "../../protocol/errors.ts";
 import { type Announcement, announcePath, type Welcome, welcome } from "../../protocol/joining.ts";
 import { limits } from "../../protocol/limits.ts";
@@ -9,8 +9,6 @@ import { openWelcome, sealAnnouncement } from "./seals.ts";
 
 /** A server has heard the hand, and will not have it as it is. */
 export class Refused extends OperatorError {}
-
-const refusal = z.object({ error: z.object({ message: z.string() }) });
 
 /** Carries a hand's announcements to a server: the one that answered last, or else the next that does. */
 export class Herald {
@@ -63,11 +61,7 @@ export class Herald {
 }
 
 function reasonIn(status: number, text: string): string {
-  try {
-    return refusal.parse(JSON.parse(text)).error.message;
-  } catch {
-    return `it answered with status ${status}.`;
-  }
+  return refusalIn(text) ?? `it answered with status ${status}.`;
 }
 
 /** Not `fetch`, whose code would stay in the hand's memory. */

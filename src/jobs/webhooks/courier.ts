@@ -2,6 +2,7 @@ import PQueue from "p-queue";
 import type { Guarded } from "../../net/guarded.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timestamp } from "../../protocol/time.ts";
 import type { Blocks } from "../../store/identity/blocks.ts";
 import { hasKeyEnded } from "../../store/identity/keys.ts";
 import type { Store } from "../../store/store.ts";
@@ -122,7 +123,7 @@ export class Courier implements AsyncDisposable {
     const { askedMs, ...answer } = await this.#send(stored, delivery);
     if (signal.aborted && answer.http_status === null) return;
     const end = now();
-    const attempt = { at: new Date(start).toISOString(), duration_ms: end - start, ...answer };
+    const attempt = { at: timestamp(start), duration_ms: end - start, ...answer };
     const retryAt = answer.error === null ? undefined : retryTime(delivery, end, Math.random(), askedMs);
     await store.transaction((tx) => settleDelivery(tx, delivery, { attempt, retryAt, now: end }));
     if (retryAt !== undefined) this.#sweeper.runIn(retryAt - end);

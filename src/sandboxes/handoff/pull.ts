@@ -1,9 +1,9 @@
-import { z } from "zod";
 import { atMost } from "../../blobs/archives/bytes.ts";
 import { digestOf } from "../../blobs/blobs.ts";
 import { openBundle } from "../../blobs/bundle/read.ts";
 import { readStart } from "../../net/bounded.ts";
 import type { Fetch } from "../../net/fetch.ts";
+import { refusalIn } from "../../net/refusal.ts";
 import { ApiError, causeOf } from "../../protocol/errors.ts";
 import type { Offer } from "../../protocol/handoff.ts";
 import { limits } from "../../protocol/limits.ts";
@@ -66,8 +66,6 @@ async function pullBatch(line: Line, batch: ReadonlyMap<string, number>, bytes: 
   return blobs;
 }
 
-const complaint = z.object({ error: z.object({ message: z.string() }) });
-
 async function ask({ own, offer, fetch, signal }: Line, digests: string[]): Promise<AsyncIterable<Uint8Array> | []> {
   const unpulled = (error: unknown) => Promise.reject(new Unpulled(causeOf(error)));
   const response = await fetch(offer.blobs_url, {
@@ -79,7 +77,7 @@ async function ask({ own, offer, fetch, signal }: Line, digests: string[]): Prom
   }).catch(unpulled);
   if (response.ok) return response.body ?? [];
   const { bytes } = await readStart(response, limits.errorCharsMax).catch(unpulled);
-  const said = complaint.safeParse(await new Response(bytes).json().catch(() => undefined)).data?.error.message;
+  const said = refusalIn(bytes.toString());
   const reason = `its sender answered with HTTP ${response.status}${said ? `: ${clip(said, 200).replace(/\.$/, "")}` : ""}`;
   throw response.status >= 500 || response.status === 429 ? new Unpulled(reason) : refused(reason);
 }

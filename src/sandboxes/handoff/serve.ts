@@ -5,6 +5,7 @@ import { TreeReader } from "../../blobs/trees/reader.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { blobsKind } from "../../protocol/handoff.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { countMoved, findHandoff, type HandoffRecord, layersOfHandoff } from "../../store/sandboxes/handoffs.ts";
 import type { Store } from "../../store/store.ts";
 import { chunksIn, listingOf, treesOf } from "./listings.ts";
@@ -17,8 +18,7 @@ export async function requireOffered({ store, vaults }: HandoffParts, tenant: st
   const record = prover ? await findHandoff(store, tenant, id) : undefined;
   if (record?.direction !== "offered" || record.peer !== prover)
     throw new ApiError(403, "There is no such offer to the installation that has signed this request.");
-  if (record.expires_at <= Date.now())
-    throw new ApiError(403, `The offer expired at ${new Date(record.expires_at).toISOString()}.`);
+  if (record.expires_at <= Date.now()) throw new ApiError(403, `The offer expired at ${timestamp(record.expires_at)}.`);
   return record;
 }
 

@@ -20,6 +20,7 @@ import {
   proofType,
 } from "../../protocol/handoff.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { jwksPath, type SigningKey, signingAlgorithm } from "../../vault/signing.ts";
 import { refused, Unpulled } from "./parts.ts";
 
@@ -53,7 +54,7 @@ export async function verifyOffer(own: SigningKey, token: string, fetch: Fetch, 
   const now = Date.now();
   if (offer.aud !== own.publicKey.kid)
     throw refused(`its offer is for another recipient, ${offer.aud}, and this installation is ${own.publicKey.kid}`);
-  if (offer.exp * 1000 <= now) throw refused(`its offer expired at ${new Date(offer.exp * 1000).toISOString()}`);
+  if (offer.exp * 1000 <= now) throw refused(`its offer expired at ${timestamp(offer.exp * 1000)}`);
   if (offer.exp * 1000 > now + limits.offerLifeMsMax + limits.clockSkewMs)
     throw refused(`its offer lasts for more than ${limits.offerLifeMsMax / 1000} seconds`);
   if (!new URL(offer.blobs_url).href.startsWith(new URL(offer.iss).href))

@@ -4,7 +4,7 @@ import type { Exposure } from "../../protocol/trust.ts";
 import type { Thread, ThreadState } from "../state.ts";
 import { creation } from "../threads/create.ts";
 import { reportFrom } from "../threads/mail.ts";
-import { childrenOf, findThread, hasTurn, isAide } from "../threads/tree.ts";
+import { childrenOf, findThread, hasTurn, isAide, isBusy } from "../threads/tree.ts";
 
 /** An aide is a brief thread that Drover starts for another, which waits for it: an advisor, a grader or a planner. */
 
@@ -44,10 +44,10 @@ export function hasAideAtWork(state: ThreadState, now: number): boolean {
 export function hasWorkOut({ tree, thread }: ThreadState): boolean {
   const others = Object.values(tree.threads).filter((other) => !other.isDismissed && !isAide(other));
   const isBusyBelow = (id: string): boolean =>
-    others.some((each) => each.parent === id && (hasTurn(each) || isAboutToAct(each) || isBusyBelow(each.thread)));
+    others.some((each) => each.parent === id && (isBusy(each) || isBusyBelow(each.thread)));
   return !tree.knowsOfStall && isBusyBelow(thread);
 }
 
 function isAboutToAct(thread: Thread): boolean {
-  return !hasTurn(thread) && (thread.mailbox.some(({ wakes }) => wakes) || thread.report?.isSent === false);
+  return !hasTurn(thread) && isBusy(thread);
 }

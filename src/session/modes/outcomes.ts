@@ -4,6 +4,7 @@ import { limits } from "../../protocol/limits.ts";
 import type { DefinedOutcome, OutcomeEvaluation, Verdict } from "../../protocol/outcomes.ts";
 import { noTokens } from "../../protocol/session.ts";
 import { clip } from "../../protocol/text.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { keepsTurn, type OpenOutcome, type Thread, type ThreadState } from "../state.ts";
 import { findThread, joined } from "../threads/tree.ts";
 import { prodded } from "./prod.ts";
@@ -49,7 +50,7 @@ export function endedOutcomes({ outcomes, turn: { outcome }, at }: ThreadState, 
   if (!outcome) return outcomes;
   const { result = "interrupted", explanation = outcome.explanation } = last ?? {};
   assert(result !== "needs_revision", "an outcome that is being revised has not ended");
-  const ended = { ...viewOf(outcome, result), explanation, completed_at: new Date(at).toISOString() };
+  const ended = { ...viewOf(outcome, result), explanation, completed_at: timestamp(at) };
   return [...outcomes, ended].slice(-limits.outcomesListedMax);
 }
 

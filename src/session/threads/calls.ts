@@ -12,7 +12,7 @@ import { creation, creationProblem, mailProblem } from "./create.ts";
 import { mailed } from "./mail.ts";
 import { isCalledAway, refused, succeeded, type ThreadCall } from "./results.ts";
 import { taskCalls } from "./tasks.ts";
-import { childrenOf, hasTurn, marksOfNames, nameOf } from "./tree.ts";
+import { childrenOf, isBusy, marksOfNames, nameOf } from "./tree.ts";
 
 /** The calls that `decide` carries out itself. Their entries share a commit with their result, so a crash cannot part them. */
 
@@ -114,11 +114,6 @@ function unknown(state: ThreadState, call: ToolCall, name: string, known: readon
   const names = known.map(nameOf).join(", ") || "none";
   const reason = `there is no thread named ${JSON.stringify(name)} for that. There are: ${names}`;
   return refused(call, { reason }, marksOfNames(state, known));
-}
-
-/** Whether a report of it is still to come. */
-function isBusy(thread: Thread): boolean {
-  return hasTurn(thread) || thread.mailbox.some(({ wakes }) => wakes) || thread.report?.isSent === false;
 }
 
 function listed(threads: readonly Thread[]): string {

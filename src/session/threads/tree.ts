@@ -91,6 +91,11 @@ export function hasTurn({ status, turn }: Thread): boolean {
   return status === "running" || status === "rescheduling" || turn.owed;
 }
 
+/** Whether a report of it is still to come. */
+export function isBusy(thread: Thread): boolean {
+  return hasTurn(thread) || thread.mailbox.some(({ wakes }) => wakes) || thread.report?.isSent === false;
+}
+
 /** Whether the session has ever had a second thread. From then on its status is told apart from theirs. */
 export function hasSeveral({ created }: SessionState): boolean {
   return created > 0;

@@ -4,6 +4,7 @@ import type { Entry, FactOf, Reply, ToolCall } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
 import { noTokens } from "../../protocol/session.ts";
 import { clip } from "../../protocol/text.ts";
+import { timestamp } from "../../protocol/time.ts";
 import type { ModelSpan, MomentSpan, Span, ToolSpan, WaitSpan } from "../../protocol/trace.ts";
 import { expiredReason } from "../calls.ts";
 import { isRunOutside } from "../tools/tool.ts";
@@ -37,7 +38,7 @@ export function endedAt<Kind extends Span>(
   result?: Partial<NoInfer<Kind>>,
 ): Kind {
   const end = cutAt ?? at;
-  const timing = { ended_at: new Date(end).toISOString(), duration_ms: end - Date.parse(span.started_at) };
+  const timing = { ended_at: timestamp(end), duration_ms: end - Date.parse(span.started_at) };
   return { ...span, event_id: id, seq, ...timing, ...result };
 }
 
@@ -47,7 +48,7 @@ export function begun({ id, seq, at, thread }: Entry) {
     thread_id: thread,
     event_id: id,
     seq,
-    started_at: new Date(at).toISOString(),
+    started_at: timestamp(at),
     ended_at: null,
     duration_ms: null,
     by: null,

@@ -12,7 +12,7 @@ export interface Request {
   readonly takes_mail?: true;
 }
 
-export interface OpenPhase {
+interface OpenPhase {
   readonly phase: number;
   readonly started_id: string;
 }

@@ -3,11 +3,11 @@ import type { Entry, Fact, FactOf, ToolCall } from "../../protocol/entries.ts";
 import { answeredId } from "../../protocol/inputs.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { type CallSite, phaseId, type WorkflowRun, type WorkflowStep } from "../../protocol/workflows.ts";
 import { awaitsClient, type OpenCall, type SessionState } from "../state.ts";
 import { resultOf } from "./events.ts";
 
-const timestamp = (at: number) => new Date(at).toISOString();
 const excerpt = (text: string) => clip(text, limits.workflowStepCharsMax);
 
 /** A run and its steps. `later` is the entries of its thread since its start, and `present` says what each open step waits for. */

@@ -1,5 +1,6 @@
 import { type Erased, type Erasure, erasedKinds, headText, type Kept, ownActor } from "../../protocol/audit.ts";
 import { idPattern, newId } from "../../protocol/ids.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { lockName } from "../locks.ts";
 import { byAge, type Listing } from "../paging.ts";
 import type { Reader, Transaction } from "../store.ts";
@@ -32,7 +33,7 @@ export async function orderErasure(
     erased: Object.fromEntries(erasedKinds.map((kind) => [kind, 0])) as Erased,
     kept: { uploads: [], memories: [] },
     created_by: actor,
-    created_at: new Date(now).toISOString(),
+    created_at: timestamp(now),
     completed_at: null,
     head: null,
   };
@@ -98,7 +99,7 @@ export async function completeErasure(tx: Transaction, ref: ErasureRef, now: num
   const receipt: Erasure = {
     ...erasure,
     status: "completed",
-    completed_at: new Date(now).toISOString(),
+    completed_at: timestamp(now),
     head: headText(head),
   };
   await updateErasure(tx, ref)

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { nextFiring } from "../../protocol/cron.ts";
 import type { StoredDeployment } from "../../protocol/deployment.ts";
 import { idPattern } from "../../protocol/ids.ts";
+import { findLocked } from "../locks.ts";
 import { byAge, type Listing } from "../paging.ts";
 import type { Reader, Transaction } from "../store.ts";
 import type { DeploymentRow } from "../tables/deployments.ts";
@@ -33,7 +34,7 @@ export async function findDeployment(
 ): Promise<DeploymentRecord | undefined> {
   if (!idPattern.test(id)) return undefined;
   const query = reader.db.selectFrom("deployments").selectAll().where("tenant", "=", tenant).where("id", "=", id);
-  const row = await ("locksRows" in reader && reader.locksRows ? query.forUpdate() : query).executeTakeFirst();
+  const row = await findLocked(reader, query);
   return row && toRecord(row);
 }
 

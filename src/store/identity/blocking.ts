@@ -3,6 +3,7 @@ import type { Change } from "../../protocol/entries.ts";
 import { invalid } from "../../protocol/errors.ts";
 import { newId, type SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { awaitsClient, type Thread } from "../../session/state.ts";
 import { hasTurn } from "../../session/threads/tree.ts";
 import { appendOfSession } from "../audit/sessions.ts";
@@ -38,8 +39,8 @@ export function toBlock({ tenant, created_at, enforced_at, ...rest }: BlockRow):
     type: "block",
     ...rest,
     all_tenants: tenant === allTenants,
-    created_at: new Date(created_at).toISOString(),
-    enforced_at: enforced_at === null ? null : new Date(enforced_at).toISOString(),
+    created_at: timestamp(created_at),
+    enforced_at: timestamp(enforced_at),
   };
 }
 

@@ -1,6 +1,7 @@
 import { digestOf } from "../../blobs/blobs.ts";
 import { type Key, type KeyRate, keyScopes, type Scope } from "../../protocol/identity.ts";
 import { defaultTenant, idPattern, newId, randomText } from "../../protocol/ids.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { byAge, type Listing } from "../paging.ts";
 import type { Reader, Transaction } from "../store.ts";
 import type { KeyRow, SignInRow } from "../tables/identity.ts";
@@ -42,7 +43,6 @@ function ratesOf({ id, rate_limits }: KeyRow): KeyRate[] {
 }
 
 function toKey(row: KeyRow): Key {
-  const time = (at: number | null) => (at === null ? null : new Date(at).toISOString());
   return {
     type: "key",
     id: row.id,
@@ -54,9 +54,9 @@ function toKey(row: KeyRow): Key {
     environment_id: row.environment_id,
     rate_limits: row.operator ? [] : ratesOf(row),
     created_by: row.created_by,
-    created_at: new Date(row.created_at).toISOString(),
-    expires_at: time(row.expires_at),
-    revoked_at: time(row.revoked_at),
+    created_at: timestamp(row.created_at),
+    expires_at: timestamp(row.expires_at),
+    revoked_at: timestamp(row.revoked_at),
   };
 }
 

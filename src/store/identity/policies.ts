@@ -8,7 +8,7 @@ export interface Policies {
   update(tx: Transaction, tenant: string, changes: Partial<TenantPolicy>): Promise<TenantPolicy>;
 }
 
-export const usualPolicy: TenantPolicy = { mandatory_interceptors: [], skill_findings: "warn" };
+const usualPolicy: TenantPolicy = { mandatory_interceptors: [], skill_findings: "warn" };
 
 export async function loadPolicies({ db, news }: Store): Promise<Policies> {
   const known = new Map<string, TenantPolicy>();

@@ -1,4 +1,5 @@
 import { idPattern } from "../../protocol/ids.ts";
+import { findLocked } from "../locks.ts";
 import { byAge, type Listing } from "../paging.ts";
 import type { Reader, Transaction } from "../store.ts";
 import type { TenantRow } from "../tables/identity.ts";
@@ -17,7 +18,7 @@ export async function insertTenant({ db }: Transaction, tenant: TenantRow): Prom
 export async function findTenant(reader: Reader | Transaction, id: string): Promise<TenantRow | undefined> {
   if (!idPattern.test(id)) return undefined;
   const query = reader.db.selectFrom("tenants").selectAll().where("id", "=", id);
-  return ("locksRows" in reader && reader.locksRows ? query.forUpdate() : query).executeTakeFirst();
+  return findLocked(reader, query);
 }
 
 export function listTenants({ db }: Reader, listing: Listing): Promise<TenantRow[]> {

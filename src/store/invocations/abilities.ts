@@ -3,6 +3,7 @@ import type { Agent } from "../../protocol/agent.ts";
 import type { Entry, Settings } from "../../protocol/entries.ts";
 import type { AbilitiesChange } from "../../protocol/invocation.ts";
 import type { SessionState } from "../../session/state.ts";
+import { findLocked } from "../locks.ts";
 import type { Reader, Transaction } from "../store.ts";
 
 /** What a published agent's card says beyond the agent's own definition. Its callers' sessions teach it. */
@@ -28,7 +29,7 @@ export async function findAbilities(reader: Reader | Transaction, tenant: string
     .selectFrom("abilities")
     .select("body")
     .where((row) => row.and({ tenant, agent_id }));
-  const row = await ("locksRows" in reader && reader.locksRows ? query.forUpdate() : query).executeTakeFirst();
+  const row = await findLocked(reader, query);
   return row && (JSON.parse(row.body) as Abilities);
 }
 

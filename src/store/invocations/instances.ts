@@ -1,6 +1,7 @@
 import type { Environment } from "../../protocol/environment.ts";
 import { idPattern } from "../../protocol/ids.ts";
 import type { DeployedInstance } from "../../protocol/instance.ts";
+import { findLocked } from "../locks.ts";
 import { byAge, type Listing } from "../paging.ts";
 import type { Reader, Transaction } from "../store.ts";
 
@@ -26,7 +27,7 @@ export async function findInstance(
 ): Promise<InstanceRecord | undefined> {
   if (!idPattern.test(value)) return undefined;
   const query = rowsOf(reader, tenant).where(by, "=", value);
-  const row = await ("locksRows" in reader && reader.locksRows ? query.forUpdate() : query).executeTakeFirst();
+  const row = await findLocked(reader, query);
   return row && recordIn(row);
 }
 

@@ -1,5 +1,6 @@
 import type { Dream } from "../../protocol/dream.ts";
 import type { Stop } from "../../protocol/entries.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { findResource, listResources, saveResource } from "../catalog.ts";
 import { readLog } from "../log.ts";
 import type { Listing } from "../paging.ts";
@@ -15,7 +16,7 @@ export async function current(reader: Reader, tenant: string, dream: Dream): Pro
   const usage = session.progress.spent.tokens;
   for await (const { fact, at } of readLog(reader, session, { type: "thread.stopped" })) {
     const ending = fact.type === "thread.stopped" && endingOf(fact.stop);
-    if (ending) return { ...dream, ...ending, usage, ended_at: new Date(at).toISOString() };
+    if (ending) return { ...dream, ...ending, usage, ended_at: timestamp(at) };
   }
   return { ...dream, usage, status: session.progress.phase === "init" ? "pending" : "running" };
 }
@@ -45,7 +46,7 @@ export async function outliveSession(tx: Transaction, { tenant, settings }: Sess
     tx,
     "dreams",
     tenant,
-    dream.ended_at ? dream : { ...dream, status: "canceled", ended_at: new Date(now).toISOString() },
+    dream.ended_at ? dream : { ...dream, status: "canceled", ended_at: timestamp(now) },
   );
 }
 

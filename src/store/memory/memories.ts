@@ -3,6 +3,7 @@ import { digestOf } from "../../blobs/blobs.ts";
 import { ApiError, describeProblem, invalid } from "../../protocol/errors.ts";
 import { idPattern, newId } from "../../protocol/ids.ts";
 import { type Memory, type MemoryView, memoryCreate, memoryLimits } from "../../protocol/memory.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { type Mark, withMarks } from "../../protocol/trust.ts";
 import { packMarks, unpackMarks } from "../marks.ts";
 import type { MemoryRow, MemoryVersionRow } from "../schema.ts";
@@ -36,8 +37,8 @@ function toMemory(row: MemoryRow, content: string | null): Memory {
     content,
     content_sha256: row.sha256,
     content_size_bytes: row.bytes,
-    created_at: new Date(row.created_at).toISOString(),
-    updated_at: new Date(row.updated_at).toISOString(),
+    created_at: timestamp(row.created_at),
+    updated_at: timestamp(row.updated_at),
   };
 }
 

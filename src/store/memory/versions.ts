@@ -1,6 +1,7 @@
 import { invalid } from "../../protocol/errors.ts";
 import { idPattern } from "../../protocol/ids.ts";
 import type { MemoryActor, MemoryOperation, MemoryVersion, MemoryView } from "../../protocol/memory.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { unpackMarks } from "../marks.ts";
 import type { TimeBounds } from "../paging.ts";
 import type { MemoryVersionRow } from "../schema.ts";
@@ -41,9 +42,9 @@ function toVersion(row: Omit<MemoryVersionRow, "tenant" | "content"> & { content
     drover: { marks: unpackMarks(row.marks) },
     content_sha256: row.sha256,
     content_size_bytes: row.bytes,
-    created_at: new Date(row.created_at).toISOString(),
+    created_at: timestamp(row.created_at),
     created_by: JSON.parse(row.created_by) as MemoryActor,
-    redacted_at: row.redacted_at === null ? null : new Date(row.redacted_at).toISOString(),
+    redacted_at: timestamp(row.redacted_at),
     redacted_by: row.redacted_by === null ? undefined : (JSON.parse(row.redacted_by) as MemoryActor),
   };
 }

@@ -108,7 +108,7 @@ export async function awaitPostgres(url: string, say: (line: string) => void): P
   }
 }
 
-export function configOf(url: string): pg.ClientConfig {
+function configOf(url: string): pg.ClientConfig {
   const types = new pg.TypeOverrides();
   // Our bigints are times and counts, far inside a double's exact range.
   types.setTypeParser(pg.types.builtins.INT8, Number);

@@ -3,6 +3,7 @@ import type { JobView, NodeView } from "../../protocol/cluster.ts";
 import { type SessionRef, sessionKey } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Report } from "../../protocol/output.ts";
+import { timestamp } from "../../protocol/time.ts";
 import type { Store } from "../store.ts";
 import { Alarm } from "./alarm.ts";
 import { Door } from "./door.ts";
@@ -126,16 +127,14 @@ export class LocalQueue implements Queue {
       turns: { running, slots: self.slots },
       memory: { bytes: process.memoryUsage.rss(), max_bytes: self.memoryBytesMax },
       started_at: this.#startedAt,
-      last_seen_at: new Date(now).toISOString(),
+      last_seen_at: timestamp(now),
     };
     return [node];
   }
 
   async jobs(): Promise<JobView[]> {
     return Array.from(this.#work, ([name, { runs, since }]) =>
-      runs > 0
-        ? { name, state: "running", since: new Date(since).toISOString() }
-        : { name, state: "idle", since: null },
+      runs > 0 ? { name, state: "running", since: timestamp(since) } : { name, state: "idle", since: null },
     );
   }
 

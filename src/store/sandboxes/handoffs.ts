@@ -2,6 +2,7 @@ import { digestOf } from "../../blobs/blobs.ts";
 import type { Handoff, OfferClaims } from "../../protocol/handoff.ts";
 import { idPattern, type SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timestamp } from "../../protocol/time.ts";
 import type { Layers } from "../../protocol/tree.ts";
 import { byAge, type Listing } from "../paging.ts";
 import type { Reader, Transaction } from "../store.ts";
@@ -21,8 +22,8 @@ export function handoffIdOf(...occasion: string[]): string {
 
 export function handoffView(record: HandoffRecord): Handoff {
   const { id, session_id, direction, peer, extent, files, bytes, moved_blobs, moved_bytes } = record;
-  const created_at = new Date(record.created_at).toISOString();
-  const expires_at = new Date(record.expires_at).toISOString();
+  const created_at = timestamp(record.created_at);
+  const expires_at = timestamp(record.expires_at);
   const counts = { files, bytes, moved_blobs, moved_bytes };
   return { type: "handoff", id, session_id, direction, peer, extent, ...counts, created_at, expires_at };
 }

@@ -1,5 +1,6 @@
 import { idPattern } from "../../protocol/ids.ts";
 import type { Announcement } from "../../protocol/joining.ts";
+import { findLocked } from "../locks.ts";
 import type { Reader, Transaction } from "../store.ts";
 import type { HandRow } from "../tables/hands.ts";
 
@@ -19,7 +20,7 @@ export async function listHands({ db }: Reader): Promise<HandRecord[]> {
 export async function findHand(reader: Reader | Transaction, id: string): Promise<HandRecord | undefined> {
   if (!idPattern.test(id)) return undefined;
   const query = reader.db.selectFrom("hands").selectAll().where("id", "=", id);
-  const row = await ("locksRows" in reader && reader.locksRows ? query.forUpdate() : query).executeTakeFirst();
+  const row = await findLocked(reader, query);
   return row && toRecord(row);
 }
 

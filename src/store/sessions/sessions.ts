@@ -9,6 +9,7 @@ import type { SessionState } from "../../session/state.ts";
 import type { Viewpoint } from "../../session/threads/events.ts";
 import { auditDeletion, type Deletion } from "../audit/sessions.ts";
 import { chainStart } from "../chain.ts";
+import { findLocked } from "../locks.ts";
 import { insertRows, toRows } from "../log.ts";
 import { byAge, type Listing } from "../paging.ts";
 import { orderDisposal } from "../sandboxes/disposals.ts";
@@ -113,7 +114,7 @@ export async function findSession(
     .selectAll()
     .where("tenant", "=", session.tenant)
     .where("id", "=", session.id);
-  const row = await ("locksRows" in reader && reader.locksRows ? query.forUpdate() : query).executeTakeFirst();
+  const row = await findLocked(reader, query);
   return row && toRecord(row);
 }
 

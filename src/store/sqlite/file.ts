@@ -1,6 +1,7 @@
 import { DatabaseSync, type SQLOutputValue } from "node:sqlite";
 import type { BlobFolder, BlobKind } from "../../blobs/blobs.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { migrations } from "../migrate.ts";
 
 /** The table whose rows own each kind of blob folder, and the column that names the folder. */
@@ -69,8 +70,7 @@ export class DatabaseFile implements Disposable {
   /** The paths of the blobs that its rows cannot do without. They are known only for the present schema. */
   *neededBlobs(now: number): Generator<string> {
     if (this.schema !== migrations.length) return;
-    for (const { path } of this.#connection.prepare(neededBlobs).iterate(new Date(now).toISOString()))
-      yield String(path);
+    for (const { path } of this.#connection.prepare(neededBlobs).iterate(timestamp(now))) yield String(path);
   }
 
   /** Its ordinary tables: not the search index, nor those that SQLite keeps for itself. */

@@ -1,7 +1,7 @@
 import type { InvocationState } from "../../protocol/invocation.ts";
 
 /** A cache of the log, written in the same transaction. */
-export interface InvocationRow {
+interface InvocationRow {
   tenant: string;
   id: string;
   session_id: string;
@@ -19,7 +19,7 @@ export interface InvocationRow {
 }
 
 /** `archived_at` is when it was terminated. */
-export interface InstanceRow {
+interface InstanceRow {
   tenant: string;
   id: string;
   agent_id: string;

@@ -1,5 +1,5 @@
 /** What pg-boss's own list of instances does not say of a node. Only PostgreSQL has the table. */
-export interface NodeRow {
+interface NodeRow {
   id: string;
   /** Joined by commas. */
   roles: string;

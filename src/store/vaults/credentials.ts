@@ -1,6 +1,7 @@
 import type { Selectable } from "kysely";
 import { idPattern } from "../../protocol/ids.ts";
 import type { Credential } from "../../protocol/vault.ts";
+import { findLocked } from "../locks.ts";
 import { byAge, type Listing } from "../paging.ts";
 import type { Reader, Transaction } from "../store.ts";
 import type { VaultTables } from "../tables/vaults.ts";
@@ -40,7 +41,7 @@ export async function findCredential(
     .selectFrom("credentials")
     .selectAll()
     .where((row) => row.and(keyOf(ref)));
-  const row = await ("locksRows" in reader && reader.locksRows ? query.forUpdate() : query).executeTakeFirst();
+  const row = await findLocked(reader, query);
   return row && toStored(row);
 }
 

@@ -1,3 +1,4 @@
+import { timestamp } from "../../protocol/time.ts";
 import type { Credential } from "../../protocol/vault.ts";
 import type { Reader, Transaction } from "../store.ts";
 import type { KeyringRow } from "../tables/vaults.ts";
@@ -30,7 +31,7 @@ export async function dropKeyring(tx: Transaction, masterId: string, now: number
   await db.deleteFrom("repository_tokens").execute();
   await disableEndpoints(tx, "unsealable", now);
   const rows = await db.selectFrom("credentials").select(["tenant", "body"]).where("sealed", "is not", null).execute();
-  const archived_at = new Date(now).toISOString();
+  const archived_at = timestamp(now);
   for (const { tenant, body } of rows)
     await saveCredential(tx, tenant, { ...(JSON.parse(body) as Credential), archived_at }, null);
   return rows.length;

@@ -1,5 +1,6 @@
 import { idPattern, type SessionRef } from "../../protocol/ids.ts";
 import type { Vault } from "../../protocol/vault.ts";
+import { findLocked } from "../locks.ts";
 import { byAge, type Listing } from "../paging.ts";
 import type { Reader, Transaction } from "../store.ts";
 import { announceChange } from "../webhooks/announce.ts";
@@ -8,7 +9,7 @@ import { announceChange } from "../webhooks/announce.ts";
 export async function findVault(reader: Reader | Transaction, tenant: string, id: string): Promise<Vault | undefined> {
   if (!idPattern.test(id)) return undefined;
   const query = reader.db.selectFrom("vaults").select("body").where("tenant", "=", tenant).where("id", "=", id);
-  const row = await ("locksRows" in reader && reader.locksRows ? query.forUpdate() : query).executeTakeFirst();
+  const row = await findLocked(reader, query);
   return row && (JSON.parse(row.body) as Vault);
 }
 

@@ -1,6 +1,7 @@
 import type { ExpressionBuilder } from "kysely";
 import { idPattern } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timestamp } from "../../protocol/time.ts";
 import type {
   CountedEndpoint,
   DeliveryAttempt,
@@ -31,8 +32,8 @@ function toDelivery(row: DeliveryRow): WebhookDelivery {
     event: JSON.parse(row.event) as WebhookEvent,
     status: row.status,
     attempts: JSON.parse(row.attempts) as DeliveryAttempt[],
-    next_attempt_at: row.due_at === null || row.lease ? null : new Date(row.due_at).toISOString(),
-    created_at: new Date(row.created_at).toISOString(),
+    next_attempt_at: row.due_at === null || row.lease ? null : timestamp(row.due_at),
+    created_at: timestamp(row.created_at),
   };
 }
 

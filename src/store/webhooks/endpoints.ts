@@ -1,5 +1,7 @@
 import { idPattern } from "../../protocol/ids.ts";
+import { timestamp } from "../../protocol/time.ts";
 import type { PushEndpoint, WebhookEndpoint } from "../../protocol/webhooks.ts";
+import { findLocked } from "../locks.ts";
 import { byAge, type Listing } from "../paging.ts";
 import type { Reader, Transaction } from "../store.ts";
 import { type EndpointRef, failPending } from "./deliveries.ts";
@@ -28,7 +30,7 @@ export async function findEndpoint(
 ): Promise<StoredEndpoint | undefined> {
   if (!idPattern.test(id)) return undefined;
   const query = allOf(reader, tenant).select("sealed").where("id", "=", id);
-  const row = await ("locksRows" in reader && reader.locksRows ? query.forUpdate() : query).executeTakeFirst();
+  const row = await findLocked(reader, query);
   return row && { tenant, id, endpoint: endpointIn(row), sealed: row.sealed };
 }
 
@@ -81,7 +83,7 @@ export async function disableEndpoints(
   const query = which === "unsealable" ? all : all.where("tenant", "=", which.tenant);
   const rows = await (tx.locksRows ? query.forUpdate() : query).execute();
   for (const row of rows) {
-    const endpoint = { ...endpointIn(row), enabled: false, updated_at: new Date(now).toISOString() };
+    const endpoint = { ...endpointIn(row), enabled: false, updated_at: timestamp(now) };
     await saveEndpoint(tx, row.tenant, endpoint, which === "unsealable" ? null : row.sealed);
   }
 }

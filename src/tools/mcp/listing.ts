@@ -110,7 +110,7 @@ const nameCharsMax = 64;
  * Depends on the two names alone. The plain form is used only where it can be read back in one way, and the other
  * begins differently, so no server can choose a name that takes the place of another server's tool.
  */
-export function toolNameOf(server: string, tool: string): string {
+function toolNameOf(server: string, tool: string): string {
   const plain = `mcp__${server}__${tool}`;
   if (/^[\w-]+$/.test(plain) && !/__|_$/.test(server) && plain.length <= nameCharsMax) return plain;
   const digest = hash("sha256", JSON.stringify([server, tool])).slice(0, 12);

@@ -19,7 +19,7 @@ export interface Query {
   readonly country?: string;
 }
 
-export interface Hit {
+interface Hit {
   readonly url: string;
   readonly title: string;
   readonly excerpt: string;

@@ -5,7 +5,7 @@ import { type Pages, ShowMore } from "../../parts/listing.tsx";
 import { Revealed } from "../../parts/revealed.tsx";
 import classes from "./files.module.css";
 
-export interface Item {
+interface Item {
   readonly id: string;
   readonly icon: LucideIcon;
   readonly name: string;

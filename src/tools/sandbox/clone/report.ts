@@ -8,7 +8,7 @@ export interface FoundSkill {
   files: { name: string; content: Buffer }[] | null;
 }
 
-export type Cause = "authentication" | "forbidden" | "not_found" | "checkout" | "clone";
+type Cause = "authentication" | "forbidden" | "not_found" | "checkout" | "clone";
 
 export type Report = Readonly<
   { type: "present" } | { type: "cloned"; skills: FoundSkill[] } | { type: "failed"; cause: Cause; detail: string }
