@@ -36,6 +36,11 @@ export function clip(text: string, charsMax: number): string {
   return text.length <= charsMax ? text : `${text.slice(0, charsMax).replace(/[\ud800-\udbff]$/, "")}…`;
 }
 
+/** Text as both databases give it back. PostgreSQL refuses NUL, and neither keeps a lone surrogate. */
+export function storable(text: string): string {
+  return text.toWellFormed().replaceAll("\0", "\ufffd");
+}
+
 export function isBlank(text: string): boolean {
   return !/\S/.test(text);
 }

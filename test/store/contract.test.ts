@@ -10,6 +10,7 @@ import { TextGate } from "../../src/protocol/text.ts";
 import { dropExpiredSlots, takeSlots } from "../../src/store/admission/call-slots.ts";
 import { catchUp } from "../../src/store/audit/catch-up.ts";
 import { completeErasure, findErasure, listRunning, orderErasure } from "../../src/store/audit/erasures.ts";
+import { addToRollups } from "../../src/store/audit/rollups.ts";
 import { listRows } from "../../src/store/audit/trail.ts";
 import { removeUserRows } from "../../src/store/audit/user-rows.ts";
 import { verify } from "../../src/store/audit/verify.ts";
@@ -126,6 +127,14 @@ describe.each([
     expect(await log({ order: "desc" })).toEqual(entries.toReversed());
     expect(await log({ from: 200, to: 202 })).toEqual(entries.slice(199, 202));
     expect(await findEntry(store, session, `${entries[2].id.slice(0, -1)}3`)).toEqual(entries[2]);
+  });
+
+  test("takes NUL in a name that is looked up or summed", async () => {
+    expect(await findResource(store, "agents", "default", "a\0")).toBeUndefined();
+    const counted = ["m\0", "m\ufffd"].map((model) => ({ at: Date.now(), model, tally: { model_requests: 1 } }));
+    await store.transaction((tx) => addToRollups(tx, { tenant: "default", agent_id: "agent_nul" }, counted));
+    const sums = store.db.selectFrom("rollups").select(["model", "tally"]).where("agent_id", "=", "agent_nul");
+    expect(await sums.distinct().execute()).toEqual([{ model: "m\ufffd", tally: '{"model_requests":2}' }]);
   });
 
   test("chains entries across brains, so that any change shows", async () => {

@@ -1,6 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { limits } from "../../protocol/limits.ts";
 import { type Range, ranges } from "../../protocol/overview.ts";
+import { storable } from "../../protocol/text.ts";
 import { addTo, type Tally } from "../../session/tally.ts";
 import type { Reader, Transaction } from "../store.ts";
 import type { RollupRow } from "../tables/lists.ts";
@@ -27,7 +28,7 @@ export async function addToRollups(
   for (const { stepMs, steps } of Object.values(ranges)) {
     for (const { at: exactly, model, tally } of counted) {
       const at = exactly - (exactly % stepMs);
-      const row = { tenant, step_ms: stepMs, at, agent_id, model, expires_at: at + stepMs * steps };
+      const row = { tenant, step_ms: stepMs, at, agent_id, model: storable(model), expires_at: at + stepMs * steps };
       sums.set(keyOf(row), { ...row, tally: addTo(sums.get(keyOf(row))?.tally ?? {}, tally) });
     }
   }

@@ -2,6 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import type { AuditDetail, AuditFact, AuditRecord, AuditType, Head } from "../../protocol/audit.ts";
 import { randomText } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
+import { storable } from "../../protocol/text.ts";
 import { chainStart, recordHash } from "../chain.ts";
 import { insertMany } from "../insert-many.ts";
 import type { TimeBounds } from "../paging.ts";
@@ -36,8 +37,8 @@ export async function appendRecords(tx: Transaction, tenant: string, records: re
   return head;
 }
 
-/** A database gives neither a lone surrogate nor NUL back as it came, and the hash would then not fit. */
-const storable = (text: string | undefined) => text?.toWellFormed().replaceAll("\0", "\ufffd") ?? null;
+/** The hash must fit the row as it is read back. */
+const column = (text: string | undefined) => (text === undefined ? null : storable(text));
 
 function toRow(tenant: string, seq: number, record: NewRecord): Omit<AuditRow, "hash"> {
   return {
@@ -52,12 +53,12 @@ function toRow(tenant: string, seq: number, record: NewRecord): Omit<AuditRow, "
     session_id: record.session_id ?? null,
     entry: record.entry ?? null,
     entry_hash: record.entry_hash ?? null,
-    call_id: storable(record.call_id),
-    tool: storable(record.tool),
-    host: storable(record.host),
-    rule: storable(record.rule),
-    outcome: storable(record.outcome),
-    subject: storable(record.subject),
+    call_id: column(record.call_id),
+    tool: column(record.tool),
+    host: column(record.host),
+    rule: column(record.rule),
+    outcome: column(record.outcome),
+    subject: column(record.subject),
     detail: record.detail ? JSON.stringify(record.detail) : null,
   };
 }

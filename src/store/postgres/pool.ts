@@ -2,6 +2,7 @@ import type { CompiledQuery, QueryResult } from "kysely";
 import pg from "pg";
 import { messageOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
+import { storable } from "../../protocol/text.ts";
 import type { PoolFigures } from "../database.ts";
 import { busy, isLost, isOutdated, type Outage } from "./failures.ts";
 import type { Statements } from "./statements.ts";
@@ -12,6 +13,9 @@ export interface PoolParts {
 }
 
 const ignore = () => {};
+
+/** One NUL would fail the statement, and a background job with it for good. What is kept as JSON has none. */
+const withoutNul = (value: unknown) => (typeof value === "string" && value.includes("\0") ? storable(value) : value);
 
 export class Pool {
   readonly #pool: pg.Pool;
@@ -77,7 +81,7 @@ export class Connection implements Disposable {
   async run<Row>({ sql, parameters }: Pick<CompiledQuery, "sql" | "parameters">): Promise<QueryResult<Row>> {
     // A text with no parameters may hold several statements, which cannot be prepared.
     const name = parameters.length > 0 ? this.#parts.statements.nameOf(sql) : undefined;
-    const results = [await this.send({ text: sql, values: parameters as unknown[], name })].flat();
+    const results = [await this.send({ text: sql, values: parameters.map(withoutNul), name })].flat();
     const rows = results.flatMap((result) => result.rows as Row[]);
     const { command = "", rowCount = 0 } = results.at(-1) ?? {};
     return /^(INSERT|UPDATE|DELETE|MERGE)/.test(command) ? { rows, numAffectedRows: BigInt(rowCount ?? 0) } : { rows };
