@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
+import { hasReaderGoneUp } from "../../console/src/pages/session/following.ts";
 import { noConversation, withNewer, withOlder } from "../../console/src/pages/session/rows.ts";
 import { eventually, expectAccessible, sharedTabs } from "../support/browser.ts";
 import { png } from "../support/images.ts";
@@ -243,6 +244,19 @@ test("what a rewind undid is marked, a fork names its origin, and the rows do no
   );
 });
 
+test.for([
+  ["a scroll", { top: 4990 }, false, true],
+  ["a jump while the list grows", { top: 1000, end: 5040 }, false, true],
+  ["a jump while it shrinks", { top: 1000, end: 4000 }, false, true],
+  ["a turn of the wheel while it grows", { top: 4990, end: 5040 }, true, true],
+  ["its shrinking", { top: 2000, end: 2000 }, false, false],
+  ["a row that takes a preview's place", { top: 4700, end: 5010 }, false, false],
+  ["a change of width", { top: 1000, end: 9000, width: 400 }, false, false],
+])("whether the reader has left the bottom: %s", ([, change, hasGesture, hasLeft]) => {
+  const atBottom = { top: 5000, end: 5000, width: 800, height: 600 };
+  expect(hasReaderGoneUp(atBottom, { ...atBottom, ...change }, hasGesture)).toBe(hasLeft);
+});
+
 test("a long session opens at its end, reads back on scroll, and follows only a reader who is at the bottom", async () => {
   const session = await rig.session(() => ({ text: "Noted." }));
   for (let batch = 0; batch < 14; batch++)
@@ -255,11 +269,7 @@ test("a long session opens at its end, reads back on scroll, and follows only a 
 
   const older = Promise.withResolvers();
   await page.route(/conversation\?to=/, (route) => older.resolve(route), { times: 1 });
-  // Without a gesture, a scroll that falls together with a change of height is not taken for the reader's.
-  await list.evaluate((box) => {
-    box.dispatchEvent(new WheelEvent("wheel"));
-    box.scrollTo(0, 0);
-  });
+  await list.evaluate((box) => box.scrollTo(0, 0));
   const held = await older.promise;
   const oldest = list.locator("[data-index='0'] pre");
   const reading = row(await oldest.textContent());

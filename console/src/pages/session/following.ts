@@ -7,14 +7,27 @@ const gestures = ["wheel", "touchmove", "keydown", "pointerdown"];
 const gestureMs = 500;
 
 function placeOf({ scrollTop: top, scrollHeight, clientHeight, clientWidth: width }: HTMLElement) {
-  return { top, end: scrollHeight - clientHeight, width };
+  return { top, end: scrollHeight - clientHeight, width, height: clientHeight };
+}
+
+type Place = ReturnType<typeof placeOf>;
+
+/**
+ * A list that is laid out anew moves by itself, which says nothing of the reader's wish. But it goes up by about as much
+ * as it has shrunk, so a screen more than that is the reader's doing, as when the browser finds a word in the page.
+ */
+export function hasReaderGoneUp(before: Place, now: Place, hasGesture: boolean): boolean {
+  const upPx = before.top - now.top;
+  if (hasGesture) return upPx > 1;
+  if (now.width !== before.width) return false;
+  return upPx > (now.end === before.end ? 1 : Math.max(before.end - now.end, 0) + now.height);
 }
 
 /** Keeps a list at its bottom as it grows, until the reader scrolls up or unfolds something. */
 export function useFollowing() {
   const [scroller, setScroller] = useState<HTMLElement | null>(null);
   const [isFollowing, setShown] = useState(true);
-  const seen = useRef({ isFollowing: true, top: 0, end: 0, width: 0, gestureAt: -Infinity });
+  const seen = useRef({ isFollowing: true, top: 0, end: 0, width: 0, height: 0, gestureAt: -Infinity });
 
   const actions = useMemo(() => {
     const note = (isFollowing: boolean) => {
@@ -24,10 +37,7 @@ export function useFollowing() {
     const onScroll = () => {
       if (!scroller) return;
       const [now, before] = [placeOf(scroller), seen.current];
-      // A list that is laid out anew moves by itself, which says nothing of the reader's wish.
-      const isReaders =
-        (now.end === before.end && now.width === before.width) || performance.now() - before.gestureAt < gestureMs;
-      const hasGoneUp = isReaders && now.top < before.top - 1;
+      const hasGoneUp = hasReaderGoneUp(before, now, performance.now() - before.gestureAt < gestureMs);
       note(now.end - now.top < slackPx || (before.isFollowing && !hasGoneUp));
     };
     const follow = () => {
