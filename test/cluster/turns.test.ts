@@ -3,7 +3,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { Node, Nodes } from "../../scripts/cluster/nodes.ts";
 import type { Postgres } from "../../scripts/cluster/postgres.ts";
 import { folderBlobs } from "../../src/blobs/folder.ts";
-import { Claim } from "../../src/store/claim.ts";
+import { Claim, StaleClaim } from "../../src/store/claim.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
 import { ClusterQueue } from "../../src/store/queue/cluster/queue.ts";
 import type { Lease } from "../../src/store/queue/queue.ts";
@@ -251,9 +251,9 @@ describe.concurrent("two whole servers and a hand", () => {
   );
 });
 
-test.concurrent("a session outlives any number of deaths, and a lost lease cannot end its successor's", async () => {
+/** A queue in this process, on a database of its own, that takes every turn and only keeps its lease. */
+async function bareQueue(started: AsyncDisposableStack) {
   const url = await postgres.newDatabase();
-  await using started = new AsyncDisposableStack();
   const store = started.adopt(await Store.open(openPostgres(url), folderBlobs(scratchFolder())), (it) => it.close());
   const self = { id: "node_test", roles: ["brain"] as const, version: "0", slots: 1, memoryBytesMax: null };
   const bounds = { waitingMax: 1, tenantWaitingMax: null, tenantRunningMax: null };
@@ -268,6 +268,30 @@ test.concurrent("a session outlives any number of deaths, and a lost lease canno
     run: (lease) => void leases.push(lease),
     mail() {},
   });
+  return { url, store, leases, faults };
+}
+
+test.concurrent("a deleted session's turn does not wait in the queue for its time", async () => {
+  await using started = new AsyncDisposableStack();
+  const { url, store, leases } = await bareQueue(started);
+  const session = await newSession(store);
+  await submit(store, session, userMessage("go"));
+  await until(() => leases.length === 1);
+  const { claim } = await Claim.take(store, session, { lease: leases[0] });
+  await claim.release(Date.now() + 86_400_000);
+  const jobs = () => query(url, "select start_after > now() + interval '1 hour' as is_far from drover_queue.job");
+  expect(await jobs()).toEqual([{ is_far: true }]);
+
+  await store.transaction((tx) => deleteSession(tx, session));
+  expect(await jobs()).toEqual([{ is_far: false }]);
+  await until(() => leases.length === 2);
+  await expect(Claim.take(store, session, { lease: leases[1] })).rejects.toThrow(StaleClaim);
+  expect(await jobs()).toEqual([]);
+});
+
+test.concurrent("a session outlives any number of deaths, and a lost lease cannot end its successor's", async () => {
+  await using started = new AsyncDisposableStack();
+  const { url, store, leases, faults } = await bareQueue(started);
   const session = await newSession(store);
   await submit(store, session, userMessage("go"));
 

@@ -12,6 +12,7 @@ import { chainStart } from "../chain.ts";
 import { findLocked } from "../locks.ts";
 import { insertRows, toRows } from "../log.ts";
 import { byAge, type Listing } from "../paging.ts";
+import { resumedRank } from "../queue/queue.ts";
 import { orderDisposal } from "../sandboxes/disposals.ts";
 import { removeUser } from "../sandboxes/sandboxes.ts";
 import { letGo } from "../sandboxes/trees.ts";
@@ -199,6 +200,13 @@ export async function deleteSession(
   await letGo(tx, session.tenant, session.id);
   await orderDisposal(tx, session, { blobs: true });
   await announce(tx, session.tenant, { type: "session.deleted", id: session.id });
+  // A turn that waits on time would stay in the queue until then. Brought forward, it finds no session and ends.
+  if (found.node_id === null && found.due_at !== null && found.due_at > deletion.now)
+    await tx.store.queue?.put(tx, {
+      session: { tenant: found.tenant, id: found.id },
+      dueAt: deletion.now,
+      rank: resumedRank,
+    });
   tx.afterCommit(() => {
     tx.store.hints.publish(session, { type: "deleted" });
     // So that a brain which is still at work drops it.
