@@ -115,11 +115,12 @@ describe.concurrent("against what Amazon's S3 is documented to do", () => {
     expect(String(await server.blobs.get(newFolder(), digestOf("whole")))).toBe("whole");
   });
 
-  test("a folder is removed through all of its pages", async () => {
+  test("a folder is removed through all of its pages, even if a key has gone meanwhile", async () => {
     const removed: string[] = [];
     using server = await mock(({ method, url = "" }, response) => {
       const { pathname, searchParams } = new URL(url, "http://s3");
       if (method === "DELETE") removed.push(pathname);
+      if (pathname.endsWith("/k1")) return void response.writeHead(404).end(error("NoSuchKey"));
       const page = Number(searchParams.get("continuation-token"));
       const next = page < 2 ? `<NextContinuationToken>${page + 1}</NextContinuationToken>` : "";
       response.end(`<ListBucketResult><Contents><Key>k${page}</Key></Contents>${next}</ListBucketResult>`);

@@ -64,7 +64,10 @@ export function s3Blobs(address: S3Address, env: NodeJS.ProcessEnv): Blobs {
       // One request a key, which costs nothing and which every server knows. Most folders hold a few.
       const removals = new PQueue({ concurrency: limits.s3RemovalsAtOnceMax });
       const remove = (Key?: string) =>
-        s3.send((client, options) => client.send(new DeleteObjectCommand({ Bucket, Key }), options));
+        s3
+          .send((client, options) => client.send(new DeleteObjectCommand({ Bucket, Key }), options))
+          // Google's server says so of a key that has gone already, as after a try whose reply was lost.
+          .catch((error: unknown) => isNamed(error, "NoSuchKey") || Promise.reject(error));
       let ContinuationToken: string | undefined;
       do {
         const command = new ListObjectsV2Command({ Bucket, Prefix: keyOf(folder), ContinuationToken });
