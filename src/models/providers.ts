@@ -80,11 +80,15 @@ function usualOutputTokens({ wire, entry: { id } }: Endpoint, { effort }: Settin
 
 function providerOptions(
   { wire, entry }: Endpoint,
-  { speed, inference_geo }: Settings,
+  { effort, speed, inference_geo }: Settings,
   cacheKey: string | null,
 ): LanguageModelV4CallOptions["providerOptions"] {
-  // The log is the only truth, so OpenAI keeps nothing and hands back its reasoning encrypted.
-  if (wire === "responses") return { openai: { store: false, promptCacheKey: cacheKey ?? undefined } };
+  if (wire === "responses") {
+    // A deployment can have any name, and for a name that it does not know the library would drop the effort.
+    const forceReasoning = (entry.provider === "azure" && !!effort && !isOpenAis(entry.id)) || undefined;
+    // The log is the only truth, so OpenAI keeps nothing and hands back its reasoning encrypted.
+    return { openai: { store: false, promptCacheKey: cacheKey ?? undefined, forceReasoning } };
+  }
   // Bedrock signs its body, and has a field for what it does not know.
   if (wire === "bedrock" && entry.body)
     return { amazonBedrock: { additionalModelRequestFields: entry.body as JSONObject } };

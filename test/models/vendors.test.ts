@@ -147,6 +147,12 @@ test.each([
   expect(Object.keys(sent.body).filter((key) => sent.body[key] === 900)).toEqual([name]);
 });
 
+test("an Azure deployment of any name gets its effort, and is asked for its reasoning", async () => {
+  const entry = { provider: "azure", id: "prod", base_url: "https://azure.test" } as const;
+  const { sent } = await ask(entry, undefined, { settings: { effort: { type: "high" } } });
+  expect(sent.body).toMatchObject({ reasoning: { effort: "high" }, include: ["reasoning.encrypted_content"] });
+});
+
 test.each([
   ["box", "http://box:11434/v1"],
   [":8000", "http://127.0.0.1:8000/v1"],

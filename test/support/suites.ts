@@ -23,6 +23,7 @@ export const notOnCluster = [
   "test/identity/store.test.ts",
   "test/interceptors/{masking,scanners}.test.ts",
   "test/memory/{docs,queries,search}.test.ts",
+  "test/models/vendors.test.ts",
   "test/threads/members.test.ts",
   "test/vault/refresh.test.ts",
   "test/watching/store.test.ts",

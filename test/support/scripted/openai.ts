@@ -30,6 +30,7 @@ const isSystem = ({ role }: Json) => role === "system" || role === "developer";
 export const chat: Wire = {
   read(body) {
     demand(body.tools?.length !== 0, "[] is too short - 'tools'");
+    demand(!(body.max_tokens && /^(gpt-5|o\d)/.test(body.model)), "'max_tokens' is not supported with this model");
     const messages = body.messages
       .filter((item: Json) => !isSystem(item))
       .map((item: Json) => {
