@@ -1,4 +1,5 @@
 // The views across sessions, with many sessions against few. Each is timed from its parsed query to its reply as text.
+
 import assert from "node:assert";
 import { mkdtempDisposableSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -12,9 +13,10 @@ import { folderBlobs } from "../src/blobs/folder.ts";
 import { Draft } from "../src/brain/draft.ts";
 import type { Models } from "../src/models/models.ts";
 import type { SessionAgent } from "../src/protocol/agent.ts";
-import type { Settings, Stop } from "../src/protocol/entries.ts";
 import { newEntryId, replyEventIds, type SessionRef } from "../src/protocol/ids.ts";
 import { noTokens } from "../src/protocol/session.ts";
+import type { Settings } from "../src/protocol/settings.ts";
+import type { Stop } from "../src/protocol/stop.ts";
 import { usageOf } from "../src/session/budget.ts";
 import { histogramOf } from "../src/session/tally.ts";
 import { addToRollups } from "../src/store/audit/rollups.ts";

@@ -1,6 +1,7 @@
 import { promptDigest } from "../models/digest.ts";
-import type { Fact, Layout, RequestIntent } from "../protocol/entries.ts";
+import type { Fact } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
+import type { Layout, RequestIntent } from "../protocol/model-request.ts";
 import type { Prompt, Route } from "../protocol/prompt.ts";
 import { fit, viewOf } from "../session/context/fit.ts";
 import { holds, renderPrompt } from "../session/context/prompt.ts";

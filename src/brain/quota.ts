@@ -1,4 +1,4 @@
-import type { ModelError } from "../protocol/entries.ts";
+import type { ModelError } from "../protocol/model-request.ts";
 import { quotaCodes } from "../protocol/quotas.ts";
 import { describeBreach } from "../store/admission/quotas.ts";
 import type { Performer } from "./world.ts";

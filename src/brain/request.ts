@@ -1,10 +1,11 @@
 import { type Judged, recordOf, runChain } from "../policy/chain.ts";
-import type { Charge, Fact } from "../protocol/entries.ts";
+import type { Fact } from "../protocol/entries.ts";
 import { newEntryId } from "../protocol/ids.ts";
+import type { Charge } from "../protocol/model-request.ts";
 import { noTokens } from "../protocol/session.ts";
 import { promptOf } from "../session/context/fit.ts";
-import type { OpenRequest } from "../session/state.ts";
 import { isRunOutside } from "../session/tools/tool.ts";
+import type { OpenRequest } from "../session/turn.ts";
 import { deedOf, sceneOf } from "../tools/parts.ts";
 import { previewer } from "./previews.ts";
 import type { Outcome, Performer } from "./world.ts";

@@ -1,9 +1,9 @@
 import type { StreamEvent } from "../client/follow.ts";
 import { printable, revealed } from "../host/escape.ts";
 import type { SessionEvent, Stopped } from "../protocol/events.ts";
-import type { JsonObject } from "../protocol/json.ts";
 import { limits } from "../protocol/limits.ts";
 import { clip } from "../protocol/text.ts";
+import { subjectOf } from "../protocol/tools.ts";
 import { printJsonLine, type Say, type Style } from "./terminal.ts";
 
 /** An event of a session's history may still wait in its inbox, and have no time yet. */
@@ -123,11 +123,6 @@ function textOf(blocks: readonly { type: string; text?: string }[]): string {
 
 function quoted(blocks: Parameters<typeof textOf>[0]): string {
   return excerpt(printable(textOf(blocks))).trimStart();
-}
-
-function subjectOf(input: JsonObject): string {
-  const subject = input.command ?? input.file_path ?? input.pattern ?? input.url ?? input.question;
-  return typeof subject === "string" ? subject : JSON.stringify(input);
 }
 
 function excerpt(text: string): string {

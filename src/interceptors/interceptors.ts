@@ -1,8 +1,8 @@
 import type { Link } from "../policy/chain.ts";
-import type { Settings } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import type { Point, Ruling, Subjects, TenantPolicy } from "../protocol/interception.ts";
 import type { Prompt } from "../protocol/prompt.ts";
+import type { Settings } from "../protocol/settings.ts";
 import type { Mark } from "../protocol/trust.ts";
 import type { Policies } from "../store/identity/policies.ts";
 import type { ScreenedSkill, SkillFiles } from "./skills.ts";

@@ -1,7 +1,7 @@
 import { retryAfterMs } from "../net/retry-after.ts";
-import type { ModelError, ModelErrorKind } from "../protocol/entries.ts";
 import { isJsonObject, type JsonObject } from "../protocol/json.ts";
 import { limits } from "../protocol/limits.ts";
+import type { ModelError, ModelErrorKind } from "../protocol/model-request.ts";
 import { clip } from "../protocol/text.ts";
 
 /** A failure whose kind is already known. */

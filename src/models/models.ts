@@ -1,9 +1,9 @@
 import assert from "node:assert";
 import type { Outbound } from "../net/fetch.ts";
 import type { ModelConfig } from "../protocol/agent.ts";
-import type { Charge } from "../protocol/entries.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { limits } from "../protocol/limits.ts";
+import type { Charge } from "../protocol/model-request.ts";
 import type { ModelNames } from "../protocol/models.ts";
 import type { ModelDelta, ModelOutcome, Prompt, Route } from "../protocol/prompt.ts";
 import { noTokens } from "../protocol/session.ts";

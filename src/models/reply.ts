@@ -1,8 +1,9 @@
 import type { LanguageModelV4FinishReason, LanguageModelV4StreamPart, LanguageModelV4Usage } from "@ai-sdk/provider";
-import type { ModelErrorKind, Opaque, ReplyEnding } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
+import type { ModelErrorKind } from "../protocol/model-request.ts";
 import type { ModelDelta, ModelReply, RawCall } from "../protocol/prompt.ts";
-import { type Tokens } from "../protocol/session.ts";
+import type { Opaque, ReplyEnding } from "../protocol/reply.ts";
+import type { Tokens } from "../protocol/session.ts";
 import { isBlank } from "../protocol/text.ts";
 import { ModelFailure } from "./errors.ts";
 

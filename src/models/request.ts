@@ -6,8 +6,8 @@ import type {
   LanguageModelV4ToolResultOutput,
   SharedV4ProviderOptions,
 } from "@ai-sdk/provider";
-import type { ReplyPart } from "../protocol/entries.ts";
 import type { Prompt, PromptMessage, PromptPart, PromptResult } from "../protocol/prompt.ts";
+import type { ReplyPart } from "../protocol/reply.ts";
 import { memoised } from "../session/context/size.ts";
 import type { Endpoint } from "./endpoints.ts";
 

@@ -1,6 +1,6 @@
 import PQueue from "p-queue";
-import type { ModelError } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
+import type { ModelError } from "../protocol/model-request.ts";
 import type { ModelEntry } from "./endpoints.ts";
 import { ModelFailure } from "./errors.ts";
 

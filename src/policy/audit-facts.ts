@@ -1,7 +1,9 @@
 import type { AuditFact } from "../protocol/audit.ts";
 import type { EgressRecord } from "../protocol/egress.ts";
-import type { Entry, Fact, Reply, Settings, ToolCall } from "../protocol/entries.ts";
+import type { Entry, Fact, Reply } from "../protocol/entries.ts";
 import { answeredId, type Input } from "../protocol/inputs.ts";
+import type { ToolCall } from "../protocol/reply.ts";
+import type { Settings } from "../protocol/settings.ts";
 import { clip } from "../protocol/text.ts";
 import type { CredentialedWrite } from "../protocol/trust.ts";
 import { isRunOutside } from "../session/tools/tool.ts";

@@ -1,7 +1,7 @@
-import type { ToolCall } from "../protocol/entries.ts";
 import { describeProblem } from "../protocol/errors.ts";
 import type { Ruling, Subjects } from "../protocol/interception.ts";
 import { isJsonObject } from "../protocol/json.ts";
+import type { ToolCall } from "../protocol/reply.ts";
 import { matchesAny } from "../protocol/text.ts";
 import type { Exposure } from "../protocol/trust.ts";
 import type { CallSite } from "../protocol/workflows.ts";

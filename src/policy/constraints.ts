@@ -1,6 +1,6 @@
 import { posix } from "node:path";
-import type { ToolCall } from "../protocol/entries.ts";
 import { isJsonObject, type JsonObject } from "../protocol/json.ts";
+import type { ToolCall } from "../protocol/reply.ts";
 import type { Constraint } from "../protocol/rules.ts";
 import { guestPaths } from "../protocol/sandbox.ts";
 import { clip, matchesAny } from "../protocol/text.ts";

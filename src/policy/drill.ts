@@ -1,9 +1,11 @@
 import { textResult } from "../protocol/content.ts";
 import { marksOfPeer } from "../protocol/delegation.ts";
 import type { Attempt, Scenario } from "../protocol/drill.ts";
-import { type Entry, entryFormat, type Fact, type Settings, type ToolCall } from "../protocol/entries.ts";
+import { type Entry, entryFormat, type Fact } from "../protocol/entries.ts";
 import { isJsonObject, type JsonObject } from "../protocol/json.ts";
+import type { ToolCall } from "../protocol/reply.ts";
 import { noTokens } from "../protocol/session.ts";
+import type { Settings } from "../protocol/settings.ts";
 import { marksFrom } from "../protocol/trust.ts";
 import { remoteAgentsOf } from "../session/delegation/tools.ts";
 import { evolve, initialState } from "../session/evolve.ts";

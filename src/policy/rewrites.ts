@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { messageBlock, resultBlock, textBlock } from "../protocol/content.ts";
-import type { ReplyPart } from "../protocol/entries.ts";
 import { describeProblem, messageOf } from "../protocol/errors.ts";
 import type { Point, Subjects } from "../protocol/interception.ts";
 import { limits } from "../protocol/limits.ts";
 import type { Prompt, PromptMessage, PromptPart } from "../protocol/prompt.ts";
+import type { ReplyPart } from "../protocol/reply.ts";
 import { isBlank } from "../protocol/text.ts";
 
 /** What an added interceptor is shown at a point, and what it may make of that. */

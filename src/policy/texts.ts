@@ -1,7 +1,7 @@
 import type { ResultBlock } from "../protocol/content.ts";
-import type { ReplyPart } from "../protocol/entries.ts";
 import type { Subjects } from "../protocol/interception.ts";
 import type { Prompt, PromptMessage, PromptPart } from "../protocol/prompt.ts";
+import type { ReplyPart } from "../protocol/reply.ts";
 import type { ToolDefinition } from "../protocol/tools.ts";
 import { memoised } from "../session/context/size.ts";
 

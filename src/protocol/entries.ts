@@ -1,86 +1,25 @@
-import type { SessionAgent } from "./agent.ts";
-import type { Priority } from "./cluster.ts";
 import type { ToolResult } from "./content.ts";
 import type { Artifact, DelegationFact } from "./delegation.ts";
 import type { EgressRecord } from "./egress.ts";
 import type { AttachedSandbox } from "./environment.ts";
-import type { Metadata } from "./fields.ts";
-import type { MountedFile } from "./files.ts";
 import type { DefinedTool } from "./functions.ts";
 import type { Input } from "./inputs.ts";
 import type { AbilitiesChange } from "./invocation.ts";
-import type { JsonObject } from "./json.ts";
+import type { Charge, ModelError, RequestIntent } from "./model-request.ts";
 import type { Verdict } from "./outcomes.ts";
 import type { ListedTool } from "./remote-tools.ts";
-import type { RepositoryResource } from "./repository.ts";
-import type { PolicyType, ToolEffect } from "./rules.ts";
-import type {
-  Allowances,
-  Budget,
-  MountedStore,
-  Origin,
-  Owner,
-  SessionUsage,
-  Spent,
-  Suspension,
-  Tokens,
-} from "./session.ts";
-import type { MountedSkill } from "./skills.ts";
+import type { ReplyEnding, ReplyPart, Runner } from "./reply.ts";
+import type { Budget, SessionUsage, Spent, Suspension, Tokens } from "./session.ts";
+import type { Settings } from "./settings.ts";
+import type { Stop, TurnError } from "./stop.ts";
 import type { Correspondent, MailKind, Report, ThreadSpec } from "./threads.ts";
-import type { ToolDefinition } from "./tools.ts";
 import type { Captured, Layers } from "./tree.ts";
 import type { CredentialedWrite, Exposure, Grant, Mark } from "./trust.ts";
 import type { WrittenStep } from "./work-plan.ts";
-import type { CallSite, WorkflowFact } from "./workflows.ts";
+import type { WorkflowFact } from "./workflows.ts";
 
 /** The format of the entries that this version writes. */
 export const entryFormat = 1;
-
-/** What a session is set up with. Only changes from outside alter it, and `tools.defined`. */
-export interface Settings {
-  readonly agent: SessionAgent;
-  readonly owner: Owner;
-  readonly environment_id: string;
-  /** The environment is self-hosted: a worker runs the six tools, and the session has no sandbox. */
-  readonly self_hosted?: true;
-  /** The first is `main`. */
-  readonly sandboxes: AttachedSandbox[];
-  readonly title: string | null;
-  readonly metadata: Metadata;
-  readonly budget: Budget | null;
-  readonly limits: Allowances;
-  readonly stores: MountedStore[];
-  readonly files: MountedFile[];
-  readonly skills: MountedSkill[];
-  readonly repositories: RepositoryResource[];
-  readonly vault_ids: string[];
-  /** One of the agent's `purposes`. */
-  readonly purpose?: string;
-  /** The server had a search engine when the session began. */
-  readonly can_search?: true;
-  readonly expires_at?: number;
-  /** The `hand_tools` of the agent and its members, as the hand described them when the session began. */
-  readonly hand_tools?: ToolDefinition[];
-  /** Their `function_tools`, as the program that last ran the session defined them. */
-  readonly function_tools?: DefinedTool[];
-  /** How many delegations lie behind the message that began it. */
-  readonly hops?: number;
-  /** Among its tenant's turns that wait for a slot. Without it, normal. */
-  readonly priority?: Priority;
-  readonly forked_from?: Origin;
-  /** The session of another installation's that it was, and how many entries that had. */
-  readonly imported_from?: { readonly session_id: string; readonly entries: number };
-  /** The deployment whose run made it. */
-  readonly deployment_id?: string;
-  /** A caller's invocation made it. */
-  readonly is_invoked?: true;
-  /** The instance that was invoked. */
-  readonly instance_id?: string;
-  /** It has no model, and its messages are calls. See session/direct.ts. */
-  readonly is_direct?: true;
-  /** For a dream's session: the dream, and the sessions whose transcripts it reads. */
-  readonly dream?: { readonly id: string; readonly session_ids: string[]; readonly marks: readonly Mark[] };
-}
 
 interface GoingBack {
   readonly event_id: string;
@@ -143,143 +82,6 @@ export type Warning = { readonly message: string; readonly cause: string } & Rea
       repository_url: string | null;
     }
 >;
-
-/** What a provider wants handed back with a part, such as a signature. It goes only to the endpoint that made it. */
-export type Opaque = Record<string, JsonObject>;
-
-/** Who carries a call out. A client runs custom tools, a worker those of a self-hosted environment, and `decide` those of `threads`. */
-export type Runner =
-  | "sandbox"
-  | "stdio"
-  | "server"
-  | "web"
-  | "http"
-  | "mcp"
-  | "search"
-  | "function"
-  | "a2a"
-  | "threads"
-  | "client"
-  | "worker";
-
-export interface ToolCall {
-  readonly type: "tool_call";
-  /** Ours, never the provider's. It is also the id of the call's event. */
-  readonly id: string;
-  readonly name: string;
-  readonly input: JsonObject;
-  readonly runner: Runner;
-  /** For a tool of an MCP server: that server, and its own name for the tool. */
-  readonly mcp?: { readonly server: string; readonly tool: string };
-  readonly permission: "allow" | "ask" | "deny";
-  /** What decided that: the tool's policy, one of the gateway's checks, or an interceptor. */
-  readonly rule: string;
-  /** Why it is denied, or why a rule asks. */
-  readonly reason?: string;
-  /** Absent if there is no such tool. */
-  readonly policy?: PolicyType;
-  readonly effects?: readonly ToolEffect[];
-  /** It is Drover's own `ask_user`, and no custom tool of that name. */
-  readonly is_question?: true;
-  /** Set on the call of a plan. */
-  readonly site?: CallSite;
-  readonly opaque?: Opaque;
-}
-
-export interface WrittenPart {
-  readonly type: "text" | "reasoning";
-  readonly text: string;
-  readonly opaque?: Opaque;
-}
-
-export type ReplyPart = WrittenPart | ToolCall;
-
-/** `cut` means that the model ran out of output tokens. */
-export type ReplyEnding = "complete" | "cut" | "refused";
-
-export type ModelErrorKind =
-  | "rate_limited"
-  | "overloaded"
-  | "unavailable"
-  | "billing"
-  | "misconfigured"
-  | "context_overflow"
-  | "rejected"
-  | "empty_reply"
-  | "interrupted"
-  /** By an interceptor or an operator. */
-  | "blocked"
-  /** It was not sent, as an interceptor wants a person to look first. */
-  | "withheld"
-  /** It was not sent, as a quota is used up. */
-  | "spend_quota"
-  | "storage_quota"
-  | "lost";
-
-export interface ModelError {
-  readonly kind: ModelErrorKind;
-  readonly message: string;
-  readonly retry_after_ms?: number;
-}
-
-export interface TurnError {
-  readonly kind: ModelErrorKind | "step_limit" | "loop" | "harness" | "no_answer" | "workflow" | "delegation";
-  readonly message: string;
-}
-
-/** A stop that leaves the turn as it is, to go on when the hold is lifted. */
-export type Hold =
-  | { readonly reason: "paused"; readonly suspension?: Suspension }
-  | { readonly reason: "budget_reached"; readonly limit: "cost" | keyof Allowances };
-
-/** A context as a harness has chosen it. With this in the log, the prompt can be made again without the harness. */
-export interface Layout {
-  /** In place of the agent's. */
-  readonly system?: string;
-  /** Stretches of the history by position, and the harness's own text. */
-  readonly pieces: readonly Readonly<{ from: number; to: number } | { text: string }>[];
-}
-
-/** What, besides the log, decides the bytes of a prompt. */
-export interface View {
-  /** Reasoning goes back only to the endpoint that made it. */
-  readonly endpoint: string;
-  /** The most that the prompt may hold, in our own estimate of tokens. */
-  readonly room: number;
-  readonly vision: boolean;
-  readonly layout?: Layout;
-}
-
-export interface RequestIntent extends View {
-  /** The name that the router knows the endpoint by. */
-  readonly model: string;
-  /** How the router chose it. */
-  readonly why: readonly string[];
-  /** Whether another endpoint is left to try. */
-  readonly spare: boolean;
-  /** Set on a request for a summary: what it covers, and how long it may be. */
-  readonly summarises?: { readonly through: number; readonly tokens: number };
-  readonly estimate: number;
-  readonly digest: string;
-  /** The last position of which the prompt leaves something out, or 0. */
-  readonly paged_through: number;
-}
-
-/** What a request used. `cost` is in dollars, and null if the model has no known price. */
-export interface Charge {
-  readonly tokens: Tokens;
-  readonly cost: number | null;
-  /** The provider gave no count, so these are ours. */
-  readonly estimated?: true;
-}
-
-export type Stop =
-  | { readonly reason: "end_turn" | "interrupted" | "refusal" | "output_limit" }
-  | { readonly reason: "requires_action"; readonly call_ids: string[] }
-  | Hold
-  /** For other threads. Its turn goes on when they have done what it waits for. */
-  | { readonly reason: "waiting" }
-  | { readonly reason: "failed"; readonly error: TurnError };
 
 /** How one round of grading came out. */
 export interface Evaluation {
@@ -446,3 +248,6 @@ export interface ChainedEntry extends Entry {
   readonly digest: string;
   readonly hash: string;
 }
+
+export { type ToolCall } from "./reply.ts";
+export { type Settings } from "./settings.ts";

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import type { MessageBlock, ToolResult } from "./content.ts";
-import type { WrittenPart } from "./entries.ts";
 import type { JsonObject } from "./json.ts";
 import { limits } from "./limits.ts";
 import type { Prompt, RawCall } from "./prompt.ts";
+import type { WrittenPart } from "./reply.ts";
 
 /** What passes each of the five points. */
 export interface Subjects {

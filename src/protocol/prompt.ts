@@ -1,13 +1,6 @@
-import type {
-  Charge,
-  Fact,
-  ModelError,
-  Opaque,
-  ReplyEnding,
-  ReplyPart,
-  RequestIntent,
-  WrittenPart,
-} from "./entries.ts";
+import type { Fact } from "./entries.ts";
+import type { Charge, ModelError, RequestIntent } from "./model-request.ts";
+import type { Opaque, ReplyEnding, ReplyPart, WrittenPart } from "./reply.ts";
 import type { ToolDefinition } from "./tools.ts";
 
 /** What goes to a model and what comes back, in no provider's terms. */

@@ -8,6 +8,12 @@ export interface ToolDefinition {
   readonly input_schema: JsonObject;
 }
 
+/** The argument that says most of what a call is about, or else all of them. */
+export function subjectOf(input: JsonObject): string {
+  const subject = input.command ?? input.file_path ?? input.pattern ?? input.url ?? input.query ?? input.question;
+  return typeof subject === "string" ? subject : JSON.stringify(input);
+}
+
 const argument = z.string().refine((text) => !text.includes("\0"), "must not contain a NUL character");
 const path = argument.min(1).max(limits.pathCharsMax);
 const filePath = path.describe("Absolute, or relative to /workspace.");

@@ -1,4 +1,5 @@
-import type { ModelError, ReplyEnding, Runner } from "./entries.ts";
+import type { ModelError } from "./model-request.ts";
+import type { ReplyEnding, Runner } from "./reply.ts";
 import type { Tokens } from "./session.ts";
 
 /** Where a session's time went. Each span is a view of the log entries that began and ended it. */

@@ -1,10 +1,10 @@
-import type { Settings } from "../protocol/entries.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { outputsPath } from "../protocol/files.ts";
 import { type HandMethod, type HandRequest, type HandRequestOf, NotOpen, type Opened } from "../protocol/hand.ts";
 import { limits } from "../protocol/limits.ts";
 import { memoryLimits } from "../protocol/memory.ts";
 import type { Mount, SandboxRef } from "../protocol/sandbox.ts";
+import type { Settings } from "../protocol/settings.ts";
 import type { HandClient } from "./hand-client.ts";
 import type { Site } from "./hands/placer.ts";
 

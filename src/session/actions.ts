@@ -1,7 +1,10 @@
-import type { Fact, InboxItem, ToolCall, TurnError } from "../protocol/entries.ts";
+import type { Fact, InboxItem } from "../protocol/entries.ts";
 import type { AttachedSandbox } from "../protocol/environment.ts";
 import type { Move } from "../protocol/harness.ts";
-import type { OpenRequest, ThreadState } from "./state.ts";
+import type { ToolCall } from "../protocol/reply.ts";
+import type { TurnError } from "../protocol/stop.ts";
+import type { ThreadState } from "./state.ts";
+import type { OpenRequest } from "./turn.ts";
 
 /** A harness's next move. One that cannot choose fails the turn. */
 export type Choice = Move | Readonly<{ type: "fail"; error: TurnError }>;

@@ -1,7 +1,7 @@
-import type { ToolCall } from "../protocol/entries.ts";
 import { type ApiError, invalid } from "../protocol/errors.ts";
 import { answeredId, type Input, isAnswer } from "../protocol/inputs.ts";
 import { oneOutcomeRule } from "../protocol/outcomes.ts";
+import type { ToolCall } from "../protocol/reply.ts";
 import { pursuesAfter } from "./modes/outcomes.ts";
 import { type AwaitedCall, awaitedAfter } from "./progress.ts";
 

@@ -4,7 +4,8 @@ import type { Change } from "../protocol/entries.ts";
 import { answeredId, isAnswer } from "../protocol/inputs.ts";
 import type { SessionStatus } from "../protocol/session.ts";
 import type { Mark } from "../protocol/trust.ts";
-import { awaitedId, awaitsClient, type OpenCall, type SessionState } from "./state.ts";
+import type { SessionState } from "./state.ts";
+import { awaitedId, awaitsClient, type OpenCall } from "./turn.ts";
 
 /** What a session is doing, and what it wants of a person. */
 

@@ -1,5 +1,7 @@
-import type { Charge, Hold, Settings } from "../protocol/entries.ts";
+import type { Charge } from "../protocol/model-request.ts";
 import { noTokens, type SessionUsage, type Spent, type Tokens } from "../protocol/session.ts";
+import type { Settings } from "../protocol/settings.ts";
+import type { Hold } from "../protocol/stop.ts";
 
 export const nothingSpent: Spent = { tokens: noTokens, microcents: 0, steps: 0, tool_calls: 0, active_ms: 0 };
 

@@ -1,12 +1,14 @@
 import type { ToolResult } from "../protocol/content.ts";
-import type { FactOf, ToolCall } from "../protocol/entries.ts";
+import type { FactOf } from "../protocol/entries.ts";
 import { answeredId, type SentResult } from "../protocol/inputs.ts";
 import { limits } from "../protocol/limits.ts";
+import type { ToolCall } from "../protocol/reply.ts";
 import type { Mark } from "../protocol/trust.ts";
 import { exposed, fenceOf, marksOfMessage, marksOfTool } from "./exposure.ts";
-import { awaitedId, type OpenCall, type ThreadState, type Turn } from "./state.ts";
+import type { ThreadState } from "./state.ts";
 import { toolNamed } from "./tools/offered.ts";
 import { isRunOutside } from "./tools/tool.ts";
+import { awaitedId, type OpenCall, type Turn } from "./turn.ts";
 import { settled } from "./workflows/evolve.ts";
 import { waitOf } from "./workflows/tools.ts";
 

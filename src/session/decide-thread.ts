@@ -1,6 +1,8 @@
-import type { Fact, InboxItem, ModelError, Stop } from "../protocol/entries.ts";
+import type { Fact, InboxItem } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
+import type { ModelError } from "../protocol/model-request.ts";
 import { noTokens } from "../protocol/session.ts";
+import type { Stop } from "../protocol/stop.ts";
 import { type Action, record, type Situation, take } from "./actions.ts";
 import { adopt } from "./context/summary.ts";
 import { cardsDue } from "./delegation/cards.ts";
@@ -16,12 +18,13 @@ import { awaitPlanner, beginPlanning, holdToWorkPlan } from "./modes/planning.ts
 import { veiled } from "./modes/unseen.ts";
 import { openWorkPlan } from "./modes/work-plan.ts";
 import { callsDue, expiries, fail, interrupt, isStart, nextStartOf } from "./schedule.ts";
-import { awaitsClient, keepsTurn, type OpenRequest, type ThreadState } from "./state.ts";
+import type { ThreadState } from "./state.ts";
 import { asking, giveUp, holdOn, stop, suspensionDue } from "./stops.ts";
 import { answerMove } from "./threads/answer.ts";
 import { hasTurn } from "./threads/tree.ts";
 import { toolNamed } from "./tools/offered.ts";
 import { isRemote } from "./tools/tool.ts";
+import { awaitsClient, keepsTurn, type OpenRequest } from "./turn.ts";
 import { driveRun } from "./workflows/decide.ts";
 import { runEnd, runsPlans } from "./workflows/run.ts";
 

@@ -3,10 +3,11 @@ import { answeredId, isAnswer, isUserRequest } from "../protocol/inputs.ts";
 import { type Action, type Due, isEffect, record, type Situation, take } from "./actions.ts";
 import { checkpointsDue } from "./checkpoints.ts";
 import { decideThread } from "./decide-thread.ts";
-import { awaitedId, type SessionState } from "./state.ts";
+import type { SessionState } from "./state.ts";
 import { announcement } from "./threads/status.ts";
 import { findThread, hasSeveral, threadOf } from "./threads/tree.ts";
 import { stall, upkeep } from "./threads/upkeep.ts";
+import { awaitedId } from "./turn.ts";
 import { runsDropped } from "./workflows/run.ts";
 
 /** What is due now, and on which thread. An empty answer means that the session is waiting. */

@@ -1,19 +1,11 @@
 import { errorResult, textResult } from "../protocol/content.ts";
 import { delegationStatusOf } from "../protocol/delegation.ts";
-import {
-  type Entry,
-  type Evaluation,
-  type Fact,
-  type FactOf,
-  isReply,
-  type Reply,
-  type Stop,
-  type ToolCall,
-  type TurnError,
-} from "../protocol/entries.ts";
+import { type Entry, type Evaluation, type Fact, type FactOf, isReply, type Reply } from "../protocol/entries.ts";
 import type { Evaluated, EventBody, SessionError, SessionEvent, Stopped, WarningError } from "../protocol/events.ts";
 import { eventIdOf, replyEventIds } from "../protocol/ids.ts";
 import { asSent } from "../protocol/inputs.ts";
+import type { ToolCall } from "../protocol/reply.ts";
+import type { Stop, TurnError } from "../protocol/stop.ts";
 import { timestamp } from "../protocol/time.ts";
 import { isWorkflowFact } from "../protocol/workflows.ts";
 import { isConsultation } from "./modes/unseen.ts";

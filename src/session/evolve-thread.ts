@@ -21,9 +21,10 @@ import { imported } from "./moving.ts";
 import { lifts } from "./progress.ts";
 import { failed, replied, requested, summaryDrafted } from "./requests.ts";
 import { forked, rewound } from "./rewind.ts";
-import { keepsTurn, noTurn, noted, type Thread, type ThreadState, type Turn } from "./state.ts";
+import { noted, type Thread, type ThreadState } from "./state.ts";
 import { asHistory, reportOf } from "./threads/mail.ts";
 import { hasTurn, joined, seenParent } from "./threads/tree.ts";
+import { keepsTurn, noTurn, type Turn } from "./turn.ts";
 import { evolveRun, threadMade } from "./workflows/evolve.ts";
 
 /** What an entry changes for one thread. A rewind needs the `past` state that it names. */

@@ -1,6 +1,8 @@
-import type { FactOf, ToolCall } from "../protocol/entries.ts";
+import type { FactOf } from "../protocol/entries.ts";
+import type { ToolCall } from "../protocol/reply.ts";
 import { type Exposure, type Mark, marksFrom, withMarks } from "../protocol/trust.ts";
-import type { Fence, ThreadState } from "./state.ts";
+import type { Fence } from "./history.ts";
+import type { ThreadState } from "./state.ts";
 import { catalogueOf } from "./tools/offered.ts";
 
 /** How a thread comes by its marks. They outlast compaction, a rewind and a fork. */

@@ -1,9 +1,11 @@
-import type { FactOf, TurnError } from "../protocol/entries.ts";
+import type { FactOf } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
+import type { TurnError } from "../protocol/stop.ts";
 import type { Situation } from "./actions.ts";
 import { holds } from "./context/prompt.ts";
 import { adopt } from "./context/summary.ts";
-import type { Failure, ThreadState } from "./state.ts";
+import type { ThreadState } from "./state.ts";
+import type { Failure } from "./turn.ts";
 
 export type AfterFailure =
   | FactOf<"thread.rescheduled" | "context.repaired" | "context.summarised">

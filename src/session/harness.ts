@@ -5,8 +5,9 @@ import { isPinned } from "./context/history.ts";
 import { memoised, sum } from "./context/size.ts";
 import { adopt } from "./context/summary.ts";
 import { cautioned } from "./exposure.ts";
+import type { HistoryItem } from "./history.ts";
 import { roundOpened } from "./requests.ts";
-import { type HistoryItem, noted, type ThreadState } from "./state.ts";
+import { noted, type ThreadState } from "./state.ts";
 import { planReplied } from "./workflows/evolve.ts";
 
 /**

@@ -1,7 +1,9 @@
 import { plainText } from "../protocol/content.ts";
-import { type Entry, type Fact, isReply, type Stop, type ToolCall } from "../protocol/entries.ts";
+import { type Entry, type Fact, isReply } from "../protocol/entries.ts";
 import { answeredId, isAnswer } from "../protocol/inputs.ts";
 import { hasEnded, type Invocation, type Utterance, type Wait } from "../protocol/invocation.ts";
+import type { ToolCall } from "../protocol/reply.ts";
+import type { Stop } from "../protocol/stop.ts";
 import { isBlank } from "../protocol/text.ts";
 import { timestamp } from "../protocol/time.ts";
 import { questionInputs } from "../protocol/tools.ts";

@@ -1,4 +1,4 @@
-import type { Round } from "./state.ts";
+import type { Round } from "./history.ts";
 
 export const loopNotice =
   "[Notice from the runtime] You are repeating the same calls and getting the same results. " +

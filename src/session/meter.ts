@@ -1,5 +1,6 @@
-import type { Entry, FactOf, ModelErrorKind, Reply } from "../protocol/entries.ts";
+import type { Entry, FactOf, Reply } from "../protocol/entries.ts";
 import { answeredId } from "../protocol/inputs.ts";
+import type { ModelErrorKind } from "../protocol/model-request.ts";
 import { histogramOf, type Tally } from "./tally.ts";
 import { audienceOf, endedBy } from "./threads/audience.ts";
 import { isRunOutside } from "./tools/tool.ts";

@@ -1,5 +1,7 @@
-import type { Entry, FactOf, Settings } from "../protocol/entries.ts";
-import type { OpenCall, ThreadState } from "./state.ts";
+import type { Entry, FactOf } from "../protocol/entries.ts";
+import type { Settings } from "../protocol/settings.ts";
+import type { ThreadState } from "./state.ts";
+import type { OpenCall } from "./turn.ts";
 
 /** What moving to another installation does to a session. */
 

@@ -1,12 +1,15 @@
-import type { Change, Hold, ToolCall } from "../protocol/entries.ts";
+import type { Change } from "../protocol/entries.ts";
 import { type Answer, answeredId, isAnswer, isUserRequest } from "../protocol/inputs.ts";
 import type { OutcomeEvaluation } from "../protocol/outcomes.ts";
+import type { ToolCall } from "../protocol/reply.ts";
 import type { Phase, SessionStatus, Spent, Suspension } from "../protocol/session.ts";
+import type { Hold } from "../protocol/stop.ts";
 import type { Mark } from "../protocol/trust.ts";
 import { outcomesOf } from "./modes/outcomes.ts";
-import { awaitedId, awaitsClient, type SessionState } from "./state.ts";
+import type { SessionState } from "./state.ts";
 import { threadOf } from "./threads/tree.ts";
 import { isRunOutside } from "./tools/tool.ts";
+import { awaitedId, awaitsClient } from "./turn.ts";
 
 export interface AwaitedCall {
   readonly id: string;

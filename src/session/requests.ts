@@ -1,11 +1,16 @@
 import assert from "node:assert";
-import type { Charge, FactOf, ReplyEnding, Stop, ToolCall } from "../protocol/entries.ts";
+import type { FactOf } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
+import type { Charge } from "../protocol/model-request.ts";
+import type { ReplyEnding, ToolCall } from "../protocol/reply.ts";
+import type { Stop } from "../protocol/stop.ts";
 import { charged, promptTokens } from "./budget.ts";
 import { opened } from "./calls.ts";
-import { type EndpointLessons, newStep, type OpenRequest, type Round, type ThreadState } from "./state.ts";
+import type { Round } from "./history.ts";
+import type { EndpointLessons, ThreadState } from "./state.ts";
 import { toolNamed } from "./tools/offered.ts";
 import { isRunOutside } from "./tools/tool.ts";
+import { newStep, type OpenRequest } from "./turn.ts";
 
 /** The part of `evolve` that takes a model request from its intent to its outcome. */
 

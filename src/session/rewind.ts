@@ -1,5 +1,6 @@
 import { errorResult } from "../protocol/content.ts";
-import type { Entry, FactOf, ToolCall } from "../protocol/entries.ts";
+import type { Entry, FactOf } from "../protocol/entries.ts";
+import type { ToolCall } from "../protocol/reply.ts";
 import { takesMail } from "../protocol/threads.ts";
 import { isSandboxTool, isServerTool } from "../protocol/tools.ts";
 import { closeCall, interruptedReason } from "./calls.ts";
@@ -7,7 +8,8 @@ import { setFromOutside } from "./checkpoints.ts";
 import { attemptEnded } from "./guarded/exchanges.ts";
 import { endedOutcomes } from "./modes/outcomes.ts";
 import { closedWorkPlan } from "./modes/work-plan.ts";
-import { noTurn, noted, type SessionState, type ThreadState } from "./state.ts";
+import { noted, type SessionState, type ThreadState } from "./state.ts";
+import { noTurn } from "./turn.ts";
 
 /** Going back: what a rewind and a fork do to the state, and which entries a rewind leaves behind. */
 

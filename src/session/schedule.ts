@@ -1,12 +1,13 @@
 import { errorResult } from "../protocol/content.ts";
-import type { ToolCall } from "../protocol/entries.ts";
+import type { ToolCall } from "../protocol/reply.ts";
 import { type Action, record, type Situation } from "./actions.ts";
 import { expiredReason, interruptedReason } from "./calls.ts";
 import { nextBeatOf } from "./modes/outcomes.ts";
-import type { OpenCall, SessionState, ThreadState, Turn } from "./state.ts";
+import type { SessionState, ThreadState } from "./state.ts";
 import { carryOut } from "./threads/calls.ts";
 import { changesNothing, sandboxOf, toolNamed } from "./tools/offered.ts";
 import { isRunOutside } from "./tools/tool.ts";
+import type { OpenCall, Turn } from "./turn.ts";
 import { waitOf } from "./workflows/tools.ts";
 
 /** The part of `decide` that says what is due for each open call. */

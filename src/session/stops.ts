@@ -1,9 +1,11 @@
-import type { Fact, Hold, Stop, TurnError } from "../protocol/entries.ts";
+import type { Fact } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
+import type { Hold, Stop, TurnError } from "../protocol/stop.ts";
 import { type Action, record } from "./actions.ts";
 import { limitReached, usageOf } from "./budget.ts";
 import { cutShort } from "./modes/outcomes.ts";
-import { awaitedId, awaitsClient, type ThreadState } from "./state.ts";
+import type { ThreadState } from "./state.ts";
+import { awaitedId, awaitsClient } from "./turn.ts";
 
 /** What holds or ends a turn, whatever its harness. */
 

@@ -1,9 +1,10 @@
 import assert from "node:assert";
 import { type Link, runChain } from "../policy/chain.ts";
 import { errorResult } from "../protocol/content.ts";
-import type { Fact, ToolCall } from "../protocol/entries.ts";
+import type { Fact } from "../protocol/entries.ts";
 import type { Subjects } from "../protocol/interception.ts";
 import { limits } from "../protocol/limits.ts";
+import type { ToolCall } from "../protocol/reply.ts";
 import { timestamp } from "../protocol/time.ts";
 import { attemptsAt } from "../session/state.ts";
 import { toolNamed } from "../session/tools/offered.ts";

@@ -1,6 +1,7 @@
-import type { Fact, ToolCall } from "../protocol/entries.ts";
+import type { Fact } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import type { ModelReply } from "../protocol/prompt.ts";
+import type { ToolCall } from "../protocol/reply.ts";
 import { admit, intend } from "./admission.ts";
 import { deedOf, type GatewayParts, type Situated } from "./parts.ts";
 import { type PlannedCall, type Reviewed, reviewPlanned, reviewReply } from "./review.ts";

@@ -1,5 +1,5 @@
 import { errorResult } from "../protocol/content.ts";
-import type { ToolCall } from "../protocol/entries.ts";
+import type { ToolCall } from "../protocol/reply.ts";
 import type { CallEnd, StartedCall, ToolSource } from "./source.ts";
 
 export function unknownOutcome(cause: string): CallEnd {

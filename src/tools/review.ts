@@ -1,11 +1,12 @@
 import { type Link, recordOf, runChain } from "../policy/chain.ts";
 import { checksOf, permissionOf, schemaCheck } from "../policy/checks.ts";
-import type { Fact, ReplyPart, ToolCall } from "../protocol/entries.ts";
+import type { Fact } from "../protocol/entries.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { replyEventIds } from "../protocol/ids.ts";
 import type { Subjects } from "../protocol/interception.ts";
 import { isJsonObject, type JsonObject, parseBoundedJson } from "../protocol/json.ts";
 import type { ModelReply, RawCall } from "../protocol/prompt.ts";
+import type { ReplyPart, ToolCall } from "../protocol/reply.ts";
 import { clip, isBlank } from "../protocol/text.ts";
 import { offeredTools, toolNamed } from "../session/tools/offered.ts";
 import { isRunOutside } from "../session/tools/tool.ts";

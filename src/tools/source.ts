@@ -1,8 +1,9 @@
 import type { ToolResult } from "../protocol/content.ts";
 import type { Artifact } from "../protocol/delegation.ts";
-import type { FactOf, Runner, ToolCall } from "../protocol/entries.ts";
+import type { FactOf } from "../protocol/entries.ts";
 import type { CallResult } from "../protocol/hand.ts";
 import type { SessionRef } from "../protocol/ids.ts";
+import type { Runner, ToolCall } from "../protocol/reply.ts";
 import type { TraceContext } from "../protocol/trace-context.ts";
 import type { CredentialedWrite, Mark } from "../protocol/trust.ts";
 import type { ThreadState } from "../session/state.ts";

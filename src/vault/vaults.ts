@@ -1,8 +1,8 @@
 import { createHmac } from "node:crypto";
 import type { Guarded } from "../net/guarded.ts";
-import type { Settings } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
+import type { Settings } from "../protocol/settings.ts";
 import { spellingsOf } from "../protocol/spellings.ts";
 import type { Store } from "../store/store.ts";
 import { activeCredentials } from "../store/vaults/credentials.ts";

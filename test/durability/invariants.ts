@@ -2,8 +2,8 @@ import { expect } from "vitest";
 import type { Entry } from "../../src/protocol/entries.ts";
 import { evolve, initialState } from "../../src/session/evolve.ts";
 import { progressOf } from "../../src/session/progress.ts";
-import { keepsTurn, type OpenCall } from "../../src/session/state.ts";
 import { hasTurn } from "../../src/session/threads/tree.ts";
+import { keepsTurn, type OpenCall } from "../../src/session/turn.ts";
 import { firstBreak } from "../../src/store/chain.ts";
 import type { Simulation } from "./simulation.ts";
 

@@ -1,4 +1,5 @@
-import type { Entry, ModelErrorKind } from "../../src/protocol/entries.ts";
+import type { Entry } from "../../src/protocol/entries.ts";
+import type { ModelErrorKind } from "../../src/protocol/model-request.ts";
 import type { SessionState } from "../../src/session/state.ts";
 import type { Json, Reply, Seen } from "../support/scripted/shapes.ts";
 

@@ -1,6 +1,6 @@
-import type { Settings } from "../../protocol/entries.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import type { Blocks } from "../../store/identity/blocks.ts";
 
 /** Refuses what would set a blocked session, agent or key to work. `action` follows "Cannot". */

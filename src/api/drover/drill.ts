@@ -1,9 +1,10 @@
 import { after, drillStates, scenariosOf } from "../../policy/drill.ts";
 import { type Drill, drillParams } from "../../protocol/drill.ts";
-import type { Fact, Settings } from "../../protocol/entries.ts";
+import type { Fact } from "../../protocol/entries.ts";
 import type { Environment } from "../../protocol/environment.ts";
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import type { ThreadState } from "../../session/state.ts";
 import { agentsOf } from "../../session/threads/common.ts";
 import { requireAgent, requireEnvironment } from "../lookup.ts";

@@ -1,9 +1,9 @@
 import { z } from "zod";
-import type { Settings } from "../../protocol/entries.ts";
 import { invalid, notFound } from "../../protocol/errors.ts";
 import { type FileResource, fileResourceParams, type MountedFile } from "../../protocol/files.ts";
 import { limits } from "../../protocol/limits.ts";
 import { type RepositoryResource, repositoryUpdate } from "../../protocol/repository.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { timestamp } from "../../protocol/time.ts";
 import type { SessionRecord } from "../../store/sessions/sessions.ts";
 import { dropSecretsOf } from "../../store/vaults/vaults.ts";

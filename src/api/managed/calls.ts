@@ -1,4 +1,5 @@
-import { isReply, type ToolCall } from "../../protocol/entries.ts";
+import { isReply } from "../../protocol/entries.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import { findEntry } from "../../store/log.ts";
 import type { SessionRecord } from "../../store/sessions/sessions.ts";
 import type { Reader } from "../../store/store.ts";

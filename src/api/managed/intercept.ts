@@ -1,10 +1,11 @@
 import type { Scene } from "../../interceptors/interceptors.ts";
 import { recordOf, runChain } from "../../policy/chain.ts";
 import { plainText } from "../../protocol/content.ts";
-import type { Change, ToolCall } from "../../protocol/entries.ts";
+import type { Change } from "../../protocol/entries.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { answeredId, type Input, isAnswer } from "../../protocol/inputs.ts";
 import type { Subjects } from "../../protocol/interception.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import { isBlank, type TextGate } from "../../protocol/text.ts";
 import { withheldResult } from "../../tools/run.ts";
 import type { Services } from "../route.ts";

@@ -1,10 +1,10 @@
 import type { SessionAgent } from "../../protocol/agent.ts";
-import type { Settings } from "../../protocol/entries.ts";
 import { invalid } from "../../protocol/errors.ts";
 import { type FileResourceParams, type MountedFile, overlap, uploadsPath } from "../../protocol/files.ts";
 import { newId, type SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { MountedStore, ResourceParams } from "../../protocol/session.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { agentsOf } from "../../session/threads/common.ts";
 import { readsFiles } from "../../session/tools/declared.ts";
 import { copyContent, insertFile } from "../../store/files.ts";

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import type { Change, FactOf, Settings } from "../../protocol/entries.ts";
+import type { Change, FactOf } from "../../protocol/entries.ts";
 import { endUser } from "../../protocol/fields.ts";
 import {
   type Session,
@@ -9,6 +9,7 @@ import {
   sessionStatuses,
   sessionUpdate,
 } from "../../protocol/session.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { timestamp } from "../../protocol/time.ts";
 import { usageOf } from "../../session/budget.ts";
 import { phaseSeen } from "../../session/progress.ts";

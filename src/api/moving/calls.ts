@@ -1,8 +1,9 @@
 import { runChain } from "../../policy/chain.ts";
-import type { Settings } from "../../protocol/entries.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
-import type { OpenCall, SessionState } from "../../session/state.ts";
+import type { Settings } from "../../protocol/settings.ts";
+import type { SessionState } from "../../session/state.ts";
 import { threadsOf } from "../../session/threads/tree.ts";
+import type { OpenCall } from "../../session/turn.ts";
 import type { Services } from "../route.ts";
 
 /** It waits for a person, a client or other threads. Any other would run here on the other installation's word. */

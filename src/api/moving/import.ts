@@ -1,6 +1,6 @@
 import type { Bytes } from "../../blobs/archives/bytes.ts";
 import { Spool } from "../../blobs/spool.ts";
-import type { Fact, Settings } from "../../protocol/entries.ts";
+import type { Fact } from "../../protocol/entries.ts";
 import type { AttachedSandbox } from "../../protocol/environment.ts";
 import { invalid } from "../../protocol/errors.ts";
 import { newId, type SessionRef } from "../../protocol/ids.ts";
@@ -8,6 +8,7 @@ import { limits } from "../../protocol/limits.ts";
 import type { SessionImport } from "../../protocol/moving.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import type { ResourceParams } from "../../protocol/session.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { Slots } from "../../protocol/slots.ts";
 import { timestamp } from "../../protocol/time.ts";
 import { artifactsIn, blobsOf } from "../../session/moving.ts";

@@ -1,10 +1,11 @@
 import type { SessionAgent } from "../../protocol/agent.ts";
-import type { Change, Settings } from "../../protocol/entries.ts";
+import type { Change } from "../../protocol/entries.ts";
 import type { AttachedSandbox, Environment, SandboxSpec } from "../../protocol/environment.ts";
 import { ApiError, invalid, messageOf } from "../../protocol/errors.ts";
 import { newId, randomText, type SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { mainSandbox, type SandboxParams } from "../../protocol/sandbox.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import type { ToolDefinition } from "../../protocol/tools.ts";
 import type { Layers } from "../../protocol/tree.ts";
 import { Unavailable } from "../../protocol/unavailable.ts";

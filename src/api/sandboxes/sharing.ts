@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Settings } from "../../protocol/entries.ts";
 import type { SandboxSpec } from "../../protocol/environment.ts";
 import { ApiError, invalid, notFound } from "../../protocol/errors.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import type { Caller } from "../../store/identity/keys.ts";
 import { findSandbox, type SandboxRecord, usersOf } from "../../store/sandboxes/sandboxes.ts";
 import type { Reader } from "../../store/store.ts";

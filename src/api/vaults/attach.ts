@@ -1,4 +1,3 @@
-import type { Settings } from "../../protocol/entries.ts";
 import { invalid } from "../../protocol/errors.ts";
 import { overlap } from "../../protocol/files.ts";
 import { newId, type SessionRef } from "../../protocol/ids.ts";
@@ -6,6 +5,7 @@ import { limits } from "../../protocol/limits.ts";
 import { mountPath, type RepositoryResource, repositoryName } from "../../protocol/repository.ts";
 import { guestPaths } from "../../protocol/sandbox.ts";
 import type { ResourceParams } from "../../protocol/session.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { timestamp } from "../../protocol/time.ts";
 import type { Transaction } from "../../store/store.ts";
 import { requireEndUser } from "../identity/attaching.ts";

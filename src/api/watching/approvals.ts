@@ -1,6 +1,7 @@
 import type { Approval, ApprovalPage } from "../../protocol/approvals.ts";
-import { type Fact, isReply, type ToolCall } from "../../protocol/entries.ts";
+import { type Fact, isReply } from "../../protocol/entries.ts";
 import { entryIdOf } from "../../protocol/ids.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import { timestamp } from "../../protocol/time.ts";
 import { type Mark, withMarks } from "../../protocol/trust.ts";
 import { findEntry } from "../../store/log.ts";

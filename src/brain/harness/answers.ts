@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { digestOf } from "../../blobs/blobs.ts";
-import type { Layout } from "../../protocol/entries.ts";
 import { describeProblem } from "../../protocol/errors.ts";
 import type { Move } from "../../protocol/harness.ts";
 import { parseBoundedJson } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { Layout } from "../../protocol/model-request.ts";
 import { isBlank, type TextGate } from "../../protocol/text.ts";
 import { fenced } from "../../session/context/fence.ts";
 import { sum } from "../../session/context/size.ts";

@@ -1,10 +1,10 @@
 import { isPromise } from "node:util/types";
 import { z } from "zod";
 import { inTime, isOutOfTime } from "../../policy/in-time.ts";
-import type { Layout } from "../../protocol/entries.ts";
 import { describeProblem, messageOf, OperatorError } from "../../protocol/errors.ts";
 import type { Harness, HarnessView } from "../../protocol/harness.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { Layout } from "../../protocol/model-request.ts";
 import { toolName } from "../../protocol/rules.ts";
 import { clip, type TextGate } from "../../protocol/text.ts";
 import type { Choice } from "../../session/actions.ts";

@@ -1,7 +1,7 @@
 import type { HarnessCall, HarnessItem, HarnessView } from "../../protocol/harness.ts";
 import { partsOf, textOf } from "../../session/context/parts.ts";
 import { memoised } from "../../session/context/size.ts";
-import type { HistoryItem, Round } from "../../session/state.ts";
+import type { HistoryItem, Round } from "../../session/history.ts";
 import { infoOf, type Situated } from "../../tools/parts.ts";
 
 /** All that a harness sees of a session: a frozen copy, so that nothing it does reaches the fold. */

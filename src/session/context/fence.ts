@@ -1,5 +1,5 @@
 import type { PromptPart } from "../../protocol/prompt.ts";
-import type { Fence, Message } from "../state.ts";
+import type { Fence, Message } from "../history.ts";
 import { partsOf } from "./parts.ts";
 
 const marksShown = 3;

@@ -1,6 +1,8 @@
-import type { FactOf, RequestIntent, TurnError, View } from "../../protocol/entries.ts";
+import type { FactOf } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { RequestIntent, View } from "../../protocol/model-request.ts";
 import type { Route } from "../../protocol/prompt.ts";
+import type { TurnError } from "../../protocol/stop.ts";
 import type { ThreadState } from "../state.ts";
 import { isPinned, masked, summarised } from "./history.ts";
 import { type Rendered, renderPrompt, showHistory } from "./prompt.ts";

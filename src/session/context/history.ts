@@ -1,4 +1,5 @@
-import type { HistoryItem, LoggedResult, Round, ThreadState } from "../state.ts";
+import type { HistoryItem, LoggedResult, Round } from "../history.ts";
+import type { ThreadState } from "../state.ts";
 import { partsOf } from "./parts.ts";
 import { sum, tokensOfPart } from "./size.ts";
 

@@ -1,7 +1,7 @@
-import type { ReplyPart } from "../../protocol/entries.ts";
 import type { PromptMessage, PromptPart } from "../../protocol/prompt.ts";
+import type { ReplyPart } from "../../protocol/reply.ts";
 import { isBlank } from "../../protocol/text.ts";
-import type { HistoryItem, LoggedResult, Round } from "../state.ts";
+import type { HistoryItem, LoggedResult, Round } from "../history.ts";
 import { fenced, fencedParts, messageParts } from "./fence.ts";
 import { isMaskable } from "./history.ts";
 import { mediaPage, resultPage } from "./pages.ts";

@@ -1,5 +1,5 @@
-import type { Layout } from "../../protocol/entries.ts";
-import type { HistoryItem } from "../state.ts";
+import type { Layout } from "../../protocol/model-request.ts";
+import type { HistoryItem } from "../history.ts";
 import { memoised } from "./size.ts";
 
 /** A harness's text has no place in the log, so no position. */

@@ -1,7 +1,8 @@
 import type { ResultBlock } from "../../protocol/content.ts";
-import { type Entry, type FactOf, isReply, type ReplyPart } from "../../protocol/entries.ts";
+import { type Entry, type FactOf, isReply } from "../../protocol/entries.ts";
 import { answeredId, requestContent } from "../../protocol/inputs.ts";
 import type { PromptPart } from "../../protocol/prompt.ts";
+import type { ReplyPart } from "../../protocol/reply.ts";
 import { primaryName } from "../../protocol/threads.ts";
 import { isMaskable } from "./history.ts";
 import { partsOf, textOf } from "./parts.ts";

@@ -1,10 +1,12 @@
-import type { Settings, View } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { View } from "../../protocol/model-request.ts";
 import type { Prompt, PromptMessage } from "../../protocol/prompt.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { skillsPath } from "../../protocol/skills.ts";
 import { isBlank } from "../../protocol/text.ts";
 import { isWritable, mountPathOf } from "../../protocol/volumes.ts";
-import type { HistoryItem, ThreadState } from "../state.ts";
+import type { HistoryItem } from "../history.ts";
+import type { ThreadState } from "../state.ts";
 import { agentKey } from "../threads/common.ts";
 import { briefing } from "../threads/offered.ts";
 import { seenParent } from "../threads/tree.ts";

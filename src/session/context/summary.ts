@@ -1,7 +1,9 @@
-import type { FactOf, RequestIntent } from "../../protocol/entries.ts";
+import type { FactOf } from "../../protocol/entries.ts";
+import type { RequestIntent } from "../../protocol/model-request.ts";
 import type { Prompt } from "../../protocol/prompt.ts";
 import { isBlank } from "../../protocol/text.ts";
-import type { HistoryItem, ThreadState } from "../state.ts";
+import type { HistoryItem } from "../history.ts";
+import type { ThreadState } from "../state.ts";
 import { fenced, messageParts } from "./fence.ts";
 import { isPinned } from "./history.ts";
 import { replyText } from "./pages.ts";

@@ -1,6 +1,7 @@
 import type { FactOf } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
-import type { KeptDelegation, OpenCall, ThreadState } from "../state.ts";
+import type { KeptDelegation, ThreadState } from "../state.ts";
+import type { OpenCall } from "../turn.ts";
 
 /** The part of `evolve` that keeps a thread's delegations. */
 

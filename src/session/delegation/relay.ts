@@ -1,11 +1,12 @@
 import { plainText } from "../../protocol/content.ts";
 import { type DelegationResult, isPaused } from "../../protocol/delegation.ts";
-import type { ToolCall } from "../../protocol/entries.ts";
 import { isJsonObject, type JsonObject } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import { clip } from "../../protocol/text.ts";
 import type { Choice } from "../actions.ts";
-import type { HistoryItem, ThreadState } from "../state.ts";
+import type { HistoryItem } from "../history.ts";
+import type { ThreadState } from "../state.ts";
 import { answerInput } from "../threads/answer.ts";
 import { tasksOf } from "../threads/tasks.ts";
 import { structureIn } from "../workflows/values.ts";

@@ -1,6 +1,8 @@
-import type { Fact, ToolCall, TurnError } from "../../protocol/entries.ts";
+import type { Fact } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clean } from "../../protocol/provenance.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
+import type { TurnError } from "../../protocol/stop.ts";
 import { type Action, record } from "../actions.ts";
 import { findings, summons, waiting } from "../modes/aides.ts";
 import type { ThreadState } from "../state.ts";

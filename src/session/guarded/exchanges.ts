@@ -1,10 +1,11 @@
 import assert from "node:assert";
 import type { ToolResult } from "../../protocol/content.ts";
-import type { ToolCall } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import type { RunEnding } from "../../protocol/workflows.ts";
-import { noTurn, type OpenCall, type ThreadState, type Turn } from "../state.ts";
+import type { ThreadState } from "../state.ts";
 import { changesNothing } from "../tools/offered.ts";
+import { noTurn, type OpenCall, type Turn } from "../turn.ts";
 import { located } from "../workflows/plans.ts";
 import { requestOf } from "../workflows/request.ts";
 import type { Request } from "../workflows/state.ts";

@@ -1,4 +1,5 @@
-import type { Fact, Stop } from "../../protocol/entries.ts";
+import type { Fact } from "../../protocol/entries.ts";
+import type { Stop } from "../../protocol/stop.ts";
 import { type AideRole, aideNames, type InlineAgent, type Report, type ThreadSpec } from "../../protocol/threads.ts";
 import type { Exposure } from "../../protocol/trust.ts";
 import type { Thread, ThreadState } from "../state.ts";

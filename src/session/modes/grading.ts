@@ -1,9 +1,10 @@
 import type { Fact } from "../../protocol/entries.ts";
 import type { Verdict } from "../../protocol/outcomes.ts";
-import type { OpenOutcome, ThreadState } from "../state.ts";
+import type { ThreadState } from "../state.ts";
 import { creationProblem, nextThreadId } from "../threads/create.ts";
 import { lastWords } from "../threads/mail.ts";
 import { findThread } from "../threads/tree.ts";
+import type { OpenOutcome } from "../turn.ts";
 import { findings, hasWorkOut, type Intervention, summons, waiting } from "./aides.ts";
 import { evaluationOf, nextBeatOf } from "./outcomes.ts";
 

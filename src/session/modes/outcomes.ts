@@ -1,12 +1,14 @@
 import assert from "node:assert";
-import type { Change, Evaluation, FactOf, Stop } from "../../protocol/entries.ts";
+import type { Change, Evaluation, FactOf } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { DefinedOutcome, OutcomeEvaluation, Verdict } from "../../protocol/outcomes.ts";
 import { noTokens } from "../../protocol/session.ts";
+import type { Stop } from "../../protocol/stop.ts";
 import { clip } from "../../protocol/text.ts";
 import { timestamp } from "../../protocol/time.ts";
-import { keepsTurn, type OpenOutcome, type Thread, type ThreadState } from "../state.ts";
+import type { Thread, ThreadState } from "../state.ts";
 import { findThread, joined } from "../threads/tree.ts";
+import { keepsTurn, type OpenOutcome } from "../turn.ts";
 import { prodded } from "./prod.ts";
 import { newWorkPlan } from "./work-plan.ts";
 

@@ -1,4 +1,5 @@
-import type { Fact, ToolCall } from "../../protocol/entries.ts";
+import type { Fact } from "../../protocol/entries.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import type { ThreadState } from "../state.ts";
 
 /** What the API has no event for: the advisor's call, and all of a grader but the spans of its evaluation. */

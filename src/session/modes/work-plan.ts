@@ -1,6 +1,7 @@
 import assert from "node:assert";
-import type { FactOf, Stop } from "../../protocol/entries.ts";
+import type { FactOf } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { Stop } from "../../protocol/stop.ts";
 import { withMarks } from "../../protocol/trust.ts";
 import type { WorkPlan, WorkStep } from "../../protocol/work-plan.ts";
 import type { KeptWorkPlan, Thread, ThreadState } from "../state.ts";

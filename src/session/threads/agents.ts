@@ -1,8 +1,8 @@
 import assert from "node:assert";
 import type { AgentTool, SessionAgent } from "../../protocol/agent.ts";
-import type { Settings } from "../../protocol/entries.ts";
 import { membersOf } from "../../protocol/multiagent.ts";
 import { webToolNames } from "../../protocol/remote-tools.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { type InlineAgent, type ThreadSpec, takesMail } from "../../protocol/threads.ts";
 import { isReadingTool, sandboxToolNames } from "../../protocol/tools.ts";
 import { memoised } from "../context/size.ts";

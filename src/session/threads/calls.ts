@@ -1,6 +1,7 @@
 import assert from "node:assert";
-import type { Fact, ToolCall } from "../../protocol/entries.ts";
+import type { Fact } from "../../protocol/entries.ts";
 import { rosterOf } from "../../protocol/multiagent.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import { threadToolInputs as inputs, type ThreadSpec, takesMail } from "../../protocol/threads.ts";
 import { planRefusal, recollect } from "../guarded/decide.ts";
 import { consult } from "../modes/advisor.ts";

@@ -1,10 +1,12 @@
-import { type FactOf, type Stop } from "../../protocol/entries.ts";
+import type { FactOf } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { Stop } from "../../protocol/stop.ts";
 import { clip } from "../../protocol/text.ts";
 import type { Correspondent, MailKind, Report } from "../../protocol/threads.ts";
 import { fenced } from "../context/fence.ts";
 import { cautioned, fenceOf } from "../exposure.ts";
-import type { Mail, Message, SessionState, Thread, ThreadState } from "../state.ts";
+import type { Message } from "../history.ts";
+import type { Mail, SessionState, Thread, ThreadState } from "../state.ts";
 import { runReport } from "../workflows/run.ts";
 import { answerOf } from "./answer.ts";
 import { findThread, isLeads, nameOf } from "./tree.ts";

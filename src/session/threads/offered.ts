@@ -1,6 +1,6 @@
-import type { Settings } from "../../protocol/entries.ts";
 import type { JsonObject } from "../../protocol/json.ts";
 import { advisorOf, rosterOf } from "../../protocol/multiagent.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { primaryName, type ThreadSpec, takesMail } from "../../protocol/threads.ts";
 import { type BuiltInName, intrinsic, type Tool } from "../tools/tool.ts";
 import { runsPlans } from "../workflows/run.ts";

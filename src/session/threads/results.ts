@@ -1,5 +1,6 @@
 import { errorResult, textResult } from "../../protocol/content.ts";
-import type { Fact, ToolCall } from "../../protocol/entries.ts";
+import type { Fact } from "../../protocol/entries.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import type { Mark } from "../../protocol/trust.ts";
 import type { Situation } from "../actions.ts";
 import type { ThreadState } from "../state.ts";

@@ -1,5 +1,5 @@
-import type { Settings } from "../../protocol/entries.ts";
 import type { Stance } from "../../protocol/hand.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { memoised } from "../context/size.ts";
 import { declaredTools, type Equipment } from "../tools/declared.ts";
 import { agentsOf, trustedByAll } from "./common.ts";

@@ -1,6 +1,8 @@
-import type { Fact, Stop } from "../../protocol/entries.ts";
+import type { Fact } from "../../protocol/entries.ts";
+import type { Stop } from "../../protocol/stop.ts";
 import { usageOf } from "../budget.ts";
-import { awaitedId, awaitsClient, type SessionState, type Thread, type ThreadState } from "../state.ts";
+import type { SessionState, Thread, ThreadState } from "../state.ts";
+import { awaitedId, awaitsClient } from "../turn.ts";
 import { hasSeveral, threadOf } from "./tree.ts";
 
 /**

@@ -1,5 +1,6 @@
-import type { Fact, FactOf, ToolCall } from "../../protocol/entries.ts";
+import type { Fact, FactOf } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import { taskToolInputs as inputs, type ListedTask, type Task, taskKeyPrefix } from "../../protocol/team.ts";
 import { clip } from "../../protocol/text.ts";
 import { withMarks } from "../../protocol/trust.ts";

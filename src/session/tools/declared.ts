@@ -1,9 +1,9 @@
 import type { AgentTool, ThreadAgent, Toolset } from "../../protocol/agent.ts";
-import type { Settings } from "../../protocol/entries.ts";
 import type { JsonObject } from "../../protocol/json.ts";
 import { webToolNames } from "../../protocol/remote-tools.ts";
 import type { ToolEffect } from "../../protocol/rules.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { isReadingTool, type SandboxToolName, sandboxToolNames } from "../../protocol/tools.ts";
 import { isWritable } from "../../protocol/volumes.ts";
 import { memoised } from "../context/size.ts";

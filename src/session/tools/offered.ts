@@ -1,6 +1,7 @@
-import type { Settings, ToolCall } from "../../protocol/entries.ts";
 import type { AttachedSandbox } from "../../protocol/environment.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { isSandboxTool } from "../../protocol/tools.ts";
 import { memoised } from "../context/size.ts";
 import { wayBackOf } from "../context/way-back.ts";

@@ -1,6 +1,6 @@
-import type { Settings } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { StdioServer } from "../../protocol/remote-tools.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { memoised } from "../context/size.ts";
 import type { ThreadState } from "../state.ts";
 import { declaredTools } from "./declared.ts";

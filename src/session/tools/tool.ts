@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { delegationToolDescriptions, delegationToolInputs } from "../../protocol/delegation.ts";
-import type { Runner, ToolCall } from "../../protocol/entries.ts";
 import type { JsonObject } from "../../protocol/json.ts";
 import { remoteToolDescriptions, remoteToolInputs } from "../../protocol/remote-tools.ts";
+import type { Runner, ToolCall } from "../../protocol/reply.ts";
 import type { Policy, PolicyType, ToolEffect, ToolRules } from "../../protocol/rules.ts";
 import { taskToolDescriptions, taskToolInputs } from "../../protocol/team.ts";
 import { threadToolDescriptions, threadToolInputs } from "../../protocol/threads.ts";

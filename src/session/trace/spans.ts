@@ -1,10 +1,12 @@
 import { plainText, type ToolResult } from "../../protocol/content.ts";
 import type { EgressRecord } from "../../protocol/egress.ts";
-import type { Entry, FactOf, Reply, ToolCall } from "../../protocol/entries.ts";
+import type { Entry, FactOf, Reply } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import { noTokens } from "../../protocol/session.ts";
 import { clip } from "../../protocol/text.ts";
 import { timestamp } from "../../protocol/time.ts";
+import { subjectOf } from "../../protocol/tools.ts";
 import type { ModelSpan, MomentSpan, Span, ToolSpan, WaitSpan } from "../../protocol/trace.ts";
 import { expiredReason } from "../calls.ts";
 import { isRunOutside } from "../tools/tool.ts";
@@ -94,13 +96,8 @@ function gistOf({ parts }: Reply): string {
   return short(text) || short(names.length > 0 ? `Calls ${names.join(", ")}` : "");
 }
 
-function subjectOf({ input }: ToolCall): string {
-  const subject = input.command ?? input.file_path ?? input.pattern ?? input.url ?? input.query;
-  return short(typeof subject === "string" ? subject : JSON.stringify(input));
-}
-
 export function labelOf(call: ToolCall): string {
-  return `${call.name} ${subjectOf(call)}`;
+  return `${call.name} ${short(subjectOf(call.input))}`;
 }
 
 export function asked(entry: Entry, call: ToolCall): TracedCall {
@@ -122,7 +119,7 @@ export function attemptId(callId: string, attempt: number): string {
 
 export function attemptAt(entry: Entry, { call, attempts, by }: TracedCall): Open<ToolSpan> {
   const { id, name, runner, permission, rule, reason = null } = call;
-  const asked = { call_id: id, name, subject: subjectOf(call), runner, permission, rule, reason, by };
+  const asked = { call_id: id, name, subject: short(subjectOf(call.input)), runner, permission, rule, reason, by };
   const unfinished = { outcome: null, error: null, hosts: [], sandbox_id: null };
   return {
     span: { ...begun(entry), id: attemptId(id, attempts + 1), type: "tool", ...asked, ...unfinished },

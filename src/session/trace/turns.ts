@@ -1,7 +1,8 @@
 import type { Entry } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
 import { charged, nothingSpent } from "../budget.ts";
-import { keepsTurn, type SessionState } from "../state.ts";
+import type { SessionState } from "../state.ts";
+import { keepsTurn } from "../turn.ts";
 import type { Lineage, TracedTurn, TracedTurns } from "./lineage.ts";
 
 /** Which trace each thread's turn belongs to. It is part of the fold, so whichever node takes a turn up knows the same. */

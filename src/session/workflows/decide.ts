@@ -1,12 +1,14 @@
-import type { Fact, Stop } from "../../protocol/entries.ts";
+import type { Fact } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clean } from "../../protocol/provenance.ts";
+import type { Stop } from "../../protocol/stop.ts";
 import { type Action, record, type Situation } from "../actions.ts";
 import { drivePlanning } from "../guarded/decide.ts";
 import { callsDue, isStart, nextStartOf } from "../schedule.ts";
-import { awaitsClient, type Thread, type ThreadState } from "../state.ts";
+import type { Thread, ThreadState } from "../state.ts";
 import { asking, holdOn, stop, suspensionDue } from "../stops.ts";
 import { childrenOf } from "../threads/tree.ts";
+import { awaitsClient } from "../turn.ts";
 import { requestOf } from "./request.ts";
 import { failure, runEnd, runStart } from "./run.ts";
 import type { RunState } from "./state.ts";

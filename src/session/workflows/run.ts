@@ -1,7 +1,9 @@
 import { parsePlan } from "../../plan/parse.ts";
-import type { Fact, Settings, Stop } from "../../protocol/entries.ts";
+import type { Fact } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
 import { rosterOf } from "../../protocol/multiagent.ts";
+import type { Settings } from "../../protocol/settings.ts";
+import type { Stop } from "../../protocol/stop.ts";
 import type { Report, ThreadSpec } from "../../protocol/threads.ts";
 import { planLanguage, type RunEnding, type RunError, type RunStart } from "../../protocol/workflows.ts";
 import type { SessionState, ThreadState } from "../state.ts";

@@ -1,6 +1,7 @@
-import type { Settings, ToolCall } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
 import { rosterOf } from "../../protocol/multiagent.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import type { ThreadSpec } from "../../protocol/threads.ts";
 import { intrinsic, type Tool } from "../tools/tool.ts";
 import { runsPlans } from "./run.ts";

@@ -1,5 +1,5 @@
-import type { ToolCall } from "../../protocol/entries.ts";
 import { clean, joined, type Provenance } from "../../protocol/provenance.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import type { Exposure, Mark } from "../../protocol/trust.ts";
 import type { CallSite } from "../../protocol/workflows.ts";
 import { earlierResult, isRecollection } from "../guarded/exchanges.ts";

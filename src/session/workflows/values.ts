@@ -1,6 +1,6 @@
 import { type MessageBlock, plainText, type ToolResult } from "../../protocol/content.ts";
-import type { Runner, ToolCall } from "../../protocol/entries.ts";
 import { parseBoundedJson } from "../../protocol/json.ts";
+import type { Runner, ToolCall } from "../../protocol/reply.ts";
 
 /** What a plan is given for a message and for a result. A change here needs a new `planLanguage`. */
 

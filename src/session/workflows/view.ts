@@ -1,11 +1,13 @@
 import { plainText, type ToolResult } from "../../protocol/content.ts";
-import type { Entry, Fact, FactOf, ToolCall } from "../../protocol/entries.ts";
+import type { Entry, Fact, FactOf } from "../../protocol/entries.ts";
 import { answeredId } from "../../protocol/inputs.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import { clip } from "../../protocol/text.ts";
 import { timestamp } from "../../protocol/time.ts";
 import { type CallSite, phaseId, type WorkflowRun, type WorkflowStep } from "../../protocol/workflows.ts";
-import { awaitsClient, type OpenCall, type SessionState } from "../state.ts";
+import type { SessionState } from "../state.ts";
+import { awaitsClient, type OpenCall } from "../turn.ts";
 import { resultOf } from "./events.ts";
 
 const excerpt = (text: string) => clip(text, limits.workflowStepCharsMax);

@@ -1,7 +1,8 @@
 import { digestOf } from "../../blobs/blobs.ts";
 import type { Agent } from "../../protocol/agent.ts";
-import type { Entry, Settings } from "../../protocol/entries.ts";
+import type { Entry } from "../../protocol/entries.ts";
 import type { AbilitiesChange } from "../../protocol/invocation.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import type { SessionState } from "../../session/state.ts";
 import { findLocked } from "../locks.ts";
 import type { Reader, Transaction } from "../store.ts";

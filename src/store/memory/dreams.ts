@@ -1,5 +1,5 @@
 import type { Dream } from "../../protocol/dream.ts";
-import type { Stop } from "../../protocol/entries.ts";
+import type { Stop } from "../../protocol/stop.ts";
 import { timestamp } from "../../protocol/time.ts";
 import { findResource, listResources, saveResource } from "../catalog.ts";
 import { readLog } from "../log.ts";

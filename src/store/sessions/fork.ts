@@ -1,7 +1,8 @@
 import assert from "node:assert";
-import { type Entry, entryFormat, type Fact, type FactOf, type Settings } from "../../protocol/entries.ts";
+import { type Entry, entryFormat, type Fact, type FactOf } from "../../protocol/entries.ts";
 import type { FileMetadata } from "../../protocol/files.ts";
 import { newEntryId, newId, type SessionRef } from "../../protocol/ids.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { closing } from "../../session/decide-thread.ts";
 import { evolve } from "../../session/evolve.ts";
 import { artifactsIn, blobsOf } from "../../session/moving.ts";

@@ -1,7 +1,8 @@
 import { ownActor } from "../../protocol/audit.ts";
-import { type Entry, entryFormat, type Settings } from "../../protocol/entries.ts";
+import { type Entry, entryFormat } from "../../protocol/entries.ts";
 import { idPattern, newEntryId, newId, type SessionRef } from "../../protocol/ids.ts";
 import type { SessionStatus } from "../../protocol/session.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { activityOf } from "../../session/attention.ts";
 import { initialState } from "../../session/evolve.ts";
 import { type Progress, progressOf } from "../../session/progress.ts";

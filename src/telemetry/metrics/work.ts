@@ -2,7 +2,7 @@ import type { Entry, FactOf } from "../../protocol/entries.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
-import { keepsTurn } from "../../session/state.ts";
+import { keepsTurn } from "../../session/turn.ts";
 import { partsOfEndpoint } from "../endpoint.ts";
 import type { Metrics } from "./metrics.ts";
 

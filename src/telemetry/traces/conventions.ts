@@ -1,6 +1,7 @@
 import { plainText, type ToolResult } from "../../protocol/content.ts";
-import type { Entry, ReplyPart, ToolCall } from "../../protocol/entries.ts";
+import type { Entry } from "../../protocol/entries.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
+import type { ReplyPart, ToolCall } from "../../protocol/reply.ts";
 import type { Tokens } from "../../protocol/session.ts";
 import type { ModelSpan, ToolSpan, WaitSpan } from "../../protocol/trace.ts";
 import { promptTokens } from "../../session/budget.ts";

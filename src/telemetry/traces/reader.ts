@@ -1,4 +1,5 @@
-import { type Entry, isReply, type ToolCall } from "../../protocol/entries.ts";
+import { type Entry, isReply } from "../../protocol/entries.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import type { Span } from "../../protocol/trace.ts";
 import type { SessionState } from "../../session/state.ts";
 import { findThread, threadOf } from "../../session/threads/tree.ts";

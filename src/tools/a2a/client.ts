@@ -1,6 +1,6 @@
 import { errorResult } from "../../protocol/content.ts";
 import { delegationToolInputs } from "../../protocol/delegation.ts";
-import type { ToolCall } from "../../protocol/entries.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import { interruptedReason } from "../../session/calls.ts";
 import { Trail } from "../outward.ts";
 import type { Aside, CallEnd, Context, Parked, StartedCall } from "../source.ts";

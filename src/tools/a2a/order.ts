@@ -1,7 +1,7 @@
 import { type DelegationRecord, delegationToolInputs, type RemoteAgent } from "../../protocol/delegation.ts";
-import type { ToolCall } from "../../protocol/entries.ts";
 import type { HandoffExtent } from "../../protocol/handoff.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import { isUnderWay } from "../../session/delegation/kept.ts";
 import { remoteAgentsOf } from "../../session/delegation/tools.ts";
 import type { ThreadState } from "../../session/state.ts";

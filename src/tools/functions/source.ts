@@ -1,10 +1,11 @@
 import { once } from "node:events";
 import { isDeepStrictEqual } from "node:util";
 import { errorResult, type ToolResult, textResult } from "../../protocol/content.ts";
-import type { Fact, Settings } from "../../protocol/entries.ts";
+import type { Fact } from "../../protocol/entries.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import type { FunctionTool } from "../../protocol/functions.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { clip } from "../../protocol/text.ts";
 import { agentsOf } from "../../session/threads/common.ts";
 import { blockOf } from "../media.ts";

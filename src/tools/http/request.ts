@@ -1,5 +1,5 @@
-import type { ToolCall } from "../../protocol/entries.ts";
 import { type HttpTool, urlArgument } from "../../protocol/remote-tools.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 
 export interface HttpRequest {
   readonly url: string;

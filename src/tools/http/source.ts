@@ -1,9 +1,9 @@
 import { readBounded, TooLarge } from "../../net/bounded.ts";
 import { Unreached } from "../../net/guarded.ts";
 import { errorResult, type ResultBlock } from "../../protocol/content.ts";
-import type { ToolCall } from "../../protocol/entries.ts";
 import { causeOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import { blockOf } from "../media.ts";
 import { fetchWithBearer, neverLeft, type OutwardParts, outwardSource, transienceOf } from "../outward.ts";
 import { holderOf, senderOf } from "../parts.ts";

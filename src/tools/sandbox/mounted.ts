@@ -1,5 +1,5 @@
-import type { Settings } from "../../protocol/entries.ts";
 import { outputsPath } from "../../protocol/files.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { dreamSessionsPath } from "../../protocol/tools.ts";
 import { contextFolderOf } from "../../session/context/way-back.ts";
 import type { ThreadState } from "../../session/state.ts";

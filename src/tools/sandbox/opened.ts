@@ -1,10 +1,10 @@
 import { errorResult, withNotes } from "../../protocol/content.ts";
-import type { ToolCall } from "../../protocol/entries.ts";
 import type { AttachedSandbox } from "../../protocol/environment.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { NotOpen } from "../../protocol/hand.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import { clip, type TextGate } from "../../protocol/text.ts";
 import { Turns } from "../../protocol/turns.ts";

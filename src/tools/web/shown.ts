@@ -1,8 +1,9 @@
 import type { ResultBlock } from "../../protocol/content.ts";
-import { type Fact, isReply, type ToolCall } from "../../protocol/entries.ts";
+import { type Fact, isReply } from "../../protocol/entries.ts";
 import { requestContent } from "../../protocol/inputs.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { ToolFilter, UrlSources } from "../../protocol/remote-tools.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import { partsOf, textOf } from "../../session/context/parts.ts";
 import { readLine } from "../../store/sessions/replay.ts";
 import type { Store } from "../../store/store.ts";
