@@ -31,7 +31,7 @@ export function aboutRequest(response: ServerResponse): About {
     request_id: response.getHeader("request-id")?.toString(),
     tenant: caller?.tenant,
     key_id: caller?.actor,
-    session: idPattern.test(session) ? session : undefined,
+    session_id: idPattern.test(session) ? session : undefined,
     trace_id: trace && spanRefOf(trace.traceparent)?.traceId,
   };
 }

@@ -107,7 +107,7 @@ export class Scheduler implements Taker {
       await wake(this.#world, session, this.#watchOf(brain));
     } catch (error) {
       if (error instanceof StaleClaim) return;
-      this.#report(error, { tenant: session.tenant, session: session.id });
+      this.#report(error, { tenant: session.tenant, session_id: session.id });
       // The session is tried again after a rest, in which another has its slot.
       this.#seat(brain, false);
       this.#queue.look();

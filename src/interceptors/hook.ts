@@ -1,6 +1,6 @@
-import { createHmac } from "node:crypto";
 import { readBounded } from "../net/bounded.ts";
 import type { Outbound } from "../net/fetch.ts";
+import { signed } from "../net/webhook-signature.ts";
 import { randomText } from "../protocol/ids.ts";
 import type { Point } from "../protocol/interception.ts";
 import { limits } from "../protocol/limits.ts";
@@ -15,7 +15,7 @@ export interface HookParts {
 /** Posts each subject to the operator's address, once, and returns the body of the answer. */
 export function hookOf({ name, url = "", secret_env, token_env }: AddedConfig, { outbound, env }: HookParts) {
   const token = token_env && requireVariable(env, token_env);
-  const key = secret_env && keyOf(requireVariable(env, secret_env));
+  const secret = secret_env && requireVariable(env, secret_env);
 
   return async (point: Point, subject: unknown, scene: Scene): Promise<string> => {
     const { session, settings, marks, resultMarks, signal } = scene;
@@ -34,7 +34,7 @@ export function hookOf({ name, url = "", secret_env, token_env }: AddedConfig, {
     const headers = {
       "content-type": "application/json",
       ...(token && { authorization: `Bearer ${token}` }),
-      ...(key && signed(key, body)),
+      ...(secret && signed(`msg_${randomText(24)}`, body, [secret])),
     };
     // A redirect would carry the conversation to an address that the operator did not choose.
     const response = await outbound.fetch(url, { method: "POST", headers, body, signal, redirect: "manual" });
@@ -49,16 +49,4 @@ function requireVariable(env: NodeJS.ProcessEnv, variable: string): string {
   if (!value) throw new Error(`${variable} is not set`);
   if (/[^ -~]/.test(value)) throw new Error(`${variable} must be printable ASCII`);
   return value;
-}
-
-function keyOf(secret: string): Buffer {
-  return secret.startsWith("whsec_") ? Buffer.from(secret.slice("whsec_".length), "base64") : Buffer.from(secret);
-}
-
-/** As Standard Webhooks has it, so that its libraries can verify a request. */
-function signed(key: Buffer, body: string): Record<string, string> {
-  const id = `msg_${randomText(24)}`;
-  const timestamp = `${Math.floor(Date.now() / 1000)}`;
-  const signature = createHmac("sha256", key).update(`${id}.${timestamp}.`).update(body).digest("base64");
-  return { "webhook-id": id, "webhook-timestamp": timestamp, "webhook-signature": `v1,${signature}` };
 }

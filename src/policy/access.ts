@@ -4,7 +4,7 @@ import { matchesAny } from "../protocol/text.ts";
 import { serverToolInputs } from "../protocol/tools.ts";
 import type { Grant } from "../protocol/trust.ts";
 import type { ThreadState } from "../session/state.ts";
-import { catalogueOf } from "../session/tools/offered.ts";
+import { toolsByName } from "../session/tools/offered.ts";
 
 /** What an agent may ask its user for. What its author has not listed is never put to the user at all. */
 
@@ -24,6 +24,6 @@ export function accessProblem(state: ThreadState, input: JsonObject): string | u
       ? undefined
       : `the hosts that can be asked for are: ${hosts.join(", ") || "none"}`;
   }
-  const names = [...catalogueOf(state).keys()].filter((name) => matchesAny(tools, name));
+  const names = [...toolsByName(state).keys()].filter((name) => matchesAny(tools, name));
   return names.includes(grant.name) ? undefined : `the tools that can be asked for are: ${names.join(", ") || "none"}`;
 }

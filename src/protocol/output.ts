@@ -5,7 +5,7 @@ export interface About {
   readonly request_id?: string;
   readonly tenant?: string;
   readonly key_id?: string;
-  readonly session?: string;
+  readonly session_id?: string;
   readonly trace_id?: string;
   /** The message of a fault of Drover's own. The line is then its stack. */
   readonly error?: string;

@@ -3,7 +3,7 @@ import type { ToolCall } from "../protocol/reply.ts";
 import { type Exposure, type Mark, marksFrom, withMarks } from "../protocol/trust.ts";
 import type { Fence } from "./history.ts";
 import type { ThreadState } from "./state.ts";
-import { catalogueOf } from "./tools/offered.ts";
+import { toolsByName } from "./tools/offered.ts";
 
 /** How a thread comes by its marks. They outlast compaction, a rewind and a fork. */
 
@@ -29,7 +29,7 @@ export function cautioned(text: string, marks: readonly Mark[]): string {
 
 /** What a tool's results carry for being that tool's. One that is no longer declared is not trusted either. */
 export function marksOfTool(state: ThreadState, { name, runner }: ToolCall): Mark[] {
-  const tool = catalogueOf(state).get(name);
+  const tool = toolsByName(state).get(name);
   const isForeign =
     tool?.runner === runner ? tool.isForeign : runner !== "server" && runner !== "search" && runner !== "threads";
   return isForeign ? marksFrom("tool", name, state.settings.agent.drover.trusted_sources) : [];

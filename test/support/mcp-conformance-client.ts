@@ -1,7 +1,7 @@
 import assert from "node:assert";
 import { realNetwork } from "../../src/net/guard.ts";
 import { createGuarded } from "../../src/net/guarded.ts";
-import { catalogueOf } from "../../src/session/tools/offered.ts";
+import { toolsByName } from "../../src/session/tools/offered.ts";
 import { RemoteServers } from "../../src/tools/mcp/remote.ts";
 import type { Json } from "./scripted/shapes.ts";
 
@@ -35,7 +35,7 @@ try {
     assert(aside.type === "tools.listed", JSON.stringify(aside));
     state.lists = aside.lists;
   }
-  for (const { name, mcp, input_schema } of catalogueOf(state).values()) {
+  for (const { name, mcp, input_schema } of toolsByName(state).values()) {
     const input = Object.fromEntries(Object.keys(input_schema.properties ?? {}).map((key) => [key, 2]));
     const call: Json = { id: "call", name, mcp, input };
     await servers.source.prepare(call);

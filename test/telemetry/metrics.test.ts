@@ -92,7 +92,7 @@ test("JSON output is one object a line, which names the node and the request, an
     level: "info",
     tenant: "default",
     key_id: "key_admin",
-    session: session.id,
+    session_id: session.id,
     trace_id: trace,
     http: { method: "POST", route: "/v1/sessions/:session/events", status: 200, duration_ms: expect.any(Number) },
   });

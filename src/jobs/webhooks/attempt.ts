@@ -1,4 +1,3 @@
-import { Webhook } from "standardwebhooks";
 import type { Fetch } from "../../net/fetch.ts";
 import { retryAfterMs } from "../../net/retry-after.ts";
 import { causeOf } from "../../protocol/errors.ts";
@@ -17,15 +16,6 @@ export interface Posting {
 export interface Answer extends Pick<DeliveryAttempt, "http_status" | "error"> {
   /** What its `Retry-After` asks for. */
   readonly askedMs?: number;
-}
-
-/** Each secret signs it, afresh for each attempt. */
-export function signed(id: string, body: string, secrets: readonly string[]): Posting["proof"] {
-  const at = new Date();
-  return {
-    "webhook-timestamp": `${Math.floor(at.getTime() / 1000)}`,
-    "webhook-signature": secrets.map((secret) => new Webhook(secret).sign(id, at, body)).join(" "),
-  };
 }
 
 /** A push carries what its caller asked for. */

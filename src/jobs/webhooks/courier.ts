@@ -1,5 +1,6 @@
 import PQueue from "p-queue";
 import type { Guarded } from "../../net/guarded.ts";
+import { signed } from "../../net/webhook-signature.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import { timestamp } from "../../protocol/time.ts";
@@ -12,7 +13,7 @@ import { freeOwnLeases, type Leased, leaseDelivery, listAwaited, settleDelivery 
 import { dropOldPushes } from "../../store/webhooks/pushes.ts";
 import type { Safe } from "../../vault/safe.ts";
 import { Job } from "../job.ts";
-import { type Answer, asAsked, type Posting, post, retryTime, signed } from "./attempt.ts";
+import { type Answer, asAsked, type Posting, post, retryTime } from "./attempt.ts";
 
 export interface CourierParts {
   readonly store: Store;

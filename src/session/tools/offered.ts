@@ -31,7 +31,7 @@ export function intrinsicTools({ drover }: Settings["agent"], { hasStores }: { h
 const catalogues = memoised((_settings: Settings) => new WeakMap<object, ReadonlyMap<string, Tool>>());
 
 /** Every tool that the thread knows of, enabled or not, by name. */
-export function catalogueOf({ settings, spec, lists }: ThreadState): ReadonlyMap<string, Tool> {
+export function toolsByName({ settings, spec, lists }: ThreadState): ReadonlyMap<string, Tool> {
   const known = catalogues(settings).get(lists);
   if (known) return known;
   const tools = new Map<string, Tool>();
@@ -55,7 +55,7 @@ export function isGranted({ turn }: ThreadState, name: string): boolean {
 
 /** All that the model may call, whether or not it has been shown their schemas. */
 export function usableTools(state: ThreadState): Tool[] {
-  return [...catalogueOf(state).values()].filter(({ enabled, name }) => enabled || isGranted(state, name));
+  return [...toolsByName(state).values()].filter(({ enabled, name }) => enabled || isGranted(state, name));
 }
 
 /** What a prompt shows. `recall` appears only once there is something to recall, and no other way to. */
@@ -66,7 +66,7 @@ export function offeredTools(state: ThreadState, hasPagedOut = state.pagedThroug
 }
 
 export function toolNamed(state: ThreadState, name: string): Tool | undefined {
-  const known = catalogueOf(state).get(name);
+  const known = toolsByName(state).get(name);
   if (known && (known.enabled || isGranted(state, name))) return known;
   return offeredTools(state).find((tool) => tool.name === name);
 }

@@ -3,6 +3,7 @@ import type { AuditDetail, AuditFact, AuditRecord, AuditType, Head } from "../..
 import { randomText } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { storable } from "../../protocol/text.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { chainStart, recordHash } from "../chain.ts";
 import { insertMany } from "../insert-many.ts";
 import type { TimeBounds } from "../paging.ts";
@@ -148,5 +149,5 @@ export async function* readTrail(
 
 export function toRecord({ tenant: _tenant, ...row }: FoundRow): AuditRecord {
   const detail = row.detail === null ? null : (JSON.parse(row.detail) as AuditDetail);
-  return { ...row, at: new Date(row.at).toISOString(), detail };
+  return { ...row, at: timestamp(row.at), detail };
 }

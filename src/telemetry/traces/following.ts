@@ -70,6 +70,6 @@ export class Following {
   }
 
   #report(error: unknown, { tenant, id }: SessionRef): void {
-    this.#parts.report(error, { tenant, session: id });
+    this.#parts.report(error, { tenant, session_id: id });
   }
 }
