@@ -7,6 +7,7 @@ import type { Models } from "../models/models.ts";
 import type { Guarded } from "../net/guarded.ts";
 import type { Role } from "../protocol/cluster.ts";
 import type { ApiError } from "../protocol/errors.ts";
+import type { Report } from "../protocol/output.ts";
 import type { TextGate } from "../protocol/text.ts";
 import type { TraceContext } from "../protocol/trace-context.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
@@ -76,7 +77,7 @@ export interface Call<Path extends string, Query, Body> extends Services, Caller
   /** The body has passed it. Text that a route finds inside a file has not. */
   readonly gate: TextGate;
   /** Tells the operator of a fault that a route does not throw. */
-  readonly report: (error: unknown) => void;
+  readonly report: Report;
   readonly openRequests: OpenRequests;
   /** For the few routes whose request or reply is not JSON. */
   readonly raw: { readonly request: Request; readonly response: ServerResponse };

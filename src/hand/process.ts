@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import type { ParseArgsOptionsConfig } from "node:util";
+import type { Report } from "../protocol/output.ts";
 import { type Hand, openHand } from "./hand.ts";
 import { closeInheritedDescriptors } from "./machine.ts";
 
@@ -16,7 +17,7 @@ export const handFlags = {
 type Flags = Record<"sandboxes" | "bubblewrap" | "cache", string> & Record<"hide" | "module", string[]>;
 
 /** Opens the hand whose folder is the working directory. */
-export function openHandHere(flags: Flags, report: (error: unknown) => void): Promise<Hand> {
+export function openHandHere(flags: Flags, report: Report): Promise<Hand> {
   closeInheritedDescriptors();
   // Under root the sandbox's user must be able to read its scripts. The data folder's own mode keeps others out.
   process.umask(0o022);

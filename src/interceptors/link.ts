@@ -2,6 +2,7 @@ import { addAbortListener } from "node:events";
 import type { Link } from "../policy/chain.ts";
 import { causeOf, OperatorError } from "../protocol/errors.ts";
 import type { Point, Ruling, Subjects } from "../protocol/interception.ts";
+import type { Report } from "../protocol/output.ts";
 import type { Handler, Installed, Scene } from "./interceptors.ts";
 
 /** Gives a handler its deadline, and makes a ruling of its failure. The cause is for the operator, not for the model. */
@@ -9,7 +10,7 @@ export function linkOf<P extends Point>(
   { name, interceptor, timeout_ms, on_failure }: Installed,
   point: P,
   scene: Scene,
-  report: (error: unknown) => void,
+  report: Report,
 ): Link<Subjects[P]> {
   const handle = interceptor[point] as Handler<Subjects[P]>;
   return {

@@ -3,6 +3,7 @@ import type { Outbound } from "../net/fetch.ts";
 import { OperatorError } from "../protocol/errors.ts";
 import { type Point, points } from "../protocol/interception.ts";
 import { limits } from "../protocol/limits.ts";
+import type { Report } from "../protocol/output.ts";
 import { loadPolicies } from "../store/identity/policies.ts";
 import type { Store } from "../store/store.ts";
 import { install } from "./added.ts";
@@ -25,7 +26,7 @@ export interface InterceptorParts {
   readonly env: NodeJS.ProcessEnv;
   /** A lasting key of this installation's, for one use. */
   readonly deriveKey: (use: string) => Buffer;
-  readonly report: (error: unknown) => void;
+  readonly report: Report;
 }
 
 export async function startInterceptors(parts: InterceptorParts): Promise<Interceptors> {

@@ -1,5 +1,6 @@
 import { ownActor } from "../protocol/audit.ts";
 import { limits } from "../protocol/limits.ts";
+import type { Report } from "../protocol/output.ts";
 import { enqueue, newItems, readInbox } from "../store/inbox.ts";
 import { cardVersionOf, findAbilities } from "../store/invocations/abilities.ts";
 import { findInvocation, listUntold, markTold } from "../store/invocations/invocations.ts";
@@ -11,7 +12,7 @@ import { Job } from "./job.ts";
  * Puts each change of a published agent's abilities in the log of every task that is open, whose streams and pushes
  * then tell of it. A job does this, so that no change waits for the locks of many sessions.
  */
-export function startAbilityNews(store: Store, report: (error: unknown) => void): Job {
+export function startAbilityNews(store: Store, report: Report): Job {
   const job = new Job(tellSome, limits.collectEveryMs, report, { store, name: "abilities" });
   store.signals.on("abilities", () => job.runIn(0));
   return job;

@@ -1,11 +1,13 @@
 import type { KeptBackups } from "../backups/kept.ts";
 import type { Entry } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
+import type { Report } from "../protocol/output.ts";
 import { enforce } from "../sandboxes/blocking.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import { catchUp } from "../store/audit/catch-up.ts";
 import { dropOldRollups } from "../store/audit/rollups.ts";
 import type { Blocks } from "../store/identity/blocks.ts";
+import { listUnenforced } from "../store/identity/enforcement.ts";
 import type { Store } from "../store/store.ts";
 import { startEraser } from "./eraser.ts";
 import { startExpiry } from "./expiry.ts";
@@ -16,7 +18,7 @@ export interface AuditParts {
   readonly sandboxes: Sandboxes;
   readonly blocks: Blocks;
   readonly backups: KeptBackups;
-  readonly report: (error: unknown) => void;
+  readonly report: Report;
 }
 
 /** The jobs that keep the trail and the overview, see blocks through, and end what has expired or is to be erased. */
@@ -51,7 +53,7 @@ function mayCount({ fact }: Entry): boolean {
 /** For blocks that their own request did not see through, as the server died or the hand did not answer. */
 function startEnforcer({ store, sandboxes, blocks, report }: AuditParts): AsyncDisposable {
   async function enforceAll(): Promise<void> {
-    const pending = await store.db.selectFrom("blocks").selectAll().where("enforced_at", "is", null).execute();
+    const pending = await listUnenforced(store);
     if (pending.length > 0) await blocks.refresh();
     for (const block of pending) await enforce(sandboxes, blocks, block);
   }

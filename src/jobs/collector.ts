@@ -1,5 +1,6 @@
 import type { KeptBackups } from "../backups/kept.ts";
 import { limits } from "../protocol/limits.ts";
+import type { Report } from "../protocol/output.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import { dropExpiredSlots } from "../store/admission/call-slots.ts";
 import { collectExpiredFiles } from "../store/files.ts";
@@ -12,11 +13,7 @@ import { Job } from "./job.ts";
 const batchSize = 100;
 
 /** Removes what archived and deleted sessions leave behind, blobs that nothing holds, and whatever has expired. */
-export function startCollector(
-  { store, hands }: Sandboxes,
-  backups: KeptBackups,
-  report: (error: unknown) => void,
-): AsyncDisposable {
+export function startCollector({ store, hands }: Sandboxes, backups: KeptBackups, report: Report): AsyncDisposable {
   async function collect(): Promise<void> {
     const disposals = await listDisposals(store, batchSize);
     let completed = 0;

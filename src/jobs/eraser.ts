@@ -1,5 +1,6 @@
 import type { KeptBackups } from "../backups/kept.ts";
 import { limits } from "../protocol/limits.ts";
+import type { Report } from "../protocol/output.ts";
 import { removeStrays } from "../sandboxes/hands/upkeep.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import { catchUp } from "../store/audit/catch-up.ts";
@@ -14,11 +15,7 @@ import { Job } from "./job.ts";
  * Carries out erasures. First the rows go, then what the collector and the hands have of them, and last the bytes that
  * the databases and Drover's own backups keep of deleted rows. Only then is a receipt complete.
  */
-export function startEraser(
-  sandboxes: Sandboxes,
-  backups: KeptBackups,
-  report: (error: unknown) => void,
-): AsyncDisposable {
+export function startEraser(sandboxes: Sandboxes, backups: KeptBackups, report: Report): AsyncDisposable {
   const { store, hands } = sandboxes;
   let restsUntil = 0;
 

@@ -1,13 +1,14 @@
 import { ownActor } from "../protocol/audit.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
-import { endSession } from "../store/sessions/ending.ts";
+import type { Report } from "../protocol/output.ts";
+import { endSession, listExpiring } from "../store/sessions/ending.ts";
 import { findSession } from "../store/sessions/sessions.ts";
 import type { Store } from "../store/store.ts";
 import { Job } from "./job.ts";
 
 /** Stops and deletes sessions whose time is up. The times are in the store, so a restart forgets none. */
-export function startExpiry(store: Store, report: (error: unknown) => void): AsyncDisposable {
+export function startExpiry(store: Store, report: Report): AsyncDisposable {
   function expire(ref: SessionRef): Promise<boolean> {
     return store.transaction(async (tx) => {
       const session = await findSession(tx, ref);
@@ -16,14 +17,7 @@ export function startExpiry(store: Store, report: (error: unknown) => void): Asy
   }
 
   async function sweep(): Promise<void> {
-    const soonest = await store.db
-      .selectFrom("sessions")
-      .select(["tenant", "id", "expires_at"])
-      .where("expires_at", "is not", null)
-      .orderBy("expires_at")
-      .limit(limits.auditSessionsAtOnce)
-      .$narrowType<{ expires_at: number }>()
-      .execute();
+    const soonest = await listExpiring(store, limits.auditSessionsAtOnce);
     const now = Date.now();
     const next = soonest.find(({ expires_at }) => expires_at > now);
     if (next) job.runIn(next.expires_at - now);

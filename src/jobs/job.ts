@@ -1,3 +1,4 @@
+import type { Report } from "../protocol/output.ts";
 import { Alarm } from "../store/queue/alarm.ts";
 import type { SharedWork } from "../store/queue/queue.ts";
 import type { Store } from "../store/store.ts";
@@ -6,7 +7,7 @@ import type { Store } from "../store/store.ts";
 export class Job implements AsyncDisposable {
   readonly #work: () => Promise<void>;
   readonly #everyMs: number;
-  readonly #report: (error: unknown) => void;
+  readonly #report: Report;
   readonly #shared: SharedWork | undefined;
   /** However often it is asked for, the queue hears of it only when this rings. */
   readonly #alarm = new Alarm(() => this.#ring());
@@ -15,12 +16,7 @@ export class Job implements AsyncDisposable {
   #isStopped = false;
 
   /** Given a name, it runs on one node of a cluster at a time, whichever node asks. Otherwise it is this process's own. */
-  constructor(
-    work: () => Promise<void>,
-    everyMs: number,
-    report: (error: unknown) => void,
-    shared?: { store: Store; name: string },
-  ) {
+  constructor(work: () => Promise<void>, everyMs: number, report: Report, shared?: { store: Store; name: string }) {
     this.#work = work;
     this.#everyMs = everyMs;
     this.#report = report;

@@ -1,4 +1,5 @@
 import { limits } from "../protocol/limits.ts";
+import type { Report } from "../protocol/output.ts";
 import { HandLost } from "../sandboxes/connection.ts";
 import type { HandClient } from "../sandboxes/hand-client.ts";
 import { isPresent, type Standing } from "../sandboxes/hands/hands.ts";
@@ -12,7 +13,7 @@ import { Job } from "./job.ts";
  * Holds what each hand has against the record: removes the sandboxes that have none or have moved, and pauses and releases
  * the idle ones. Idleness is counted from what the store says of their sessions, so a restart forgets no deadline.
  */
-export function startReaper(sandboxes: Sandboxes, report: (error: unknown) => void): AsyncDisposable {
+export function startReaper(sandboxes: Sandboxes, report: Report): AsyncDisposable {
   const { store, hands } = sandboxes;
   /** Those whose files cannot leave their hand. This node does not try them again until they have been used. */
   let staying = new Set<string>();

@@ -1,4 +1,5 @@
 import { limits } from "../protocol/limits.ts";
+import type { Report } from "../protocol/output.ts";
 import { timestamp } from "../protocol/time.ts";
 import { type Firing, findDeployment, passTime, soonestFirings } from "../store/deployments/deployments.ts";
 import type { Store } from "../store/store.ts";
@@ -12,7 +13,7 @@ export interface Scheduling {
    */
   readonly fire: (firing: Firing, isLastTry: boolean) => Promise<void>;
   readonly say: (line: string) => void;
-  readonly report: (error: unknown) => void;
+  readonly report: Report;
 }
 
 /** Fires deployments when they are due. The due times are in the store, so a restart neither forgets nor repeats one. */

@@ -1,4 +1,5 @@
 import { limits } from "../protocol/limits.ts";
+import type { Report } from "../protocol/output.ts";
 import { mountsOf } from "../sandboxes/mounts.ts";
 import type { Reserve } from "../sandboxes/reserves.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
@@ -6,7 +7,7 @@ import { type InstanceRecord, usableInstances } from "../store/invocations/insta
 import { Job } from "./job.ts";
 
 /** Keeps each instance's sandboxes warm, also after a restart of the server or of the hand. */
-export function startWarming({ store, hands, reserves }: Sandboxes, report: (error: unknown) => void): AsyncDisposable {
+export function startWarming({ store, hands, reserves }: Sandboxes, report: Report): AsyncDisposable {
   const keep = async () => reserves.keep((await usableInstances(store)).flatMap(reserveOf));
   const job = new Job(keep, limits.reapEveryMs, report, { store, name: "warming" });
   hands.events.on("connected", () => job.runIn(0));

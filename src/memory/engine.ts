@@ -1,3 +1,4 @@
+import type { Report } from "../protocol/output.ts";
 import { clip, isBlank } from "../protocol/text.ts";
 import type { Embedding } from "../store/memory/indexing.ts";
 import { matchTerms, matchVector } from "../store/memory/search.ts";
@@ -14,7 +15,7 @@ export interface Engine extends MemorySearch {
   wake(): void;
 }
 
-export function startEngine(store: Store, embedder: Embedder | undefined, report: (error: unknown) => void): Engine {
+export function startEngine(store: Store, embedder: Embedder | undefined, report: Report): Engine {
   const indexer = startIndexer(store, embedder, report);
 
   async function embedQuery(query: string, signal: AbortSignal | undefined): Promise<Embedding | undefined> {

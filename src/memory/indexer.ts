@@ -1,3 +1,4 @@
+import type { Report } from "../protocol/output.ts";
 import {
   advanceIndex,
   forgetOtherVectors,
@@ -22,7 +23,7 @@ export interface Indexer extends AsyncDisposable {
 }
 
 /** All that is left to do is in the store, so a restart loses nothing. Text never waits for the embedding model. */
-export function startIndexer(store: Store, embedder: Embedder | undefined, report: (error: unknown) => void): Indexer {
+export function startIndexer(store: Store, embedder: Embedder | undefined, report: Report): Indexer {
   // Until the model has answered, vectors of any length may be its own.
   let wanted = `${embedder?.name}%`;
   let adopted: string | undefined;

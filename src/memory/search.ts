@@ -1,5 +1,6 @@
 import type { Outbound } from "../net/fetch.ts";
 import { messageOf } from "../protocol/errors.ts";
+import type { Report } from "../protocol/output.ts";
 import { hasMemoryStores } from "../store/memory/stores.ts";
 import type { Store } from "../store/store.ts";
 import { createEmbedder, type Embedder, type EmbeddingConfig } from "./embedder.ts";
@@ -14,7 +15,7 @@ export interface SearchOptions {
   readonly env: NodeJS.ProcessEnv;
   readonly outbound: Outbound;
   readonly say: (line: string) => void;
-  readonly report: (error: unknown) => void;
+  readonly report: Report;
 }
 
 const byTextAlone = "Memory search is by text alone.";

@@ -1,4 +1,5 @@
 import { limits } from "../protocol/limits.ts";
+import type { Report } from "../protocol/output.ts";
 import type { SharedWork } from "../store/queue/queue.ts";
 import { searchLimits } from "./limits.ts";
 
@@ -12,7 +13,7 @@ export interface Worker extends AsyncDisposable {
  */
 export function startWorker(
   step: (stop: AbortSignal) => Promise<boolean>,
-  report: (error: unknown) => void,
+  report: Report,
   share?: (run: () => Promise<void>) => SharedWork,
 ): Worker {
   const stopping = new AbortController();

@@ -1,6 +1,6 @@
-import type { SessionRef } from "../protocol/ids.ts";
-import { namesSessions, selectCoordinators, sessionColumns, threadsCovered } from "../store/identity/blocking.ts";
-import { allTenants, type Blocks } from "../store/identity/blocks.ts";
+import { threadsCovered } from "../store/identity/blocking.ts";
+import { type Blocks } from "../store/identity/blocks.ts";
+import { coordinatorsBySandbox, listAllBlocks, markEnforced, sandboxesCovered } from "../store/identity/enforcement.ts";
 import type { Reader } from "../store/store.ts";
 import type { BlockRow } from "../store/tables/audit.ts";
 import type { HandClient } from "./hand-client.ts";
@@ -41,8 +41,7 @@ async function haltingFor(reader: Reader, block: BlockRow) {
 export async function enforceAll({ store, blocks }: Sandboxes, hand: HandClient): Promise<void> {
   await blocks.refresh();
   await tellHostsTo(hand, blocks);
-  for (const block of await store.db.selectFrom("blocks").selectAll().execute())
-    await (await haltingFor(store, block))?.(hand);
+  for (const block of await listAllBlocks(store)) await (await haltingFor(store, block))?.(hand);
 }
 
 /** Ends what the hands are still doing against a block, and then notes that. Until then, the block is enforced again. */
@@ -52,39 +51,6 @@ export async function enforce(sandboxes: Sandboxes, blocks: Blocks, block: Block
   const halt = await haltingFor(store, block);
   if (halt) await hands.tell(halt);
   const enforced_at = Date.now();
-  await store.transaction(({ db }) =>
-    db
-      .updateTable("blocks")
-      .set({ enforced_at })
-      .where((row) => row.and({ tenant: block.tenant, id: block.id }))
-      .execute(),
-  );
+  await store.transaction((tx) => markEnforced(tx, block, enforced_at));
   return { ...block, enforced_at };
-}
-
-/** The sessions that may have had the blocked agent at work in each sandbox. */
-async function coordinatorsBySandbox(reader: Reader, block: BlockRow): Promise<Map<string, SessionRef[]>> {
-  if (block.kind !== "agent") return new Map();
-  const rows = await selectCoordinators(reader, block)
-    .innerJoin("sandbox_users as users", (join) =>
-      join.onRef("users.tenant", "=", "sessions.tenant").onRef("users.session_id", "=", "sessions.id"),
-    )
-    .select(["users.sandbox_id", "sessions.tenant", "sessions.id"])
-    .execute();
-  return Map.groupBy(rows, ({ sandbox_id }) => sandbox_id);
-}
-
-/** Also those that are shared: nothing tells one user's processes from another's. */
-async function sandboxesCovered({ db }: Reader, { tenant, kind, target }: BlockRow): Promise<Set<string>> {
-  if (!namesSessions(kind)) return new Set();
-  const rows = await db
-    .selectFrom("sessions")
-    .innerJoin("sandbox_users as users", (join) =>
-      join.onRef("users.tenant", "=", "sessions.tenant").onRef("users.session_id", "=", "sessions.id"),
-    )
-    .select("users.sandbox_id")
-    .$if(tenant !== allTenants, (query) => query.where("sessions.tenant", "=", tenant))
-    .where(`sessions.${sessionColumns[kind]}`, "=", target)
-    .execute();
-  return new Set(rows.map(({ sandbox_id }) => sandbox_id));
 }

@@ -29,6 +29,9 @@ function rowsOf({ db }: Reader, kind: Kind, tenant: string) {
   return db.selectFrom(kind).select("body").where("tenant", "=", tenant);
 }
 
+/** The test for a substring that both databases spell alike, and that minds case. */
+const bodyHolds = (text: string) => sql<boolean>`replace(body, ${text}, '') <> body`;
+
 /** Given a transaction, it locks the row until the commit, so that what is decided from it still holds then. */
 export async function findResource<K extends Kind>(
   reader: Reader | Transaction,
@@ -51,13 +54,29 @@ export async function listResources<K extends Kind>(
 ): Promise<Catalog[K][]> {
   let query = rowsOf(reader, kind, tenant);
   if (ids) query = query.where("id", "in", ids);
-  if (endUser !== undefined) {
-    // The test for a substring that both databases spell alike, and that minds case. No string in JSON can hold this.
-    const owned = `"drover":${JSON.stringify({ end_user: endUser })}`;
-    query = query.where(sql<boolean>`replace(body, ${owned}, '') <> body`);
-  }
+  // No string in JSON can hold this.
+  if (endUser !== undefined) query = query.where(bodyHolds(`"drover":${JSON.stringify({ end_user: endUser })}`));
   const rows = await byAge(query, listing).execute();
   return rows.map((row) => JSON.parse(row.body) as Catalog[K]);
+}
+
+/** The ids of the agents or environments that have this name, and are not archived. */
+export async function idsNamed(
+  { db }: Reader,
+  kind: "agents" | "environments",
+  tenant: string,
+  name: string,
+): Promise<string[]> {
+  const rows = await db
+    .selectFrom(kind)
+    .select(["id", "body"])
+    .where("tenant", "=", tenant)
+    .where("archived_at", "is", null)
+    // This also finds a tool of that name.
+    .where(bodyHolds(`"name":${JSON.stringify(name)}`))
+    .orderBy("created_at")
+    .execute();
+  return rows.filter(({ body }) => (JSON.parse(body) as { name: string }).name === name).map(({ id }) => id);
 }
 
 /** Live agents that may be published, oldest first: in one tenant or in all, and perhaps with one id. */

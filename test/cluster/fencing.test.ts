@@ -12,7 +12,7 @@ import { ReconnectingHand } from "../../src/sandboxes/hand-client.ts";
 import { Hands } from "../../src/sandboxes/hands/hands.ts";
 import { dialLocalHand } from "../../src/sandboxes/local-hand.ts";
 import { Sandboxes } from "../../src/sandboxes/sandboxes.ts";
-import { noBlocks } from "../../src/store/identity/blocks.ts";
+import { type Blocks, loadBlocks } from "../../src/store/identity/blocks.ts";
 import { movePlacement } from "../../src/store/sandboxes/placements.ts";
 import { findSandbox, recordSandbox } from "../../src/store/sandboxes/sandboxes.ts";
 import { findLayers } from "../../src/store/sandboxes/trees.ts";
@@ -26,9 +26,11 @@ const data = scratchFolder();
 const tenant = "default";
 const hand = new ReconnectingHand(() => dialLocalHand(data, process.env));
 let store: Store;
+let blocks: Blocks;
 
 beforeAll(async () => {
   store = await Store.open(openSqlite(join(data, "store.sqlite")), folderBlobs(join(data, "blobs")));
+  blocks = await loadBlocks(store);
 });
 
 afterAll(async () => {
@@ -42,7 +44,7 @@ afterAll(async () => {
 function server(local = hand) {
   const policy = sandboxPolicyOf(configSchema.parse({ sandboxes: { pool_max: 0 } }), {});
   const hands = new Hands({ store, local, report: expect.unreachable });
-  return new Sandboxes({ store, hands, policy, gate: new TextGate([]), blocks: noBlocks, waitMs: 0 });
+  return new Sandboxes({ store, hands, policy, gate: new TextGate([]), blocks, waitMs: 0 });
 }
 
 /** A server that freezes at a reply of the hand's: unless told otherwise, the one that names the latest checkpoint. */

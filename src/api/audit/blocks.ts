@@ -1,43 +1,14 @@
-import { type BlockKind, blockCreate } from "../../protocol/audit.ts";
+import { blockCreate } from "../../protocol/audit.ts";
 import { ApiError, invalid, notFound } from "../../protocol/errors.ts";
 import { idPattern } from "../../protocol/ids.ts";
 import { enforce, tellHosts } from "../../sandboxes/blocking.ts";
-import {
-  addBlock,
-  namesSessions,
-  removeBlock,
-  selectBlocks,
-  sessionColumns,
-  toBlock,
-} from "../../store/identity/blocking.ts";
+import { addBlock, namesNothing, removeBlock, selectBlocks, toBlock } from "../../store/identity/blocking.ts";
 import { allTenants } from "../../store/identity/blocks.ts";
 import type { Caller } from "../../store/identity/keys.ts";
-import type { Reader } from "../../store/store.ts";
 import { route } from "../route.ts";
 
 /** A block for all tenants may name one tenant's ids, so only the operator is shown those. */
 const shownTo = ({ tenant, operator }: Caller) => (operator ? [tenant, allTenants] : [tenant]);
-
-const tables = { session: "sessions", agent: "agents", key: "api_keys" } as const;
-
-/** A mistyped id would block nothing, while whoever sent it believed otherwise. */
-async function requireKnown({ db }: Reader, tenant: string, kind: BlockKind, target: string): Promise<void> {
-  if (!namesSessions(kind)) return;
-  const own = { tenant: tenant === allTenants ? undefined : tenant };
-  const listed = db.selectFrom(tables[kind]).select("id").where("id", "=", target);
-  // The server's own keys, and a dream's agent, are on record only in their sessions.
-  const used = db.selectFrom("sessions").select("id").where(sessionColumns[kind], "=", target);
-  const found =
-    (await listed
-      .where((row) => row.and(own))
-      .limit(1)
-      .executeTakeFirst()) ??
-    (await used
-      .where((row) => row.and(own))
-      .limit(1)
-      .executeTakeFirst());
-  if (!found) throw notFound(kind, target);
-}
 
 export const blockRoutes = [
   route({
@@ -53,7 +24,8 @@ export const blockRoutes = [
       if (kind === "key" && target === actor && !operator)
         throw invalid("target: is the key of this request, which could then not undo the block. Use another key.");
       const tenant = all_tenants ? allTenants : call.tenant;
-      await requireKnown(store, tenant, kind, target);
+      // A mistyped id would block nothing, while whoever sent it believed otherwise.
+      if (await namesNothing(store, { tenant, kind, target })) throw notFound(kind, target);
       const block = await store.transaction((tx) => addBlock(tx, call, { tenant, kind, target, note }));
       await blocks.refresh();
       // The block stands even if the hand cannot be reached. Its `enforced_at` then says so, and a job tries again.

@@ -1,6 +1,7 @@
 import { type DeploymentRun, lastingErrorTypes, type Trigger } from "../../protocol/deployment.ts";
 import { isDiskFull } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
+import type { Report } from "../../protocol/output.ts";
 import type { TextGate } from "../../protocol/text.ts";
 import { timestamp } from "../../protocol/time.ts";
 import {
@@ -74,7 +75,7 @@ export async function stageRun(
 
 /** The run, its session and the next due time share a commit. So a firing has one run, whoever dies or races. */
 export async function fire(
-  runner: Runner & { readonly report: (error: unknown) => void },
+  runner: Runner & { readonly report: Report },
   firing: Firing,
   isLastTry: boolean,
 ): Promise<void> {

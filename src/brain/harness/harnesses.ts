@@ -5,6 +5,7 @@ import { describeProblem, messageOf, OperatorError } from "../../protocol/errors
 import type { Harness, HarnessView } from "../../protocol/harness.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Layout } from "../../protocol/model-request.ts";
+import type { Report } from "../../protocol/output.ts";
 import { toolName } from "../../protocol/rules.ts";
 import { clip, type TextGate } from "../../protocol/text.ts";
 import type { Choice } from "../../session/actions.ts";
@@ -33,11 +34,11 @@ function isCloneable(value: unknown): boolean {
 export class Harnesses {
   readonly #byName = new Map<string, Harness>();
   readonly #gate: TextGate;
-  readonly #report: (error: unknown) => void;
+  readonly #report: Report;
   /** A harness's state, by the last entry that is folded into it. Only a cache: the log holds entries, and never state. */
   readonly #folded = new WeakMap<object, { state: unknown }>();
 
-  constructor(harnesses: readonly Harness[], gate: TextGate, report: (error: unknown) => void) {
+  constructor(harnesses: readonly Harness[], gate: TextGate, report: Report) {
     for (const [index, harness] of harnesses.entries()) {
       const { error } = declaration.safeParse(harness);
       if (error) throw new OperatorError(`harnesses[${index}]: ${describeProblem(error, "the harness")}`);

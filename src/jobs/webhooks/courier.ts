@@ -3,6 +3,7 @@ import type { Guarded } from "../../net/guarded.ts";
 import { signed } from "../../net/webhook-signature.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { Report } from "../../protocol/output.ts";
 import { timestamp } from "../../protocol/time.ts";
 import type { Blocks } from "../../store/identity/blocks.ts";
 import { hasKeyEnded } from "../../store/identity/keys.ts";
@@ -21,7 +22,7 @@ export interface CourierParts {
   readonly safe: Pick<Safe, "signingSecrets" | "pushSecrets">;
   readonly blocks: Pick<Blocks, "against">;
   readonly now: () => number;
-  readonly report: (error: unknown) => void;
+  readonly report: Report;
 }
 
 const deliveriesOf = ({ news }: Store) => news.topic<EndpointRef>("deliveries");

@@ -1,6 +1,7 @@
 import PQueue from "p-queue";
 import type { SandboxStatus } from "../../protocol/hand.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { Report } from "../../protocol/output.ts";
 import { findSandbox } from "../../store/sandboxes/sandboxes.ts";
 import { HandLost } from "../connection.ts";
 import type { Release, Sandboxes } from "../sandboxes.ts";
@@ -8,10 +9,10 @@ import type { Release, Sandboxes } from "../sandboxes.ts";
 /** Takes the sandboxes off hands that are draining. It falls to the server that hears a hand's announcements. */
 export class Evacuations {
   readonly #sandboxes: Sandboxes;
-  readonly #report: (error: unknown) => void;
+  readonly #report: Report;
   readonly #byHand = new Map<string, { isUnderWay: boolean; staying: number }>();
 
-  constructor(sandboxes: Sandboxes, report: (error: unknown) => void) {
+  constructor(sandboxes: Sandboxes, report: Report) {
     this.#sandboxes = sandboxes;
     this.#report = report;
   }

@@ -3,6 +3,7 @@ import type { Socket } from "node:net";
 import { type HandInfo, handProtocol } from "../../protocol/hand.ts";
 import type { HandLoad, HandState } from "../../protocol/joining.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { Report } from "../../protocol/output.ts";
 import { type HandRecord, listHands, markBehind } from "../../store/sandboxes/hands.ts";
 import { localHand } from "../../store/sandboxes/placements.ts";
 import type { Store } from "../../store/store.ts";
@@ -25,7 +26,7 @@ export interface HandsParts {
     readonly lostAfterMs: number;
     readonly dial: (endpoint: Endpoint, signal: AbortSignal) => Promise<Socket>;
   };
-  readonly report: (error: unknown) => void;
+  readonly report: Report;
 }
 
 /** A hand as this server finds it now. */

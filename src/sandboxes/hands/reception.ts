@@ -4,7 +4,7 @@ import { ApiError, describeProblem, invalid } from "../../protocol/errors.ts";
 import { handProtocol } from "../../protocol/hand.ts";
 import { type Announcement, announcement, announcementHead } from "../../protocol/joining.ts";
 import { limits } from "../../protocol/limits.ts";
-import type { Say } from "../../protocol/output.ts";
+import type { Report, Say } from "../../protocol/output.ts";
 import { findHand, type HandRecord, noteAnnouncement } from "../../store/sandboxes/hands.ts";
 import type { Sandboxes } from "../sandboxes.ts";
 import { Evacuations } from "./evacuations.ts";
@@ -17,7 +17,7 @@ export interface ReceptionParts {
   readonly lostAfterMs: number;
   readonly drainMs: number;
   readonly say: Say;
-  readonly report: (error: unknown) => void;
+  readonly report: Report;
 }
 
 /** Hears hands' announcements, and keeps their records. */

@@ -49,6 +49,29 @@ export function selectBlocks({ db }: Reader, tenants: readonly string[]) {
   return db.selectFrom("blocks").selectAll().where("tenant", "in", tenants);
 }
 
+const tables = { session: "sessions", agent: "agents", key: "api_keys" } as const;
+
+/** Whether its target is an id that is not on record. */
+export async function namesNothing(
+  { db }: Reader,
+  { tenant, kind, target }: Pick<BlockRow, "tenant" | "kind" | "target">,
+): Promise<boolean> {
+  if (!namesSessions(kind)) return false;
+  const own = { tenant: tenant === allTenants ? undefined : tenant };
+  const listed = db
+    .selectFrom(tables[kind])
+    .select("id")
+    .where("id", "=", target)
+    .where((row) => row.and(own));
+  // The server's own keys, and a dream's agent, are on record only in their sessions.
+  const used = db
+    .selectFrom("sessions")
+    .select("id")
+    .where(sessionColumns[kind], "=", target)
+    .where((row) => row.and(own));
+  return !((await listed.limit(1).executeTakeFirst()) ?? (await used.limit(1).executeTakeFirst()));
+}
+
 /** The turns that it ends are interrupted in the same transaction. Blocking the same thing again changes nothing. */
 export async function addBlock(
   tx: Transaction,

@@ -28,13 +28,6 @@ export interface Blocks {
   refresh(): Promise<void>;
 }
 
-export const noBlocks: Blocks = {
-  against: () => undefined,
-  hostsOf: () => [],
-  watch: () => new DisposableStack(),
-  refresh: async () => {},
-};
-
 /** Stands in the place of the tenant, for a block that holds in each. No tenant can have this name. */
 export const allTenants = "*";
 

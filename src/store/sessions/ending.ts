@@ -3,8 +3,20 @@ import { limits } from "../../protocol/limits.ts";
 import type { Deletion } from "../audit/sessions.ts";
 import { enqueue, newItems, readInbox } from "../inbox.ts";
 import { outliveSession } from "../memory/dreams.ts";
-import type { Transaction } from "../store.ts";
+import type { Reader, Transaction } from "../store.ts";
 import { deleteSession, type SessionRecord } from "./sessions.ts";
+
+/** The sessions that have a time to expire, the soonest first. */
+export function listExpiring({ db }: Reader, limit: number) {
+  return db
+    .selectFrom("sessions")
+    .select(["tenant", "id", "expires_at"])
+    .where("expires_at", "is not", null)
+    .orderBy("expires_at")
+    .limit(limit)
+    .$narrowType<{ expires_at: number }>()
+    .execute();
+}
 
 /**
  * Takes a locked session one step towards its end, whatever it is doing, and returns whether it is gone. One that has

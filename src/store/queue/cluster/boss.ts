@@ -1,6 +1,7 @@
 import { fromKysely, PgBoss } from "pg-boss";
 import { type SessionRef, sessionKey } from "../../../protocol/ids.ts";
 import { limits } from "../../../protocol/limits.ts";
+import type { Report } from "../../../protocol/output.ts";
 import type { Turn, Writer } from "../queue.ts";
 
 /** Of its own, so that the database can also serve another program's pg-boss. */
@@ -28,7 +29,7 @@ interface BossSetting {
   readonly url: string;
   /** What it is listed as. Without it, it is not. */
   readonly name: string | undefined;
-  readonly report: (error: unknown) => void;
+  readonly report: Report;
 }
 
 /** It has a pool of its own, so a heartbeat never waits behind the store's work. It locks its own migrations. */

@@ -1,11 +1,13 @@
+import type { Report } from "../../../protocol/output.ts";
+
 /** Work that never runs beside itself. However often it is asked for meanwhile, one more run follows. */
 export class Errand {
   readonly #work: () => Promise<unknown>;
-  readonly #report: (error: unknown) => void;
+  readonly #report: Report;
   #running: Promise<void> | undefined;
   #isAsked = false;
 
-  constructor(work: () => Promise<unknown>, report: (error: unknown) => void) {
+  constructor(work: () => Promise<unknown>, report: Report) {
     this.#work = work;
     this.#report = report;
   }

@@ -1,5 +1,6 @@
 import type { Job, PgBoss } from "pg-boss";
 import type { JobView } from "../../../protocol/cluster.ts";
+import type { Report } from "../../../protocol/output.ts";
 import type { SharedWork } from "../queue.ts";
 import { queues } from "./boss.ts";
 import { Errand } from "./errand.ts";
@@ -10,7 +11,7 @@ interface Parts {
   readonly boss: PgBoss;
   /** There may be a job to fetch, or to give back. */
   readonly changed: () => void;
-  readonly report: (error: unknown) => void;
+  readonly report: Report;
 }
 
 /** Background work in a cluster. Each run is a job, so it has one node at a time, and outlives that node. */
