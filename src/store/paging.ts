@@ -1,4 +1,6 @@
+import { setImmediate } from "node:timers/promises";
 import { type SelectQueryBuilder, sql } from "kysely";
+import { limits } from "../protocol/limits.ts";
 
 /** A row's place in a listing by age. */
 export interface AgeKey {
@@ -43,4 +45,27 @@ export function byAge<DB, Table extends keyof DB, Row>(
     .orderBy(sql`created_at`, order)
     .orderBy(sql`id`, order)
     .limit(limit);
+}
+
+/**
+ * A page of the `matching` rows, for conditions that no index serves. SQLite holds up every session while it reads. So the
+ * rows that `keys` finds in an index are read a slice at a time, with a rest after each, until the page is full.
+ */
+export async function bySlices<DB, Table extends keyof DB, Row>(
+  keys: SelectQueryBuilder<DB, Table, AgeKey>,
+  matching: SelectQueryBuilder<DB, Table, Row>,
+  listing: Listing,
+): Promise<Row[]> {
+  const upTo = ({ created_at, id }: AgeKey) =>
+    sql<boolean>`(created_at, id) ${sql.raw(listing.order === "asc" ? "<=" : ">=")} (${created_at}, ${id})`;
+  const found: Row[] = [];
+  for (let { after } = listing; ; await setImmediate()) {
+    const slice = { ...listing, after, limit: listing.limit - found.length };
+    const end = await byAge(keys, { ...slice, limit: 1 })
+      .offset(limits.searchSliceRows - 1)
+      .executeTakeFirst();
+    found.push(...(await byAge(end ? matching.where(upTo(end)) : matching, slice).execute()));
+    if (!end || found.length === listing.limit) return found;
+    after = end;
+  }
 }

@@ -11,6 +11,7 @@ import { figuresOf, histogramOf, sumOf } from "../../src/session/tally.ts";
 import { catchUp } from "../../src/store/audit/catch-up.ts";
 import { addToRollups, dropOldRollups, readRollups } from "../../src/store/audit/rollups.ts";
 import { readStretch, saveStretches } from "../../src/store/audit/sessions.ts";
+import { appendRecords, listRows } from "../../src/store/audit/trail.ts";
 import { Claim } from "../../src/store/claim.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
 import { countApprovals, listApprovals } from "../../src/store/sessions/approvals.ts";
@@ -182,6 +183,25 @@ describe.each([
     expect(await found({ text }, { order: "desc", limit: 5 })).toEqual(hits.slice(1).toReversed().map(idOf));
     const after = { created_at: 0, id: idOf(0) };
     expect(await found({ text }, { after, limit: 3 })).toEqual(hits.slice(1, 4).map(idOf));
+  });
+
+  test("so does a filter on the audit trail", async () => {
+    const size = limits.searchSliceRows;
+    const hits = [1, 2, size, size + 1];
+    const records = Array.from({ length: size + 1 }, (_, n) => ({
+      type: "api.changed",
+      at: hits.includes(n + 1) ? 9 : 0,
+      actor: "k",
+    }));
+    await store.transaction((tx) => appendRecords(tx, tenant, records));
+    const late = async (range, limit = 9) =>
+      (await listRows(store, tenant, { at: { gt: 0 } }, range, limit)).map(({ seq }) => seq);
+    expect([await late({}), await late({ order: "desc" })]).toEqual([hits, hits.toReversed()]);
+    expect([await late({ after: 1 }, 2), await late({ through: size })]).toEqual([
+      [2, size],
+      [1, 2, size],
+    ]);
+    expect(await late({ order: "desc", after: size + 1 }, 2)).toEqual([size, 2]);
   });
 
   test("an approval leaves as its answer is accepted, and a brain that has not seen the answer does not bring it back", async () => {

@@ -15,7 +15,7 @@ import type { Sandboxes } from "../../sandboxes/sandboxes.ts";
 import { volumeObjection } from "../../sandboxes/volumes.ts";
 import { deleteResource, listResources, saveResource } from "../../store/catalog.ts";
 import { deleteBuilds, listBuilds } from "../../store/sandboxes/builds.ts";
-import { listSessions } from "../../store/sessions/sessions.ts";
+import { anySessionIn } from "../../store/sessions/sessions.ts";
 import type { Transaction } from "../../store/store.ts";
 import { revoke } from "../identity/revoke.ts";
 import { requireEnvironment, requireLive } from "../lookup.ts";
@@ -159,10 +159,9 @@ export const environmentRoutes = [
     async change(call, tx) {
       const { tenant, params } = call;
       const { id } = await requireEnvironment(tx, tenant, params.environment);
-      const any = { limit: 1, order: "desc", created: {}, includeArchived: true } as const;
-      const [user] = await listSessions(tx, tenant, { environmentId: id }, any);
+      const user = await anySessionIn(tx, tenant, id);
       if (user)
-        throw new ApiError(409, `Session ${user.id} refers to this environment. Delete its sessions, or archive it.`);
+        throw new ApiError(409, `Session ${user} refers to this environment. Delete its sessions, or archive it.`);
       await deleteBuilds(tx, tenant, await listBuilds(tx, tenant, id));
       await revoke(tx, call, { tenant, environment_id: id });
       await deleteResource(tx, "environments", tenant, id);

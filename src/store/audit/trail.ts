@@ -97,15 +97,47 @@ export interface AuditRange {
 
 export type FoundRow = AuditRow & Pick<AuditRecord, "end_user">;
 
-export function listRows(
+/** A filter that no index serves reads a slice at a time, with a rest after each, as SQLite holds up every session meanwhile. */
+export async function listRows(
+  reader: Reader,
+  tenant: string,
+  filter: AuditFilter,
+  range: AuditRange,
+  limit: number,
+): Promise<FoundRow[]> {
+  if (isIndexed(filter)) return selectRows(reader, tenant, filter, range, limit);
+  const { order = "asc", after, through = Infinity } = range;
+  const last = Math.min(through, (await findHead(reader, tenant)).seq);
+  let [low, high] = order === "asc" ? [after ?? 0, last] : [0, Math.min(last, (after ?? Infinity) - 1)];
+  const found: FoundRow[] = [];
+  while (low < high && found.length < limit) {
+    const size = Math.min(high - low, limits.searchSliceRows);
+    const above = order === "asc" ? low : high - size;
+    found.push(
+      ...(await selectRows(reader, tenant, filter, { order, above, through: above + size }, limit - found.length)),
+    );
+    if (order === "asc") low += size;
+    else high -= size;
+    await setImmediate();
+  }
+  return found;
+}
+
+function isIndexed({ equal = {}, types = [], at = {} }: AuditFilter): boolean {
+  if (equal.session_id || equal.end_user || equal.pseudonym || equal.subject) return true;
+  return types.length === 0 && Object.values({ ...equal, ...at }).every((value) => value === undefined);
+}
+
+function selectRows(
   { db }: Reader,
   tenant: string,
   { equal = {}, types, at = {} }: AuditFilter,
-  { order = "asc", after, through }: AuditRange,
+  { order = "asc", after, above, through }: AuditRange & { readonly above?: number },
   limit: number,
 ): Promise<FoundRow[]> {
   const bounds = [
     ["seq", order === "asc" ? ">" : "<", after],
+    ["seq", ">", above],
     ["seq", "<=", through],
     ["at", ">", at.gt],
     ["at", ">=", at.gte],

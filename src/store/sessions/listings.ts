@@ -1,12 +1,10 @@
 import { hash } from "node:crypto";
-import { setImmediate } from "node:timers/promises";
 import { type RawBuilder, sql } from "kysely";
 import type { Activity } from "../../protocol/activity.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
-import { limits } from "../../protocol/limits.ts";
 import type { Settings } from "../../protocol/settings.ts";
 import type { SearchDialect } from "../database.ts";
-import { type AgeKey, byAge, type Listing } from "../paging.ts";
+import { type AgeKey, byAge, bySlices, type Listing } from "../paging.ts";
 import type { SessionRow } from "../schema.ts";
 import type { Store, Transaction } from "../store.ts";
 import type { ListingRow } from "../tables/lists.ts";
@@ -121,11 +119,8 @@ async function readByActivity({ db }: Store, tenant: string, activities: readonl
   return first ? byAge(db.selectFrom(first.unionAll(rest).as("pages")).selectAll(), anyAge).execute() : [];
 }
 
-/**
- * No index can find a part of a word, and SQLite holds up every session while it reads. So rows are read a slice at a
- * time, with a rest after each, until the page is full.
- */
-async function readInSlices(store: Store, tenant: string, search: Search, listing: Listing) {
+/** No index can find a part of a word. */
+function readInSlices(store: Store, tenant: string, search: Search, listing: Listing) {
   const indexed = indexedPart(search);
   const rows = store.db
     .selectFrom("listings")
@@ -139,19 +134,7 @@ async function readInSlices(store: Store, tenant: string, search: Search, listin
           where (tenant, created_at, id) = (listings.tenant, listings.created_at, listings.id))`
       : all,
   );
-  const upTo = ({ created_at, id }: AgeKey) =>
-    sql<boolean>`(created_at, id) ${sql.raw(listing.order === "asc" ? "<=" : ">=")} (${created_at}, ${id})`;
-
-  const found: AgeKey[] = [];
-  for (let { after } = listing; ; await setImmediate()) {
-    const slice = { ...listing, after, includeArchived: true, limit: listing.limit - found.length };
-    const end = await byAge(rows, { ...slice, limit: 1 })
-      .offset(limits.searchSliceRows - 1)
-      .executeTakeFirst();
-    found.push(...(await byAge(end ? matching.where(upTo(end)) : matching, slice).execute()));
-    if (!end || found.length === listing.limit) return found;
-    after = end;
-  }
+  return bySlices(rows, matching, { ...listing, includeArchived: true });
 }
 
 /** The filter whose index is likely to leave the fewest rows. Text is quicker to read straight through. */

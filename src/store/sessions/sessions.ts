@@ -12,7 +12,7 @@ import { auditDeletion, type Deletion } from "../audit/sessions.ts";
 import { chainStart } from "../chain.ts";
 import { findLocked } from "../locks.ts";
 import { insertRows, toRows } from "../log.ts";
-import { byAge, type Listing } from "../paging.ts";
+import { byAge, bySlices, type Listing } from "../paging.ts";
 import { resumedRank } from "../queue/queue.ts";
 import { orderDisposal } from "../sandboxes/disposals.ts";
 import { removeUser } from "../sandboxes/sandboxes.ts";
@@ -141,7 +141,6 @@ export interface SessionFilter {
   readonly agentIds?: readonly string[];
   readonly endUser?: string;
   readonly agentVersion?: number;
-  readonly environmentId?: string;
   readonly deploymentId?: string;
   readonly storeId?: string;
   readonly statuses?: readonly SessionStatus[];
@@ -153,25 +152,34 @@ export async function listSessions(
   filter: SessionFilter,
   listing: Listing,
 ): Promise<SessionRecord[]> {
-  let query = db.selectFrom("sessions").selectAll().where("tenant", "=", tenant);
-  if (filter.agentId) query = query.where("agent_id", "=", filter.agentId);
+  const { agentId: agent_id, endUser: end_user, deploymentId: deployment_id, statuses = [] } = filter;
+  const indexed = db.selectFrom("sessions").where((row) => row.and({ tenant, agent_id, end_user, deployment_id }));
+  const whole = indexed.selectAll();
+  let query = whole;
   if (filter.agentIds) query = query.where("agent_id", "in", ["", ...filter.agentIds]);
-  if (filter.endUser) query = query.where("end_user", "=", filter.endUser);
   if (filter.agentVersion) query = query.where("agent_version", "=", filter.agentVersion);
-  if (filter.environmentId) query = query.where("environment_id", "=", filter.environmentId);
-  if (filter.deploymentId) query = query.where("deployment_id", "=", filter.deploymentId);
   // Ids hold no wildcard but `_`, and the quotes around the key keep text from matching.
   if (filter.storeId) query = query.where("settings", "like", `%"memory_store_id":"${filter.storeId}"%`);
-  if (filter.statuses?.length) query = query.where("status", "in", filter.statuses);
+  if (statuses.length > 0) query = query.where("status", "in", statuses);
+
   // An index of statuses would be written at every step. These two are activities too, which few sessions have at once.
-  const busy = filter.statuses?.filter((status) => status === "running" || status === "rescheduling") ?? [];
-  if (busy.length > 0 && busy.length === filter.statuses?.length) {
+  if (statuses.length > 0 && statuses.every((status) => status === "running" || status === "rescheduling")) {
     const listed = db.selectFrom("listings").select(["created_at", "id"]).where("tenant", "=", tenant);
-    query = query.where((row) =>
-      row(row.refTuple("created_at", "id"), "in", listed.where("activity", "in", busy).$asTuple("created_at", "id")),
-    );
-  }
+    const busy = listed.where("activity", "in", statuses).$asTuple("created_at", "id");
+    query = query.where((row) => row(row.refTuple("created_at", "id"), "in", busy));
+  } else if (query !== whole)
+    return (await bySlices(indexed.select(["created_at", "id"]), query, listing)).map(toRecord);
   return (await byAge(query, listing).execute()).map(toRecord);
+}
+
+/** The id of one that refers to this environment, if any does. */
+export async function anySessionIn(
+  { db }: Reader,
+  tenant: string,
+  environment_id: string,
+): Promise<string | undefined> {
+  const query = db.selectFrom("sessions").select("id").limit(1);
+  return (await query.where((row) => row.and({ tenant, environment_id })).executeTakeFirst())?.id;
 }
 
 /** The rows go now. The sandbox and the blobs follow, even if the server dies first. */
