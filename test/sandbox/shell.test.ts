@@ -1,5 +1,7 @@
-import { existsSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { orderedSession, perform } from "../support/drivers.ts";
 import { descendantsOf, statusField, until } from "../support/processes.ts";
 import { ofType, resultsOf, sharedRig, userMessage } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
@@ -146,6 +148,14 @@ describe("nothing hangs", () => {
       expect(await run(command, "echo next")).toEqual([expect.stringMatching(/killed|exit code/), "next\n"]);
     },
   );
+
+  test("after all that waited for the next command was killed", async () => {
+    const session = await orderedSession(rig, {});
+    await perform(session, "(until [[ -e go ]]; do sleep 0.01; done; kill -9 -1; sleep 0.1; : >done) &>/dev/null &");
+    writeFileSync(join(session.workspace, "go"), "");
+    await until(() => session.file("done") !== undefined);
+    expect(await perform(session, "echo next", "echo last")).toEqual(["next\n", "last\n"]);
+  });
 
   test("when many calls each leave a process on their pipes", async () => {
     const calls = Array.from({ length: 80 }, (_, index) => bash(`sleep 20 & echo ${index}`));

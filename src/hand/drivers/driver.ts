@@ -52,6 +52,8 @@ export interface Guest {
   listen(socket: GuestSocket, accept: (client: Socket) => void): Promise<void>;
   /** The host's process from which all of the guest's descend. The hand freezes and meters that tree. */
   readonly pid: number;
+  /** For a guest whose processes are the host's: how many that tree holds when nothing runs. With no more, it is not frozen for a checkpoint. */
+  idleTasks?(): number;
   /** Called after each thaw, for a guest that must catch up, as with its clock. */
   thawed?(): Promise<void>;
   /** For a guest whose own kernel holds it to its memory: whether that has killed a process since this was last asked. */

@@ -19,8 +19,8 @@ kill_tree() {
       IFS= read -rd "" stat <"$file"
       pid=\${stat%% *}
       set -- \${stat##*) }
-      if [[ $2 && ! \${doomed[$pid]} && (\${doomed[$2]} || $3 == "$leader") ]]; then
-        kill -STOP "$pid"
+      if [[ $2 && ! \${doomed[$pid]} && (\${doomed[$2]} || \${doomed[$3]}) ]]; then
+        kill -STOP -- "$pid" "-$pid"
         doomed[$pid]=1 grew=1
       fi
     done
@@ -46,7 +46,7 @@ export function forkedCommand(scripts: string, first = ":"): string {
 
 /**
  * The command line of a process 1 that reads `run SLOT INPUT` and `kill SLOT`, and ends with its input. `run` puts a waiter
- * in the background, to lead the command's process group. `killed` follows each kill.
+ * in the background, as the leader of a process group. `killed` follows each kill.
  */
 export function supervisorOf({ setUp, run, killed = ":" }: { setUp: string; run: string; killed?: string }): string[] {
   // One line, so that errors name the command's own line numbers.

@@ -33,8 +33,6 @@ export interface Holding {
 
 // Looking at a guest of a thousand processes through /proc is slow, so it waits this many times as long as a look took.
 const restFactor = 5;
-// Bubblewrap itself, and the supervisor.
-const bubblewrapTasks = 2;
 const looksPerRecount = limits.diskRecountMs / limits.quotaLookMs;
 
 /** Looks at a guest while it runs, and stops what passes a quota. */
@@ -81,7 +79,8 @@ export class GuestEnclosure implements Enclosure {
   }
 
   isStill(): boolean {
-    return this.#alive && this.#of.isolation === "bubblewrap" && this.#meter.tasks() <= bubblewrapTasks;
+    const idle = this.#of.guest.idleTasks?.();
+    return this.#alive && idle !== undefined && this.#meter.tasks() <= idle;
   }
 
   watch(): Watch {

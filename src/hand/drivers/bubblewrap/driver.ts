@@ -11,6 +11,9 @@ import { launch } from "./launch.ts";
 import { PipeStock } from "./pipe-stock.ts";
 import { supervisor } from "./supervisor.ts";
 
+// Bubblewrap itself, and the supervisor.
+const ownTasks = 2;
+
 /** Linux namespaces through bubblewrap. Quick and small, but it shares the host's kernel. */
 export function bubblewrapDriver(host: Host, furniture: Furniture): Driver {
   const pipes = new PipeStock(join(host.scratch, "pipes"));
@@ -59,6 +62,7 @@ async function start(host: Host, furniture: Furniture, pipes: PipeStock, cell: C
   return {
     pid: child.pid,
     run: (command) => channel.run(command),
+    idleTasks: () => ownTasks + channel.idleWaiters,
     listen: socketsIn(channelFolder, ended),
     get alive() {
       return alive;

@@ -3,7 +3,7 @@ import { mkdirSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 
-const batchSize = 96;
+const batchSize = 128;
 
 /** Node cannot make a named pipe, and `mkfifo` costs a third of a sandbox's start. So they are made in batches. */
 export class PipeStock {
