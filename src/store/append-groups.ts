@@ -1,8 +1,8 @@
-import { sql } from "kysely";
+import { CompiledQuery, sql } from "kysely";
 import { type SessionRef, sessionKey } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { Unavailable } from "../protocol/unavailable.ts";
-import { insertFromJson } from "./insert-many.ts";
+import { insertFromJson, insertMany } from "./insert-many.ts";
 import type { Db, EntryRow, SessionRow } from "./schema.ts";
 
 export interface PlainAppend {
@@ -16,9 +16,14 @@ interface Waiting extends PromiseWithResolvers<boolean> {
   readonly append: PlainAppend;
 }
 
-type Statement = <T>(work: (tx: { readonly db: Db }) => Promise<T>) => Promise<T>;
+interface Writer {
+  readonly db: Db;
+  readonly locksRows: boolean;
+}
 
-/** Group commit for PostgreSQL: the steps of all sessions that come together are one statement. */
+type Statement = <T>(work: (tx: Writer) => Promise<T>) => Promise<T>;
+
+/** The way of most steps into the log. Those of all sessions that come together are one transaction, in SQL that is written out. */
 export class AppendGroups {
   readonly #statement: Statement;
   readonly #waiting: Waiting[] = [];
@@ -46,12 +51,8 @@ export class AppendGroups {
 
   async #send(group: readonly Waiting[]): Promise<void> {
     try {
-      const stored = await this.#statement(({ db }) =>
-        appendAll(
-          db,
-          group.map(({ append }) => append),
-        ),
-      );
+      const appends = group.map(({ append }) => append);
+      const stored = await this.#statement((tx) => (tx.locksRows ? appendAtOnce : appendInTurn)(tx, appends));
       for (const { append, resolve } of group) resolve(stored.has(keyOf(append.session, append.epoch)));
     } catch (error) {
       // After an outage the commit may have happened, which each brain must find out before it tries again.
@@ -65,7 +66,25 @@ export class AppendGroups {
 /** A stale brain and its successor can be in one process, and so in one group. */
 const keyOf = (session: SessionRef, epoch: number) => `${sessionKey(session)} ${epoch}`;
 
-async function appendAll(db: Db, appends: readonly PlainAppend[]): Promise<Set<string>> {
+// The match on `epoch` is the epoch check.
+const grow = `update sessions set progress = ?, updated_at = ?, logged_seq = ?, is_delegating = ?,
+  status = case when archived_at is null then ? else status end where (tenant, id, epoch) = (?, ?, ?)`;
+
+/** For SQLite, where a statement costs less to run than to build. */
+async function appendInTurn(tx: Writer, appends: readonly PlainAppend[]): Promise<Set<string>> {
+  const stored = new Set<string>();
+  for (const { session, epoch, columns, rows } of appends) {
+    const { progress, updated_at, logged_seq, is_delegating, status } = columns;
+    const values = [progress, updated_at, logged_seq, is_delegating, status, session.tenant, session.id, epoch];
+    if (!(await tx.db.executeQuery(CompiledQuery.raw(grow, values))).numAffectedRows) continue;
+    await insertMany(tx, "entries", rows);
+    stored.add(keyOf(session, epoch));
+  }
+  return stored;
+}
+
+/** For PostgreSQL, where a statement is a round trip. */
+async function appendAtOnce({ db }: Writer, appends: readonly PlainAppend[]): Promise<Set<string>> {
   const given = appends.map(({ session: { tenant, id }, epoch, columns, rows }) => ({
     tenant,
     id,

@@ -63,14 +63,17 @@ export class Claim {
     const { lease } = holder;
     const now = Date.now();
     // This waits for the lock of whoever is adding to the inbox, so what is read next holds all that woke the session.
-    const row = await store.statement((tx) =>
-      updateSession(tx, session)
-        .set((column) => ({ epoch: column("epoch", "+", 1) }))
-        .$if(lease !== undefined, (query) =>
-          query.set({ node_id: lease?.node, due_at: sql`case when due_at < ${now} then due_at else ${now} end` }),
-        )
-        .returning(["epoch", "inbox_seq", "priority", "is_delegating"])
-        .executeTakeFirst(),
+    // It needs no fsync of its own: a power cut that loses the new epoch ends this brain too.
+    const row = await store.statement(
+      (tx) =>
+        updateSession(tx, session)
+          .set((column) => ({ epoch: column("epoch", "+", 1) }))
+          .$if(lease !== undefined, (query) =>
+            query.set({ node_id: lease?.node, due_at: sql`case when due_at < ${now} then due_at else ${now} end` }),
+          )
+          .returning(["epoch", "inbox_seq", "priority", "is_delegating"])
+          .executeTakeFirst(),
+      "with_next",
     );
     if (!row) {
       if (lease) await store.transaction((tx) => lease.end(tx));
@@ -113,7 +116,7 @@ export class Claim {
       const found = isRepeat && (await this.#store.statement((tx) => this.#ownRow(tx)));
       if (found && found.logged_seq === last.seq) return !!rest && found.node_id === null;
       if (!rest && isPlain(growth)) {
-        const isStored = await this.#store.appends?.offer({
+        const isStored = await this.#store.appends.offer({
           session,
           epoch: this.epoch,
           columns: columnsOf(growth),

@@ -34,6 +34,9 @@ export interface PoolFigures {
   readonly waiting: number;
 }
 
+/** `with_next`: it may reach the disk only with the next commit, so nothing may be promised on the strength of it alone. */
+export type Durability = "now" | "with_next";
+
 /** What the store needs of SQLite or PostgreSQL. All queries are shared, but for those parts of search. */
 export interface Database {
   readonly dialect: "sqlite" | "postgres";
@@ -49,7 +52,7 @@ export interface Database {
   /** Runs `work` as one transaction, and resolves once that is on disk. One that loses a race is undone and run again. */
   write<T>(work: (db: Db) => Promise<T>): Promise<T>;
   /** Like `write`, for work that is exactly one statement. */
-  writeOne<T>(work: (db: Db) => Promise<T>): Promise<T>;
+  writeOne<T>(work: (db: Db) => Promise<T>, durability?: Durability): Promise<T>;
   /** Like `write`, with no limit on the time that a statement takes. */
   upgrade<T>(work: (db: Db) => Promise<T>): Promise<T>;
   /** Takes what has been deleted out of the database's files. Writes may wait meanwhile. */

@@ -1,23 +1,25 @@
-import { type Insertable, type RawBuilder, sql } from "kysely";
+import { CompiledQuery, type Insertable, type RawBuilder, sql } from "kysely";
 import { limits } from "../protocol/limits.ts";
 import type { Db, Schema } from "./schema.ts";
 
-/** Inserts rows that have every column. On PostgreSQL the text is the same however many they are, so it is prepared once. */
+/** Inserts rows that have every column. The text is the same however many they are, so it is prepared once. */
 export async function insertMany<Table extends "entries" | "audit_records">(
   { db, locksRows }: { readonly db: Db; readonly locksRows: boolean },
   table: Table,
   rows: readonly Insertable<Schema[Table]>[],
 ): Promise<void> {
-  // Both databases limit the size of one statement.
+  const [sample] = rows;
+  if (!sample) return;
+  if (!locksRows) {
+    const names = Object.keys(sample) as (keyof typeof sample)[];
+    const text = `insert into ${table} ("${names.join('","')}") values (${"?,".repeat(names.length - 1)}?)`;
+    const valuesOf = (row: typeof sample) => names.map((name) => row[name]);
+    for (const row of rows) await db.executeQuery(CompiledQuery.raw(text, valuesOf(row)));
+    return;
+  }
   for (let from = 0; from < rows.length; from += limits.logBatchEntries) {
-    const batch = rows.slice(from, from + limits.logBatchEntries);
-    if (!locksRows) await db.insertInto(table).values(batch).execute();
-    else
-      await insertFromJson(
-        table,
-        batch[0] ?? {},
-        sql`json_populate_recordset(null::${sql.table(table)}, ${JSON.stringify(batch)})`,
-      ).execute(db);
+    const batch = JSON.stringify(rows.slice(from, from + limits.logBatchEntries));
+    await insertFromJson(table, sample, sql`json_populate_recordset(null::${sql.table(table)}, ${batch})`).execute(db);
   }
 }
 

@@ -6,7 +6,7 @@ import type { Entry } from "../protocol/entries.ts";
 import type { SessionRef } from "../protocol/ids.ts";
 import type { SessionState } from "../session/state.ts";
 import { AppendGroups } from "./append-groups.ts";
-import type { Database, SearchDialect } from "./database.ts";
+import type { Database, Durability, SearchDialect } from "./database.ts";
 import { migrate } from "./migrate.ts";
 import { Hints } from "./news/hints.ts";
 import { News } from "./news/news.ts";
@@ -69,8 +69,7 @@ export class Store implements Reader {
   readonly signals = new EventEmitter<Signals>();
   /** A server sets it as it starts. Without one, sessions only become due, and wait for the next server. */
   queue: Queue | undefined;
-  /** Where a commit is a round trip. SQLite gathers whole transactions by itself. */
-  readonly appends: AppendGroups | undefined;
+  readonly appends = new AppendGroups((work) => this.statement(work));
   readonly #database: Database;
   readonly #relay: Relay | undefined;
 
@@ -81,7 +80,6 @@ export class Store implements Reader {
     this.blobs = blobs;
     this.search = database.search;
     this.audit = audit;
-    this.appends = database.locksRows ? new AppendGroups((work) => this.statement(work)) : undefined;
     this.hints.abroad = this.#relay = news.isShared ? new Relay(this) : undefined;
   }
 
@@ -97,15 +95,19 @@ export class Store implements Reader {
 
   /** `work` may be undone and run again, so it must leave all that cannot be repeated to `afterCommit`. */
   transaction<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
-    return this.#commit("write", work);
+    return this.#commit("write", work, "now");
   }
 
   /** A transaction of exactly one statement. On PostgreSQL it is one round trip, and no lock waits for this node. */
-  statement<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
-    return this.#commit("writeOne", work);
+  statement<T>(work: (tx: Transaction) => Promise<T>, durability: Durability = "now"): Promise<T> {
+    return this.#commit("writeOne", work, durability);
   }
 
-  async #commit<T>(how: "write" | "writeOne", work: (tx: Transaction) => Promise<T>): Promise<T> {
+  async #commit<T>(
+    how: "write" | "writeOne",
+    work: (tx: Transaction) => Promise<T>,
+    durability: Durability,
+  ): Promise<T> {
     let announcements: (() => void)[] = [];
     const afterCommit = (announce: () => void) => void announcements.push(announce);
     const { locksRows } = this.#database;
@@ -113,7 +115,7 @@ export class Store implements Reader {
     const result = await this.#database[how]((db) => {
       announcements = [];
       return work({ db, blobs: this.blobs, store: this, locksRows, afterCommit });
-    });
+    }, durability);
     this.signals.emit("committed", performance.now() - start);
     for (const announce of announcements) announce();
     return result;

@@ -15,7 +15,7 @@ export function openSqlite(file: string): Database {
   const reading = new DatabaseSync(file, { ...options, readOnly: true, allowExtension: true });
   const writer = kyselyOver(writing);
   const commits = new GroupCommit(writing);
-  const write: Database["write"] = (work) => commits.run(() => work(writer));
+  const write: Database["writeOne"] = (work, durability) => commits.run(() => work(writer), durability);
   return {
     dialect: "sqlite",
     search: sqliteSearch(reading),

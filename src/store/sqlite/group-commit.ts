@@ -1,11 +1,13 @@
 import type { DatabaseSync } from "node:sqlite";
 import { setImmediate } from "node:timers/promises";
 import { limits } from "../../protocol/limits.ts";
+import type { Durability } from "../database.ts";
 
 interface Job {
   /** Does the work, and returns what tells its caller so. */
   run(): Promise<() => void>;
   reject(error: unknown): void;
+  readonly durability: Durability;
 }
 
 /**
@@ -17,14 +19,16 @@ export class GroupCommit {
   readonly #queue: Job[] = [];
   readonly #exclusive: (() => Promise<void>)[] = [];
   #draining: Promise<void> | undefined;
+  #syncs = true;
 
   constructor(connection: DatabaseSync) {
     this.#connection = connection;
   }
 
-  run<T>(work: () => Promise<T>): Promise<T> {
+  run<T>(work: () => Promise<T>, durability: Durability = "now"): Promise<T> {
     return new Promise((resolve, reject) => {
-      this.#queue.push({ run: () => work().then((value) => () => resolve(value)), reject });
+      const run = async () => resolve.bind(undefined, await work());
+      this.#queue.push({ run, reject, durability });
       this.#draining ??= this.#drain();
     });
   }
@@ -57,22 +61,27 @@ export class GroupCommit {
   }
 
   async #commit(group: readonly Job[]): Promise<(() => void)[]> {
-    const connection = this.#connection;
     const settles: (() => void)[] = [];
-    connection.exec("begin immediate");
-    for (const job of group) {
-      connection.exec("savepoint job");
-      try {
-        settles.push(await job.run());
-      } catch (error) {
-        // On a full disk SQLite has already undone the whole group.
-        if (!connection.isTransaction) throw error;
-        connection.exec("rollback to job");
-        settles.push(() => job.reject(error));
-      }
-      connection.exec("release job");
-    }
-    connection.exec("commit");
+    const syncs = group.some(({ durability }) => durability === "now");
+    if (syncs !== this.#syncs) this.#connection.exec(`pragma synchronous = ${syncs ? "full" : "normal"}`);
+    this.#syncs = syncs;
+    this.#connection.exec("begin immediate");
+    // A savepoint copies each page that is changed, so a job that is alone has none.
+    for (const job of group) settles.push(await (group.length === 1 ? job.run() : this.#runApart(job)));
+    this.#connection.exec("commit");
     return settles;
+  }
+
+  async #runApart(job: Job): Promise<() => void> {
+    const connection = this.#connection;
+    connection.exec("savepoint job");
+    const settle = await job.run().catch((error: unknown) => {
+      // On a full disk SQLite has already undone the whole group.
+      if (!connection.isTransaction) throw error;
+      connection.exec("rollback to job");
+      return () => job.reject(error);
+    });
+    connection.exec("release job");
+    return settle;
   }
 }
