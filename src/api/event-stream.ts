@@ -17,11 +17,14 @@ export function whileOpen({ stopping, raw: { response } }: Open, forMs?: number)
   return AbortSignal.any([over.signal, stopping]);
 }
 
-/** Answers with server-sent events for as long as `tell` runs. A write resolves once the client can take more. */
+/** Resolves once the client can take more. Frames that `canWait` go out with the next that cannot, or shortly. */
+type Write = (frames: string, how?: { canWait: boolean }) => Promise<void>;
+
+/** Answers with server-sent events for as long as `tell` runs. */
 export async function eventStream(
   call: Open,
   headers: Record<string, string | number>,
-  tell: (write: (frames: string) => Promise<void>, signal: AbortSignal) => Promise<void>,
+  tell: (write: Write, signal: AbortSignal) => Promise<void>,
 ): Promise<Response> {
   const { response } = call.raw;
   const signal = whileOpen(call);
@@ -33,14 +36,25 @@ export async function eventStream(
   });
   response.flushHeaders();
   const pings = setInterval(() => response.writableNeedDrain || response.write(": ping\n\n"), limits.streamPingMs);
-  async function write(frames: string): Promise<void> {
-    response.write(frames);
+  let waiting = "";
+  let timer: NodeJS.Timeout | undefined;
+  const flush = () => {
+    clearTimeout(timer);
+    if (waiting) response.write(waiting);
+    [waiting, timer] = ["", undefined];
+  };
+  const write: Write = async (frames, how) => {
+    waiting += frames;
+    if (how?.canWait && waiting.length < response.writableHighWaterMark)
+      timer ??= setTimeout(flush, limits.streamGatherMs);
+    else flush();
     if (response.writableNeedDrain) await once(response, "drain", { signal }).catch(() => {});
-  }
+  };
   try {
     if (response.req.method !== "HEAD") await tell(write, signal);
   } finally {
     clearInterval(pings);
+    flush();
     response.end();
   }
   return RESPONSE_ALREADY_SENT;

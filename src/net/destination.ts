@@ -47,15 +47,21 @@ export async function destinationOf(
   if (rules.allowed_hosts && !rules.allowed_hosts.some((pattern) => matchesHost(pattern, host))) {
     throw new Refused(`${host} is not among this environment's allowed hosts`);
   }
-  const { http, https, except } = rules.upstream;
-  const proxy = isTunnel ? https || http : http;
+  const proxy = proxyFor({ host, port }, isTunnel, rules.upstream);
   const vetted = vet(host, rules.allow_private, network);
-  if (!proxy || isExcepted({ host, port }, except)) return { type: "direct", addresses: await vetted };
+  if (!proxy) return { type: "direct", addresses: await vetted };
   // Behind a company's proxy, outside names often do not resolve here. One that does must still be public.
   await vetted.catch((error: unknown) => {
     if (error instanceof Refused) throw error;
   });
-  return { type: "proxy", url: new URL(proxy.includes("://") ? proxy : `http://${proxy}`) };
+  return { type: "proxy", url: proxy };
+}
+
+/** The company's proxy, if the way to this target leads through it. */
+export function proxyFor(target: Target, isTunnel: boolean, { http, https, except }: Upstream): URL | undefined {
+  const proxy = isTunnel ? https || http : http;
+  if (!proxy || isExcepted(target, except)) return undefined;
+  return new URL(proxy.includes("://") ? proxy : `http://${proxy}`);
 }
 
 function isExcepted({ host, port }: Target, noProxy: string): boolean {

@@ -62,6 +62,7 @@ export const limits = {
 
   // Streams
   streamPingMs: 15 * second,
+  streamGatherMs: 20,
   streamBacklogMax: 1000,
   streamSilenceMs: 45 * second,
   reconnectEveryMs: 500,
@@ -154,6 +155,9 @@ export const limits = {
   bedrockOutputTokens: 32_000,
   replyCharsMax: 4 * MB,
   apiReplyBytesMax: 128 * MB,
+  apiConnectMs: 10 * second,
+  apiIdleMs: 4 * second,
+  apiProbeMs: minute,
   errorCharsMax: 2000,
 
   // The gateway

@@ -36,7 +36,7 @@ export async function streamEvents(
     for await (const hint of follower) {
       if (hint.type === "appended") {
         const events = hint.entries.flatMap((entry) => eventsOf(entry, viewpoint));
-        await write(events.map(frame).join(""));
+        await write(events.map(frame).join(""), { canWait: events.every(isProgress) });
       } else if (hint.type === "deleted")
         await write(frame({ type: "session.deleted", id: newEntryId(), processed_at: timestamp(Date.now()) }));
       else if (hint.thread === thread && query.event_deltas?.includes(previewedType(hint.preview)))
@@ -62,6 +62,11 @@ async function startingPoint(
   const index = events.findIndex((event) => event.id === lastEventId);
   if (!entry || index < 0) throw invalid("Last-Event-ID: names no event in this session's history");
   return { seq: entry.seq, missed: events.slice(index + 1) };
+}
+
+/** Nobody acts on these, and each write wakes the reader's process. So quick steps share one. */
+function isProgress({ type }: SessionEvent): boolean {
+  return type.startsWith("span.") || type === "agent.tool_use" || type === "agent.tool_result";
 }
 
 function previewedType(preview: Preview): PreviewType {
