@@ -2,10 +2,11 @@ import { limits } from "../protocol/limits.ts";
 import type { Report } from "../protocol/output.ts";
 import { HandLost } from "../sandboxes/connection.ts";
 import type { HandClient } from "../sandboxes/hand-client.ts";
-import { isPresent, type Standing } from "../sandboxes/hands/hands.ts";
+import { isGone, isPresent, type Standing } from "../sandboxes/hands/hands.ts";
 import { catchUp, type Kept, removeStrays } from "../sandboxes/hands/upkeep.ts";
 import { idleLimitsOf } from "../sandboxes/policy.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
+import { deleteIfSilent } from "../store/sandboxes/hands.ts";
 import { usersOf } from "../store/sandboxes/sandboxes.ts";
 import { Job } from "./job.ts";
 
@@ -57,12 +58,22 @@ export function startReaper(sandboxes: Sandboxes, report: Report): AsyncDisposab
     }
   }
 
+  /** Hands that come and go with the load would otherwise fill the list. One that is back after this joins as a new one. */
+  async function forgetGone(all: readonly Standing[]): Promise<void> {
+    const records = all.filter(isGone).flatMap(({ record }) => record ?? []);
+    const old = records.filter(({ seen_at }) => seen_at < Date.now() - limits.handListedMs);
+    if (old.length === 0) return;
+    for (const record of old) await store.transaction((tx) => deleteIfSilent(tx, record));
+    await hands.publish();
+  }
+
   async function reapAll(): Promise<void> {
     // Why no hand can be started is said once at start, and to each call that needs one.
     const all = await hands.all().catch(() => []);
     const stayed = staying;
     staying = new Set();
     await Promise.all(all.filter(isPresent).map((hand) => reap(hand, stayed).catch(failed)));
+    await forgetGone(all);
   }
 
   const job: Job = new Job(reapAll, limits.reapEveryMs, report, { store, name: "reaper" });

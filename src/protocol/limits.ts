@@ -627,6 +627,7 @@ export const limits = {
   handGlanceMs: 2 * second,
   handDrainMs: minute,
   handStoreMs: minute,
+  handListedMs: 7 * 24 * hour,
   handConnectionsMax: 4096,
   handLabelsMax: 32,
   handTokenCharsMin: 32,

@@ -9,11 +9,13 @@ import { lastingPort } from "../../scripts/cluster/launch.ts";
 import { sealAnnouncement } from "../../src/hand/joining/seals.ts";
 import { selfSigned } from "../../src/net/self-signed.ts";
 import { handProtocol } from "../../src/protocol/hand.ts";
+import { limits } from "../../src/protocol/limits.ts";
 import { blobsOf, obedient, output } from "../support/obedient.ts";
 import { dropRoot } from "../support/ordinary-user.ts";
 import { cleanEnv, droverBin, launch, root, scratchFolder, statusField, until } from "../support/processes.ts";
 import { Rig } from "../support/rig.ts";
 import { ServerProcess } from "../support/server-process.ts";
+import { StoredInFolder } from "../support/stored.ts";
 
 // A single-machine server with one joined hand beside its local one. The hand runs as an ordinary user.
 
@@ -179,12 +181,21 @@ test("a checkpoint that could not be stored is stored later, with no further cal
   expect(await output(session, "cat n")).toBe("1\n2\n");
 });
 
-test("once the token has been changed, a hand that still runs can be shut out", async () => {
+test("once the token has been changed, a hand that still runs can be shut out, and one that left long ago is forgotten", async () => {
   const forget = async () => (await rig.http("DELETE", `/drover/v1/hands/${id}`)).status;
+  const listed = async () => (await rig.http("GET", "/drover/v1/hands")).body.data.map((each) => each.id);
   expect(await forget()).toBe(409);
+  const left = `insert into hands (id, fingerprint, joined_at, seen_at, sent_at, behind, body)
+    select ?, fingerprint, 0, ?, 0, 0, json_set(body, '$.id', ?, '$.state', 'left') from hands where id = ?`;
+  const stored = new StoredInFolder(rig.server.data);
+  await stored.query(left, "jrnl_long_ago", Date.now() - limits.handListedMs - 1, "jrnl_long_ago", id);
+  await stored.query(left, "jrnl_lately", Date.now(), "jrnl_lately", id);
   rig.server.setup.env.DROVER_HAND_TOKEN = randomBytes(32).toString("base64");
   await rig.server.restart("SIGTERM");
   await hand.printed(/Its DROVER_HAND_TOKEN is not the server's/);
+  await until(async () => !(await listed()).includes("jrnl_long_ago"));
+  expect(await listed()).toEqual(expect.arrayContaining([id, "jrnl_lately"]));
+  await rig.http("DELETE", "/drover/v1/hands/jrnl_lately");
   await until(async () => (await forget()) === 200);
   expect((await rig.http("GET", "/drover/v1/hands")).body.data).toMatchObject([{ is_local: true }]);
 });

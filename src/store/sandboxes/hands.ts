@@ -71,6 +71,14 @@ export async function markCaughtUp({ db }: Transaction, { id, behind }: HandReco
     .execute();
 }
 
+/** Unless it has announced itself again since this record was read. */
+export async function deleteIfSilent({ db }: Transaction, { id, seen_at }: HandRecord): Promise<void> {
+  await db
+    .deleteFrom("hands")
+    .where((row) => row.and({ id, seen_at }))
+    .execute();
+}
+
 export async function deleteHand({ db }: Transaction, id: string): Promise<void> {
   await db.deleteFrom("hands").where("id", "=", id).execute();
 }
