@@ -43,6 +43,27 @@ const modulesKeepTheirPlace: Plugin = {
   },
 };
 
+/**
+ * A schema is built by calls, which a bundler must assume to have effects. So a program that wants one constant of a file
+ * would build all of its schemas. `protocol` holds only shapes, and what is not used of it can go.
+ */
+const shapesArePure: Plugin = {
+  name: "shapes-are-pure",
+  transform(code, file) {
+    if (!file.startsWith(join(dist, "protocol"))) return undefined;
+    const values = this.parse(code)
+      .body.map((node) => (node.type === "ExportNamedDeclaration" ? node.declaration : node))
+      .flatMap((node) => (node?.type === "VariableDeclaration" ? node.declarations : []))
+      // A function that is wrapped would lose its name.
+      .flatMap(({ init }) => (init && /^(Call|Object|Array)Expression$/.test(init.type) ? [init] : []));
+    return values.reduceRight(
+      (text, { start, end }) =>
+        `${text.slice(0, start)}/* @__PURE__ */ (() => (${text.slice(start, end)}))()${text.slice(end)}`,
+      code,
+    );
+  },
+};
+
 /** Every module that these load before they run, and not these themselves. */
 function loadedBy(patterns: string[], graph: ChunkingContext): Set<string> {
   const importsOf = (id: string) => graph.getModuleInfo(id)?.importedIds ?? [];
@@ -55,7 +76,7 @@ function loadedBy(patterns: string[], graph: ChunkingContext): Set<string> {
  * What the last of the `layers` loads becomes one file for each layer, with the modules that no earlier one loads. So a
  * start opens a few files, and a small command does not load the server. The rest is split by who imports it.
  */
-async function bundle(entries: string[], layers: Record<string, string[]>): Promise<void> {
+async function bundle(entries: string[], layers: Record<string, string[]>, ...plugins: Plugin[]): Promise<void> {
   let loaded: (readonly [string, Set<string>])[] | undefined;
   function layerOf(id: string, graph: ChunkingContext): string | undefined {
     loaded ??= Object.entries(layers).map(([name, patterns]) => [name, loadedBy(patterns, graph)]);
@@ -77,12 +98,12 @@ async function bundle(entries: string[], layers: Record<string, string[]>): Prom
     },
     preserveEntrySignatures: "allow-extension",
     logLevel: "silent",
-    plugins: [builtInsStayLazy, modulesKeepTheirPlace],
+    plugins: [builtInsStayLazy, modulesKeepTheirPlace, ...plugins],
   });
 }
 
 // Apart, so that the hand holds only what it uses of the modules that it shares with the server.
-await bundle(["hand/main.js", "cli/hand-process.js"], { hand: ["hand/main.js"] });
+await bundle(["hand/main.js", "cli/hand-process.js"], { hand: ["hand/main.js"] }, shapesArePure);
 await bundle(["cli/main.js", "cli/commands/*.js"], {
   command: ["cli/main.js"],
   client: ["cli/commands/ps.js"],

@@ -45,7 +45,7 @@ export function catalogueOf(config: Config, env: NodeJS.ProcessEnv): Catalogue {
 }
 
 function checkConfig(given: unknown, env: NodeJS.ProcessEnv): Config {
-  const { data: config, error } = configSchema.safeParse(given);
+  const { data: config, error } = configSchema.safeParse(given, { jitless: true });
   if (error) throw new OperatorError(`config: ${describeProblem(error, "the object")}`);
   const [problem] = modelProblems(catalogueOf(config, env), config.summary_model);
   if (problem) throw new OperatorError(`config: ${problem.path.join(".")}: ${problem.message}`);

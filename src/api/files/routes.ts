@@ -1,4 +1,3 @@
-import mime from "mime";
 import { fileUpload } from "../../protocol/files.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
@@ -34,6 +33,7 @@ export const fileRoutes = [
     form: true,
     body: fileUpload,
     async stage({ store, tenant, body: { file, expires_in_seconds }, now }) {
+      const { default: mime } = await import("mime");
       const given = clip(file.name.split(/[/\\]/).at(-1) ?? "", 255);
       const stated = file.type === "application/octet-stream" ? "" : file.type;
       const filename = given || ["unnamed", mime.getExtension(stated)].filter(Boolean).join(".");
