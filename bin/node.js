@@ -14,10 +14,20 @@ export function isNewEnough(version = process.versions.node) {
   return has > major || (has === major && hasMinor >= minor);
 }
 
+const cacheFolder = () => join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "drover");
+
+/** Keeps what V8 compiles for the next start, and through the variable for the hand's. A cache that cannot be written is left out. */
+export function cacheCompiledCode() {
+  const { enableCompileCache, constants } = process.getBuiltinModule("node:module");
+  const folder = join(cacheFolder(), "compiled");
+  if (enableCompileCache(folder).status === constants.compileCacheStatus.ENABLED)
+    process.env.NODE_COMPILE_CACHE = folder;
+}
+
 /** The path of this Node if it will do. Otherwise that of one in the user's cache, which is fetched the first time. */
 export function newEnoughNode() {
   if (isNewEnough()) return process.execPath;
-  const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "drover");
+  const cache = cacheFolder();
   const node = join(cache, `node-${major}`, "bin", "node");
   if (existsSync(node)) return node;
 

@@ -1,6 +1,6 @@
 import { catalogueOf, loadConfig } from "../config/load.ts";
 import { dataFolderOf } from "../host/data-folder.ts";
-import { memoryPassed } from "../host/memory.ts";
+import { memoryPassed, shrinkIfIdle } from "../host/memory.ts";
 import { resolveModel } from "../models/endpoints.ts";
 import type { Role } from "../protocol/cluster.ts";
 import { keyScopes } from "../protocol/identity.ts";
@@ -60,6 +60,7 @@ async function run(options: ServeOptions, output: Output): Promise<number> {
     output.announce(`${listening}\nOpen the console with this link, which works once: ${link}`);
   }
   if (usual.type === "local" && node.roles.includes("brain")) server.localModel();
+  void shrinkIfIdle();
 
   const bytes = await Promise.race([stop, memoryPassed(node.memoryBytesMax)]);
   if (!bytes) return 0;

@@ -1,4 +1,5 @@
 import { rmSync, writeFileSync } from "node:fs";
+import { flushCompileCache } from "node:module";
 import { parseArgs } from "node:util";
 import { handSocketName } from "../protocol/hand.ts";
 import { serveHand } from "./listen.ts";
@@ -15,6 +16,7 @@ process.on("SIGTERM", () => {
 // Holding the journal's lock proves that whoever left this socket is dead.
 rmSync(handSocketName, { force: true });
 writeFileSync("hand.pid", `${process.pid}\n`);
+flushCompileCache();
 await serveHand(hand, handSocketName);
 rmSync("hand.pid", { force: true });
 await hand.close();

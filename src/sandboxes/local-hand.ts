@@ -71,7 +71,7 @@ export function handCommand(
     cacheDir(env),
     ...modules.flatMap((path) => ["--module", path]),
   ];
-  const node = [process.execPath, "--max-semi-space-size=2", ...main, ...flags] as const;
+  const node = [process.execPath, "--max-semi-space-size=1", ...main, ...flags] as const;
   if (process.getuid?.() !== 0) return [...node];
   // Root's sandboxes run as a user who cannot cross the data folder. The hand gets a mount namespace of its own, in
   // which their folder is also somewhere that this user can reach.
