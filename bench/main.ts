@@ -10,6 +10,7 @@ import { benchDrivers } from "./drivers.ts";
 import { benchFailover } from "./failover.ts";
 import { benchGateway } from "./gateway.ts";
 import { benchHandoff } from "./handoff.ts";
+import { benchIdle } from "./idle.ts";
 import { benchListing } from "./listing.ts";
 import { type BenchModel, startModel } from "./model.ts";
 import { benchSandboxes } from "./sandboxes.ts";
@@ -24,6 +25,7 @@ import { benchWorkers } from "./workers.ts";
 
 const sections: Record<string, (model: BenchModel) => Promise<void>> = {
   steps: benchSteps,
+  idle: benchIdle,
   context: benchContext,
   failover: benchFailover,
   workers: benchWorkers,

@@ -37,6 +37,38 @@ test("a first start makes a key, shows it once, and keeps only its digest", asyn
   expect((await list("agents")).error.type).toBe("authentication_error");
 });
 
+test("an idle server loads no library that only some servers use, and a small command does not load the server", async () => {
+  await using server = new ServerProcess({ env: { ANTHROPIC_BASE_URL: "http://127.0.0.1:9" } });
+  const [hook, list] = [join(server.home, "hook.cjs"), join(server.home, "loaded")];
+  writeFileSync(
+    hook,
+    `require("node:module").registerHooks({ load(url, context, next) {
+      if (url.startsWith("file:")) require("node:fs").appendFileSync(${JSON.stringify(list)}, url + "\\n");
+      return next(url, context);
+    } });`,
+  );
+  /** The bundle says above each module where it is from. */
+  function takeLibraries() {
+    const urls = readFileSync(list, "utf8").trim().split("\n");
+    rmSync(list);
+    const text = urls.map((url) => `${url}\n${readFileSync(new URL(url), "utf8")}`).join("\n");
+    const places = text.matchAll(/^(?:\/\/ |file:\S*)node_modules\/((?:@[\w-]+\/)?[\w.-]+)/gm);
+    return [...new Set(Array.from(places, ([, name]) => name))].sort();
+  }
+
+  server.command = [process.execPath, "--require", hook, droverBin];
+  await server.start();
+  await server.stop();
+  // A library that is added here costs every start. yaml is for this server's drover.yaml.
+  const always = "@hono/node-server acorn commander get-port hono image-size ipaddr.js kysely lru-cache p-queue";
+  const loaded = takeLibraries();
+  expect(loaded).toContain("kysely");
+  expect(`${always} standardwebhooks tar undici yaml zod`.split(" ")).toEqual(expect.arrayContaining(loaded));
+
+  await launch(process.execPath, ["--require", hook, droverBin, "ps", "--help"], { env: cleanEnv(server.home) }).ended;
+  expect(takeLibraries()).toEqual(["commander"]);
+});
+
 describe("one clear sentence, and nothing lost, for", () => {
   test("a port in use", async () => {
     using taken = await onLoopback(createServer());
