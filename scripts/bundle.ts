@@ -9,7 +9,7 @@ const dist = join(import.meta.dirname, "..", "dist");
 /** To import a built-in module is to read all of its getters. Those of `node:http` alone load a whole HTTP client. */
 const withGetters = /^(node:)?(http2?|https|util|crypto|tls|net|stream|zlib|fs|process)$/;
 /** Some builds of Node compile each of these from its source. Our modules get them when they first use one of their names. */
-const seldomUsed = /^node:(http|tls|zlib|dns\/promises|readline|stream\/consumers|vm|worker_threads)$/;
+const seldomUsed = /^node:(https?|tls|zlib|dns\/promises|readline|stream\/consumers|vm|worker_threads)$/;
 
 const builtInsStayLazy: Plugin = {
   name: "built-ins-stay-lazy",

@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, ServerResponse } from "node:http";
 import type { AddressInfo, Socket } from "node:net";
 import { codeOf, messageOf, OperatorError } from "../protocol/errors.ts";
+import { forwardProtocol } from "../protocol/headers.ts";
 import { limits } from "../protocol/limits.ts";
-import { forwardProtocol } from "../protocol/sandbox.ts";
 
 export interface Listener {
   readonly url: string;

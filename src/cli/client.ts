@@ -5,7 +5,7 @@ import type { BodyOf } from "../client/contracts.ts";
 import { type DroverError, refusal, unreachable } from "../client/errors.ts";
 import { type FollowOptions, patiently } from "../client/follow.ts";
 import type { AcceptedEvent } from "../protocol/events.ts";
-import { forwardProtocol } from "../protocol/sandbox.ts";
+import { forwardProtocol } from "../protocol/headers.ts";
 
 type Sent = BodyOf<"POST", "/v1/sessions/:session/events">["events"][number];
 type Locate = () => Connection | Promise<Connection>;

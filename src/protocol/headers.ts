@@ -6,3 +6,6 @@ export const csrfHeader = "drover-csrf-token";
 
 /** The log's end when a stream opened. As `Last-Event-ID`, it resumes a stream that broke before its first event. */
 export const positionHeader = "drover-position";
+
+/** What a client asks to upgrade to, for a connection to a port in a sandbox. */
+export const forwardProtocol = "drover-tcp";

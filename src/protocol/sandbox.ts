@@ -158,6 +158,3 @@ export interface WorkspaceFolder {
   readonly data: WorkspaceEntry[];
   readonly next_page: string | null;
 }
-
-/** What a client asks to upgrade to, for a connection to a port in a sandbox. */
-export const forwardProtocol = "drover-tcp";

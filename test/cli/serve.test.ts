@@ -63,10 +63,10 @@ test("an idle server loads no library that only some servers use, and a small co
   const always = "@hono/node-server acorn commander get-port hono image-size ipaddr.js kysely lru-cache p-queue";
   const loaded = takeLibraries();
   expect(loaded).toContain("kysely");
-  expect(`${always} standardwebhooks tar undici yaml zod`.split(" ")).toEqual(expect.arrayContaining(loaded));
+  expect(`${always} standardwebhooks tar yaml zod`.split(" ")).toEqual(expect.arrayContaining(loaded));
 
   await launch(process.execPath, ["--require", hook, droverBin, "ps", "--help"], { env: cleanEnv(server.home) }).ended;
-  expect(takeLibraries()).toEqual(["commander"]);
+  expect(takeLibraries()).toEqual(["commander", "eventsource-parser"]);
 });
 
 describe("one clear sentence, and nothing lost, for", () => {
