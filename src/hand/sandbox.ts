@@ -24,11 +24,12 @@ export interface SandboxParts {
   readonly driver: Driver;
   readonly warden: Warden;
   readonly cache: string;
-  /** Called before processes start. It throws if the hand has no room for more. */
-  makeRoom(): Promise<void>;
+  /** Starts processes when their turn comes. It throws if the hand has no room for more. */
+  admit(start: () => Promise<Processes>): Promise<Processes>;
 }
 
 const noticesKept = 4;
+const removed = "The sandbox has been removed.";
 const restarted =
   "The sandbox was restarted. Its files and the shell's directory, variables and functions are as they were, but any process that was running has ended, and /tmp is empty.";
 
@@ -142,7 +143,7 @@ export class Sandbox {
   /** Its processes, started or thawed if need be, once any capture is over. */
   awake(): Promise<Processes> {
     return this.#inTurn(async () => {
-      if (this.closed.aborted) throw new Error("The sandbox has been removed.");
+      if (this.closed.aborted) throw new Error(removed);
       const processes = this.#processes?.guest.alive && this.volumes.isCurrent ? this.#processes : await this.#start();
       this.#isPaused = false;
       await processes.thaw();
@@ -263,11 +264,14 @@ export class Sandbox {
 
   async #start(): Promise<Processes> {
     await this.#stop({ isNews: true });
-    await this.#parts.makeRoom();
     prepareCell(this.cell);
     const cell = { ...this.cell, volumes: await this.volumes.show() };
     try {
-      this.#processes = await Processes.start(this.#parts.driver, this.#parts.warden, cell);
+      const { driver, warden } = this.#parts;
+      this.#processes = await this.#parts.admit(() => {
+        if (this.closed.aborted) throw new Error(removed);
+        return Processes.start(driver, warden, cell);
+      });
     } catch (error) {
       await this.volumes.cut();
       throw error;

@@ -1,5 +1,7 @@
 import { existsSync, statSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { join } from "node:path";
+import PQueue from "p-queue";
 import { type HandRequestOf, type HandResults, NotOpen, type Supply } from "../protocol/hand.ts";
 import { sessionKey as keyOf } from "../protocol/ids.ts";
 import type { HandLoad } from "../protocol/joining.ts";
@@ -14,6 +16,7 @@ import type { Driver } from "./drivers/driver.ts";
 import type { Journal } from "./journal.ts";
 import type { LowerLayers } from "./layers.ts";
 import { Pool } from "./pool.ts";
+import type { Processes } from "./processes.ts";
 import type { Warden } from "./quotas/warden.ts";
 import { readRecord, recordFileOf, type SandboxRecord, writeRecord } from "./record.ts";
 import { Sandbox } from "./sandbox.ts";
@@ -39,6 +42,7 @@ export class Sandboxes {
   readonly #pools = new Map<string, Pool>();
   /** Opening and removing one sandbox take turns. */
   readonly #turns = new Turns();
+  readonly #starts = new Map<Driver, PQueue>();
 
   constructor(parts: SandboxesParts) {
     this.#parts = parts;
@@ -59,7 +63,7 @@ export class Sandboxes {
 
   /** Those of a tenant that are open. */
   of(tenant: string): Sandbox[] {
-    return [...this.#open].flatMap(([key, sandbox]) => (refOf(key).tenant === tenant ? sandbox : []));
+    return [...this.#open].filter(([key]) => key.startsWith(`${tenant}/`)).map(([, sandbox]) => sandbox);
   }
 
   /** Takes up the files that are here, unless they are of an earlier placement, or else makes the sandbox from its layers. */
@@ -287,7 +291,18 @@ export class Sandboxes {
     await warden.openDisk(folder, blueprint.quotas);
     await removeTree(join(folder, "spool"));
     if (archive) await unpack(archive, cell.files);
-    return new Sandbox(cell, record, { driver, warden, cache, makeRoom: () => this.#makeRoom() });
+    return new Sandbox(cell, record, { driver, warden, cache, admit: (start) => this.#admit(driver, start) });
+  }
+
+  /**
+   * A crowd that started together would share the cores until each had passed its deadline, and hold up the commands of
+   * those that run. Each driver has its own line, so that a quick one never waits for a slow one.
+   */
+  #admit(driver: Driver, start: () => Promise<Processes>): Promise<Processes> {
+    const line =
+      this.#starts.get(driver) ?? new PQueue({ concurrency: limits.sandboxStartsPerCore * availableParallelism() });
+    this.#starts.set(driver, line);
+    return line.add(() => this.#makeRoom().then(start));
   }
 
   async #makeRoom(): Promise<void> {

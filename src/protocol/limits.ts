@@ -199,6 +199,8 @@ export const limits = {
   pathCharsMax: 4096,
   lingeringPipesMax: 64,
   sandboxStartMs: 10 * second,
+  sandboxStartsPerCore: 4,
+  sandboxRemovalsAtOnce: 8,
   sandboxProcessesMax: 1024,
   sandboxTmpBytes: 1024 * MB,
   sandboxShmBytes: 64 * MB,
