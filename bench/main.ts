@@ -13,6 +13,7 @@ import { benchHandoff } from "./handoff.ts";
 import { benchIdle } from "./idle.ts";
 import { benchListing } from "./listing.ts";
 import { type BenchModel, startModel } from "./model.ts";
+import { benchProvisioning } from "./provisioning.ts";
 import { benchSandboxes } from "./sandboxes.ts";
 import { benchSandboxed } from "./scale/sandboxed.ts";
 import { benchStored } from "./scale/stored.ts";
@@ -26,6 +27,7 @@ import { benchWorkers } from "./workers.ts";
 const sections: Record<string, (model: BenchModel) => Promise<void>> = {
   steps: benchSteps,
   idle: benchIdle,
+  provisioning: benchProvisioning,
   context: benchContext,
   failover: benchFailover,
   workers: benchWorkers,
