@@ -1,5 +1,6 @@
 import type { Dispatcher } from "undici";
 import { ApiClient } from "./api-client.ts";
+import { proxyFor, targetOf } from "./destination.ts";
 
 export type Fetch = typeof globalThis.fetch;
 
@@ -38,9 +39,21 @@ export function createOutbound(env: NodeJS.ProcessEnv): Outbound {
     return send as unknown as Fetch;
   }
 
-  const proxies = { httpProxy: upstream.http, httpsProxy: upstream.https, noProxy: upstream.except };
+  /** undici's own reading of the variables takes no proxy without a scheme, and no range in `NO_PROXY`. */
+  function byTarget({ Agent, ProxyAgent }: typeof import("undici")): Dispatcher {
+    const proxies = new Map<string, Dispatcher>();
+    return new Agent(patient).compose((direct) => (request, handler) => {
+      const url = new URL(request.origin ?? "");
+      const uri = proxyFor(targetOf(url), url.protocol === "https:", upstream)?.href;
+      if (!uri) return direct(request, handler);
+      const proxy = proxies.get(uri) ?? opened.adopt(new ProxyAgent({ ...patient, uri }), (made) => made.destroy());
+      proxies.set(uri, proxy);
+      return proxy.dispatch(request, handler);
+    });
+  }
+
   return {
-    fetch: through(({ EnvHttpProxyAgent }) => new EnvHttpProxyAgent({ ...patient, ...proxies })),
+    fetch: through(byTarget),
     direct: through(({ Agent }) => new Agent(patient)),
     api: { fetch: opened.use(new ApiClient(upstream)).fetch, direct: opened.use(new ApiClient()).fetch },
     close: () => opened.disposeAsync(),
