@@ -741,6 +741,7 @@ export const limits = {
   inlinePayloadBytesMax: 128 * KB,
   snapshotEveryEntries: 400,
   groupCommitMax: 256,
+  walBytesKept: 32 * MB,
   appendGroupMax: 64,
   databaseWaitMs: 30 * second,
   collectEveryMs: minute,

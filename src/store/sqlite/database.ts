@@ -11,6 +11,8 @@ export function openSqlite(file: string): Database {
   const writing = new DatabaseSync(file, options);
   // `fast` overwrites deleted content wherever that costs no extra write.
   writing.exec("pragma journal_mode = wal; pragma synchronous = full; pragma secure_delete = fast");
+  // The write-ahead log grows for as long as a backup reads, and SQLite would keep it at that size.
+  writing.exec(`pragma journal_size_limit = ${limits.walBytesKept}`);
   // Readers have their own connection, or they would see a group that is not yet on disk.
   const reading = new DatabaseSync(file, { ...options, readOnly: true, allowExtension: true });
   const writer = kyselyOver(writing);
