@@ -43,6 +43,15 @@ const modulesKeepTheirPlace: Plugin = {
   },
 };
 
+/** The library for certificates registers its parts as it loads, through a polyfill that it does not import itself. */
+const certificatesLoadInOrder: Plugin = {
+  name: "certificates-load-in-order",
+  transform: {
+    filter: { id: /node_modules\/(@peculiar|tsyringe)\/.*\.js$/ },
+    handler: (code) => ({ code: `import "reflect-metadata";\n${code}`, moduleSideEffects: true }),
+  },
+};
+
 /**
  * A schema is built by calls, which a bundler must assume to have effects. So a program that wants one constant of a file
  * would build all of its schemas. `protocol` holds only shapes, and what is not used of it can go.
@@ -86,8 +95,8 @@ async function bundle(entries: string[], layers: Record<string, string[]>, ...pl
   await build({
     input: Object.fromEntries(files.map((file) => [file.replace(/\.js$/, ""), join(dist, file)])),
     platform: "node",
-    // These find files of their own at run time, or depend on the order in which they are loaded.
-    external: ["@napi-rs/xattr", "sqlite-vec", "@peculiar/x509", "reflect-metadata"],
+    // These find files of their own at run time.
+    external: ["@napi-rs/xattr", "sqlite-vec"],
     output: {
       dir: dist,
       chunkFileNames: "chunks/[name]-[hash].js",
@@ -98,7 +107,7 @@ async function bundle(entries: string[], layers: Record<string, string[]>, ...pl
     },
     preserveEntrySignatures: "allow-extension",
     logLevel: "silent",
-    plugins: [builtInsStayLazy, modulesKeepTheirPlace, ...plugins],
+    plugins: [builtInsStayLazy, modulesKeepTheirPlace, certificatesLoadInOrder, ...plugins],
   });
 }
 
