@@ -24,10 +24,16 @@ export function launch(program: string, args: string[], options: SpawnOptions) {
   return { child, seen, ended, printed };
 }
 
+const askingPauseMsMax = 60;
+
+/** A look that asks a server takes time from the work that it waits for, so those come less often as the wait goes on. */
 export async function until<T>(look: () => T | Promise<T>, timeoutMs = 90_000, everyMs = 10): Promise<NonNullable<T>> {
-  for (const deadline = Date.now() + timeoutMs; Date.now() < deadline; await setTimeout(everyMs)) {
-    const found = await look();
+  for (const start = Date.now(); Date.now() < start + timeoutMs; ) {
+    const looking = look();
+    const found = await looking;
     if (found) return found;
+    const slowedMs = looking instanceof Promise ? Math.min((Date.now() - start) / 5, askingPauseMsMax) : 0;
+    await setTimeout(Math.max(everyMs, slowedMs));
   }
   throw new Error(`Gave up waiting for ${look.toString()}`);
 }
