@@ -2,7 +2,7 @@
 import { spawn, spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
 import { constants, homedir } from "node:os";
-import { basename, join } from "node:path";
+import { basename, isAbsolute, join } from "node:path";
 
 const major = 24;
 // The first release with all of `node:sqlite` that Drover uses.
@@ -18,6 +18,8 @@ const cacheFolder = () => join(process.env.XDG_CACHE_HOME || join(homedir(), ".c
 
 /** Keeps what V8 compiles for the next start, and through the variable for the hand's. A cache that cannot be written is left out. */
 export function cacheCompiledCode() {
+  // With no home of its own, it would take code from the working directory.
+  if (!isAbsolute(process.env.XDG_CACHE_HOME || process.env.HOME || "")) return;
   const { enableCompileCache, constants } = process.getBuiltinModule("node:module");
   const folder = join(cacheFolder(), "compiled");
   if (enableCompileCache(folder).status === constants.compileCacheStatus.ENABLED)
