@@ -16,7 +16,7 @@ export function copySessions(file: string, total: number): void {
   using db = new DatabaseSync(file);
   const column = (query: string) => db.prepare(query).all().flatMap(Object.values).map(String);
   db.exec(`
-    pragma journal_mode = off; pragma synchronous = off; pragma cache_size = -2000000; pragma temp_store = memory;
+    pragma journal_mode = memory; pragma synchronous = off; pragma cache_size = -500000; pragma temp_store = memory;
     begin;
     -- As the collector leaves them once their grace is over.
     update segments set loose_at = null;
@@ -26,8 +26,6 @@ export function copySessions(file: string, total: number): void {
       from sessions left join sandbox_users on session_id = id`);
   const originals = column("select session from originals").length;
   const rounds = Math.ceil(total / originals) - 1;
-  db.exec(`create temp table rounds as
-    with recursive up (round) as (select 1 union all select round + 1 from up where round < ${rounds}) select * from up`);
   const number = `(round * ${originals} + place)`;
 
   const tables = column("select name from pragma_table_list where schema = 'main' and type = 'table'");
@@ -50,9 +48,11 @@ export function copySessions(file: string, total: number): void {
         return `replace(${value}, own_${id}, ${own})`;
       }, name);
     };
-    db.exec(
-      `insert into ${table} select ${names.map(valueOf).join()} from rounds cross join copied; drop table copied`,
+    const copy = db.prepare(
+      `insert into ${table} select ${names.map(valueOf).join()} from (select ? as round) cross join copied`,
     );
+    if (column("select 1 from copied").length > 0) for (let round = 1n; round <= rounds; round++) copy.run(round);
+    db.exec("drop table copied");
   }
 
   // The triggers have noted each row. A server that had made them would long since have folded those notes.
