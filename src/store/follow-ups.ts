@@ -4,6 +4,7 @@ import { limits } from "../protocol/limits.ts";
 import { activityOf, asksOf } from "../session/attention.ts";
 import { type Progress, statusOf } from "../session/progress.ts";
 import type { SessionState } from "../session/state.ts";
+import { batchesOf } from "./batches.ts";
 import { readInbox } from "./inbox.ts";
 import { advanceInvoked } from "./invocations/invoked.ts";
 import { holdCheckpoints } from "./sandboxes/checkpoints.ts";
@@ -47,12 +48,12 @@ export function isPlain(growth: Growth): boolean {
 
 export async function followUp(tx: Transaction, session: SessionRef, growth: Growth): Promise<void> {
   const { entries, taken, state, progress, hash } = growth;
-  if (taken.length > 0) {
+  for (const batch of batchesOf(taken)) {
     await tx.db
       .deleteFrom("inbox")
       .where("tenant", "=", session.tenant)
       .where("session_id", "=", session.id)
-      .where("id", "in", taken)
+      .where("id", "in", batch)
       .execute();
   }
   if (isListed(growth)) {

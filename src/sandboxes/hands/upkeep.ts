@@ -1,5 +1,5 @@
 import type { SandboxStatus } from "../../protocol/hand.ts";
-import { limits } from "../../protocol/limits.ts";
+import { batchesOf } from "../../store/batches.ts";
 import { findHand, markCaughtUp } from "../../store/sandboxes/hands.ts";
 import { findSandboxes, type SandboxRecord } from "../../store/sandboxes/sandboxes.ts";
 import { findSessions } from "../../store/sessions/sessions.ts";
@@ -53,8 +53,7 @@ export async function catchUp(sandboxes: Sandboxes, { key, client }: Standing): 
 async function retireEnded({ store, builds }: Sandboxes, hand: HandClient): Promise<void> {
   const journalled = await hand.request({ method: "sessions" });
   for (const [tenant, sessions] of Map.groupBy(journalled, (session) => session.tenant)) {
-    for (let from = 0; from < sessions.length; from += limits.logBatchEntries) {
-      const batch = sessions.slice(from, from + limits.logBatchEntries);
+    for (const batch of batchesOf(sessions)) {
       const ids = batch.map(({ id }) => id);
       const found = await findSessions(store, tenant, ids);
       const living = new Set(found.flatMap(({ id, status }) => (status === "terminated" ? [] : id)));

@@ -1,8 +1,8 @@
 import type { Entry, Settings } from "../../protocol/entries.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
-import { limits } from "../../protocol/limits.ts";
 import type { LayerName, Layers, TreeRef } from "../../protocol/tree.ts";
 import { keptBy } from "../../session/checkpoints.ts";
+import { batchesOf } from "../batches.ts";
 import type { Reader, Transaction } from "../store.ts";
 import { findLayers, holdAll } from "./trees.ts";
 
@@ -106,10 +106,10 @@ export async function insertCheckpoints(
   checkpoints: readonly CheckpointHold[],
 ): Promise<void> {
   const rows = checkpoints.map(({ sandbox_id, ...rest }) => ({ tenant, holder: id, name: sandbox_id, ...rest }));
-  for (let from = 0; from < rows.length; from += limits.logBatchEntries) {
+  for (const batch of batchesOf(rows)) {
     await db
       .insertInto("holds")
-      .values(rows.slice(from, from + limits.logBatchEntries))
+      .values(batch)
       .onConflict((conflict) => conflict.doNothing())
       .execute();
   }

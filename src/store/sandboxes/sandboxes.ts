@@ -1,9 +1,9 @@
 import type { AttachedSandbox, SandboxSpec } from "../../protocol/environment.ts";
 import { idPattern, type SessionRef } from "../../protocol/ids.ts";
-import { limits } from "../../protocol/limits.ts";
 import type { SandboxRef } from "../../protocol/sandbox.ts";
 import type { Layers } from "../../protocol/tree.ts";
 import { type Mark, withMarks } from "../../protocol/trust.ts";
+import { batchesOf } from "../batches.ts";
 import { packMarks, unpackMarks } from "../marks.ts";
 import { byAge, type Listing } from "../paging.ts";
 import type { SandboxRow } from "../schema.ts";
@@ -153,10 +153,8 @@ export function usersOf({ db }: Reader, tenant: string, sandboxIds: readonly str
   );
 }
 
-/** Both databases limit the parameters of one statement. */
 async function inBatches<Row>(ids: readonly string[], query: (batch: string[]) => Promise<Row[]>): Promise<Row[]> {
   const rows: Row[] = [];
-  for (let from = 0; from < ids.length; from += limits.logBatchEntries)
-    rows.push(...(await query(ids.slice(from, from + limits.logBatchEntries))));
+  for (const batch of batchesOf(ids)) rows.push(...(await query(batch)));
   return rows;
 }

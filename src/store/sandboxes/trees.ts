@@ -3,6 +3,7 @@ import { segmentFolder } from "../../blobs/trees/reader.ts";
 import type { Segment } from "../../blobs/trees/segment.ts";
 import { limits } from "../../protocol/limits.ts";
 import { type Layers, layerNames, type TreeRef } from "../../protocol/tree.ts";
+import { batchesOf } from "../batches.ts";
 import type { Reader, Store, Transaction } from "../store.ts";
 
 /**
@@ -87,10 +88,10 @@ export async function holdAll({ db }: Transaction, holds: readonly (readonly [Ho
   const rows = holds.flatMap(([{ tenant, holder, name = "", position = 0 }, layers]) =>
     layerNames.flatMap((layer) => (layers[layer] ? { tenant, holder, name, position, layer, ...layers[layer] } : [])),
   );
-  for (let from = 0; from < rows.length; from += limits.logBatchEntries) {
+  for (const batch of batchesOf(rows)) {
     await db
       .insertInto("holds")
-      .values(rows.slice(from, from + limits.logBatchEntries))
+      .values(batch)
       .onConflict((conflict) =>
         conflict
           .columns(["tenant", "holder", "name", "position", "layer"])
@@ -143,12 +144,12 @@ export async function loosen(
 ): Promise<void> {
   for (const [tenant, rows] of Map.groupBy(segments, (row) => row.tenant)) {
     const digests = [...new Set(rows.map(({ segment }) => segment))];
-    for (let from = 0; from < digests.length; from += limits.logBatchEntries) {
+    for (const batch of batchesOf(digests)) {
       await db
         .updateTable("segments")
         .set({ loose_at: at })
         .where("tenant", "=", tenant)
-        .where("digest", "in", digests.slice(from, from + limits.logBatchEntries))
+        .where("digest", "in", batch)
         .execute();
     }
   }

@@ -2,6 +2,7 @@ import type { Change } from "../../protocol/entries.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
 import { asksOf, settles } from "../../session/attention.ts";
 import type { SessionState } from "../../session/state.ts";
+import { batchesOf } from "../batches.ts";
 import { byAge, type Listing } from "../paging.ts";
 import type { Reader, Transaction } from "../store.ts";
 import type { ApprovalRow } from "../tables/lists.ts";
@@ -31,12 +32,12 @@ export async function saveApprovals(
   await deleteOf(tx, session)
     .where("id", "not in", ["", ...rows.map(({ id }) => id)])
     .execute();
-  if (rows.length === 0) return;
-  await tx.db
-    .insertInto("approvals")
-    .values(rows)
-    .onConflict((conflict) => conflict.doNothing())
-    .execute();
+  for (const batch of batchesOf(rows))
+    await tx.db
+      .insertInto("approvals")
+      .values(batch)
+      .onConflict((conflict) => conflict.doNothing())
+      .execute();
 }
 
 /** Takes out what these changes settle, without waiting for a brain. */
