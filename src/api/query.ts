@@ -18,7 +18,7 @@ export function pageSize(max: number, usual: number) {
 
 /** Clients spell a list of one as `name[]=a` or as `name=a`. */
 export function listOf<Item extends z.ZodType>(item: Item) {
-  return z.preprocess((value) => [value].flat(), z.array(item).max(100)).optional();
+  return z.preprocess((value) => [value].flat(), z.array(item).max(limits.queryValuesMax)).optional();
 }
 
 const time = z.iso.datetime({ offset: true, error: "must be an RFC 3339 time" }).transform(Date.parse).optional();

@@ -1,3 +1,4 @@
+import { MIMEType } from "node:util";
 import { z } from "zod";
 import { digestOf } from "../blobs/blobs.ts";
 import { ApiError, describeProblem, invalid, messageOf } from "../protocol/errors.ts";
@@ -41,12 +42,22 @@ async function readBytes(request: Request): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
+/** Its parts are counted first, because the parser cannot be stopped once it has begun. */
+async function formOf(bytes: Buffer, type: string): Promise<FormData> {
+  const noForm = () => Promise.reject(invalid("The request body is not a multipart form."));
+  const { essence, params } = await Promise.try(() => new MIMEType(type)).catch(noForm);
+  const boundary = params.get("boundary");
+  if (essence !== "multipart/form-data" || !boundary) return noForm();
+  // One of these follows each part.
+  const delimiter = Buffer.from(`\r\n--${boundary}`);
+  for (let parts = 0, at = -1; (at = bytes.indexOf(delimiter, at + 1)) >= 0; )
+    if (++parts > limits.formPartsMax) throw new ApiError(413, `The form has over ${limits.formPartsMax} parts.`);
+  return new Response(bytes, { headers: { "content-type": type } }).formData().catch(noForm);
+}
+
 /** A multipart body as an object. `name[]` makes a list. */
 export async function readForm(request: Request, gate: TextGate): Promise<unknown> {
-  const whole = new Response(await readBytes(request), {
-    headers: { "content-type": request.headers.get("content-type") ?? "" },
-  });
-  const form = await whole.formData().catch(() => Promise.reject(invalid("The request body is not a multipart form.")));
+  const form = await formOf(await readBytes(request), request.headers.get("content-type") ?? "");
   const valueOf = async (part: string | File) => {
     if (typeof part === "string") return gate.clean(part);
     const file = {

@@ -7,7 +7,7 @@ import { inputProblem } from "../policy/schema.ts";
 import { newEntryId } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { joined, type Provenance } from "../protocol/provenance.ts";
-import { isBlank } from "../protocol/text.ts";
+import { isBlank, isLonger } from "../protocol/text.ts";
 import { planLanguage, type RunEnding } from "../protocol/workflows.ts";
 import type { ThreadState } from "../session/state.ts";
 import { answerInput, answerTool } from "../session/threads/answer.ts";
@@ -135,7 +135,7 @@ async function endingOf({ spec }: ThreadState, run: RunState, ending: Ending): P
     return { type: "error", error, failure: { line, column, message, safe_message, provenance } };
   }
   const { value } = ending;
-  if (resultText(value).length > limits.mailCharsMax)
+  if (isLonger(resultText(value), limits.mailCharsMax))
     return failure("program_error", `The plan's result is longer than ${limits.mailCharsMax} characters.`);
   const misfit =
     spec?.answer && (await inputProblem(answerTool(spec.answer).input_schema, answerInput(spec.answer, value)));

@@ -38,7 +38,7 @@ export function connect(options: ConnectOptions): Client {
   let own: ServerAddress | undefined;
   // A server that is restarting is waited for. When another command's ends, this one starts its own, and its session goes on.
   return new Client(async () => {
-    for (const deadline = Date.now() + limits.reconnectMs; !own; await setTimeout(100)) {
+    for (const deadline = Date.now() + limits.reconnectMs; !own; await setTimeout(limits.serverLookMs)) {
       known = findServer(dataFolder) ?? (known?.temporary ? undefined : known);
       if (known) return { ...known, tenant };
       own = await startOwnServer(dataFolder, options, started).catch((error: unknown) => {

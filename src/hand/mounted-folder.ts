@@ -126,7 +126,8 @@ export class MountedFolder {
     let room = limits.mountBatchBytes;
 
     const visit = (location: string, path: string): void => {
-      if (present.add(path).size > limits.mountEntriesMax)
+      // The mount itself is among them.
+      if (present.add(path).size > limits.mountEntriesMax + 1)
         throw new RangeError(`it holds over ${limits.mountEntriesMax} files`);
       const stats = lstatSync(location, { bigint: true });
       if (stats.isDirectory()) {

@@ -65,7 +65,7 @@ function checked<P extends Point>(point: P, ask: Ask): Handler<Subjects[P]> {
   return async (subject, scene): Promise<Ruling<Subjects[P]> | undefined> => {
     const given = shown(subject);
     const text = await ask(point, given, scene);
-    if (text.length > limits.interceptorAnswerBytesMax) throw new Error("its answer is too long");
+    if (Buffer.byteLength(text) > limits.interceptorAnswerBytesMax) throw new Error("its answer is too long");
     const { data: ruling, error } = answer.safeParse(new TextGate([]).clean(jsonOf(text)));
     if (error) throw new Error(`its answer is no ruling (${describeProblem(error, "the answer")})`);
     if (ruling.action !== "rewrite") return ruling;

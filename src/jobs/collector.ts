@@ -10,12 +10,10 @@ import { completeDisposal, listDisposals } from "../store/sandboxes/disposals.ts
 import { collectSegments, dropExpiredHolds } from "../store/sandboxes/trees.ts";
 import { Job } from "./job.ts";
 
-const batchSize = 100;
-
 /** Removes what archived and deleted sessions leave behind, blobs that nothing holds, and whatever has expired. */
 export function startCollector({ store, hands }: Sandboxes, backups: KeptBackups, report: Report): AsyncDisposable {
   async function collect(): Promise<void> {
-    const disposals = await listDisposals(store, batchSize);
+    const disposals = await listDisposals(store, limits.disposalsAtOnce);
     let completed = 0;
     for (const disposal of disposals) {
       if (job.isStopped) return;
@@ -33,7 +31,7 @@ export function startCollector({ store, hands }: Sandboxes, backups: KeptBackups
       await dropExpiredHolds(tx, Date.now());
       await dropExpiredSlots(tx, Date.now());
     });
-    if (disposals.length === batchSize && completed > 0) job.runIn(0);
+    if (disposals.length === limits.disposalsAtOnce && completed > 0) job.runIn(0);
     while (!job.isStopped && (await collectExpiredFiles(store, Date.now())));
     while (!job.isStopped && (await collectSegments(store, Date.now())));
     await backups.tidy(Date.now());

@@ -1,6 +1,7 @@
 import assert from "node:assert";
 import { limits } from "../protocol/limits.ts";
 import { clean, joined, type Provenance } from "../protocol/provenance.ts";
+import { startOf } from "../protocol/text.ts";
 import { Branch, invoke, type Request, type Task, type World } from "./branch.ts";
 import type { Ending, Outcome, RunEvent } from "./calls.ts";
 import { fromJson, toJson, toText } from "./convert.ts";
@@ -244,7 +245,7 @@ function conclude(branch: Branch, ending: Value | Thrown): Ending {
   const { value, position } = ending;
   const isRecord = isDict(value.data) && !value.data.isError;
   const text = isRecord ? JSON.stringify(toJson(branch, value)) : toText(branch, value);
-  const message = text.slice(0, limits.planMessageCharsMax);
+  const message = startOf(text, limits.planMessageCharsMax);
   const provenance = branch.control;
   const safeMessage = provenance.marks.length > 0 || provenance.readers ? ending.safeMessage : message;
   return { ok: false, ...position, message, provenance, safeMessage };

@@ -3,7 +3,7 @@ import { LRUCache } from "lru-cache";
 import { messageOf } from "../protocol/errors.ts";
 import { isJsonObject, type JsonObject } from "../protocol/json.ts";
 import { limits } from "../protocol/limits.ts";
-import { clip } from "../protocol/text.ts";
+import { clip, isLonger } from "../protocol/text.ts";
 import { inTime } from "./in-time.ts";
 
 /** Holds input to a JSON Schema that a tenant or an MCP server wrote. */
@@ -37,9 +37,18 @@ export async function inputProblem(schema: JsonObject, input: JsonObject): Promi
 
 function validatorOf(schema: JsonObject): Promise<ValidateFunction | string> {
   const key = JSON.stringify(schema);
-  const known = compiled.get(key) ?? compile(schema).catch((error: unknown) => clip(messageOf(error), 300));
+  // Compiling holds up all other work.
+  if (isLonger(key, limits.schemaCharsMax)) return Promise.resolve(`it has over ${limits.schemaCharsMax} characters`);
+  const known = compiled.get(key) ?? compile(schema).catch(compileProblem);
   compiled.set(key, known);
   return known;
+}
+
+/** Ajv nests the code for each property or alternative inside that for the last, so some 2,000 overflow the stack. */
+function compileProblem(error: unknown): string {
+  return error instanceof RangeError
+    ? "it has too many properties or alternatives in one place"
+    : clip(messageOf(error), 300);
 }
 
 /** Each has a validator of its own, so that no schema can name, or take the id of, another tenant's. */

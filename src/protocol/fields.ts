@@ -21,8 +21,8 @@ export function notBuiltType<const Type extends string>(type: Type) {
 
 export type Metadata = Record<string, string>;
 
-export const metadataKey = z.string().min(1).max(64);
-export const metadataValue = z.string().max(512);
+export const metadataKey = z.string().min(1).max(limits.metadataKeyCharsMax);
+export const metadataValue = z.string().max(limits.metadataValueCharsMax);
 
 export const metadata = z
   .record(metadataKey, metadataValue)
@@ -36,8 +36,8 @@ export const metadataPatch = z.record(metadataKey, metadataValue.nullable()).nul
 
 export type MetadataPatch = z.infer<typeof metadataPatch>;
 
-export const name = z.string().max(256).regex(/\S/, "must not be blank");
-export const description = z.string().max(2048).nullish();
+export const name = z.string().max(limits.nameCharsMax).regex(/\S/, "must not be blank");
+export const description = z.string().max(limits.descriptionCharsMax).nullish();
 /** The person whom something belongs to, in the tenant's own terms. */
 export const endUser = z
   .string()

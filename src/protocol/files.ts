@@ -12,10 +12,13 @@ export const formFile = z.object(
 
 export type FormFile = z.infer<typeof formFile>;
 
-/** A path below some folder, which cannot lead out of it. */
+/** A path below some folder, which cannot lead out of it. Its bound is in bytes, as that of a row of an index is. */
 export const innerPath = z
   .string()
-  .max(1024)
+  .refine(
+    (path) => Buffer.byteLength(path) <= limits.innerPathBytesMax,
+    `must be at most ${limits.innerPathBytesMax} bytes`,
+  )
   .regex(/^[^\p{Cc}\\]*$/u, "must hold no control character or backslash")
   .refine(
     (path) => path.split("/").every((name) => !/^\.{0,2}$/.test(name) && Buffer.byteLength(name) <= 255),

@@ -6,6 +6,10 @@ export function isJsonObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+export function jsonBytesOf(value: unknown): number {
+  return Buffer.byteLength(JSON.stringify(value));
+}
+
 /** Parses JSON from outside. Size is checked first, because `JSON.parse` cannot be stopped once it has begun. */
 export function parseBoundedJson(text: string): unknown {
   let depth = 0;

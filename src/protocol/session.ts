@@ -21,7 +21,7 @@ import { sandboxParams } from "./sandbox.ts";
 import { skillsParams } from "./skills.ts";
 import type { Mark } from "./trust.ts";
 
-const title = z.string().max(1024).nullish();
+const title = z.string().max(limits.titleCharsMax).nullish();
 
 const agentChoice = z.union([
   z.string(),
@@ -86,7 +86,7 @@ export const sessionCreate = z.strictObject({
   budget: budget.nullish(),
   resources: z
     .array(resource)
-    .max(limits.storesPerSessionMax + limits.filesPerSessionMax)
+    .max(limits.storesPerSessionMax + limits.filesPerSessionMax + limits.repositoriesPerSessionMax)
     .optional(),
   drover: sessionExtras
     .extend({

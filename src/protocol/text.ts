@@ -31,9 +31,23 @@ export class TextGate {
   }
 }
 
-/** Cuts text to about `charsMax`, never through a character. */
+/** The first `charsMax` characters. They are code points, as for a schema's `max`, so none is ever cut in two. */
+export function startOf(text: string, charsMax: number): string {
+  if (text.length <= charsMax) return text;
+  let end = 0;
+  for (let chars = 0; chars < charsMax && end < text.length; chars++)
+    end += (text.codePointAt(end) ?? 0) > 0xffff ? 2 : 1;
+  return text.slice(0, end);
+}
+
+export function isLonger(text: string, charsMax: number): boolean {
+  return startOf(text, charsMax).length < text.length;
+}
+
+/** Cuts text to `charsMax`, and shows that it has. */
 export function clip(text: string, charsMax: number): string {
-  return text.length <= charsMax ? text : `${text.slice(0, charsMax).replace(/[\ud800-\udbff]$/, "")}…`;
+  const start = startOf(text, charsMax);
+  return start.length < text.length ? `${start}…` : text;
 }
 
 /** Text as both databases give it back. PostgreSQL refuses NUL, and neither keeps a lone surrogate. */

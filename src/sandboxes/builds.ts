@@ -54,8 +54,6 @@ interface Running {
   readonly ended: Promise<Build>;
 }
 
-const logTailChars = 1500;
-
 /** Builds an environment's packages once, in a sandbox whose own layer then lies under each of its sessions'. */
 export class Builds {
   readonly #parts: BuildParts;
@@ -95,7 +93,7 @@ export class Builds {
     const { packages } = await findLayers(store, { tenant, holder: build.id });
     if (packages) return packages;
     throw new Error(
-      `its environment could not be built, as ${build.error ?? "it was deleted"}.\n${build.log.slice(-logTailChars)}`.trim(),
+      `its environment could not be built, as ${build.error ?? "it was deleted"}.\n${build.log.slice(-limits.buildLogCharsShown)}`.trim(),
     );
   }
 

@@ -40,9 +40,9 @@ export async function diffOf(reader: TreeReader, before: Tree, after: Tree): Pro
     (path) => essenceOf(before.get(path)) !== essenceOf(after.get(path)),
   );
   const data: FileDiff[] = [];
-  let chars = 0;
+  let bytes = 0;
   for (const treePath of paths.sort()) {
-    if (data.length === limits.diffFilesMax || chars > limits.pageBytesMax) break;
+    if (data.length === limits.diffFilesMax || bytes > limits.pageBytesMax) break;
     const path = fromTreePath(treePath);
     const [old, next] = [before.get(treePath), after.get(treePath)];
     const [oldText, newText] = [await textOf(old), await textOf(next)];
@@ -60,7 +60,7 @@ export async function diffOf(reader: TreeReader, before: Tree, after: Tree): Pro
       after: sideOf(next),
       patch: patch ?? null,
     });
-    chars += patch?.length ?? 0;
+    bytes += Buffer.byteLength(patch ?? "");
     await setImmediate();
   }
   return { type: "workspace_diff", data, omitted: paths.length - data.length };

@@ -8,7 +8,6 @@ import { cacheDir, findProgram } from "../host/programs.ts";
 import { handSocketName } from "../protocol/hand.ts";
 import { limits } from "../protocol/limits.ts";
 
-const pollMs = 10;
 // The same suffix as this file, so that it works from the source and from the build.
 const handMain = join(import.meta.dirname, "..", "hand", `main${extname(import.meta.filename)}`);
 
@@ -39,7 +38,7 @@ export async function dialLocalHand(
   await once(child, "spawn");
 
   for (const deadline = Date.now() + limits.handStartMs; child.exitCode === null && Date.now() < deadline; ) {
-    await setTimeout(pollMs);
+    await setTimeout(limits.handStartLookMs);
     const socket = await tryConnect(folder);
     if (socket) return socket;
   }

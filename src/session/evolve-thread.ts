@@ -245,8 +245,6 @@ function stopped(state: ThreadState, { stop, evaluation }: FactOf<"thread.stoppe
   };
 }
 
-const recallQueryCharsMax = 999;
-
 function messaged(state: ThreadState, id: string, request: UserRequest): Partial<ThreadState> {
   const { seq, history } = state;
   const content = requestContent(request);
@@ -290,7 +288,7 @@ function prompted({ seq, turn, settings }: ThreadState, text: string): Turn {
     // What a person has let through was the prompt without this message.
     step: { ...turn.step, withheld: undefined },
     since: turn.owed ? turn.since : seq,
-    recall: recalls ? clip(`${turn.recall ?? ""} ${text}`.trim(), recallQueryCharsMax) : null,
+    recall: recalls ? clip(`${turn.recall ?? ""} ${text}`.trim(), limits.recallQueryCharsMax) : null,
     listing: turn.owed ? turn.listing : settings.agent.mcp_servers.length > 0,
     recent: [],
     ending: null,

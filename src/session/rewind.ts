@@ -1,5 +1,6 @@
 import { errorResult } from "../protocol/content.ts";
 import type { Entry, FactOf } from "../protocol/entries.ts";
+import { limits } from "../protocol/limits.ts";
 import type { ToolCall } from "../protocol/reply.ts";
 import { takesMail } from "../protocol/threads.ts";
 import { isSandboxTool, isServerTool } from "../protocol/tools.ts";
@@ -75,8 +76,6 @@ function withRemaining(
   return noted(state, sentences.filter(Boolean).join(" "));
 }
 
-const effectsShown = 20;
-
 function effectOf(call: ToolCall | undefined): string[] {
   if (!call || call.runner === "threads") return [];
   const { name } = call;
@@ -116,8 +115,8 @@ export function outsideEffects({ fact }: Entry, calls: Map<string, ToolCall>): s
 }
 
 export function summariseEffects(effects: ReadonlySet<string>): string[] {
-  const more = effects.size - effectsShown;
-  return [...[...effects].slice(0, effectsShown), ...(more > 0 ? [`${more} more`] : [])];
+  const more = effects.size - limits.rewoundEffectsShown;
+  return [...[...effects].slice(0, limits.rewoundEffectsShown), ...(more > 0 ? [`${more} more`] : [])];
 }
 
 /** Whether a position is still part of the conversation, given all of a log's rewinds in order. */

@@ -2,11 +2,12 @@ import { ownActor } from "../protocol/audit.ts";
 import type { Change, InboxItem, Settings } from "../protocol/entries.ts";
 import { overLimit } from "../protocol/errors.ts";
 import { newEntryId, type SessionRef } from "../protocol/ids.ts";
-import { isStop, isUserRequest, traced } from "../protocol/inputs.ts";
+import { isInput, isStop, isUserRequest, traced } from "../protocol/inputs.ts";
 import { limits } from "../protocol/limits.ts";
 import type { TraceContext } from "../protocol/trace-context.ts";
 import { withPending } from "../session/modes/outcomes.ts";
 import { statusOf } from "../session/progress.ts";
+import { batchesOf } from "./batches.ts";
 import { rankOf, resumedRank, stopRank } from "./queue/queue.ts";
 import { settleApprovals } from "./sessions/approvals.ts";
 import { setActivity, setTexts } from "./sessions/listings.ts";
@@ -53,15 +54,15 @@ export async function enqueue(
   const rows = items.map(({ change, ...item }, index) => {
     const payload = JSON.stringify(change);
     const seq = session.inbox_seq + index + 1;
-    return { tenant: session.tenant, session_id: session.id, seq, ...item, bytes: payload.length, payload };
+    return { tenant: session.tenant, session_id: session.id, seq, ...item, bytes: Buffer.byteLength(payload), payload };
   });
   // Only messages can pile up. An interrupt or an answer must get through however many there are.
-  if (items.some((item) => isUserRequest(item.change))) refuseOverflow([...waiting, ...rows]);
+  if (items.some((item) => isUserRequest(item.change))) refuseOverflow([...waiting, ...items], [...waiting, ...rows]);
   const changes = items.map((item) => item.change);
   const status = statusOf(session.progress, [...waiting.map((item) => item.change), ...changes]);
   const isNewTurn = status === "running" && isAtRest(session) && items.some(isAskedFromOutside);
   if (isNewTurn && !tx.isRehearsal) await tx.store.queue?.admit(tx, session);
-  await tx.db.insertInto("inbox").values(rows).execute();
+  for (const batch of batchesOf(rows)) await tx.db.insertInto("inbox").values(batch).execute();
 
   const settings = changes.reduce(settingsAfter, session.settings);
   const archived_at = session.archived_at ?? (status === "terminated" ? now : null);
@@ -125,9 +126,11 @@ function settingsAfter(before: Settings, change: Change): Settings {
   return change.type === "session.updated" ? { ...before, ...change.settings } : before;
 }
 
-function refuseOverflow(items: readonly { bytes: number }[]): void {
-  const bytes = items.reduce((sum, item) => sum + item.bytes, 0);
-  if (items.length > limits.inboxItemsMax || bytes > limits.inboxBytesMax) {
+function refuseOverflow(items: readonly InboxItem[], rows: readonly { bytes: number }[]): void {
+  // If the interceptors' records counted, a request of the largest size could find no room in an empty inbox.
+  const events = items.filter(({ change }) => isInput(change)).length;
+  const bytes = rows.reduce((sum, row) => sum + row.bytes, 0);
+  if (events > limits.inboxItemsMax || bytes > limits.inboxBytesMax) {
     throw overLimit(
       "inbox_full",
       "Too many events are queued for this session. Let it catch up, or interrupt it.",

@@ -25,7 +25,7 @@ export async function toRows(
   for (const entry of entries) {
     const { seq, id, format, at, thread, actor, source, fact } = entry;
     const payload = JSON.stringify(fact);
-    const isLarge = payload.length > limits.inlinePayloadBytesMax;
+    const isLarge = Buffer.byteLength(payload) > limits.inlinePayloadBytesMax;
     const { salt, digest, hash } = link(session, rows.at(-1)?.hash ?? previous, entry, payload);
     rows.push({
       tenant: session.tenant,

@@ -6,7 +6,7 @@ import { retryAfterMs } from "../net/retry-after.ts";
 import type { EgressRecord } from "../protocol/egress.ts";
 import type { ToolCall } from "../protocol/entries.ts";
 import { limits } from "../protocol/limits.ts";
-import { clip, TextGate } from "../protocol/text.ts";
+import { clip, startOf, TextGate } from "../protocol/text.ts";
 import type { Bearer, Holder, Vaults } from "../vault/vaults.ts";
 import { remoteSource } from "./remote.ts";
 import type { CallEnd, StartedCall, ToolSource } from "./source.ts";
@@ -114,8 +114,8 @@ export function transienceOf({ status, headers }: Pick<Response, "status" | "hea
 
 /** Shortens text that is still to be scrubbed. It cuts no word of ASCII, as half a token would not be recognised. */
 export function excerpt(text: string, charsMax: number = limits.errorCharsMax): string {
-  if (text.length <= charsMax) return text;
-  let end = charsMax;
+  let end = startOf(text, charsMax).length;
+  if (end === text.length) return text;
   while (/[!-~]/.test(text.charAt(end - 1))) end--;
-  return clip(text, end);
+  return `${text.slice(0, end)}…`;
 }

@@ -1,6 +1,6 @@
 import { limits } from "../protocol/limits.ts";
 import { spellingsOf } from "../protocol/spellings.ts";
-import { clip } from "../protocol/text.ts";
+import { clip, isLonger } from "../protocol/text.ts";
 import type { ShownReply } from "../protocol/vault.ts";
 
 /** A token endpoint may put tokens that we have never seen in a reply that we cannot use. */
@@ -16,6 +16,6 @@ export function shownReply(response: Response, body: string | undefined, secrets
     status_code: response.status,
     content_type: scrub(response.headers.get("content-type") ?? ""),
     body: clip(whole, limits.shownReplyCharsMax),
-    body_truncated: body === undefined || whole.length > limits.shownReplyCharsMax,
+    body_truncated: body === undefined || isLonger(whole, limits.shownReplyCharsMax),
   };
 }

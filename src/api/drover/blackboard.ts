@@ -7,6 +7,7 @@ import {
   findVersion,
   presentKeys,
   readBlackboard,
+  withValues,
   writeBlackboard,
 } from "../../store/sessions/blackboard.ts";
 import { requireOpenSession, requireSession } from "../lookup.ts";
@@ -23,9 +24,10 @@ export const blackboardRoutes = [
     method: "GET",
     path: "/drover/v1/sessions/:session/blackboard",
     summary: "List a session's blackboard",
-    handle: async ({ store, tenant, params }) => ({
-      data: presentKeys(await readBlackboard(store, await requireSession(store, tenant, params.session))).map(view),
-    }),
+    async handle({ store, tenant, params }) {
+      const session = await requireSession(store, tenant, params.session);
+      return { data: (await withValues(store, session, presentKeys(await readBlackboard(store, session)))).map(view) };
+    },
   }),
   route({
     method: "GET",
@@ -34,11 +36,7 @@ export const blackboardRoutes = [
     query: z.strictObject({ version: positive.optional() }),
     async handle({ store, tenant, params, query: { version } }) {
       check(blackboardKey, params.key, "key");
-      const found = findVersion(
-        await readBlackboard(store, await requireSession(store, tenant, params.session)),
-        params.key,
-        version,
-      );
+      const found = await findVersion(store, await requireSession(store, tenant, params.session), params.key, version);
       if (!found)
         throw new ApiError(404, `The blackboard has no ${version ? `version ${version} of ` : "key "}${params.key}.`);
       return view(found);

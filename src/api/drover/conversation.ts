@@ -3,6 +3,7 @@ import { plainText } from "../../protocol/content.ts";
 import type { ConversationPage } from "../../protocol/conversation.ts";
 import type { Entry } from "../../protocol/entries.ts";
 import { isUserRequest, requestContent } from "../../protocol/inputs.ts";
+import { jsonBytesOf } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
 import { awaitedAfter } from "../../session/progress.ts";
@@ -35,7 +36,7 @@ async function readPage(store: Store, session: SessionRecord, thread: string, as
       break;
     }
     entries.push(entry);
-    bytes += JSON.stringify(entry.fact).length;
+    bytes += jsonBytesOf(entry.fact);
   }
   return { ...range, entries: order === "asc" ? entries : entries.reverse(), has_more };
 }

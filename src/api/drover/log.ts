@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { ChainedEntry } from "../../protocol/entries.ts";
+import { jsonBytesOf } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
 import { readLog } from "../../store/log.ts";
 import { requireSession } from "../lookup.ts";
@@ -31,7 +32,7 @@ export const logRoutes = [
             ? { data, next_from: null, next_to: entry.seq }
             : { data, next_from: entry.seq };
         data.push(entry);
-        bytes += JSON.stringify(entry.fact).length;
+        bytes += jsonBytesOf(entry.fact);
       }
       return { data, next_from: null };
     },

@@ -17,10 +17,12 @@ import type { Reader, Store } from "../../store/store.ts";
 
 /** A session as it was at one of its events. */
 
-const pollMs = 10;
-
 export async function waitUntil(isDone: () => Promise<boolean>, complaint: string): Promise<void> {
-  for (const deadline = Date.now() + limits.checkpointWaitMs; !(await isDone()); await setTimeout(pollMs))
+  for (
+    const deadline = Date.now() + limits.checkpointWaitMs;
+    !(await isDone());
+    await setTimeout(limits.checkpointLookMs)
+  )
     if (Date.now() > deadline) throw new ApiError(409, complaint);
 }
 

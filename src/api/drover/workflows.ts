@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { jsonBytesOf } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { WorkflowRun } from "../../protocol/workflows.ts";
 import { runView } from "../../session/workflows/view.ts";
@@ -28,7 +29,7 @@ export const workflowRoutes = [
         const later = readLine(store, session, { from: seq + 1, to: present.seq, thread: fact.thread_id }, present.seq);
         const run = await runView(fact, at, later, present);
         data.push(run);
-        bytes += JSON.stringify(run).length;
+        bytes += jsonBytesOf(run);
       }
       return { data, next_page: null };
     },

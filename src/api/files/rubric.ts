@@ -3,15 +3,15 @@ import { invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { DefinedOutcome, SentOutcome } from "../../protocol/outcomes.ts";
-import { isBlank, type TextGate } from "../../protocol/text.ts";
+import { isBlank, isLonger, type TextGate } from "../../protocol/text.ts";
 import { readContent } from "../../store/files.ts";
 import type { Caller } from "../../store/identity/keys.ts";
 import type { Reader } from "../../store/store.ts";
 import { requireAttachableFile } from "../identity/attaching.ts";
 import { requireDownloadable } from "./lookup.ts";
 
-/** No character of a string takes more in UTF-8. */
-const bytesPerCharMax = 3;
+/** No character takes more in UTF-8. */
+const bytesPerCharMax = 4;
 
 /** An outcome with its id, and with its rubric's text in place of a file. `field` leads to the event in the request. */
 export async function definedOutcome(
@@ -33,7 +33,7 @@ export async function definedOutcome(
   const bytes = await readContent(reader, file);
   if (!isUtf8(bytes) || bytes.includes(0)) throw refusal("is not UTF-8 text");
   const text = new TextDecoder().decode(bytes);
-  if (text.length > limits.rubricCharsMax) throw refusal(tooLong);
+  if (isLonger(text, limits.rubricCharsMax)) throw refusal(tooLong);
   if (isBlank(text)) throw refusal("is empty");
   return { ...outcome, rubric: { type: "text", content: caller.gate.clean(text) }, rubric_file_id: id };
 }

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { entryFormat, type InboxItem } from "../../protocol/entries.ts";
 import type { SentEvent, SessionEvent } from "../../protocol/events.ts";
 import { asSent, type Input, isInput } from "../../protocol/inputs.ts";
+import { jsonBytesOf } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
 import { eventsOf } from "../../session/events.ts";
 import { readInbox } from "../../store/inbox.ts";
@@ -52,7 +53,7 @@ export async function listEvents(
     if (wanted(event)) {
       if (data.length === query.limit || bytes > limits.pageBytesMax) return { data, next_page: encodeCursor(reached) };
       data.push(event);
-      if ("content" in event || "input" in event) bytes += JSON.stringify(event).length;
+      bytes += jsonBytesOf(event);
     }
     reached = { ...reached, ...moveTo };
   }

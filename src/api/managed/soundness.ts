@@ -2,6 +2,8 @@ import { constraintProblem } from "../../policy/constraints.ts";
 import { schemaProblem } from "../../policy/schema.ts";
 import type { SessionAgent, ThreadAgent } from "../../protocol/agent.ts";
 import { invalid } from "../../protocol/errors.ts";
+import { jsonBytesOf } from "../../protocol/json.ts";
+import { limits } from "../../protocol/limits.ts";
 import { rosterOf } from "../../protocol/multiagent.ts";
 import type { ToolRules } from "../../protocol/rules.ts";
 import { matchesAny } from "../../protocol/text.ts";
@@ -18,6 +20,9 @@ type Checks = Pick<Services, "interceptors" | "canSearch" | "functions" | "harne
 
 /** Refuses an agent whose parts do not fit together. `prefix` leads to the agent in the request. */
 export async function requireSound(agent: SessionAgent, services: Checks, prefix = ""): Promise<void> {
+  // A page of agents or sessions holds a hundred of them, and must still fit in memory and in one string.
+  if (jsonBytesOf(agent) > limits.agentBytesMax)
+    throw invalid(`The agent, with its tools and members, is over the limit of ${limits.agentBytesMax} bytes.`);
   for await (const problem of problemsOf(agent, services)) throw invalid(prefix + problem);
 }
 

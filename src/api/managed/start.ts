@@ -4,6 +4,7 @@ import type { Environment } from "../../protocol/environment.ts";
 import { invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import type { SentInput } from "../../protocol/inputs.ts";
+import { jsonBytesOf } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import type { AgentChoice, SessionCreate } from "../../protocol/session.ts";
@@ -107,7 +108,7 @@ export async function stageSession(call: Starter, body: Start): Promise<Staged<S
   const mayHaveBlobs = () =>
     resources.length > 0 ||
     agentsOf(agent).some(({ skills }) => skills.length > 0) ||
-    JSON.stringify([agent, hand_tools, body]).length > limits.inlinePayloadBytesMax / 2;
+    jsonBytesOf([agent, hand_tools, body]) > limits.inlinePayloadBytesMax / 2;
   return {
     // Otherwise each of a flood of refusals would be a request to S3.
     discard: async () => (mayHaveBlobs() ? store.blobs.removeFolder(blobFolderOf(ref)) : undefined),

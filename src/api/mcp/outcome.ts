@@ -33,7 +33,7 @@ export async function watched(
   try {
     return await waitFor(use, start, signal, (invocation) => {
       if (isReached(invocation)) return true;
-      const said = invocation.reply ? `: ${clip(invocation.reply.text, progressCharsMax)}` : "";
+      const said = invocation.reply ? `: ${clip(invocation.reply.text, limits.mcpProgressCharsMax)}` : "";
       const news = `${invocation.id} is ${invocation.state}${said}`;
       if (news !== told) use.progress?.((told = news));
       return false;
@@ -42,8 +42,6 @@ export async function watched(
     clearInterval(beat);
   }
 }
-
-const progressCharsMax = 500;
 
 /** For the call that gave the work: withdrawing it cancels the work too. */
 export async function outcomeOf(use: ToolUse, start: InvocationView, seconds?: number): Promise<CallToolResult> {

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { digest } from "../../blobs/trees/foreign.ts";
 import { describeProblem, invalid } from "../../protocol/errors.ts";
+import { innerPath } from "../../protocol/files.ts";
 import { idPattern } from "../../protocol/ids.ts";
 import { imageName } from "../../protocol/image.ts";
 import { limits } from "../../protocol/limits.ts";
@@ -65,7 +66,7 @@ export const contents = z.object({
       filename: z.string().max(limits.pathCharsMax),
       mime_type: z.string().regex(/^[ -~]{1,255}$/, "must be a media type"),
       created_at: time,
-      output_path: z.string().max(limits.pathCharsMax).nullable(),
+      output_path: innerPath.nullable(),
       digest,
     }),
   ),

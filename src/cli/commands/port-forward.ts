@@ -3,6 +3,7 @@ import { type AddressInfo, createServer, type Socket } from "node:net";
 import { setTimeout } from "node:timers/promises";
 import { splice } from "../../net/splice.ts";
 import { messageOf, OperatorError } from "../../protocol/errors.ts";
+import { limits } from "../../protocol/limits.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import { action, command } from "../command.ts";
 import { connect } from "../connect.ts";
@@ -69,7 +70,7 @@ function keepAwake(open: () => Promise<Socket>): AbortController {
     while (!signal.aborted) {
       const held = await open().catch(() => undefined);
       if (held) await once(held.resume(), "close", { signal }).catch(() => held.destroy());
-      await setTimeout(1000, undefined, { signal }).catch(() => {});
+      await setTimeout(limits.forwardRedialMs, undefined, { signal }).catch(() => {});
     }
   };
   void holdOn();

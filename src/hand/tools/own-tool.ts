@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { z } from "zod";
 import { resultBlock, type ToolResult, textResult } from "../../protocol/content.ts";
 import { describeProblem } from "../../protocol/errors.ts";
+import { jsonBytesOf } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { HandTool } from "../modules.ts";
 import { Capture } from "./capture.ts";
@@ -39,7 +40,7 @@ export async function runOwnTool(context: CallContext, tool: HandTool, input: un
   }
   const content = blocks.safeParse(output);
   if (content.error) throw new ToolError(`The tool ran, and ${describeProblem(content.error, "its result")}.`);
-  if (JSON.stringify(content.data).length > limits.bodyBytesMax)
+  if (jsonBytesOf(content.data) > limits.bodyBytesMax)
     throw new ToolError("The tool ran, and its result is too large.");
   return { content: content.data, is_error: false };
 }

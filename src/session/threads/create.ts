@@ -1,5 +1,6 @@
 import type { Fact } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
+import { startOf } from "../../protocol/text.ts";
 import type { ThreadSpec } from "../../protocol/threads.ts";
 import type { Exposure } from "../../protocol/trust.ts";
 import { nothingSpent } from "../budget.ts";
@@ -73,8 +74,8 @@ export function creation(parent: ThreadState, wanted: ThreadSpec, task: string, 
 
 export function freeName({ threads }: SessionState, wanted: string): string {
   const taken = new Set(Object.values(threads).map(nameOf));
-  const stem = wanted.slice(0, limits.threadNameCharsMax - 5);
-  let name = wanted.slice(0, limits.threadNameCharsMax);
+  const stem = startOf(wanted, limits.threadNameCharsMax - 5);
+  let name = startOf(wanted, limits.threadNameCharsMax);
   for (let count = 2; taken.has(name); count++) name = `${stem}-${count}`;
   return name;
 }

@@ -2,6 +2,7 @@ import assert from "node:assert";
 import { errorResult, textResult } from "../../protocol/content.ts";
 import type { Fact, ToolCall } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
+import { isLonger } from "../../protocol/text.ts";
 import type { InlineAgent, ThreadSpec } from "../../protocol/threads.ts";
 import { planToolInputs as inputs } from "../../protocol/workflows.ts";
 import { fenced } from "../context/fence.ts";
@@ -43,7 +44,7 @@ export const effectCalls: Record<keyof typeof inputs, ThreadCall> = {
   "plan.extract": delegating((state, call) => {
     const { data, schema, instruction } = inputs["plan.extract"].parse(call.input);
     const given = resultText(data ?? null);
-    if (given.length > limits.mailCharsMax)
+    if (isLonger(given, limits.mailCharsMax))
       return { reason: `extract can read ${limits.mailCharsMax} characters at a time, and was given ${given.length}` };
     const shown = fenced(given, fenceOf(call.id, call.site?.arguments.data?.marks).fence);
     const text = `${instruction || "Give what the tool answer asks for."}\n\nThe data:\n${shown}`;

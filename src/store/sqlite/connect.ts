@@ -1,8 +1,7 @@
 import type { DatabaseSync, SQLInputValue } from "node:sqlite";
 import { Kysely, SqliteDialect, type SqliteStatement } from "kysely";
+import { limits } from "../../protocol/limits.ts";
 import type { Db } from "../schema.ts";
-
-const statementsCachedMax = 500;
 
 /** Kysely expects better-sqlite3's statements. Given `node:sqlite`'s as they are, it returns no rows and no error. */
 export function kyselyOver(connection: DatabaseSync): Db {
@@ -17,7 +16,7 @@ export function kyselyOver(connection: DatabaseSync): Db {
       run: (values) => native.run(...(values as SQLInputValue[])),
       iterate: (values) => native.iterate(...(values as SQLInputValue[])),
     };
-    if (cache.size >= statementsCachedMax) cache.clear();
+    if (cache.size >= limits.statementsCachedMax) cache.clear();
     cache.set(text, statement);
     return statement;
   };

@@ -3,7 +3,7 @@ import type { Message, Task, TaskStatus } from "@a2a-js/sdk";
 import type { ToolResult } from "../../protocol/content.ts";
 import { type DelegationRecord, type DelegationState, marksOfPeer, type Peer } from "../../protocol/delegation.ts";
 import { limits } from "../../protocol/limits.ts";
-import { isBlank } from "../../protocol/text.ts";
+import { isBlank, isLonger } from "../../protocol/text.ts";
 import { type Mark, withMarks } from "../../protocol/trust.ts";
 import type { HandoffParts } from "../../sandboxes/handoff/parts.ts";
 import type { Sandboxes } from "../../sandboxes/sandboxes.ts";
@@ -86,7 +86,7 @@ export class Job implements Reach {
   /** Takes in the ids that the agent has given the work. */
   learn(answer: Task | Message): void {
     const [task_id, context_id] = ["id" in answer ? answer.id : answer.taskId, answer.contextId];
-    if (("id" in answer && !task_id) || Math.max(task_id.length, context_id.length) > limits.peerIdCharsMax)
+    if (("id" in answer && !task_id) || [task_id, context_id].some((id) => isLonger(id, limits.peerIdCharsMax)))
       throw new Unacceptable("it gave its task no id, or one that is too long");
     this.delegation = { ...this.current, state: "working", task_id: task_id || null, context_id: context_id || null };
   }

@@ -10,7 +10,7 @@ import {
 } from "../../protocol/delegation.ts";
 import { causeOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
-import { isBlank, TextGate } from "../../protocol/text.ts";
+import { isBlank, isLonger, TextGate } from "../../protocol/text.ts";
 import { readsFiles } from "../../session/tools/declared.ts";
 import { writeContent } from "../../store/files.ts";
 import { decodeText, typeOf } from "../media.ts";
@@ -51,7 +51,7 @@ export async function outcomeOf(
     ),
   );
   const json = JSON.stringify(data);
-  const [isLong, isMuch] = [text.length > limits.peerResultCharsMax, json.length > limits.peerResultCharsMax];
+  const [isLong, isMuch] = [text, json].map((each) => isLonger(each, limits.peerResultCharsMax));
   const sent: SentFile[] = [
     ...(isLong ? [{ name: "text.txt", mediaType: "text/plain", content: Buffer.from(text) }] : []),
     ...(isMuch ? [{ name: "data.json", mediaType: "application/json", content: Buffer.from(json) }] : []),

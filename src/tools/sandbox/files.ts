@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import { artifactsPath } from "../../protocol/delegation.ts";
 import type { Settings } from "../../protocol/entries.ts";
+import { describeProblem } from "../../protocol/errors.ts";
 import { innerPath, outputsPath } from "../../protocol/files.ts";
 import type { HandResults } from "../../protocol/hand.ts";
 import { skillsPath } from "../../protocol/skills.ts";
@@ -58,8 +59,8 @@ export function collectOutputs(syncing: Syncing): Promise<string[]> {
   return collectChanges(syncing, outputsPath, async (changes) => {
     const refusals: string[] = [];
     for (const change of changes) {
-      const problem =
-        change.problem ?? (innerPath.safeParse(change.path).success ? undefined : "its name holds odd characters");
+      const { error } = innerPath.safeParse(change.path);
+      const problem = change.problem ?? (error && describeProblem(error, "its path"));
       if (problem) refusals.push(`${outputsPath}/${change.path} cannot be offered for download: ${problem}`);
       await save(syncing, problem ? { path: change.path, digest: null } : change);
     }

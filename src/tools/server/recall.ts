@@ -20,7 +20,8 @@ export async function recall(
   for await (const { entry, text: whole } of threadTranscript(store, session, state, input)) {
     const text = words.length > 0 ? excerpt(whole, words) : whole.slice(offset);
     if (found.length + text.length > room) {
-      const taken = words.length > 0 ? 0 : room - found.length;
+      // A character that was cut in two would be in neither piece.
+      const taken = words.length > 0 ? 0 : text.slice(0, room - found.length).replace(/[\ud800-\udbff]$/, "").length;
       return `${found}${text.slice(0, taken)}\n[There is more. Go on with from=${entry.seq}${taken ? ` and offset=${offset + taken}` : ""}.]`;
     }
     found += text;

@@ -4,6 +4,7 @@ import { grantAsked } from "../../policy/access.ts";
 import { errorResult, textResult } from "../../protocol/content.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { derivedEntryId } from "../../protocol/ids.ts";
+import { limits } from "../../protocol/limits.ts";
 import { serverToolInputs as inputs, isServerTool, type ServerToolName } from "../../protocol/tools.ts";
 import { type Mark, withMarks } from "../../protocol/trust.ts";
 import { bytesPerToken } from "../../session/context/size.ts";
@@ -14,8 +15,6 @@ import type { Store } from "../../store/store.ts";
 import type { CallEnd, StartedCall, ToolSource } from "../source.ts";
 import { searchStores } from "./memory-search.ts";
 import { recall } from "./recall.ts";
-
-const searchHits = 8;
 
 const marked = (text: string, marks: readonly Mark[] | undefined): CallEnd => ({ ...textResult(text), marks });
 
@@ -39,7 +38,7 @@ export function serverTools(store: Store, memory: MemorySearch): ToolSource {
           tenant: session.tenant,
           stores: state.settings.stores,
           query,
-          limit: searchHits,
+          limit: limits.memorySearchHits,
           signal,
         },
       );
@@ -51,16 +50,15 @@ export function serverTools(store: Store, memory: MemorySearch): ToolSource {
 
     async blackboard_get({ session, call }) {
       const { key, version } = inputs.blackboard_get.parse(call.input);
-      const versions = await readBlackboard(store, session);
       if (!key) {
-        const present = presentKeys(versions);
+        const present = presentKeys(await readBlackboard(store, session));
         // A key is its writer's own words too.
         return marked(
           present.map((each) => `${each.key} (version ${each.version})`).join("\n") || "The blackboard is empty.",
           present.reduce<readonly Mark[]>((all, each) => withMarks(all, each.marks), []),
         );
       }
-      const found = findVersion(versions, key, version);
+      const found = await findVersion(store, session, key, version);
       if (!found)
         throw new ApiError(
           404,
