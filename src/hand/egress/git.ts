@@ -1,7 +1,8 @@
 import { isUtf8 } from "node:buffer";
 import { Refused } from "../../net/guard.ts";
 import type { LentRepository } from "../../protocol/egress.ts";
-import { matchesAny } from "../../protocol/text.ts";
+import { limits } from "../../protocol/limits.ts";
+import { clip, matchesAny } from "../../protocol/text.ts";
 
 /** As much of git's smart HTTP as it takes to keep a token to one repository, and a push to some branches. */
 
@@ -65,7 +66,7 @@ export function readPush(bytes: Buffer): Push | undefined {
     at = end;
     if (shallowLine.test(line.toString())) continue;
     const [, ref, capabilities = ""] = commandLine.exec(line.toString()) ?? [];
-    if (!ref || oddRef.test(ref) || !isUtf8(line)) throw unreadablePush();
+    if (!ref || ref.length > limits.pathCharsMax || oddRef.test(ref) || !isUtf8(line)) throw unreadablePush();
     push.refs.push(ref);
     push.capabilities.push(...capabilities.split(" ").filter(Boolean));
   }
@@ -84,7 +85,7 @@ export function branchObjection({ branches }: LentRepository, { refs }: Push): s
 export function rejectionOf({ refs, capabilities }: Push, reason: string): Buffer | undefined {
   if (!capabilities.some((name) => name.startsWith("report-status"))) return undefined;
   const flush = Buffer.from("0000");
-  const lines = ["unpack ok\n", ...refs.map((ref) => `ng ${ref} ${reason}\n`)];
+  const lines = ["unpack ok\n", ...refs.map((ref) => `ng ${ref} ${clip(reason, limits.errorCharsMax)}\n`)];
   const report = Buffer.concat([...lines.map((line) => packet(Buffer.from(line))), flush]);
   if (!capabilities.some((name) => name.startsWith("side-band"))) return report;
   // The smaller of the two side bands takes packets of 1,000 bytes.

@@ -71,7 +71,7 @@ function decoded(reply: Readable, codings: readonly string[]): Readable {
   return codings.reduceRight((stream, coding) => {
     const decoder = codings.length <= limits.replyCodingsMax && decoders.get(coding);
     if (!decoder) throw new Refused("the reply is packed in a way that cannot be searched for secrets");
-    // An error reaches whoever reads the last of them.
-    return chain(stream, decoder(), () => {});
+    // An error reaches whoever reads the last of them. There may be nobody, and the chain stops listening once all is written.
+    return chain(stream, decoder(), () => {}).on("error", () => {});
   }, reply);
 }
