@@ -41,13 +41,19 @@ export function sendLine(socket: Socket, message: unknown): void {
 export async function receiveLine(socket: Socket, signal: AbortSignal): Promise<unknown> {
   const closed = new AbortController();
   socket.once("close", () => closed.abort());
-  let bytes = Buffer.alloc(0);
-  while (!bytes.includes("\n")) {
+  const pieces: Buffer[] = [];
+  for (let bytes = 0; bytes <= limits.handMessageBytesMax; ) {
     const chunk = socket.read() as Buffer | null;
-    if (chunk) bytes = Buffer.concat([bytes, chunk]);
-    else await once(socket, "readable", { signal: AbortSignal.any([signal, closed.signal]) });
+    if (!chunk) {
+      await once(socket, "readable", { signal: AbortSignal.any([signal, closed.signal]) });
+      continue;
+    }
+    const end = chunk.indexOf("\n") + 1;
+    bytes += chunk.length;
+    pieces.push(end > 0 ? chunk.subarray(0, end) : chunk);
+    if (end === 0) continue;
+    if (end < chunk.length) socket.unshift(chunk.subarray(end));
+    return JSON.parse(Buffer.concat(pieces).toString());
   }
-  const end = bytes.indexOf("\n") + 1;
-  if (end < bytes.length) socket.unshift(bytes.subarray(end));
-  return JSON.parse(bytes.toString("utf8", 0, end));
+  throw new Error("the line is too long");
 }

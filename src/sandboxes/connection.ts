@@ -12,6 +12,8 @@ export function refusalOf(reply: Extract<HandReply, { error: string }>): Error {
   return reply.not_open ? new NotOpen() : new HandRefusal(reply.error);
 }
 
+const broke = () => new HandLost("the connection to the hand broke");
+
 type Settle = (reply: HandReply | Error) => void;
 
 /** Pairs requests with replies on one socket. */
@@ -30,7 +32,7 @@ export class HandConnection {
     this.closed = new Promise((resolve) =>
       socket.on("close", () => {
         resolve();
-        for (const settle of this.#pending.values()) settle(new HandLost("the connection to the hand broke"));
+        for (const settle of this.#pending.values()) settle(broke());
       }),
     );
   }
@@ -49,7 +51,8 @@ export class HandConnection {
   ): Promise<HandResults[Method]> {
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
-      if (this.#socket.destroyed) throw new HandLost("the connection to the hand broke");
+      // Not before it has closed: until then, whoever asks again would be given this same connection.
+      if (this.#socket.destroyed) return void this.closed.then(() => reject(broke()));
       const n = ++this.#count;
       const giveUp = () => settle(new Error("the hand did not answer in time"));
       const timer = setTimeout(giveUp, timeoutMs);
