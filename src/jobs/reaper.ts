@@ -7,7 +7,7 @@ import { catchUp, type Kept, removeStrays } from "../sandboxes/hands/upkeep.ts";
 import { idleLimitsOf } from "../sandboxes/policy.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import { deleteIfSilent } from "../store/sandboxes/hands.ts";
-import { usersOf } from "../store/sandboxes/sandboxes.ts";
+import { findSandbox, usersOf } from "../store/sandboxes/sandboxes.ts";
 import { Job } from "./job.ts";
 
 /**
@@ -53,7 +53,11 @@ export function startReaper(sandboxes: Sandboxes, report: Report): AsyncDisposab
           user.status === "running" ? 0 : Date.now() - user.updated_at,
         );
         const idleMs = Math.min(each.status.unused_ms ?? 0, ...idleness);
-        await tend(hand.client, each, idleMs, stayed).then((ms) => job.runIn(ms), failed);
+        await tend(hand.client, each, idleMs, stayed).then(
+          (ms) => job.runIn(ms),
+          // Its session may have been archived or deleted meanwhile, which is no fault.
+          async (error: unknown) => (await findSandbox(store, each.record)) && failed(error),
+        );
       }
     }
   }
