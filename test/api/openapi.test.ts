@@ -102,3 +102,9 @@ test("what the typed client reads of a session and its tenant fits the replies' 
   const { schema } = operationOf("GET", "/v1/sessions/:session").responses[200].content["application/json"];
   expect(fits(schema, { ...(await session.retrieve()), status: "asleep" })).toMatch(/status must be/);
 });
+
+test("its patterns have no Unicode class, which Python's tools cannot read, and still refuse a control character", () => {
+  expect(JSON.stringify(document)).not.toMatch(/\\[pP]\{/);
+  const { schema } = operationOf("GET", "/v1/vaults").parameters.find(({ name }) => name === "end_user");
+  expect(["é", "a\u0085"].map((name) => fits(schema, name) === true)).toEqual([true, false]);
+});

@@ -125,12 +125,20 @@ const asSent = new Map<unknown, Schema>([
   [notBuilt, { type: "null", description: "Not supported by Drover yet" }],
 ]);
 
+/** Python's expressions, among others, know no Unicode classes. A pattern that cannot do without one is left out. */
+function portable(pattern: string): string | undefined {
+  const controls = String.raw`\x00-\x1f\x7f-\x9f`;
+  const spelt = pattern.replaceAll(String.raw`\P{Cc}`, `[^${controls}]`).replaceAll(String.raw`\p{Cc}`, controls);
+  return /\\p\{/i.test(spelt) ? undefined : spelt;
+}
+
 function schemaOf(schema: z.ZodType, io: "input" | "output") {
   const { $schema: _, ...rest } = z.toJSONSchema(schema, {
     io,
     unrepresentable: "any",
     cycles: "throw",
     override({ zodSchema, jsonSchema }) {
+      for (const part of [jsonSchema, ...(jsonSchema.allOf ?? [])]) part.pattern &&= portable(part.pattern);
       const truth = asSent.get(zodSchema);
       if (!truth) return;
       for (const key of Object.keys(jsonSchema)) delete jsonSchema[key];
