@@ -5,9 +5,10 @@ import PQueue from "p-queue";
 import { type HandRequestOf, type HandResults, NotOpen, type Supply } from "../protocol/hand.ts";
 import { sessionKey as keyOf } from "../protocol/ids.ts";
 import type { HandLoad } from "../protocol/joining.ts";
+import { KeyedMutex } from "../protocol/keyed-mutex.ts";
 import { limits } from "../protocol/limits.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
-import { Turns } from "../protocol/turns.ts";
+import { lowerNames } from "../protocol/tree.ts";
 import { cellAt, removeTree } from "./cell.ts";
 import type { Cells } from "./cells.ts";
 import { inheritedId } from "./checkpoints/checkpoints.ts";
@@ -33,15 +34,13 @@ export interface SandboxesParts {
   readonly cache: string;
 }
 
-const lowerNames = ["image", "packages"] as const;
-
 /** A hand's sandboxes: opens, lists and removes them. */
 export class Sandboxes {
   readonly #parts: SandboxesParts;
   readonly #open = new Map<string, Sandbox>();
   readonly #pools = new Map<string, Pool>();
   /** Opening and removing one sandbox take turns. */
-  readonly #turns = new Turns();
+  readonly #mutex = new KeyedMutex();
   readonly #starts = new Map<Driver, PQueue>();
 
   constructor(parts: SandboxesParts) {
@@ -71,7 +70,7 @@ export class Sandboxes {
     const { sandbox: ref, supplied, notice, volumes = [] } = request;
     const { journal, cells, layers, transfers } = this.#parts;
     const pathOf = (what: Supply) => supplied[what] && transfers.pathOf(supplied[what]);
-    return this.#turns.take(keyOf(ref), async () => {
+    return this.#mutex.run(keyOf(ref), async () => {
       if (journal.isRetired(keyOf(ref))) throw new Error("the sandbox has been destroyed");
       if (ref.placement !== undefined) {
         if (!journal.admit(keyOf(ref), ref.placement)) return { ended: true };
@@ -165,7 +164,7 @@ export class Sandboxes {
 
   /** Removes a sandbox whose files the server has stored, unless it has been used since that stop. */
   release(ref: SandboxRef, stopId: string): Promise<boolean> {
-    return this.#turns.take(keyOf(ref), async () => {
+    return this.#mutex.run(keyOf(ref), async () => {
       if (!this.find(ref)?.isUnusedSince(stopId)) return false;
       await this.#end(ref);
       return true;
@@ -174,7 +173,7 @@ export class Sandboxes {
 
   /** Removes the copy of a sandbox that has since gone elsewhere. */
   discard(ref: SandboxRef): Promise<void> {
-    return this.#turns.take(keyOf(ref), async () => {
+    return this.#mutex.run(keyOf(ref), async () => {
       if (this.#placementOf(ref) === ref.placement) await this.#end(ref);
     });
   }
@@ -185,12 +184,12 @@ export class Sandboxes {
   }
 
   destroy(ref: SandboxRef): Promise<void> {
-    return this.#turns.take(keyOf(ref), () => this.#remove(ref));
+    return this.#mutex.run(keyOf(ref), () => this.#remove(ref));
   }
 
   /** Resolves when those that are being opened or removed have been. */
   async settled(): Promise<void> {
-    await this.#turns.settled();
+    await this.#mutex.settled();
   }
 
   /** Before any is opened: nothing that lies here can be relied on. */
@@ -215,7 +214,7 @@ export class Sandboxes {
     await Promise.allSettled([
       ...this.#pools.values().map((pool) => pool.close()),
       ...this.#open.values().map((sandbox) => sandbox.close({ keepsFiles: true })),
-      this.#turns.settled(),
+      this.#mutex.settled(),
     ]);
   }
 

@@ -8,6 +8,8 @@ export type TreeRef = z.infer<typeof treeRef>;
 
 /** A sandbox's layers, lowest first. With no image, the base is the host's system folders. */
 export const layerNames = ["image", "packages", "own"] as const;
+/** Those that a sandbox does not write. */
+export const lowerNames = ["image", "packages"] as const;
 export type LayerName = (typeof layerNames)[number];
 
 export const layers = z.partialRecord(z.enum(layerNames), treeRef);

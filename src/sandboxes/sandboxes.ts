@@ -3,11 +3,11 @@ import { isDeepStrictEqual } from "node:util";
 import { LRUCache } from "lru-cache";
 import { NotOpen, type Opened } from "../protocol/hand.ts";
 import { sessionKey as keyOf, newId, type SessionRef } from "../protocol/ids.ts";
+import { KeyedMutex } from "../protocol/keyed-mutex.ts";
 import { limits } from "../protocol/limits.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
 import type { Captured, Layers } from "../protocol/tree.ts";
 import { type Mark, withMarks } from "../protocol/trust.ts";
-import { Turns } from "../protocol/turns.ts";
 import type { Blocks } from "../store/identity/blocks.ts";
 import { listIdlest, lockPlacement, movePlacement } from "../store/sandboxes/placements.ts";
 import { findSandbox, raiseMarks, type SandboxRecord, updateSandbox } from "../store/sandboxes/sandboxes.ts";
@@ -59,7 +59,7 @@ export class Sandboxes {
   readonly #placer: Placer;
   readonly #waitMs: number;
   /** Keeps one process from doing the same work twice. Between processes, the placement and the row's lock keep order. */
-  readonly #turns = new Turns();
+  readonly #mutex = new KeyedMutex();
   /** Those that are known to be in the store. They only rise, so what other nodes add cannot make this wrong. */
   readonly #marks = new LRUCache<string, readonly Mark[]>({ max: limits.markedSandboxesKept });
   /** By placement: why it could not be taken off its hand. */
@@ -120,7 +120,7 @@ export class Sandboxes {
     for (let attempt = 1; ; attempt++) {
       const site = await this.settle(ref, signal);
       try {
-        return { ...site, ...(await this.#turns.take(keyOf(ref), () => this.#open(site, atRisk))) };
+        return { ...site, ...(await this.#mutex.run(keyOf(ref), () => this.#open(site, atRisk))) };
       } catch (error) {
         if (!(error instanceof Moved) || attempt === limits.handAttempts) throw error;
       }
@@ -145,7 +145,7 @@ export class Sandboxes {
 
   /** Makes the hand's captures of these ids durable. The newest is from then on what the sandbox would be rebuilt from. */
   checkpoint(ref: SandboxRef, ids: string[], atRisk: AtRisk = null): Promise<Stored> {
-    return this.#turns.take(keyOf(ref), async () => {
+    return this.#mutex.run(keyOf(ref), async () => {
       for (let attempt = 1; ; attempt++) {
         const record = await this.#require(ref);
         const site = await this.#siteOf(record);
@@ -179,7 +179,7 @@ export class Sandboxes {
 
   /** Ends a sandbox that has not been used for this long. Its files leave the hand only if all are stored and can come back. */
   release(record: SandboxRecord, unusedMs: number): Promise<Release> {
-    return this.#turns.take(keyOf(record), async () => {
+    return this.#mutex.run(keyOf(record), async () => {
       const site = await this.#siteOf(record);
       if (!site) return "released";
       return this.#release(record, site, unusedMs).catch((error: unknown) =>

@@ -3,10 +3,10 @@ import { TreeReader } from "../blobs/trees/reader.ts";
 import { tarOf } from "../blobs/trees/tar.ts";
 import type { BaselineLine, BaselineRun, HandRequestOf, HandResults, Opened, Supply, Wants } from "../protocol/hand.ts";
 import { newId } from "../protocol/ids.ts";
+import { KeyedMutex } from "../protocol/keyed-mutex.ts";
 import { limits } from "../protocol/limits.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
 import type { Layers } from "../protocol/tree.ts";
-import { Turns } from "../protocol/turns.ts";
 import { BrokenRun, saveSegment } from "../store/sandboxes/trees.ts";
 import type { Store } from "../store/store.ts";
 import type { HandClient } from "./hand-client.ts";
@@ -45,7 +45,7 @@ export async function transfer(
 }
 
 /** A hand's sandboxes that lack the same layer take turns, so that the first supplies it and the rest find it there. */
-const sharedSupplies = new WeakMap<HandClient, Turns>();
+const sharedSupplies = new WeakMap<HandClient, KeyedMutex>();
 
 /** Has a hand open a sandbox, and supplies whatever it lacks for that. */
 export function openOn(ends: Ends, opening: Omit<HandRequestOf<"open">, "method" | "supplied">) {
@@ -86,9 +86,9 @@ export async function supplying<Reply extends object>(
   const first = await ask({});
   const shared = (["image", "packages"] as const).find((layer) => "wants" in first && first.wants.includes(layer));
   if (!shared) return supply(first);
-  const turns = sharedSupplies.get(hand) ?? new Turns();
-  sharedSupplies.set(hand, turns);
-  return turns.take(layers[shared]?.segment ?? shared, async () => supply(await ask({})));
+  const mutex = sharedSupplies.get(hand) ?? new KeyedMutex();
+  sharedSupplies.set(hand, mutex);
+  return mutex.run(layers[shared]?.segment ?? shared, async () => supply(await ask({})));
 }
 
 export type Fetched = Exclude<HandResults["checkpoint"], { segment: unknown }>;

@@ -1,8 +1,8 @@
 import assert from "node:assert";
 import { hkdfSync, randomBytes } from "node:crypto";
 import { invalid, OperatorError } from "../protocol/errors.ts";
+import { KeyedMutex } from "../protocol/keyed-mutex.ts";
 import { timestamp } from "../protocol/time.ts";
-import { Turns } from "../protocol/turns.ts";
 import type { MasterKey } from "../protocol/vault.ts";
 import type { Reader, Store } from "../store/store.ts";
 import type { KeyringRow } from "../store/tables/vaults.ts";
@@ -50,7 +50,7 @@ async function unlock(row: KeyringRow, source: KeySource): Promise<Ring> {
 export class Keyring {
   readonly #store: Store;
   readonly #source: KeySource;
-  readonly #turns = new Turns();
+  readonly #mutex = new KeyedMutex();
   #ring: Ring;
 
   private constructor(store: Store, source: KeySource, ring: Ring) {
@@ -94,7 +94,7 @@ export class Keyring {
   }
 
   rotate(now: number): Promise<MasterKey> {
-    return this.#turns.take("rotation", async () => {
+    return this.#mutex.run("rotation", async () => {
       const { row, keys } = await this.#latest(this.#store);
       const next = await this.#source.next();
       if (!next || masterIdOf(next) === row.master_id) {

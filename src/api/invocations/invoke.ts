@@ -4,8 +4,8 @@ import { ApiError, invalid, notFound } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
 import type { Input } from "../../protocol/inputs.ts";
 import { hasEnded, type InvocationTag } from "../../protocol/invocation.ts";
+import { KeyedMutex } from "../../protocol/keyed-mutex.ts";
 import { timestamp } from "../../protocol/time.ts";
-import { Turns } from "../../protocol/turns.ts";
 import { type InvocationView, withAnswer } from "../../session/invocation.ts";
 import { awaitedAfter } from "../../session/progress.ts";
 import { neededByTurn } from "../../store/admission/quotas.ts";
@@ -65,12 +65,12 @@ interface Brought {
 }
 
 /** A caller that tires of waiting for a slow `bring` sends again, and must not start a second. */
-const bringing = new Turns();
+const bringing = new KeyedMutex();
 
 /** Takes a caller's message. Once this resolves, the work goes on whoever dies. An `ApiError`'s `reason` says why not. */
 export function invoke(call: Starter, target: Target, message: CallerMessage): Promise<InvocationView> {
   const work = () => take(call, target, message);
-  return message.bring ? bringing.take(`${call.tenant} ${call.actor} ${message.messageId}`, work) : work();
+  return message.bring ? bringing.run(`${call.tenant} ${call.actor} ${message.messageId}`, work) : work();
 }
 
 async function take(call: Starter, target: Target, message: CallerMessage): Promise<InvocationView> {

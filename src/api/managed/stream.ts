@@ -3,6 +3,7 @@ import { invalid } from "../../protocol/errors.ts";
 import { type Preview, type PreviewType, previewTypes, type SessionEvent } from "../../protocol/events.ts";
 import { positionHeader } from "../../protocol/headers.ts";
 import { newEntryId } from "../../protocol/ids.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { eventsOf } from "../../session/events.ts";
 import type { Viewpoint } from "../../session/threads/events.ts";
 import { findEntry, logEnd } from "../../store/log.ts";
@@ -12,7 +13,6 @@ import type { Store } from "../../store/store.ts";
 import { eventStream } from "../event-stream.ts";
 import { listOf } from "../query.ts";
 import type { Call } from "../route.ts";
-import { timestamp } from "./normalise.ts";
 
 export const streamQuery = z.strictObject({ event_deltas: listOf(z.enum(previewTypes)) });
 

@@ -5,6 +5,7 @@ import { ApiError, invalid, notFound } from "../../protocol/errors.ts";
 import { sessionKey } from "../../protocol/ids.ts";
 import { hasEnded, isAtRest } from "../../protocol/invocation.ts";
 import type { JsonObject } from "../../protocol/json.ts";
+import { KeyedMutex } from "../../protocol/keyed-mutex.ts";
 import { limits } from "../../protocol/limits.ts";
 import { starterIds } from "../../protocol/starter.ts";
 import {
@@ -14,7 +15,6 @@ import {
   sandboxToolInputs,
   sandboxToolNames,
 } from "../../protocol/tools.ts";
-import { Turns } from "../../protocol/turns.ts";
 import { callMessage } from "../../session/direct.ts";
 import type { InvocationView } from "../../session/invocation.ts";
 import { findOpenInvocation } from "../../store/invocations/invocations.ts";
@@ -34,7 +34,7 @@ const scopes = ["sessions:write"] as const;
 const named = { session_id: z.string().describe("From create_sandbox.") };
 
 /** A model makes calls side by side, and a session takes one invocation at a time. */
-const turns = new Turns();
+const mutex = new KeyedMutex();
 /** One of these that is still open has outlasted its own caller's wait, and is not waited for again. */
 const begunHere = new LRUCache<string, true>({ max: limits.directCallsRememberedMax });
 
@@ -44,7 +44,7 @@ async function requireOwn(reader: Reader, { tenant, actor }: ToolUse, id: string
   return session;
 }
 
-/** The calls that came to other nodes are not in `turns`. Those that the session is busy with are waited for here. */
+/** The calls that came to other nodes are not in `mutex`. Those that the session is busy with are waited for here. */
 async function inTurn(use: ToolUse, session: SessionRecord, begin: () => Promise<InvocationView>, seconds?: number) {
   for (let tries = 1; ; tries++) {
     if (use.cancelled.aborted) throw invalid("The call was withdrawn before its turn.");
@@ -74,7 +74,7 @@ function directTool(name: SandboxToolName): ServedTool {
       const session = await requireOwn(use.store, use, session_id);
       const agent = { type: "agent", id: session.agent_id, version: session.agent_version } as const;
       const start = { agent, environment_id: session.environment_id, is_direct: true } as const;
-      return turns.take(sessionKey(session), async () => {
+      return mutex.run(sessionKey(session), async () => {
         const message = { content: callMessage(name, input), sessionId: session_id };
         const begin = () => invoke({ ...use, now: Date.now() }, { start }, message);
         return outcomeOf(use, await inTurn(use, session, begin, wait_seconds), wait_seconds);

@@ -1,8 +1,8 @@
 import { TreeReader } from "../../blobs/trees/reader.ts";
-import type { TreeRef } from "../../protocol/tree.ts";
+import { lowerNames, type TreeRef } from "../../protocol/tree.ts";
 import { latestHandoffs, layersOfHandoff } from "../../store/sandboxes/handoffs.ts";
 import type { Store } from "../../store/store.ts";
-import { chunksIn, lowerNames, treesOf } from "./listings.ts";
+import { chunksIn, treesOf } from "./listings.ts";
 
 /**
  * What need not be pulled. It is only what has passed between this key and this peer. Were it all that the tenant has, a

@@ -15,15 +15,13 @@ import { describeProblem } from "../../protocol/errors.ts";
 import type { HandoffExtent, Listing, TreeName } from "../../protocol/handoff.ts";
 import { limits } from "../../protocol/limits.ts";
 import { guestPaths } from "../../protocol/sandbox.ts";
-import type { Layers, TreeEntry, TreePath } from "../../protocol/tree.ts";
+import { type Layers, lowerNames, type TreeEntry, type TreePath } from "../../protocol/tree.ts";
 import { workspaceOf } from "../diff.ts";
 import { refused } from "./parts.ts";
 
 /** A tree travels as its listing, a line of JSON for each path, and the chunks that the listing names. */
 
 export type Trees = { workspace: Tree } & Partial<Record<TreeName, Tree>>;
-
-export const lowerNames = ["image", "packages"] as const;
 
 /** All that a handoff of these layers shows. The home folder and every shell's variables stay behind. */
 export async function treesOf(reader: TreeReader, layers: Layers, extent: HandoffExtent): Promise<Trees> {

@@ -3,11 +3,11 @@ import type { AttachedSandbox } from "../../protocol/environment.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { NotOpen } from "../../protocol/hand.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
+import { KeyedMutex } from "../../protocol/keyed-mutex.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { ToolCall } from "../../protocol/reply.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import { clip, type TextGate } from "../../protocol/text.ts";
-import { Turns } from "../../protocol/turns.ts";
 import { Unavailable } from "../../protocol/unavailable.ts";
 import { HandLost } from "../../sandboxes/connection.ts";
 import { MountClient, MountFailure } from "../../sandboxes/mounts.ts";
@@ -34,7 +34,7 @@ export function inOpenSandbox(source: HandSource, sandboxes: Sandboxes, gate: Te
   const { hands, store } = sandboxes;
   const opened = new WeakMap<SessionRef, Map<string, MountClient>>();
   /** Calls that run side by side take turns at this. */
-  const turns = new Turns();
+  const mutex = new KeyedMutex();
   /** The calls whose intent this process wrote, and that nobody has tried yet. */
   const fresh = new WeakSet<ToolCall>();
   const unheard = warningOnce(store);
@@ -54,7 +54,7 @@ export function inOpenSandbox(source: HandSource, sandboxes: Sandboxes, gate: Te
         (cause: unknown) =>
           Promise.reject(cause instanceof Unavailable ? cause : new NotOpened(messageOf(cause), { cause })),
       );
-    return turns.take(`${session.id}/${sandbox.id}`, async () => {
+    return mutex.run(`${session.id}/${sandbox.id}`, async () => {
       const mounts = clients.get(sandbox.id) ?? (await open());
       clients.set(sandbox.id, mounts);
       return work({ store, gate, mounts, session });

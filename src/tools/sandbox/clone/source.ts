@@ -2,9 +2,9 @@ import type { Interceptors } from "../../../interceptors/interceptors.ts";
 import { errorResult, withNotes } from "../../../protocol/content.ts";
 import type { CallResult } from "../../../protocol/hand.ts";
 import type { SessionRef } from "../../../protocol/ids.ts";
+import { KeyedMutex } from "../../../protocol/keyed-mutex.ts";
 import { mainSandbox, type SandboxRef } from "../../../protocol/sandbox.ts";
 import { withMarks } from "../../../protocol/trust.ts";
-import { Turns } from "../../../protocol/turns.ts";
 import type { Sandboxes } from "../../../sandboxes/sandboxes.ts";
 import { sandboxOf } from "../../../session/tools/offered.ts";
 import type { CallEnd, Held, StartedCall } from "../../source.ts";
@@ -44,7 +44,7 @@ export function cloningFirst(
   { sandboxes, interceptors }: { sandboxes: Sandboxes; interceptors: Interceptors },
 ): HandSource {
   const brains = new WeakMap<SessionRef, Known>();
-  const turns = new Turns();
+  const mutex = new KeyedMutex();
 
   function knownOf({ session }: StartedCall): Known {
     const known = brains.get(session) ?? { seen: new Map(), errands: new Map() };
@@ -118,7 +118,7 @@ export function cloningFirst(
     async execute(started, sandbox) {
       if (repositoriesFor(started).length === 0) return source.execute(started, sandbox);
       try {
-        await turns.take(started.session.id, () => clone(started, sandbox));
+        await mutex.run(started.session.id, () => clone(started, sandbox));
       } catch (error) {
         if (error instanceof StepHeld) return error.held;
         throw error;
