@@ -3,7 +3,7 @@ import { type BenchModel, count } from "./model.ts";
 import { heading, percentile, row } from "./report.ts";
 
 const rounds = 20;
-const emptyArchive = new Uint8Array(1024);
+const emptyArchive = new Blob([new Uint8Array(1024)]);
 
 /** What it saves to prepare a sandbox at its first call. The other order is had by moving files in before the message. */
 export async function benchProvisioning(model: BenchModel): Promise<void> {
