@@ -37,15 +37,25 @@ export class Client extends DroverClient implements AsyncDisposable {
     return patiently(request, { waitsOut: this.#waitsOut });
   }
 
+  /**
+   * For the server of a data folder, which may be another command's and end with it at any moment. The request is made
+   * again, with `headers` that have it take effect once.
+   */
+  once<Reply>(request: (headers: Record<string, string>) => Promise<Reply>): Promise<Reply> {
+    const headers = { "idempotency-key": crypto.randomUUID() };
+    return this.#local ? this.patiently(() => request(headers)) : request(headers);
+  }
+
   override follow(session: string, options: FollowOptions = {}) {
     return super.follow(session, { waitsOut: this.#waitsOut, ...options });
   }
 
   /** Resolves to the event as it was accepted. */
-  async send(session: string, event: Sent): Promise<AcceptedEvent | undefined> {
+  async send(session: string, event: Sent, headers?: Record<string, string>): Promise<AcceptedEvent | undefined> {
     const { data } = await this.post("/v1/sessions/:session/events", {
       params: { session },
       body: { events: [event] },
+      headers,
     });
     return data[0];
   }

@@ -40,19 +40,19 @@ async function run(task: string, options: RunOptions): Promise<number> {
   const dataFolder = dataFolderOf(options.data, process.env);
   await using client = connect({ ...options, waitsOnSessions: true, usesDefaultModel: !options.model });
 
-  const { id } = await client.post("/v1/sessions", {
-    body: {
-      agent: { type: "agent_with_overrides", id: starterIds.agent, model: options.model },
-      environment_id: starterIds.environment,
-      title: clip(task, 80),
-    },
-  });
+  const body = {
+    agent: { type: "agent_with_overrides", id: starterIds.agent, model: options.model },
+    environment_id: starterIds.environment,
+    title: clip(task, 80),
+  } as const;
+  const { id } = await client.once((headers) => client.post("/v1/sessions", { body, headers }));
   const workspace = "/drover/v1/sessions/:session/workspace";
   const params = { session: id };
-  if (options.dir) await client.put(workspace, { params, body: pack(resolve(options.dir), dataFolder) });
+  const { dir } = options;
+  if (dir) await client.once(() => client.put(workspace, { params, ...pack(resolve(dir), dataFolder) }));
 
   const { stop, usedTools } = await turn(client, id, task, options);
-  if (options.dir || usedTools) {
+  if (dir || usedTools) {
     const results = join(dataFolder, "results", id);
     await unpack(await client.patiently(() => client.fetch("GET", workspace, { params })), results);
     note(`The resulting files are in ${results}`, "bold");
@@ -70,11 +70,13 @@ async function turn(
   task: string,
   { json }: RunOptions,
 ): Promise<{ stop: Stopped; usedTools: boolean }> {
-  const events = await client.follow(sessionId, { previews: ["agent.message"] });
+  const events = await client.once(() => client.follow(sessionId, { previews: ["agent.message"] }));
   AbortSignal.any([stopSignal(), outputLost]).addEventListener("abort", () => {
     client.send(sessionId, { type: "user.interrupt" }).catch(() => process.exit(exitCodes.interrupted));
   });
-  const own = await client.send(sessionId, { type: "user.message", content: [{ type: "text", text: task }] });
+  const own = await client.once((headers) =>
+    client.send(sessionId, { type: "user.message", content: [{ type: "text", text: task }] }, headers),
+  );
 
   const show = json ? jsonLines : transcript(note, (id) => id === own?.id);
   let usedTools = false;
