@@ -1,5 +1,6 @@
 import type { Report } from "../protocol/output.ts";
 import { clip, isBlank } from "../protocol/text.ts";
+import { timeoutSignal } from "../protocol/timeout.ts";
 import type { Embedding } from "../store/memory/indexing.ts";
 import { matchTerms, matchVector } from "../store/memory/search.ts";
 import type { Store } from "../store/store.ts";
@@ -20,7 +21,7 @@ export function startEngine(store: Store, embedder: Embedder | undefined, report
 
   async function embedQuery(query: string, signal: AbortSignal | undefined): Promise<Embedding | undefined> {
     if (!embedder || isBlank(query)) return undefined;
-    const deadline = AbortSignal.any([AbortSignal.timeout(searchLimits.queryEmbeddingMs), ...(signal ? [signal] : [])]);
+    const deadline = AbortSignal.any([timeoutSignal(searchLimits.queryEmbeddingMs), ...(signal ? [signal] : [])]);
     try {
       const [embedding] = await embedder.embed("query", [query], deadline);
       if (embedding) indexer.saw(embedding.model);

@@ -1,4 +1,5 @@
 import type { Report } from "../protocol/output.ts";
+import { timeoutSignal } from "../protocol/timeout.ts";
 import {
   advanceIndex,
   forgetOtherVectors,
@@ -91,7 +92,7 @@ async function embedSome(store: Store, embedder: Embedder, stop: AbortSignal): P
   const batch = waiting.filter((chunk) => chunk.failures === waiting[0]?.failures).slice(0, size);
   if (batch.length === 0) return undefined;
   const documents = batch.map(({ path, text }) => documentOf(path, text));
-  const signal = AbortSignal.any([stop, AbortSignal.timeout(searchLimits.embedMs)]);
+  const signal = AbortSignal.any([stop, timeoutSignal(searchLimits.embedMs)]);
   const embeddings = await embedder.embed("document", documents, signal).catch(async (error: unknown) => {
     if (!stop.aborted)
       await store.transaction((tx) =>

@@ -10,6 +10,7 @@ import {
 } from "../protocol/hand.ts";
 import { limits } from "../protocol/limits.ts";
 import type { SandboxRef } from "../protocol/sandbox.ts";
+import { timeoutSignal } from "../protocol/timeout.ts";
 import { HandConnection, HandLost, refusalOf } from "./connection.ts";
 
 /** The server's side of a hand. */
@@ -115,7 +116,7 @@ export async function askPatiently<Method extends HandMethod>(
 export async function forwardOver(socket: Socket, sandbox: SandboxRef, port: number): Promise<Socket> {
   try {
     sendLine(socket, { n: 1, method: "forward", sandbox, port });
-    const reply = (await receiveLine(socket, AbortSignal.timeout(limits.commandMs))) as HandReply;
+    const reply = (await receiveLine(socket, timeoutSignal(limits.commandMs))) as HandReply;
     if ("error" in reply) throw refusalOf(reply);
     return socket;
   } catch (error) {

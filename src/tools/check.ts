@@ -5,6 +5,7 @@ import { causeOf } from "../protocol/errors.ts";
 import type { Subjects } from "../protocol/interception.ts";
 import { limits } from "../protocol/limits.ts";
 import { clip } from "../protocol/text.ts";
+import { timeoutSignal } from "../protocol/timeout.ts";
 import type { Tool } from "../session/tools/tool.ts";
 import { type GatewayParts, senderOf } from "./parts.ts";
 import type { Context } from "./source.ts";
@@ -32,7 +33,7 @@ export function checkLink(
       headers: { "content-type": "application/json" },
       body: JSON.stringify({ session: about, call: { id, name, input } }),
       redirect: "error",
-      signal: AbortSignal.any([context.signal, AbortSignal.timeout(limits.checkMs)]),
+      signal: AbortSignal.any([context.signal, timeoutSignal(limits.checkMs)]),
     });
     const body = await readBounded(response, limits.checkBytesMax);
     if (!response.ok) return `it answered ${response.status}`;

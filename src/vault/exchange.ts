@@ -4,6 +4,7 @@ import type { Fetch } from "../net/fetch.ts";
 import { limits } from "../protocol/limits.ts";
 import { secret, token } from "../protocol/secret.ts";
 import { inForm } from "../protocol/spellings.ts";
+import { timeoutSignal } from "../protocol/timeout.ts";
 import type { RefreshOutcome, RefreshSettings } from "../protocol/vault.ts";
 import { type Secrets, valuesOf } from "./auth.ts";
 import { shownReply } from "./shown.ts";
@@ -40,7 +41,7 @@ export async function exchange(fetch: Fetch, settings: RefreshSettings, secrets:
   if (scope) form.set("scope", scope);
   if (resource) form.set("resource", resource);
 
-  const signal = AbortSignal.timeout(limits.refreshMs);
+  const signal = timeoutSignal(limits.refreshMs);
   const init = { method: "POST", headers, body: form.toString(), redirect: "manual", signal } as const;
   const response = await fetch(token_endpoint, init).catch(() => undefined);
   if (!response) return { outcome: { status: "connect_error", http_response: null } };

@@ -1,6 +1,7 @@
 import { readBounded } from "../net/bounded.ts";
 import type { Fetch } from "../net/fetch.ts";
 import { limits } from "../protocol/limits.ts";
+import { timeoutSignal } from "../protocol/timeout.ts";
 import type { RefreshOutcome, Validation } from "../protocol/vault.ts";
 import { valuesOf } from "./auth.ts";
 import type { Refresher } from "./refresh.ts";
@@ -44,7 +45,7 @@ function isRefusal(outcome: RefreshOutcome | null): boolean {
 /** Connects as a session would, and lists the tools. Null if that works. */
 async function probe(fetch: Fetch, url: string, token: string, secrets: readonly string[]): Promise<Failure> {
   const { Client, StreamableHTTPClientTransport } = await import("@modelcontextprotocol/client");
-  const deadline = AbortSignal.timeout(limits.credentialProbeMs);
+  const deadline = timeoutSignal(limits.credentialProbeMs);
   const failure: NonNullable<Failure> = { method: "initialize", http_response: null };
   const watched: Fetch = async (input, init) => {
     const signal = AbortSignal.any([deadline, ...(init?.signal ? [init.signal] : [])]);

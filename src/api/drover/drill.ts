@@ -5,6 +5,7 @@ import type { Environment } from "../../protocol/environment.ts";
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Settings } from "../../protocol/settings.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import type { ThreadState } from "../../session/state.ts";
 import { agentsOf } from "../../session/threads/common.ts";
 import { requireAgent, requireEnvironment } from "../lookup.ts";
@@ -71,7 +72,7 @@ export const drillRoutes = [
         limits: {},
       };
 
-      const signal = AbortSignal.timeout(limits.remoteCallMs);
+      const signal = timeoutSignal(limits.remoteCallMs);
       const listed = await Promise.all(
         drillStates(settings).map(async (state) => {
           const listing = await call.gateway.listTools({ session, epoch: 0, state, signal });

@@ -1,5 +1,6 @@
 import { hasEnded } from "../../protocol/invocation.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import type { InvocationView } from "../../session/invocation.ts";
 import { requireSession } from "../lookup.ts";
 import type { Starter } from "../managed/start.ts";
@@ -17,6 +18,6 @@ export async function cancel(call: Starter, { invocation }: InvocationView): Pro
       await submitChanges(tx, session, call, [{ type: "user.interrupt" }]);
     return latest;
   });
-  const patience = AbortSignal.timeout(limits.cancelWaitMs);
+  const patience = timeoutSignal(limits.cancelWaitMs);
   return waitFor(call, view, AbortSignal.any([patience, call.stopping]), hasEnded);
 }

@@ -3,6 +3,7 @@ import { ListObjectsV2Command, S3Client, type S3ClientConfig, S3ServiceException
 import PQueue from "p-queue";
 import { causeOf, OperatorError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import { Unavailable } from "../../protocol/unavailable.ts";
 import type { S3Address } from "./address.ts";
 
@@ -30,7 +31,7 @@ export class S3Connection {
   async send<T>(request: Request<T>): Promise<T> {
     if (this.#isDown) await this.#glance();
     if (this.#queue.size >= limits.s3RequestsWaitingMax) throw this.#unavailable("too many requests are waiting");
-    const abortSignal = AbortSignal.timeout(limits.s3RequestMs);
+    const abortSignal = timeoutSignal(limits.s3RequestMs);
     return this.#queue.add(async () => {
       if (abortSignal.aborted) throw this.#unavailable("the requests before this one took too long");
       for (let tries = 1; ; tries++) {
@@ -60,7 +61,7 @@ export class S3Connection {
     const { bucket: Bucket, prefix: Prefix } = this.#address;
     this.#probe ??= this.#client
       .send(new ListObjectsV2Command({ Bucket, Prefix, MaxKeys: 1 }), {
-        abortSignal: AbortSignal.timeout(limits.s3ProbeMs),
+        abortSignal: timeoutSignal(limits.s3ProbeMs),
       })
       .then(
         () => void (this.#isDown = false),

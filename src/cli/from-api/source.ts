@@ -7,6 +7,7 @@ import { causeOf, describeProblem, OperatorError } from "../../protocol/errors.t
 import { parseBoundedJson } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip, TextGate } from "../../protocol/text.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 
 export const sourceKeyVariable = "DROVER_SOURCE_KEY";
 
@@ -97,7 +98,7 @@ export class Source {
 
   async #get(path: string) {
     const headers = { "x-api-key": this.#key, "anthropic-version": "2023-06-01", ...betasFor(path) };
-    const signal = AbortSignal.timeout(limits.importRequestMs);
+    const signal = timeoutSignal(limits.importRequestMs);
     try {
       const response = await this.#fetch(this.#url + path, { headers, signal, redirect: "manual" });
       const bytes = await readBounded(response, limits.importReplyBytesMax);

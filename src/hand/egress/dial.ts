@@ -4,13 +4,14 @@ import { connect, isIP, type Socket } from "node:net";
 import { connect as connectTls } from "node:tls";
 import { type Destination, type Target, targetOf } from "../../net/destination.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 
 /** A connection to the target itself, or to the company's proxy. */
 export async function dial(destination: Destination, { port }: Target): Promise<Socket> {
   const socket = destination.type === "direct" ? toAny(destination.addresses, port) : toProxy(destination.url);
   // Whoever uses the socket hears of its end through `close`.
   socket.on("error", () => {}).setNoDelay();
-  await once(socket, "connect", { signal: AbortSignal.timeout(limits.egressConnectMs) }).catch((error: unknown) => {
+  await once(socket, "connect", { signal: timeoutSignal(limits.egressConnectMs) }).catch((error: unknown) => {
     socket.destroy();
     throw error;
   });
@@ -50,7 +51,7 @@ export async function tunnelThrough(socket: Socket, proxy: URL, { host, port }: 
     headers: { host: path, ...proxyHeaders(proxy) },
   }).end();
   asking.on("error", () => {});
-  const [reply, , early] = (await once(asking, "connect", { signal: AbortSignal.timeout(limits.egressConnectMs) })) as [
+  const [reply, , early] = (await once(asking, "connect", { signal: timeoutSignal(limits.egressConnectMs) })) as [
     IncomingMessage,
     Socket,
     Buffer,

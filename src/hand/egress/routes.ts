@@ -3,6 +3,7 @@ import { Agent, type RequestOptions } from "node:http";
 import { isIP, type Socket } from "node:net";
 import { connect, createSecureContext, type SecureContext } from "node:tls";
 import { limits } from "../../protocol/limits.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import { trustedCertificates } from "./certificates.ts";
 import { dial, proxyHeaders } from "./dial.ts";
 import type { Passage } from "./passage.ts";
@@ -52,7 +53,7 @@ async function secured(socket: Socket, host: string): Promise<Socket> {
   const secure = connect({ socket, host, servername, secureContext, ALPNProtocols: ["http/1.1"] });
   secure.on("error", () => {});
   try {
-    await once(secure, "secureConnect", { signal: AbortSignal.timeout(limits.egressConnectMs) });
+    await once(secure, "secureConnect", { signal: timeoutSignal(limits.egressConnectMs) });
     return secure;
   } catch (error) {
     secure.destroy();

@@ -4,6 +4,7 @@ import { refusalIn } from "../../net/refusal.ts";
 import { messageOf, OperatorError } from "../../protocol/errors.ts";
 import { type Announcement, announcePath, type Welcome, welcome } from "../../protocol/joining.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import type { Identity } from "./identity.ts";
 import { openWelcome, sealAnnouncement } from "./seals.ts";
 
@@ -41,7 +42,7 @@ export class Herald {
     const { key, servers: trusts = null } = this.#identity;
     const sealed = await sealAnnouncement({ ...about, sent_at, trusts }, key, this.#token);
     // The server may dial this hand before it answers.
-    const deadline = AbortSignal.timeout(limits.handDialMs + limits.handGlanceMs);
+    const deadline = timeoutSignal(limits.handDialMs + limits.handGlanceMs);
     const { status, text } = await post(
       url + announcePath,
       sealed,

@@ -6,6 +6,7 @@ import { promisify } from "node:util";
 import { addFile } from "../../blobs/durable.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import { guestUser, removeTree } from "../cell.ts";
 import { remoteOf, startRclone } from "./rclone.ts";
 import { listed, type Showing, type ShownVolume } from "./shown.ts";
@@ -98,7 +99,7 @@ class CopiedVolume implements ShownVolume {
 
 async function run(showing: Showing, args: string[], timeoutMs: number, closing?: AbortSignal) {
   const rclone = startRclone(showing, args);
-  const over = AbortSignal.any([AbortSignal.timeout(timeoutMs), ...(closing ? [closing] : [])]);
+  const over = AbortSignal.any([timeoutSignal(timeoutMs), ...(closing ? [closing] : [])]);
   const stop = () => void rclone.stop();
   if (over.aborted) stop();
   over.addEventListener("abort", stop);

@@ -7,6 +7,7 @@ import { json } from "node:stream/consumers";
 import { setTimeout } from "node:timers/promises";
 import { unless } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import type { VolumeLoan } from "../../protocol/volumes.ts";
 import { guestUser } from "../cell.ts";
 import { type Rclone, remoteOf, startRclone } from "./rclone.ts";
@@ -168,7 +169,7 @@ class MountedVolume implements ShownVolume {
 
 /** Calls a method of rclone's. The reply is empty if it does not answer. */
 function ask<Reply>(socketPath: string, method: string, body = {}): Promise<Partial<Reply>> {
-  const signal = AbortSignal.timeout(limits.volumeSilenceMs);
+  const signal = timeoutSignal(limits.volumeSilenceMs);
   const headers = { "content-type": "application/json" };
   return new Promise<unknown>((resolve, reject) =>
     request({ socketPath, path: `/${method}`, method: "POST", headers, signal, agent: false })

@@ -2,6 +2,7 @@ import type { Fetch } from "../../net/fetch.ts";
 import { retryAfterMs } from "../../net/retry-after.ts";
 import { causeOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import type { DeliveryAttempt, PushEndpoint } from "../../protocol/webhooks.ts";
 import type { PushSecrets } from "../../vault/safe.ts";
 
@@ -33,7 +34,7 @@ export function asAsked(
 /** One request. It follows no redirect, reads nothing of the answer but its head, and never rejects. */
 export async function post(fetch: Fetch, { url, id, body, proof }: Posting, stopping: AbortSignal): Promise<Answer> {
   const headers = { "content-type": "application/json", "user-agent": "Drover", "webhook-id": id, ...proof };
-  const deadline = AbortSignal.timeout(limits.webhookAttemptMs);
+  const deadline = timeoutSignal(limits.webhookAttemptMs);
   const signal = AbortSignal.any([deadline, stopping]);
   try {
     const response = await fetch(url, { method: "POST", headers, body, signal, redirect: "manual" });

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { cacheDir } from "../../host/programs.ts";
 import type { Fetch, Outbound } from "../../net/fetch.ts";
 import { describeProblem } from "../../protocol/errors.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import { bertFiles, convertBert } from "./bert.ts";
 import { download } from "./download.ts";
 import { describeHubFile, hubUrl } from "./hub.ts";
@@ -48,7 +49,7 @@ export async function embeddingFile(id: string, options: EmbeddingOptions, signa
 }
 
 async function fetchJson(url: string, fetch: Fetch, stop: AbortSignal): Promise<unknown> {
-  const response = await fetch(url, { signal: AbortSignal.any([stop, AbortSignal.timeout(localLimits.hubAnswerMs)]) });
+  const response = await fetch(url, { signal: AbortSignal.any([stop, timeoutSignal(localLimits.hubAnswerMs)]) });
   if (!response.ok) throw new Error(`the hub answered ${response.status} for ${url}`);
   return response.json();
 }

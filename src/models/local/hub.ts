@@ -1,4 +1,5 @@
 import type { Fetch } from "../../net/fetch.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import { localLimits } from "./limits.ts";
 
 export interface HubName {
@@ -31,7 +32,7 @@ export async function describeHubFile(url: string, fetch: Fetch, stop?: AbortSig
 }
 
 async function head(url: string, fetch: Fetch, stop?: AbortSignal): Promise<Response> {
-  const signal = AbortSignal.any([AbortSignal.timeout(localLimits.hubAnswerMs), ...(stop ? [stop] : [])]);
+  const signal = AbortSignal.any([timeoutSignal(localLimits.hubAnswerMs), ...(stop ? [stop] : [])]);
   const request = { method: "HEAD", redirect: "manual", headers: { "accept-encoding": "identity" }, signal } as const;
   let next = url;
   for (let redirects = 0; redirects <= localLimits.hubRedirectsMax; redirects++) {

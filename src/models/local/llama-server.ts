@@ -5,6 +5,7 @@ import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import getPort from "get-port";
 import type { Fetch } from "../../net/fetch.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import { localLimits } from "./limits.ts";
 
 export interface LocalEndpoint {
@@ -85,7 +86,7 @@ export async function startLlamaServer(options: LlamaOptions): Promise<LlamaServ
     });
   });
 
-  const deadline = AbortSignal.timeout(localLimits.loadMs);
+  const deadline = timeoutSignal(localLimits.loadMs);
   while (!(await isHealthy(origin, fetch, deadline))) {
     if (ending) throw new Error(`llama-server could not load ${file} (${ending})`);
     if (deadline.aborted) {

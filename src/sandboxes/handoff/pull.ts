@@ -8,6 +8,7 @@ import { ApiError, causeOf } from "../../protocol/errors.ts";
 import type { Offer } from "../../protocol/handoff.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import type { SigningKey } from "../../vault/signing.ts";
 import { refused, Unpulled } from "./parts.ts";
 import { signProof } from "./tokens.ts";
@@ -73,7 +74,7 @@ async function ask({ own, offer, fetch, signal }: Line, digests: string[]): Prom
     headers: { authorization: `Bearer ${await signProof(own, offer)}`, "content-type": "application/json" },
     body: JSON.stringify({ digests }),
     redirect: "error",
-    signal: AbortSignal.any([signal, AbortSignal.timeout(limits.handoffBatchMs)]),
+    signal: AbortSignal.any([signal, timeoutSignal(limits.handoffBatchMs)]),
   }).catch(unpulled);
   if (response.ok) return response.body ?? [];
   const { bytes } = await readStart(response, limits.errorCharsMax).catch(unpulled);

@@ -8,6 +8,7 @@ import type { HandoffExtent, Offer, TreeName } from "../../protocol/handoff.ts";
 import { limits } from "../../protocol/limits.ts";
 import { guestPaths } from "../../protocol/sandbox.ts";
 import { Slots } from "../../protocol/slots.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import { type Layers, lowerNames, type TreeEntry, type TreePath, type TreeRef } from "../../protocol/tree.ts";
 import { type HandoffRecord, handoffIdOf, saveHandoff } from "../../store/sandboxes/handoffs.ts";
 import { Intake } from "../../store/sandboxes/intake.ts";
@@ -55,7 +56,7 @@ export async function receive(parts: HandoffParts, receiving: Receiving): Promis
   using _slot = slots.take(tenant);
   const intake = new Intake(store, tenant);
   try {
-    const signal = AbortSignal.any([receiving.signal, AbortSignal.timeout(limits.handoffPullMs)]);
+    const signal = AbortSignal.any([receiving.signal, timeoutSignal(limits.handoffPullMs)]);
     const fetch = guarded.fetchFor(sender);
     const offer = await verifyOffer(vaults.signingKey, receiving.token, fetch, signal);
     const id = handoffIdOf("received", offer.sender, offer.jti);

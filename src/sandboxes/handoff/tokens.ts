@@ -21,6 +21,7 @@ import {
 } from "../../protocol/handoff.ts";
 import { limits } from "../../protocol/limits.ts";
 import { timestamp } from "../../protocol/time.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import { jwksPath, type SigningKey, signingAlgorithm } from "../../vault/signing.ts";
 import { refused, Unpulled } from "./parts.ts";
 
@@ -70,7 +71,7 @@ export async function verifyOffer(own: SigningKey, token: string, fetch: Fetch, 
 
 async function keysOf(issuer: string, fetch: Fetch, given: AbortSignal): Promise<unknown[]> {
   try {
-    const signal = AbortSignal.any([given, AbortSignal.timeout(limits.handoffKeysMs)]);
+    const signal = AbortSignal.any([given, timeoutSignal(limits.handoffKeysMs)]);
     const response = await fetch(new URL(`.${jwksPath}`, issuer), { signal, redirect: "error" });
     const body = await readBounded(response, limits.handoffKeysBytesMax);
     if (!response.ok) throw new Error(`it answered with HTTP ${response.status}`);

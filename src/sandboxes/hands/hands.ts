@@ -4,6 +4,7 @@ import { type HandInfo, handProtocol } from "../../protocol/hand.ts";
 import type { HandLoad, HandState } from "../../protocol/joining.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Report } from "../../protocol/output.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import { type HandRecord, listHands, markBehind } from "../../store/sandboxes/hands.ts";
 import { localHand } from "../../store/sandboxes/placements.ts";
 import type { Store } from "../../store/store.ts";
@@ -136,7 +137,7 @@ export class Hands implements Disposable {
   async ask<T>(question: (hand: HandClient, signal?: AbortSignal) => Promise<T>): Promise<Map<string, T>> {
     if (this.only) return new Map([[localHand, await question(this.only)]]);
     const answers = (await this.all()).filter(isPresent).map(({ key, client }) =>
-      question(client, AbortSignal.timeout(limits.handGlanceMs)).then(
+      question(client, timeoutSignal(limits.handGlanceMs)).then(
         (answer) => [[key, answer] as const],
         () => [],
       ),

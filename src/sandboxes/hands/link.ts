@@ -4,6 +4,7 @@ import { messageOf } from "../../protocol/errors.ts";
 import type { HandInfo, HandMethod, HandRequest } from "../../protocol/hand.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { SandboxRef } from "../../protocol/sandbox.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import { type HandConnection, HandLost } from "../connection.ts";
 import { askPatiently, forwardOver, greet, type HandClient } from "../hand-client.ts";
 
@@ -71,7 +72,7 @@ export class HandLink implements HandClient, Disposable {
 
   async forward(sandbox: SandboxRef, port: number): Promise<Socket> {
     await this.#opened();
-    const socket = await this.#dial(AbortSignal.timeout(limits.handDialMs));
+    const socket = await this.#dial(timeoutSignal(limits.handDialMs));
     // Nothing else would end it if the hand froze.
     const drop = () => {
       if (this.isLost) socket.destroy();
@@ -99,7 +100,7 @@ export class HandLink implements HandClient, Disposable {
   }
 
   async #connect(): Promise<void> {
-    const open = await greet(await this.#dial(AbortSignal.timeout(limits.handDialMs)), limits.handDialMs);
+    const open = await greet(await this.#dial(timeoutSignal(limits.handDialMs)), limits.handDialMs);
     if (this.#isClosed || open.info.journal !== this.#id) {
       open.connection.close();
       throw new Error("another hand answers there");

@@ -3,6 +3,7 @@ import { errorResult } from "../../protocol/content.ts";
 import type { DelegationState } from "../../protocol/delegation.ts";
 import { causeOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import { excerpt } from "../outward.ts";
 import type { CallEnd } from "../source.ts";
 import type { Job } from "./job.ts";
@@ -12,7 +13,7 @@ import { stateOf } from "./status.ts";
 /** Ends a call, and asks the remote agent to stop. The result says `why`, and whether it has. */
 export async function cancel(job: Job, why: string): Promise<CallEnd> {
   const end = (text: string, state?: DelegationState) => job.end(errorResult(`${why} ${text}`), state);
-  const signal = AbortSignal.timeout(limits.peerCancelMs);
+  const signal = timeoutSignal(limits.peerCancelMs);
   // A message that is on its way is answered with the task's id.
   await Promise.race([job.sending, once(signal, "abort")]);
   const { delegation } = job;

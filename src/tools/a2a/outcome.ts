@@ -11,6 +11,7 @@ import {
 import { causeOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import { isBlank, isLonger, TextGate } from "../../protocol/text.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import { readsFiles } from "../../session/tools/declared.ts";
 import { writeContent } from "../../store/files.ts";
 import { decodeText, typeOf } from "../media.ts";
@@ -136,7 +137,7 @@ async function download(job: Job, url: string, bytesMax: number): Promise<Buffer
       ? fetchAbout(job, current.peer.url)
       : parts.guarded.fetchFor({ ...senderOf(context), witness: (hop) => trail.add(hop) });
   const response = await fetch(url, {
-    signal: AbortSignal.any([context.signal, AbortSignal.timeout(limits.peerSendMs)]),
+    signal: AbortSignal.any([context.signal, timeoutSignal(limits.peerSendMs)]),
   });
   if (response.ok) return readBounded(response, bytesMax);
   await response.body?.cancel();

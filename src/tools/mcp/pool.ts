@@ -1,6 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { sessionKey } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import type { Errand, OutwardParts } from "../outward.ts";
 import type { Connection } from "./connection.ts";
 
@@ -46,7 +47,7 @@ export class Pool implements AsyncDisposable {
 
   async #open(errand: Errand, signal: AbortSignal): Promise<Connection> {
     const { Connection } = await import("./connection.ts");
-    return Connection.open(this.#parts, errand, AbortSignal.any([signal, AbortSignal.timeout(limits.mcpListMs)]));
+    return Connection.open(this.#parts, errand, AbortSignal.any([signal, timeoutSignal(limits.mcpListMs)]));
   }
 
   #close(connection: Connection): void {

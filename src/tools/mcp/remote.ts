@@ -6,6 +6,7 @@ import { causeOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { McpServer } from "../../protocol/remote-tools.ts";
 import type { ToolCall } from "../../protocol/reply.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import { toolNamed } from "../../session/tools/offered.ts";
 import { type Errand, excerpt, neverLeft, type OutwardParts, outwardSource, Trail, transienceOf } from "../outward.ts";
 import { holderOf, senderOf } from "../parts.ts";
@@ -35,7 +36,7 @@ export class RemoteServers implements AsyncDisposable {
   /** A server that fails keeps the tools that it had, so that the prompt stays as it was. */
   async listTools(context: Context): Promise<Aside[]> {
     const trail = new Trail();
-    const signal = AbortSignal.any([context.signal, AbortSignal.timeout(limits.mcpListMs)]);
+    const signal = AbortSignal.any([context.signal, timeoutSignal(limits.mcpListMs)]);
     const listings = await Promise.all(
       context.state.settings.agent.mcp_servers.map((server) => this.#list({ ...context, signal }, server, trail)),
     );
@@ -123,7 +124,7 @@ async function listingFrom(connection: Connection, { name }: McpServer, signal: 
 /** The call's result is known, and must not be lost to a list that is slow. The next turn asks again in any case. */
 async function changesAfter({ state, signal }: Context, connection: Connection, server: McpServer): Promise<Aside[]> {
   if (!connection.client.hasChanged) return [];
-  const soon = AbortSignal.any([signal, AbortSignal.timeout(limits.mcpRelistMs)]);
+  const soon = AbortSignal.any([signal, timeoutSignal(limits.mcpRelistMs)]);
   return listingFrom(connection, server, soon).then(
     (listing) => asidesOf(state, [listing]),
     () => [],

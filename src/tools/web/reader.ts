@@ -3,6 +3,7 @@ import { extname } from "node:path";
 import { Worker } from "node:worker_threads";
 import PQueue from "p-queue";
 import { limits } from "../../protocol/limits.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 
 const threadFile = new URL(`./thread${extname(import.meta.filename)}`, import.meta.url);
 
@@ -49,7 +50,7 @@ export class PageReader {
     try {
       worker.postMessage(page);
       const [text] = await once(worker, "message", {
-        signal: AbortSignal.any([signal, AbortSignal.timeout(this.#deadlineMs)]),
+        signal: AbortSignal.any([signal, timeoutSignal(this.#deadlineMs)]),
       });
       this.#idle.set(worker, setTimeout(() => void this.#end(worker), limits.webConverterIdleMs).unref());
       return text as string;
