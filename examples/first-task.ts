@@ -2,6 +2,13 @@
 import Anthropic from "@anthropic-ai/sdk";
 import * as tar from "tar";
 
+// Without it the SDK would send ANTHROPIC_API_KEY, which is the provider's key and not Drover's.
+if (!process.env.DROVER_API_KEY) {
+  console.error("Set DROVER_API_KEY to the key that the server printed at its first start. To make another, run:");
+  console.error("  node bin/drover.js keys create me --preset admin");
+  process.exit(1);
+}
+
 const baseURL = process.env.DROVER_URL ?? "http://127.0.0.1:7474";
 const client = new Anthropic({ baseURL, apiKey: process.env.DROVER_API_KEY });
 const { agents, environments, sessions } = client.beta;
