@@ -2,6 +2,7 @@ import assert from "node:assert";
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
 import { TLSSocket } from "node:tls";
 import { codeOf } from "../protocol/errors.ts";
 import { limits } from "../protocol/limits.ts";
@@ -28,6 +29,8 @@ export class ApiClient implements Disposable {
     const reply = await new Promise<IncomingMessage>((resolve, reject) => {
       signal?.throwIfAborted();
       const request = (url.protocol === "https:" ? https : http).request(url, options, resolve);
+      let isAnswered = false;
+      request.on("response", () => (isAnswered = true));
       // Node's own `signal` destroys with an error, which nothing catches if the socket is just going back to its pool.
       const giveUp = (reason: unknown) => {
         reject(reason);
@@ -35,9 +38,13 @@ export class ApiClient implements Disposable {
       };
       const abort = () => giveUp(signal?.reason);
       signal?.addEventListener("abort", abort);
-      request.on("close", () => signal?.removeEventListener("abort", abort));
+      request.on("close", () => {
+        signal?.removeEventListener("abort", abort);
+        // After a 101, Node tells of neither a reply nor an error.
+        if (!isAnswered) reject(new Error(`${url.host} closed the connection with no reply`));
+      });
       request.on("error", reject).on("timeout", () => {
-        if (!isConnected(request.socket)) giveUp(new Error(`${url.host} did not take the connection in time`));
+        if (!isConnected(request.socket)) giveUp(tooSlow(url.host));
       });
       request.end(body);
     });
@@ -58,12 +65,36 @@ export class ApiClient implements Disposable {
 }
 
 function newAgent(isSecure: boolean, proxy: URL | undefined): http.Agent {
-  return new (isSecure ? https : http).Agent({
+  const Agent = isSecure ? (proxy ? TunnelAgent : https.Agent) : http.Agent;
+  return new Agent({
     keepAlive: true,
     keepAliveMsecs: limits.apiProbeMs,
     timeout: limits.apiIdleMs,
     proxyEnv: proxy && { HTTP_PROXY: proxy.href, HTTPS_PROXY: proxy.href },
   });
+}
+
+const tooSlow = (host: unknown) => new Error(`${String(host)} did not take the connection in time`);
+
+/**
+ * Left alone, Node quotes the proxy's password when a tunnel is refused, and leaves that socket open with nothing to catch
+ * its errors. Nor does its time-out cover the handshake inside a tunnel.
+ */
+class TunnelAgent extends https.Agent {
+  override createConnection(options: https.RequestOptions, done: (error: Error | null, tunnel: Duplex) => void) {
+    const settle = (error: (Error & { statusCode?: number }) | null, tunnel: Duplex) => {
+      clearTimeout(deadline);
+      if (error) toProxy.destroy();
+      const isRefusal = error?.statusCode !== undefined;
+      done(
+        isRefusal ? new Error(`the proxy answered ${error.statusCode} when asked for ${options.host}`) : error,
+        tunnel,
+      );
+    };
+    const toProxy = super.createConnection(options, settle) ?? assert.fail("Node dials the proxy at once");
+    const deadline = setTimeout(() => settle(tooSlow(options.host), toProxy), limits.apiConnectMs).unref();
+    return toProxy;
+  }
 }
 
 function isConnected(socket: Socket | null): boolean {
