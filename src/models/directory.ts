@@ -61,6 +61,8 @@ export class Directory {
       resolveModel(name, this.#catalogue),
     );
     for (const resolution of resolutions) if (resolution.type === "unknown") return resolution.reason;
+    // The provider library refuses any other, at each request.
+    if (inference_geo && !["us", "global"].includes(inference_geo)) return "inference_geo must be us or global.";
     const isOther = (resolution: Resolution) =>
       resolution.type === "local" || (resolution.type === "endpoint" && resolution.endpoint.wire !== "anthropic");
     // A fallback that ignored the region would break the agent's promise about where its data goes.

@@ -76,11 +76,20 @@ export function classify(thrown: unknown, now: number): ModelError {
   // The library refuses what a provider cannot take, such as a PDF by address, before it sends anything.
   const fallback = error.name === "AI_UnsupportedFunctionalityError" ? "rejected" : kindByStatus(status);
   const clues = [said, body, error.type, error.code].filter((clue) => typeof clue === "string").join(" ");
-  const kind = kindsByText.find(([pattern]) => pattern.test(clues))?.[1] ?? fallback;
+  const headers = isJsonObject(error.responseHeaders) ? error.responseHeaders : {};
+  // Anthropic's and OpenAI's own clients put this header above the status.
+  const advice = headers["x-should-retry"];
+  const isPassing = advice === "true" && ["rejected", "misconfigured", "billing"].includes(fallback);
+  const kind = kindsByText.find(([pattern]) => pattern.test(clues))?.[1] ?? (isPassing ? "unavailable" : fallback);
   // Where the library could not read the body, its message is only the status line.
   const detail = error.data === undefined && body ? body : said;
   const message = status ? `The provider answered ${status}: ${detail}` : said;
-  return { kind, message, retry_after_ms: retryAfter(error, now) };
+  return {
+    kind,
+    message,
+    retry_after_ms: retryAfter(headers, error.responseBody, now),
+    ...(advice === "false" && { is_final: true }),
+  };
 }
 
 function describe(error: JsonObject, depth = 0): string {
@@ -89,8 +98,7 @@ function describe(error: JsonObject, depth = 0): string {
   return message.includes(cause) ? message : `${message}: ${cause}`;
 }
 
-function retryAfter({ responseHeaders, responseBody }: JsonObject, now: number): number | undefined {
-  const headers = isJsonObject(responseHeaders) ? responseHeaders : {};
+function retryAfter(headers: JsonObject, responseBody: unknown, now: number): number | undefined {
   const exact = Number(headers["retry-after-ms"]);
   if (exact > 0 && Number.isFinite(exact)) return exact;
   // Gemini sends no header, but a `RetryInfo` among the error's details.

@@ -13,11 +13,13 @@ import { Directory, type Known, modelNamesOf } from "./directory.ts";
 import type { Catalogue, Endpoint } from "./endpoints.ts";
 import { classify, ModelFailure } from "./errors.ts";
 import type { LocalModel } from "./local/local-model.ts";
+import { premiumOf } from "./prices.ts";
 import { callSettings, connect } from "./providers.ts";
 import type { Answer } from "./reply.ts";
 import { toCall } from "./request.ts";
 import { type RouteQuery, rank, type Standing } from "./router.ts";
 import { Stalls } from "./stalls.ts";
+import { withOwnNames } from "./tool-names.ts";
 
 /** Marks our model requests, so that a server can tell when its base URL leads back to itself. */
 export const originHeader = "x-drover-origin";
@@ -93,7 +95,8 @@ export function createModels(options: ModelsOptions): Models {
       headers,
     };
     const watch = stalls.watch.bind(stalls, known.traffic);
-    return attempt({ model, call, deadlines: { firstTokenMs, nextTokenMs }, signal, onDelta, watch });
+    const answer = await attempt({ model, call, deadlines: { firstTokenMs, nextTokenMs }, signal, onDelta, watch });
+    return withOwnNames(answer, prompt.tools);
   }
 
   return {
@@ -144,14 +147,15 @@ export function createModels(options: ModelsOptions): Models {
         .catch((error: unknown): Answer => ({ ok: false, error: classify(error, Date.now()), tokens: undefined }));
       if (reply.ok) traffic.succeeded(latencyMs ?? performance.now() - began);
       else if (!request.signal.aborted) traffic.failed(reply.error, Date.now());
-      return { ...reply, charge: chargeFor({ ...reply, tokens }, request.prompt, known) };
+      return { ...reply, charge: chargeFor({ ...reply, tokens }, request, known) };
     },
   };
 }
 
 /** A reply that comes with no count must not be free, or no budget would ever be reached. */
-function chargeFor(answer: Answer, prompt: Prompt, { facts }: Known): Charge {
-  const priced = (tokens: Charge["tokens"]) => ({ tokens, cost: facts.cost?.(tokens) ?? null });
+function chargeFor(answer: Answer, { prompt, settings }: ModelRequest, { facts: { cost }, resolution }: Known): Charge {
+  const premium = resolution.type === "endpoint" && resolution.endpoint.wire === "anthropic" ? premiumOf(settings) : 1;
+  const priced = (tokens: Charge["tokens"]) => ({ tokens, cost: cost ? cost(tokens) * premium : null });
   if (answer.tokens) return priced(answer.tokens);
   if (!answer.ok) return { tokens: noTokens, cost: 0 };
   const written = answer.parts.map((part) => (part.type === "tool_call" ? part.arguments : part.text)).join("");

@@ -1,3 +1,4 @@
+import type { ModelConfig } from "../protocol/agent.ts";
 import type { Tokens } from "../protocol/session.ts";
 import { promptTokens } from "../session/budget.ts";
 import type { ModelEntry, ProviderName } from "./endpoints.ts";
@@ -23,6 +24,11 @@ export async function factsOf(entry: ModelEntry): Promise<ModelFacts> {
   const listed = price && windowTokens ? undefined : await listedFacts(entry);
   const configured = (tokens: Tokens) => (price ? priceOf(tokens, price) : 0);
   return { windowTokens: windowTokens ?? listed?.windowTokens, cost: price ? configured : listed?.cost };
+}
+
+/** By how much Anthropic multiplies the price of every kind of token. The catalogue knows only the standard rates. */
+export function premiumOf({ speed, inference_geo }: Omit<ModelConfig, "id">): number {
+  return (speed === "fast" ? 2 : 1) * (inference_geo === "us" ? 1.1 : 1);
 }
 
 function priceOf(

@@ -10,6 +10,7 @@ import type { Prompt, PromptMessage, PromptPart, PromptResult } from "../protoco
 import type { ReplyPart } from "../protocol/reply.ts";
 import { memoised } from "../session/context/size.ts";
 import type { Endpoint } from "./endpoints.ts";
+import { sentNameOf } from "./tool-names.ts";
 
 /** A prompt in the provider library's terms. */
 export function toCall(
@@ -21,7 +22,7 @@ export function toCall(
   const system: LanguageModelV4Message[] = prompt.system ? [{ role: "system", content: prompt.system }] : [];
   const tools = prompt.tools.map(({ name, description, input_schema }) => ({
     type: "function" as const,
-    name,
+    name: sentNameOf(name),
     description,
     inputSchema: input_schema,
     // OpenAI's Responses API would otherwise make every optional argument required.
@@ -58,7 +59,7 @@ function toMessages(message: PromptMessage, movesMedia: boolean): LanguageModelV
   const content = message.results.map((result) => ({
     type: "tool-result" as const,
     toolCallId: result.call_id,
-    toolName: result.name,
+    toolName: sentNameOf(result.name),
     output: toOutput(result, movesMedia),
   }));
   const moved = movesMedia ? message.results.flatMap(({ parts }) => parts.filter((part) => part.type === "media")) : [];
@@ -93,6 +94,12 @@ function toPart(part: PromptPart): LanguageModelV4TextPart | LanguageModelV4File
 function toReplyPart(part: ReplyPart) {
   const providerOptions = part.opaque as SharedV4ProviderOptions | undefined;
   return part.type === "tool_call"
-    ? { type: "tool-call" as const, toolCallId: part.id, toolName: part.name, input: part.input, providerOptions }
+    ? {
+        type: "tool-call" as const,
+        toolCallId: part.id,
+        toolName: sentNameOf(part.name),
+        input: part.input,
+        providerOptions,
+      }
     : { type: part.type, text: part.text, providerOptions };
 }

@@ -25,6 +25,8 @@ export interface ModelError {
   readonly kind: ModelErrorKind;
   readonly message: string;
   readonly retry_after_ms?: number;
+  /** The provider has said that the same request would fail again. */
+  readonly is_final?: true;
 }
 
 /** A context as a harness has chosen it. With this in the log, the prompt can be made again without the harness. */

@@ -45,6 +45,7 @@ export function retry(
     empty_reply: limits.emptyRepliesMax,
   };
   const [soonest] = step.failures
+    .filter(({ error }) => !error.is_final)
     .map(({ error }) => ({ error, wait: error.retry_after_ms ?? backOff }))
     .filter(({ error, wait }) => wait <= limits.modelRetryWaitMsMax && step.retries + 1 < (attempts[error.kind] ?? 0))
     .sort((a, b) => a.wait - b.wait);

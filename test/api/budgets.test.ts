@@ -85,6 +85,14 @@ describe("a cost budget", () => {
     const unpriced = await rig.session(steps());
     expect(ofType(await unpriced.turn(), "session.usage")[0].usage).not.toHaveProperty("list_cost");
   });
+
+  test("counts what Anthropic adds for speed and for a region", async () => {
+    rig.model.add(steps({ text: "ok", usage: { input: 10_000, output: 1 } }), "priced");
+    const model = { id: "priced", speed: "fast", inference_geo: "us" };
+    const session = await rig.session(steps(), { agent: { model } });
+    await session.turn();
+    expect((await session.facts("model.replied"))[0].cost).toBeCloseTo(2.2);
+  });
 });
 
 test.each([

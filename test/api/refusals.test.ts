@@ -62,6 +62,7 @@ describe("bad input is named, and nothing is stored", () => {
     ["agents", { ...agent, model: "nonesuch" }, 400, /^model: "nonesuch" names no model/],
     ["agents", { ...agent, model: { id: "default", effort: "huge" } }, 400, /^model\.effort: /],
     ["agents", { ...agent, model: { id: "openai/x", speed: "fast" } }, 400, /^model: speed/],
+    ["agents", { ...agent, model: { id: "claude-x", inference_geo: "eu" } }, 400, /^model: inference_geo must be us/],
     ["agents", { ...agent, metadata: { ["k".repeat(65)]: "v" } }, 400, /^metadata\.k+: /],
     ["agents", { ...agent, tools: [customTool("no spaces")] }, 400, /^tools\[0\]\.name: /],
     ["agents", { ...agent, tools: [toolset, customTool("bash")] }, 400, /^tools: .*"bash" is used twice/],

@@ -28,6 +28,18 @@ describe.each(["anthropic", "openai"])("from %s", (provider) => {
     await session.expectUsable();
   });
 
+  test("a name that some providers refuse is sent in a form that all take, and logged as it was declared", async () => {
+    const names = [`${"x".repeat(127)}a`, `${"x".repeat(127)}b`, "2fa"];
+    const calling = ({ tools }) => ({ calls: tools.map((name) => ({ name, input: {} })) });
+    const session = await start(steps(calling), { tools: names.map((name) => customTool(name)) });
+    const uses = ofType(await session.turn(), "agent.custom_tool_use");
+    expect(uses.map(({ name }) => name).sort()).toEqual(names.toSorted());
+    await session.exchange(uses.map(({ id }) => ({ type: "user.custom_tool_result", custom_tool_use_id: id })));
+    const { tools, messages } = session.requests[1];
+    expect(tools).toEqual(Array(3).fill(expect.stringMatching(/^[a-z_]\w{0,63}$/)));
+    expect(messages[1].calls.map(({ name }) => name)).toEqual(tools);
+  });
+
   test("calls run whatever the finish reason says", async () => {
     const session = await start(
       steps({ text: "Three.", calls: [1, 2, 3].map((n) => bash(`echo ${n}`)), finish: "stop" }),
@@ -112,6 +124,8 @@ describe("retries", () => {
     [{ status: 429, message: "slow down", headers: { "retry-after-ms": "20" } }, 4, "model_rate_limited_error"],
     [{ status: 429, message: "tomorrow", headers: { "retry-after": "86400" } }, 1, "model_rate_limited_error"],
     [{ status: 429, message: "You exceeded your current quota", type: "insufficient_quota" }, 1, "billing_error"],
+    [{ status: 500, message: "never", headers: { "x-should-retry": "false" } }, 1, "model_request_failed_error"],
+    [{ status: 400, message: "a hiccup", headers: { "x-should-retry": "true" } }, 4, "model_request_failed_error"],
     [{ status: 401, message: "invalid x-api-key" }, 1, "model_request_failed_error"],
     [{ status: 400, message: "nonsense" }, 1, "model_request_failed_error"],
   ])("%j is tried %i times, shown, and leaves the session usable", async (error, tries, type) => {
