@@ -47,10 +47,18 @@ export function ociLayout(layers: Buffer[], { config = {}, compress = (layer: Bu
     digest: `sha256:${sha256(os)}`,
     platform: { os, architecture },
   });
-  const platforms = blob(
-    JSON.stringify({ manifests: [absent("linux", "s390x"), manifest, absent("unknown", "unknown")] }),
-  );
-  return [...members, file("index.json", JSON.stringify({ manifests: [platforms] })), file("oci-layout", "{}")];
+  const ours = { ...manifest, platform: { os: "linux", architecture } };
+  const laterVariant = absent("linux", architecture);
+  const listed = [absent("linux", "s390x"), ours, laterVariant, absent("unknown", "unknown")];
+  const platforms = blob(JSON.stringify({ manifests: listed }));
+  const empty = { ...blob("{}"), mediaType: "application/vnd.oci.empty.v1+json" };
+  const artifact = blob(JSON.stringify({ config: empty, layers: [] }));
+  const manifests = [
+    { ...platforms, mediaType: "application/vnd.oci.image.index.v1+json" },
+    { ...artifact, mediaType: "application/vnd.oci.image.manifest.v1+json" },
+    { ...blob("<notes/>"), mediaType: "application/xml" },
+  ];
+  return [...members, file("index.json", JSON.stringify({ manifests })), file("oci-layout", "{}")];
 }
 
 /** The members of what Docker wrote before version 25, in which a repeated layer is a link. */

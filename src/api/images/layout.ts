@@ -19,7 +19,7 @@ export interface Layout {
 
 const digest = z.string().regex(/^(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128})$/, "must be a sha256 or sha512 digest");
 const platform = z.object({ os: z.string().max(64), architecture: z.string().max(64) });
-const descriptor = z.object({ digest, platform: platform.optional() });
+const descriptor = z.object({ digest, mediaType: z.string().optional(), platform: platform.optional() });
 const layersOf = <Layer extends z.ZodType>(layer: Layer) => z.array(layer).max(limits.imageLayersMax);
 
 const index = z.object({ manifests: z.array(descriptor) });
@@ -38,6 +38,11 @@ interface Parts {
 
 const platformOf = ({ os, architecture }: z.infer<typeof platform>) => `${os}/${architecture}`;
 const pathOf = (blob: z.infer<typeof descriptor>) => `blobs/${blob.digest.replace(":", "/")}`;
+
+/** Signatures, bills of materials and the like lie beside images, and the format says to pass over unknown types. */
+const imageTypes =
+  /^application\/vnd\.(oci\.image\.(index|manifest|config)|docker\.(distribution\.manifest(\.list)?|container\.image))\.v[12]\+json$/;
+const isOfImage = ({ mediaType }: z.infer<typeof descriptor>) => !mediaType || imageTypes.test(mediaType);
 
 export function imageFormatOf(archive: Root): Image["format"] {
   if (archive.at("usr") || archive.at("bin")) return "rootfs";
@@ -84,12 +89,18 @@ async function ociImages(blobs: LayoutBlobs, others: Set<string>): Promise<Parts
     if (paths.size > limits.imageLayersMax) throw invalid(`The archive has over ${limits.imageLayersMax} manifests.`);
     const found = await blobs.json(path, z.union([index, manifest]));
     if ("layers" in found) {
-      images.push({ config: pathOf(found.config), layers: found.layers.map(pathOf) });
+      if (isOfImage(found.config)) images.push({ config: pathOf(found.config), layers: found.layers.map(pathOf) });
       continue;
     }
-    for (const entry of found.manifests) {
+    let hasOurs = false;
+    for (const entry of found.manifests.filter(isOfImage)) {
       const stated = entry.platform ? platformOf(entry.platform) : hostPlatform;
-      if (stated === hostPlatform) paths.add(pathOf(entry));
+      // The top index lists images. One below it lists variants of one image, and the first that fits is the one to use.
+      const isVariant = path !== "index.json" && !!entry.platform;
+      if (stated === hostPlatform) {
+        if (!(isVariant && hasOurs)) paths.add(pathOf(entry));
+        hasOurs ||= isVariant;
+      }
       // Attestations are listed as images for no platform.
       else if (stated !== "unknown/unknown") others.add(stated);
     }
