@@ -28,6 +28,24 @@ describe("lists", () => {
     await session.expectUsable();
   });
 
+  const page = (name: string, nextCursor?: string) => ({ result: { tools: [mcpTool(name)], nextCursor } });
+  test.each([
+    ["leads on", page("b"), "ab"],
+    ["begins the list again", page("a", ""), "a"],
+    ["is refused", { error: { code: -32602, message: "bad cursor" } }, "a"],
+  ])("an empty cursor is followed, and %s", async (_, second, names) => {
+    using server = await mockMcp({
+      before(response, { body }) {
+        const { id, method, params } = JSON.parse(body || "{}");
+        if (method === "tools/list")
+          streamTo(response, { id, ...(params?.cursor === "" ? second : page("a", "")) }).end();
+      },
+    });
+    const session = await sessionWith(server, steps());
+    expect(errorsOf(await session.turn())).toEqual([]);
+    expect(session.requests[0]?.tools).toEqual(Array.from(names).map((name) => `mcp__it__${name}`));
+  });
+
   test("tools are validated singly, and the bad ones are set aside with one event", async () => {
     const good = Array.from("abcde").map((name) => mcpTool(name));
     const bad = [

@@ -1,7 +1,8 @@
+import { isDeepStrictEqual } from "node:util";
 import { Client, ProtocolError, type Tool, type Transport } from "@modelcontextprotocol/client";
 import { isJsonObject, type JsonObject } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
-import { ServerError } from "./errors.ts";
+import { Rejected, ServerError } from "./errors.ts";
 import { lostCode, Tap, uncheckedKey } from "./tap.ts";
 
 /** The caller's signal is the deadline. */
@@ -60,13 +61,19 @@ export class McpClient {
       this.hasChanged = false;
       if (!this.#client.getServerCapabilities()?.tools) return [];
       const pages: unknown[][] = [];
-      for (let params = {}; pages.length < limits.mcpListPagesMax; ) {
-        const { tools, nextCursor } = unchecked(
-          await this.#client.request({ method: "tools/list", params }, { signal, timeout }),
-        );
+      for (let params: { cursor?: string } = {}; pages.length < limits.mcpListPagesMax; ) {
+        // An empty cursor is a cursor. But some servers end their list with one, and then refuse it or begin again.
+        const mayBeOver = params.cursor === "";
+        const asking = this.#client.request({ method: "tools/list", params }, { signal, timeout });
+        const page = await asking.catch((error: unknown) => {
+          const isRefusal = isAnswer(error) || (error instanceof Rejected && error.status === 400);
+          if (!mayBeOver || !isRefusal) throw error;
+        });
+        const { tools, nextCursor } = unchecked(page ?? {});
+        if (mayBeOver && (!tools || pages.some((earlier) => isDeepStrictEqual(tools, earlier)))) return pages.flat();
         if (!Array.isArray(tools)) throw new ServerError("its list of tools is no list");
         pages.push(tools);
-        if (typeof nextCursor !== "string" || nextCursor === "") return pages.flat();
+        if (typeof nextCursor !== "string") return pages.flat();
         params = { cursor: nextCursor };
       }
       throw new ServerError(`its list of tools has over ${limits.mcpListPagesMax} pages`);
@@ -105,12 +112,15 @@ export class McpClient {
     try {
       return await Promise.race([stopped.promise, work()]);
     } catch (error) {
-      const isAnswer = error instanceof ProtocolError && error.code !== lostCode;
-      throw isAnswer ? new ServerError(`${error.message} (error ${error.code})`) : error;
+      throw isAnswer(error) ? new ServerError(`${error.message} (error ${error.code})`) : error;
     } finally {
       signal.removeEventListener("abort", stop);
     }
   }
+}
+
+function isAnswer(error: unknown): error is ProtocolError {
+  return error instanceof ProtocolError && error.code !== lostCode;
 }
 
 function unchecked({ _meta }: { _meta?: JsonObject }): JsonObject {
