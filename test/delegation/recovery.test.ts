@@ -67,6 +67,18 @@ test("a quiet task is parked, costs no more calls of the budget, and is still ca
   expect(JSON.stringify((await session.drover("GET", "trace")).body)).not.toContain("outage");
 });
 
+test("an agent that asks for a wait is left alone for that long", async () => {
+  using shearer = await slowPeer({ capabilities: {} });
+  const session = await atWork(shearer);
+  shearer.meddle = (_, response) => response.set("retry-after", "1200").sendStatus(429);
+  await asleep(session);
+  const parks = await session.facts("delegation.parked");
+  expect(parks).toMatchObject([{ problem: expect.stringContaining("asks for a wait of 1200 s") }]);
+  expect(parks[0].until).toBeGreaterThan(Date.now() + aheadMs + 600_000);
+  shearer.meddle = () => false;
+  await session.exchange([{ type: "user.interrupt" }]);
+});
+
 test("a parked call is seen to its end while its session is paused, whether a model or a plan made it", async () => {
   using shearer = await slowPeer({ capabilities: {} });
   const plan = await workflow(rig, 'return tools.shearer({ message: "shear" }).text;', withPeer(shearer).agent);

@@ -9,7 +9,7 @@ import { unknownOutcome } from "../remote.ts";
 import type { CallEnd, Parked } from "../source.ts";
 import { cancel } from "./cancel.ts";
 import { hasSkill, listedPeer, peersWithSkill } from "./directory.ts";
-import { Declined, Down, Unacceptable } from "./failures.ts";
+import { Declined, Down, Unacceptable, waitAskedBy } from "./failures.ts";
 import { offerFor, takeBack } from "./handoff.ts";
 import type { Job } from "./job.ts";
 import { holds, type Link, reasonOf } from "./link.ts";
@@ -207,8 +207,9 @@ async function attend(job: Job, work: () => Ending): Ending {
     const isLost = reasonOf(error) === "TASK_NOT_FOUND";
     const silentMs = parts.now() - (job.silentSince ?? parts.now());
     const isReplaceable = order.isIdempotent && !!order.named?.failover && !order.earlier;
-    const isWorthWaiting = silentMs < (isReplaceable ? limits.replaceAfterMs : limits.peerSilenceMsMax);
-    if (!isLost && isWorthWaiting && parts.now() < job.deadline) return job.park(said(error));
+    const patienceMs = (isReplaceable ? limits.replaceAfterMs : limits.peerSilenceMsMax) - silentMs;
+    if (!isLost && patienceMs > 0 && parts.now() < job.deadline)
+      return job.park(said(error), Math.min(waitAskedBy(error) ?? 0, patienceMs));
     if (isReplaceable && parts.now() < job.deadline) return begin(job, [...current.replaces, current.peer.url]);
     const cause = isLost ? "the remote agent no longer knows the task" : `the remote agent is silent (${said(error)})`;
     return job.end(unknownOutcome(cause), "unknown");

@@ -2,13 +2,14 @@ import { readBounded, TooLarge } from "../../net/bounded.ts";
 import type { Fetch } from "../../net/fetch.ts";
 import { Refused } from "../../net/guard.ts";
 import { Unreached } from "../../net/guarded.ts";
+import { retryAfterMs } from "../../net/retry-after.ts";
 import { causeOf, messageOf } from "../../protocol/errors.ts";
 import { parseBoundedJson } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
 import { fetchWithBearer, type OutwardParts, type Trail } from "../outward.ts";
 import { holderOf, senderOf } from "../parts.ts";
 import type { Context } from "../source.ts";
-import { Declined, Down, Unacceptable } from "./failures.ts";
+import { Declined, Down, Unacceptable, waitAskedBy } from "./failures.ts";
 
 /** A session's way out to remote agents. */
 export interface Reach {
@@ -39,8 +40,12 @@ export function fetchAbout({ parts, context, trail }: Reach, audience: string): 
 }
 
 /** The answers by which a server says that it has not acted on a request. */
-function refusalIn({ status }: Response): Error | undefined {
-  if (status === 429 || status === 503) return new Down(`it answered with HTTP ${status}`);
+function refusalIn({ status, headers }: Response): Error | undefined {
+  if (status === 429 || status === 503) {
+    const waitMs = retryAfterMs(headers.get("retry-after"), Date.now());
+    const advice = waitMs ? `, and asks for a wait of ${Math.ceil(waitMs / 1000)} s` : "";
+    return new Down(`it answered with HTTP ${status}${advice}`, waitMs);
+  }
   if (status === 401 || status === 403)
     return new Declined(`it answered with HTTP ${status}: the session's vaults hold no credential that it accepts`);
   const isRedirect = status >= 300 && status < 400 && status !== 304;
@@ -79,7 +84,7 @@ export async function readDocument(
     if (error instanceof TooLarge) throw new Unacceptable(`${what} is larger than ${bytesMax} bytes`);
     if (error instanceof SyntaxError) throw new Unacceptable(`${what} is not JSON`);
     if (error instanceof Declined) throw new Declined(`${what} cannot be read: ${messageOf(error)}`);
-    throw new Down(`${what} cannot be read: ${causeOf(error)}`);
+    throw new Down(`${what} cannot be read: ${causeOf(error)}`, waitAskedBy(error));
   }
 }
 

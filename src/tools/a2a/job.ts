@@ -99,10 +99,10 @@ export class Job implements Reach {
   }
 
   /** The longer nothing has happened, the longer the wait. */
-  park(problem?: string): Parked {
+  park(problem?: string, waitMsMin = 0): Parked {
     const now = this.parts.now();
     const waitMs = problem ? (now - (this.silentSince ?? now)) / 2 : (now - this.heardAt) / 8;
-    const until = now + Math.round(Math.min(Math.max(waitMs, limits.parkMsMin), limits.parkMsMax));
+    const until = now + Math.round(Math.max(Math.min(waitMs, limits.parkMsMax), limits.parkMsMin, waitMsMin));
     const { id: call_id } = this.context.call;
     const egress = this.trail.records();
     return { parked: { type: "delegation.parked", call_id, until: Math.min(until, this.deadline), problem, egress } };

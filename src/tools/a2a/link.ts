@@ -14,7 +14,7 @@ import { type CardSummary, type DelegationRecord, delegationExtension, type Peer
 import { handoffExtension, handoffParams, offering } from "../../protocol/handoff.ts";
 import { limits } from "../../protocol/limits.ts";
 import { type CardCache, type ReadCard, readCard } from "./card.ts";
-import { Declined, Unacceptable } from "./failures.ts";
+import { Declined, Unacceptable, waitAskedBy } from "./failures.ts";
 import { bounded, fetchAbout, type Reach } from "./http.ts";
 
 /** The reason of an error that the agent gave in the protocol's own terms, such as `TASK_NOT_FOUND`. */
@@ -150,7 +150,7 @@ export class Link {
         yield payload;
       }
     } catch (error) {
-      if (error instanceof Unacceptable) throw error;
+      if (error instanceof Unacceptable || waitAskedBy(error)) throw error;
     } finally {
       ending.abort();
     }
