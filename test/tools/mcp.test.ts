@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { listingOf } from "../../src/tools/mcp/listing.ts";
 import { png } from "../support/images.ts";
 import { errorsOf, mcpResultsOf, mcpText, mcpTool, mockMcp, streamTo, usingServers } from "../support/mcp.ts";
 import { until } from "../support/processes.ts";
@@ -44,6 +45,13 @@ describe("lists", () => {
     const session = await sessionWith(server, steps());
     expect(errorsOf(await session.turn())).toEqual([]);
     expect(session.requests[0]?.tools).toEqual(Array.from(names).map((name) => `mcp__it__${name}`));
+  });
+
+  test("keywords that mean nothing to JSON Schema cost no tool", async () => {
+    const either = [{ type: "string" }, { type: "number" }];
+    const properties = { id: { id: "Name", type: "string" }, nullable: { anyOf: either, nullable: true } };
+    const { tools } = await listingOf("it", [mcpTool("a", { inputSchema: { type: "object", properties } })]);
+    expect(tools?.[0]?.input_schema.properties).toEqual({ id: { type: "string" }, nullable: { anyOf: either } });
   });
 
   test("tools are validated singly, and the bad ones are set aside with one event", async () => {

@@ -32,7 +32,7 @@ export function adaptSchema(given: JsonObject): Adapted {
   ];
   const kept = Object.fromEntries(Object.entries(top).filter(([keyword]) => !gone.includes(keyword)));
   const schema = { ...kept, type: "object", properties, ...(required.length > 0 && { required }) };
-  return { schema: withItems(schema) as JsonObject, dropped };
+  return { schema: portable(schema) as JsonObject, dropped };
 }
 
 let judge: Promise<Ajv2020> | undefined;
@@ -91,14 +91,22 @@ const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []
 const holdsData = new Set(["const", "default", "enum", "examples"]);
 const holdsNames = new Set(["properties", "patternProperties", "$defs", "definitions"]);
 
-/** OpenAI refuses an array that does not say what it holds, and Anthropic a tuple in the older drafts' spelling. */
-function withItems(schema: unknown): unknown {
-  if (Array.isArray(schema)) return schema.map(withItems);
+/**
+ * OpenAI refuses an array that does not say what it holds, and Anthropic a tuple in the older drafts' spelling. Ajv refuses
+ * `id`, and OpenAPI's `nullable` with no type beside it, though to JSON Schema they mean nothing.
+ */
+function portable(schema: unknown): unknown {
+  if (Array.isArray(schema)) return schema.map(portable);
   if (!isJsonObject(schema)) return schema;
-  const inner = mapped(schema, (value, keyword) => {
-    if (holdsData.has(keyword)) return value;
-    return holdsNames.has(keyword) && isJsonObject(value) ? mapped(value, withItems) : withItems(value);
-  });
+  const isIdle = ([keyword, value]: [string, unknown]) =>
+    keyword === "id" ? typeof value === "string" : keyword === "nullable" && typeof value === "boolean" && !schema.type;
+  const inner = mapped(
+    Object.fromEntries(Object.entries(schema).filter((entry) => !isIdle(entry))),
+    (value, keyword) => {
+      if (holdsData.has(keyword)) return value;
+      return holdsNames.has(keyword) && isJsonObject(value) ? mapped(value, portable) : portable(value);
+    },
+  );
   if (Array.isArray(inner.items)) return { ...inner, items: {}, prefixItems: inner.items };
   return [schema.type].flat().includes("array") ? { ...inner, items: inner.items ?? {} } : inner;
 }
