@@ -27,7 +27,7 @@ export async function benchProvisioning(model: BenchModel): Promise<void> {
     if (provisionsFirst)
       await drover.client.fetch("PUT", "/drover/v1/sessions/:session/workspace", {
         params: { session },
-        body: emptyArchive,
+        body: new Blob([emptyArchive]),
       });
     if (!(await turn())) throw new Error("A session failed.");
     return arrived - start;
