@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { invalid } from "../protocol/errors.ts";
+import * as field from "../protocol/fields.ts";
 import { idPattern } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import { timestamp } from "../protocol/time.ts";
@@ -21,7 +22,7 @@ export function listOf<Item extends z.ZodType>(item: Item) {
   return z.preprocess((value) => [value].flat(), z.array(item).max(limits.queryValuesMax)).optional();
 }
 
-const time = z.iso.datetime({ offset: true, error: "must be an RFC 3339 time" }).transform(Date.parse).optional();
+const time = field.time.transform(Date.parse).optional();
 
 export const createdAt = {
   "created_at[gt]": time,

@@ -2,6 +2,8 @@ import { z } from "zod";
 import { type Catalogue, providerNames, resolveModel } from "../models/endpoints.ts";
 import { profileNames } from "../models/profiles.ts";
 import type { Problem } from "../protocol/errors.ts";
+import * as field from "../protocol/fields.ts";
+import { jsonObject } from "../protocol/fields.ts";
 
 /** YAML reads `id: 4` or `beta: true` as no text, which nobody means. */
 export const text = z.preprocess(
@@ -10,10 +12,7 @@ export const text = z.preprocess(
 );
 const count = z.int32().min(1).optional();
 const dollars = z.number().min(0);
-const variable = z
-  .string()
-  .regex(/^[A-Za-z_]\w*$/, "must be the name of a variable, not the key itself")
-  .optional();
+const variable = field.variable.optional();
 
 export const modelEntry = z.strictObject({
   provider: z.enum(providerNames),
@@ -31,7 +30,7 @@ export const modelEntry = z.strictObject({
       text.pipe(z.string().regex(/^[ -~]*$/, "must be plain ASCII on one line")),
     )
     .optional(),
-  body: z.record(z.string(), z.unknown()).optional(),
+  body: jsonObject.optional(),
   context_window: z.int32().min(1000).optional(),
   max_output_tokens: count,
   vision: z.boolean().optional(),

@@ -1,6 +1,7 @@
 import { isAbsolute } from "node:path";
 import { z } from "zod";
 import { embeddingProviders } from "../memory/embedder.ts";
+import { variable } from "../protocol/fields.ts";
 
 const isLocalId = (id: string) => (id.endsWith(".gguf") ? isAbsolute(id) : /^\w[\w.-]*\/\w[\w.-]*$/.test(id));
 
@@ -9,10 +10,7 @@ const embedding = z
     provider: z.enum(embeddingProviders),
     id: z.string().min(1),
     base_url: z.url({ protocol: /^https?$/, error: "must be an http or https address" }).optional(),
-    api_key_env: z
-      .string()
-      .regex(/^[A-Za-z_]\w*$/, "must be the name of a variable, not the key itself")
-      .optional(),
+    api_key_env: variable.optional(),
     query_prefix: z.string().default(""),
     document_prefix: z.string().default(""),
   })

@@ -1,11 +1,10 @@
 import { z } from "zod";
 import { parseS3Url } from "../blobs/s3/address.ts";
 import { OperatorError } from "../protocol/errors.ts";
+import { variable } from "../protocol/fields.ts";
 import { defaultTenant } from "../protocol/ids.ts";
 import { volumeAccess, volumeName, volumeRegion } from "../protocol/volumes.ts";
 import { type NamedVolume, tenantPlaceholder } from "../sandboxes/volumes.ts";
-
-const variable = z.string().regex(/^[A-Za-z_]\w*$/, "must be the name of a variable");
 
 const volume = z
   .strictObject({

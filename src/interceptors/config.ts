@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { jsonObject, variable } from "../protocol/fields.ts";
 import { findingAction, type Point, personalKinds, points } from "../protocol/interception.ts";
 import { limits } from "../protocol/limits.ts";
 
@@ -26,7 +27,6 @@ const takenNames = new Set([
 const use = (usual: boolean) => ({ default: z.boolean().default(usual), mandatory: z.boolean().default(false) });
 const someOf = <const P extends Point>(allowed: readonly P[]) => z.array(z.enum(allowed)).min(1);
 const deadline = (usual: number) => z.int().min(1).max(limits.interceptorMsMax).default(usual);
-const variable = z.string().regex(/^[A-Za-z_]\w*$/, "must be the name of a variable, not the secret itself");
 
 const added = z
   .strictObject({
@@ -35,7 +35,7 @@ const added = z
       .regex(/^[a-z][a-z0-9_-]{0,63}$/, "must be up to 64 lower-case letters, digits, _ or -, with a letter first")
       .refine((name) => !takenNames.has(name), "is a name of Drover's own"),
     module: z.string().min(1).optional(),
-    options: z.record(z.string(), z.unknown()).optional(),
+    options: jsonObject.optional(),
     url: z
       .url({ protocol: /^https?$/, error: "must be an http or https address" })
       .refine((url) => !/^\w+:\/\/[^/]*@/.test(url), "must hold no user or password: use token_env")

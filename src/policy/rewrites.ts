@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { messageBlock, resultBlock, textBlock } from "../protocol/content.ts";
 import { describeProblem, messageOf } from "../protocol/errors.ts";
+import { jsonObject } from "../protocol/fields.ts";
 import type { Point, Subjects } from "../protocol/interception.ts";
 import { limits } from "../protocol/limits.ts";
 import type { Prompt, PromptMessage, PromptPart } from "../protocol/prompt.ts";
@@ -26,7 +27,6 @@ function demand(holds: unknown, problem: string): asserts holds {
 }
 
 const someText = z.string().refine((text) => !isBlank(text), "must not be blank");
-const jsonObject = z.record(z.string(), z.unknown());
 const call = z.strictObject({ name: z.string(), input: jsonObject });
 const message = z.strictObject({ content: z.array(messageBlock).max(limits.blocksMax) });
 const result = z.strictObject({ content: z.array(resultBlock).max(limits.blocksMax), is_error: z.boolean() });

@@ -84,13 +84,12 @@ export const mcpServersParams = z.array(mcpServer).max(limits.mcpServersMax);
 export const purposeName = z.string().min(1).max(128);
 const toolPatterns = z.array(toolPattern).max(limits.toolsMax);
 
-const modelName = z.string().min(1).max(256);
 const effort = z.enum(["low", "medium", "high", "xhigh", "max"]);
 
 export const modelParams = z.union([
-  modelName,
+  field.modelName,
   z.strictObject({
-    id: modelName,
+    id: field.modelName,
     effort: z.union([z.strictObject({ type: effort }), effort]).nullish(),
     speed: z.enum(["standard", "fast"]).nullish(),
     inference_geo: z.string().min(1).max(64).nullish(),
@@ -121,10 +120,10 @@ export type Publication = z.infer<typeof publication>;
 /** Our additions to an agent. On update they merge by key, and null clears a key. */
 export const agentExtras = z.strictObject({
   context_tokens: z.int32().min(1000).nullish(),
-  summary_model: modelName.nullish(),
-  grader_model: modelName.nullish(),
+  summary_model: field.modelName.nullish(),
+  grader_model: field.modelName.nullish(),
   planner: z
-    .strictObject({ model: modelName, max_revisions: z.int().min(0).max(limits.workPlanRevisionsMax).optional() })
+    .strictObject({ model: field.modelName, max_revisions: z.int().min(0).max(limits.workPlanRevisionsMax).optional() })
     .nullish(),
   publish: z.union([z.boolean(), publication]).nullish(),
   blackboard: z.boolean().nullish(),
@@ -138,7 +137,7 @@ export const agentExtras = z.strictObject({
   harness: toolName.nullish(),
   workflow: z.string().min(1).nullish(),
   guarded: z.boolean().nullish(),
-  extract_model: modelName.nullish(),
+  extract_model: field.modelName.nullish(),
   http_tools: z.array(httpTool).max(limits.toolsMax).nullish(),
   stdio_servers: z.array(stdioServer).max(limits.mcpServersMax).nullish(),
   remote_agents: z.array(remoteAgent).max(limits.remoteAgentsMax).nullish(),

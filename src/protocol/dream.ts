@@ -1,9 +1,7 @@
 import { z } from "zod";
-import { endUser } from "./fields.ts";
+import { endUser, modelName } from "./fields.ts";
 import { limits } from "./limits.ts";
 import type { Tokens } from "./session.ts";
-
-const modelName = z.string().min(1).max(256);
 
 const input = z.discriminatedUnion("type", [
   z.strictObject({ type: z.literal("memory_store"), memory_store_id: z.string() }),

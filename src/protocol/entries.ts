@@ -248,6 +248,3 @@ export interface ChainedEntry extends Entry {
   readonly digest: string;
   readonly hash: string;
 }
-
-export { type ToolCall } from "./reply.ts";
-export { type Settings } from "./settings.ts";

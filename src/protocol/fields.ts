@@ -3,7 +3,7 @@ import { limits } from "./limits.ts";
 
 /** Schemas for fields that several resources share. */
 
-export const notBuiltMessage = "is not supported by Drover yet";
+const notBuiltMessage = "is not supported by Drover yet";
 
 /** A field of the hosted API that Drover lacks. Null and an empty list ask for nothing, so they pass. */
 export const notBuilt = z
@@ -42,6 +42,11 @@ export const description = z.string().max(limits.descriptionCharsMax).nullish();
 export const endUser = z
   .string()
   .regex(/^[^\p{Cc}]{1,256}$/u, "must be 1 to 256 characters, with no control character");
+export const modelName = z.string().min(1).max(256);
+export const time = z.iso.datetime({ offset: true, error: "must be an RFC 3339 time" });
+export const jsonObject = z.record(z.string(), z.unknown());
+/** In the configuration, where a secret is given by the variable that holds it. */
+export const variable = z.string().regex(/^[A-Za-z_]\w*$/, "must be the name of a variable, not the secret itself");
 export const version = z.int32().min(1);
 
 /** What is stored of fields that a request may clear with null. */

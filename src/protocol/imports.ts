@@ -14,9 +14,7 @@ import { marks } from "./trust.ts";
 const idOf = (prefix: string) =>
   z.string().regex(idPattern, "is not an id").startsWith(prefix, `must begin with ${prefix}`);
 
-const time = z.iso
-  .datetime({ offset: true, error: "must be an RFC 3339 time" })
-  .transform((text) => new Date(text).toISOString());
+const time = field.time.transform((text) => new Date(text).toISOString());
 
 const times = { created_at: time, updated_at: time, archived_at: time.nullable() };
 const dryRun = { dry_run: z.boolean().optional() };

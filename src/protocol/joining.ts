@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { jsonObject } from "./fields.ts";
 import { idPattern } from "./ids.ts";
 import { limits } from "./limits.ts";
 import { driverName, handLabels, isolations, quotas } from "./sandbox.ts";
@@ -41,9 +42,7 @@ export const announcement = announcementHead.extend({
   labels: handLabels,
   capacity: z.int().min(1).max(limits.sandboxesLiveMax),
   drivers: z.array(driver),
-  tools: z.array(
-    z.object({ name: z.string(), description: z.string(), input_schema: z.record(z.string(), z.unknown()) }),
-  ),
+  tools: z.array(z.object({ name: z.string(), description: z.string(), input_schema: jsonObject })),
   load,
 });
 

@@ -4,7 +4,6 @@ import { limits } from "./limits.ts";
 
 /** An agent's `multiagent`, in the API's two forms. A saved agent names its members, and a session holds them whole. */
 
-const model = z.string().min(1).max(256);
 const disabled = z.strictObject({ type: z.literal("disabled") });
 const switched = z.strictObject({ type: z.enum(["enabled", "disabled"]) });
 
@@ -13,7 +12,7 @@ const members = [
   z.strictObject({ type: z.literal("self") }),
 ] as const;
 const member = z.union([z.string(), z.discriminatedUnion("type", members)]);
-const advisor = z.strictObject({ type: z.literal("advisor"), model });
+const advisor = z.strictObject({ type: z.literal("advisor"), model: field.modelName });
 
 const roster = z.discriminatedUnion("type", [
   disabled,
@@ -36,7 +35,9 @@ export const multiagentParams = z.discriminatedUnion("type", [
     type: z.literal("multiagent_20261001"),
     subagents: roster.nullish(),
     workflows: roster.nullish(),
-    advisor: z.discriminatedUnion("type", [disabled, z.strictObject({ type: z.literal("enabled"), model })]).nullish(),
+    advisor: z
+      .discriminatedUnion("type", [disabled, z.strictObject({ type: z.literal("enabled"), model: field.modelName })])
+      .nullish(),
   }),
 ]);
 

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { hostPattern } from "./environment.ts";
+import { jsonObject } from "./fields.ts";
 import { limits } from "./limits.ts";
 
 /** What is declared with a tool, for the gateway to hold its calls to. docs/gateway.md explains each field. */
@@ -94,6 +95,6 @@ export const ownToolSettings = {
 
 export const inputSchema = z.looseObject({
   type: z.literal("object"),
-  properties: z.record(z.string(), z.unknown()).nullish(),
+  properties: jsonObject.nullish(),
   required: z.array(z.string()).nullish(),
 });

@@ -1,10 +1,9 @@
 import { z } from "zod";
+import { jsonObject } from "./fields.ts";
 import { stdioServer } from "./remote-tools.ts";
 
 /** How the server has a hand talk to the MCP servers in a sandbox: as one call of a tool that no model can name. */
 export const stdioTool = "mcp:stdio";
-
-const object = z.record(z.string(), z.unknown());
 
 /** Each server is started unless it is running. Without `call`, it is asked for its tools. `trace` is sent as `_meta`. */
 export const stdioRequest = z.object({
@@ -12,7 +11,7 @@ export const stdioRequest = z.object({
   call: z
     .object({
       tool: z.string(),
-      input: object,
+      input: jsonObject,
       timeout_ms: z.int(),
       trace: z.record(z.string(), z.string()).optional(),
     })
@@ -26,7 +25,7 @@ export const stdioReply = z.object({
   server: z.string(),
   /** After a call, only if they may have changed. */
   tools: z.array(z.unknown()).optional(),
-  result: object.optional(),
+  result: jsonObject.optional(),
   failure: z.object({ fate: z.enum(["not_run", "answered", "unknown"]), reason: z.string() }).optional(),
 });
 

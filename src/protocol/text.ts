@@ -1,5 +1,5 @@
 // Shorter values, such as the "ollama" that some servers want as a key, are words rather than secrets.
-const secretCharsMin = 8;
+export const secretCharsMin = 8;
 
 /** The one gate for text from outside: it mends lone surrogates and scrubs plain echoes of the given secrets. */
 export class TextGate {

@@ -63,7 +63,7 @@ const networking = z.discriminatedUnion("type", [
 ]);
 
 const injectionLocation = z.strictObject({ header: z.boolean().optional(), body: z.boolean().optional() }).optional();
-const expiry = z.iso.datetime({ offset: true, error: "must be an RFC 3339 time" }).transform(Date.parse).nullish();
+const expiry = field.time.transform(Date.parse).nullish();
 const setting = z.string().max(2048);
 const withClientSecret = z.enum(["client_secret_basic", "client_secret_post"]);
 

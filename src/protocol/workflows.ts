@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { jsonObject } from "./fields.ts";
 import { limits } from "./limits.ts";
 import type { Provenance } from "./provenance.ts";
 import type { Exposure } from "./trust.ts";
@@ -146,7 +147,6 @@ export interface WorkflowRun {
   ended_at: string | null;
 }
 
-const schema = z.record(z.string(), z.unknown());
 const text = z.string().max(limits.mailCharsMax);
 
 /** The calls that a plan's effects become. The name of a declared tool has no dot, so none can be taken for these. */
@@ -161,9 +161,9 @@ export const planToolInputs = {
       }),
     ]),
     prompt: text.regex(/\S/, "must not be blank"),
-    schema: schema.optional(),
+    schema: jsonObject.optional(),
   }),
-  "plan.extract": z.object({ data: z.unknown(), schema, instruction: text.optional() }),
+  "plan.extract": z.object({ data: z.unknown(), schema: jsonObject, instruction: text.optional() }),
   "plan.sleep": z.object({ ms: z.number().min(0) }),
 };
 
@@ -173,7 +173,7 @@ export const workflowToolInputs = {
     name: z.string().min(1).max(limits.threadNameCharsMax).optional().describe("What to call this run."),
     description: z.string().max(limits.workflowDescriptionCharsMax).optional().describe("What it does."),
     source: z.string().describe("The plan."),
-    input: schema.optional().describe("What the plan reads as `input`."),
+    input: jsonObject.optional().describe("What the plan reads as `input`."),
   }),
   earlier_result: z.object({ request: z.int().describe("The request's number.") }),
   stop_workflow: z.object({ run: z.string().max(128).describe("The run's name or id.") }),

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { SessionAgent } from "../protocol/agent.ts";
 import { type MessageBlock, plainText } from "../protocol/content.ts";
+import { jsonObject } from "../protocol/fields.ts";
 import type { JsonObject } from "../protocol/json.ts";
 import { parseBoundedJson } from "../protocol/json.ts";
 import { limits } from "../protocol/limits.ts";
@@ -13,7 +14,7 @@ import type { ThreadState } from "./state.ts";
  * it as a harness would: so it gets its verdict, its approval and its entries like any other.
  */
 
-const directCall = z.strictObject({ name: z.enum(sandboxToolNames), input: z.record(z.string(), z.unknown()) });
+const directCall = z.strictObject({ name: z.enum(sandboxToolNames), input: jsonObject });
 
 export function callMessage(name: string, input: JsonObject): MessageBlock[] {
   return [{ type: "text", text: JSON.stringify({ name, input }) }];

@@ -193,5 +193,3 @@ export function attemptsAt({ turn }: ThreadState, callId: string): number {
 export function noted({ seq, history }: ThreadState, text: string): Pick<ThreadState, "history"> {
   return { history: [...history, { type: "note", seq, end: seq, content: [{ type: "text", text }] }] };
 }
-
-export { noTurn } from "./turn.ts";

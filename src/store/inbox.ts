@@ -1,9 +1,10 @@
 import { ownActor } from "../protocol/audit.ts";
-import type { Change, InboxItem, Settings } from "../protocol/entries.ts";
+import type { Change, InboxItem } from "../protocol/entries.ts";
 import { overLimit } from "../protocol/errors.ts";
 import { newEntryId, type SessionRef } from "../protocol/ids.ts";
 import { isInput, isStop, isUserRequest, traced } from "../protocol/inputs.ts";
 import { limits } from "../protocol/limits.ts";
+import type { Settings } from "../protocol/settings.ts";
 import type { TraceContext } from "../protocol/trace-context.ts";
 import { withPending } from "../session/modes/outcomes.ts";
 import { statusOf } from "../session/progress.ts";

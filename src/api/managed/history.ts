@@ -4,6 +4,7 @@ import type { SentEvent, SessionEvent } from "../../protocol/events.ts";
 import { asSent, type Input, isInput } from "../../protocol/inputs.ts";
 import { jsonBytesOf } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timestamp } from "../../protocol/time.ts";
 import { eventsOf } from "../../session/events.ts";
 import { readInbox } from "../../store/inbox.ts";
 import { readLog } from "../../store/log.ts";
@@ -11,7 +12,6 @@ import { within } from "../../store/paging.ts";
 import { type SessionRecord, viewpointOf } from "../../store/sessions/sessions.ts";
 import type { Store } from "../../store/store.ts";
 import { createdAt, cursor, encodeCursor, listOf, order, pageSize, requireOrder, timeBounds } from "../query.ts";
-import { timestamp } from "./normalise.ts";
 
 /** The place of the last event listed: its entry and its index there, and the last inbox item. */
 const place = { order, seq: z.int32().optional(), index: z.int32().optional(), item: z.int32().optional() };

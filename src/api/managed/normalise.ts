@@ -14,6 +14,7 @@ import type { Metadata, MetadataPatch, Present } from "../../protocol/fields.ts"
 import { limits } from "../../protocol/limits.ts";
 import { webSettingsOf } from "../../protocol/remote-tools.ts";
 import type { SkillReference } from "../../protocol/skills.ts";
+import { timestamp } from "../../protocol/time.ts";
 
 /** From the short forms that requests may use to the full ones that replies and the log hold. */
 
@@ -93,10 +94,6 @@ export function mergeMetadata(before: Metadata, patch: MetadataPatch): Metadata 
 /** For text that may be cleared: a field that is left out stays, and null or "" clears it. */
 export function updatedText(before: string | null, given: string | null | undefined): string | null {
   return given === undefined ? before : given || null;
-}
-
-export function timestamp(milliseconds: number): string {
-  return new Date(milliseconds).toISOString();
 }
 
 /** Merges by key. Null clears a key. */

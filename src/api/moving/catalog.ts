@@ -29,7 +29,6 @@ import { type Contents, idOf, parsed } from "./contents.ts";
 type Importer = Services & Caller & { readonly now: number };
 
 const reference = z.looseObject({ type: z.literal("agent"), id: idOf("agent"), version: field.version });
-const model = z.string().min(1).max(256);
 const disabled = z.object({ type: z.literal("disabled") });
 const roster = z.union([
   disabled,
@@ -42,13 +41,15 @@ const roster = z.union([
 const multiagent = z.discriminatedUnion("type", [
   z.object({
     type: z.literal("coordinator"),
-    agents: z.array(z.union([reference, z.object({ type: z.literal("advisor"), model })])).max(limits.rosterAgentsMax),
+    agents: z
+      .array(z.union([reference, z.object({ type: z.literal("advisor"), model: field.modelName })]))
+      .max(limits.rosterAgentsMax),
   }),
   z.object({
     type: z.literal("multiagent_20261001"),
     subagents: roster,
     workflows: roster,
-    advisor: z.union([disabled, z.object({ type: z.literal("enabled"), model })]),
+    advisor: z.union([disabled, z.object({ type: z.literal("enabled"), model: field.modelName })]),
   }),
 ]) satisfies z.ZodType<Multiagent<AgentReference>>;
 

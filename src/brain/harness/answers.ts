@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { digestOf } from "../../blobs/blobs.ts";
 import { describeProblem } from "../../protocol/errors.ts";
+import { jsonObject } from "../../protocol/fields.ts";
 import type { Move } from "../../protocol/harness.ts";
 import { parseBoundedJson } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
@@ -19,7 +20,7 @@ export class Misstep extends Error {}
 
 const text = z.string().max(limits.harnessTextCharsMax);
 const words = text.regex(/\S/, "must not be blank");
-const call = z.strictObject({ name: z.string(), input: z.record(z.string(), z.unknown()) });
+const call = z.strictObject({ name: z.string(), input: jsonObject });
 
 const move = z.discriminatedUnion("type", [
   z.strictObject({ type: z.enum(["request", "end"]) }),

@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders } from "node:http";
 import { targetOf } from "../../net/destination.ts";
 import { Refused } from "../../net/guard.ts";
 import { limits } from "../../protocol/limits.ts";
+import { secretCharsMin } from "../../protocol/text.ts";
 import type { CredentialedWrite } from "../../protocol/trust.ts";
 import type { Body } from "./body.ts";
 import { type GitRequest, gitHeaders, type Push, readPush, unreadablePush } from "./git.ts";
@@ -27,9 +28,6 @@ export interface Outgoing {
   readonly writes: CredentialedWrite[];
   readonly push?: Push;
 }
-
-/** Shorter secrets turn up by chance, so they are looked for only in the reply to a request that carried them. */
-const secretCharsMin = 8;
 
 /** What a host may have been sent at any time, and so could send back. */
 export function knownTo(terms: Terms, url: URL): string[] {

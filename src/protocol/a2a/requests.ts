@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { jsonObject } from "../fields.ts";
 import { isJsonObject } from "../json.ts";
 import { limits } from "../limits.ts";
 import { taskStates } from "./wire.ts";
@@ -25,7 +26,7 @@ const integer = z.preprocess((value) => (typeof value === "string" ? Number(valu
 const flag = z.union([z.boolean(), z.stringbool({ truthy: ["true"], falsy: ["false"] })]);
 
 const id = z.string().regex(/^[^\p{Cc}]{1,256}$/u, "must be 1 to 256 characters, with no control character");
-const metadata = z.record(z.string(), z.unknown()).optional();
+const metadata = jsonObject.optional();
 const historyLength = integer.pipe(z.number().min(0)).optional();
 const headerValue = z
   .string()

@@ -1,7 +1,8 @@
 import assert from "node:assert";
 import { errorResult, textResult } from "../../protocol/content.ts";
-import type { Fact, ToolCall } from "../../protocol/entries.ts";
+import type { Fact } from "../../protocol/entries.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { ToolCall } from "../../protocol/reply.ts";
 import { isLonger } from "../../protocol/text.ts";
 import type { InlineAgent, ThreadSpec } from "../../protocol/threads.ts";
 import { planToolInputs as inputs } from "../../protocol/workflows.ts";

@@ -1,5 +1,6 @@
-import type { Entry, Settings } from "../../protocol/entries.ts";
+import type { Entry } from "../../protocol/entries.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import type { LayerName, Layers, TreeRef } from "../../protocol/tree.ts";
 import { keptBy } from "../../session/checkpoints.ts";
 import { batchesOf } from "../batches.ts";

@@ -1,9 +1,9 @@
 import { posix } from "node:path";
 import { artifactsPath } from "../../protocol/delegation.ts";
-import type { Settings } from "../../protocol/entries.ts";
 import { describeProblem } from "../../protocol/errors.ts";
 import { innerPath, outputsPath } from "../../protocol/files.ts";
 import type { HandResults } from "../../protocol/hand.ts";
+import type { Settings } from "../../protocol/settings.ts";
 import { skillsPath } from "../../protocol/skills.ts";
 import { marksFrom } from "../../protocol/trust.ts";
 import { sessionMount } from "../../sandboxes/mounts.ts";
