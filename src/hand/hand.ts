@@ -17,6 +17,7 @@ import type { SandboxRef } from "../protocol/sandbox.ts";
 import { Calls } from "./calls.ts";
 import { removeTree } from "./cell.ts";
 import { Cells } from "./cells.ts";
+import { liveMaxOf } from "./descriptors.ts";
 import type { Host } from "./drivers/driver.ts";
 import { ownDrivers } from "./drivers/index.ts";
 import { forward } from "./forward.ts";
@@ -71,7 +72,16 @@ export async function openHand({
   const cells = new Cells(root, warden);
   const transfers = new Transfers(join(host.scratch, "transfers"));
   const layers = new LowerLayers(join(root, ".layers"), host.scratch);
-  const sandboxes = new Sandboxes({ journal, cells, layers, transfers, drivers, warden, cache: host.cache });
+  const sandboxes = new Sandboxes({
+    journal,
+    cells,
+    layers,
+    transfers,
+    drivers,
+    warden,
+    cache: host.cache,
+    liveMax: liveMaxOf(),
+  });
   const atWork = await markAtWork(root, () => sandboxes.distrust());
 
   let chores = Promise.allSettled(cells.strays().map((folder) => cells.remove(folder))).then(() => {});

@@ -43,6 +43,8 @@ export class Sandbox {
   proxy: EgressProxy | undefined;
   /** Whether a session with several threads has used it. */
   hasThreads = false;
+  /** From its turn to start until it is live or has failed. */
+  isStarting = false;
   readonly #record: SandboxRecord;
   readonly #parts: SandboxParts;
   #processes: Processes | undefined;
@@ -270,11 +272,14 @@ export class Sandbox {
       const { driver, warden } = this.#parts;
       this.#processes = await this.#parts.admit(() => {
         if (this.closed.aborted) throw new Error(removed);
+        this.isStarting = true;
         return Processes.start(driver, warden, cell);
       });
     } catch (error) {
       await this.volumes.cut();
       throw error;
+    } finally {
+      this.isStarting = false;
     }
     if (this.#record.started) this.tell(restarted);
     else this.#save({ started: true });

@@ -32,6 +32,8 @@ export interface SandboxesParts {
   readonly warden: Warden;
   /** Where `drover setup` keeps what it has fetched. */
   readonly cache: string;
+  /** How many may have processes at once. */
+  readonly liveMax: number;
 }
 
 /** A hand's sandboxes: opens, lists and removes them. */
@@ -301,18 +303,26 @@ export class Sandboxes {
     const line =
       this.#starts.get(driver) ?? new PQueue({ concurrency: limits.sandboxStartsPerCore * availableParallelism() });
     this.#starts.set(driver, line);
-    return line.add(() => this.#makeRoom().then(start));
+    return line.add(async () => {
+      // Those that start together may stop the same one, and only the first of them gets its place.
+      while (this.#isFull()) await this.#stopIdlest();
+      return start();
+    });
   }
 
-  async #makeRoom(): Promise<void> {
-    if (this.#open.size < limits.sandboxesLiveMax) return;
-    const live = [...this.#open.values()].filter((sandbox) => sandbox.isLive);
-    if (live.length < limits.sandboxesLiveMax) return;
-    const [idlest] = live
-      .filter(({ unusedMs }) => unusedMs !== null)
+  #isFull(): boolean {
+    const { liveMax } = this.#parts;
+    return (
+      this.#open.size >= liveMax &&
+      [...this.#open.values()].filter((each) => each.isLive || each.isStarting).length >= liveMax
+    );
+  }
+
+  async #stopIdlest(): Promise<void> {
+    const [idlest] = [...this.#open.values()]
+      .filter(({ isLive, unusedMs }) => isLive && unusedMs !== null)
       .sort((a, b) => (b.unusedMs ?? 0) - (a.unusedMs ?? 0));
-    if (!idlest)
-      throw new Error(`No sandbox could be started, as all ${limits.sandboxesLiveMax} of this hand are busy.`);
+    if (!idlest) throw new Error(`No sandbox could be started, as all ${this.#parts.liveMax} of this hand are busy.`);
     await idlest.stopUnused(0);
   }
 

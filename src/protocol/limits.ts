@@ -218,6 +218,7 @@ export const limits = {
   sandboxTmpBytes: 1024 * MB,
   sandboxShmBytes: 64 * MB,
   sandboxesLiveMax: 2048,
+  sandboxDescriptors: 8,
 
   // Guests with a kernel of their own
   guestBootMs: 2 * minute,

@@ -1,11 +1,13 @@
+import { execFileSync } from "node:child_process";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { Cells } from "../../src/hand/cells.ts";
+import { liveMaxOf } from "../../src/hand/descriptors.ts";
 import { Journal } from "../../src/hand/journal.ts";
 import { Sandboxes } from "../../src/hand/sandboxes.ts";
 import { limits } from "../../src/protocol/limits.ts";
-import { scratchFolder, until } from "../support/processes.ts";
+import { root, scratchFolder, until } from "../support/processes.ts";
 
 /** A driver whose starts hang until the test fails them. */
 function hanging() {
@@ -14,23 +16,34 @@ function hanging() {
   return { isolation: "bubblewrap", start, starts };
 }
 
-test("a crowd of sandboxes starts a few at a time, and holds up no other driver's", async () => {
-  const root = scratchFolder();
-  const [slow, other] = [hanging(), hanging()];
-  const warden = { openDisk() {}, closeDisk() {}, admit: (cell) => cell };
-  const journal = await Journal.open(join(root, "journal.sqlite"));
-  const drivers = new Map(Object.entries({ slow, other }));
-  const sandboxes = new Sandboxes({ journal, cells: new Cells(root, warden), warden, drivers });
+async function handWith(drivers, liveMax) {
+  const folder = scratchFolder();
+  const enclosure = { isStill: () => true, cpuSeconds: () => 0, close() {} };
+  const warden = { openDisk() {}, closeDisk() {}, admit: (cell) => cell, enclose: () => enclosure };
+  const journal = await Journal.open(join(folder, "journal.sqlite"));
+  onTestFinished(() => journal.close());
+  const parts = {
+    journal,
+    cells: new Cells(folder, warden),
+    warden,
+    drivers: new Map(Object.entries(drivers)),
+    liveMax,
+  };
+  const sandboxes = new Sandboxes(parts);
   async function wake(id, driver) {
     const sandbox = { tenant: "default", id };
     const blueprint = { environment_id: "env", driver, mounts: [], quotas: {}, checkpoints: null, pool_max: 0 };
     await sandboxes.open({ sandbox, blueprint, layers: {}, supplied: {} });
-    return sandboxes
-      .require(sandbox)
-      .awake()
-      .catch((error) => error.message);
+    const opened = sandboxes.require(sandbox);
+    using _ = opened.use();
+    return await opened.awake().catch((error) => error.message);
   }
+  return { sandboxes, wake };
+}
 
+test("a crowd of sandboxes starts a few at a time, and holds up no other driver's", async () => {
+  const [slow, other] = [hanging(), hanging()];
+  const { sandboxes, wake } = await handWith({ slow, other }, limits.sandboxesLiveMax);
   const atOnce = limits.sandboxStartsPerCore * availableParallelism();
   const crowd = Array.from({ length: atOnce }, (_, n) => wake(`first-${n}`, "slow"));
   await until(() => slow.starts.length === atOnce);
@@ -47,5 +60,30 @@ test("a crowd of sandboxes starts a few at a time, and holds up no other driver'
   slow.starts[0]();
   for (const outcome of await Promise.all([...crowd, last, apart])) expect(outcome).toContain("it hung");
   await removal;
-  await journal.close();
+});
+
+test("those that start together on a full hand each stop another", async () => {
+  const guests = [];
+  async function start() {
+    const guest = { alive: true, stop: async () => void (guest.alive = false) };
+    guests.push(guest);
+    return guest;
+  }
+  const { wake } = await handWith({ quick: { isolation: "bubblewrap", start } }, 3);
+  for (const ids of ["abc", "def"]) await Promise.all(ids.split("").map((id) => wake(id, "quick")));
+  expect(guests.map(({ alive }) => alive)).toEqual([false, false, false, true, true, true]);
+});
+
+test("a hand with few descriptors runs fewer sandboxes, and outlives having none left", () => {
+  const allowing = (count) => liveMaxOf(`Max processes 63 63 processes\nMax open files ${count} ${count} files\n`);
+  expect([4096, 524_288, "unlimited"].map(allowing)).toEqual([512, 2048, 2048]);
+
+  const script = `
+    import { openSync } from "node:fs";
+    const { spawnGuest } = await import(process.argv[1]);
+    try { while (true) openSync("/dev/null"); } catch {}
+    try { spawnGuest(["/bin/true"], {}); } catch (error) { console.log(error.message); }`;
+  const node = [process.execPath, "--input-type=module", "-e", script, join(root, "dist/hand/drivers/spawn.js")];
+  const said = execFileSync("/bin/sh", ["-c", 'ulimit -n 64 && exec "$0" "$@"', ...node], { env: {} });
+  expect(said.toString()).toBe("the hand has too many files open\n");
 });

@@ -7,6 +7,7 @@ import { opaqueAttribute } from "../../blobs/trees/overlay.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
 import { guestUser, makeGuestFolder } from "../cell.ts";
+import { requirePipes } from "../descriptors.ts";
 
 const flags = [
   "--preserve-permissions",
@@ -27,6 +28,7 @@ export async function unpack(archive: string, folder: string): Promise<void> {
     timeout: limits.commandMs,
     ...guestUser,
   });
+  requirePipes(tar);
   const [complaint, [status]] = await Promise.all([text(tar.stderr as Readable), once(tar, "close")]);
   // Some losses, such as that of an attribute, are only warnings to tar.
   if (status !== 0 || complaint)

@@ -1,6 +1,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { closeSync, constants, openSync } from "node:fs";
 import { guestUser } from "../cell.ts";
+import { requirePipes } from "../descriptors.ts";
 import type { Cell } from "./driver.ts";
 
 export interface Spawning extends Pick<Cell, "entrances"> {
@@ -24,7 +25,9 @@ export function spawnGuest(
   const [program, ...args] = fds.length > 0 ? ["/bin/sh", "-c", entry(fds), ...command] : command;
   const stdio = ["pipe" as const, "pipe" as const, "pipe" as const, ...given, ...ways];
   const user = keepsUser ? undefined : guestUser;
-  return spawn(program, args, { cwd: "/", env: {}, stdio, ...user }) as ChildProcessWithoutNullStreams;
+  const child = spawn(program, args, { cwd: "/", env: {}, stdio, ...user });
+  requirePipes(child);
+  return child as ChildProcessWithoutNullStreams;
 }
 
 /** If a write fails, the warden moves the guest in before it runs anything. No descriptor of a cgroup goes further. */

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { limits } from "../../protocol/limits.ts";
 import type { VolumeLoan } from "../../protocol/volumes.ts";
+import { requirePipes } from "../descriptors.ts";
 import type { Showing } from "./shown.ts";
 
 /** Looked for at each use, so that a hand need not restart once it is installed. */
@@ -71,6 +72,7 @@ export function startRclone(
     env: environmentOf(loan),
     stdio: ["pipe", "ignore", "pipe"],
   });
+  requirePipes(child);
   let cause: string | undefined;
   let isRunning = true;
   createInterface(child.stderr).on("line", (line) => {

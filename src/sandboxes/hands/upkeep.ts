@@ -1,4 +1,6 @@
+import PQueue from "p-queue";
 import type { SandboxStatus } from "../../protocol/hand.ts";
+import { limits } from "../../protocol/limits.ts";
 import { batchesOf } from "../../store/batches.ts";
 import { findHand, markCaughtUp } from "../../store/sandboxes/hands.ts";
 import { findSandboxes, type SandboxRecord } from "../../store/sandboxes/sandboxes.ts";
@@ -24,6 +26,7 @@ export async function removeStrays(
   // The hand is asked first. A sandbox is recorded and placed before it is made, so none that it lists can be awaiting either.
   const { sandboxes: present } = await hand.request({ method: "list" });
   const kept: Kept[] = [];
+  const removals: (() => Promise<unknown>)[] = [];
   for (const [tenant, statuses] of Map.groupBy(present, (status) => status.tenant)) {
     if (only !== undefined && tenant !== only) continue;
     const ids = statuses.map(({ id }) => id);
@@ -32,9 +35,11 @@ export async function removeStrays(
       const record = records.get(status.id);
       if (record?.placement === status.placement) kept.push({ status, record });
       else if (record || !(await builds.isRunning(status)))
-        await hand.request({ method: record ? "discard" : "destroy", sandbox: status }).catch(failed);
+        removals.push(() => hand.request({ method: record ? "discard" : "destroy", sandbox: status }).catch(failed));
     }
   }
+  // Most of a removal is waiting for the kernel.
+  await new PQueue({ concurrency: limits.sandboxRemovalsAtOnce }).addAll(removals);
   return kept;
 }
 

@@ -51,7 +51,7 @@ async function start(host: Host, furniture: Furniture, pipes: PipeStock, cell: C
   const ready = new Promise((resolve) => child.stdout.once("data", resolve));
   try {
     await Promise.all([Promise.race([ready, ended]), channel.addSlot()]);
-    if (!alive || !child.pid) throw new Error(complaint.trim() || "bubblewrap did not start in time");
+    if (!alive || child.killed || !child.pid) throw new Error(complaint.trim() || "bubblewrap did not start in time");
   } catch (error) {
     kill();
     throw error;
