@@ -1,5 +1,7 @@
 import { randomBytes } from "node:crypto";
+import { once } from "node:events";
 import { existsSync, globSync, readFileSync } from "node:fs";
+import { request } from "node:http";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { configSchema } from "../../src/config/schema.ts";
 import { namedVolumes } from "../../src/config/volumes.ts";
@@ -128,6 +130,10 @@ describe.concurrent("volumes", () => {
     );
     expect(holding).toMatch(/not stored yet, as they are still open.*"a"/);
     const point = mountPointOf(own.processes(rig));
+    // Newer versions keep from everyone the methods that the hand needs, unless they ask for a password.
+    const socketPath = /unix:\/\/(\S+\.sock)/.exec(own.processes(rig)[0]?.command ?? "")?.[1] ?? "none";
+    const [reply] = await once(request({ socketPath, path: "/vfs/queue", method: "POST" }).end(), "response");
+    expect(reply.resume().statusCode).toBe(401);
     process.kill(own.processes(rig).find(({ command }) => /^\S*rclone mount/.test(command))?.pid ?? NaN, "SIGKILL");
     await until(() => !existsSync(point));
     expect((await run(session, "cat /mnt/own/a"))[0]).toMatch(/^open\n.*The sandbox was restarted/s);

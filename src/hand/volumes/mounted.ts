@@ -6,6 +6,7 @@ import { join, relative } from "node:path";
 import { json } from "node:stream/consumers";
 import { setTimeout } from "node:timers/promises";
 import { unless } from "../../protocol/errors.ts";
+import { randomText } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { timeoutSignal } from "../../protocol/timeout.ts";
 import type { VolumeLoan } from "../../protocol/volumes.ts";
@@ -55,7 +56,10 @@ export async function mountVolume(showing: Showing, cache: Cache): Promise<Shown
     ["--dir-cache-time", `${limits.volumeListingMs}ms`, "--poll-interval", "0"],
     ["--rc", "--rc-addr", `unix://${socket}`],
   ].flat();
-  const rclone = startRclone(showing, args, point);
+  // From 1.74 on, rclone hurries an upload or forgets a listing only for a caller who has signed in.
+  const login = { RCLONE_RC_USER: "hand", RCLONE_RC_PASS: randomText(32) };
+  const control = { socketPath: socket, auth: `${login.RCLONE_RC_USER}:${login.RCLONE_RC_PASS}` };
+  const rclone = startRclone(showing, args, { mountPoint: point, env: login });
   void rclone.ended.then(() => handle.close());
   // The hand never looks into the mount itself, as that could hang it.
   const isMounted = () => readFileSync("/proc/self/mountinfo", "utf8").includes(` ${point} `);
@@ -64,12 +68,12 @@ export async function mountVolume(showing: Showing, cache: Cache): Promise<Shown
   const isLate = rclone.isRunning && !isMounted();
 
   // An rclone before 1.68 cannot say what it has yet to upload, and answers with an error.
-  const { queue } = await ask<Queue>(socket, "vfs/queue");
-  const { diskCache } = await ask<{ diskCache: { pathMeta: string } }>(socket, "vfs/stats");
+  const { queue } = await ask<Queue>(control, "vfs/queue");
+  const { diskCache } = await ask<{ diskCache: { pathMeta: string } }>(control, "vfs/stats");
   if (!isLate && queue && diskCache) {
-    const volume = new MountedVolume({ loan, rclone, point, socket, records: diskCache.pathMeta });
+    const volume = new MountedVolume({ loan, rclone, point, control, records: diskCache.pathMeta });
     // What an earlier rclone left unstored is not listed until the bucket has it.
-    if (queue.length > 0) await volume.store().then(() => ask(socket, "vfs/forget"));
+    if (queue.length > 0) await volume.store().then(() => ask(control, "vfs/forget"));
     return volume;
   }
   await rclone.stop();
@@ -82,11 +86,17 @@ interface Queue {
   readonly queue: readonly { id: number; tries: number; uploading: boolean }[];
 }
 
+/** The way to a running rclone's methods. */
+interface Control {
+  readonly socketPath: string;
+  readonly auth: string;
+}
+
 interface Mount {
   readonly loan: VolumeLoan;
   readonly rclone: Rclone;
   readonly point: string;
-  readonly socket: string;
+  readonly control: Control;
   /** The folder in which rclone keeps a record for each file of its cache. */
   readonly records: string;
 }
@@ -123,16 +133,16 @@ class MountedVolume implements ShownVolume {
 
   /** Gives each upload one try, at once. Returns the files that are still not stored when waiting has no more point. */
   async #awaitUploads(): Promise<string[]> {
-    const { socket } = this.#mount;
+    const { control } = this.#mount;
     const deadline = Date.now() + limits.volumeStoreMs;
     const failuresBefore = new Map<number, number>();
     for (let activeAt = Date.now(); this.isAlive && Date.now() < deadline; await setTimeout(limits.volumeLookMs)) {
       let isActive = false;
-      for (const { id, tries, uploading } of (await ask<Queue>(socket, "vfs/queue")).queue ?? []) {
+      for (const { id, tries, uploading } of (await ask<Queue>(control, "vfs/queue")).queue ?? []) {
         const failures = uploading ? tries - 1 : tries;
         if (!failuresBefore.has(id) && Date.now() < deadline) {
           failuresBefore.set(id, failures);
-          await ask(socket, "vfs/queue-set-expiry", { id, expiry: 0 });
+          await ask(control, "vfs/queue-set-expiry", { id, expiry: 0 });
         }
         isActive ||= failures === failuresBefore.get(id);
       }
@@ -168,11 +178,11 @@ class MountedVolume implements ShownVolume {
 }
 
 /** Calls a method of rclone's. The reply is empty if it does not answer. */
-function ask<Reply>(socketPath: string, method: string, body = {}): Promise<Partial<Reply>> {
+function ask<Reply>(control: Control, method: string, body = {}): Promise<Partial<Reply>> {
   const signal = timeoutSignal(limits.volumeSilenceMs);
   const headers = { "content-type": "application/json" };
   return new Promise<unknown>((resolve, reject) =>
-    request({ socketPath, path: `/${method}`, method: "POST", headers, signal, agent: false })
+    request({ ...control, path: `/${method}`, method: "POST", headers, signal, agent: false })
       .on("response", (reply) => resolve(json(reply)))
       .on("error", reject)
       .end(JSON.stringify(body)),

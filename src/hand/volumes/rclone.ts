@@ -56,7 +56,7 @@ export interface Rclone {
 export function startRclone(
   { rclone: program, loan, folder }: Showing,
   args: readonly string[],
-  mountPoint = "",
+  { mountPoint = "", env = {} }: { mountPoint?: string; env?: NodeJS.ProcessEnv } = {},
 ): Rclone {
   const config = join(folder, "rclone.conf");
   // It is written only if it differs, as a volume must still open on a full disk.
@@ -69,7 +69,7 @@ export function startRclone(
   const child = spawn("/bin/sh", ["-c", keeper, mountPoint, program, ...args, ...flags], {
     cwd: "/",
     detached: true,
-    env: environmentOf(loan),
+    env: { ...environmentOf(loan), ...env },
     stdio: ["pipe", "ignore", "pipe"],
   });
   requirePipes(child);
