@@ -19,7 +19,7 @@ export function inOwnNetwork(script: string, ...args: string[]) {
 }
 
 /** For such a script, before it does anything. */
-function requireOwnNetwork(): void {
+export function requireOwnNetwork(): void {
   assert.deepEqual(Object.keys(networkInterfaces()), ["lo"], "this must run in a network namespace of its own");
 }
 
