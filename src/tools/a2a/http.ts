@@ -6,6 +6,7 @@ import { retryAfterMs } from "../../net/retry-after.ts";
 import { causeOf, messageOf } from "../../protocol/errors.ts";
 import { parseBoundedJson } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import { fetchWithBearer, type OutwardParts, type Trail } from "../outward.ts";
 import { holderOf, senderOf } from "../parts.ts";
 import type { Context } from "../source.ts";
@@ -73,7 +74,7 @@ export async function readDocument(
   try {
     const response = await fetch(url, {
       headers,
-      signal: AbortSignal.any([signal, AbortSignal.timeout(limits.cardMs)]),
+      signal: AbortSignal.any([signal, timeoutSignal(limits.cardMs)]),
     });
     if (!response.ok) await response.body?.cancel();
     if (response.status === 304 && known) return known;

@@ -13,6 +13,7 @@ import type { Fetch } from "../../net/fetch.ts";
 import { type CardSummary, type DelegationRecord, delegationExtension, type Peer } from "../../protocol/delegation.ts";
 import { handoffExtension, handoffParams, offering } from "../../protocol/handoff.ts";
 import { limits } from "../../protocol/limits.ts";
+import { timeoutSignal } from "../../protocol/timeout.ts";
 import { type CardCache, type ReadCard, readCard } from "./card.ts";
 import { Declined, Unacceptable, waitAskedBy } from "./failures.ts";
 import { bounded, fetchAbout, type Reach } from "./http.ts";
@@ -75,7 +76,7 @@ export class Link {
   async returnOffer(id: string): Promise<string> {
     const url = this.handoffTerms?.return_url.replace("{id}", encodeURIComponent(id));
     if (!url) throw new Declined("it no longer takes handoffs");
-    const signal = AbortSignal.any([this.#signal, AbortSignal.timeout(limits.peerSendMs)]);
+    const signal = AbortSignal.any([this.#signal, timeoutSignal(limits.peerSendMs)]);
     const response = await this.#fetch(url, { method: "POST", signal });
     const said: unknown = await response.json();
     const { data } = offering.safeParse(said);
@@ -102,7 +103,7 @@ export class Link {
       configuration: { returnImmediately: true },
     });
     return this.#client.sendMessage(request, {
-      signal: AbortSignal.timeout(limits.peerSendMs),
+      signal: timeoutSignal(limits.peerSendMs),
       ...(offer && { serviceParameters: { "A2A-Extensions": handoffExtension } }),
     });
   }
@@ -157,7 +158,7 @@ export class Link {
   }
 
   #briefly() {
-    return { signal: AbortSignal.any([this.#signal, AbortSignal.timeout(limits.peerRequestMs)]) };
+    return { signal: AbortSignal.any([this.#signal, timeoutSignal(limits.peerRequestMs)]) };
   }
 }
 
