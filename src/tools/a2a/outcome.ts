@@ -94,9 +94,11 @@ async function receive(job: Job, sent: readonly SentFile[], gate: TextGate) {
   let charsLeft = readsFiles(state.tree.settings) || readsFiles(state.settings) ? 0 : limits.peerResultCharsMax;
   for (const file of sent.slice(0, Math.max(room, 0))) {
     const name = freeName(file.name, names);
+    // A file goes to the sandbox in one message of the hand's, and one that did not fit would fail every later call.
+    const bytesMax = Math.min(bytesLeft, limits.outputFileBytesMax);
     let content: Buffer;
     try {
-      content = typeof file.content === "string" ? await download(job, file.content, bytesLeft) : file.content;
+      content = typeof file.content === "string" ? await download(job, file.content, bytesMax) : file.content;
       const spelt = content.toString("latin1");
       if (gate.scrub(spelt) !== spelt) throw new Error("it holds one of the session's secrets");
     } catch (error) {
