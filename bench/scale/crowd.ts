@@ -4,7 +4,8 @@ import { readFileSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import type { Drover } from "../contenders.ts";
 
-const clients = 16;
+/** Each keeps its connection. A busy server takes only one new one in each turn of its event loop. */
+const clients = 128;
 const lookMs = 500;
 
 /** `SESSIONS=200 npm run bench -- sandboxed` runs a section at another size. */

@@ -41,23 +41,20 @@ export async function benchSandboxed(model: BenchModel): Promise<void> {
 
   const { server, hand } = drover.pids();
   const cpuBefore = [server, hand].map(cpuMs);
-  const allMs = await timed(async () => {
-    const start = async (id: string, index: number) => {
-      await setTimeout((modelMs * index) / sessions);
+  const start = performance.now();
+  const startsMs = await timed(() =>
+    forEach([...ids.entries()], async ([index, id]) => {
+      await setTimeout(Math.max(start + (modelMs * index) / sessions - performance.now(), 0));
       await send(drover, id, `You are ${id}.`);
-    };
-    await Promise.all(ids.map(start));
-    await untilNoTurns(drover, patienceMs);
-  });
+    }),
+  );
+  await untilNoTurns(drover, patienceMs);
+  const allMs = performance.now() - start;
   const cpu = [server, hand].map((pid, index) => (cpuMs(pid) - (cpuBefore[index] ?? 0)) / (sessions * steps));
   const memory = drover.memory();
   const descriptors = [server, hand].map((pid) => readdirSync(`/proc/${pid}/fd`).length);
   assert.equal(drover.sandboxCount(), sessions + 1);
   await requireFinished(drover, ids, steps + 1);
-  const removalMs = await timed(async () => {
-    await forEach(ids, (session) => drover.client.delete("/v1/sessions/:session", { params: { session } }));
-    await until(() => drover.sandboxCount() === 1, patienceMs);
-  });
 
   heading(`${sessions} sandboxes: added to a step of 10 s, ms`, "p50", "p95", "p99", "p95, %");
   const kinds = {
@@ -74,6 +71,12 @@ export async function benchSandboxed(model: BenchModel): Promise<void> {
   row("CPU, ms a step", ...cpu);
   row("Resident memory at the end, MB", memory.server, memory.hand);
   row("Descriptors at the end", ...descriptors);
+  row(`All begun after, s (${modelMs / 1000} if on time)`, startsMs / 1000);
   row(`All finished after, s (the model's share is ${((steps + 2) * modelMs) / 1000})`, allMs / 1000);
+
+  const removalMs = await timed(async () => {
+    await forEach(ids, (session) => drover.client.delete("/v1/sessions/:session", { params: { session } }));
+    await until(() => drover.sandboxCount() === 1, patienceMs);
+  });
   row("All deleted and their sandboxes removed after, s", removalMs / 1000);
 }
