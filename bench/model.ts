@@ -24,7 +24,7 @@ export const count = (body: string, needle: string) => body.split(needle).length
 /** An instant model in Anthropic's format. Unlike the tests' model it checks nothing, so that it costs almost nothing. */
 export async function startModel() {
   const scripts = new Map<string, Script>();
-  const server = createServer((request, response) => {
+  const server = createServer({ keepAliveTimeout: 600_000 }, (request, response) => {
     void text(request).then(async (body) => {
       const turn = (await scripts.get(/"model":"([^"]+)"/.exec(body)?.[1] ?? "")?.(body)) ?? { status: 404 };
       if (turn.afterMs) await setTimeout(turn.afterMs, undefined, { ref: false });

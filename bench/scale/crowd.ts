@@ -45,19 +45,29 @@ export async function untilNoTurns({ client }: Drover, withinMs: number): Promis
   throw new Error(`Turns were still under way after ${withinMs / 1000} s.`);
 }
 
-/** Throws unless each log holds so many replies, no failed request or call, and a turn that the model ended. */
-export function requireFinished({ client }: Drover, ids: readonly string[], replies: number): Promise<void> {
-  return forEach(ids, async (session) => {
+/**
+ * Throws unless each log holds so many replies, no failed call, and a turn that the model ended. Returns how many model
+ * requests failed on the way and were made again, and prints why.
+ */
+export async function requireFinished({ client }: Drover, ids: readonly string[], replies: number): Promise<number> {
+  let retried = 0;
+  const causes = new Set<string>();
+  await forEach(ids, async (session) => {
     const { data } = await client.get("/v1/sessions/:session/events", { params: { session }, query: { limit: 1000 } });
-    const failure = data.find((event) => "is_error" in event && event.is_error);
-    assert(!failure, `${session} has a failure: ${JSON.stringify(failure)}`);
-    assert.equal(data.filter(({ type }) => type === "span.model_request_end").length, replies, `${session}'s replies`);
+    const failure = data.find((event) => event.type === "agent.tool_result" && event.is_error);
+    assert(!failure, `${session} has a failed call: ${JSON.stringify(failure)}`);
+    const ends = data.filter((event) => event.type === "span.model_request_end");
+    assert.equal(ends.filter(({ is_error }) => !is_error).length, replies, `${session}'s replies`);
+    retried += ends.length - replies;
+    for (const event of data) if (event.type === "session.error") causes.add(event.error.message);
     const last = data.at(-1);
     assert(
       last?.type === "session.status_idle" && last.stop_reason.type === "end_turn",
       `${session} has not finished.`,
     );
   });
+  for (const cause of causes) console.error(`A model request failed: ${cause}`);
+  return retried;
 }
 
 /** Of a process and its threads, without its children. */

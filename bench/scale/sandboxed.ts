@@ -54,7 +54,7 @@ export async function benchSandboxed(model: BenchModel): Promise<void> {
   const memory = drover.memory();
   const descriptors = [server, hand].map((pid) => readdirSync(`/proc/${pid}/fd`).length);
   assert.equal(drover.sandboxCount(), sessions + 1);
-  await requireFinished(drover, ids, steps + 1);
+  const retried = await requireFinished(drover, ids, steps + 1);
 
   heading(`${sessions} sandboxes: added to a step of 10 s, ms`, "p50", "p95", "p99", "p95, %");
   const kinds = {
@@ -71,6 +71,7 @@ export async function benchSandboxed(model: BenchModel): Promise<void> {
   row("CPU, ms a step", ...cpu);
   row("Resident memory at the end, MB", memory.server, memory.hand);
   row("Descriptors at the end", ...descriptors);
+  row("Model requests made again", retried);
   row(`All begun after, s (${modelMs / 1000} if on time)`, startsMs / 1000);
   row(`All finished after, s (the model's share is ${((steps + 2) * modelMs) / 1000})`, allMs / 1000);
 

@@ -19,6 +19,7 @@ export async function benchWaiting(model: BenchModel): Promise<void> {
   row("The server with all open, MB", ...runs.map((run) => run.open));
   row("Added, KB a session", ...runs.map((run) => ((run.open - run.before) * 1024) / sessions));
   row("The server's CPU, ms a session", ...runs.map((run) => run.cpuMs / sessions));
+  row("Model requests made again", ...runs.map((run) => run.retried));
   row("All finished after, s", ...runs.map((run) => run.allMs / 1000));
 }
 
@@ -61,6 +62,5 @@ async function measure(model: BenchModel, sessions: number, manner: "silent" | "
     allMs: performance.now() - start,
     cpuMs: cpuMs(drover.pids().server) - cpuBefore,
   };
-  await requireFinished(drover, ids, 1);
-  return figures;
+  return { ...figures, retried: await requireFinished(drover, ids, 1) };
 }
