@@ -9,3 +9,11 @@ test("Schemathesis gets no 5xx from any operation", { tags: "slow", timeout: 3_6
   console.log(output);
   expect(code).toBe(0);
 });
+
+test("a session's bundle with one wrong value is refused, or can be read", {
+  tags: "slow",
+  timeout: 3_600_000,
+}, async () => {
+  const { code, output } = await inOwnNetwork(join(import.meta.dirname, "imports-run.ts"));
+  expect(code, output).toBe(0);
+});

@@ -9,7 +9,16 @@ import { link } from "../../src/store/chain.ts";
 import { drover } from "../cli/support.ts";
 import { Holder, newTenant, skillForm } from "../identity/support.ts";
 import { scratchFolder, until } from "../support/processes.ts";
-import { asking, ofType, resultsOf, sharedRig, TestSession, unfenced, userMessage } from "../support/rig.ts";
+import {
+  asking,
+  customTool,
+  ofType,
+  resultsOf,
+  sharedRig,
+  TestSession,
+  unfenced,
+  userMessage,
+} from "../support/rig.ts";
 import { rootfsArchive } from "../support/rootfs.ts";
 import { bash, steps } from "../support/scripted/server.ts";
 import { openLoopback, site } from "../support/site.ts";
@@ -277,10 +286,13 @@ test("a bundle that is damaged or lies is refused with the reason, and nothing i
         { path: "/mnt/session/artifacts/x", digest: "0".repeat(64) },
       ];
     }),
+    "is none that this version of Drover could have written": rechained((log) => {
+      log.find(({ fact }) => fact.type === "tool.finished").fact.result.content = [{ type: "text" }];
+    }),
     "dated in the future": rechained((log) => (log.at(-1).at += 1e9)),
     "does not end with the session at rest": rechained((log) => log.splice(4)),
     "cannot run here: model": rechained((log) => (log[0].fact.settings.agent.model.id = "nobody/none")),
-    "agent is not valid: tools[0]": rechained((log) => (log[0].fact.settings.agent.tools = [{ type: "root" }])),
+    "agent is not valid: tools[0]": rechained((log) => (log[0].fact.settings.agent.tools = [customTool("no name")])),
     "there is no driver named teleport": lying(({ contents }) => (contents.environments[0].drover.driver = "teleport")),
     "must be relative": planting([["../../escaped", file]], ...withX),
     "lies in no folder": planting(throughLink, ...withX),

@@ -1,3 +1,4 @@
+import assert from "node:assert";
 import { setImmediate } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
@@ -6,11 +7,13 @@ import { invalid } from "../../protocol/errors.ts";
 import { entryIdOf } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { TextGate } from "../../protocol/text.ts";
+import { promptOf } from "../../session/context/fit.ts";
+import { partsOf } from "../../session/context/parts.ts";
 import { allEventsOf } from "../../session/events.ts";
 import { evolve, initialState } from "../../session/evolve.ts";
 import type { SessionState } from "../../session/state.ts";
 import { nextThreadId } from "../../session/threads/create.ts";
-import { findThread } from "../../session/threads/tree.ts";
+import { findThread, threadOf } from "../../session/threads/tree.ts";
 import { Tracer } from "../../session/trace/tracer.ts";
 import { firstBreak } from "../../store/chain.ts";
 import { anyId, type Contents, idOf, logFolder, parsed, time } from "./contents.ts";
@@ -61,7 +64,7 @@ export async function readEntries(bundle: Unpacked, { tenant, session_id, head }
 }
 
 /**
- * Facts have no schema. So each is tried on what will read it here: the fold, the events and the trace. A fork or a
+ * Facts have no schema. So each is tried on what will read it here: the fold, the events, the trace and the model's view. A fork or a
  * rewind can go on from any of the states, so each must be sound, and not only the last.
  */
 export async function foldForeign(log: readonly Entry[], gate: TextGate) {
@@ -69,6 +72,7 @@ export async function foldForeign(log: readonly Entry[], gate: TextGate) {
   const past = new Map<number, SessionState>();
   const tracer = new Tracer(0);
   const entries = new Map<string, Entry>();
+  const viewed = new Map<string, SessionState["settings"]>();
   let state: SessionState | undefined;
   for (const given of log) {
     const name = `entry ${given.seq}`;
@@ -80,6 +84,12 @@ export async function foldForeign(log: readonly Entry[], gate: TextGate) {
       state = before ? evolve(before, entry, earlier) : initialState(entry);
       allEventsOf(entry, "");
       tracer.take(entry);
+      tryBlocks(entry.fact);
+      // To make each prompt would cost the square of the log's length. The blocks are tried above, which leaves the settings.
+      if (entry.fact.type === "model.requested" && viewed.get(entry.thread) !== state.settings) {
+        promptOf(threadOf(state, entry.thread), entry.fact);
+        viewed.set(entry.thread, state.settings);
+      }
     } catch {
       state = undefined;
     }
@@ -98,6 +108,12 @@ export async function foldForeign(log: readonly Entry[], gate: TextGate) {
   parsed(carriedState, state, "session");
   requireTrueCalls(state, entries);
   return { entries: [...entries.values()], state };
+}
+
+/** Throws unless a model can be shown the message or result that a fact holds. */
+function tryBlocks(fact: Fact): void {
+  const blocks = fact.type === "tool.finished" ? fact.result.content : ("content" in fact && fact.content) || [];
+  for (const part of partsOf(blocks)) assert(typeof (part.type === "text" ? part.text : part.media_type) === "string");
 }
 
 /** Settings change only through the primary thread. Without it, the bundle's own would stay in force. */
