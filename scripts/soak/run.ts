@@ -40,7 +40,14 @@ async function serverIn({ folder, leak }: Soak, outside: Outside, key: string): 
     name: "server",
     data: join(folder, "data"),
     port: await lastingPort(),
-    command: [process.execPath, "--import", probe, join(import.meta.dirname, "..", "..", "bin", "drover.js")],
+    // V8 doubles its young generation when it likes, which would look like a leak of up to 100 MB.
+    command: [
+      process.execPath,
+      "--max-semi-space-size=8",
+      "--import",
+      probe,
+      join(import.meta.dirname, "..", "..", "bin", "drover.js"),
+    ],
     args: ["serve"],
     env: {
       PATH: ["/usr/bin", "/bin", dirname(findProgram("bwrap", process.env) ?? "/bin/bwrap")].join(":"),
