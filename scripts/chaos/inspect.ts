@@ -20,8 +20,8 @@ export async function readLog(database: pg.Client, s3: S3, session: string): Pro
   );
 }
 
-/** The audit trail is meant to outlive sessions, and a deletion's reply is kept for a resend. */
-const lasting = /^(audit_|idempotency_keys$)/;
+/** The audit trail is meant to outlive sessions, and a deletion's reply is kept for a resend. Staged folders wait for their time. */
+const lasting = /^(audit_|staged_folders$|idempotency_keys$)/;
 
 /** What is left of sessions that have all been deleted. */
 export async function findLeftovers(database: pg.Client, { s3, nodes }: Cluster): Promise<string[]> {
@@ -47,9 +47,12 @@ export async function findLeftovers(database: pg.Client, { s3, nodes }: Cluster)
     segments.rows.filter(({ digest, loose_at }) => !loose_at && !builtOn.has(digest)),
   );
   const known = new Set(segments.rows.map(({ digest }) => digest));
+  const stagedFolders = await database.query<{ folder: string }>("select folder from staged_folders");
+  const isKnown = (key: string) =>
+    known.has(basename(key)) || stagedFolders.rows.some(({ folder }) => key.includes(folder));
   note(
     "objects in S3",
-    (await listKeys(s3)).filter((key) => /\/(sessions|trees)\//.test(key) && !known.has(basename(key))),
+    (await listKeys(s3)).filter((key) => /\/(sessions|trees)\//.test(key) && !isKnown(key)),
   );
 
   for (const hand of nodes.hands) {

@@ -51,7 +51,7 @@ async function memoryOf(pid: number, workingFolder: string) {
 
 /** The logs, in the wide sense: what is meant to grow with the work that has been done, or is kept for a set time. */
 const logTables =
-  /^(entries|snapshots|segments|holds|audit_.*|rollup.*|memory_versions|idempotency_keys|webhook_deliveries|sign_ins|sqlite_.*)$/;
+  /^(entries|snapshots|segments|holds|staged_folders|audit_.*|rollup.*|memory_versions|idempotency_keys|webhook_deliveries|sign_ins|sqlite_.*)$/;
 const logFiles = /^data\/(blobs|drover\.sqlite)|journal\.sqlite-wal/;
 
 function withDatabase<T>(folder: string, read: (query: (text: string) => Record<string, unknown>[]) => T): T {
@@ -110,7 +110,7 @@ export async function takeSample(folder: string, node: Node, hands: readonly num
 
 /** What is left of sessions and uploads that have all been deleted. */
 export function findLeftovers(folder: string): string[] {
-  const lasting = /^(audit_.*|idempotency_keys|webhook_deliveries|memory_versions)$/;
+  const lasting = /^(audit_.*|staged_folders|idempotency_keys|webhook_deliveries|memory_versions)$/;
   return withDatabase(folder, (query) => {
     const tables = query(tablesQuery).map(({ name }) => String(name));
     const rows = tables
@@ -119,7 +119,9 @@ export function findLeftovers(folder: string): string[] {
     // A checkpoint that was stored but never named waits out a grace time, and must have a row that says until when.
     const segments = query("select * from segments");
     const builtOn = new Set(segments.map(({ previous }) => previous));
-    const known = new Set(segments.map(({ digest }) => digest));
+    // So must what a kill has left of an upload.
+    const stagedFolders = query("select folder from staged_folders").map(({ folder }) => basename(String(folder)));
+    const known = new Set([...segments.map(({ digest }) => digest), ...stagedFolders]);
     return [
       ...rows.filter((row) => /(sesn|sbx)_/.test(row)),
       ...segments.filter((row) => !row.loose_at && !builtOn.has(row.digest)).map((row) => JSON.stringify(row)),

@@ -108,8 +108,8 @@ interface Shape<Query, Body> {
 /** A change whose slow part, such as writing a blob, is done. Every session waits while a transaction is open. */
 export interface Staged<Reply = object> {
   change(tx: Transaction): Promise<Reply>;
-  /** Undoes that part, if the change is refused or repeats an earlier one. */
-  discard(): Promise<void>;
+  /** Undoes that part, if the change is refused or repeats an earlier one. One who is in a transaction passes it. */
+  discard(tx?: Transaction): Promise<void>;
 }
 
 /** A route answers with JSON, or with a `Response`. One that `change`s runs whole in one transaction. */

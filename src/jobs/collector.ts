@@ -8,6 +8,7 @@ import { forgetKeysBefore } from "../store/idempotency.ts";
 import { blobFolderOf } from "../store/log.ts";
 import { completeDisposal, listDisposals } from "../store/sandboxes/disposals.ts";
 import { collectSegments, dropExpiredHolds } from "../store/sandboxes/trees.ts";
+import { collectStagedFolders } from "../store/staged-folders.ts";
 import { Job } from "./job.ts";
 
 /** Removes what archived and deleted sessions leave behind, blobs that nothing holds, and whatever has expired. */
@@ -32,6 +33,7 @@ export function startCollector({ store, hands }: Sandboxes, backups: KeptBackups
       await dropExpiredSlots(tx, Date.now());
     });
     if (disposals.length === limits.disposalsAtOnce && completed > 0) job.runIn(0);
+    while (!job.isStopped && (await collectStagedFolders(store, Date.now())));
     while (!job.isStopped && (await collectExpiredFiles(store, Date.now())));
     while (!job.isStopped && (await collectSegments(store, Date.now())));
     await backups.tidy(Date.now());

@@ -9,7 +9,7 @@ import { limits } from "../protocol/limits.ts";
 import { proxyFor, targetOf, type Upstream } from "./destination.ts";
 
 /**
- * As much of `fetch` as an API needs, at a third of its cost. It follows no redirect, which would carry a key to another
+ * As much of `fetch` as an API needs, on `node:http` alone. It follows no redirect, which would carry a key to another
  * address, and it cuts off a reply that never ends. Callers set their own deadlines, as a model may think for minutes.
  */
 export class ApiClient implements Disposable {

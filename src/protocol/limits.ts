@@ -265,7 +265,7 @@ export const limits = {
   segmentBytes: 8 * MB,
   runSegmentsMax: 1000,
   segmentGraceMs: 10 * minute,
-  sessionDraftMs: 6 * hour,
+  stagedFolderMs: 6 * hour,
   rewoundEffectsShown: 20,
   capturesKept: 1000,
   checkpointEveryMs: 2 * second,

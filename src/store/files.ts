@@ -5,6 +5,7 @@ import { limits } from "../protocol/limits.ts";
 import { timestamp } from "../protocol/time.ts";
 import { blobFolderOf } from "./log.ts";
 import { byAge, type Listing } from "./paging.ts";
+import { type StagedFolder, stageFolder } from "./staged-folders.ts";
 import type { Reader, Store, Transaction } from "./store.ts";
 
 export interface StoredFile {
@@ -15,11 +16,8 @@ export interface StoredFile {
 
 export interface NewFile extends Pick<FileMetadata, "filename" | "mime_type"> {
   readonly tenant: string;
-  readonly sessionId: string | null;
   readonly content: Buffer;
   readonly now: number;
-  /** Only for an upload. */
-  readonly expiresAt?: number;
 }
 
 /** A session's files lie among its own blobs, and go with it. An upload has a folder to itself. */
@@ -27,22 +25,39 @@ function folderOf(tenant: string, { id, scope }: FileMetadata): BlobFolder {
   return scope ? blobFolderOf({ tenant, id: scope.id }) : [tenant, "files", id];
 }
 
-/** Makes the content durable. The file exists once `insertFile` has committed. */
-export async function writeContent(
-  { blobs }: Reader,
-  { tenant, sessionId, content, now, expiresAt, ...given }: NewFile,
-): Promise<StoredFile> {
-  const metadata: FileMetadata = {
+function describe(file: NewFile, sessionId: string | null, expiresAt?: number): FileMetadata {
+  return {
     type: "file",
     id: newId("file"),
-    ...given,
-    size_bytes: content.length,
+    filename: file.filename,
+    mime_type: file.mime_type,
+    size_bytes: file.content.length,
     downloadable: true,
     scope: sessionId ? { type: "session", id: sessionId } : null,
-    created_at: timestamp(now),
+    created_at: timestamp(file.now),
     expires_at: expiresAt === undefined ? null : timestamp(expiresAt),
   };
+}
+
+/** Makes the content of a session's file durable. The file exists once `insertFile` has committed. */
+export async function writeContent({ blobs }: Reader, file: NewFile & { sessionId: string }): Promise<StoredFile> {
+  const { tenant, content } = file;
+  const metadata = describe(file, file.sessionId);
   return { tenant, metadata, digest: await blobs.put(folderOf(tenant, metadata), content) };
+}
+
+export interface Upload {
+  readonly file: StoredFile;
+  readonly staged: StagedFolder;
+}
+
+/** Like `writeContent`, for a file that belongs to no session. */
+export async function writeUpload(store: Store, file: NewFile, expiresAt?: number): Promise<Upload> {
+  const { tenant, content } = file;
+  const metadata = describe(file, null, expiresAt);
+  const folder = folderOf(tenant, metadata);
+  const staged = await stageFolder(store, folder);
+  return { file: { tenant, metadata, digest: await store.blobs.put(folder, content) }, staged };
 }
 
 /** Like `writeContent`, for a session's own copy of a file. It does not expire. */
@@ -64,10 +79,7 @@ export async function copyContent(
   return { tenant, metadata, digest };
 }
 
-export async function removeContent(
-  { blobs }: Reader,
-  { tenant, metadata }: Omit<StoredFile, "digest">,
-): Promise<void> {
+async function removeContent({ blobs }: Reader, { tenant, metadata }: Omit<StoredFile, "digest">): Promise<void> {
   if (!metadata.scope) await blobs.removeFolder(folderOf(tenant, metadata));
 }
 

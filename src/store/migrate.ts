@@ -29,6 +29,7 @@ import { admission } from "./migrations/024-admission.ts";
 import { nodes } from "./migrations/025-nodes.ts";
 import { clusterId } from "./migrations/026-cluster-id.ts";
 import { unarchived } from "./migrations/027-unarchived.ts";
+import { stagedFolders } from "./migrations/028-staged-folders.ts";
 
 /** One that both databases accept, or what each needs in its place. */
 type Statement = string | Readonly<Record<Database["dialect"], readonly string[]>>;
@@ -62,6 +63,7 @@ export const migrations: readonly (readonly Statement[])[] = [
   nodes,
   clusterId,
   unarchived,
+  stagedFolders,
 ];
 
 const advisoryLock = 7474;

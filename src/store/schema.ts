@@ -188,7 +188,9 @@ export interface Schema
   snapshots: OfSession & { version: number; body: string };
   inbox: OfSession & { seq: number; id: string; actor: string; at: number; bytes: number; payload: string };
   /** Sessions whose calls, and perhaps blobs, are still to be removed. */
-  disposals: OfSession & { blobs: 0 | 1; due_at: Generated<number> };
+  disposals: OfSession & { blobs: 0 | 1 };
+  /** Folders of blobs that no row names yet, by their paths below the tenant's. */
+  staged_folders: { tenant: string; folder: string; due_at: number };
   memory_stores: CatalogRow & { revision: Generated<number>; indexed_revision: Generated<number> };
   memory_chunks: MemoryChunkRow;
   memories: MemoryRow;

@@ -386,7 +386,7 @@ test("what a crash leaves of an import is collected, and what was imported whole
   await until(async () => (await folders()).length > before.length);
   await here.server.stop("SIGKILL");
   await cutOff;
-  await here.server.stored.query("update disposals set due_at = 0");
+  await here.server.stored.query("update staged_folders set due_at = 0");
   await here.server.start();
   await until(async () => (await folders()).length === before.length);
   expect(await folders()).toEqual(before);

@@ -6,6 +6,7 @@ import { fire } from "../../src/api/deployments/run.ts";
 import { folderBlobs } from "../../src/blobs/folder.ts";
 import { Draft } from "../../src/brain/draft.ts";
 import { head } from "../../src/protocol/audit.ts";
+import { limits } from "../../src/protocol/limits.ts";
 import { TextGate } from "../../src/protocol/text.ts";
 import { dropExpiredSlots, takeSlots } from "../../src/store/admission/call-slots.ts";
 import { catchUp } from "../../src/store/audit/catch-up.ts";
@@ -30,7 +31,7 @@ import { migrate, migrations } from "../../src/store/migrate.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
 import { listDue } from "../../src/store/queue/figures.ts";
 import { insertCheckpoints, listCheckpoints } from "../../src/store/sandboxes/checkpoints.ts";
-import { draftSession, listDisposals } from "../../src/store/sandboxes/disposals.ts";
+import { listDisposals } from "../../src/store/sandboxes/disposals.ts";
 import {
   countMoved,
   latestHandoffs,
@@ -41,6 +42,7 @@ import {
 import { attempt, rehearse } from "../../src/store/savepoint.ts";
 import { createSession, deleteSession, findSession, listSessions } from "../../src/store/sessions/sessions.ts";
 import { openSqlite } from "../../src/store/sqlite/database.ts";
+import { collectStagedFolders, stageFolder } from "../../src/store/staged-folders.ts";
 import { Store } from "../../src/store/store.ts";
 import { cron, deploying } from "../deployments/support.ts";
 import { filledStore } from "../memory/support.ts";
@@ -256,6 +258,22 @@ describe.each([
     ]);
   });
 
+  test("collects a staged folder once it is due, unless it was kept", async () => {
+    const write = async (name) => {
+      const folder = ["default", "files", name];
+      const staged = await stageFolder(store, folder);
+      const digest = await store.blobs.put(folder, Buffer.from(name));
+      return { staged, read: () => store.blobs.get(folder, digest).then(String, ({ code }) => code) };
+    };
+    const [kept, left, refused] = [await write("kept"), await write("left"), await write("refused")];
+    await store.transaction((tx) => kept.staged.keep(tx).then(() => refused.staged.discard(tx)));
+    await collectStagedFolders(store, Date.now());
+    expect([await left.read(), await refused.read()]).toEqual(["left", "ENOENT"]);
+    await collectStagedFolders(store, Date.now() + limits.stagedFolderMs);
+    expect([await kept.read(), await left.read()]).toEqual(["kept", "ENOENT"]);
+    expect(await store.db.selectFrom("staged_folders").selectAll().execute()).toEqual([]);
+  });
+
   test("keeps what moves between installations, until its session is deleted", async () => {
     const own = { segment: "a".repeat(64), changes: 1 };
     const checkpoint = { ...own, sandbox_id: "sbx_a", position: 2, layer: "own", expires_at: null };
@@ -275,10 +293,7 @@ describe.each([
       expires_at: Date.now(),
     };
     const handoff = { tenant: session.tenant, id: "hoff_a", session_id: session.id, ...between, ...about, ...numbers };
-    const draft = await draftSession(store, session);
-    expect(await listDisposals(store, 10)).toEqual([]);
     await store.transaction(async (tx) => {
-      await draft.keep(tx);
       await insertCheckpoints(tx, session, [checkpoint]);
       for (const _ of ["made", "made again"]) await saveHandoff(tx, handoff, { own });
       await countMoved(tx, handoff, 1, 2 ** 33);

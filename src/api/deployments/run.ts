@@ -64,7 +64,7 @@ export async function stageRun(
         run.session_id = (await attempt(tx, (part) => staged.change(part))).id;
       } catch (error) {
         if (!isRunError(error)) throw error;
-        await staged.discard();
+        await staged.discard(tx);
         run.error = runner.gate.clean(runErrorOf(error));
       }
       await insertRun(tx, record.tenant, run);

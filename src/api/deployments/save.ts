@@ -35,7 +35,7 @@ async function stageRehearsed(
       if (archived_at) throw invalid(`agent: ${id} is archived, and so cannot start sessions`);
       const saved = await save(tx);
       await rehearse(tx, (part) => session.change(part));
-      await session.discard();
+      await session.discard(tx);
       return saved;
     },
   };

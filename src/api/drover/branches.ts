@@ -12,12 +12,12 @@ import { sandboxStateOf } from "../../session/checkpoints.ts";
 import { outsideEffects, summariseEffects, unfinishedEffects } from "../../session/rewind.ts";
 import type { SessionState } from "../../session/state.ts";
 import { readInbox } from "../../store/inbox.ts";
-import { readLog } from "../../store/log.ts";
+import { blobFolderOf, readLog } from "../../store/log.ts";
 import { findCheckpoint } from "../../store/sandboxes/checkpoints.ts";
-import { draftSession } from "../../store/sandboxes/disposals.ts";
 import { findSandbox, recordSandbox, removeUser, usersOf } from "../../store/sandboxes/sandboxes.ts";
 import { dropOutputsAfter, prepareFork } from "../../store/sessions/fork.ts";
 import type { SessionRecord } from "../../store/sessions/sessions.ts";
+import { stageFolder } from "../../store/staged-folders.ts";
 import type { Store, Transaction } from "../../store/store.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
 import { requireAtRest, requireEnvironment, requireLive, requireOpenSession, requireSession } from "../lookup.ts";
@@ -151,8 +151,8 @@ export const branchRoutes = [
       };
 
       const fork = { tenant, id: newId("sesn") };
-      const draft = await draftSession(store, fork);
-      const discard = () => draft.discard();
+      const staged = await stageFolder(store, blobFolderOf(fork));
+      const discard = () => staged.discard();
       const insert = await prepareFork(store, { origin, past, fork, fact, actor, now }).catch((error: unknown) =>
         discard().then(() => Promise.reject(error)),
       );
@@ -161,7 +161,7 @@ export const branchRoutes = [
         async change(tx) {
           await requireSession(tx, tenant, origin.id);
           requireLive(await requireEnvironment(tx, tenant, settings.environment_id));
-          await draft.keep(tx);
+          await staged.keep(tx);
           await back.record(tx, fork, now);
           const session = await insert(tx);
           await admission.quotas.admitSession(tx, session);

@@ -1,7 +1,7 @@
 import { fileUpload } from "../../protocol/files.ts";
 import { limits } from "../../protocol/limits.ts";
 import { clip } from "../../protocol/text.ts";
-import { deleteFile, insertFile, listFiles, readContent, removeContent, writeContent } from "../../store/files.ts";
+import { deleteFile, insertFile, listFiles, readContent, writeUpload } from "../../store/files.ts";
 import type { Caller } from "../../store/identity/keys.ts";
 import type { Store } from "../../store/store.ts";
 import { download } from "../download.ts";
@@ -39,18 +39,15 @@ export const fileRoutes = [
       const filename = given || ["unnamed", mime.getExtension(stated)].filter(Boolean).join(".");
       const mime_type = stated || mime.getType(filename) || "application/octet-stream";
       const expiresAt = expires_in_seconds && now + expires_in_seconds * 1000;
-      const stored = await writeContent(store, {
-        tenant,
-        sessionId: null,
-        filename,
-        mime_type,
-        content: file.content,
-        now,
-        expiresAt,
-      });
+      const about = { tenant, filename, mime_type, content: file.content, now };
+      const { file: stored, staged } = await writeUpload(store, about, expiresAt);
       return {
-        change: (tx) => insertFile(tx, stored).then(() => stored.metadata),
-        discard: () => removeContent(store, stored),
+        discard: staged.discard,
+        async change(tx) {
+          await staged.keep(tx);
+          await insertFile(tx, stored);
+          return stored.metadata;
+        },
       };
     },
   }),

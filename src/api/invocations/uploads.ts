@@ -1,6 +1,6 @@
 import { innerPath, uploadsPath } from "../../protocol/files.ts";
 import { randomText } from "../../protocol/ids.ts";
-import { deleteFile, insertFile, removeContent, type StoredFile, writeContent } from "../../store/files.ts";
+import { deleteFile, insertFile, type Upload, writeUpload } from "../../store/files.ts";
 import type { Transaction } from "../../store/store.ts";
 import { requireOurSandboxes, requireSession } from "../lookup.ts";
 import { mountFile } from "../managed/resources.ts";
@@ -10,7 +10,7 @@ import { submitChanges } from "../sandboxes/attach.ts";
 /** The files that come with one message of a caller's. The session takes copies, so these are disposed of either way. */
 export class Uploads implements AsyncDisposable {
   readonly #call: Starter;
-  readonly #files: { file: StoredFile; mount_path: string }[] = [];
+  readonly #files: (Upload & { mount_path: string })[] = [];
 
   constructor(call: Starter) {
     this.#call = call;
@@ -20,9 +20,9 @@ export class Uploads implements AsyncDisposable {
   async add(name: string | undefined, mime_type: string, content: Buffer): Promise<string> {
     const { store, tenant, now } = this.#call;
     const filename = innerPath.safeParse(name?.split(/[/\\]/).at(-1)).data ?? "file";
-    const file = await writeContent(store, { tenant, sessionId: null, filename, mime_type, content, now });
+    const upload = await writeUpload(store, { tenant, filename, mime_type, content, now });
     const mount_path = `${randomText(6)}/${filename}`;
-    this.#files.push({ file, mount_path });
+    this.#files.push({ ...upload, mount_path });
     return `${uploadsPath}/${mount_path}`;
   }
 
@@ -44,6 +44,6 @@ export class Uploads implements AsyncDisposable {
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    for (const { file } of this.#files) await removeContent(this.#call.store, file);
+    for (const { staged } of this.#files) await staged.discard();
   }
 }

@@ -14,6 +14,7 @@ import { agentsOf } from "../../session/threads/common.ts";
 import type { Caller } from "../../store/identity/keys.ts";
 import { blobFolderOf } from "../../store/log.ts";
 import { createSession, type SessionRecord } from "../../store/sessions/sessions.ts";
+import { stageFolder } from "../../store/staged-folders.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
 import { inlineFiles } from "../files/inline.ts";
 import { requireAttachable } from "../identity/attaching.ts";
@@ -105,14 +106,16 @@ export async function stageSession(call: Starter, body: Start): Promise<Staged<S
   const hand_tools = await handToolsOf(call.sandboxes.hands, agent);
   const screened = await screenSkills(call, agent);
   // Files and skills are copied to the session's blobs as they are found good, and a large first entry is one too.
-  const mayHaveBlobs = () =>
+  const mayHaveBlobs =
     resources.length > 0 ||
     agentsOf(agent).some(({ skills }) => skills.length > 0) ||
     jsonBytesOf([agent, hand_tools, body]) > limits.inlinePayloadBytesMax / 2;
+  // Other sessions are spared a commit, and their refusals a request to S3.
+  const staged = mayHaveBlobs ? await stageFolder(store, blobFolderOf(ref)) : undefined;
   return {
-    // Otherwise each of a flood of refusals would be a request to S3.
-    discard: async () => (mayHaveBlobs() ? store.blobs.removeFolder(blobFolderOf(ref)) : undefined),
+    discard: async (tx) => staged?.discard(tx),
     async change(tx) {
+      await staged?.keep(tx);
       const present = requireLive(await requireEnvironment(tx, tenant, body.environment_id));
       const { environment = present } = body;
       const isSelfHosted = environment.config.type === "self_hosted";

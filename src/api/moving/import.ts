@@ -15,10 +15,10 @@ import { artifactsIn, blobsOf } from "../../session/moving.ts";
 import { prepareCopied } from "../../store/audit/sessions.ts";
 import { insertFile, type StoredFile, writeContent } from "../../store/files.ts";
 import { blobFolderOf } from "../../store/log.ts";
-import { draftSession } from "../../store/sandboxes/disposals.ts";
 import { Intake } from "../../store/sandboxes/intake.ts";
 import { recordSandbox } from "../../store/sandboxes/sandboxes.ts";
 import { prepareImport } from "../../store/sessions/import.ts";
+import { stageFolder } from "../../store/staged-folders.ts";
 import type { Transaction } from "../../store/store.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
 import { commitStaged } from "../change.ts";
@@ -63,12 +63,12 @@ export async function importSession(call: Starter, placing: Placing, upload: Byt
   const bundle = await unpackSession(upload, spool);
   const ref = { tenant, id: newId("sesn") };
   const intake = new Intake(store, tenant);
-  const draft = await draftSession(store, ref);
-  const discard = () => intake.discard().then(() => draft.discard());
+  const staged = await stageFolder(store, blobFolderOf(ref));
+  const discard = () => intake.discard().then(() => staged.discard());
   const insert = await prepare({ ...call, now: Date.now() }, placing, bundle, ref, intake).catch((error: unknown) =>
     discard().then(() => Promise.reject(error)),
   );
-  const change = (tx: Transaction) => draft.keep(tx).then(() => insert(tx));
+  const change = (tx: Transaction) => staged.keep(tx).then(() => insert(tx));
   return await commitStaged({ change, discard }, (make) => store.transaction(make));
 }
 

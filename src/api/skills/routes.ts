@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { BlobFolder } from "../../blobs/blobs.ts";
 import { invalid } from "../../protocol/errors.ts";
 import type { FormFile } from "../../protocol/files.ts";
 import { newId } from "../../protocol/ids.ts";
@@ -6,6 +7,7 @@ import { limits } from "../../protocol/limits.ts";
 import { type Skill, type StoredSkill, skillCreate, skillVersionCreate } from "../../protocol/skills.ts";
 import { timestamp } from "../../protocol/time.ts";
 import { deleteResource, listResources, saveResource } from "../../store/catalog.ts";
+import { type StagedFolder, stageFolder } from "../../store/staged-folders.ts";
 import type { Transaction } from "../../store/store.ts";
 import { download } from "../download.ts";
 import { noteNewSkill } from "../invocations/published.ts";
@@ -30,15 +32,17 @@ function versionView({ digest: _digest, size_bytes: _size, findings, ...version 
   return { ...version, version: version.id, directory: version.name, drover: { findings: findings ?? null } };
 }
 
-/** Checks an upload, and stores it as a version that no skill has yet. */
+/** Checks an upload, and stores it as a version that no skill has yet. `newFolder` is the folder that is new with it. */
 async function writeVersion(
   call: Call<string, unknown, { files: FormFile[] }>,
   skill_id: string,
-): Promise<StoredVersion> {
+  newFolder: (ids: Pick<StoredVersion, "id" | "skill_id">) => BlobFolder,
+): Promise<{ version: StoredVersion; staged: StagedFolder }> {
   const { zip, ...about } = await checkUpload(call, call.body.files);
   const ids = { id: newId("skillver"), skill_id };
+  const staged = await stageFolder(call.store, newFolder(ids));
   const digest = await call.store.blobs.put(folderOf(call.tenant, ids), zip);
-  return { type: "skill_version", ...ids, ...about, created_at: timestamp(call.now), digest };
+  return { version: { type: "skill_version", ...ids, ...about, created_at: timestamp(call.now), digest }, staged };
 }
 
 async function addVersion(tx: Transaction, tenant: string, version: StoredVersion): Promise<void> {
@@ -59,14 +63,18 @@ export const skillRoutes = [
     form: true,
     body: skillCreate,
     async stage(call) {
-      const { store, tenant, body } = call;
+      const { tenant, body } = call;
       const id = newId("skill");
-      const version = await writeVersion(call, id);
+      const { version, staged } = await writeVersion(call, id, () => [tenant, "skills", id]);
       const display_name = body.display_name || body.display_title || version.name;
       const skill = { id, display_name, versions: [version], created_at: version.created_at, archived_at: null };
       return {
-        change: (tx) => saveResource(tx, "skills", tenant, skill).then(() => skillView(skill, call.raw)),
-        discard: () => store.blobs.removeFolder([tenant, "skills", id]),
+        discard: staged.discard,
+        async change(tx) {
+          await staged.keep(tx);
+          await saveResource(tx, "skills", tenant, skill);
+          return skillView(skill, call.raw);
+        },
       };
     },
   }),
@@ -108,10 +116,15 @@ export const skillRoutes = [
     body: skillVersionCreate,
     async stage(call) {
       const { store, tenant, params } = call;
-      const version = await writeVersion(call, (await requireSkill(store, tenant, params.skill)).id);
+      const { id } = await requireSkill(store, tenant, params.skill);
+      const { version, staged } = await writeVersion(call, id, (ids) => folderOf(tenant, ids));
       return {
-        change: (tx) => addVersion(tx, tenant, version).then(() => versionView(version)),
-        discard: () => store.blobs.removeFolder(folderOf(tenant, version)),
+        discard: staged.discard,
+        async change(tx) {
+          await staged.keep(tx);
+          await addVersion(tx, tenant, version);
+          return versionView(version);
+        },
       };
     },
   }),

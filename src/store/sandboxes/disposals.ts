@@ -1,8 +1,5 @@
-import { ApiError } from "../../protocol/errors.ts";
 import type { SessionRef } from "../../protocol/ids.ts";
-import { limits } from "../../protocol/limits.ts";
-import { blobFolderOf } from "../log.ts";
-import type { Reader, Store, Transaction } from "../store.ts";
+import type { Reader, Transaction } from "../store.ts";
 
 /** A session whose calls its hand is to forget, and its blobs too if it was deleted. */
 export interface Disposal {
@@ -20,39 +17,8 @@ export async function orderDisposal(tx: Transaction, session: SessionRef, option
   tx.afterCommit(() => tx.store.signals.emit("disposal"));
 }
 
-/**
- * For a session whose blobs are written before its rows. Their disposal is ordered first, so that they go even if the
- * server dies. The transaction that makes the session calls `keep`.
- */
-export async function draftSession(store: Store, session: SessionRef) {
-  const key = { tenant: session.tenant, session_id: session.id };
-  const due_at = Date.now() + limits.sessionDraftMs;
-  await store.transaction(({ db }) =>
-    db
-      .insertInto("disposals")
-      .values({ ...key, blobs: 1, due_at })
-      .execute(),
-  );
-  const withdraw = ({ db }: Transaction) =>
-    db
-      .deleteFrom("disposals")
-      .where((row) => row.and(key))
-      .execute();
-  return {
-    async keep(tx: Transaction): Promise<void> {
-      if (Date.now() > due_at - limits.clockSkewMs)
-        throw new ApiError(503, "Storing the files took too long. Try again.");
-      await withdraw(tx);
-    },
-    async discard(): Promise<void> {
-      await store.blobs.removeFolder(blobFolderOf(session));
-      await store.transaction(withdraw);
-    },
-  };
-}
-
 export async function listDisposals({ db }: Reader, limit: number): Promise<Disposal[]> {
-  const rows = await db.selectFrom("disposals").selectAll().where("due_at", "<=", Date.now()).limit(limit).execute();
+  const rows = await db.selectFrom("disposals").selectAll().limit(limit).execute();
   return rows.map((row) => ({ session: { tenant: row.tenant, id: row.session_id }, blobs: row.blobs === 1 }));
 }
 
