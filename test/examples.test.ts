@@ -10,7 +10,7 @@ import { apiKey } from "./support/server-process.ts";
 const clientEnv = ({ server }, more) =>
   cleanEnv(server.home, { DROVER_URL: server.url, DROVER_API_KEY: apiKey, ...more });
 
-test.each(["0.121.0", "2.25.0"])("the Python example runs on SDK %s", { timeout: 300_000 }, async (version) => {
+async function expectPythonExample(version: string) {
   const { python, folder } = pythonSdk(version);
   await using rig = await new Rig().start({ config: { default_model: "anthropic/example" } });
   const last = (request) => unfenced(request.messages.at(-1).text);
@@ -32,7 +32,10 @@ test.each(["0.121.0", "2.25.0"])("the Python example runs on SDK %s", { timeout:
     stderr: "",
     stdout: expect.stringMatching(/\[y\/N\] Saved \d{4}-\d\d-\d\d/),
   });
-});
+}
+
+test("the Python example runs on SDK 2.25.0", { timeout: 300_000 }, () => expectPythonExample("2.25.0"));
+test("and on SDK 0.121.0", { tags: "slow", timeout: 300_000 }, () => expectPythonExample("0.121.0"));
 
 test("the TypeScript example has a real model work on a real file, with no provider", {
   tags: "slow",

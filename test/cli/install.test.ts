@@ -51,7 +51,7 @@ afterAll(async () => {
   for (const folder of [home, project]) await removeTree(folder);
 }, 300_000);
 
-describe("on Node 20", { timeout: 300_000 }, () => {
+describe("on Node 20", { tags: "slow", timeout: 300_000 }, () => {
   test("npm start sets up a fresh clone, and has nothing to do the next time", async () => {
     must("git", ["clone", repository, "clone"], home);
     // CI's own first step, and the git URL, install packages and build the console with the same scripts.
@@ -134,7 +134,5 @@ describe("on Node 20", { timeout: 300_000 }, () => {
     expect((await run("node", "main.js")).stderr).toMatch(/createDrover needs Node 24 or newer, and this is v20/);
   });
 
-  test("drover run works when installed from a git URL", { tags: "slow" }, () =>
-    expectToRunFrom(`git+file://${repository}`),
-  );
+  test("drover run works when installed from a git URL", () => expectToRunFrom(`git+file://${repository}`));
 });

@@ -38,7 +38,9 @@ describe.concurrent("chaos", { timeout: 480_000 }, () => {
     for (const promise of Object.keys(checks)) expect(check(damaged[promise])[promise], promise).not.toEqual([]);
   });
 
-  test("the checker finds commands that ran twice where the epoch check is switched off, and only there", async () => {
+  test("the checker finds commands that ran twice where the epoch check is switched off, and only there", {
+    tags: "slow",
+  }, async () => {
     const unfenced = [];
     // For half of the sessions no epoch is older than another, so the store and the hand take any brain for the present one.
     async function prepare({ postgres }, sessions) {

@@ -1,3 +1,4 @@
+/** @module-tag slow */
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { unzipSync } from "fflate";

@@ -51,7 +51,10 @@ const basic = `Basic ${btoa(`me:${secret}`)}`;
 
 const tool = (name: string, input: object) => ({ name, input });
 
-describe.each(isolations)("%s", { timeout: 480_000 }, (driver) => {
+for (const driver of isolations)
+  describe(driver, { tags: driver === "microvm" ? ["slow"] : [], timeout: 480_000 }, () => contract(driver));
+
+function contract(driver: (typeof isolations)[number]) {
   const rig = new Rig();
   let session: TestSession;
   let volumes: Awaited<ReturnType<typeof twoVolumes>>;
@@ -261,7 +264,7 @@ describe.each(isolations)("%s", { timeout: 480_000 }, (driver) => {
     await until(() => !running.some(isAlive) && !existsSync(session.folder) && !existsSync(fork.folder));
     expect(Object.keys(await volumes.own.stored())).toHaveLength(3);
   });
-});
+}
 
 describe("for an ordinary user", { timeout: 480_000 }, () => {
   const ordinary = new Rig();

@@ -3,13 +3,27 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer, type RequestListener, type Server } from "node:http";
 import { createServer as createTlsServer } from "node:https";
-import { type AddressInfo, connect } from "node:net";
+import { connect, type Server as NetServer } from "node:net";
 import { join } from "node:path";
+import getPort from "get-port";
 import { scratchFolder } from "./processes.ts";
 
+const portsEach = 1000;
+let portsTaken = Math.floor(Math.random() * portsEach);
+
+/**
+ * A server may call a mock that has closed, so that port must not pass to another test's at once, as one of the kernel's
+ * choosing can. Each of Vitest's workers takes its own in turn, from above the kernel's range.
+ */
+export async function listen(server: NetServer, host = "127.0.0.1"): Promise<number> {
+  const first = 61_000 + (Number(process.env.VITEST_POOL_ID ?? 0) % 4) * portsEach;
+  const port = await getPort({ host, port: first + (portsTaken++ % portsEach) });
+  await once(server.listen(port, host), "listening");
+  return port;
+}
+
 export async function onLoopback(server: Server, host = "127.0.0.1") {
-  await once(server.listen(0, host), "listening");
-  return { port: (server.address() as AddressInfo).port, [Symbol.dispose]: () => server.close().closeAllConnections() };
+  return { port: await listen(server, host), [Symbol.dispose]: () => server.close().closeAllConnections() };
 }
 
 /** An HTTPS server with a certificate of its own making, for these names. */
