@@ -42,7 +42,7 @@ export const fileRoutes = [
       const about = { tenant, filename, mime_type, content: file.content, now };
       const { file: stored, staged } = await writeUpload(store, about, expiresAt);
       return {
-        discard: staged.discard,
+        discard: (tx) => staged.discard(tx),
         async change(tx) {
           await staged.keep(tx);
           await insertFile(tx, stored);

@@ -69,7 +69,7 @@ export const skillRoutes = [
       const display_name = body.display_name || body.display_title || version.name;
       const skill = { id, display_name, versions: [version], created_at: version.created_at, archived_at: null };
       return {
-        discard: staged.discard,
+        discard: (tx) => staged.discard(tx),
         async change(tx) {
           await staged.keep(tx);
           await saveResource(tx, "skills", tenant, skill);
@@ -119,7 +119,7 @@ export const skillRoutes = [
       const { id } = await requireSkill(store, tenant, params.skill);
       const { version, staged } = await writeVersion(call, id, (ids) => folderOf(tenant, ids));
       return {
-        discard: staged.discard,
+        discard: (tx) => staged.discard(tx),
         async change(tx) {
           await staged.keep(tx);
           await addVersion(tx, tenant, version);
