@@ -141,6 +141,10 @@ export class Relay {
     path += isGood ? `?${new URLSearchParams(pairs).toString()}` : query;
 
     const headers = { ...sent.headers, "anthropic-workspace-id": tenant };
+    if (/\/work\/.*(poll|ack|heartbeat)$/.test(operation.path)) {
+      const keys = `/drover/v1/environments/${await things.of("environment")}/keys`;
+      headers["x-api-key"] = (await things.owner.post(keys, { name: "worker" })).secret;
+    }
     // The same key with another body is refused before anything else is looked at.
     if (headers["idempotency-key"]) headers["idempotency-key"] = `key${serial++}`;
     const good = isGood ? await goodBodies[operation.name]?.(things) : undefined;

@@ -133,10 +133,11 @@ describe("deadlines", () => {
     using mock = await mockMcp({ tools: [mcpTool("a")] });
     using server = await site(async (response, { method, headers, body }) => {
       if (body.includes("tools/list")) await setTimeout(waitMs);
-      const reply = await fetch(mock.url, { method, headers: headers as Json, body: body || undefined }).catch(() =>
-        Response.error(),
+      const own = Object.entries(headers).filter(([name]) => /^(accept|content-type|mcp-.*)$/.test(name));
+      const reply = await fetch(mock.url, { method, headers: own as Json, body: body || undefined }).catch(
+        ({ cause }) => new Response(null, { status: 502, statusText: String(cause) }),
       );
-      response.writeHead(reply.status || 502, Object.fromEntries(reply.headers)).end(await reply.text());
+      response.writeHead(reply.status, reply.statusText, Object.fromEntries(reply.headers)).end(await reply.text());
     });
     return errorsOf((await calling(rig, [], { agent: usingServers({ it: server.url }) })).events);
   });
