@@ -1,3 +1,4 @@
+/** @module-tag slow */
 import { expect, test } from "vitest";
 import { cron, deploy } from "../deployments/support.ts";
 import { Holder } from "../identity/support.ts";

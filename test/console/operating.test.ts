@@ -1,3 +1,4 @@
+/** @module-tag slow */
 import { expect, test } from "vitest";
 import { lastingPort } from "../../scripts/cluster/launch.ts";
 import { eventually, expectAccessible, sharedTabs } from "../support/browser.ts";

@@ -1,3 +1,4 @@
+/** @module-tag slow */
 import { expect, test } from "vitest";
 import { eventually, expectAccessible, sharedTabs } from "../support/browser.ts";
 import { asking, customTool, sharedRig } from "../support/rig.ts";

@@ -1,3 +1,4 @@
+/** @module-tag slow */
 import { beforeAll, expect, test } from "vitest";
 import { type Holder, newTenant } from "../identity/support.ts";
 import { eventually, expectAccessible, sharedTabs } from "../support/browser.ts";

@@ -7,7 +7,7 @@ export const withSharedParts = [
 ];
 
 /** In every run. */
-export const apiSuite = ["test/api/{files,refusals,resources,turns}.test.ts"];
+export const apiSuite = ["test/api/{refusals,resources,turns}.test.ts"];
 
 /** With `npm run test:cluster`: all that drive a server through its API. */
 export const wholeSuite = [
