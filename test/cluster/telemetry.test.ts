@@ -23,7 +23,7 @@ test("a cluster's nodes show their queue, hands and pools, share a turn's trace,
     DROVER_LOG_FORMAT: "json",
     ANTHROPIC_BASE_URL: model.url,
   };
-  const nodes = stack.use(new Nodes({ folder: scratchFolder(), env, config: { node: { drain_seconds: 2 } } }));
+  const nodes = stack.use(new Nodes({ folder: scratchFolder(), env, config: { node: { linger_seconds: 3 } } }));
   const api = await nodes.addServer(["--role", "api"]);
   const metrics = (node = api) => scrape(node.url, metricsToken);
 
