@@ -16,7 +16,7 @@ import type { Json } from "../support/scripted/shapes.ts";
 import { openLoopback, site } from "../support/site.ts";
 import { call } from "../threads/support.ts";
 import { oauth } from "../vault/support.ts";
-import { Api, astral, calling, costly, edge, type Limit, named, ofBytes, slow, succeeding } from "./support.ts";
+import { Api, astral, calling, costly, deadline, edge, named, ofBytes, slow, succeeding } from "./support.ts";
 
 /** Deadlines at their real lengths, side by side, and what needs a server that is set up for it. All are slow. */
 
@@ -49,19 +49,6 @@ const hooked = (...names: string[]) =>
   rig.session(steps(), {
     agent: { tools: [], drover: { interceptors: Object.fromEntries(names.map((name) => [name, true])) } },
   });
-
-/**
- * `attempt` has the other side take this long, and gives what comes of it. The first try leaves a margin, as a busy machine
- * may hold any process up.
- */
-function deadline(limit: Limit, inTime: RegExp, late: RegExp, attempt: (waitMs: number) => Promise<unknown>): void {
-  const ms = limits[limit];
-  test(`${limit}: in time, and late`, { ...costly, concurrent: true }, async () => {
-    const waits = [Math.max(ms - 10_000, ms / 3), ms + 10_000];
-    const outcomes = await Promise.all(waits.map((waitMs) => attempt(waitMs).then(JSON.stringify, String)));
-    expect(outcomes).toEqual([expect.stringMatching(inTime), expect.stringMatching(late)]);
-  });
-}
 
 const after = (waitMs: number, body: object) =>
   site((response) => setTimeout(waitMs).then(() => response.end(JSON.stringify(body))));

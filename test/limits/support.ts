@@ -44,6 +44,24 @@ export function bound(
   edge(limit, what, (size, isPast) => (isPast ? expect(attempt(size)).rejects.toThrow(refusal) : attempt(size)), terms);
 }
 
+/**
+ * `attempt` has the other side take this long, and gives what comes of it. The first try leaves a margin, as a busy machine
+ * may hold any process up.
+ */
+export function deadline(
+  limit: Limit,
+  inTime: RegExp,
+  late: RegExp,
+  attempt: (waitMs: number) => Promise<unknown>,
+): void {
+  const ms = limits[limit];
+  test(`${limit}: in time, and late`, { ...costly, concurrent: true }, async () => {
+    const waits = [Math.max(ms - 10_000, ms / 3), ms + 10_000];
+    const outcomes = await Promise.all(waits.map((waitMs) => attempt(waitMs).then(JSON.stringify, String)));
+    expect(outcomes).toEqual([expect.stringMatching(inTime), expect.stringMatching(late)]);
+  });
+}
+
 /** For a limit on how many there may be. `add` makes one more. */
 export async function fill(count: number, refusal: RegExp, add: (index: number) => Promise<unknown>): Promise<void> {
   for (let from = 0; from < count; from += 20)

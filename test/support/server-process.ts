@@ -5,6 +5,7 @@ import { type Launched, lastingPort } from "../../scripts/cluster/launch.ts";
 import { Node } from "../../scripts/cluster/nodes.ts";
 import { removeTree } from "../../src/hand/cell.ts";
 import { type ClusterEnv, newClusterEnv, onCluster } from "./cluster.ts";
+import { droverWith, type Lowered } from "./lowered.ts";
 import { cleanEnv, droverBin, isAlive, launch, scratchFolder, until } from "./processes.ts";
 import { type Stored, StoredInCluster, StoredInFolder } from "./stored.ts";
 
@@ -13,6 +14,7 @@ export const apiKey = "test-admin-key";
 export interface ServerSetup {
   env?: Record<string, string | undefined>;
   config?: object;
+  lowered?: Lowered;
 }
 
 /**
@@ -55,6 +57,8 @@ export class ServerProcess {
 
   /** A restart takes the same port. */
   async start(): Promise<this> {
+    if (this.setup.lowered && this.command.at(-1) === droverBin)
+      this.command = this.command.with(-1, droverWith(this.setup.lowered)[1]);
     this.#port ??= await lastingPort();
     writeFileSync(join(this.home, "drover.yaml"), stringify(this.setup.config ?? {}));
     if (onCluster) this.#cluster ??= await newClusterEnv(this.home);
@@ -116,7 +120,7 @@ export class ServerProcess {
       name: "hand",
       data: join(this.data, "hand"),
       port: await lastingPort(),
-      command: [process.execPath, droverBin],
+      command: this.setup.lowered ? droverWith(this.setup.lowered) : [process.execPath, droverBin],
       args: ["hand", "--join", this.url],
       env: cleanEnv(this.home, { ...this.setup.env, DROVER_HAND_TOKEN }),
       ready: /joined as/,
