@@ -57,8 +57,11 @@ export function tokensOfPrompt({ system, tools, messages }: Prompt): number {
 
 /** The start and the end of a text that is too long, with `gap` between them. */
 export function abridge(text: string, tokensMax: number, gap: string): string {
-  const tokens = tokensIn(text);
-  if (tokens <= tokensMax) return text;
-  const each = Math.max(Math.floor((text.length * (tokensMax - tokensIn(gap))) / tokens / 2), 1);
-  return `${text.slice(0, each)}\n${gap}\n${text.slice(-each)}`.toWellFormed();
+  if (tokensIn(text) <= tokensMax) return text;
+  const middle = `\n${gap}\n`;
+  // In bytes, as the ends may be in a wider script than the middle. A character that is cut in two goes.
+  const each = Math.max(Math.floor(((Math.floor(tokensMax) - tokensIn(middle)) * bytesPerToken) / 2), 1);
+  const start = Buffer.from(text.slice(0, each)).subarray(0, each).toString();
+  const end = Buffer.from(text.slice(-each)).subarray(-each).toString();
+  return start.replace(/\ufffd$/, "") + middle + end.replace(/^\ufffd{1,3}/, "");
 }
