@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import type { ModelConfig } from "../protocol/agent.ts";
 import { limits } from "../protocol/limits.ts";
 import type { ModelNames } from "../protocol/models.ts";
@@ -42,7 +43,11 @@ export function modelNamesOf(catalogue: Catalogue): ModelNames {
 
 export class Directory {
   readonly #catalogue: Catalogue;
-  readonly #known = new Map<string, Promise<Known>>();
+  /** Agents can name any id. */
+  readonly #known = new LRUCache<string, Promise<Known>>({
+    max: limits.endpointsTrackedMax,
+    memoMethod: (name) => this.#learn(name),
+  });
 
   constructor(catalogue: Catalogue) {
     this.#catalogue = catalogue;
@@ -79,13 +84,7 @@ export class Directory {
   }
 
   about(name: string): Promise<Known> {
-    const known = this.#known.get(name) ?? this.#learn(name);
-    // Agents can name any id, so the one longest unused makes room.
-    this.#known.delete(name);
-    const [oldest] = this.#known.keys();
-    if (oldest !== undefined && this.#known.size >= limits.endpointsTrackedMax) this.#known.delete(oldest);
-    this.#known.set(name, known);
-    return known;
+    return this.#known.memo(name);
   }
 
   async #learn(name: string): Promise<Known> {

@@ -22,8 +22,8 @@ export async function factsOf(entry: ModelEntry): Promise<ModelFacts> {
   const { price = entry.provider === "ollama" ? { input: 0, output: 0 } : undefined, context_window: windowTokens } =
     entry;
   const listed = price && windowTokens ? undefined : await listedFacts(entry);
-  const configured = (tokens: Tokens) => (price ? priceOf(tokens, price) : 0);
-  return { windowTokens: windowTokens ?? listed?.windowTokens, cost: price ? configured : listed?.cost };
+  const cost = price ? (tokens: Tokens) => priceOf(tokens, price) : listed?.cost;
+  return { windowTokens: windowTokens ?? listed?.windowTokens, cost };
 }
 
 /** By how much Anthropic multiplies the price of every kind of token. The catalogue knows only the standard rates. */

@@ -123,7 +123,7 @@ function splice(branch: Branch, list: List, start: number, count: number, added:
   return removed;
 }
 
-function positionOf(branch: Branch, list: List, from: number, step: 1 | -1, matches: (item: Value) => boolean): number {
+function indexWhere(branch: Branch, list: List, from: number, step: 1 | -1, matches: (item: Value) => boolean): number {
   const items = branch.itemsOf(list);
   for (let index = from, item = items[index]; item; index += step, item = items[index]) {
     branch.meter.work(1);
@@ -133,7 +133,7 @@ function positionOf(branch: Branch, list: List, from: number, step: 1 | -1, matc
 }
 
 const forwards = (branch: Branch, list: List, from: Value | undefined, matches: (item: Value) => boolean) =>
-  positionOf(branch, list, clamp(toInteger(branch, from), list.items.length), 1, matches);
+  indexWhere(branch, list, clamp(toInteger(branch, from), list.items.length), 1, matches);
 
 const adding = (at: (list: List) => number): Method => ({
   gives: "primitive",
@@ -181,7 +181,7 @@ export const arrayMethods = table<List>({
     const { length } = list.items;
     const given = from ? toInteger(branch, from) : -1;
     const start = given < 0 ? length + given : Math.min(given, length - 1);
-    return positionOf(branch, list, start, -1, (item) => strictlyEqual(branch, item, wanted));
+    return indexWhere(branch, list, start, -1, (item) => strictlyEqual(branch, item, wanted));
   }),
 
   forEach: collecting({ gives: "primitive" }, () => nothing),
