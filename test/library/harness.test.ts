@@ -151,7 +151,7 @@ describe("its context", () => {
     expect(session.requests.at(-1).messages[0].text).toContain("Mine.");
   });
 
-  test("cannot make the history grow without end by leaving it out", async () => {
+  test("harnessHistoryCharsMax: cannot make the history grow without end by leaving it out", async () => {
     const size = Math.floor(limits.harnessHistoryCharsMax / 4.5 / 20);
     const lengths = [];
     const decide = ({ history }) => {

@@ -3,7 +3,7 @@ import { Stalls } from "../../src/models/stalls.ts";
 import { Traffic } from "../../src/models/traffic.ts";
 import { limits } from "../../src/protocol/limits.ts";
 
-test("endpoints that are silent to all keep half of the slots, and one that answers some is left alone", () => {
+test("modelStallMs, stalledSlotsShare: endpoints that are silent to all keep half of the slots, and one that answers some is left alone", () => {
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
   const stalls = new Stalls(4);

@@ -133,7 +133,7 @@ describe("Bedrock", () => {
     ["us.anthropic.claude-haiku-4-5-20251001-v1:0", "high", 38_400 + 4096],
     ["anthropic.claude-3-haiku-20240307-v1:0", undefined, undefined],
     ["amazon.nova-pro-v1:0", undefined, undefined],
-  ])("lets %s with the effort %s write %s tokens", async (id, type, tokens) => {
+  ])("bedrockOutputTokens: lets %s with the effort %s write %s tokens", async (id, type, tokens) => {
     const { sent } = await ask({ provider: "bedrock", id }, undefined, { settings: type ? { effort: { type } } : {} });
     expect(sent.body.inferenceConfig?.maxTokens).toBe(tokens);
   });

@@ -32,7 +32,7 @@ function before(log, type: string) {
 const gradedLog = () =>
   logOf(steps(), { drover: { grader_model: modelOf(rig, () => grade("satisfied")).model } }, outcome());
 
-test("an evaluation says at each heartbeat that it goes on", async () => {
+test("outcomeHeartbeatMs: an evaluation says at each heartbeat that it goes on", async () => {
   const log = await gradedLog();
   const asked = log.findLastIndex(({ fact }) => fact.type === "model.requested");
   const state = fold(log.slice(0, asked + 1));

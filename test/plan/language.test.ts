@@ -87,9 +87,18 @@ describe("a source is refused, with its line and column,", () => {
     expect(messageFor(`input${".a".repeat(40_000)}`)).toContain("nested more than");
     expect(messageFor(`let ${"[".repeat(40_000)}`)).toContain("nested more than");
     expect(messageFor(" ".repeat(limits.planSourceCharsMax + 1))).toContain("longer than");
-    const names = Array.from({ length: 2000 }, (_, index) => `a${index}`);
-    const chain = names.map((name, index) => `${name} = ${names[index + 1] ?? "[]"};`);
-    expect(messageFor(`let ${names.join()}; ${chain.join("")}`)).toContain("too intricate");
+  });
+
+  test("planAnalysisStepsMax: values are followed through 350 variables that each wait for the next, and not 400", () => {
+    const parsedChain = (length: number) => {
+      const names = Array.from({ length }, (_, index) => `a${index}`);
+      const chain = names.map((name, index) => `${name} = ${names[index + 1] ?? "[]"};`);
+      return parsePlan(`let ${names.join()}; ${chain.join("")}`);
+    };
+    expect([parsedChain(350).ok, parsedChain(400)]).toMatchObject([
+      true,
+      { problem: { message: expect.stringContaining("too intricate") } },
+    ]);
   });
 });
 
@@ -167,7 +176,7 @@ describe("effects", () => {
     expect(resultOf(source)).toEqual(["a", 9, []]);
   });
 
-  test("calls past the bound wait their turn, also in nested branches", () => {
+  test("planOpenCallsMax: calls past the bound wait their turn, also in nested branches", () => {
     const source = `const each = (length, act) => parallel(Array.from({ length }, (_, n) => () => act(n)));
       return each(70, (a) => each(2, (b) => tools.echo({ value: 2 * a + b }))).flat();`;
     expect(untilWaiting(started(source))).toHaveLength(limits.planOpenCallsMax);
@@ -255,9 +264,10 @@ describe("limits", () => {
   });
 
   test.each(["for (;;);", "const a = Array.from({ length: 200 }).fill(1); for (;;) a.sort()"])(
-    "a slice of %s hands control back",
+    "planSliceSteps: a slice of %s hands control back",
     (source) => {
       const run = started(source);
+      expect([run.advance(), Math.floor(run.steps / 1000)]).toEqual(["busy", limits.planSliceSteps / 1000]);
       for (let slice = 1; slice <= 20; slice++) {
         const before = run.steps;
         expect(run.advance(1000)).toBe("busy");

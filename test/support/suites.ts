@@ -3,6 +3,7 @@
 /** They run on one machine, but use the run's PostgreSQL or S3 server. */
 export const withSharedParts = [
   "test/cluster/{admission,blobs,migration,volumes}.test.ts",
+  "test/cluster/{migration,volume}-limits.test.ts",
   "test/sandbox/contract.test.ts",
 ];
 

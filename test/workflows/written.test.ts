@@ -73,7 +73,7 @@ describe("a workflow that an agent writes", () => {
     expect(allText(session.requests.at(-1))).toContain("The workflow failed at line 1");
   });
 
-  test("can be stopped, while its author takes messages, and only so many are open", async () => {
+  test("workflowsOpenMax: can be stopped, while its author takes messages, and only so many are open", async () => {
     const sleeper = run("sleep(1e9);", { name: "nap" });
     const session = await author((request) => {
       if (request.messages.length === 1) return { calls: Array(limits.workflowsOpenMax + 1).fill(sleeper) };
