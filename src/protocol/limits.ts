@@ -10,6 +10,7 @@ export const limits = {
   bodyBytesMax: 32 * MB,
   jsonDepthMax: 64,
   jsonValuesMax: 500_000,
+  jsonKeysMax: 10_000,
   formPartsMax: 2000,
   queryValuesMax: 100,
   eventsPerSendMax: 1000,
