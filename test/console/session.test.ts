@@ -298,6 +298,23 @@ test("a long session opens at its end, reads back on scroll, and follows only a 
   await eventually(row("Sent while hidden.")).toBeInViewport();
 });
 
+test("a list that is laid out anew, as when a phone is turned, stays at its bottom", async () => {
+  const session = await rig.session(() => ({ text: "Some words that wrap. ".repeat(12) }));
+  for (let turn = 0; turn < 6; turn++) await session.turn(`Turn ${turn}.`);
+  const { page, list, row } = await open(session);
+  await eventually(row("Turn 5.")).toBeInViewport();
+  for (const width of [300, 390, 600]) {
+    await list.evaluate(async (box, width) => {
+      for (const size of [174, width, width, width]) {
+        Object.assign(box.style, { width: `${size}px`, height: `${size}px` });
+        for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
+      }
+    }, width);
+    await eventually.poll(() => list.evaluate((box) => box.scrollHeight - box.clientHeight - box.scrollTop)).toBe(0);
+  }
+  await eventually(page.getByRole("button", { name: "Go to the latest" })).toHaveCount(0);
+});
+
 test("across kill -9 the draft is kept, and the page ends with exactly the log's conversation", async () => {
   const session = await rig.session(
     steps(

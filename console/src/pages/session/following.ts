@@ -48,6 +48,11 @@ export function useFollowing() {
       onScroll();
       if (seen.current.isFollowing) follow();
     };
+    /** The list makes up for rows that change height by scrolling. That would leave the bottom, and pass for the reader. */
+    const scrollBy = (shift: ScrollToOptions) => {
+      onResize();
+      if (!seen.current.isFollowing) scroller?.scrollTo({ top: scroller.scrollTop + (shift.top ?? 0) });
+    };
     const onClick = ({ target }: Event) => {
       if (target instanceof Element && target.closest("[aria-expanded=false]")) note(false);
     };
@@ -55,7 +60,7 @@ export function useFollowing() {
     const onGesture = ({ type, target }: Event) => {
       if (target === scroller || type === "wheel" || type === "touchmove") seen.current.gestureAt = performance.now();
     };
-    return { follow, onResize, onScroll, onClick, onGesture };
+    return { follow, onResize, onScroll, scrollBy, onClick, onGesture };
   }, [scroller]);
 
   useEffect(() => {
@@ -65,6 +70,7 @@ export function useFollowing() {
     const options = { signal: leaving.signal, passive: true, capture: true };
     const observer = new ResizeObserver(actions.onResize);
     observer.observe(scroller);
+    Object.assign(scroller, { scrollBy: actions.scrollBy });
     scroller.addEventListener("scroll", actions.onScroll, options);
     scroller.addEventListener("click", actions.onClick, options);
     for (const gesture of gestures) scroller.addEventListener(gesture, actions.onGesture, options);
