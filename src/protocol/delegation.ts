@@ -50,7 +50,7 @@ const publicKey = z
   .looseObject({ kty: z.enum(["OKP", "EC", "RSA"]) })
   .refine((key) => !("d" in key), "must be a public key");
 
-export const keySet = z.object({ keys: z.array(publicKey).min(1).max(limits.cardKeysMax) });
+const keySet = z.object({ keys: z.array(publicKey).min(1).max(limits.cardKeysMax) });
 
 /** A card or a directory. With `jwks`, a card counts only if one of those keys has signed it. */
 const peer = z.strictObject({ url: address, jwks: z.union([address, keySet]).optional() });
@@ -145,6 +145,11 @@ export type DelegationState = (typeof delegationStates)[number];
 
 export function isPaused(state: DelegationState): boolean {
   return state === "input_required" || state === "auth_required";
+}
+
+/** The remote agent may be at work on it. */
+export function isAfoot(state: DelegationState): boolean {
+  return state === "sending" || state === "working";
 }
 
 /** A delegation as the log holds it. */

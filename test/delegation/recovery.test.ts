@@ -1,4 +1,5 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
+import { limits } from "../../src/protocol/limits.ts";
 import { Clock } from "../support/clock.ts";
 import { until } from "../support/processes.ts";
 import { Rig, type TestSession, userMessage } from "../support/rig.ts";
@@ -75,6 +76,26 @@ test("an agent that asks for a wait is left alone for that long", async () => {
   const parks = await session.facts("delegation.parked");
   expect(parks).toMatchObject([{ problem: expect.stringContaining("asks for a wait of 1200 s") }]);
   expect(parks[0].until).toBeGreaterThan(Date.now() + aheadMs + 600_000);
+  shearer.meddle = () => false;
+  await session.exchange([{ type: "user.interrupt" }]);
+});
+
+test("a silence is counted from its own start, and not from that of one that has ended", async () => {
+  using shearer = await slowPeer({ capabilities: {} });
+  const session = await atWork(shearer);
+  const parks = async () => (await session.log()).filter(({ fact }) => fact.type === "delegation.parked");
+  const failing = (_: Json, response: Json) => response.sendStatus(503);
+  shearer.meddle = failing;
+  await asleep(session);
+  shearer.meddle = () => false;
+  const { length: asked } = shearer.methods();
+  await until(() => shearer.methods().length > asked + 1);
+  await pass(1);
+  const { length: earlier } = await parks();
+  shearer.meddle = failing;
+  await until(async () => (await parks()).length > earlier + 1);
+  const [first, second] = (await parks()).slice(earlier);
+  expect(second.fact.until - second.at).toBeLessThanOrEqual(Math.max(limits.parkMsMin, second.at - first.at));
   shearer.meddle = () => false;
   await session.exchange([{ type: "user.interrupt" }]);
 });

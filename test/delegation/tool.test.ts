@@ -1,3 +1,4 @@
+import { exportJWK, FlattenedSign, generateKeyPair } from "jose";
 import { describe, expect, test } from "vitest";
 import { confirm, stopOf, useOf } from "../gateway/support.ts";
 import { until } from "../support/processes.ts";
@@ -293,6 +294,36 @@ describe("an agent that lies", () => {
     shearer.card.description = "Altered.";
     expect(await refusalOf(shearer)).toBe("its card's signature does not verify.");
     expect(shearer.messages).toHaveLength(3);
+  });
+
+  test("a signature holds in each form that signers use, beside other keys and other signatures", async () => {
+    using shearer = await peer(finishing("done"));
+    const [ours, other] = [await generateKeyPair("ES256"), await generateKeyPair("ES256")];
+    const keys = await Promise.all([other, ours].map(({ publicKey }) => exportJWK(publicKey)));
+    shearer.keys = { keys: [{ kty: "future" }, ...keys].map((key) => ({ ...key, kid: "same" })) };
+    const signed = async (text: string, header = {}) => {
+      const jws = await new FlattenedSign(Buffer.from(text))
+        .setProtectedHeader({ alg: "ES256", kid: "same", jku: `${shearer.origin}/keys`, ...header })
+        .sign(ours.privateKey, { crit: { unheard: true } });
+      return { protected: jws.protected, signature: jws.signature };
+    };
+    const interfaces = `[{"protocolBinding":"JSONRPC","protocolVersion":"1.0","url":"${shearer.origin}/a2a"}]`;
+    const specified =
+      '{"capabilities":{"streaming":false},"defaultInputModes":[],"defaultOutputModes":[],"description":"","name":"A",' +
+      `"skills":[{"description":"","id":"a","name":"a","tags":[]}],"supportedInterfaces":${interfaces},"version":"1"}`;
+    const later = specified.replace(/}$/, ',"zone":"of a later version"}');
+    const refusalWith = (text: string, signatures: Json[], more = {}) => {
+      shearer.card = { ...JSON.parse(text), signatures, ...more };
+      return refusalOf(shearer);
+    };
+
+    const [good, retired] = [await signed(specified), await signed(specified, { jku: `${shearer.origin}/retired` })];
+    expect(await refusalWith(specified, [retired, good], { securityRequirements: [] })).toBeUndefined();
+    expect(await refusalWith(later, [await signed(later)])).toBeUndefined();
+    expect(await refusalWith(specified, [retired])).toMatch(/^the set of its keys cannot be read/);
+    for (const header of [{ kid: "another" }, { crit: ["unheard"], unheard: 1 }])
+      expect(await refusalWith(specified, [await signed(specified, header)])).toMatch(/does not verify/);
+    expect(await refusalWith(specified, [good], { description: "Altered." })).toMatch(/does not verify/);
   });
 
   test("an oversized or malformed card is refused", async () => {

@@ -1,10 +1,10 @@
 import { hash, sign } from "node:crypto";
 import type { ServerResponse } from "node:http";
+import { canonical } from "../../protocol/a2a/canonical.ts";
 import { legacyCard } from "../../protocol/a2a/legacy.ts";
 import { type AgentCard, cardPath, type PublishedCard } from "../../protocol/a2a/wire.ts";
 import type { Agent } from "../../protocol/agent.ts";
 import { delegationExtension } from "../../protocol/delegation.ts";
-import { isJsonObject } from "../../protocol/json.ts";
 import { cardVersionOf, findAbilities } from "../../store/invocations/abilities.ts";
 import { jwksPath } from "../../vault/signing.ts";
 import type { Site } from "../console/site.ts";
@@ -27,6 +27,7 @@ const extensions = [
   { uri: delegationExtension, description: "A repeated message id starts nothing new, and hops are counted." },
 ];
 
+/** It holds no empty or default value, as verifiers differ on whether a signature covers those. */
 async function cardOf(reader: CardReader, tenant: string, agent: Agent): Promise<AgentCard> {
   const url = agentUrlOf(reader.site, reader.raw.request, agent.id);
   const abilities = await findAbilities(reader.store, tenant, agent.id);
@@ -50,17 +51,6 @@ async function cardOf(reader: CardReader, tenant: string, agent: Agent): Promise
     defaultOutputModes: ["text/plain", "application/json", "*/*"],
     skills: await skillsOf(reader, tenant, agent, abilities),
   };
-}
-
-/** RFC 8785. A card holds no empty or default value, on which verifiers differ. */
-function canonical(value: unknown): string {
-  if (Array.isArray(value)) return `[${value.map(canonical).join(",")}]`;
-  if (!isJsonObject(value)) return JSON.stringify(value);
-  const keys = Object.keys(value).filter((key) => value[key] !== undefined);
-  return `{${keys
-    .sort()
-    .map((key) => `${JSON.stringify(key)}:${canonical(value[key])}`)
-    .join(",")}}`;
 }
 
 /** One JWS. There is none for an address that the request alone vouches for: anybody could have theirs signed. */

@@ -8,7 +8,7 @@ import { isBlank } from "../../protocol/text.ts";
 import { readsFiles } from "../../session/tools/declared.ts";
 import { withContent } from "../files/inline.ts";
 import type { Uploads } from "../invocations/uploads.ts";
-import type { AgentCall } from "./door.ts";
+import type { AgentCall } from "./call.ts";
 import { A2aError } from "./errors.ts";
 
 const pdf = "application/pdf";

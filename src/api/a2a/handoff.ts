@@ -11,7 +11,7 @@ import { requireInvocation } from "../invocations/read.ts";
 import { requireEnvironment, requireSession } from "../lookup.ts";
 import type { Call, Services } from "../route.ts";
 import { specOf } from "../sandboxes/attach.ts";
-import type { AgentCall } from "./door.ts";
+import type { AgentCall } from "./call.ts";
 import { A2aError } from "./errors.ts";
 
 /** The handoff extension, on the side of the agent that is given the files. */

@@ -3,7 +3,7 @@ import * as legacy from "../../protocol/a2a/legacy.ts";
 import * as request from "../../protocol/a2a/requests.ts";
 import { describeProblem, invalid } from "../../protocol/errors.ts";
 import type { JsonObject } from "../../protocol/json.ts";
-import type { AgentCall } from "./door.ts";
+import type { AgentCall } from "./call.ts";
 import { A2aError } from "./errors.ts";
 import { createPush, deletePush, pushesOf, requirePush } from "./pushes.ts";
 import { send, sendStreaming } from "./send.ts";

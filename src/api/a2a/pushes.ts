@@ -13,7 +13,7 @@ import { deleteEndpoint } from "../../store/webhooks/endpoints.ts";
 import { listPushes, pushTo } from "../../store/webhooks/pushes.ts";
 import { requireInvocation } from "../invocations/read.ts";
 import { requireSession } from "../lookup.ts";
-import type { AgentCall } from "./door.ts";
+import type { AgentCall } from "./call.ts";
 import { A2aError } from "./errors.ts";
 import { requireTask } from "./tasks.ts";
 

@@ -12,7 +12,7 @@ import { cancel } from "../invocations/cancel.ts";
 import { follow } from "../invocations/follow.ts";
 import { invocationCursor, pageOfInvocations } from "../invocations/page.ts";
 import { historyOf, requireInvocation } from "../invocations/read.ts";
-import type { AgentCall } from "./door.ts";
+import type { AgentCall } from "./call.ts";
 import { A2aError } from "./errors.ts";
 
 export function requireTask(call: AgentCall, id: string): Promise<InvocationView> {

@@ -1,6 +1,5 @@
 import { marksOfPeer } from "../../protocol/delegation.ts";
-import type { AttachedSandbox } from "../../protocol/environment.ts";
-import { packageManagers } from "../../protocol/environment.ts";
+import { type AttachedSandbox, packageManagers } from "../../protocol/environment.ts";
 import type { HandoffExtent, Offer } from "../../protocol/handoff.ts";
 import { newId } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";

@@ -64,6 +64,15 @@ const shownAgent = z.looseObject({
   ),
 });
 
+function withAdvisorModel(given: Multiagent<AgentReference>, named: (model: string) => string): typeof given {
+  if (given.type === "coordinator") {
+    const agents = given.agents.map((each) => (each.type === "advisor" ? { ...each, model: named(each.model) } : each));
+    return { ...given, agents };
+  }
+  const { advisor } = given;
+  return advisor.type === "enabled" ? { ...given, advisor: { ...advisor, model: named(advisor.model) } } : given;
+}
+
 /** `model` takes the place of every model that the agent names. */
 function checkedAgent({ models, now }: Importer, shown: unknown, model: string | undefined): Agent {
   const { id, version, multiagent: given, ...params } = parsed(shownAgent, shown, "agent");
@@ -77,17 +86,7 @@ function checkedAgent({ models, now }: Importer, shown: unknown, model: string |
   const replaced = model && { model, drover: { ...extras, planner: planner && { ...planner, model } } };
   const named = (name: string) => normaliseModel(model ?? name, models, "multiagent.advisor").id;
   try {
-    const multiagent =
-      given?.type === "coordinator"
-        ? {
-            ...given,
-            agents: given.agents.map((each) =>
-              each.type === "advisor" ? { ...each, model: named(each.model) } : each,
-            ),
-          }
-        : given?.advisor.type === "enabled"
-          ? { ...given, advisor: { ...given.advisor, model: named(given.advisor.model) } }
-          : (given ?? null);
+    const multiagent = given ? withAdvisorModel(given, named) : null;
     return { ...newAgent({ ...params, ...replaced }, models, now), id, version, multiagent };
   } catch (error) {
     throw error instanceof ApiError ? invalid(`The bundle's agent ${id} cannot run here: ${error.message}`) : error;

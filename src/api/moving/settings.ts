@@ -21,8 +21,13 @@ import type { Unpacked } from "./unpack.ts";
 const { title, metadata, budget, drover } = sessionCreate.shape;
 const extras = drover.unwrap().shape;
 const { authorization_token: _token, ...repository } = repositoryParams.shape;
-const inUploads = (path: string) =>
-  path.startsWith(`${uploadsPath}/`) && innerPath.safeParse(path.slice(uploadsPath.length + 1)).success;
+const pathBelow = (folder: string) =>
+  z
+    .string()
+    .refine(
+      (path) => path.startsWith(`${folder}/`) && innerPath.safeParse(path.slice(folder.length + 1)).success,
+      `must lie below ${folder}`,
+    );
 
 /** The settings that travel, less the agent. What is not named here is dropped. */
 export const carried = z.object({
@@ -58,7 +63,7 @@ export const carried = z.object({
           type: z.literal("file"),
           id: idOf("sesrsc"),
           file_id: anyId,
-          mount_path: z.string().refine(inUploads, `must lie below ${uploadsPath}`),
+          mount_path: pathBelow(uploadsPath),
           created_at: z.iso.datetime(),
           updated_at: z.iso.datetime(),
         }),
@@ -100,13 +105,10 @@ export async function checkedSkills(call: Starter, session: SessionRef, before: 
   return { skills, warnings };
 }
 
-const inArtifacts = (path: string) =>
-  path.startsWith(`${artifactsPath}/`) && innerPath.safeParse(path.slice(artifactsPath.length + 1)).success;
-
 /** The files of remote agents that came with a call's result. */
 export const carriedArtifacts = z.object({
   artifacts: z
-    .array(z.object({ path: z.string().refine(inArtifacts, `must lie below ${artifactsPath}`), digest }))
+    .array(z.object({ path: pathBelow(artifactsPath), digest }))
     .max(limits.artifactsPerCallMax)
     .optional(),
   marks: z.array(z.string()).optional(),

@@ -38,7 +38,7 @@ export async function unpackSession(upload: Bytes, spool: Spool): Promise<Unpack
     requireWithin(file.size, limits.sessionBundleFileBytesMax, "bytes in one file");
     requireWithin(bytes.all, limits.sessionBundleBytesMax, "bytes");
     requireWithin(bytes.log, limits.sessionBundleLogBytesMax, "bytes of log");
-    requireWithin(spans.size, limits.archiveEntriesMax, "files");
+    requireWithin(spans.size + 1, limits.archiveEntriesMax, "files");
     spans.set(path, await spool.add(file.content));
   }
   return {

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { readBounded, TooLarge } from "../../net/bounded.ts";
 import type { Fetch } from "../../net/fetch.ts";
 import { refusalIn } from "../../net/refusal.ts";
+import { retryAfterMs } from "../../net/retry-after.ts";
 import { causeOf, describeProblem, OperatorError } from "../../protocol/errors.ts";
 import { parseBoundedJson } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
@@ -83,7 +84,7 @@ export class Source {
       const { status, bytes, retryAfter } = await this.#get(path);
       if (status === 200) return bytes;
       if ((status === 429 || (status >= 500 && status !== 501)) && attempt < limits.importAttempts) {
-        const askedMs = /^\d+$/.test(retryAfter ?? "") ? Number(retryAfter) * 1000 : 1000 * 2 ** (attempt - 1);
+        const askedMs = retryAfterMs(retryAfter, Date.now()) ?? 1000 * 2 ** (attempt - 1);
         await setTimeout(Math.min(askedMs, limits.importRequestMs));
         continue;
       }

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { errorResult } from "../../protocol/content.ts";
-import type { DelegationState } from "../../protocol/delegation.ts";
+import { type DelegationState, isAfoot } from "../../protocol/delegation.ts";
 import { causeOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import { timeoutSignal } from "../../protocol/timeout.ts";
@@ -17,7 +17,7 @@ export async function cancel(job: Job, why: string): Promise<CallEnd> {
   // A message that is on its way is answered with the task's id.
   await Promise.race([job.sending, once(signal, "abort")]);
   const { delegation } = job;
-  if (delegation?.state !== "sending" && delegation?.state !== "working") return end("Nothing was sent.");
+  if (!delegation || !isAfoot(delegation.state)) return end("Nothing was sent.");
   try {
     const link = await job.connect(delegation.peer, signal);
     const id = delegation.task_id ?? (await link.find(delegation))?.id;

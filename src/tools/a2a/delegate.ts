@@ -1,7 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import type { Message, Task } from "@a2a-js/sdk";
 import { errorResult } from "../../protocol/content.ts";
-import { type DelegationRecord, isPaused, type Peer } from "../../protocol/delegation.ts";
+import { type DelegationRecord, isAfoot, isPaused, type Peer } from "../../protocol/delegation.ts";
 import { causeOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import { excerpt } from "../outward.ts";
@@ -25,14 +25,10 @@ type Ending = Promise<CallEnd | Parked>;
 
 export async function delegate(job: Job): Ending {
   const { delegation, order } = job;
-  if (delegation && isAfoot(delegation))
+  if (delegation && isAfoot(delegation.state))
     return attend(job, async () => attach(job, await job.connect(delegation.peer)));
   if (order.problem) return notRun(job, order.problem);
   return order.earlier ? goOn(job, order.earlier) : begin(job, []);
-}
-
-function isAfoot({ state }: DelegationRecord): boolean {
-  return state === "sending" || state === "working";
 }
 
 function notRun(job: Job, reason: string): CallEnd {
@@ -171,7 +167,8 @@ async function follow(job: Job, link: Link, known?: Task): Ending {
   const id = job.current.task_id ?? "";
   for (let round = 0; ; round++) {
     const task = round === 0 && known ? known : await link.get(id);
-    job.silentSince = undefined;
+    // The log must hear that a silence has ended, or the next would be counted from the start of this one.
+    if (job.silentSince !== undefined) await job.log(job.current);
     const state = stateOf(task, job.current.answered);
     if (state !== "working") {
       const { workspace, ...effects } = (state === "completed" ? await takeBack(job, link) : undefined) ?? {};
