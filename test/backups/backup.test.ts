@@ -328,7 +328,7 @@ test("an upgrade keeps a backup to go back to, until a user is erased", async ()
   expect(rig.server.output).toContain(`Deleted the backup ${kept}`);
 });
 
-test("Drover keeps only the newest of its own backups, and not for ever", async () => {
+test("keptBackupsMax, keptBackupMs: Drover keeps only the newest of its own backups, and not for ever", async () => {
   const data = scratchFolder();
   const folder = join(data, "backups");
   mkdirSync(join(folder, "schema-12.tar.draft-abcdef"), { recursive: true });
