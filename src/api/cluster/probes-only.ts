@@ -1,9 +1,7 @@
-import type { HttpBindings } from "@hono/node-server";
 import { Hono } from "hono";
 import { ApiError } from "../../protocol/errors.ts";
+import type { Env } from "../probes/requests.ts";
 import { toApiError } from "../refusal.ts";
-
-type Env = { Bindings: HttpBindings };
 
 /** All that a node without the API serves. */
 export function probesOnly(probes: Hono<Env>): Hono<Env> {

@@ -5,7 +5,7 @@ import type { LayerName, Layers, TreeRef } from "../../protocol/tree.ts";
 import { keptBy } from "../../session/checkpoints.ts";
 import { batchesOf } from "../batches.ts";
 import type { Reader, Transaction } from "../store.ts";
-import { findLayers, holdAll } from "./trees.ts";
+import { findLayers, holdAll, lastsBeyond } from "./trees.ts";
 
 /** A session holds the files of each of its sandboxes at each position where they changed. Position 0 holds the image. */
 
@@ -51,7 +51,7 @@ async function expireAllBut(
     .where((row) => row.and(holder))
     .where("position", ">", 0)
     .where("position", "<", oldestKept?.position ?? 0)
-    .where((row) => row.or([row("expires_at", "is", null), row("expires_at", ">", at)]))
+    .where(lastsBeyond(at))
     .execute();
 }
 
@@ -75,7 +75,7 @@ export async function findCheckpoint(
     .selectFrom("holds")
     .select("position")
     .where((row) => row.and({ ...holder, layer: "own" }))
-    .where((row) => row.or([row("expires_at", "is", null), row("expires_at", ">", Date.now() + expirySlackMs)]))
+    .where(lastsBeyond(Date.now() + expirySlackMs))
     .orderBy("position")
     .limit(1)
     .executeTakeFirst();
@@ -97,7 +97,7 @@ export function listCheckpoints({ db }: Reader, { tenant, id }: SessionRef): Pro
     .select(["name as sandbox_id", "position", "layer", "segment", "changes", "expires_at"])
     .where((row) => row.and({ tenant, holder: id }))
     .where("name", "like", "sbx%")
-    .where((row) => row.or([row("expires_at", "is", null), row("expires_at", ">", Date.now() + expirySlackMs)]))
+    .where(lastsBeyond(Date.now() + expirySlackMs))
     .execute();
 }
 

@@ -1,9 +1,8 @@
-import { segmentFolder } from "../../blobs/trees/reader.ts";
 import type { Segment } from "../../blobs/trees/segment.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
-import type { Store, Transaction } from "../store.ts";
-import { loosen, saveSegment } from "./trees.ts";
+import type { Store } from "../store.ts";
+import { loosen, removeSegment, saveSegment } from "./trees.ts";
 
 /** The segments that are written for something from outside. If that is refused, they go at once. */
 export class Intake {
@@ -36,16 +35,7 @@ export class Intake {
 
   /** Nothing else knows these segments, so nothing else can have come to hold them. */
   async discard(): Promise<void> {
-    const { store, tenant } = this;
-    for (const { segment: digest, previous } of this.#saved.splice(0).toReversed()) {
-      await store.blobs.removeFolder(segmentFolder(tenant, digest));
-      await store.transaction(async (tx: Transaction) => {
-        await tx.db
-          .deleteFrom("segments")
-          .where((row) => row.and({ tenant, digest }))
-          .execute();
-        if (previous) await loosen(tx, [{ tenant, segment: previous }], Date.now() + limits.segmentGraceMs);
-      });
-    }
+    for (const { segment: digest, previous } of this.#saved.splice(0).toReversed())
+      await removeSegment(this.store, this.tenant, { digest, previous }, Date.now() + limits.segmentGraceMs);
   }
 }

@@ -1,4 +1,5 @@
 import type { SandboxRef } from "../../protocol/sandbox.ts";
+import { findLocked } from "../locks.ts";
 import type { Reader, Transaction } from "../store.ts";
 
 /** Which hand has which sandbox. */
@@ -10,15 +11,15 @@ export const localHand = "local";
  * Locks a sandbox's row, which orders all changes of its placement and of its latest checkpoint. Returns whether it still
  * exists, and has the placement that `sandbox` names.
  */
-export async function lockPlacement({ db, locksRows }: Transaction, sandbox: SandboxRef): Promise<boolean> {
+export async function lockPlacement(tx: Transaction, sandbox: SandboxRef): Promise<boolean> {
   const { tenant, id, placement = 0 } = sandbox;
-  const row = db
+  const recorded = tx.db
     .selectFrom("sandboxes")
     .select("id")
     .where((row) => row.and({ tenant, id }));
-  if (!(await (locksRows ? row.forUpdate() : row).executeTakeFirst())) return false;
+  if (!(await findLocked(tx, recorded))) return false;
   // A statement of its own, so that it sees what the lock's last holder wrote.
-  const present = await db
+  const present = await tx.db
     .selectFrom("placements")
     .select("placement")
     .where((row) => row.and({ tenant, sandbox_id: id }))

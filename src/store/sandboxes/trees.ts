@@ -1,9 +1,10 @@
-import { sql } from "kysely";
+import type { ExpressionBuilder } from "kysely";
 import { segmentFolder } from "../../blobs/trees/reader.ts";
 import type { Segment } from "../../blobs/trees/segment.ts";
 import { limits } from "../../protocol/limits.ts";
 import { type Layers, layerNames, type TreeRef } from "../../protocol/tree.ts";
 import { batchesOf } from "../batches.ts";
+import type { Schema } from "../schema.ts";
 import type { Reader, Store, Transaction } from "../store.ts";
 
 /**
@@ -19,6 +20,10 @@ export interface Holder {
   readonly name?: string;
   readonly position?: number;
 }
+
+/** Selects the holds that have not expired by then. */
+export const lastsBeyond = (time: number) => (row: ExpressionBuilder<Schema, "holds">) =>
+  row.or([row("expires_at", "is", null), row("expires_at", ">", time)]);
 
 /** The segment that a new one builds on has been collected. */
 export class BrokenRun extends Error {}
@@ -59,7 +64,7 @@ export async function findLayers({ db }: Reader, { tenant, holder, name = "", po
     .selectFrom("holds")
     .select(["layer", "segment", "changes"])
     .where((row) => row.and({ tenant, holder, name, position }))
-    .where((row) => row.or([row("expires_at", "is", null), row("expires_at", ">", Date.now())]))
+    .where(lastsBeyond(Date.now()))
     .execute();
   return Object.fromEntries(rows.map(({ layer, segment, changes }) => [layer, { segment, changes }]));
 }
@@ -163,20 +168,43 @@ export async function collectSegments(store: Store, now: number): Promise<boolea
     .where("loose_at", "<=", now)
     .limit(limits.logBatchEntries)
     .execute();
-  const collect = async ({ tenant, digest, previous }: (typeof loose)[number]) => {
-    if (await store.transaction((tx) => keepIfNeeded(tx, tenant, digest))) return;
+  const collect = async ({ tenant, ...segment }: (typeof loose)[number]) => {
+    if (await store.transaction((tx) => keepIfNeeded(tx, tenant, segment.digest))) return;
     // Holds are only ever copied from holds, so nothing can come to need it now.
-    await store.blobs.removeFolder(segmentFolder(tenant, digest));
-    await store.transaction(async (tx) => {
-      await tx.db
-        .deleteFrom("segments")
-        .where((row) => row.and({ tenant, digest }))
-        .execute();
-      if (previous) await loosen(tx, [{ tenant, segment: previous }], 0);
-    });
+    await removeSegment(store, tenant, segment, 0);
   };
   await Promise.all(loose.map(collect));
   return loose.length > 0;
+}
+
+/** The row goes last, so no blob is ever unknown. The segment that it built on is looked at from `looseAt`. */
+export async function removeSegment(
+  store: Store,
+  tenant: string,
+  { digest, previous }: Pick<Segment, "digest" | "previous">,
+  looseAt: number,
+): Promise<void> {
+  await store.blobs.removeFolder(segmentFolder(tenant, digest));
+  await store.transaction(async (tx) => {
+    await tx.db
+      .deleteFrom("segments")
+      .where((row) => row.and({ tenant, digest }))
+      .execute();
+    if (previous) await loosen(tx, [{ tenant, segment: previous }], looseAt);
+  });
+}
+
+/** Whether a hold names the segment, or another builds on it. */
+function isNeeded(row: ExpressionBuilder<Schema, "segments">) {
+  const holds = row.selectFrom("holds").select("holder").whereRef("holds.tenant", "=", "segments.tenant");
+  const later = row
+    .selectFrom("segments as later")
+    .select("later.digest")
+    .whereRef("later.tenant", "=", "segments.tenant");
+  return row.or([
+    row.exists(holds.whereRef("holds.segment", "=", "segments.digest")),
+    row.exists(later.whereRef("later.previous", "=", "segments.digest")),
+  ]);
 }
 
 async function keepIfNeeded({ db, locksRows }: Transaction, tenant: string, digest: string): Promise<boolean> {
@@ -188,29 +216,23 @@ async function keepIfNeeded({ db, locksRows }: Transaction, tenant: string, dige
       .where((row) => row.and({ tenant, digest }));
     await segment.forUpdate().execute();
   }
-  const holds = db.selectFrom("holds").select("tenant").where("tenant", "=", tenant).where("segment", "=", digest);
-  const later = db.selectFrom("segments").select("tenant").where("tenant", "=", tenant).where("previous", "=", digest);
   const { numUpdatedRows } = await db
     .updateTable("segments")
     .set({ loose_at: null })
     .where((row) => row.and({ tenant, digest }))
-    .where((row) => row.or([row.exists(holds), row.exists(later)]))
+    .where(isNeeded)
     .executeTakeFirst();
   return numUpdatedRows > 0n;
 }
 
 /** Whether any segment that nothing needs, and that was stored by this time, is still waiting out its grace. */
 export async function hasOrphans({ db }: Reader, tenant: string, storedBy: number): Promise<boolean> {
-  const holds = db.selectFrom("holds").select("holder").where("tenant", "=", tenant);
-  const later = db.selectFrom("segments as later").select("later.digest").where("later.tenant", "=", tenant);
-  const digest = sql.ref<string>("loose.digest");
   const orphan = await db
-    .selectFrom("segments as loose")
+    .selectFrom("segments")
     .select("digest")
     .where("tenant", "=", tenant)
     .where("loose_at", "<=", storedBy + limits.segmentGraceMs)
-    .where((row) => row.not(row.exists(holds.where("segment", "=", digest))))
-    .where((row) => row.not(row.exists(later.where("later.previous", "=", digest))))
+    .where((row) => row.not(isNeeded(row)))
     .limit(1)
     .executeTakeFirst();
   return orphan !== undefined;
