@@ -74,15 +74,7 @@ export function s3Blobs(address: S3Address, env: NodeJS.ProcessEnv): Blobs {
         const { Contents = [], NextContinuationToken } = await s3.send((client, options) =>
           client.send(command, options),
         );
-        await removals
-          .addAll(
-            Contents.map(
-              ({ Key }) =>
-                () =>
-                  remove(Key),
-            ),
-          )
-          .finally(() => removals.clear());
+        await Promise.all(Contents.map(({ Key }) => removals.add(() => remove(Key)))).finally(() => removals.clear());
         ContinuationToken = NextContinuationToken;
       } while (ContinuationToken);
     },

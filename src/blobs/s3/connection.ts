@@ -43,7 +43,7 @@ export class S3Connection {
           if (!isPassing(error)) throw this.#unavailable(reasonOf(error), error);
           const isLast = tries === limits.s3TriesMax || abortSignal.aborted;
           this.#isDown ||= isLast || (error instanceof Error && error.name === "TimeoutError");
-          if (isLast) throw this.#unavailable(reasonOf(error), error);
+          if (isLast) throw this.#unavailable(abortSignal.aborted ? "it took too long" : reasonOf(error), error);
         }
         await setTimeout(limits.s3RetryMs * 2 ** (tries - 1) * (0.5 + Math.random()));
       }
