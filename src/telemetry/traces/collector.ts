@@ -14,7 +14,8 @@ export class Collector {
   #isFull = false;
 
   constructor({ url, headers, queueMax, batchMax, delayMs }: TraceSettings, report: Report) {
-    const otlp = new OTLPTraceExporter({ url, headers: parseKeyPairsIntoRecord(headers) });
+    // The queue bounds this. A stop sends all of it side by side, and the exporter would drop all batches but thirty.
+    const otlp = new OTLPTraceExporter({ url, headers: parseKeyPairsIntoRecord(headers), concurrencyLimit: Infinity });
     // The library tells of losses only through handlers that are global, and so not ours to set in another's program.
     const exporter: SpanExporter = {
       export: (spans, done) => {
