@@ -34,7 +34,7 @@ export async function copyVolume(showing: Showing): Promise<ShownVolume> {
   await mkdir(source);
   try {
     const bound = ["--max-transfer", `${limits.volumeCopyBytesMax}B`, "--cutoff-mode", "hard"];
-    await run(showing, ["copy", remoteOf(loan), source, ...bound], limits.volumeCopyMs);
+    await run(showing, ["copy", remoteOf(loan), source, ...bound], timeoutSignal(limits.volumeCopyMs));
     if (guestUser) await promisify(execFile)("chown", ["-R", `${guestUser.uid}:${guestUser.gid}`, source]);
     const { stamps } = await survey(source);
     await saveStamps(folder, stamps);
@@ -67,13 +67,14 @@ class CopiedVolume implements ShownVolume {
   async store(): Promise<string[]> {
     const { loan, folder } = this.#showing;
     if (!loan.writable) return [];
+    const over = AbortSignal.any([timeoutSignal(limits.volumeStoreMs), this.#closing.signal]);
     try {
       const { stamps, unfit } = await survey(this.source);
       const changed = [...stamps.keys()].filter((path) => stamps.get(path) !== this.#stamps.get(path));
       const removed = [...this.#stamps.keys()].filter((path) => !stamps.has(path));
       // In this order, a file that was moved is never in neither place.
-      await this.#runOn(changed, ["copy", this.source, remoteOf(loan), "--no-check-dest"]);
-      await this.#runOn(removed, ["delete", remoteOf(loan)]);
+      await this.#runOn(changed, ["copy", this.source, remoteOf(loan), "--no-check-dest"], over);
+      await this.#runOn(removed, ["delete", remoteOf(loan)], over);
       if (changed.length + removed.length > 0) await saveStamps(folder, stamps);
       const news = unfit.filter((path) => !this.#unfit.has(path));
       [this.#stamps, this.#unfit, this.isBehind] = [stamps, new Set(unfit), false];
@@ -88,18 +89,16 @@ class CopiedVolume implements ShownVolume {
     this.#closing.abort();
   }
 
-  async #runOn(paths: readonly string[], args: readonly string[]): Promise<void> {
+  async #runOn(paths: readonly string[], args: readonly string[], over: AbortSignal): Promise<void> {
     if (paths.length === 0) return;
     const list = join(this.#showing.folder, "list");
     await writeFile(list, paths.join("\n"));
-    const only = ["--files-from-raw", list, "--no-traverse"];
-    await run(this.#showing, [...args, ...only], limits.volumeStoreMs, this.#closing.signal);
+    await run(this.#showing, [...args, "--files-from-raw", list, "--no-traverse"], over);
   }
 }
 
-async function run(showing: Showing, args: string[], timeoutMs: number, closing?: AbortSignal) {
+async function run(showing: Showing, args: string[], over: AbortSignal): Promise<void> {
   const rclone = startRclone(showing, args);
-  const over = AbortSignal.any([timeoutSignal(timeoutMs), ...(closing ? [closing] : [])]);
   const stop = () => void rclone.stop();
   if (over.aborted) stop();
   over.addEventListener("abort", stop);
@@ -114,16 +113,17 @@ async function survey(root: string): Promise<{ stamps: Stamps; unfit: string[] }
   const stamps: Stamps = new Map();
   const unfit: string[] = [];
   const folders = [""];
+  let count = 0;
   // The loop also meets the folders that it adds.
   for (const folder of folders) {
     for await (const entry of await opendir(join(root, folder))) {
+      if (++count > limits.volumeCopyFilesMax)
+        throw new Error(`a copy may hold at most ${limits.volumeCopyFilesMax} files and folders`);
       const path = join(folder, entry.name);
       const stats = unfitName.test(entry.name) ? undefined : await lstat(join(root, path), { bigint: true });
       if (stats?.isDirectory()) folders.push(path);
       else if (stats?.isFile()) stamps.set(path, `${stats.ino} ${stats.size} ${stats.ctimeNs}`);
       else unfit.push(path);
-      if (stamps.size + folders.length + unfit.length > limits.volumeCopyFilesMax)
-        throw new Error(`a copy may hold at most ${limits.volumeCopyFilesMax} files`);
     }
   }
   return { stamps, unfit };
