@@ -64,7 +64,7 @@ function* batchesOf(rows: Iterable<Row>): Generator<Row[]> {
     batch.push(row);
     for (const value of Object.values(row)) {
       values++;
-      if (typeof value === "string" || value instanceof Uint8Array) bytes += value.length;
+      if (typeof value === "string" || value instanceof Uint8Array) bytes += Buffer.byteLength(value);
     }
     if (values < limits.migrationBatchValuesMax && bytes < limits.migrationBatchBytes) continue;
     yield batch.splice(0);
