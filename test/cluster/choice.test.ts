@@ -40,11 +40,13 @@ test("with no hand for it, the choice says why", () => {
   expect(chosen([hand("a")], { tools: ["plot"] })).toContain("offers the tool plot");
 });
 
-test("a hand's idle layers are bounded in age and in size, and one in use is never removed", () => {
+test("layerIdleMs, idleLayerBytesMax: a hand's idle layers are bounded in age and in size, and one in use is never removed", () => {
   const now = 10 * limits.layerUnusedMs;
   const copy = (folder, ageMs, share) => ({ folder, usedAt: now - ageMs, bytes: share * limits.idleLayerBytesMax });
   const idle = limits.layerIdleMs;
-  const copies = [copy("older", idle + 2, 0.6), copy("used", 0, 3), copy("newer", idle + 1, 0.6)];
-  expect(surplusOf(copies, now)).toEqual(["older"]);
+  const copies = [copy("older", idle + 1, 0.5), copy("used", idle - 1, 3), copy("newer", idle, 0.5)];
+  expect(surplusOf(copies, now)).toEqual([]);
+  expect(surplusOf([...copies, { ...copy("a byte", idle, 0), bytes: 1 }], now)).toEqual(["older"]);
+  expect(surplusOf(copies, now + 1)).toEqual(["used", "newer", "older"]);
   expect(surplusOf([copy("small", idle, 0.1), copy("old", limits.layerUnusedMs, 0.1)], now)).toEqual(["old"]);
 });

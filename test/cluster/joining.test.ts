@@ -181,7 +181,7 @@ test("a checkpoint that could not be stored is stored later, with no further cal
   expect(await output(session, "cat n")).toBe("1\n2\n");
 });
 
-test("once the token has been changed, a hand that still runs can be shut out, and one that left long ago is forgotten", async () => {
+test("handListedMs: once the token has been changed, a hand that still runs can be shut out, and one that left long ago is forgotten", async () => {
   const forget = async () => (await rig.http("DELETE", `/drover/v1/hands/${id}`)).status;
   const listed = async () => (await rig.http("GET", "/drover/v1/hands")).body.data.map((each) => each.id);
   expect(await forget()).toBe(409);
@@ -189,7 +189,7 @@ test("once the token has been changed, a hand that still runs can be shut out, a
     select ?, fingerprint, 0, ?, 0, 0, json_set(body, '$.id', ?, '$.state', 'left') from hands where id = ?`;
   const stored = new StoredInFolder(rig.server.data);
   await stored.query(left, "jrnl_long_ago", Date.now() - limits.handListedMs - 1, "jrnl_long_ago", id);
-  await stored.query(left, "jrnl_lately", Date.now(), "jrnl_lately", id);
+  await stored.query(left, "jrnl_lately", Date.now() - limits.handListedMs + 600_000, "jrnl_lately", id);
   rig.server.setup.env.DROVER_HAND_TOKEN = randomBytes(32).toString("base64");
   await rig.server.restart("SIGTERM");
   await hand.printed(/Its DROVER_HAND_TOKEN is not the server's/);

@@ -43,7 +43,7 @@ export default command("hand", {
   .option("--port <n>", "the port to listen on; 0 picks a free one", port, 7475)
   .option("--advertise <host:port>", "where servers dial it, if that is not where it listens", address)
   .option("--label <name=value>", "what environments can ask for; repeat it for more", label)
-  .option("--capacity <n>", "how many sandboxes it holds (default: one for each 64 MB of memory)", capacity)
+  .option("--capacity <n>", "how many sandboxes it holds (default: one for each 64 MiB of memory)", capacity)
   .option("--module <file>", "a module with tools or drivers; repeat it for more", repeated)
   .option("--data <dir>", "its folder (default: ~/.local/share/drover-hand)", filled)
   .addOption(logFormat())
