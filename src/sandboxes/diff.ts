@@ -1,17 +1,22 @@
 import { isUtf8 } from "node:buffer";
-import { setImmediate } from "node:timers/promises";
 import { below, merged } from "../blobs/trees/merge.ts";
 import type { Tree, TreeReader } from "../blobs/trees/reader.ts";
 import { limits } from "../protocol/limits.ts";
 import { type FileDiff, guestPaths, type WorkspaceDiff } from "../protocol/sandbox.ts";
 import { fromTreePath, type Layers, layerNames, type TreeEntry } from "../protocol/tree.ts";
 import { spell } from "./browse.ts";
+import { Patcher } from "./patcher.ts";
 
 /** The workspace that a sandbox with these layers sees. */
 export async function workspaceOf(reader: TreeReader, layers: Layers): Promise<Tree> {
+  const workspace = guestPaths.workspace.slice(1);
   const trees: Tree[] = [];
-  for (const head of layerNames.flatMap((name) => layers[name] ?? [])) trees.push((await reader.read(head)).tree);
-  return below(merged(trees), guestPaths.workspace.slice(1));
+  for (const head of layerNames.flatMap((name) => layers[name] ?? [])) {
+    const { tree } = await reader.read(head);
+    // Nearly all of an image lies elsewhere, and need not be merged.
+    trees.push(new Map(tree.entries().filter(([path]) => path.startsWith(workspace))));
+  }
+  return below(merged(trees), workspace);
 }
 
 /** A new time alone is no change. */
@@ -27,7 +32,7 @@ function sideOf(entry: TreeEntry | undefined): FileDiff["before"] {
 }
 
 export async function diffOf(reader: TreeReader, before: Tree, after: Tree): Promise<WorkspaceDiff> {
-  const { createTwoFilesPatch, FILE_HEADERS_ONLY } = await import("diff");
+  using patcher = new Patcher();
   /** Nothing for what cannot be shown as text. */
   async function textOf(entry: TreeEntry | undefined): Promise<string | undefined> {
     if (entry?.type !== "file") return "";
@@ -48,10 +53,9 @@ export async function diffOf(reader: TreeReader, before: Tree, after: Tree): Pro
     const [oldText, newText] = [await textOf(old), await textOf(next)];
     const nameOf = (side: string, entry: TreeEntry | undefined) =>
       entry?.type === "file" ? `${side}/${path}` : "/dev/null";
-    const options = { context: 3, maxEditLength: limits.diffEditsMax, headerOptions: FILE_HEADERS_ONLY };
     const hasPatch = oldText !== undefined && newText !== undefined && oldText !== newText;
     const patch = hasPatch
-      ? createTwoFilesPatch(nameOf("a", old), nameOf("b", next), oldText, newText, undefined, undefined, options)
+      ? await patcher.patchOf({ name: nameOf("a", old), text: oldText }, { name: nameOf("b", next), text: newText })
       : undefined;
     data.push({
       path: spell(treePath),
@@ -61,7 +65,6 @@ export async function diffOf(reader: TreeReader, before: Tree, after: Tree): Pro
       patch: patch ?? null,
     });
     bytes += Buffer.byteLength(patch ?? "");
-    await setImmediate();
   }
   return { type: "workspace_diff", data, omitted: paths.length - data.length };
 }

@@ -1,4 +1,5 @@
 import assert from "node:assert";
+import { LRUCache } from "lru-cache";
 import type { TreeEntry, TreePath, TreeRef } from "../../protocol/tree.ts";
 import { type BlobFolder, type Blobs, digestOf } from "../blobs.ts";
 import { lengthBytes, parseHeader, type Run, type SegmentHeader } from "./segment.ts";
@@ -19,8 +20,7 @@ export class TreeReader {
   readonly #tenant: string;
   readonly #segments = new Map<string, { header: SegmentHeader; bytes: number }>();
   readonly #places = new Map<string, { segment: string; from: number; length: number }>();
-  /** Least recently used first. */
-  readonly #blocks = new Map<string, Buffer>();
+  readonly #blocks = new LRUCache<string, Buffer>({ max: blocksKept });
 
   constructor(blobs: Blobs, tenant: string) {
     this.#blobs = blobs;
@@ -80,9 +80,7 @@ export class TreeReader {
       const block =
         this.#blocks.get(key) ??
         (await this.#blobs.get(segmentFolder(this.#tenant, segment), segment, { from: start, length: blockBytes }));
-      this.#blocks.delete(key);
       this.#blocks.set(key, block);
-      if (this.#blocks.size > blocksKept) this.#blocks.delete(this.#blocks.keys().next().value ?? key);
       pieces.push(block.subarray(Math.max(from - start, 0), from + length - start));
     }
     return Buffer.concat(pieces);
