@@ -117,6 +117,15 @@ test.each([
   });
 });
 
+test("layers that Docker and Podman take are taken: with absolute paths, with no bytes, or with no last padding", async () => {
+  const absolute = tarOf(folder("/"), file("/bin/bash", "#!", 0o755), hardLink("/bin/rbash", "/bin/bash"));
+  const odd = [absolute, Buffer.alloc(0), tarOf(file("last", "x")).subarray(0, 513)];
+  for (const members of [dockerSave(odd), ociLayout(odd, { compress: gzipSync })]) {
+    const { shown } = await imported(tarOf(...members));
+    expect(shown).toEqual({ bin: "755 folder", "bin/bash": "755 #!", "bin/rbash": "755 #!", last: "644 x" });
+  }
+});
+
 test("an image's variables reach bash as they are, and run nothing", () => {
   const odd = 'it\'s $(echo ran) `echo ran` \\ "a=b"\n日本';
   const script = envScriptOf([`ODD=${odd}`, "PATH=/opt/my tools", "HOME=/root", "UID=5", "a.b=1", "x;exit 1=", "BARE"]);
@@ -141,7 +150,8 @@ test.each([
   [/\/var\/lib is a link/, [bash, link("var/lib", "/opt")]],
   [/\/proc is a file/, [bash, file("proc")]],
   [/"..\/x" has "\.\."/, [bash, file("../x")]],
-  [/Layer 2: .*"\/x" has an absolute path/, ociLayout([tarOf(bash), tarOf(file("/x"))])],
+  [/Layer 2: .*"\/..\/x" has "\.\."/, ociLayout([tarOf(bash), tarOf(file("/../x"))])],
+  [/Layer 2: .*cut short/, ociLayout([tarOf(bash), tarOf(file("x", "two")).subarray(0, 514)])],
   [
     /Layer 2: .*"l\/x" would be written through the link "l"/,
     ociLayout([tarOf(bash, link("l", "/bin")), tarOf(file("l/x"))]),

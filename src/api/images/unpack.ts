@@ -42,7 +42,9 @@ async function flatten({ layers, env }: Layout, spool: Spool): Promise<Root> {
   const left = { bytesMax, entriesMax };
   for (const [at, { content, digest }] of layers.entries()) {
     try {
-      const plain = matching(digest, "Its content", atMost(bytesMax, decompressed(spool.read(content))));
+      // A layer that changes nothing may have no bytes at all.
+      const bytes = content.size > 0 ? decompressed(spool.read(content)) : [];
+      const plain = matching(digest, "Its content", atMost(bytesMax, bytes));
       const entries = await spooled(plain, { ...left, holds: "layer" }, spool);
       left.entriesMax -= entries.length;
       left.bytesMax -= entries.reduce((sum, { size }) => sum + size, 0);

@@ -26,8 +26,8 @@ export interface ArchiveRules {
   readonly bytesMax: number;
   readonly entriesMax: number;
   /**
-   * No link leads out of a root file system, and it may hold devices. A layer of one may also have hard links into the
-   * layers below, and needs no end marker, as its digest shows that it is whole.
+   * No link or absolute path leads out of a root file system, and it may hold devices. A layer of one may also have hard
+   * links into the layers below, and needs no end marker, as its digest shows that it is whole.
    */
   readonly holds: "folder" | "root" | "layer";
 }
@@ -54,7 +54,7 @@ export class ArchiveCheck {
 
   /** Returns the entry in its plain form, or nothing for the top folder. */
   admit(given: EntryHeader): EntryHeader | undefined {
-    const path = plainPath(given.path, (problem) => refusal(given.path, problem));
+    const path = plainPath(this.#fromTop(given.path), (problem) => refusal(given.path, problem));
     const entry = { ...given, path, ...(given.type === "hard link" && this.#linkedBy(given)) };
     this.#count(entry, entry.size);
     if (path === "") {
@@ -97,11 +97,16 @@ export class ArchiveCheck {
     }
   }
 
+  /** In a root file system `/` is the archive's top. Nix, for one, names a layer's entries that way. */
+  #fromTop(path: string): string {
+    return this.#rules.holds === "folder" ? path : path.replace(/^\/+/, "");
+  }
+
   /** A second name for a symbolic link is one more link, whose target is read from its own place. */
   #linkedBy(entry: EntryHeader): Pick<EntryHeader, "type" | "target"> {
     const refuse = (problem: string) =>
       refusal(entry.path, `is a hard link to ${JSON.stringify(clip(entry.target, 200))}, which ${problem}`);
-    const target = plainPath(entry.target, refuse);
+    const target = plainPath(this.#fromTop(entry.target), refuse);
     const linked = this.#seen.get(target);
     if (linked ? linked.type === "file" : this.#rules.holds === "layer") return { type: "hard link", target };
     if (!linked || linked.type === "folder") throw refuse("is no earlier file");

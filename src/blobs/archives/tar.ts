@@ -47,12 +47,16 @@ export async function* checkWorkspaceArchive(archive: Bytes): AsyncGenerator<Uin
 async function* scan(plain: Bytes, check: Check, { needsEnd = true } = {}): AsyncGenerator<Piece> {
   const parser = new Parser({ onwarn });
   let hasEnded = false;
+  let contentLeft = 0;
   function* parsed(): Generator<Piece> {
     for (let event = nextOf(parser); event; event = nextOf(parser)) {
       if (event.type === "end") hasEnded = true;
-      else if (event.type === "body") yield { type: "content", data: event.data };
-      else if (event.type === "entryEnd") yield { type: "entry end" };
+      else if (event.type === "body") {
+        contentLeft -= event.data.length;
+        yield { type: "content", data: event.data };
+      } else if (event.type === "entryEnd") yield { type: "entry end" };
       else if (event.entry.type !== "TapeVolumeHeader") {
+        contentLeft = event.entry.size;
         const header = check.admit(headerOf(event.entry));
         if (header) yield { type: "entry", header };
       }
@@ -64,6 +68,8 @@ async function* scan(plain: Bytes, check: Check, { needsEnd = true } = {}): Asyn
     yield { type: "archive", data };
   }
   if (!hasEnded && needsEnd) throw cutShort();
+  // Go's reader, and so Docker and Podman, also do without the padding of the last file.
+  if (!hasEnded && contentLeft === 0) parser.push(Buffer.alloc(parser.bodyRemain));
   parser.end();
   yield* parsed();
   await check.finish();
