@@ -1,5 +1,14 @@
 import { spawnSync } from "node:child_process";
-import { chownSync, copyFileSync, existsSync, lstatSync, mkdirSync, readlinkSync, writeFileSync } from "node:fs";
+import {
+  chownSync,
+  copyFileSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readlinkSync,
+  renameSync,
+  writeFileSync,
+} from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { guestPaths, mountedFolders } from "../../protocol/sandbox.ts";
 import { guestUser, makeGuestFolder } from "../cell.ts";
@@ -17,21 +26,25 @@ export function furnish({ scratch, secretFolders }: Host): Furniture {
   const etc = join(scratch, "etc");
   mkdirSync(etc, { recursive: true });
   for (const [name, content] of Object.entries(guestEtc)) writeFileSync(join(etc, name), content);
-  const lazily = (name: string, make: (folder: string) => void) => {
-    if (!existsSync(join(scratch, name))) make(join(scratch, name));
-    return join(scratch, name);
-  };
   return {
     system: systemPaths.flatMap(inspect),
     secretFolders,
     etc,
     get skeleton() {
-      return lazily("skeleton", makeSkeleton);
+      return madeOnce(join(scratch, "skeleton"), makeSkeleton);
     },
     get lent() {
-      return lazily("lent", lendPrograms);
+      return madeOnce(join(scratch, "lent"), lendPrograms);
     },
   };
+}
+
+/** Returns `path`, which `make` fills if it is not there. What a full disk leaves half made is not taken for it. */
+export function madeOnce(path: string, make: (draft: string) => void): string {
+  if (existsSync(path)) return path;
+  make(`${path}.draft`);
+  renameSync(`${path}.draft`, path);
+  return path;
 }
 
 function inspect(path: string): Furniture["system"] {

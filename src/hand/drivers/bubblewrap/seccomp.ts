@@ -68,7 +68,11 @@ const rulesFor =
       return number === undefined ? [] : when("equals", number, ...body);
     });
 
-export const hasFilter = (architecture: string): architecture is Architecture => architecture in architectures;
+/** No sandbox starts where this throws. */
+export function hostArchitecture(): Architecture {
+  if (process.arch in architectures) return process.arch as Architecture;
+  throw new Error(`there is no seccomp filter for ${process.arch}`);
+}
 
 /**
  * The filter, as bubblewrap's `--seccomp` takes it. With `asRoot`, changing a file's owner succeeds and does nothing:

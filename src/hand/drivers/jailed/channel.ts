@@ -1,6 +1,5 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as delay } from "node:timers/promises";
 import { limits } from "../../../protocol/limits.ts";
 import type { Command } from "../driver.ts";
 import { writeScript } from "../supervision.ts";
@@ -76,7 +75,7 @@ export class Channel {
 
     await this.#ends.supervisor.ask(`kill ${slot.id}`);
     // The waiter died too, so only the closing of the pipes ends the output, and an earlier orphan may hold those.
-    await Promise.race([ended, delay(limits.guestDrainMs, undefined, { ref: false })]);
+    await Promise.race([ended, drainTime()]);
     return null;
   }
 
@@ -103,12 +102,18 @@ export class Channel {
   async #reuse(slot: Slot, turns: readonly Turn[]): Promise<void> {
     for (const turn of turns) turn.detach();
     this.#lingering.add(slot);
+    const reused = Promise.all(turns.map((turn) => turn.closed)).then(() => {
+      if (this.#lingering.delete(slot)) this.#offer(slot);
+    });
+    const hasRoom = () => 2 * this.#lingering.size <= limits.lingeringPipesMax;
+    // Most slots close in a moment, and must not cost an earlier process its pipes.
+    if (!hasRoom()) await Promise.race([reused, drainTime()]);
     for (const oldest of this.#lingering) {
-      if (2 * this.#lingering.size <= limits.lingeringPipesMax) break;
+      if (hasRoom()) break;
       this.#lingering.delete(oldest);
       for (const output of [oldest.stdout, oldest.stderr]) output.drop();
     }
-    await Promise.all(turns.map((turn) => turn.closed));
-    if (this.#lingering.delete(slot)) this.#offer(slot);
   }
 }
+
+const drainTime = () => new Promise((resolve) => setTimeout(resolve, limits.guestDrainMs).unref());

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { limits } from "../../../protocol/limits.ts";
 import { startBridge } from "../bridge.ts";
-import { fileServerFilter, hasFilter } from "../bubblewrap/seccomp.ts";
+import { fileServerFilter, hostArchitecture } from "../bubblewrap/seccomp.ts";
 import type { SystemCall } from "../bubblewrap/system-calls.ts";
 import type { Cell, Guest } from "../driver.ts";
 import { listenIn, socketsIn } from "../sockets.ts";
@@ -67,14 +67,17 @@ export async function launch(cell: Cell, { command, dialect, files, unsupported 
   for (const folder of Object.values(folders)) mkdirSync(folder);
   const contents = { ...files, ...initFiles(cell, marks, dialect) };
   for (const [name, content] of Object.entries(contents)) writeFileSync(join(folders.hand, name), content);
-  if (!hasFilter(process.arch)) throw new Error(`there is no seccomp filter for ${process.arch}`);
   const filter = join(folders.root, "seccomp");
-  writeFileSync(filter, fileServerFilter(process.arch, { asRoot: cell.image !== undefined, unsupported }));
+  writeFileSync(filter, fileServerFilter(hostArchitecture(), { asRoot: cell.image !== undefined, unsupported }));
 
   const { promise: ended, resolve: end } = Promise.withResolvers<void>();
   const switchboard = new Switchboard();
-  await listenIn(folders.hand, channelSocket, switchboard.accept, ended);
-  const jail = spawnJail(command, { entrances: cell.entrances, files: [filter] });
+  const jail = await listenIn(folders.hand, channelSocket, switchboard.accept, ended)
+    .then(() => spawnJail(command, { entrances: cell.entrances, files: [filter] }))
+    .catch((error: unknown) => {
+      end();
+      throw error;
+    });
   const over = new AbortController();
   const stop = () => {
     over.abort();
@@ -104,11 +107,9 @@ export async function launch(cell: Cell, { command, dialect, files, unsupported 
     hasStalled = true;
     endGuest();
   }, limits.guestBootMs);
-  const connected = await Promise.race([connect(), ended]).catch(async (error: unknown) => {
-    await stop();
-    throw error;
-  });
-  clearTimeout(deadline);
+  const connected = await Promise.race([connect(), ended])
+    .finally(() => clearTimeout(deadline))
+    .catch((error: unknown) => stop().then(() => Promise.reject(error)));
   if (!connected || !jail.pid) {
     await stop();
     const said = await jail.ended;

@@ -32,9 +32,9 @@ export class Line {
 
   #receive(text: string): void {
     const answers = (this.#unread + text).split("\n");
+    const isTooLong = answers.some(({ length }) => length > limits.guestLineBytesMax);
     this.#unread = answers.pop() ?? "";
-    const isRunaway = answers.length > this.#waiting.length || this.#unread.length > limits.guestLineBytesMax;
-    if (isRunaway) this.#socket.destroy();
+    if (isTooLong || answers.length > this.#waiting.length) this.#socket.destroy();
     else for (const answer of answers) this.#waiting.shift()?.(answer);
   }
 }

@@ -19,7 +19,7 @@ export class Switchboard {
       for (let byte: Buffer | null; (byte = socket.read(1) as Buffer | null); name += byte.toString("latin1")) {
         if (byte[0] !== 0x0a && name.length < limits.guestLineBytesMax) continue;
         socket.off("readable", read);
-        return this.#connect(name, socket);
+        return byte[0] === 0x0a ? this.#connect(name, socket) : socket.destroy();
       }
     };
     socket.on("readable", read).on("end", () => socket.destroy());
