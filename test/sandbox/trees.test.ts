@@ -1,18 +1,12 @@
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
-import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { folderBlobs } from "../../src/blobs/folder.ts";
 import { merged } from "../../src/blobs/trees/merge.ts";
-import { segmentFolder, TreeReader } from "../../src/blobs/trees/reader.ts";
-import { tarOf } from "../../src/blobs/trees/tar.ts";
-import { Checkpoints } from "../../src/hand/checkpoints/checkpoints.ts";
 import { exclusionsOf } from "../../src/hand/checkpoints/exclusions.ts";
-import { unpack } from "../../src/hand/checkpoints/unpack.ts";
 import { limits } from "../../src/protocol/limits.ts";
-import { scratchFolder } from "../support/processes.ts";
+import { bench } from "./bench.ts";
 
 const bytes = (path) => Buffer.from(path, "latin1");
 
@@ -39,38 +33,6 @@ function describeTree(root) {
 
 /** Times come back to the microsecond. */
 const alike = (tree) => tree.map((entry) => ({ ...entry, mtime: expect.closeTo(entry.mtime, 2) }));
-
-/** A folder, the hand's side of its checkpoints, and a blob store. */
-function bench(options = {}) {
-  const scratch = scratchFolder();
-  fs.chmodSync(scratch, 0o755);
-  const [files, blobs] = [join(scratch, "files"), folderBlobs(join(scratch, "blobs"))];
-  fs.mkdirSync(files);
-  const checkpoints = new Checkpoints(files, join(scratch, "spool"), { exclude: [], compacts: false, ...options });
-  const segments = [];
-  return {
-    files,
-    checkpoints,
-    segments,
-    store: async (ids) => {
-      for (let stored; ; ) {
-        const reply = await checkpoints.next({ ids, stored });
-        if (!reply.segment) return reply.captured;
-        const content = Buffer.from(reply.segment.data, "base64");
-        stored = await blobs.put(segmentFolder("t", reply.segment.digest), content);
-        segments.push({ ...reply.segment, data: undefined, size: content.length });
-      }
-    },
-    restore: async (head) => {
-      const reader = new TreeReader(blobs, "t");
-      const folder = fs.mkdtempSync(join(scratch, "restored-"));
-      fs.chmodSync(folder, 0o755);
-      await writeFile(join(folder, "tar"), tarOf((await reader.read(head)).tree, reader, { sparse: true }));
-      await unpack(join(folder, "tar"), join(folder, "files"));
-      return join(folder, "files");
-    },
-  };
-}
 
 const name = fc.constantFrom("a", "b", "a.b", ".git", "-r f", "new\nline", "\xff\xfe", "\xc3\xa9", "L".repeat(200));
 const path = fc.array(name, { minLength: 1, maxLength: 3 }).map((names) => names.join("/"));

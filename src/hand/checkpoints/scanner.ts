@@ -39,6 +39,7 @@ const quietly = { throwIfNoEntry: false } as const;
 /** Finds how a sandbox's own layer has changed since the last scan. For a file that has not, that costs one `lstat`. */
 export class Scanner {
   #bytes = 0;
+  /** Of the paths that it knows, with those that this scan has yet to visit. */
   #count = 0;
   readonly #folder: string;
   readonly #excludes: (path: TreePath) => boolean;
@@ -108,17 +109,15 @@ export class Scanner {
       if (names.has(name)) continue;
       await this.#report(child, undefined);
       folder.children?.delete(name);
+      this.#count--;
     }
     let isWhole = true;
-    let added = 0;
     for (const name of names) {
       const path = folder.path ? `${folder.path}/${name}` : name;
       if (folder.children?.has(name) || this.#excludes(path)) continue;
-      const fits =
-        this.#bytesOf(path).length < limits.pathCharsMax && this.#count + added < limits.checkpointEntriesMax;
+      const fits = this.#bytesOf(path).length < limits.pathCharsMax && this.#count < limits.checkpointEntriesMax;
       if (fits) this.#childOf(folder, name);
       else this.#leftOut.push(path);
-      added += Number(fits);
       isWhole &&= fits;
     }
     if (isWhole) stamp(folder, stats);
@@ -200,6 +199,7 @@ export class Scanner {
   async #report(known: Known, entry: TreeEntry | undefined): Promise<void> {
     if (entry?.type !== "folder" && known.children) {
       for (const child of known.children.values()) await this.#report(child, undefined);
+      this.#count -= known.children.size;
       known.children = undefined;
     }
     if (isDeepStrictEqual(entry, known.entry)) return;
@@ -209,13 +209,13 @@ export class Scanner {
 
   #set(known: Known, entry: TreeEntry | undefined): void {
     this.#bytes += sizeOf(entry) - sizeOf(known.entry);
-    this.#count += Number(!!entry) - Number(!!known.entry);
     known.entry = entry;
   }
 
   #childOf(parent: Known, name: string): Known {
     parent.children ??= new Map();
     const child = parent.children.get(name) ?? this.#newKnown(parent.path ? `${parent.path}/${name}` : name);
+    if (!parent.children.has(name)) this.#count++;
     parent.children.set(name, child);
     return child;
   }
