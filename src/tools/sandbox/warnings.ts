@@ -17,7 +17,10 @@ export function warningOnce(reader: Reader) {
   return async (session: SessionRef, asides: readonly Aside[]): Promise<Aside[]> => {
     const reading = known.get(session) ?? warnedOf(session);
     known.set(session, reading);
-    const warned = await reading;
+    const warned = await reading.catch((error: unknown) => {
+      known.delete(session);
+      throw error;
+    });
     return asides.filter((aside) => {
       if (aside.type !== "session.warned" || !("credential_id" in aside.warning)) return true;
       const { credential_id } = aside.warning;
