@@ -28,7 +28,7 @@ export function sandboxPolicyOf(config: Config, env: NodeJS.ProcessEnv): Sandbox
     memory_mb: limits.sandboxMemoryBytes / 2 ** 20,
     processes: limits.sandboxProcessesMax,
     // Otherwise the disk is only watched, which is cheaper.
-    ...(sandboxes.require_quotas && { disk_mb: limits.checkpointBytesMax / 2 ** 20 }),
+    ...(sandboxes.require_quotas && { disk_mb: limits.sandboxDiskBytesMax / 2 ** 20 }),
   };
   return {
     egress: egressPolicyOf(config, env),

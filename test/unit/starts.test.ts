@@ -41,7 +41,7 @@ async function handWith(drivers, liveMax) {
   return { sandboxes, wake };
 }
 
-test("a crowd of sandboxes starts a few at a time, and holds up no other driver's", async () => {
+test("sandboxStartsPerCore: a crowd of sandboxes starts a few at a time, and holds up no other driver's", async () => {
   const [slow, other] = [hanging(), hanging()];
   const { sandboxes, wake } = await handWith({ slow, other }, limits.sandboxesLiveMax);
   const atOnce = limits.sandboxStartsPerCore * availableParallelism();
@@ -62,6 +62,23 @@ test("a crowd of sandboxes starts a few at a time, and holds up no other driver'
   await removal;
 });
 
+test("sandboxStartsPerCore: ten times as many all start, in their order", async () => {
+  const slow = hanging();
+  const { sandboxes, wake } = await handWith({ slow }, limits.sandboxesLiveMax);
+  const atOnce = limits.sandboxStartsPerCore * availableParallelism();
+  const ended = [];
+  const crowd = Array.from({ length: 10 * atOnce }, (_, n) => wake(`${n}`, "slow").then(() => ended.push(n)));
+  await until(() => sandboxes.of("default").length === crowd.length);
+  while (ended.length < crowd.length) {
+    const before = ended.length;
+    await until(() => slow.starts.length >= atOnce);
+    expect(slow.starts).toHaveLength(atOnce);
+    for (const fail of slow.starts.splice(0)) fail();
+    await until(() => ended.length === before + atOnce);
+  }
+  expect(ended).toEqual([...crowd.keys()]);
+});
+
 test("those that start together on a full hand each stop another", async () => {
   const guests = [];
   async function start() {
@@ -74,9 +91,9 @@ test("those that start together on a full hand each stop another", async () => {
   expect(guests.map(({ alive }) => alive)).toEqual([false, false, false, true, true, true]);
 });
 
-test("a hand with few descriptors runs fewer sandboxes, and outlives having none left", () => {
+test("sandboxDescriptors, sandboxesLiveMax: a hand with few descriptors runs fewer sandboxes, and outlives having none left", () => {
   const allowing = (count) => liveMaxOf(`Max processes 63 63 processes\nMax open files ${count} ${count} files\n`);
-  expect([4096, 524_288, "unlimited"].map(allowing)).toEqual([512, 2048, 2048]);
+  expect([4096, 16_383, 16_384, 16_392, "unlimited"].map(allowing)).toEqual([512, 2047, 2048, 2048, 2048]);
 
   const script = `
     import { openSync } from "node:fs";
