@@ -1,10 +1,10 @@
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { getRequestListener } from "@hono/node-server";
-import { createMcpHandler, McpServer } from "@modelcontextprotocol/server";
+import { createMcpHandler, McpServer, Server } from "@modelcontextprotocol/server";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
-import { errorsOf, mcpResultsOf, onLoopbackOnly, usingServers } from "../support/mcp.ts";
+import { errorsOf, mcpResultsOf, mcpTool, mockMcp, onLoopbackOnly, usingServers } from "../support/mcp.ts";
 import { onLoopback } from "../support/network.ts";
 import { cleanEnv, launch, root, scratchFolder } from "../support/processes.ts";
 import { ofType, sharedRig } from "../support/rig.ts";
@@ -94,6 +94,42 @@ test("a server that speaks only 2026-07-28 works, with its header arguments and 
   expect(regions).toContain("eu");
   await session.expectUsable();
   await handler.close();
+});
+
+test("a tool with an invalid x-mcp-header is withheld, though not from a server of an earlier version", async () => {
+  const header = (name: unknown, type = "string") => ({ type, "x-mcp-header": name });
+  const sound = {
+    nested: { a: { type: "object", properties: { b: header("B", "integer") } }, c: header("C", "boolean") },
+    quoted: { "x-mcp-header": { type: "object", default: header("") } },
+  };
+  const invalid = {
+    empty: { a: header("") },
+    fraction: { a: header("A", "number") },
+    in_branch: { a: { anyOf: [header("A")] } },
+    in_list: { a: { type: "array", items: header("A") } },
+    spaced: { a: header("A b") },
+    twice: { a: header("Name"), b: header("name") },
+    untitled: { a: header(1) },
+  };
+  const tools = Object.entries({ ...invalid, ...sound }).map(([name, properties]) =>
+    mcpTool(name, { inputSchema: { type: "object", properties } }),
+  );
+  const handler = createMcpHandler(() => {
+    const server = new Server({ name: "modern", version: "1" }, { capabilities: { tools: {} } });
+    server.setRequestHandler("tools/list", async () => ({ tools }));
+    return server;
+  });
+  const listener = getRequestListener(handler.fetch, { overrideGlobalObjects: false });
+  using modern = await onLoopback(createServer((request, response) => void listener(request, response)));
+  using old = await mockMcp({ tools });
+  const agent = usingServers({ it: `http://127.0.0.1:${modern.port}/`, old: old.url });
+  const session = await rig.session(steps(), { agent });
+
+  const [{ message }, ...others] = errorsOf(await session.turn());
+  expect([message.match(/\w+(?=" \([^)]*x-mcp-header)/g), others]).toEqual([Object.keys(invalid), []]);
+  expect(session.requests[0]?.tools).toEqual(
+    [...Object.keys(sound).map((name) => `mcp__it__${name}`), ...tools.map(({ name }) => `mcp__old__${name}`)].sort(),
+  );
 });
 
 test.each(["initialize", "tools_call", "sse-retry"])("the conformance scenario %s passes", async (scenario) => {

@@ -38,6 +38,11 @@ export class McpClient {
     return this.#closing.signal.aborted;
   }
 
+  /** Whether the server speaks 2026-07-28. */
+  get isModern(): boolean {
+    return this.#client.getProtocolEra() === "modern";
+  }
+
   /** A transport tells of all that it reads. Past the bound for one request, the conversation is over. */
   count(bytes: number): void {
     this.#bytes += bytes;

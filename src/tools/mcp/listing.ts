@@ -11,6 +11,7 @@ import { TextGate } from "../../protocol/text.ts";
 import type { ThreadState } from "../../session/state.ts";
 import { excerpt } from "../outward.ts";
 import type { Aside } from "../source.ts";
+import { headerProblem } from "./header-arguments.ts";
 import { adaptSchema, grammarProblem } from "./schema.ts";
 
 /** From what a server calls its tools to what the log holds. Each is judged alone, so a bad one costs only itself. */
@@ -34,7 +35,12 @@ const offer = z.object({
   execution: z.object({ taskSupport: words }).catch({}),
 });
 
-export async function listingOf(server: string, offers: readonly unknown[]): Promise<Listing> {
+/** `sendsHeaders` is for a connection on which arguments go in headers too. */
+export async function listingOf(
+  server: string,
+  offers: readonly unknown[],
+  { sendsHeaders = false } = {},
+): Promise<Listing> {
   const nameOf = (given: unknown) => (isJsonObject(given) && typeof given.name === "string" ? given.name : "");
   const named = Map.groupBy(offers, nameOf);
   const tools: ListedTool[] = [];
@@ -50,7 +56,7 @@ export async function listingOf(server: string, offers: readonly unknown[]): Pro
     try {
       const [given, ...twins] = named.get(name) ?? [];
       if (name && twins.some((twin) => !isDeepStrictEqual(twin, given))) throw new Error("two tools have this name");
-      const { tool, dropped } = await toolOf(server, given);
+      const { tool, dropped } = await toolOf(server, given, sendsHeaders);
       tools.push(tool);
       chars += JSON.stringify(tool).length;
       if (dropped.length > 0) adapted.push(`${label} (${dropped.join(", ")})`);
@@ -77,13 +83,21 @@ export async function listingOf(server: string, offers: readonly unknown[]): Pro
 const wellFormed = new TextGate([]);
 
 /** Throws if it cannot be offered. */
-async function toolOf(server: string, given: unknown): Promise<{ tool: ListedTool; dropped: readonly string[] }> {
+async function toolOf(
+  server: string,
+  given: unknown,
+  sendsHeaders: boolean,
+): Promise<{ tool: ListedTool; dropped: readonly string[] }> {
   const { data, error } = offer.safeParse(given);
   if (error) throw new Error(describeProblem(error, "the tool"));
   const { name, title, description, inputSchema, annotations, execution } = data;
   if (execution.taskSupport === "required") throw new Error("it runs only as a task, which Drover does not support");
-  const { schema, dropped } = adaptSchema(bounded(inputSchema ?? {}));
-  const problem = (await grammarProblem(bounded(schema))) ?? (await schemaProblem(schema));
+  const original = bounded(inputSchema ?? {});
+  const { schema, dropped } = adaptSchema(original);
+  const problem =
+    (sendsHeaders ? headerProblem(original) : undefined) ??
+    (await grammarProblem(bounded(schema))) ??
+    (await schemaProblem(schema));
   if (problem) throw new Error(`its schema cannot be used: ${problem}`);
 
   const { readOnlyHint: read_only, idempotentHint: idempotent, openWorldHint: open_world } = annotations;

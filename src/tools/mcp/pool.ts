@@ -18,11 +18,11 @@ export class Pool implements AsyncDisposable {
   readonly #closing = new Set<Promise<void>>();
   #isClosed = false;
 
-  constructor(parts: OutwardParts, idleMs: number = limits.mcpIdleMs) {
+  constructor(parts: OutwardParts) {
     this.#parts = parts;
     this.#idle = new LRUCache({
       max: limits.mcpIdleConnectionsMax,
-      ttl: idleMs,
+      ttl: limits.mcpIdleMs,
       ttlAutopurge: true,
       dispose: (connection, _, reason) => reason !== "delete" && this.#close(connection),
     });

@@ -22,8 +22,8 @@ export class RemoteServers implements AsyncDisposable {
   readonly source: ToolSource;
   readonly #pool: Pool;
 
-  constructor(parts: OutwardParts, idleMs?: number) {
-    this.#pool = new Pool(parts, idleMs);
+  constructor(parts: OutwardParts) {
+    this.#pool = new Pool(parts);
     this.source = outwardSource(
       (started, trail) => this.#call(started, trail),
       async (context, call) => {
@@ -115,7 +115,8 @@ function errandOf(context: Context, { url }: McpServer, trail: Trail): Errand {
 }
 
 async function listingFrom(connection: Connection, { name }: McpServer, signal: AbortSignal): Promise<Listing> {
-  const listing = await listingOf(name, await connection.client.list(signal));
+  const { client } = connection;
+  const listing = await listingOf(name, await client.list(signal), { sendsHeaders: client.isModern });
   const said = connection.remarks;
   connection.remarks = JSON.stringify(listing.warnings);
   return said === connection.remarks ? { ...listing, warnings: [] } : listing;

@@ -89,7 +89,16 @@ function fieldsOf(schema: JsonObject, root: JsonObject, read = { branches: 0 }):
 const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 
 const holdsData = new Set(["const", "default", "enum", "examples"]);
-const holdsNames = new Set(["properties", "patternProperties", "$defs", "definitions"]);
+const holdsNames = new Set(["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"]);
+
+/** Those directly inside it. */
+export function subschemasOf(schema: JsonObject): JsonObject[] {
+  const held = Object.entries(schema).flatMap(([keyword, value]) => {
+    if (holdsData.has(keyword)) return [];
+    return holdsNames.has(keyword) && isJsonObject(value) ? Object.values(value) : value;
+  });
+  return held.filter(isJsonObject);
+}
 
 /**
  * OpenAI refuses an array that does not say what it holds, and Anthropic a tuple in the older drafts' spelling. Ajv refuses
