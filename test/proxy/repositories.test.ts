@@ -46,6 +46,21 @@ test("a push to another ref is refused whole, and git says why", async () => {
   expect(own.refs()).toEqual(before);
 });
 
+test("push options are refused where branches are listed, and pass elsewhere", async () => {
+  own.allowPushOptions();
+  const push = "cd /workspace/own && git push -q -o merge origin HEAD:refs/heads/agent/optioned";
+  expect(await run(push)).toEqual([expect.stringMatching(/remote rejected.*no push options/)]);
+  expect(await perform(await sessionWith(rig, { session: { resources: [own.resource()] } }), push)).toEqual([
+    "(no output)",
+  ]);
+});
+
+test("a push from a shallow clone that has nothing to send is let through", async () => {
+  const shallow = `0035shallow ${"a".repeat(40)}\\n0000`;
+  await run(`printf '${shallow}' | curl -sS --data-binary @- ${own.url}/git-receive-pack`);
+  expect(host.requests.at(-1)).toEqual({ line: "POST /own.git/git-receive-pack", hasToken: true });
+});
+
 test("a push that the proxy cannot read is refused", async () => {
   const zeros = "0".repeat(40);
   const line = `${zeros} ${zeros} refs/heads/agent/../main`;

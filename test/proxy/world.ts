@@ -86,6 +86,7 @@ export async function gitHostAt(host: string, token: string) {
       url,
       mark: `repository:${host}:${server.port}/${name}`,
       resource: (more = {}) => ({ type: "github_repository", url, authorization_token: token, ...more }),
+      allowPushOptions: () => inside("config", "receive.advertisePushOptions", "true"),
       refs: () => inside("for-each-ref", "--format=%(refname)").split("\n"),
     };
   }

@@ -48,6 +48,9 @@ export function gitRequestOf(
 export const unreadablePush = () =>
   new Refused("the commands of this push cannot be read. Signed pushes are not supported");
 
+const tooManyCommands = () =>
+  new Refused(`the commands of this push take over ${limits.pushCommandsBytesMax} bytes. Push fewer refs at once`);
+
 const objectId = "(?:[0-9a-f]{40}|[0-9a-f]{64})";
 const shallowLine = new RegExp(`^shallow ${objectId}\\n?$`);
 const commandLine = new RegExp(`^${objectId} ${objectId} (refs/[^\\p{Cc} ]+)(?:\\0([ -~]*))?\\n?$`, "u");
@@ -57,10 +60,16 @@ const oddRef = /\.\.|\/[./]|\/$|@\{|[~^:?*[\\]/;
 export function readPush(bytes: Buffer): Push | undefined {
   const push: Push = { refs: [], capabilities: [] };
   for (let at = 0; at + 4 <= bytes.length; ) {
+    if (at + 4 > limits.pushCommandsBytesMax) throw tooManyCommands();
     const size = bytes.toString("latin1", at, at + 4);
-    if (size === "0000") return push;
+    if (size === "0000") {
+      // A server that found commands in what follows would run them unjudged.
+      if (push.refs.length === 0 && at + 4 < bytes.length) throw unreadablePush();
+      return push;
+    }
     const end = at + Number.parseInt(size, 16);
     if (!/^[0-9a-f]{4}$/.test(size) || end <= at + 4) throw unreadablePush();
+    if (end > limits.pushCommandsBytesMax) throw tooManyCommands();
     if (end > bytes.length) return undefined;
     const line = bytes.subarray(at + 4, end);
     at = end;
@@ -73,12 +82,14 @@ export function readPush(bytes: Buffer): Push | undefined {
   return undefined;
 }
 
-export function branchObjection({ branches }: LentRepository, { refs }: Push): string | undefined {
+export function branchObjection({ branches }: LentRepository, { refs, capabilities }: Push): string | undefined {
+  if (!branches) return undefined;
   const heads = "refs/heads/";
-  const other =
-    branches && refs.find((ref) => !(ref.startsWith(heads) && matchesAny(branches, ref.slice(heads.length))));
-  if (!other) return undefined;
-  return `${other} may not be pushed to: this session may push to ${branches.join(", ") || "no branch"}`;
+  const other = refs.find((ref) => !(ref.startsWith(heads) && matchesAny(branches, ref.slice(heads.length))));
+  if (other) return `${other} may not be pushed to: this session may push to ${branches.join(", ") || "no branch"}`;
+  return capabilities.some((name) => name.startsWith("push-options"))
+    ? "this session may send no push options, as one could have the host merge into another branch"
+    : undefined;
 }
 
 /** The reply that has git show each ref as rejected, with the reason. Undefined if the client has asked for no report. */

@@ -68,9 +68,9 @@ export async function withToken(terms: Terms, asked: Asked, { repository, isPush
 }
 
 async function pushOf({ headers, body }: Asked): Promise<Push> {
-  const start = await body.read(limits.pushCommandsBytesMax);
-  const push = headers["content-encoding"] ? undefined : readPush(start.subarray(0, limits.pushCommandsBytesMax));
-  if (!push || (push.refs.length === 0 && start.length > 4)) throw unreadablePush();
+  // Far enough past the bound to see a packet that begins there.
+  const push = headers["content-encoding"] ? undefined : readPush(await body.read(limits.pushCommandsBytesMax + 4));
+  if (!push) throw unreadablePush();
   return push;
 }
 

@@ -10,11 +10,14 @@ import { quote } from "../../../protocol/text.ts";
  * folder that is there is whole, and its skills have been seen.
  */
 
-/** In a shell of its own, so that it and the agent's variables and functions leave each other alone. */
+/**
+ * In a shell of its own, so that it and the agent's variables and functions leave each other alone. Git LFS gets no
+ * token, and left alone would fail the whole clone for that.
+ */
 function commandFor({ id, url, mount_path }: RepositoryResource, script: string): string {
   const draft = `${posix.dirname(mount_path)}/.${id}`;
   const whole = `url=${quote(url)} folder=${quote(mount_path)} draft=${quote(draft)} report=${guestPaths.state}/${id}
-    export PATH=$PATH:/usr/local/bin:/usr/bin:/bin LC_ALL=C GIT_TERMINAL_PROMPT=0
+    export PATH=$PATH:/usr/local/bin:/usr/bin:/bin LC_ALL=C GIT_TERMINAL_PROMPT=0 GIT_LFS_SKIP_DOWNLOAD_ERRORS=1
     unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE \${!GIT_TRACE*} GIT_CURL_VERBOSE
     ${script}`;
   return `"$BASH" -p -c ${quote(whole)}`;
