@@ -36,10 +36,15 @@ function statusOf(failure: Failure): Verdict["status"] {
   return [401, 403].includes(failure.http_response?.status_code ?? 0) ? "invalid" : "unknown";
 }
 
-/** As against a failure that may pass. */
+/** RFC 6749 has these two for its other endpoint, and servers use them at this one too. */
+const passingErrors = ["server_error", "temporarily_unavailable"];
+
+/** As against a failure that may pass. The error's code (RFC 6749, section 5.2) counts even in a 200, as GitHub sends it. */
 function isRefusal(outcome: RefreshOutcome | null): boolean {
-  const status = outcome?.http_response?.status_code;
-  return status !== undefined && status < 500 && status !== 429;
+  const { status_code: status = 0, body = "" } = outcome?.http_response ?? {};
+  if (status >= 500 || status === 408 || status === 429) return false;
+  const [, code] = /"error"\s*:\s*"(\w+)"/.exec(body) ?? [];
+  return code ? !passingErrors.includes(code) : status >= 400;
 }
 
 /** Connects as a session would, and lists the tools. Null if that works. */

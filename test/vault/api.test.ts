@@ -203,6 +203,21 @@ describe("mcp_oauth_validate", () => {
     });
   });
 
+  test.each([
+    ["invalid", 401, { error: "invalid_client" }],
+    ["invalid", 200, { error: "bad_refresh_token" }],
+    ["invalid", 403, {}],
+    ["unknown", 400, { error: "temporarily_unavailable" }],
+    ["unknown", 500, { error: "invalid_grant" }],
+    ["unknown", 408, {}],
+    ["unknown", 200, "Down for maintenance"],
+    ["unknown", 302, {}],
+  ])("finds it %s when the token endpoint answers %i %j", async (status, ...answer) => {
+    using issuer = await startIssuer();
+    issuer.before = () => answer;
+    expect(await validate(issuer.stale())).toMatchObject({ status, refresh: { status: "failed" } });
+  });
+
   test("cannot tell when a server is down", async () => {
     using issuer = await startIssuer();
     issuer.before = () => [503, {}];
