@@ -47,8 +47,11 @@ export async function watched(
 export async function outcomeOf(use: ToolUse, start: InvocationView, seconds?: number): Promise<CallToolResult> {
   const view = await watched(use, start, seconds, isAtRest);
   // A server that stops drops its connections, and the work goes on under the next.
-  const isWithdrawn = use.cancelled.aborted && !use.stopping.aborted && !hasEnded(view.invocation);
-  return shown(use, isWithdrawn ? await cancel(use, view) : view);
+  const withdraw = async () => (use.stopping.aborted || hasEnded(view.invocation) ? view : cancel(use, view));
+  if (use.cancelled.aborted) return shown(use, await withdraw());
+  // A client may hang up first, and withdraw the call afterwards.
+  if (use.raw.response.destroyed) use.cancelled.addEventListener("abort", () => void withdraw().catch(use.report));
+  return shown(use, view);
 }
 
 export async function shown(use: ToolUse, view: InvocationView): Promise<CallToolResult> {
