@@ -1,6 +1,6 @@
-import { isIP } from "node:net";
+import { isIP, type LookupFunction } from "node:net";
 import type { EgressRules } from "../protocol/egress.ts";
-import { isInRange, matchesHost, type Network, Refused, vet } from "./guard.ts";
+import { isInRange, type Network, Refused, vet } from "./guard.ts";
 
 export interface Target {
   readonly host: string;
@@ -35,18 +35,15 @@ export function targetOf(url: URL): Target {
   };
 }
 
-/** Where a request goes, or a `Refused`. The list is checked first, so a name that is not on it is not even looked up. */
+/** Where a request goes, or a `Refused`. */
 export async function destinationOf(
   { host, port }: Target,
   isTunnel: boolean,
-  rules: Pick<EgressRules, "allowed_hosts" | "allow_private" | "upstream">,
+  rules: Pick<EgressRules, "allow_private" | "upstream">,
   network: Network,
 ): Promise<Destination> {
   // `targetOf` has taken off one final dot. A resolver would take off another, and so find a name that is blocked.
   if (host.endsWith(".")) throw new Refused(`${host}. is not a valid name`);
-  if (rules.allowed_hosts && !rules.allowed_hosts.some((pattern) => matchesHost(pattern, host))) {
-    throw new Refused(`${host} is not among this environment's allowed hosts`);
-  }
   const proxy = proxyFor({ host, port }, isTunnel, rules.upstream);
   const vetted = vet(host, rules.allow_private, network);
   if (!proxy) return { type: "direct", addresses: await vetted };
@@ -55,6 +52,12 @@ export async function destinationOf(
     if (error instanceof Refused) throw error;
   });
   return { type: "proxy", url: proxy };
+}
+
+/** Options for a socket, which then dials these addresses whatever its host is called. */
+export function onlyTo(addresses: readonly string[]): { autoSelectFamily: true; lookup: LookupFunction } {
+  const vetted = addresses.map((address) => ({ address, family: isIP(address) }));
+  return { autoSelectFamily: true, lookup: (_host, _options, answer) => setImmediate(answer, null, vetted) };
 }
 
 /** The company's proxy, if the way to this target leads through it. */

@@ -1,10 +1,10 @@
-import { isIP } from "node:net";
 import type { Dispatcher } from "undici";
 import { agentHeader, agentHeaderOf } from "../protocol/egress.ts";
 import { causeOf } from "../protocol/errors.ts";
 import { limits } from "../protocol/limits.ts";
 import {
   destinationOf,
+  onlyTo,
   type PrivateHost,
   privateHostsFor,
   type Target,
@@ -70,7 +70,7 @@ export function createGuarded({ allowPrivate, upstream, network, blocks }: Guard
   });
 
   function destinationFor(sender: Sender, url: URL, target: Target) {
-    const rules = { allowed_hosts: null, allow_private: privateHostsFor(allowPrivate, sender), upstream };
+    const rules = { allow_private: privateHostsFor(allowPrivate, sender), upstream };
     return destinationOf(target, url.protocol === "https:", rules, network);
   }
 
@@ -88,15 +88,7 @@ export function createGuarded({ allowPrivate, upstream, network, blocks }: Guard
     const destination = await destinationFor(sender, url, target);
     const patient = { headersTimeout: 0, bodyTimeout: 0 };
     if (destination.type === "proxy") return new ProxyAgent({ ...patient, uri: destination.url.href });
-    const vetted = destination.addresses.map((address) => ({ address, family: isIP(address) }));
-    return new Agent({
-      ...patient,
-      connect: {
-        timeout: limits.egressConnectMs,
-        autoSelectFamily: true,
-        lookup: (_host, _options, answer) => setImmediate(answer, null, vetted),
-      },
-    });
+    return new Agent({ ...patient, connect: { timeout: limits.egressConnectMs, ...onlyTo(destination.addresses) } });
   }
 
   async function once(sender: Sender, url: URL, init: RequestInit): Promise<Response> {

@@ -1,4 +1,8 @@
 import { expect, test } from "vitest";
+import { Ledger } from "../../src/hand/egress/ledger.ts";
+import { Loans } from "../../src/hand/egress/loans.ts";
+import { Passage } from "../../src/hand/egress/passage.ts";
+import { Trust } from "../../src/hand/trust.ts";
 import { destinationOf, targetOf } from "../../src/net/destination.ts";
 import { Refused } from "../../src/net/guard.ts";
 
@@ -10,10 +14,14 @@ const names = {
   "own.test": ["93.184.215.99"],
 };
 
+const usual = { allow_private: [], upstream: { http: "", https: "", except: "" } };
+const networkOf = (looked = []) => ({
+  resolve: async (host) => (looked.push(host) && names[host]) || Promise.reject(new Error("ENOTFOUND")),
+  own: () => ["93.184.215.99"],
+});
+
 function decide(address, rules = {}, looked = []) {
-  const resolve = async (host) => (looked.push(host) && names[host]) || Promise.reject(new Error("ENOTFOUND"));
-  const all = { allowed_hosts: null, allow_private: [], upstream: { http: "", https: "", except: "" }, ...rules };
-  return destinationOf(targetOf(new URL(`http://${address}`)), true, all, { resolve, own: () => ["93.184.215.99"] });
+  return destinationOf(targetOf(new URL(`http://${address}`)), true, { ...usual, ...rules }, networkOf(looked));
 }
 
 test.each(
@@ -61,13 +69,14 @@ test.each(["inside.test", "*.test", "10.1.2.3", "10.0.0.0/8"])(
 
 test("a host that is not listed is not even looked up, and a listed one must still be public", async () => {
   const looked = [];
-  for (const host of ["public.test", "xinside.test", "example"]) {
-    await expect(decide(host, { allowed_hosts: ["inside.test", "*.example"] }, looked)).rejects.toThrow(
-      /allowed hosts/,
-    );
-  }
+  const trust = new Trust({}, () => {});
+  const border = { loans: new Loans(trust), trust, ledger: new Ledger(), network: networkOf(looked), open: new Set() };
+  border.loans.take({ session: "sesn_1" }, { ...usual, allowed_hosts: ["inside.test", "*.example"], requests_max: 9 });
+  const passageTo = (host) => new Passage(border, "CONNECT", { host, port: 443 }).destination(true);
+  for (const host of ["public.test", "xinside.test", "example"])
+    await expect(passageTo(host)).rejects.toThrow(/allowed hosts/);
   expect(looked).toEqual([]);
-  await expect(decide("inside.test", { allowed_hosts: ["inside.test"] })).rejects.toThrow(/private/);
+  await expect(passageTo("inside.test")).rejects.toThrow(/private/);
 });
 
 test("a company's proxy takes listed hosts, and NO_PROXY gets the direct check", async () => {
@@ -75,7 +84,4 @@ test("a company's proxy takes listed hosts, and NO_PROXY gets the direct check",
   expect((await decide("unresolved.example", { upstream })).url.href).toBe("http://proxy.test:8080/");
   expect((await decide("public.test", { upstream })).type).toBe("direct");
   for (const host of ["inside.test", "mixed.test"]) await expect(decide(host, { upstream })).rejects.toThrow(/private/);
-  await expect(decide("unresolved.example", { upstream, allowed_hosts: ["public.test"] })).rejects.toThrow(
-    /allowed hosts/,
-  );
 });

@@ -59,7 +59,7 @@ export class Passage {
   /** The check comes first, so a name that may not be reached is not even looked up. */
   async destination(isTunnel: boolean): Promise<Destination> {
     this.check();
-    return destinationOf(this.target, isTunnel, { ...this.terms.rules, allowed_hosts: null }, this.border.network);
+    return destinationOf(this.target, isTunnel, this.terms.rules, this.border.network);
   }
 
   /** A connection that leads to the target, through the company's proxy if there is one. */

@@ -1,11 +1,8 @@
-import { once } from "node:events";
 import { Agent, type RequestOptions } from "node:http";
 import { isIP, type Socket } from "node:net";
 import { connect, createSecureContext, type SecureContext } from "node:tls";
-import { limits } from "../../protocol/limits.ts";
-import { timeoutSignal } from "../../protocol/timeout.ts";
 import { trustedCertificates } from "./certificates.ts";
-import { dial, proxyHeaders } from "./dial.ts";
+import { connecting, dial, proxyHeaders } from "./dial.ts";
 import type { Passage } from "./passage.ts";
 
 /** How a request gets to its server. */
@@ -53,7 +50,7 @@ async function secured(socket: Socket, host: string): Promise<Socket> {
   const secure = connect({ socket, host, servername, secureContext, ALPNProtocols: ["http/1.1"] });
   secure.on("error", () => {});
   try {
-    await once(secure, "secureConnect", { signal: timeoutSignal(limits.egressConnectMs) });
+    await connecting(secure, "secureConnect");
     return secure;
   } catch (error) {
     secure.destroy();
