@@ -54,16 +54,19 @@ test.each([
   expect(() => readPush(bytes)).toThrow("cannot be read");
 });
 
-test("a call's writes wait for a bounded time in all, during which its clock stands still", async () => {
+test("heldMsMax: a call's writes wait for a bounded time in all, during which its clock stands still", async () => {
   vi.useFakeTimers();
   const holds = new Holds();
-  const ask = () =>
-    holds.ask({ method: "POST", url: "https://a.test/", credential: "c" }, new AbortController().signal);
+  const writeTo = (path) => ({ method: "POST", url: `https://a.test/${path}`, credential: "c" });
+  const ask = (path) => holds.ask(writeTo(path), new AbortController().signal);
   const expire = vi.fn();
   holds.setTimer(expire, 10_000);
-  const first = ask();
-  vi.advanceTimersByTime(limits.heldMsMax);
-  expect([await first, await ask(), expire.mock.calls]).toEqual([undefined, undefined, []]);
+  const first = ask("a");
+  vi.advanceTimersByTime(limits.heldMsMax - 1);
+  holds.answer([{ write: writeTo("a"), allowed: true }]);
+  const second = ask("b");
+  vi.advanceTimersByTime(1);
+  expect([await first, await second, await ask("c"), expire.mock.calls]).toEqual([true, undefined, undefined, []]);
   vi.advanceTimersByTime(10_000);
   expect(expire).toHaveBeenCalledOnce();
 });

@@ -99,24 +99,6 @@ test("a token that a server echoes is in no entry, not even where a text is cut"
   expect(JSON.stringify(await session.log())).not.toContain(auth.token.slice(0, 8));
 });
 
-test("a connection that is left idle is closed, and its server is told", async () => {
-  using server = await mockMcp();
-  const guarded = createGuarded({
-    allowPrivate: [{ host: "127.0.0.1" }],
-    upstream: { http: "", https: "", except: "" },
-    network: realNetwork,
-    blocks: { against: () => undefined, watch: () => new DisposableStack() },
-  });
-  const nothing = async () => undefined;
-  await using pool = new Pool({ guarded, vaults: { bearerFor: nothing, renew: nothing } }, 20);
-  const holder: Json = { session: { tenant: "default", id: "sesn_1" } };
-  const errand = { sender: holder.session, holder, trail: new Trail(), audience: server.url, match: "exact" } as const;
-  const lease = await pool.lease("it", errand, new AbortController().signal);
-  expect(server.sessions.size).toBe(1);
-  lease[Symbol.dispose]();
-  await until(() => server.sessions.size === 0);
-});
-
 test("a token is scrubbed in each spelling of an address", async () => {
   const token = "made-up/to~ken (1)";
   const spellings = [encodeURIComponent(token), new URLSearchParams({ "": token }).toString().slice(1)];

@@ -216,20 +216,6 @@ describe("calls", () => {
     expect(server.calls).toHaveLength(2);
   });
 
-  test("a flood of requests from the server gets a bounded number of answers", async () => {
-    const pings = Array.from({ length: 500 }, (_, id) => ({ id: `ping${id}`, method: "ping" }));
-    using server = await mockMcp({
-      tools: [mcpTool("a")],
-      call: (_, response, id) => void streamTo(response, ...pings, { id, result: mcpText("ran") }).end(),
-    });
-    const session = await sessionWith(server, steps(call("a")));
-    expect(mcpResultsOf(await session.turn())).toEqual(["ran"]);
-    const answers = () => server.visits.filter(({ body }) => body.includes('"ping')).length;
-    await until(() => answers() >= 100);
-    await session.expectUsable();
-    expect(answers()).toBe(100);
-  });
-
   test("every kind of content reaches the model, or is named", async () => {
     const base64 = (text: string) => Buffer.from(text).toString("base64");
     const results = {

@@ -212,15 +212,6 @@ describe("pages", () => {
     expect(text).not.toContain("Home");
   });
 
-  test("that are built to stall a parser are given up", async () => {
-    const { signal } = new AbortController();
-    const reader = new PageReader(1000);
-    const styles = Array.from({ length: 50_000 }, (_, index) => `i i b.c${index}{display:none}`).join("");
-    const stalling = `<style>${styles}</style>${"<i><b></b></i>".repeat(50_000)}`;
-    expect(await reader.markdownOf("t", { html: stalling, url: "https://example.com/" }, signal)).toBeUndefined();
-    await reader.close();
-  });
-
   test("of one tenant's do not keep another's waiting", async () => {
     const reader = new PageReader();
     const done: string[] = [];

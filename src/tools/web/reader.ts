@@ -14,11 +14,6 @@ export class PageReader {
   readonly #idle = new Map<Worker, NodeJS.Timeout>();
   /** How many pages each tenant has in the queue. */
   readonly #queued = new Map<string, number>();
-  readonly #deadlineMs: number;
-
-  constructor(deadlineMs: number = limits.webConvertMs) {
-    this.#deadlineMs = deadlineMs;
-  }
 
   /** Undefined for a page that is too much for it. A tenant's first page goes before another's second. */
   async markdownOf(
@@ -50,7 +45,7 @@ export class PageReader {
     try {
       worker.postMessage(page);
       const [text] = await once(worker, "message", {
-        signal: AbortSignal.any([signal, timeoutSignal(this.#deadlineMs)]),
+        signal: AbortSignal.any([signal, timeoutSignal(limits.webConvertMs)]),
       });
       this.#idle.set(worker, setTimeout(() => void this.#end(worker), limits.webConverterIdleMs).unref());
       return text as string;
