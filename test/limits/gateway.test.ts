@@ -142,7 +142,7 @@ describe("the MCP server", () => {
     let shown = "";
     const onprogress = ({ message }: Json) => message.includes(": a") && finish((shown = message.split(": ")[1]));
     await (await connected(owner)).call(agent, { message: "go" }, { onprogress });
-    expect([shown === said, shown.length]).toEqual([!isPast, limits.mcpProgressCharsMax]);
+    expect(shown).toBe(isPast ? `${said.slice(1)}…` : said);
   });
 
   test("mcpProgressMs: with no news, the last notice comes again at intervals", async () => {
