@@ -8,8 +8,11 @@ import type { TextGate } from "../protocol/text.ts";
 
 const nothing = z.strictObject({});
 
+/** Only the first problem is told, and a body can have half a million. */
+const untilFirstProblem: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
+
 export function check<T>(schema: z.ZodType<T> | undefined, value: unknown, whole: string): T | object {
-  const { data, error } = (schema ?? nothing).safeParse(value);
+  const { data, error } = (schema ?? nothing).safeParse(value, untilFirstProblem);
   if (error) throw invalid(describeProblem(error, whole));
   return data;
 }
@@ -78,7 +81,8 @@ export async function readForm(request: Request, gate: TextGate): Promise<unknow
 export async function readJson(request: Request): Promise<unknown> {
   const bytes = await readBytes(request);
   try {
-    return bytes.length === 0 ? {} : parseBoundedJson(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
+    const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    return bytes.length === 0 ? {} : parseBoundedJson(text, limits.jsonKeysMax);
   } catch (error) {
     // V8 quotes the text around the fault, which may be a secret.
     throw invalid(`The request body is not valid JSON: ${messageOf(error).replace(/, (\.\.\.)?".*/s, "")}`);

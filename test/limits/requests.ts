@@ -12,7 +12,21 @@ import type { Json } from "../support/scripted/shapes.ts";
 import { apiKey } from "../support/server-process.ts";
 import { variable } from "../vault/support.ts";
 import { fields } from "./fields.ts";
-import { Api, astral, bound, costly, edge, expectSame, fill, named, ofBytes, slow, times, wide } from "./support.ts";
+import {
+  Api,
+  astral,
+  bound,
+  costly,
+  edge,
+  expectSame,
+  fill,
+  keyed,
+  named,
+  ofBytes,
+  slow,
+  times,
+  wide,
+} from "./support.ts";
 
 /** What a client can reach through the API. */
 export function requests(rig: Rig): void {
@@ -51,16 +65,15 @@ export function requests(rig: Rig): void {
       const value = "[".repeat(size - 1) + "]".repeat(size - 1);
       expect(JSON.stringify((await set(value)).value)).toBe(value);
     });
-    bound(
-      "jsonValuesMax",
-      "in a body",
-      /^400 .*500000 values/,
-      async (size) => {
-        const metadata = Object.fromEntries(named(size - 1).map((key) => [key, null]));
-        expect((await api.post(`/v1/sessions/${await newSession()}`, { metadata })).metadata).toEqual({});
-      },
-      slow,
+    edge("jsonValuesMax", "in a body", (size, isPast) =>
+      expect(set(`[${"0,".repeat(size - 2)}0]`)).rejects.toThrow(
+        isPast ? /^400 .*500000 values/ : /^400 value: is over/,
+      ),
     );
+    bound("jsonKeysMax", "of one object among others", /^400 .*10000 keys/, async (size) => {
+      const body = { title: "a:b", metadata: keyed(size, null), drover: { limits: {} } };
+      expect((await api.post(`/v1/sessions/${await newSession()}`, body)).metadata).toEqual({});
+    });
     test("jsonValuesMax: each of them wrong", costly, async () => {
       const events = times(limits.jsonValuesMax - 1, () => 0);
       await expect(send(await newSession(), events)).rejects.toThrow(/^400 events/);
