@@ -1,5 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import { type SelectQueryBuilder, sql } from "kysely";
+import { type RawBuilder, type SelectQueryBuilder, sql } from "kysely";
 import { limits } from "../protocol/limits.ts";
 
 /** A row's place in a listing by age. */
@@ -27,6 +27,14 @@ export function within(time: number, { gt, gte, lt, lte }: TimeBounds): boolean 
   return time > (gt ?? -Infinity) && time >= (gte ?? -Infinity) && time < (lt ?? Infinity) && time <= (lte ?? Infinity);
 }
 
+/** `within`, as a condition on a column. */
+export function isWithin(column: string, { gt, gte, lt, lte }: TimeBounds): RawBuilder<boolean> {
+  const bounds = Object.entries({ ">": gt, ">=": gte, "<": lt, "<=": lte }).flatMap(([operator, time]) =>
+    time === undefined ? [] : sql`${sql.ref(column)} ${sql.raw(operator)} ${time}`,
+  );
+  return sql<boolean>`${sql.join([sql`true`, ...bounds], sql` and `)}`;
+}
+
 /** Pages by key and not by offset, so that rows which come and go meanwhile make no other row repeat or go missing. */
 export function byAge<DB, Table extends keyof DB, Row>(
   query: SelectQueryBuilder<DB, Table, Row>,
@@ -35,10 +43,7 @@ export function byAge<DB, Table extends keyof DB, Row>(
   const conditions = [
     !includeArchived && sql<boolean>`archived_at is null`,
     after && sql<boolean>`(created_at, id) ${sql.raw(order === "asc" ? ">" : "<")} (${after.created_at}, ${after.id})`,
-    created.gt !== undefined && sql<boolean>`created_at > ${created.gt}`,
-    created.gte !== undefined && sql<boolean>`created_at >= ${created.gte}`,
-    created.lt !== undefined && sql<boolean>`created_at < ${created.lt}`,
-    created.lte !== undefined && sql<boolean>`created_at <= ${created.lte}`,
+    isWithin("created_at", created),
   ];
   return conditions
     .reduce((narrowed, condition) => (condition ? narrowed.where(condition) : narrowed), query)

@@ -1,9 +1,10 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { folderBlobs } from "../../src/blobs/folder.ts";
+import { limits } from "../../src/protocol/limits.ts";
 import { memoryLimits } from "../../src/protocol/memory.ts";
 import { saveResource } from "../../src/store/catalog.ts";
-import { changesSince, findMemories, putMemory, saveMemory } from "../../src/store/memory/memories.ts";
+import { changesSince, copyMemories, findMemories, putMemory, saveMemory } from "../../src/store/memory/memories.ts";
 import { deleteMemoryStore } from "../../src/store/memory/stores.ts";
 import { listVersions, redactVersion } from "../../src/store/memory/versions.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
@@ -43,6 +44,30 @@ describe.each([
     expect(await since(notes, 2)).toEqual({ revision: 2, files: [] });
     expect(await versions(notes, { authors: [{ session_id: "sesn_1", type: "session_actor" }] })).toHaveLength(2);
     expect(await versions(notes, { authors: [{ session_id: "sesn_2", type: "session_actor" }] })).toEqual([]);
+  });
+
+  test("finds what lies below a path, and not its neighbours in any order of text", async () => {
+    const notes = await filledStore(store, {
+      "/a.md": "",
+      "/a0": "",
+      "/a-/b": "",
+      "/A/b": "",
+      "/c/😀": "",
+      "/d/!": "",
+    });
+    await notes.put({ "/a": "" });
+    for (const path of ["/c", "/d", "/a/b"]) await expect(notes.put({ [path]: "" })).rejects.toThrow("conflicts");
+  });
+
+  test("copies a store of several batches, with its marks and without its past", async () => {
+    const paths = Array.from({ length: limits.logBatchEntries * 2 + 1 }, (_, n) => [`/${n}`, `nul \0 ${n}`]);
+    const [from, to] = [await filledStore(store, Object.fromEntries(paths)), await filledStore(store)];
+    await store.transaction((tx) => putMemory(tx, { ...from, marks: ["host:a.test"] }, "/0", "changed"));
+    await store.transaction((tx) => copyMemories(tx, from, to));
+    const [original, copy] = [await since(from, 0), await since(to, 0)];
+    expect([copy.revision, new Set(copy.files)]).toEqual([paths.length, new Set(original.files)]);
+    await to.put({ "/0": "again" });
+    expect((await since(to, paths.length)).files).toEqual([{ path: "/0", content: "again", marks: ["host:a.test"] }]);
   });
 
   test("tells of paths that were vacated, even once their versions are redacted", async () => {

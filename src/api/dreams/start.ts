@@ -2,6 +2,7 @@ import type { Models } from "../../models/models.ts";
 import type { Dream, DreamCreate } from "../../protocol/dream.ts";
 import { ApiError, invalid } from "../../protocol/errors.ts";
 import { newId } from "../../protocol/ids.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { MemoryStore } from "../../protocol/memory.ts";
 import { mainSandbox } from "../../protocol/sandbox.ts";
 import { noTokens } from "../../protocol/session.ts";
@@ -13,7 +14,7 @@ import { saveResource } from "../../store/catalog.ts";
 import type { Blocks } from "../../store/identity/blocks.ts";
 import { enqueue, newItems } from "../../store/inbox.ts";
 import { listDreams } from "../../store/memory/dreams.ts";
-import { changesSince, putMemory } from "../../store/memory/memories.ts";
+import { copyMemories } from "../../store/memory/memories.ts";
 import { requireWritable } from "../../store/memory/stores.ts";
 import { createSession } from "../../store/sessions/sessions.ts";
 import type { Transaction } from "../../store/store.ts";
@@ -129,7 +130,7 @@ async function outputStore(
     const [holder] = await listDreams(
       tx,
       tenant,
-      { limit: 100, order: "desc", created: {}, includeArchived: false },
+      { limit: limits.pageSizeMax, order: "desc", created: {}, includeArchived: false },
       holds,
     );
     if (holder) throw new ApiError(409, `Dream ${holder.id} is still writing to ${input.id}.`);
@@ -138,7 +139,6 @@ async function outputStore(
   const copy = newMemoryStore(input, now, endUser);
   await saveResource(tx, "memory_stores", tenant, copy);
   const writing = { tenant, storeId: copy.id, by: { type: "api_actor", api_key_id: actor } as const, now };
-  for (const { path, content, marks } of (await changesSince(tx, tenant, input.id, 0))?.files ?? [])
-    await putMemory(tx, { ...writing, marks }, path, content);
+  await copyMemories(tx, { tenant, storeId: input.id }, writing);
   return copy;
 }

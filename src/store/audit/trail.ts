@@ -6,7 +6,7 @@ import { storable } from "../../protocol/text.ts";
 import { timestamp } from "../../protocol/time.ts";
 import { chainStart, recordHash } from "../chain.ts";
 import { insertMany } from "../insert-many.ts";
-import type { TimeBounds } from "../paging.ts";
+import { isWithin, type TimeBounds } from "../paging.ts";
 import type { Reader, Transaction } from "../store.ts";
 import type { AuditRow } from "../tables/audit.ts";
 
@@ -139,10 +139,6 @@ function selectRows(
     ["seq", order === "asc" ? ">" : "<", after],
     ["seq", ">", above],
     ["seq", "<=", through],
-    ["at", ">", at.gt],
-    ["at", ">=", at.gte],
-    ["at", "<", at.lt],
-    ["at", "<=", at.lte],
   ] as const;
   const all = db
     .selectFrom("audit_records as records")
@@ -152,7 +148,8 @@ function selectRows(
     .selectAll("records")
     .select("end_user")
     .where("records.tenant", "=", tenant)
-    .where((row) => row.and(equal));
+    .where((row) => row.and(equal))
+    .where(isWithin("at", at));
   return bounds
     .reduce(
       (query, [column, operator, value]) => (value === undefined ? query : query.where(column, operator, value)),

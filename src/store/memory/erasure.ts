@@ -4,6 +4,7 @@ import type { Reader, Transaction } from "../store.ts";
 import { deleteMemory, findMemories, saveMemory } from "./memories.ts";
 import { inStore, packActor, unpackContent, type Writing } from "./rows.ts";
 import { deleteReplies, lockMemoryStore } from "./stores.ts";
+import { redaction } from "./versions.ts";
 
 /** Taking what some sessions wrote out of stores that others share. */
 
@@ -97,14 +98,8 @@ async function restore(tx: Transaction, writing: Writing, live: Memory, versionI
   return saved.path === path;
 }
 
-async function redact({ db }: Transaction, writing: Writing, versionId: string): Promise<void> {
-  await db
-    .updateTable("memory_versions")
-    .set({ path: null, sha256: null, bytes: null, content: null, marks: null })
-    .set({ redacted_at: writing.now, redacted_by: packActor(writing.by) })
-    .where(inStore(writing))
-    .where("id", "=", versionId)
-    .execute();
+async function redact(tx: Transaction, writing: Writing, versionId: string): Promise<void> {
+  await redaction(tx, writing, versionId).set({ marks: null }).execute();
 }
 
 async function unindex({ db }: Transaction, ref: Writing, memoryId: string): Promise<void> {

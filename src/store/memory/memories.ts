@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { sql } from "kysely";
 import { digestOf } from "../../blobs/blobs.ts";
 import { ApiError, describeProblem, invalid } from "../../protocol/errors.ts";
@@ -5,6 +6,7 @@ import { idPattern, newId } from "../../protocol/ids.ts";
 import { type Memory, type MemoryView, memoryCreate, memoryLimits } from "../../protocol/memory.ts";
 import { timestamp } from "../../protocol/time.ts";
 import { type Mark, withMarks } from "../../protocol/trust.ts";
+import { batchesOf } from "../batches.ts";
 import { packMarks, unpackMarks } from "../marks.ts";
 import type { MemoryRow, MemoryVersionRow } from "../schema.ts";
 import type { Reader, Transaction } from "../store.ts";
@@ -165,6 +167,36 @@ export async function saveMemory(
   return toMemory(row, content);
 }
 
+/** Fills a new store with what another holds now. The caller holds both locks. Requests are served between batches. */
+export async function copyMemories(tx: Transaction, from: StoreRef, to: Writing): Promise<void> {
+  const place = { tenant: to.tenant, store_id: to.storeId, created_at: to.now };
+  for (const paths of batchesOf(await listPaths(tx, from))) {
+    const originals = await liveMemories(tx, from)
+      .select(["m.path", "m.sha256", "m.bytes", "v.content", "v.marks"])
+      .where("m.path", "in", paths)
+      .execute();
+    const first = (await nextRevision(tx, to, originals.length)) - originals.length + 1;
+    const copies = originals.map(({ content, marks, ...facts }, index) => {
+      const [memory_id, version_id] = [newId("mem"), newId("memver")];
+      const both = { ...place, ...facts, revision: first + index };
+      const made = { operation: "created", created_by: packActor(to.by) } as const;
+      return {
+        version: { ...both, ...made, id: version_id, memory_id, content, marks },
+        memory: { ...both, id: memory_id, version_id, updated_at: to.now },
+      };
+    });
+    await tx.db
+      .insertInto("memory_versions")
+      .values(copies.map(({ version }) => version))
+      .execute();
+    await tx.db
+      .insertInto("memories")
+      .values(copies.map(({ memory }) => memory))
+      .execute();
+    await setImmediate();
+  }
+}
+
 /** The caller holds the store's lock. */
 export async function deleteMemory(tx: Transaction, writing: Writing, { id, path }: Memory): Promise<void> {
   const nothing = { sha256: null, bytes: null, content: null, marks: null };
@@ -192,15 +224,15 @@ async function vacate({ db }: Transaction, { tenant, storeId }: StoreRef, path: 
 }
 
 /** A path names a file or a folder, never both. */
-async function requireFreePath({ db }: Reader, ref: StoreRef, path: string, mover = ""): Promise<void> {
+async function requireFreePath({ db, locksRows }: Transaction, ref: StoreRef, path: string, mover = ""): Promise<void> {
   const andAncestors = [...path.matchAll(/(?!^)(\/|$)/g)].map((end) => path.slice(0, end.index));
-  const below = sql<boolean>`substr(path, 1, length(${path}) + 1) = ${`${path}/`}`;
-  const blocker = await db
-    .selectFrom("memories")
-    .select(["id", "path"])
-    .where(inStore(ref))
-    .where((row) => row.or([row("path", "in", andAncestors), below]))
-    .where("id", "!=", mover)
+  // "0" follows "/" in the order of bytes, which PostgreSQL must be asked for.
+  const bytes = sql.raw(locksRows ? `path collate "C"` : "path");
+  const below = sql<boolean>`${bytes} > ${`${path}/`} and ${bytes} < ${`${path}0`}`;
+  const others = db.selectFrom("memories").select(["id", "path"]).where(inStore(ref)).where("id", "!=", mover);
+  const blocker = await others
+    .where("path", "in", andAncestors)
+    .unionAll(others.where(below))
     .limit(1)
     .executeTakeFirst();
   if (!blocker) return;

@@ -1,5 +1,7 @@
+import { setImmediate } from "node:timers/promises";
 import { invalid, notFound } from "../../protocol/errors.ts";
 import type { MemoryStore } from "../../protocol/memory.ts";
+import { batchesOf } from "../batches.ts";
 import { deleteResource, findResource } from "../catalog.ts";
 import type { Reader, Transaction } from "../store.ts";
 import { inStore, type StoreRef } from "./rows.ts";
@@ -26,10 +28,11 @@ export async function revisionOf({ db }: Reader, { tenant, storeId }: StoreRef):
   return (await query.where("id", "=", storeId).executeTakeFirst())?.revision;
 }
 
-export async function nextRevision(tx: Transaction, { tenant, storeId }: StoreRef): Promise<number> {
+/** With a `count`, the last of that many. */
+export async function nextRevision(tx: Transaction, { tenant, storeId }: StoreRef, count = 1): Promise<number> {
   const { revision } = await tx.db
     .updateTable("memory_stores")
-    .set((row) => ({ revision: row("revision", "+", 1) }))
+    .set((row) => ({ revision: row("revision", "+", count) }))
     .where("tenant", "=", tenant)
     .where("id", "=", storeId)
     .returning("revision")
@@ -44,9 +47,14 @@ export function deleteReplies({ db }: Transaction, { tenant, storeId }: StoreRef
 }
 
 export async function deleteMemoryStore(tx: Transaction, ref: StoreRef): Promise<void> {
-  for (const table of ["memories", "memory_versions", "vacated_paths", "memory_chunks"] as const) {
-    await tx.db.deleteFrom(table).where(inStore(ref)).execute();
+  // Taking words out of SQLite's index is slow, so requests are served between batches.
+  const chunks = await tx.db.selectFrom("memory_chunks").select("n").where(inStore(ref)).execute();
+  for (const batch of batchesOf(chunks.map(({ n }) => n))) {
+    await tx.db.deleteFrom("memory_chunks").where("n", "in", batch).execute();
+    await setImmediate();
   }
+  for (const table of ["memories", "memory_versions", "vacated_paths"] as const)
+    await tx.db.deleteFrom(table).where(inStore(ref)).execute();
   await deleteReplies(tx, ref).execute();
   await deleteResource(tx, "memory_stores", ref.tenant, ref.storeId);
 }

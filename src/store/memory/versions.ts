@@ -3,7 +3,7 @@ import { idPattern } from "../../protocol/ids.ts";
 import type { MemoryActor, MemoryOperation, MemoryVersion, MemoryView } from "../../protocol/memory.ts";
 import { timestamp } from "../../protocol/time.ts";
 import { unpackMarks } from "../marks.ts";
-import type { TimeBounds } from "../paging.ts";
+import { isWithin, type TimeBounds } from "../paging.ts";
 import type { MemoryVersionRow } from "../schema.ts";
 import type { Reader, Transaction } from "../store.ts";
 import { inStore, packActor, type StoreRef, unpackContent, type Writing } from "./rows.ts";
@@ -70,10 +70,6 @@ export async function listVersions(
     ["revision", "<", before],
     ["memory_id", "=", memoryId],
     ["operation", "=", operation],
-    ["created_at", ">", created.gt],
-    ["created_at", ">=", created.gte],
-    ["created_at", "<", created.lt],
-    ["created_at", "<=", created.lte],
     ...authors.map((author) => ["created_by", "=", packActor(author)] as const),
   ] as const;
   const rows = await conditions
@@ -81,6 +77,7 @@ export async function listVersions(
       (query, [column, operator, value]) => (value === undefined ? query : query.where(column, operator, value)),
       versionsIn(reader, ref, view),
     )
+    .where(isWithin("created_at", created))
     .orderBy("revision", "desc")
     .limit(limit)
     .execute();
@@ -94,12 +91,15 @@ export async function redactVersion(tx: Transaction, writing: Writing, version: 
   if ((await live.where("id", "=", version.memory_id).executeTakeFirst())?.version_id === version.id) {
     throw invalid(`Version ${version.id} is its memory's present content. Update or delete the memory first.`);
   }
-  await tx.db
+  await redaction(tx, writing, version.id).execute();
+  await deleteReplies(tx, writing).where("reply", "like", `%${version.id}%`).execute();
+}
+
+export function redaction({ db }: Transaction, writing: Writing, versionId: string) {
+  return db
     .updateTable("memory_versions")
     .set({ path: null, sha256: null, bytes: null, content: null })
     .set({ redacted_at: writing.now, redacted_by: packActor(writing.by) })
     .where(inStore(writing))
-    .where("id", "=", version.id)
-    .execute();
-  await deleteReplies(tx, writing).where("reply", "like", `%${version.id}%`).execute();
+    .where("id", "=", versionId);
 }

@@ -4,6 +4,7 @@ import type { HandResults } from "../../protocol/hand.ts";
 import type { MountedStore } from "../../protocol/session.ts";
 import { type Mark, withMarks } from "../../protocol/trust.ts";
 import type { Delivery } from "../../sandboxes/mounts.ts";
+import { batchesOf } from "../../store/batches.ts";
 import { changesSince, putMemory } from "../../store/memory/memories.ts";
 import type { Transaction } from "../../store/store.ts";
 import { collectChanges, type Syncing } from "./syncing.ts";
@@ -32,14 +33,19 @@ export function pushStore(syncing: Syncing, mounted: MountedStore): Promise<stri
 }
 
 async function saveAll(syncing: Syncing, mounted: MountedStore, changes: HandResults["changes"]): Promise<string[]> {
-  const refusals = await syncing.store.transaction(async (tx) => {
-    const refused: string[] = [];
-    for (const change of changes) {
-      const problem = await save(tx, syncing, mounted, change);
-      if (problem) refused.push(`${mounted.mount_path}/${change.path} was not saved to the memory store: ${problem}`);
-    }
-    return refused;
-  });
+  const refusals: string[] = [];
+  // Every session waits while a transaction is open.
+  for (const batch of batchesOf(changes)) {
+    const refused = await syncing.store.transaction(async (tx) => {
+      const notes: string[] = [];
+      for (const change of batch) {
+        const problem = await save(tx, syncing, mounted, change);
+        if (problem) notes.push(`${mounted.mount_path}/${change.path} was not saved to the memory store: ${problem}`);
+      }
+      return notes;
+    });
+    refusals.push(...refused);
+  }
   // Should the server die before this, the same changes are found again, and saving them again changes nothing.
   await pullStore(
     syncing,
