@@ -1,6 +1,6 @@
-import { threadsCovered } from "../store/identity/blocking.ts";
+import { namesSessions } from "../store/identity/blocking.ts";
 import { type Blocks } from "../store/identity/blocks.ts";
-import { coordinatorsBySandbox, listAllBlocks, markEnforced, sandboxesCovered } from "../store/identity/enforcement.ts";
+import { listAllBlocks, markEnforced, sandboxesCovered } from "../store/identity/enforcement.ts";
 import type { Reader } from "../store/store.ts";
 import type { BlockRow } from "../store/tables/audit.ts";
 import type { HandClient } from "./hand-client.ts";
@@ -21,35 +21,27 @@ async function tellHostsTo(hand: HandClient, blocks: Blocks): Promise<void> {
   );
 }
 
-/** Returns what ends the processes that a block covers on a hand, unless it can cover none. */
-async function haltingFor(reader: Reader, block: BlockRow) {
-  const covered = await sandboxesCovered(reader, block);
-  const coordinators = await coordinatorsBySandbox(reader, block);
-  if (covered.size + coordinators.size === 0) return undefined;
-  return async (hand: HandClient) => {
-    const { sandboxes: present } = await hand.request({ method: "list" });
-    for (const { id, state } of present)
-      for (const session of (state !== "stopped" && coordinators.get(id)) || [])
-        if ((await threadsCovered(reader, session, block)).length > 0) covered.add(id);
-    await Promise.all(
-      present.filter(({ id }) => covered.has(id)).map((sandbox) => hand.request({ method: "halt", sandbox })),
-    );
-  };
+/** Ends the processes that these blocks cover on a hand. */
+async function halt(reader: Reader, hand: HandClient, blocks: readonly BlockRow[]): Promise<void> {
+  const { sandboxes: present } = await hand.request({ method: "list" });
+  for (const block of blocks) {
+    const covered = await sandboxesCovered(reader, block, present);
+    await Promise.all(covered.map((sandbox) => hand.request({ method: "halt", sandbox })));
+  }
 }
 
 /** For a hand that may have missed any of them. */
 export async function enforceAll({ store, blocks }: Sandboxes, hand: HandClient): Promise<void> {
   await blocks.refresh();
   await tellHostsTo(hand, blocks);
-  for (const block of await listAllBlocks(store)) await (await haltingFor(store, block))?.(hand);
+  await halt(store, hand, await listAllBlocks(store));
 }
 
 /** Ends what the hands are still doing against a block, and then notes that. Until then, the block is enforced again. */
 export async function enforce(sandboxes: Sandboxes, blocks: Blocks, block: BlockRow): Promise<BlockRow> {
   const { store, hands } = sandboxes;
   if (block.kind === "host") await tellHosts(sandboxes, blocks);
-  const halt = await haltingFor(store, block);
-  if (halt) await hands.tell(halt);
+  if (namesSessions(block.kind)) await hands.tell((hand) => halt(store, hand, [block]));
   const enforced_at = Date.now();
   await store.transaction((tx) => markEnforced(tx, block, enforced_at));
   return { ...block, enforced_at };

@@ -1,3 +1,5 @@
+import { sql } from "kysely";
+import { activities } from "../../protocol/activity.ts";
 import { type Block, ownActor } from "../../protocol/audit.ts";
 import type { Change } from "../../protocol/entries.ts";
 import { invalid } from "../../protocol/errors.ts";
@@ -129,13 +131,28 @@ function interruption(block: BlockRow, threads: readonly (string | undefined)[])
   ];
 }
 
-/** The sessions of other agents that may have the blocked one as a member. Only `threadsCovered` can tell. */
-export function selectCoordinators({ db }: Reader, { tenant, target }: BlockRow) {
+/** Whether a session may have the blocked agent as a member. Only `threadsCovered` can tell. */
+export function mayHaveMember({ target }: BlockRow) {
+  return sql<boolean>`(sessions.agent_id != ${target} and sessions.settings like ${`%"id":"${target}"%`})`;
+}
+
+const stirring = activities.filter((activity) => activity !== "idle" && activity !== "terminated");
+
+/**
+ * The sessions that are running, or wait on their client. Nearly all that are stored do neither, and the index of
+ * activities leaves them unread. SQLite keeps the order of a cross join.
+ */
+function selectTurns({ db }: Reader, { tenant }: BlockRow) {
   return db
-    .selectFrom("sessions")
-    .$if(tenant !== allTenants, (query) => query.where("sessions.tenant", "=", tenant))
-    .where("sessions.agent_id", "!=", target)
-    .where("sessions.settings", "like", `%"id":"${target}"%`);
+    .selectFrom("listings")
+    .crossJoin("sessions")
+    .select(["sessions.tenant", "sessions.id"])
+    .where("listings.tenant", "in", tenant === allTenants ? db.selectFrom("tenants").select("id") : [tenant])
+    .where("listings.activity", "in", stirring)
+    .whereRef("sessions.tenant", "=", "listings.tenant")
+    .whereRef("sessions.id", "=", "listings.id")
+    .where((row) => row.or([row("status", "!=", "idle"), row(...awaiting)]))
+    .orderBy("sessions.id");
 }
 
 /** A session's threads, archived or not, that run the blocked agent. */
@@ -149,12 +166,7 @@ export async function threadsCovered(reader: Reader, session: SessionRef, { targ
 /** Only a blocked member's own threads stop. Its coordinator is told, and goes on. */
 async function memberTurnsCovered(tx: Transaction, block: BlockRow): Promise<{ ref: SessionRef; threads: string[] }[]> {
   if (block.kind !== "agent") return [];
-  const sessions = await selectCoordinators(tx, block)
-    .select(["tenant", "id"])
-    .where("archived_at", "is", null)
-    .where((row) => row.or([row("status", "!=", "idle"), row(...awaiting)]))
-    .orderBy("id")
-    .execute();
+  const sessions = await selectTurns(tx, block).where(mayHaveMember(block)).execute();
   const found = [];
   for (const ref of sessions) {
     const threads = (await threadsCovered(tx, ref, block)).filter(hasTurn).map(({ thread }) => thread);
@@ -170,18 +182,8 @@ async function memberTurnsCovered(tx: Transaction, block: BlockRow): Promise<{ r
 async function turnsCovered(tx: Transaction, block: BlockRow): Promise<SessionRef[]> {
   const { tenant, kind, target } = block;
   if (kind === "host") return [];
-  const sessions = tx.db
-    .selectFrom("sessions")
-    .select(["tenant", "id"])
-    .$if(tenant !== allTenants, (query) => query.where("tenant", "=", tenant))
-    .where("archived_at", "is", null)
-    .orderBy("id");
-  if (namesSessions(kind)) {
-    return sessions
-      .where(sessionColumns[kind], "=", target)
-      .where((row) => row.or([row("status", "!=", "idle"), row(...awaiting)]))
-      .execute();
-  }
+  const sessions = selectTurns(tx, block);
+  if (namesSessions(kind)) return sessions.where(`sessions.${sessionColumns[kind]}`, "=", target).execute();
   const found: SessionRef[] = [];
   for (const session of await sessions.where(...awaiting).execute()) {
     const threads = Object.values((await replay(tx, session))?.state.threads ?? {});
