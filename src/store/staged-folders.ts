@@ -12,10 +12,25 @@ export interface StagedFolder {
 }
 
 /** Comes before the first blob. The folder must be named by a new id, so that nothing else has a use for it. */
-export async function stageFolder(store: Store, blobFolder: BlobFolder): Promise<StagedFolder> {
-  const [tenant, ...path] = blobFolder;
-  const row = { tenant, folder: path.join("/"), due_at: Date.now() + limits.stagedFolderMs };
-  await store.transaction(({ db }) => db.insertInto("staged_folders").values(row).execute());
+export function stageFolder(store: Store, blobFolder: BlobFolder): Promise<StagedFolder> {
+  return store.transaction((tx) => stageFolderIn(tx, blobFolder));
+}
+
+/** The same for a folder whose name was given. The caller holds a lock under which it has seen that no row names it. */
+export async function stageFolderIn({ db, store }: Transaction, [tenant, ...path]: BlobFolder): Promise<StagedFolder> {
+  const now = Date.now();
+  const row = { tenant, folder: path.join("/"), due_at: now + limits.stagedFolderMs };
+  const { numInsertedOrUpdatedRows } = await db
+    .insertInto("staged_folders")
+    .values(row)
+    .onConflict((conflict) =>
+      conflict
+        .columns(["tenant", "folder"])
+        .doUpdateSet({ due_at: row.due_at })
+        .where("staged_folders.due_at", ">", now + limits.clockSkewMs),
+    )
+    .executeTakeFirst();
+  if (!numInsertedOrUpdatedRows) throw new ApiError(503, "What an earlier attempt left is being removed. Try again.");
   return {
     async keep(tx) {
       if (Date.now() > row.due_at - limits.clockSkewMs)

@@ -1,4 +1,6 @@
 import { expect, test } from "vitest";
+import { newId } from "../../src/protocol/ids.ts";
+import { formOf, Holder } from "../identity/support.ts";
 import { until } from "../support/processes.ts";
 import { sharedRig } from "../support/rig.ts";
 import { steps } from "../support/scripted/server.ts";
@@ -35,4 +37,30 @@ test("what a kill leaves of an upload, a skill or a session's files is collected
   }
   await until(async () => (await stored.query("select * from staged_folders")).length === 0);
   expect(await folders()).toEqual(kept);
+});
+
+test("what a kill leaves of an imported skill is collected, unless it has been imported since", async () => {
+  const { stored } = rig.server;
+  const [skill_id, lost, repeated] = ["skill", "skillver", "skillver"].map((prefix) => newId(prefix));
+  const send = (version_id: string) => {
+    const form = formOf("archive", "SKILL.md", "---\nname: count\ndescription: Counts.\n---\nCount.\n");
+    for (const [name, value] of Object.entries({ skill_id, version_id, created_at: new Date().toISOString() }))
+      form.append(name, value);
+    return new Holder(rig).post("/drover/v1/imports/skill_versions", form);
+  };
+
+  await stored.query(`create trigger stall before insert on skills begin select (${forAges}); end`);
+  for (const id of [lost, repeated]) {
+    const cutOff = send(id).catch(() => "cut off");
+    await until(async () => (await stored.blobs("skills", skill_id, id)).length > 0);
+    await rig.server.stop("SIGKILL");
+    expect(await cutOff).toBe("cut off");
+    if (id === repeated) await stored.query("drop trigger stall");
+    await rig.server.start();
+  }
+  await send(repeated);
+  await stored.query("update staged_folders set due_at = 0");
+  await rig.server.restart();
+  await until(async () => (await stored.query("select * from staged_folders")).length === 0);
+  expect(await stored.blobs("skills", skill_id)).toEqual([repeated]);
 });

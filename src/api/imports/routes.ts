@@ -10,7 +10,8 @@ import { appendRecords } from "../../store/audit/trail.ts";
 import { findResource, saveResource } from "../../store/catalog.ts";
 import { lockName } from "../../store/locks.ts";
 import { attempt, rehearse } from "../../store/savepoint.ts";
-import type { Transaction } from "../../store/store.ts";
+import { stageFolderIn } from "../../store/staged-folders.ts";
+import type { Reader, Transaction } from "../../store/store.ts";
 import { newEnvironment, requireWorkable } from "../managed/environments.ts";
 import { type Call, route } from "../route.ts";
 import { checkUpload } from "../skills/upload.ts";
@@ -74,16 +75,23 @@ export const importRoutes = [
       const { zip, ...about } = await checkUpload(call, [body.archive]);
       const { skill_id, version_id: id, created_at, dry_run } = body;
       const version = { type: "skill_version", id, skill_id, ...about, created_at, digest: digestOf(zip) } as const;
-      const isMissing = async () =>
-        !(await findResource(store, "skills", tenant, skill_id))?.versions.some((each) => each.id === id);
-      const isWritten = !dry_run && (await isMissing());
-      if (isWritten) await store.blobs.put(folderOf(tenant, version), zip);
+      const folder = folderOf(tenant, version);
+      const isMissing = async (reader: Reader) =>
+        !(await findResource(reader, "skills", tenant, skill_id))?.versions.some((each) => each.id === id);
+      const staged = await store.transaction(async (tx) => {
+        await lockName(tx, "imports", tenant);
+        return !dry_run && (await isMissing(tx)) ? stageFolderIn(tx, folder) : undefined;
+      });
+      if (staged) await store.blobs.put(folder, zip);
       return {
         change: (outer) =>
-          importing(outer, call, skill_id, (tx) => importSkillVersion(tx, tenant, version, body.display_name)),
+          importing(outer, call, skill_id, async (tx) => {
+            await staged?.keep(tx);
+            return importSkillVersion(tx, tenant, version, body.display_name);
+          }),
         async discard() {
           // The folder is named by the ids, so another import of the same may have put it to use.
-          if (isWritten && (await isMissing())) await store.blobs.removeFolder(folderOf(tenant, version));
+          if (await isMissing(store)) await staged?.discard();
         },
       };
     },
