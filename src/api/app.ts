@@ -39,7 +39,7 @@ export function createApp(options: AppOptions): Hono<Env> {
   );
   app.route("/", consolePages(options.services.site));
   app.route("/", publicCards(options.services));
-  app.route("/", offeredBlobs(options.services));
+  app.route("/", offeredBlobs(options));
   app.route("/", handAnnouncements(options.services));
   const parts = { ...options, openRequests: new OpenRequests(options.services.store.news) };
   options.services.blocks.watch(() => parts.openRequests.recheck());

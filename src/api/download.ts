@@ -1,7 +1,26 @@
-/** An empty chunk would end the reply. */
-export function streamOf(chunks: AsyncIterable<Uint8Array>): ReadableStream<Uint8Array> {
+import type { ServerResponse } from "node:http";
+import { ApiError } from "../protocol/errors.ts";
+import type { Report } from "../protocol/output.ts";
+import { aboutRequest } from "./request-notes.ts";
+
+export interface Replying {
+  readonly raw: { readonly response: ServerResponse };
+  readonly report: Report;
+}
+
+/**
+ * A reply's body. A failure breaks the connection, so that a part is never taken for the whole. It is caught here, as
+ * Hono would print it in a form of its own, with no secret scrubbed.
+ */
+export function streamOf({ raw, report }: Replying, chunks: AsyncIterable<Uint8Array>): ReadableStream<Uint8Array> {
   async function* filled() {
-    for await (const chunk of chunks) if (chunk.length > 0) yield chunk;
+    try {
+      // An empty chunk would end the reply.
+      for await (const chunk of chunks) if (chunk.length > 0) yield chunk;
+    } catch (error) {
+      if (!(error instanceof ApiError)) report(error, aboutRequest(raw.response));
+      raw.response.destroy();
+    }
   }
   return ReadableStream.from(filled());
 }

@@ -23,17 +23,20 @@ type Write = (frames: string, how?: { canWait: boolean }) => Promise<void>;
 /** Answers with server-sent events for as long as `tell` runs. */
 export async function eventStream(
   call: Open,
-  headers: Record<string, string | number>,
+  headers: Record<string, string>,
   tell: (write: Write, signal: AbortSignal) => Promise<void>,
 ): Promise<Response> {
   const { response } = call.raw;
-  const signal = whileOpen(call);
-  response.writeHead(200, {
+  const head = {
     "content-type": "text/event-stream",
     "cache-control": "no-cache",
     "x-accel-buffering": "no",
     ...headers,
-  });
+  };
+  // Hono makes its own reply to HEAD out of ours, and would send it although ours says that it has been sent.
+  if (response.req.method === "HEAD") return new Response(null, { headers: head });
+  const signal = whileOpen(call);
+  response.writeHead(200, head);
   response.flushHeaders();
   const pings = setInterval(() => response.writableNeedDrain || response.write(": ping\n\n"), limits.streamPingMs);
   let waiting = "";
@@ -51,7 +54,7 @@ export async function eventStream(
     if (response.writableNeedDrain) await once(response, "drain", { signal }).catch(() => {});
   };
   try {
-    if (response.req.method !== "HEAD") await tell(write, signal);
+    await tell(write, signal);
   } finally {
     clearInterval(pings);
     flush();

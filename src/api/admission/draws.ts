@@ -64,7 +64,7 @@ export function withinQuotas(route: Route): Route {
     ...route,
     async stage(call) {
       const staged = await route.stage(call);
-      return { discard: () => staged.discard(), change: async (tx) => fitting(call, tx, await staged.change(tx)) };
+      return { ...staged, change: async (tx) => fitting(call, tx, await staged.change(tx)) };
     },
   };
 }

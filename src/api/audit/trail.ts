@@ -5,6 +5,7 @@ import { limits } from "../../protocol/limits.ts";
 import { catchUp } from "../../store/audit/catch-up.ts";
 import { type AuditFilter, type FoundRow, findHead, listRows, readTrail, toRecord } from "../../store/audit/trail.ts";
 import { verify } from "../../store/audit/verify.ts";
+import { streamOf } from "../download.ts";
 import { createdAt, cursor, encodeCursor, id, listOf, order, pageSize, requireOrder, timeBounds } from "../query.ts";
 import { route } from "../route.ts";
 import { csvHeading, csvLine } from "./csv.ts";
@@ -66,7 +67,8 @@ export const trailRoutes = [
       format: z.enum(["jsonl", "csv"]).default("jsonl"),
       after: z.coerce.number<number>().pipe(z.int().min(0)).optional(),
     }),
-    async handle({ store, tenant, query }): Promise<Response> {
+    async handle(call): Promise<Response> {
+      const { store, tenant, query } = call;
       await catchUp(store, tenant);
       const { type, heading, line } = formats[query.format];
       const range = { after: query.after, through: (await findHead(store, tenant)).seq };
@@ -79,7 +81,7 @@ export const trailRoutes = [
         "content-disposition": `attachment; filename="audit.${query.format}"`,
         "x-content-type-options": "nosniff",
       };
-      return new Response(ReadableStream.from(chunks()), { headers });
+      return new Response(streamOf(call, chunks()), { headers });
     },
   }),
   route({

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { notFound } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import { timestamp } from "../../protocol/time.ts";
 import type { Span, Trace } from "../../protocol/trace.ts";
@@ -7,7 +8,7 @@ import { Tracer } from "../../session/trace/tracer.ts";
 import { keyNames } from "../../store/identity/keys.ts";
 import { logEnd, readLog } from "../../store/log.ts";
 import type { Store } from "../../store/store.ts";
-import { download } from "../download.ts";
+import { download, streamOf } from "../download.ts";
 import { requireSession } from "../lookup.ts";
 import { cursor, encodeCursor, pageSize } from "../query.ts";
 import { route } from "../route.ts";
@@ -68,7 +69,8 @@ export const traceRoutes = [
     method: "GET",
     path: "/drover/v1/sessions/:session/transcript",
     summary: "Download a session's events as JSON Lines",
-    async handle({ store, tenant, params }) {
+    async handle(call) {
+      const { store, tenant, params } = call;
       const session = await requireSession(store, tenant, params.session);
       const to = await logEnd(store, session);
       async function* lines() {
@@ -78,10 +80,10 @@ export const traceRoutes = [
           for (const event of allEventsOf(entry, session.settings.agent.name))
             yield Buffer.from(`${JSON.stringify(event)}\n`);
         }
-        // Breaks the connection, so that part of a transcript is never taken for the whole.
-        if (reached < to) throw new Error(`Session ${session.id} was deleted while its transcript was read.`);
+        // It was deleted meanwhile.
+        if (reached < to) throw notFound("session", session.id);
       }
-      return download(ReadableStream.from(lines()), `${session.id}.jsonl`, "application/jsonl");
+      return download(streamOf(call, lines()), `${session.id}.jsonl`, "application/jsonl");
     },
   }),
 ];

@@ -12,7 +12,7 @@ import { exportWorkspace, importWorkspace } from "../../sandboxes/workspace.ts";
 import { stanceOf } from "../../session/threads/stance.ts";
 import type { SessionRecord } from "../../store/sessions/sessions.ts";
 import { requireUnblocked } from "../audit/unblocked.ts";
-import { download } from "../download.ts";
+import { download, type Replying, streamOf } from "../download.ts";
 import { requireAtRest, requireOpenSession, requireSession } from "../lookup.ts";
 import { cursor, encodeCursor, pageSize } from "../query.ts";
 import { route, type Services } from "../route.ts";
@@ -52,13 +52,13 @@ async function workspaceAt(services: Services, session: SessionRecord, { sandbox
 }
 
 /** Waiting for the first chunk lets a failure be a status, and not a cut stream. */
-async function archiveReply(chunks: AsyncGenerator<Buffer>): Promise<Response> {
+async function archiveReply(call: Replying, chunks: AsyncGenerator<Buffer>): Promise<Response> {
   const first = await chunks.next().catch(explain);
   async function* all() {
     if (!first.done) yield first.value;
-    for await (const chunk of chunks) if (chunk.length > 0) yield chunk;
+    yield* chunks;
   }
-  return new Response(ReadableStream.from(all()), { headers: { "content-type": "application/x-tar" } });
+  return new Response(streamOf(call, all()), { headers: { "content-type": "application/x-tar" } });
 }
 
 export const workspaceRoutes = [
@@ -101,9 +101,12 @@ export const workspaceRoutes = [
       const { store, sandboxes, tenant, params, query } = call;
       const session = await requireSession(store, tenant, params.session);
       if (query.event_id === undefined && !session.archived_at)
-        return archiveReply(exportWorkspace(sandboxes, { tenant, id: requireAttached(session, query.sandbox).id }));
+        return archiveReply(
+          call,
+          exportWorkspace(sandboxes, { tenant, id: requireAttached(session, query.sandbox).id }),
+        );
       const { tree, reader } = await workspaceAt(call, session, query);
-      return archiveReply(tarOf(tree, reader));
+      return archiveReply(call, tarOf(tree, reader));
     },
   }),
   route({
@@ -137,7 +140,7 @@ export const workspaceRoutes = [
       const path = parsePath(call.query.path);
       const { tree, reader } = await workspaceAt(call, session, call.query);
       const file = requireEntry(tree, path, "file");
-      const reply = download(ReadableStream.from(reader.content(file)), nameOf(path), "application/octet-stream");
+      const reply = download(streamOf(call, reader.content(file)), nameOf(path), "application/octet-stream");
       reply.headers.set("content-length", `${file.size}`);
       return reply;
     },

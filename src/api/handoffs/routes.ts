@@ -12,7 +12,8 @@ import { requireScope } from "../identity/reach.ts";
 import { requireAtRest, requireOpenSession, requireSession } from "../lookup.ts";
 import { byAgeQuery, pageByAge } from "../query.ts";
 import { check, readJson } from "../request.ts";
-import { route, type Services } from "../route.ts";
+import { route } from "../route.ts";
+import type { App, Env } from "../serve.ts";
 
 const extent = handoffExtent.default("workspace");
 
@@ -81,8 +82,8 @@ export const handoffRoutes = [
 ];
 
 /** An offer's recipient has no key here. It signs its request. */
-export function offeredBlobs(services: Services): Hono {
-  return new Hono().post("/handoffs/:tenant/:id/blobs", async ({ req }) => {
+export function offeredBlobs({ services, report }: Pick<App, "services" | "report">): Hono<Env> {
+  return new Hono<Env>().post("/handoffs/:tenant/:id/blobs", async ({ req, env }) => {
     const { bundleOfBlobs, requireOffered } = await import("../../sandboxes/handoff/serve.ts");
     const proof = /^Bearer +(.+)$/i.exec(req.header("authorization") ?? "")?.[1] ?? "";
     const record = await requireOffered(services, req.param("tenant"), req.param("id"), proof);
@@ -90,6 +91,7 @@ export function offeredBlobs(services: Services): Hono {
     requireUnblocked(services.blocks, session, "hand over a sandbox");
     const { digests } = check(blobsRequest, await readJson(req.raw), "body") as z.infer<typeof blobsRequest>;
     const bundle = await bundleOfBlobs(services.store, record, digests);
-    return new Response(streamOf(bundle), { headers: { "content-type": "application/x-tar" } });
+    const body = streamOf({ raw: { response: env.outgoing }, report }, bundle);
+    return new Response(body, { headers: { "content-type": "application/x-tar" } });
   });
 }

@@ -28,7 +28,7 @@ export async function streamEvents(
   const viewpoint = viewpointOf(session, thread);
   const lastEventId = raw.request.headers.get("last-event-id") || undefined;
   const { seq, missed } = await startingPoint(store, session, viewpoint, lastEventId);
-  const position: Record<string, number> = lastEventId === undefined ? { [positionHeader]: seq } : {};
+  const position: Record<string, string> = lastEventId === undefined ? { [positionHeader]: `${seq}` } : {};
   return eventStream(call, position, async (write, signal) => {
     // At once, as a client may send its first message the moment that it has the headers.
     using follower = new Follower(store, session, seq, signal);

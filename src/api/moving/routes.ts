@@ -15,7 +15,7 @@ export const movingRoutes = [
       const session = await requireSession(call.store, call.tenant, call.params.session);
       requireUnblocked(call.blocks, session, "export");
       const bytes = await (await import("./export.ts")).exportSession(call, session);
-      return download(streamOf(bytes), `${session.id}.tar`, "application/x-tar");
+      return download(streamOf(call, bytes), `${session.id}.tar`, "application/x-tar");
     },
   }),
   route({

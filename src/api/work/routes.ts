@@ -66,6 +66,8 @@ export const workRoutes = [
     async handle(call) {
       const { store, actor, query, now, raw } = call;
       const queue = await queueOf(store, call);
+      // Hono answers HEAD with the route for GET, and would throw the item's token away.
+      if (raw.request.method === "HEAD") return null;
       const worker = raw.request.headers.get("anthropic-worker-id");
       if (worker) await noteWorker(store, queue, worker, now);
       while (!raw.response.destroyed && !call.stopping.aborted) {
