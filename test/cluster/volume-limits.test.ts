@@ -34,7 +34,7 @@ afterAll(() => started.disposeAsync().then(() => removeTree(home)));
 /** A new folder of the bucket, behind a relay that holds each request up for as long as `delays` says of its method. */
 async function volume({ writable = true, rclone = findRclone(cache) } = {}) {
   const [prefix, delays] = [randomUUID(), {} as Record<string, number>];
-  const relay = createServer(async (asked, response) => {
+  async function pass(asked, response) {
     const { method = "", url, headers } = asked;
     await setTimeout(delays[method] ?? 0, undefined, { ref: false });
     if (response.destroyed) return;
@@ -42,7 +42,8 @@ async function volume({ writable = true, rclone = findRclone(cache) } = {}) {
       reply.pipe(response.writeHead(reply.statusCode ?? 500, reply.headers)),
     );
     asked.pipe(onward.on("error", () => response.destroy()));
-  });
+  }
+  const relay = createServer((asked, response) => void pass(asked, response));
   const endpoint = `http://127.0.0.1:${started.use(await onLoopback(relay)).port}`;
   const keys = { id: s3.env.AWS_ACCESS_KEY_ID, secret: s3.env.AWS_SECRET_ACCESS_KEY };
   const loan = { path: "/mnt/v", writable, root: `${s3.bucket}/${prefix}/`, endpoint, region: "us-east-1", keys };

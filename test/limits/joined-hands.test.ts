@@ -122,10 +122,9 @@ describe.concurrent("at their real values", () => {
     const flags = await behind((socket, onward) => {
       const hand = onward().on("error", () => socket.destroy());
       let sent = Promise.resolve();
-      hand.on(
-        "data",
-        (bytes) => (sent = Promise.all([sent, setTimeout(delayMs)]).then(() => void socket.write(bytes))),
-      );
+      hand.on("data", (bytes) => {
+        sent = Promise.all([sent, setTimeout(delayMs)]).then(() => void socket.write(bytes));
+      });
       socket.on("close", () => hand.destroy()).pipe(hand);
     });
     const hand = await joinedHand("slow", { flags });

@@ -81,14 +81,13 @@ async function linked(hand) {
 test("handStoreMs, drainLookMs: a draining hand keeps announcing itself, and leaves with what is not stored by then", async () => {
   const leaving = [limits.handStoreMs / 3, 2 * limits.handStoreMs].map(async (storedAfterMs) => {
     let heard = 0;
-    using server = await onLoopback(
-      createHttpServer(async (request, response) => {
-        const { said } = await openAnnouncement(await text(request), token);
-        heard++;
-        const terms = { servers: "theirs", lost_after_ms: limits.handLostMs, drain_ms: 0, staying: 0 };
-        response.end(await sealWelcome({ ...terms, answers: said.sent_at }, token));
-      }),
-    );
+    async function welcome(request, response) {
+      const { said } = await openAnnouncement(await text(request), token);
+      heard++;
+      const terms = { servers: "theirs", lost_after_ms: limits.handLostMs, drain_ms: 0, staying: 0 };
+      response.end(await sealWelcome({ ...terms, answers: said.sent_at }, token));
+    }
+    using server = await onLoopback(createHttpServer((request, response) => void welcome(request, response)));
     const hand = hollowHand();
     const { membership, said } = await joined(hand, `http://127.0.0.1:${server.port}`);
     const [start, before] = [performance.now(), heard];

@@ -10,7 +10,8 @@ import { WorkCounter } from "../../src/telemetry/metrics/work.ts";
 import { probe } from "../../src/telemetry/probe.ts";
 import { edge, named } from "./support.ts";
 
-const valuesOf = (metrics: Metrics, pattern: RegExp) => [...`${metrics}`.matchAll(pattern)].map(([, value]) => value);
+const valuesOf = (metrics: Metrics, pattern: RegExp) =>
+  [...metrics.toString().matchAll(pattern)].map(([, value]) => value);
 
 /** The labels that these models get once each has answered. */
 function labelsOf(models: string[]) {

@@ -141,12 +141,8 @@ test("a stop sends all that is waiting, however many batches that makes", async 
 test("spanFlushMs: a stop waits for a collector that answers within it, and for no other", async () => {
   for (const delayMs of [limits.spanFlushMs / 5, limits.spanFlushMs + 3000]) {
     let hasAnswered = false;
-    using slow = await onLoopback(
-      createServer(async (request, response) => {
-        await setTimeout(delayMs, request.resume(), { ref: false });
-        hasAnswered = !!response.end();
-      }),
-    );
+    const answer = (response) => setTimeout(delayMs).then(() => (hasAnswered = !!response.end()));
+    using slow = await onLoopback(createServer((request, response) => request.resume() && void answer(response)));
     expect(await exported(1, { OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${slow.port}` })).toEqual([]);
     expect(hasAnswered).toBe(delayMs < limits.spanFlushMs);
     await until(() => hasAnswered);
