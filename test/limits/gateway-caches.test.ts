@@ -43,9 +43,9 @@ cache("compiledRulesKept", 30, async () => {
 });
 
 cache("certificatesKept", 20, async () => {
-  const { contextFor } = await createAuthority();
+  const authority = await createAuthority();
   const seen = new Set();
-  return async (key) => seen.size < seen.add(await contextFor(`host${key}.test`)).size;
+  return async (key) => seen.size < seen.add(await authority.contextFor(`host${key}.test`)).size;
 });
 
 cache("skillScansCachedMax", limits.skillScansCachedMax, async () => {

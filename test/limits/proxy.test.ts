@@ -1,6 +1,6 @@
 /** @module-tag slow */
 import { once } from "node:events";
-import { createServer as createHttpServer, request } from "node:http";
+import { request } from "node:http";
 import { connect, createServer, type Socket } from "node:net";
 import { text } from "node:stream/consumers";
 import { setTimeout } from "node:timers/promises";
@@ -9,7 +9,7 @@ import { EgressProxy } from "../../src/hand/egress/proxy.ts";
 import { Trust } from "../../src/hand/trust.ts";
 import { limits } from "../../src/protocol/limits.ts";
 import { lowering } from "../support/lowered.ts";
-import { listen, onLoopback } from "../support/network.ts";
+import { listen } from "../support/network.ts";
 import { until } from "../support/processes.ts";
 import { site } from "../support/site.ts";
 import { bound, deadline, times } from "./support.ts";
@@ -58,11 +58,10 @@ deadline("egressConnectMs", /^"HTTP\/1.1 200/, /^"HTTP\/1.1 502.*no answer in 30
 
 test("egressIdleMs: a request and each kind of tunnel last while they carry something, and close in silence", async () => {
   using _ = lowering({ egressIdleMs: 5000 });
-  const ticking = createHttpServer(async (_request, response) => {
+  using server = await site(async (response) => {
     for (let tick = 0; tick < 30; tick++) response.write(await setTimeout(200, "."));
     response.write("last");
   });
-  using server = await onLoopback(ticking);
   using plain = await proxyWith();
   using inspecting = await proxyWith({ inspect: true });
   const ways: [Socket, string][] = [
@@ -70,7 +69,10 @@ test("egressIdleMs: a request and each kind of tunnel last while they carry some
     [(await plain.tunnel(server.port)).socket, "/"],
     [(await inspecting.tunnel(server.port)).socket, "/"],
   ];
-  const heard = ways.map(([socket, path]) => socket.write(`GET ${path} HTTP/1.1\r\nhost: a\r\n\r\n`) && text(socket));
+  const heard = ways.map(([socket, path]) => {
+    socket.write(`GET ${path} HTTP/1.1\r\nhost: a\r\n\r\n`);
+    return text(socket);
+  });
   expect(await Promise.all(heard)).toEqual(times(3, () => expect.stringMatching(/last\r\n$/)));
 });
 

@@ -1,10 +1,6 @@
 import { expect, test } from "vitest";
-import { realNetwork } from "../../src/net/guard.ts";
-import { createGuarded } from "../../src/net/guarded.ts";
-import { Pool } from "../../src/tools/mcp/pool.ts";
-import { excerpt, Trail } from "../../src/tools/outward.ts";
+import { excerpt } from "../../src/tools/outward.ts";
 import { errorsOf, mcpResultsOf, mcpText, mcpTool, mockMcp, usingServers } from "../support/mcp.ts";
-import { until } from "../support/processes.ts";
 import { resultsOf, sharedRig } from "../support/rig.ts";
 import { steps } from "../support/scripted/server.ts";
 import type { Json } from "../support/scripted/shapes.ts";
