@@ -37,7 +37,8 @@ export async function dialLocalHand(
   child.unref();
   await once(child, "spawn");
 
-  for (const deadline = Date.now() + limits.handStartMs; child.exitCode === null && Date.now() < deadline; ) {
+  const isAlive = () => child.exitCode === null && child.signalCode === null;
+  for (const deadline = Date.now() + limits.handStartMs; isAlive() && Date.now() < deadline; ) {
     await setTimeout(limits.handStartLookMs);
     const socket = await tryConnect(folder);
     if (socket) return socket;
