@@ -219,7 +219,9 @@ describe.concurrent("in real time", () => {
   test("peerPollMsMin, peerPollMsMax: the wait doubles, and then grows no more", async () => {
     using shearer = await slowPeer(polled);
     const askedAt: number[] = [];
-    shearer.meddle = ({ body }) => void (body?.method === "GetTask" && askedAt.push(Date.now()));
+    shearer.meddle = ({ body }) => {
+      if (body?.method === "GetTask") askedAt.push(Date.now());
+    };
     const session = await atWork(shearer, [], hasty);
     // If it went on doubling, these would take a day.
     await until(() => askedAt.length > 20);

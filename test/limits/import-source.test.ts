@@ -29,7 +29,7 @@ edge("importReplyBytesMax", "of one reply", async (size, isPast) => {
 
 edge("importPagesMax", "of one listing", async (size, isPast) => {
   const source = new Source("http://source.test", "made-up-key", async (url) => {
-    const page = Number(new URL(String(url)).searchParams.get("page"));
+    const page = Number(new URL(new Request(url).url).searchParams.get("page"));
     return Response.json({ data: [page], next_page: page + 1 < size ? `${page + 1}` : null });
   });
   expect(await source.list("/").catch((error) => error)).toEqual(
