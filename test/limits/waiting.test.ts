@@ -84,7 +84,11 @@ describe("the work queue", () => {
       workRoutes
         .find(({ path }) => path.endsWith("/poll"))
         .handle({
-          ...{ store, tenant, stopping, actor: "key_test", now: Date.now() },
+          store,
+          tenant,
+          stopping,
+          actor: "key_test",
+          now: Date.now(),
           params: { environment: queue.environment_id },
           query: { block_ms, reclaim_older_than_ms: 1 },
           raw: { request: new Request("http://drover.test"), response: {} },
