@@ -1,4 +1,5 @@
 import type { KeptBackups } from "../backups/kept.ts";
+import type { SessionRef } from "../protocol/ids.ts";
 import { limits } from "../protocol/limits.ts";
 import type { Report } from "../protocol/output.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
@@ -13,8 +14,11 @@ import { Job } from "./job.ts";
 
 /** Removes what archived and deleted sessions leave behind, blobs that nothing holds, and whatever has expired. */
 export function startCollector({ store, hands }: Sandboxes, backups: KeptBackups, report: Report): AsyncDisposable {
-  async function collect(): Promise<void> {
-    const disposals = await listDisposals(store, limits.disposalsAtOnce);
+  /** The end of a batch in which all have failed. The next run goes past it. */
+  let stuckAt: SessionRef | undefined;
+
+  async function dispose(): Promise<void> {
+    const disposals = await listDisposals(store, limits.disposalsAtOnce, stuckAt);
     let completed = 0;
     for (const disposal of disposals) {
       if (job.isStopped) return;
@@ -27,15 +31,21 @@ export function startCollector({ store, hands }: Sandboxes, backups: KeptBackups
         report(error);
       }
     }
+    const isFull = disposals.length === limits.disposalsAtOnce;
+    stuckAt = isFull && completed === 0 ? disposals.at(-1)?.session : undefined;
+    if (isFull) job.runIn(0);
+  }
+
+  async function collect(): Promise<void> {
+    await dispose();
     await store.transaction(async (tx) => {
       await forgetKeysBefore(tx, Date.now() - limits.idempotencyMs);
       await dropExpiredHolds(tx, Date.now());
       await dropExpiredSlots(tx, Date.now());
     });
-    if (disposals.length === limits.disposalsAtOnce && completed > 0) job.runIn(0);
-    while (!job.isStopped && (await collectStagedFolders(store, Date.now())));
-    while (!job.isStopped && (await collectExpiredFiles(store, Date.now())));
-    while (!job.isStopped && (await collectSegments(store, Date.now())));
+    // One blob that cannot be removed must not keep those of other kinds.
+    for (const collectSome of [collectStagedFolders, collectExpiredFiles, collectSegments])
+      while (!job.isStopped && (await collectSome(store, Date.now()).catch(report)));
     await backups.tidy(Date.now());
   }
 

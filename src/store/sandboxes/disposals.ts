@@ -17,8 +17,15 @@ export async function orderDisposal(tx: Transaction, session: SessionRef, option
   tx.afterCommit(() => tx.store.signals.emit("disposal"));
 }
 
-export async function listDisposals({ db }: Reader, limit: number): Promise<Disposal[]> {
-  const rows = await db.selectFrom("disposals").selectAll().limit(limit).execute();
+export async function listDisposals({ db }: Reader, limit: number, after?: SessionRef): Promise<Disposal[]> {
+  const rows = await db
+    .selectFrom("disposals")
+    .selectAll()
+    .where((row) => row(row.refTuple("tenant", "session_id"), ">", row.tuple(after?.tenant ?? "", after?.id ?? "")))
+    .orderBy("tenant")
+    .orderBy("session_id")
+    .limit(limit)
+    .execute();
   return rows.map((row) => ({ session: { tenant: row.tenant, id: row.session_id }, blobs: row.blobs === 1 }));
 }
 
