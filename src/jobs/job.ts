@@ -1,25 +1,22 @@
 import type { Report } from "../protocol/output.ts";
 import { Alarm } from "../store/queue/alarm.ts";
+import { Errand } from "../store/queue/errand.ts";
 import type { SharedWork } from "../store/queue/queue.ts";
 import type { Store } from "../store/store.ts";
 
 /** Background work that runs at start, at intervals and when asked, and never beside itself. */
 export class Job implements AsyncDisposable {
-  readonly #work: () => Promise<void>;
+  readonly #errand: Errand;
   readonly #everyMs: number;
-  readonly #report: Report;
   readonly #shared: SharedWork | undefined;
   /** However often it is asked for, the queue hears of it only when this rings. */
   readonly #alarm = new Alarm(() => this.#ring());
-  #running = Promise.resolve();
-  #isQueued = false;
   #isStopped = false;
 
   /** Given a name, it runs on one node of a cluster at a time, whichever node asks. Otherwise it is this process's own. */
   constructor(work: () => Promise<void>, everyMs: number, report: Report, shared?: { store: Store; name: string }) {
-    this.#work = work;
+    this.#errand = new Errand(async () => this.#isStopped || work(), report);
     this.#everyMs = everyMs;
-    this.#report = report;
     this.#shared = shared?.store.queue?.share(shared.name, () => this.#run());
     this.runIn(0);
   }
@@ -37,24 +34,18 @@ export class Job implements AsyncDisposable {
     this.#isStopped = true;
     this.#alarm[Symbol.dispose]();
     this.#shared?.[Symbol.dispose]();
-    await this.#running;
+    await this.#errand.settled();
     // Another node, if there is one, learns from a run what this one was waiting for.
     this.#shared?.ask();
   }
 
   #ring(): void {
     this.runIn(this.#everyMs);
-    if (this.#shared) this.#shared.ask();
-    else void this.#run();
+    (this.#shared ?? this.#errand).ask();
   }
 
   #run(): Promise<void> {
-    if (this.#isQueued) return this.#running;
-    this.#isQueued = true;
-    const run = () => {
-      this.#isQueued = false;
-      return this.#isStopped ? undefined : this.#work();
-    };
-    return (this.#running = this.#running.then(run).catch(this.#report));
+    this.#errand.ask();
+    return this.#errand.settled();
   }
 }

@@ -7,6 +7,7 @@ import { timestamp } from "../../protocol/time.ts";
 import type { Store } from "../store.ts";
 import { Alarm } from "./alarm.ts";
 import { Door } from "./door.ts";
+import { Errand } from "./errand.ts";
 import { countsOf, listDue, tallyTurns, turnOf } from "./figures.ts";
 import { Line } from "./line.ts";
 import {
@@ -40,7 +41,7 @@ export class LocalQueue implements Queue {
   readonly #lines = new Map<string, Line>();
   /** The sessions that are leased, each with the turn that has come for it meanwhile. */
   readonly #leased = new Map<string, Turn | undefined>();
-  readonly #work = new Map<string, { runs: number; since: number }>();
+  readonly #work = new Map<string, JobView>();
   /** One timer serves all the sessions that wait on time. Their due times are in the store. */
   readonly #alarm = new Alarm(() => void this.#sweep());
   readonly #startedAt = new Date().toISOString();
@@ -72,22 +73,15 @@ export class LocalQueue implements Queue {
   }
 
   share(name: string, run: () => Promise<void>): SharedWork {
-    const work = { runs: 0, since: 0 };
-    this.#work.set(name, work);
-    let last = Promise.resolve();
-    const begin = () => {
-      work.since = Date.now();
-      return this.#work.has(name) ? run() : undefined;
-    };
-    return {
-      ask() {
-        // One that has yet to begin serves this call too.
-        if (work.runs > 1) return;
-        work.runs++;
-        last = last.then(begin).finally(() => work.runs--);
-      },
-      [Symbol.dispose]: () => void this.#work.delete(name),
-    };
+    const show = (since: string | null) => this.#work.set(name, { name, state: since ? "running" : "idle", since });
+    const errand = new Errand(async () => {
+      if (!this.#work.has(name)) return;
+      show(timestamp(Date.now()));
+      await run();
+      if (this.#work.has(name)) show(null);
+    }, this.#parts.report);
+    show(null);
+    return { ask: errand.ask, [Symbol.dispose]: () => void this.#work.delete(name) };
   }
 
   start(taker: Taker): void {
@@ -133,9 +127,7 @@ export class LocalQueue implements Queue {
   }
 
   async jobs(): Promise<JobView[]> {
-    return Array.from(this.#work, ([name, { runs, since }]) =>
-      runs > 0 ? { name, state: "running", since: timestamp(since) } : { name, state: "idle", since: null },
-    );
+    return [...this.#work.values()];
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

@@ -4,7 +4,7 @@ import { limits } from "../../../protocol/limits.ts";
 import type { Store } from "../../store.ts";
 import { tallyTurns } from "../figures.ts";
 import type { Brains, Self } from "../queue.ts";
-import { listMembers } from "./reads.ts";
+import { listMembers, type Member } from "./reads.ts";
 
 /** The nodes of a cluster. Who is alive is for pg-boss's heartbeats to say, and this adds what each is for. */
 
@@ -32,9 +32,8 @@ export async function dropOldNodes(store: Store, boss: PgBoss): Promise<void> {
   );
 }
 
-export async function findBrains(boss: PgBoss): Promise<Brains> {
-  const members = await listMembers(boss, limits.nodeSilentMs);
-  const alive = members.filter(({ slots, state }) => slots > 0 && state !== "stopped");
+export function brainsOf(members: readonly Member[]): Brains {
+  const alive = members.filter(({ slots, state }) => slots > 0 && (state === "ready" || state === "draining"));
   return {
     ids: alive.map(({ id }) => id),
     slots: alive.reduce((sum, { slots, state }) => sum + (state === "ready" ? slots : 0), 0),
@@ -42,8 +41,8 @@ export async function findBrains(boss: PgBoss): Promise<Brains> {
 }
 
 export async function viewNodes(store: Store, boss: PgBoss): Promise<NodeView[]> {
-  const [members, brains] = await Promise.all([listMembers(boss, limits.nodeListedMs), findBrains(boss)]);
-  const tallies = await tallyTurns(store, brains, Date.now());
+  const members = await listMembers(boss, limits.nodeListedMs);
+  const tallies = await tallyTurns(store, brainsOf(members), Date.now());
   return members.map(({ id, host, pid, roles, state, version, slots, ...member }) => ({
     type: "node",
     id,

@@ -10,6 +10,7 @@ import { isLost } from "../../postgres/failures.ts";
 import type { Store } from "../../store.ts";
 import { Alarm } from "../alarm.ts";
 import { Door } from "../door.ts";
+import { Errand } from "../errand.ts";
 import {
   type Bounds,
   type Brains,
@@ -22,11 +23,10 @@ import {
   type Writer,
 } from "../queue.ts";
 import { putTurn, startBoss } from "./boss.ts";
-import { Errand } from "./errand.ts";
 import { Leases } from "./leases.ts";
-import { dropOldNodes, findBrains, saveNode, viewNodes } from "./members.ts";
+import { brainsOf, dropOldNodes, saveNode, viewNodes } from "./members.ts";
 import { Pulse } from "./pulse.ts";
-import { survey } from "./reads.ts";
+import { listMembers, survey } from "./reads.ts";
 import { Work } from "./work.ts";
 
 export interface ClusterParts {
@@ -50,7 +50,10 @@ export class ClusterQueue implements Queue {
   readonly #work: Work;
   readonly #pulse = new Pulse();
   readonly #news: Record<"stops" | "work" | "nodes", Topic<null>> & { turns: Topic<number>; mail: Topic<SessionRef> };
-  readonly #errands: Record<"fetch" | "giveBack" | "beat" | "checkMail" | "mend" | "supervise" | "enrol", Errand>;
+  readonly #errands: Record<
+    "fetch" | "giveBack" | "beat" | "checkMail" | "mend" | "supervise" | "upkeep" | "enrol",
+    Errand
+  >;
   readonly #alarm = new Alarm(() => this.#errands.fetch.ask());
   readonly #started = new DisposableStack();
   #taker: Taker | undefined;
@@ -93,6 +96,7 @@ export class ClusterQueue implements Queue {
       checkMail: errand(async () => this.#taker && this.#leases.checkMail(this.#taker)),
       mend: errand(() => this.#mend()),
       supervise: errand(() => this.#supervise()),
+      upkeep: errand(() => this.#upkeep()),
       enrol: errand(() => this.#enrol()),
     });
     this.#leases = new Leases({ store, boss, self, returned: errands.giveBack.ask });
@@ -127,12 +131,8 @@ export class ClusterQueue implements Queue {
   }
 
   start(taker: Taker): void {
-    const { fetch, checkMail, mend, supervise } = this.#errands;
+    const { fetch, checkMail, mend, upkeep } = this.#errands;
     this.#taker = taker;
-    const upkeep = new Errand(
-      () => dropOldNodes(this.#parts.store, this.#boss).then(supervise.ask),
-      this.#parts.report,
-    );
     this.#started.use(this.#news.turns.on((inMs) => (inMs > 0 ? this.#alarm.ringIn(inMs) : this.look())));
     this.#started.use(this.#news.stops.on(fetch.ask));
     this.#started.use(this.#news.work.on(fetch.ask));
@@ -193,12 +193,17 @@ export class ClusterQueue implements Queue {
   async #beat(): Promise<void> {
     await this.#leases.holdings.touch();
     await this.#work.holdings.touch();
-    const brains = await findBrains(this.#boss);
+    const members = await listMembers(this.#boss, limits.nodeSilentMs);
+    const brains = brainsOf(members);
     this.#pulse.beat(performance.now());
     // Just after an outage the others have not been heard again, which is no reason to refuse work.
     if (brains.ids.length >= this.brains.ids.length || this.#pulse.isSteady(performance.now())) this.brains = brains;
     this.#errands.giveBack.ask();
     this.#work.resend();
+    // The others drop the row of a node that has been out of touch for long, as all have after a long outage.
+    const { store, self, isListed } = this.#parts;
+    if (isListed && !members.some(({ id }) => id === self.id))
+      await saveNode(store, self, { isDraining: this.#isDraining });
   }
 
   async #mend(): Promise<void> {
@@ -213,6 +218,11 @@ export class ClusterQueue implements Queue {
     await this.#boss.supervise();
     this.#alarm.ringIn(limits.queueSpreadMs);
     this.#news.turns.tellOthers(limits.queueSpreadMs);
+  }
+
+  async #upkeep(): Promise<void> {
+    await dropOldNodes(this.#parts.store, this.#boss);
+    this.#errands.supervise.ask();
   }
 
   async #enrol(): Promise<void> {

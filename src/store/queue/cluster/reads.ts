@@ -89,7 +89,7 @@ export interface Member extends Self, Pick<NodeView, "host" | "pid" | "state"> {
   readonly seenAt: Date;
 }
 
-/** The nodes that pg-boss has heard from within so long, the latest to start first. */
+/** The nodes that pg-boss has heard from within so long: the living before the others, and of each the latest to start first. */
 export function listMembers(boss: PgBoss, withinMs: number): Promise<Member[]> {
   return rowsOf(
     boss,
@@ -98,7 +98,8 @@ export function listMembers(boss: PgBoss, withinMs: number): Promise<Member[]> {
        case when stopped_on is not null then 'stopped' when heartbeat_on < now() - ${ms("$1::int")} then 'lost'
             when is_draining = 1 then 'draining' else 'ready' end as state
      from nodes node join ${schema}.instance on instance.name = node.id
-     where heartbeat_on > now() - ${ms("$2::int")} order by started_on desc limit $3`,
+     where heartbeat_on > now() - ${ms("$2::int")}
+     order by stopped_on is not null or heartbeat_on < now() - ${ms("$1::int")}, started_on desc limit $3`,
     [limits.nodeSilentMs, withinMs, limits.nodesListedMax],
   );
 }

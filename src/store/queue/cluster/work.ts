@@ -1,9 +1,9 @@
 import type { Job, PgBoss } from "pg-boss";
 import type { JobView } from "../../../protocol/cluster.ts";
 import type { Report } from "../../../protocol/output.ts";
+import { Errand } from "../errand.ts";
 import type { SharedWork } from "../queue.ts";
 import { queues } from "./boss.ts";
-import { Errand } from "./errand.ts";
 import { Holdings } from "./holdings.ts";
 import { listWork, type Survey } from "./reads.ts";
 

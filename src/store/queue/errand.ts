@@ -1,4 +1,4 @@
-import type { Report } from "../../../protocol/output.ts";
+import type { Report } from "../../protocol/output.ts";
 
 /** Work that never runs beside itself. However often it is asked for meanwhile, one more run follows. */
 export class Errand {
