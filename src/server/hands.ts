@@ -41,10 +41,12 @@ export async function openHands(setting: Setting, { store, blocks, vaults, inter
   const isHandless = !!cluster && !token && (await hands.all()).length === 0;
 
   let opening: Promise<Reception> | undefined;
-  const terms = token && dialler && { token, servers: dialler.fingerprint, lostAfterMs };
-  const drainMs = config.hands.drain_seconds * 1000;
-  const openReception = async (given: Exclude<typeof terms, "" | undefined>) =>
-    new (await import("../sandboxes/hands/reception.ts")).Reception({ ...given, sandboxes, drainMs, say, report });
+  async function openReception(identity: { token: string; servers: string }): Promise<Reception> {
+    const { Reception } = await import("../sandboxes/hands/reception.ts");
+    const drainMs = config.hands.drain_seconds * 1000;
+    return new Reception({ ...identity, lostAfterMs, drainMs, sandboxes, say, report });
+  }
+  const identity = token && dialler && { token, servers: dialler.fingerprint };
   const sandboxes: Sandboxes = new Sandboxes({
     store,
     hands,
@@ -52,7 +54,7 @@ export async function openHands(setting: Setting, { store, blocks, vaults, inter
     waitMs: config.hands.wait_seconds * 1000,
     gate,
     blocks,
-    reception: terms ? () => (opening ??= openReception(terms)) : undefined,
+    reception: identity ? () => (opening ??= openReception(identity)) : undefined,
   });
   const tools = sandboxTools(hands, sandboxes.policy.egress, { vaults, blocks });
   const running = started.move();

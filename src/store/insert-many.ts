@@ -1,5 +1,5 @@
 import { CompiledQuery, type Insertable, type RawBuilder, sql } from "kysely";
-import { limits } from "../protocol/limits.ts";
+import { batchesOf } from "./batches.ts";
 import type { Db, Schema } from "./schema.ts";
 
 /** Inserts rows that have every column. The text is the same however many they are, so it is prepared once. */
@@ -17,9 +17,9 @@ export async function insertMany<Table extends "entries" | "audit_records">(
     for (const row of rows) await db.executeQuery(CompiledQuery.raw(text, valuesOf(row)));
     return;
   }
-  for (let from = 0; from < rows.length; from += limits.logBatchEntries) {
-    const batch = JSON.stringify(rows.slice(from, from + limits.logBatchEntries));
-    await insertFromJson(table, sample, sql`json_populate_recordset(null::${sql.table(table)}, ${batch})`).execute(db);
+  for (const batch of batchesOf(rows)) {
+    const source = sql`json_populate_recordset(null::${sql.table(table)}, ${JSON.stringify(batch)})`;
+    await insertFromJson(table, sample, source).execute(db);
   }
 }
 

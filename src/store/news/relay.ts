@@ -84,7 +84,7 @@ export class Relay implements Abroad, Disposable {
     if (nodes?.delete(node) && nodes.size === 0) this.#followers.delete(key);
   }
 
-  /** Says again what this node follows, and forgets the nodes that have twice failed to. */
+  /** Says again what this node follows, and forgets the nodes that have not for three rounds. */
   #renew(): void {
     const keys = [...this.#followed.keys()];
     while (keys.length > 0) this.#topics.follows.tellOthers(keys.splice(0, limits.followedPerMessageMax));

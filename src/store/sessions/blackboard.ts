@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import type { Entry, FactOf } from "../../protocol/entries.ts";
 import { ApiError, invalid } from "../../protocol/errors.ts";
-import type { SessionRef } from "../../protocol/ids.ts";
+import { type SessionRef, sessionKey } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { taskKeyPrefix } from "../../protocol/team.ts";
 import { isLonger } from "../../protocol/text.ts";
@@ -45,7 +45,7 @@ const known = new LRUCache<string, { hash: string; headings: readonly Heading[] 
 });
 
 async function loggedHeadings(reader: Reader, session: SessionRef): Promise<readonly Heading[]> {
-  const name = `${session.tenant} ${session.id}`;
+  const name = sessionKey(session);
   let { hash, headings } = known.get(name) ?? { hash: "", headings: [] };
   const added: Heading[] = [];
   // The last that is known is read again, as its transaction may have been rolled back since.
@@ -90,9 +90,8 @@ export async function withValues(
     if (change.type === "blackboard.set" && wanted.delete(id)) values.set(id, change.value);
   // From the newest that is wanted, or from the end if that was still in the inbox.
   const to = Math.min(Math.max(...headings.map(({ seq }) => seq)), afterAnyLog - 1);
-  for await (const { id, fact } of wanted.size > 0
-    ? readLog(reader, session, { type: "blackboard.set", order: "desc", to })
-    : []) {
+  const logged = wanted.size > 0 ? readLog(reader, session, { type: "blackboard.set", order: "desc", to }) : [];
+  for await (const { id, fact } of logged) {
     if (fact.type === "blackboard.set" && wanted.delete(id)) values.set(id, fact.value);
     if (wanted.size === 0) break;
   }
