@@ -1,5 +1,3 @@
-import { once } from "node:events";
-import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { setTimeout } from "node:timers/promises";
 import { sql } from "kysely";
 import { afterAll, beforeAll, test } from "vitest";
@@ -13,6 +11,7 @@ import { collectSegments, hold, letGo, loosen } from "../../src/store/sandboxes/
 import { type Reader, Store } from "../../src/store/store.ts";
 import { startPostgres } from "../support/postgres.ts";
 import { scratchFolder, until } from "../support/processes.ts";
+import { Line } from "./line.ts";
 
 let postgres: Postgres;
 let url: string;
@@ -35,26 +34,6 @@ const count = async ({ db }: Reader, name: string) =>
   (await sql<{ n: number }>`select n from counters where name = ${name}`.execute(db)).rows[0]?.n ?? 0;
 const times = <T>(length: number, work: (index: number) => Promise<T>) =>
   Promise.all(Array.from({ length }, (_, index) => work(index)));
-
-/** The network between a node and the database. `passes` decides about each packet that the node sends. */
-async function startLine(passes: (packet: Buffer, node: Socket) => boolean) {
-  const sockets: Socket[] = [];
-  const server = createServer((node) => {
-    const database = connect(Number(new URL(url).port), "127.0.0.1");
-    for (const socket of [node, database]) sockets.push(socket.on("error", () => {}));
-    node.on("data", (packet: Buffer) => passes(packet, node) && database.write(packet));
-    node.on("close", () => database.end());
-    database.pipe(node);
-  });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  return {
-    url: Object.assign(new URL(url), { port: (server.address() as AddressInfo).port }).href,
-    [Symbol.dispose]() {
-      server.close();
-      for (const socket of sockets) socket.destroy();
-    },
-  };
-}
 
 test.concurrent("transactions that also read outside themselves do not deadlock the smallest pool", async ({
   expect,
@@ -85,7 +64,7 @@ test.concurrent("a node that falls silent loses its lock, and is not handed it a
   expect,
 }) => {
   let isSilent = false;
-  using line = await startLine(() => !isSilent);
+  using line = await Line.to(url, { passes: () => !isSilent });
   await using silent = await open(line.url);
   await using other = await open(url);
   const thaw = Promise.withResolvers<void>();
@@ -121,10 +100,11 @@ test.concurrent("a commit whose answer is lost is not made again, and its client
   expect,
 }) => {
   let cutsAt = "nothing yet";
-  using line = await startLine((packet, node) => {
+  using line = await Line.to(url);
+  line.passes = (packet, node) => {
     if (packet.includes(cutsAt)) node.destroy();
     return true;
-  });
+  };
   await using store = await open(line.url);
   const refusalOf = (work: Promise<unknown>) => work.then(() => {}, toApiError);
   for (const [at, how, code, total] of [

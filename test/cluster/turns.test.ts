@@ -5,8 +5,6 @@ import type { Postgres } from "../../scripts/cluster/postgres.ts";
 import { folderBlobs } from "../../src/blobs/folder.ts";
 import { Claim, StaleClaim } from "../../src/store/claim.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
-import { ClusterQueue } from "../../src/store/queue/cluster/queue.ts";
-import type { Lease } from "../../src/store/queue/queue.ts";
 import { deleteSession } from "../../src/store/sessions/sessions.ts";
 import { Store } from "../../src/store/store.ts";
 import { startPostgres } from "../support/postgres.ts";
@@ -17,6 +15,7 @@ import type { Json } from "../support/scripted/shapes.ts";
 import { ServerProcess } from "../support/server-process.ts";
 import { newSession, submit } from "../support/sessions.ts";
 import { site } from "../support/site.ts";
+import { bareQueue } from "./bare-queue.ts";
 import { gate, httpTool, inTurn, nodesOn, noTools, ownerOf, query, rigAt, through } from "./turns-support.ts";
 
 const model = new ScriptedModel();
@@ -251,29 +250,11 @@ describe.concurrent("two whole servers and a hand", () => {
   );
 });
 
-/** A queue in this process, on a database of its own, that takes every turn and only keeps its lease. */
-async function bareQueue(started: AsyncDisposableStack) {
-  const url = await postgres.newDatabase();
-  const store = started.adopt(await Store.open(openPostgres(url), folderBlobs(scratchFolder())), (it) => it.close());
-  const self = { id: "node_test", roles: ["brain"] as const, version: "0", slots: 1, memoryBytesMax: null };
-  const bounds = { waitingMax: 1, tenantWaitingMax: null, tenantRunningMax: null };
-  const faults: unknown[] = [];
-  const parts = { store, url, self, bounds, isListed: true, report: (error) => void faults.push(error) };
-  const queue = (store.queue = started.use(await ClusterQueue.open(parts)));
-  const leases: Lease[] = [];
-  queue.start({
-    free: 1,
-    room: 1,
-    choose: (waiting) => new Map(waiting),
-    run: (lease) => void leases.push(lease),
-    mail() {},
-  });
-  return { url, store, leases, faults };
-}
-
 test.concurrent("a deleted session's turn does not wait in the queue for its time", async () => {
-  await using started = new AsyncDisposableStack();
-  const { url, store, leases } = await bareQueue(started);
+  const url = await postgres.newDatabase();
+  await using node = await bareQueue(url);
+  const { store, leases } = node;
+  node.start();
   const session = await newSession(store);
   await submit(store, session, userMessage("go"));
   await until(() => leases.length === 1);
@@ -290,8 +271,10 @@ test.concurrent("a deleted session's turn does not wait in the queue for its tim
 });
 
 test.concurrent("a session outlives any number of deaths, and a lost lease cannot end its successor's", async () => {
-  await using started = new AsyncDisposableStack();
-  const { url, store, leases, faults } = await bareQueue(started);
+  const url = await postgres.newDatabase();
+  await using node = await bareQueue(url);
+  const { store, leases, faults } = node;
+  node.start();
   const session = await newSession(store);
   await submit(store, session, userMessage("go"));
 

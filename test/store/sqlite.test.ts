@@ -6,7 +6,7 @@ import { limits } from "../../src/protocol/limits.ts";
 import { openSqlite } from "../../src/store/sqlite/database.ts";
 import { scratchFolder } from "../support/processes.ts";
 
-test("a write-ahead log that has grown gives its room back", async () => {
+test("walBytesKept: a write-ahead log that has grown gives its room back", async () => {
   const file = join(scratchFolder(), "test.sqlite");
   const database = openSqlite(file);
   onTestFinished(() => database.close());
@@ -14,5 +14,5 @@ test("a write-ahead log that has grown gives its room back", async () => {
   await database.write((db) => sql`create table large as select zeroblob(${limits.walBytesKept})`.execute(db));
   expect(walBytes()).toBeGreaterThan(limits.walBytesKept);
   await database.write((db) => sql`create table small (n)`.execute(db));
-  expect(walBytes()).toBeLessThanOrEqual(limits.walBytesKept);
+  expect(walBytes()).toBe(limits.walBytesKept);
 });
