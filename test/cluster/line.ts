@@ -49,7 +49,9 @@ export class Line implements Disposable {
     let sent = Promise.resolve();
     node.on("data", (packet: Buffer) => {
       const passes = this.passes(packet, node);
-      sent = sent.then(async () => void ((await passes) && database.write(packet)));
+      sent = sent.then(async () => {
+        if (await passes) database.write(packet);
+      });
     });
     node.on("close", () => void sent.then(() => database.end()));
     database.pipe(node);

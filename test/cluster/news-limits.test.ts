@@ -62,7 +62,7 @@ describe.concurrent("intervals", () => {
     await using silent = await bareNode(url);
     const [session, reminders, previews] = [anySession(), [] as number[], [] as Hint[]];
     const hints = silent.hears("hint");
-    using _ = reader.hints.subscribe(session, (hint) => void (hint.type === "preview" && previews.push(hint)));
+    using _ = reader.hints.subscribe(session, (hint) => hint.type === "preview" && previews.push(hint));
     await delivered(reader.news, silent.news);
     silent.news.topic("follows").on(() => void reminders.push(performance.now()));
     const elapsed = stopwatch();
