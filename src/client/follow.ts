@@ -15,7 +15,7 @@ export interface FollowOptions {
   readonly previews?: PreviewType[];
   /** How long to wait for a server that has gone. The default is a minute. */
   readonly patienceMs?: number;
-  /** Which failures to wait through. The default is those of a server that cannot be reached. */
+  /** Which failures to wait through, beside 429 and 503. The default is those of a server that cannot be reached. */
   readonly waitsOut?: (error: DroverError) => boolean;
   /** Told when the stream breaks, and when it is back. Previews in between are lost. */
   readonly onConnection?: (isOpen: boolean) => void;
@@ -70,8 +70,11 @@ async function* messagesOf({ body }: Response): AsyncGenerator<EventSourceMessag
 
 /** Undefined if the caller has lost interest. */
 async function reopen(open: () => Promise<Response>, options: FollowOptions) {
+  const { waitsOut = isUnreachable } = options;
+  // A server that is back may still lack its database, or count the broken stream among the key's open ones.
+  const isPassing = (error: DroverError) => waitsOut(error) || error.status === 503 || error.status === 429;
   await pause();
-  return patiently(open, options).catch((error: unknown) => {
+  return patiently(open, { ...options, waitsOut: isPassing }).catch((error: unknown) => {
     if (options.signal?.aborted) return undefined;
     throw error;
   });
@@ -79,7 +82,7 @@ async function reopen(open: () => Promise<Response>, options: FollowOptions) {
 
 /** Repeats a request until the server is back. */
 export async function patiently<Reply>(request: () => Promise<Reply>, options: FollowOptions): Promise<Reply> {
-  const { patienceMs = limits.reconnectMs, waitsOut = (error) => error.isUnreachable } = options;
+  const { patienceMs = limits.reconnectMs, waitsOut = isUnreachable } = options;
   for (const deadline = Date.now() + patienceMs; ; await pause()) {
     try {
       return await request();
@@ -89,4 +92,5 @@ export async function patiently<Reply>(request: () => Promise<Reply>, options: F
   }
 }
 
+const isUnreachable = (error: DroverError) => error.isUnreachable;
 const pause = () => new Promise((resolve) => setTimeout(resolve, limits.reconnectEveryMs));

@@ -9,7 +9,7 @@ import type { MemoryStore } from "../protocol/memory.ts";
 import type { StoredSkill } from "../protocol/skills.ts";
 import { noteVersion } from "./invocations/abilities.ts";
 import { findLocked } from "./locks.ts";
-import { byAge, type Listing } from "./paging.ts";
+import { type AgeKey, byAge, type Listing } from "./paging.ts";
 import type { Reader, Transaction } from "./store.ts";
 import { announceChange } from "./webhooks/announce.ts";
 
@@ -60,23 +60,17 @@ export async function listResources<K extends Kind>(
   return rows.map((row) => JSON.parse(row.body) as Catalog[K]);
 }
 
-/** The ids of the agents or environments that have this name, and are not archived. */
-export async function idsNamed(
-  { db }: Reader,
-  kind: "agents" | "environments",
-  tenant: string,
-  name: string,
-): Promise<string[]> {
-  const rows = await db
-    .selectFrom(kind)
-    .select(["id", "body"])
-    .where("tenant", "=", tenant)
-    .where("archived_at", "is", null)
-    // This also finds a tool of that name.
-    .where(bodyHolds(`"name":${JSON.stringify(name)}`))
-    .orderBy("created_at")
-    .execute();
-  return rows.filter(({ body }) => (JSON.parse(body) as { name: string }).name === name).map(({ id }) => id);
+/** The ids of the agents or environments that are not archived, by name. No index has names, so it reads them all. */
+export async function idsByName(reader: Reader, kind: "agents" | "environments", tenant: string) {
+  const listing = { limit: limits.pageSizeMax, order: "asc", created: {}, includeArchived: false } as const;
+  const ids = new Map<string, string[]>();
+  for (let after: AgeKey | undefined; ; ) {
+    const page = await listResources(reader, kind, tenant, { ...listing, after });
+    for (const { id, name } of page) ids.set(name, [...(ids.get(name) ?? []), id]);
+    const last = page[listing.limit - 1];
+    if (!last) return ids;
+    after = { created_at: Date.parse(last.created_at), id: last.id };
+  }
 }
 
 /** Live agents that may be published, oldest first: in one tenant or in all, and perhaps with one id. */

@@ -122,6 +122,16 @@ const read = async (content) =>
 const clean = `${agent("A")}system: |\n  One.\n  Two.\n`;
 const resource = { type: "agent", name: "A", model: "anthropic/x", system: "One.\nTwo.\n" };
 
+test("names are found on every page of a tenant's agents, and an unsound agent is refused by its place", async () => {
+  const post = (resources) => rig.http("POST", "/drover/v1/apply", { resources });
+  const many = Array.from({ length: 101 }, (_, index) => ({ type: "agent", name: `n${index}`, model: "anthropic/x" }));
+  const tool = { type: "custom", name: "odd", description: "odd", input_schema: { type: "object", $ref: "#/none" } };
+  const { body } = await post(many.with(100, { ...many[100], tools: [tool] }));
+  expect(body.error.message).toMatch(/^resources\[100\]\.tools: the input_schema of odd cannot be used/);
+  for (const expected of ["created", "unchanged"])
+    expect((await post(many)).body.data.map(({ outcome }) => outcome)).toEqual(many.map(() => expected));
+});
+
 test.each([
   ["a BOM and CRLF", `\ufeff${clean.replaceAll("\n", "\r\n")}`],
   ["CR alone", clean.replaceAll("\n", "\r")],

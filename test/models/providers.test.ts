@@ -119,8 +119,8 @@ describe("a model that cannot be reached says what to set", () => {
     await using rig = await new Rig().start({ env: { ...noBaseUrls, ANTHROPIC_API_KEY: undefined } });
     await expect
       .poll(() => rig.server.output, { timeout: 90_000 })
-      .toMatch(/No model provider is configured[\s\S]*Set ANTHROPIC_API_KEY.*DROVER_LOCAL_MODEL/);
-    expect(await complaint(rig, "default")).toMatch(/Set ANTHROPIC_API_KEY.*DROVER_LOCAL_MODEL/);
+      .toMatch(/No model provider is configured[\s\S]*with ANTHROPIC_API_KEY.*DROVER_LOCAL_MODEL/);
+    expect(await complaint(rig, "default")).toMatch(/with ANTHROPIC_API_KEY.*DROVER_LOCAL_MODEL/);
     expect(await complaint(rig, "claude-sonnet-4-6")).toMatch(/set ANTHROPIC_API_KEY/);
   });
 

@@ -34,7 +34,7 @@ export function Failure({ error, title, retry }: { error: unknown; title?: strin
       color="red"
       title={title}
       icon={<CircleAlert size={18} />}
-      style={{ overflowWrap: "anywhere", flex: "none" }}
+      style={{ overflowWrap: "anywhere", whiteSpace: "pre-line", flex: "none" }}
     >
       <Stack gap="xs" align="flex-start">
         {error instanceof Error ? error.message : String(error)}

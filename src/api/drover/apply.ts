@@ -1,10 +1,12 @@
+import { setImmediate } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
+import type { SessionAgent } from "../../protocol/agent.ts";
 import { type Application, type Applied, applyParams, type Declared, declaredPart } from "../../protocol/apply.ts";
 import { ApiError, invalid } from "../../protocol/errors.ts";
 import { appendRecords } from "../../store/audit/trail.ts";
-import { findResource, idsNamed, saveAgentVersion, saveResource } from "../../store/catalog.ts";
+import { findResource, idsByName, saveAgentVersion, saveResource } from "../../store/catalog.ts";
 import { lockName } from "../../store/locks.ts";
-import type { Transaction } from "../../store/store.ts";
+import type { Reader, Transaction } from "../../store/store.ts";
 import { requireScope } from "../identity/reach.ts";
 import { requirePublishable } from "../invocations/published.ts";
 import { newAgent } from "../managed/agents.ts";
@@ -16,38 +18,72 @@ import { requireVersions } from "../skills/versions.ts";
 
 type Applying = Call<string, unknown, unknown>;
 
-async function findDeclared(tx: Transaction, tenant: string, { type, id, name }: Declared): Promise<Applied["before"]> {
+/** What there is, as one reader sees it. */
+interface Present {
+  readonly reader: Reader;
+  readonly ids: Partial<Record<Declared["type"], ReadonlyMap<string, string[]>>>;
+}
+
+async function presentIn(reader: Reader, tenant: string, resources: readonly Declared[]): Promise<Present> {
+  const ids: Present["ids"] = {};
+  for (const { type, id } of resources) if (!id) ids[type] ??= await idsByName(reader, `${type}s`, tenant);
+  return { reader, ids };
+}
+
+async function findDeclared(
+  { reader, ids }: Present,
+  tenant: string,
+  { type, id, name }: Declared,
+): Promise<Applied["before"]> {
   const kind = `${type}s` as const;
-  const [only, ...others] = id ? [id] : await idsNamed(tx, kind, tenant, name);
+  const [only, ...others] = id ? [id] : (ids[type]?.get(name) ?? []);
   if (!only) return null;
   if (others.length > 0)
     throw invalid(`name: several ${kind} have it (${[only, ...others].join(", ")}). Add id to say which is meant`);
-  const found = await findResource(tx, kind, tenant, only);
+  const found = await findResource(reader, kind, tenant, only);
   if (!found) throw invalid(`id: no ${type} has it. Leave it out to create one`);
   if (found.archived_at) throw invalid(`id: this ${type} is archived, and so cannot change`);
   return found;
 }
 
 /** What is declared is made as if it were new, so that nothing is left of a field that it no longer has. */
-async function plan(tx: Transaction, call: Applying, declared: Declared): Promise<Applied> {
+async function plan(present: Present, call: Applying, declared: Declared, newId?: string): Promise<Applied> {
   const { tenant, models, now } = call;
   requireScope(call, `${declared.type}s:write`, `Applying an ${declared.type}`);
-  const before = await findDeclared(tx, tenant, declared);
+  const before = await findDeclared(present, tenant, declared);
   // Its `self` must be the agent that it is to become.
-  const identity = before?.type === "agent" && { id: before.id, version: before.version };
+  const identity = before?.type === "agent" ? { id: before.id, version: before.version } : newId && { id: newId };
   let after =
     declared.type === "agent"
-      ? await withMultiagent(tx, call, { ...newAgent(declared, models, now), ...identity }, declared.multiagent)
+      ? await withMultiagent(
+          present.reader,
+          call,
+          { ...newAgent(declared, models, now), ...identity },
+          declared.multiagent,
+        )
       : newEnvironment(declared, now);
   if (before && isDeepStrictEqual(declaredPart(before), declaredPart(after)))
     return { outcome: "unchanged", before, after: before };
 
   if (before) Object.assign(after, { id: before.id, created_at: before.created_at });
+  if (after.type === "agent" && before?.type === "agent") after = asVersion(after, before.version + 1);
+  return { outcome: before ? "updated" : "created", before, after };
+}
+
+/** Gives the agent with its members, once that is known to be sound. If it is what was `checked`, it is. */
+async function soundAgent(reader: Reader, call: Applying, { outcome, after }: Applied, checked?: SessionAgent) {
+  if (outcome === "unchanged" || after.type !== "agent") return undefined;
+  const whole = await sessionAgentOf(reader, call.tenant, after, { isChecked: true });
+  if (!isDeepStrictEqual(whole, checked)) await requireSound(whole, call);
+  return whole;
+}
+
+/** What must still hold at the commit. */
+async function requireUsable(tx: Transaction, call: Applying, { outcome, before, after }: Applied): Promise<void> {
+  if (outcome === "unchanged") return;
   if (after.type === "agent") {
-    if (before?.type === "agent") after = asVersion(after, before.version + 1);
-    await requireSound(await sessionAgentOf(tx, tenant, after, { isChecked: true }), call);
     await requirePublishable(tx, call, after);
-    await requireVersions(tx, tenant, after.skills).catch(
+    await requireVersions(tx, call.tenant, after.skills).catch(
       refusing((message) => message.replace(/^(skills: )?/, "skills: ")),
     );
   } else {
@@ -55,7 +91,19 @@ async function plan(tx: Transaction, call: Applying, declared: Declared): Promis
       throw invalid(`config.type: cannot change from ${before.config.type}`);
     await requireWorkable(tx, call, after);
   }
-  return { outcome: before ? "updated" : "created", before, after };
+}
+
+/** One after another. A refusal names the resource. */
+async function forEach<Result>(
+  resources: readonly Declared[],
+  work: (declared: Declared, index: number, earlier: readonly Result[]) => Promise<Result>,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  for (const [index, declared] of resources.entries()) {
+    const placed = (message: string) => `resources[${index}]${/^\S+: /.test(message) ? "." : ": "}${message}`;
+    results.push(await work(declared, index, results).catch(refusing(placed)));
+  }
+  return results;
 }
 
 /** For `catch`: the same refusal, in other words. */
@@ -84,22 +132,33 @@ export const applyRoutes = [
     path: "/drover/v1/apply",
     summary: "Make agents and environments what is declared: all of them, or none",
     body: applyParams,
-    async change(call, tx): Promise<Application> {
-      const { resources, dry_run = false } = call.body;
-      // Of two who declare the same new name, the second must find what the first has made.
-      await lockName(tx, "apply", call.tenant);
-      const data: Applied[] = [];
-      for (const [index, declared] of resources.entries()) {
-        const field = `resources[${index}]`;
-        const applied = await plan(tx, call, declared).catch(
-          refusing((message) => (/^\S+: /.test(message) ? `${field}.${message}` : `${field}: ${message}`)),
-        );
-        if (data.some((other) => isSame(other, applied)))
-          throw invalid(`${field}.name: this ${declared.type} is declared twice`);
-        data.push(applied);
-      }
-      if (!dry_run) for (const applied of data) if (applied.outcome !== "unchanged") await save(tx, call, applied);
-      return { type: "application", dry_run, data };
+    async stage(call) {
+      const { store, body } = call;
+      const { resources, dry_run = false } = body;
+      const earlier = await presentIn(store, call.tenant, resources);
+      // Checking agents compiles their tools' schemas, which can take seconds. No other work waits for that here.
+      const checked = await forEach(resources, async (declared) => {
+        await setImmediate();
+        return soundAgent(store, call, await plan(earlier, call, declared));
+      });
+      return {
+        async change(tx): Promise<Application> {
+          // Of two who declare the same new name, the second must find what the first has made.
+          await lockName(tx, "apply", call.tenant);
+          const present = await presentIn(tx, call.tenant, resources);
+          const data = await forEach<Applied>(resources, async (declared, index, planned) => {
+            const applied = await plan(present, call, declared, checked[index]?.id);
+            await soundAgent(tx, call, applied, checked[index]);
+            await requireUsable(tx, call, applied);
+            if (planned.some((other) => isSame(other, applied)))
+              throw invalid(`name: this ${declared.type} is declared twice`);
+            return applied;
+          });
+          if (!dry_run) for (const applied of data) if (applied.outcome !== "unchanged") await save(tx, call, applied);
+          return { type: "application", dry_run, data };
+        },
+        async discard() {},
+      };
     },
   }),
 ];

@@ -25,8 +25,8 @@ export interface LocalModel {
 export const llamaCpp: ProgramSource = { program: "llama-server", conda: "llama.cpp=*=cpu*" };
 
 const remedy =
-  "Set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OLLAMA_HOST to use a provider, " +
-  "or DROVER_LOCAL_MODEL to the path of a GGUF file.";
+  "Start the server again with ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OLLAMA_HOST set to use a provider, " +
+  "or with DROVER_LOCAL_MODEL set to the path of a GGUF file.";
 
 /** Returns at once, and fetches and starts the model in the background. */
 export function startLocalModel(options: LocalModelOptions): LocalModel {
