@@ -10,9 +10,11 @@ import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";
 import { RouterProvider } from "react-router/dom";
 import { queries } from "./api/queries.ts";
+import { provideClipboard } from "./shell/clipboard.ts";
 import { router } from "./shell/router.tsx";
 import { colours, theme } from "./shell/theme.ts";
 
+provideClipboard();
 createRoot(document.getElementById("root") ?? document.body).render(
   <StrictMode>
     <MantineProvider theme={theme} cssVariablesResolver={colours} defaultColorScheme="auto">

@@ -73,6 +73,16 @@ describe("in a browser", () => {
     await rig.http("POST", `/drover/v1/keys/${id}/revoke`);
     await eventually(page.getByRole("heading", { name: "Sign in" })).toBeVisible();
   });
+
+  test("Copy works where the browser has no clipboard API, as over plain HTTP", async () => {
+    const page = await tabs.open("/agents/agent_starter");
+    await page.addInitScript("delete Navigator.prototype.clipboard");
+    await page.reload();
+    await page.getByRole("button", { name: "Copy the id" }).click();
+    await page.getByRole("link", { name: "Its sessions" }).click();
+    await page.getByRole("searchbox").press("Control+V");
+    await eventually(page.getByRole("searchbox")).toHaveValue("agent_starter");
+  });
 });
 
 describe("a sign-in", () => {

@@ -13,3 +13,9 @@ export function useCaller(): CallerView {
 export function useMay(scope: Scope): boolean {
   return useCaller().scopes.includes(scope);
 }
+
+/** As `useMay`, for what concerns the whole tenant, and so is refused to a key that is limited to some agents. */
+export function useMayTenantWide(scope: Scope): boolean {
+  const { scopes, agent_ids } = useCaller();
+  return scopes.includes(scope) && !agent_ids;
+}

@@ -1,8 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
-import { useMay } from "./caller.ts";
+import { useMay, useMayTenantWide } from "./caller.ts";
 import { limits } from "./limits.ts";
 import { settingsOf } from "./queries.ts";
-import { useMayTenantWide } from "./reach.ts";
 import { drover } from "./sign-in.ts";
 
 const paths = { agent: "/v1/agents", environment: "/v1/environments", key: "/drover/v1/keys" } as const;

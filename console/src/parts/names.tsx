@@ -1,10 +1,8 @@
 import { Anchor, Autocomplete, type AutocompleteProps, Group, Text } from "@mantine/core";
-
 import { Link } from "react-router";
-import { useCaller, useMay } from "../api/caller.ts";
+import { useCaller, useMay, useMayTenantWide } from "../api/caller.ts";
 import { useChoices } from "../api/choices.ts";
 import { useGet } from "../api/queries.ts";
-import { useMayTenantWide } from "../api/reach.ts";
 import { Copy } from "./text.tsx";
 
 /** Names in place of ids, where the key may read them. Otherwise the id stays. */

@@ -1,6 +1,5 @@
 import { Anchor, NativeSelect } from "@mantine/core";
 import type { Agent } from "drover/client";
-
 import { Link } from "react-router";
 import { useGet, useList } from "../../api/queries.ts";
 import { useAddress } from "../../parts/address.ts";

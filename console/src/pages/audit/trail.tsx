@@ -1,9 +1,9 @@
 import { Anchor, Button, Group, Menu, Text } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { ChevronDown, ScrollText } from "lucide-react";
+import { useMayTenantWide } from "../../api/caller.ts";
 import { download } from "../../api/download.ts";
 import { useChange, useList } from "../../api/queries.ts";
-import { useMayTenantWide } from "../../api/reach.ts";
 import { drover } from "../../api/sign-in.ts";
 import { State } from "../../parts/facts.tsx";
 import { Listing } from "../../parts/listing.tsx";

@@ -1,8 +1,8 @@
 import { Accordion, Button, Group, Stack, Text } from "@mantine/core";
 import type { Environment, ItemOf } from "drover/client";
 import { Hammer } from "lucide-react";
+import { useMayTenantWide } from "../../api/caller.ts";
 import { useChange, useGet } from "../../api/queries.ts";
-import { useMayTenantWide } from "../../api/reach.ts";
 import { drover } from "../../api/sign-in.ts";
 import { State } from "../../parts/facts.tsx";
 import { duration } from "../../parts/format.ts";

@@ -1,8 +1,8 @@
 import { Button } from "@mantine/core";
 import type { Environment } from "drover/client";
 import { Link, useNavigate } from "react-router";
+import { useMayTenantWide } from "../../api/caller.ts";
 import { useGet } from "../../api/queries.ts";
-import { useMayTenantWide } from "../../api/reach.ts";
 import { drover } from "../../api/sign-in.ts";
 import { Actions } from "../../parts/actions.tsx";
 import { toYaml } from "../../parts/editor/yaml.ts";

@@ -1,7 +1,7 @@
 import { Anchor, Stack, Text } from "@mantine/core";
 import { useState } from "react";
+import { useMayTenantWide } from "../../api/caller.ts";
 import { useList } from "../../api/queries.ts";
-import { useMayTenantWide } from "../../api/reach.ts";
 import { drover } from "../../api/sign-in.ts";
 import { Actions } from "../../parts/actions.tsx";
 import { Diff } from "../../parts/diff.tsx";

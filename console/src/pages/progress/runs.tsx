@@ -6,13 +6,13 @@ import { useList } from "../../api/queries.ts";
 import { Clamped } from "../../parts/clamped.tsx";
 import { Named } from "../../parts/facts.tsx";
 import { Folded } from "../../parts/folded.tsx";
+import { Labelled } from "../../parts/labelled.tsx";
 import { type Column, Rows, ShowMore } from "../../parts/listing.tsx";
 import { Section } from "../../parts/page.tsx";
 import { Standing } from "../../parts/standing.tsx";
 import { Empty, Loaded } from "../../parts/states.tsx";
 import { Time } from "../../parts/time.tsx";
 import { ThreadLink } from "../threads/link.tsx";
-import { Labelled } from "../timeline/labelled.tsx";
 
 /** A run's last steps are shown, and earlier ones on request. */
 const stepsShown = 100;

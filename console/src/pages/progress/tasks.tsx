@@ -5,10 +5,10 @@ import { useGet } from "../../api/queries.ts";
 import { Clamped } from "../../parts/clamped.tsx";
 import { Named, Tags } from "../../parts/facts.tsx";
 import { type Column, Listing } from "../../parts/listing.tsx";
+import { Marks } from "../../parts/marks.tsx";
 import { Section } from "../../parts/page.tsx";
 import { Standing } from "../../parts/standing.tsx";
 import { Empty } from "../../parts/states.tsx";
-import { Marks } from "../session/header.tsx";
 import { ThreadLink } from "../threads/link.tsx";
 import { Done } from "./done.tsx";
 

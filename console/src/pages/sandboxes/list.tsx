@@ -1,8 +1,8 @@
 import { Stack, Text } from "@mantine/core";
 import type { ItemOf } from "drover/client";
 import { Boxes } from "lucide-react";
+import { useMayTenantWide } from "../../api/caller.ts";
 import { useGet, useList } from "../../api/queries.ts";
-import { useMayTenantWide } from "../../api/reach.ts";
 import { Facts, State } from "../../parts/facts.tsx";
 import { bytes, duration } from "../../parts/format.ts";
 import { Listing, Rows } from "../../parts/listing.tsx";

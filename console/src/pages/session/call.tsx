@@ -19,6 +19,7 @@ import {
 import { useList } from "../../api/queries.ts";
 import { CallInput } from "../../parts/call.tsx";
 import { duration } from "../../parts/format.ts";
+import { Marks } from "../../parts/marks.tsx";
 import { Revealed } from "../../parts/revealed.tsx";
 import { Loaded } from "../../parts/states.tsx";
 import { Time } from "../../parts/time.tsx";
@@ -26,7 +27,6 @@ import { ApprovalCard } from "../approvals/card.tsx";
 import { Content } from "./content.tsx";
 import classes from "./conversation.module.css";
 import { type Answerer, nameOf, type View } from "./feed.ts";
-import { Marks } from "./header.tsx";
 import { Line, type Opening } from "./line.tsx";
 import { ResultForm } from "./result-form.tsx";
 import type { CallRow } from "./rows.ts";

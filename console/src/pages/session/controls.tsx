@@ -16,7 +16,6 @@ import {
   StepForward,
   Trash2,
 } from "lucide-react";
-
 import { useNavigate } from "react-router";
 import { useMay } from "../../api/caller.ts";
 import { download } from "../../api/download.ts";

@@ -1,6 +1,5 @@
 import { Drawer, Stack, Text, Title } from "@mantine/core";
 import type { Session } from "drover/client";
-
 import { useMay } from "../../api/caller.ts";
 import { dollars, duration } from "../../parts/format.ts";
 import { DeploymentLink } from "../../parts/names.tsx";
@@ -9,7 +8,6 @@ import { Id } from "../../parts/text.tsx";
 import { Time } from "../../parts/time.tsx";
 import { nameOf, type View } from "./feed.ts";
 import { Limits } from "./limits.tsx";
-
 import { dollarsIn, tokensOf } from "./usage.ts";
 
 /** A fact with no value is left out, and so is a group with no facts. */

@@ -1,11 +1,13 @@
-import { Anchor, Badge, Group, Stack, Text, Title, Tooltip } from "@mantine/core";
-import { Bot, GitFork, ShieldAlert } from "lucide-react";
+import { Anchor, Group, Stack, Text, Title } from "@mantine/core";
+import { Bot, GitFork } from "lucide-react";
 import { Link } from "react-router";
 import { useMay } from "../../api/caller.ts";
 import { count, dollars, duration } from "../../parts/format.ts";
+import { Marks } from "../../parts/marks.tsx";
 import { Status } from "../../parts/status.tsx";
 import { Controls } from "./controls.tsx";
 import type { View } from "./feed.ts";
+import { originPath } from "./paths.ts";
 import classes from "./session.module.css";
 import { dollarsIn, tokensOf } from "./usage.ts";
 
@@ -66,20 +68,5 @@ export function Header({ view }: { view: View }) {
       </Stack>
       <Controls view={view} />
     </Group>
-  );
-}
-
-export const stepPath = (session: string, event: string) => `/sessions/${session}/timeline?at=${event}`;
-export const originPath = (origin: { session_id: string; event_id: string }) =>
-  stepPath(origin.session_id, origin.event_id);
-
-export function Marks({ marks }: { marks: readonly string[] }) {
-  return (
-    <Tooltip label={`Untrusted content came from ${marks.join(", ")}`} multiline maw={320}>
-      <Badge color="orange" size="sm" maw={260} leftSection={<ShieldAlert size={12} />} tabIndex={0}>
-        Untrusted: {marks[0]}
-        {marks.length > 1 && ` +${marks.length - 1}`}
-      </Badge>
-    </Tooltip>
   );
 }

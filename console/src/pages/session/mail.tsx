@@ -1,10 +1,10 @@
 import type { FactOf } from "drover/client";
 import { State } from "../../parts/facts.tsx";
 import { Folded } from "../../parts/folded.tsx";
+import { Marks } from "../../parts/marks.tsx";
 import { Time } from "../../parts/time.tsx";
 import { ThreadLink } from "../threads/link.tsx";
 import classes from "./conversation.module.css";
-import { Marks } from "./header.tsx";
 
 /** What another thread has sent to this one. */
 export function MailView({ session, mail, at }: { session: string; mail: FactOf<"thread.mailed">; at: number }) {

@@ -25,10 +25,10 @@ import { CallView } from "./call.tsx";
 import { Content } from "./content.tsx";
 import classes from "./conversation.module.css";
 import { type Answerer, nameOf, type View } from "./feed.ts";
-import { originPath, stepPath } from "./header.tsx";
 import { Line, type Opening } from "./line.tsx";
 import { MailView } from "./mail.tsx";
 import type { Note } from "./notes.ts";
+import { originPath, stepPath } from "./paths.ts";
 import type { NoteRow, Row } from "./rows.ts";
 
 interface RowProps {

@@ -1,8 +1,8 @@
 import type { ItemOf } from "drover/client";
 import { Wrench } from "lucide-react";
 import { useNavigate } from "react-router";
+import { useMayTenantWide } from "../../api/caller.ts";
 import { useGet, useList } from "../../api/queries.ts";
-import { useMayTenantWide } from "../../api/reach.ts";
 import { drover } from "../../api/sign-in.ts";
 import { Add } from "../../parts/actions.tsx";
 import { Named } from "../../parts/facts.tsx";

@@ -1,9 +1,9 @@
 import { Alert, Code, List, Stack } from "@mantine/core";
 import { ShieldAlert } from "lucide-react";
 import { useNavigate } from "react-router";
+import { useMayTenantWide } from "../../api/caller.ts";
 import { download } from "../../api/download.ts";
 import { useGet, useList } from "../../api/queries.ts";
-import { useMayTenantWide } from "../../api/reach.ts";
 import { drover } from "../../api/sign-in.ts";
 import { Actions, Add } from "../../parts/actions.tsx";
 import { toYaml } from "../../parts/editor/yaml.ts";

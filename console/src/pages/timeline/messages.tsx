@@ -2,7 +2,7 @@ import { Badge, Stack } from "@mantine/core";
 import type { FactOf, PromptMessage, PromptPart } from "drover/client";
 import { CallInput } from "../../parts/call.tsx";
 import { Folded } from "../../parts/folded.tsx";
-import { Labelled } from "./labelled.tsx";
+import { Labelled } from "../../parts/labelled.tsx";
 import classes from "./timeline.module.css";
 
 /** A prompt's messages, character for character: this is what the model read, so nothing is rendered as Markdown. */

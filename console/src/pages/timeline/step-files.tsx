@@ -1,10 +1,10 @@
 import { Stack } from "@mantine/core";
 import { useState } from "react";
+import { Labelled } from "../../parts/labelled.tsx";
 import { Browser } from "../files/browser.tsx";
 import { Changes } from "../files/changes.tsx";
 import { NoSandbox, SandboxChoice } from "../files/sandboxes.tsx";
 import type { AtStep } from "./inspector.tsx";
-import { Labelled } from "./labelled.tsx";
 
 /** The files as they were after a step, and what it did to them. */
 export function StepFiles({ session, steps, step: { span, index } }: AtStep) {

@@ -1,5 +1,5 @@
 import { useQuery } from "@tanstack/react-query";
-import { type Span } from "drover/client";
+import type { Span } from "drover/client";
 import { limits } from "../../api/limits.ts";
 import { queries } from "../../api/queries.ts";
 import { drover } from "../../api/sign-in.ts";

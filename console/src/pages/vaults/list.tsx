@@ -1,8 +1,8 @@
 import { TextInput } from "@mantine/core";
 import { LockKeyhole } from "lucide-react";
 import { useNavigate } from "react-router";
+import { useMayTenantWide } from "../../api/caller.ts";
 import { useList } from "../../api/queries.ts";
-import { useMayTenantWide } from "../../api/reach.ts";
 import { drover } from "../../api/sign-in.ts";
 import { Add, useSwitch } from "../../parts/actions.tsx";
 import { Named } from "../../parts/facts.tsx";

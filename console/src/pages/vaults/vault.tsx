@@ -1,7 +1,7 @@
 import { LockKeyhole } from "lucide-react";
 import { useNavigate } from "react-router";
+import { useMayTenantWide } from "../../api/caller.ts";
 import { useGet, useList } from "../../api/queries.ts";
-import { useMayTenantWide } from "../../api/reach.ts";
 import { drover } from "../../api/sign-in.ts";
 import { Actions, Add, useSwitch } from "../../parts/actions.tsx";
 import { About, Facts, Named } from "../../parts/facts.tsx";

@@ -1,6 +1,6 @@
 import { Webhook } from "lucide-react";
+import { useMayTenantWide } from "../../api/caller.ts";
 import { useList } from "../../api/queries.ts";
-import { useMayTenantWide } from "../../api/reach.ts";
 import { Add } from "../../parts/actions.tsx";
 import { Named, Tags } from "../../parts/facts.tsx";
 import { Listing } from "../../parts/listing.tsx";
