@@ -1,4 +1,4 @@
-/** What an endpoint can ask for. docs/webhooks.md says when each is sent. */
+/** What an endpoint can ask for. docs/webhooks.md lists them. */
 export const webhookEventTypes = [
   "session.status_run_started",
   "session.status_idled",
