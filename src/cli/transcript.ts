@@ -128,6 +128,7 @@ function quoted(blocks: Parameters<typeof textOf>[0]): string {
 function excerpt(text: string): string {
   const lines = text.trimEnd().split("\n");
   const shown = lines.slice(0, limits.excerptLinesMax).map((line) => clip(line, limits.excerptLineCharsMax));
-  if (lines.length > shown.length) shown.push(`… ${lines.length - shown.length} more lines`);
+  const more = lines.length - shown.length;
+  if (more > 0) shown.push(`… ${more} more ${more === 1 ? "line" : "lines"}`);
   return shown.map((line) => `  ${line}`).join("\n");
 }

@@ -6,7 +6,7 @@ import { afterAll, expect, test } from "vitest";
 import { type DownloadOptions, download } from "../../src/models/local/download.ts";
 import { describeHubFile } from "../../src/models/local/hub.ts";
 import { createOutbound } from "../../src/net/fetch.ts";
-import { type Quirks, scratchFolder, startHub } from "./hub.ts";
+import { loweringLocal, type Quirks, scratchFolder, startHub } from "./hub.ts";
 
 const content = randomBytes(3_000_000);
 const outbound = createOutbound({});
@@ -38,7 +38,10 @@ test.each([
 
 test.each([false, true])("gives up on a stall and then resumes (range ignored: %s)", async (ignoreRange) => {
   const { hub, fetchModel, files, isWhole } = await setUp({ stallAfter: 100_000, ignoreRange });
-  await expect(fetchModel({ stallMs: 1000 })).rejects.toThrow("broke off (no data came for 1 s)");
+  {
+    using _ = loweringLocal({ downloadStallMs: 1000 });
+    await expect(fetchModel()).rejects.toThrow("broke off (no data came for 1 s)");
+  }
   expect(await files()).toEqual([expect.stringMatching(/\.partial$/)]);
 
   hub.quirks.stallAfter = undefined;

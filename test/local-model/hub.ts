@@ -6,6 +6,7 @@ import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
+import { localLimits } from "../../src/models/local/limits.ts";
 
 /** A test may change these between requests. */
 export interface Quirks {
@@ -51,4 +52,11 @@ export async function scratchFolder(): Promise<string> {
   const folder = await mkdtemp(join(tmpdir(), "drover-local-model-"));
   onTestFinished(() => rm(folder, { recursive: true }));
   return folder;
+}
+
+/** As `lowering`, for the local model's own table. */
+export function loweringLocal(values: Partial<Record<keyof typeof localLimits, number>>): Disposable {
+  const real = { ...localLimits };
+  Object.assign(localLimits, values);
+  return { [Symbol.dispose]: () => void Object.assign(localLimits, real) };
 }

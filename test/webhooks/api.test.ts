@@ -286,6 +286,11 @@ test("bad input is refused by name", async () => {
     [{ url, event_types: [] }, /^400 event_types: must name at least one/],
   ] as const;
   for (const [body, refusal] of refusals) expect(await owner.tries("POST", endpoints, body)).toMatch(refusal);
+});
+
+test("webhookEndpointsMax: of one more than that at once, one is refused", async () => {
+  const owner = await newTenant(rig, "eager");
+  const { url } = rig.server;
   const answers = await Promise.all(
     Array.from({ length: limits.webhookEndpointsMax + 1 }, () => owner.tries("POST", endpoints, { url })),
   );

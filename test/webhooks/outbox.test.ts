@@ -1,13 +1,9 @@
-import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Draft } from "../../src/brain/draft.ts";
 import { post, retryTime } from "../../src/jobs/webhooks/attempt.ts";
-import { Courier } from "../../src/jobs/webhooks/courier.ts";
-import { newId } from "../../src/protocol/ids.ts";
 import { limits } from "../../src/protocol/limits.ts";
 import { Claim } from "../../src/store/claim.ts";
 import { openPostgres } from "../../src/store/postgres/database.ts";
-import { openSqlite } from "../../src/store/sqlite/database.ts";
 import { dropKeyring } from "../../src/store/vaults/keyring.ts";
 import { announce } from "../../src/store/webhooks/announce.ts";
 import {
@@ -19,10 +15,11 @@ import {
 import { deleteEndpoint, findEndpoint } from "../../src/store/webhooks/endpoints.ts";
 import { leaseDelivery, settleDelivery } from "../../src/store/webhooks/leases.ts";
 import { startPostgres } from "../support/postgres.ts";
-import { scratchFolder, until } from "../support/processes.ts";
+import { until } from "../support/processes.ts";
 import { userMessage } from "../support/rig.ts";
 import { newSession, submit } from "../support/sessions.ts";
-import { newMasterKey, startNode } from "../vault/nodes.ts";
+import { startNode } from "../vault/nodes.ts";
+import { created, env, everything, fresh, newSecret, register, startCourier } from "./outbox.ts";
 import { startReceiver } from "./receiver.ts";
 
 let postgres;
@@ -30,24 +27,6 @@ beforeAll(async () => {
   postgres = await startPostgres();
 }, 600_000);
 afterAll(() => postgres.stop());
-
-const env = { DROVER_MASTER_KEY: newMasterKey() };
-const everything = { limit: 100, order: "asc", created: {}, includeArchived: true };
-const newSecret = () => `whsec_${newMasterKey()}`;
-const created = () => ({ type: "agent.created", id: newId("agent") });
-const fresh = () => openSqlite(join(scratchFolder(), "test.sqlite"));
-
-async function register({ store, vaults }, url, more = {}, secrets = [newSecret()]) {
-  const at = new Date().toISOString();
-  const endpoint = { id: newId("whk"), url, event_types: null, enabled: true, created_at: at, updated_at: at, ...more };
-  await store.transaction((tx) => vaults.safe.saveEndpoint(tx, "default", endpoint, secrets));
-  return { tenant: "default", id: endpoint.id };
-}
-
-function startCourier({ store, guarded, vaults, clock }) {
-  const report = (error) => expect.soft(error).toBeUndefined();
-  return Courier.start({ store, guarded, safe: vaults.safe, now: () => Date.now() + clock.aheadMs, report });
-}
 
 describe.each([
   ["SQLite", async () => fresh()],
@@ -79,7 +58,7 @@ describe.each([
     expect(await all()).toEqual([]);
   });
 
-  test("a lease that lapses passes to another, and the first holder's word no longer counts", async () => {
+  test("webhookLeaseMs: a lease that lapses passes to another, and the first holder's word no longer counts", async () => {
     await using node = await startNode(await open(), env);
     const { store } = node;
     const endpoint = await register(node, "unused");
@@ -117,7 +96,7 @@ test("servers that share PostgreSQL send each event once between them, and retry
   ).toEqual(events.map(({ id }) => id).sort());
 });
 
-test("retries back off to an hour, and the last comes a day after the event", () => {
+test("webhookRetryBaseMs, webhookRetryWaitMsMax, webhookRetryForMs: retries back off to an hour, and the last comes a day after the event", () => {
   for (const chance of [0, 1]) {
     const times = [0];
     const next = () =>

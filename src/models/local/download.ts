@@ -11,7 +11,6 @@ export interface DownloadOptions {
   readonly fetch: Fetch;
   readonly signal?: AbortSignal;
   readonly progress?: NodeJS.WritableStream;
-  readonly stallMs?: number;
 }
 
 /**
@@ -63,8 +62,8 @@ async function receive(source: HubFile, partial: FileHandle, bytesHeld: number, 
   if (end < source.bytes) throw brokeOff(source.url, "it ended early");
 }
 
-async function* chunksFrom(url: string, start: number, options: DownloadOptions) {
-  const { fetch, signal: stop, stallMs = localLimits.downloadStallMs } = options;
+async function* chunksFrom(url: string, start: number, { fetch, signal: stop }: DownloadOptions) {
+  const stallMs = localLimits.downloadStallMs;
   const request = new AbortController();
   const stall = setTimeout(() => request.abort(new Error(`no data came for ${stallMs / 1000} s`)), stallMs);
   try {

@@ -28,30 +28,8 @@ interface LlamaOptions {
   readonly fetch: Fetch;
   /** Ends the process, during the start or after it. */
   readonly signal: AbortSignal;
-  readonly purpose?: keyof typeof settings;
+  readonly purpose?: "chat" | "embedding";
 }
-
-const settings = {
-  chat: {
-    values: {
-      "--ctx-size": localLimits.contextTokens,
-      "--predict": localLimits.replyTokensMax,
-      "--cache-ram": localLimits.promptCacheMegabytes,
-    },
-    flag: "--jinja",
-  },
-  embedding: {
-    values: {
-      "--ctx-size": localLimits.embeddingTokens,
-      "--batch-size": localLimits.embeddingTokens,
-      "--ubatch-size": localLimits.embeddingTokens,
-      "--cache-ram": 0,
-      // Indexing is background work, and leaves half of the machine to the rest.
-      "--threads": Math.ceil(availableParallelism() / 2),
-    },
-    flag: "--embedding",
-  },
-};
 
 const host = "127.0.0.1";
 
@@ -100,16 +78,35 @@ export async function startLlamaServer(options: LlamaOptions): Promise<LlamaServ
 }
 
 function llamaArguments({ file, purpose = "chat" }: LlamaOptions, id: string, port: number): string[] {
-  const values = {
-    "--model": file,
-    "--alias": id,
-    "--host": host,
-    "--port": port,
-    ...settings[purpose].values,
-    // One request at a time has the whole context and every core. The others wait in llama-server's queue.
-    "--parallel": 1,
+  const { contextTokens, replyTokensMax, promptCacheMegabytes, embeddingTokens } = localLimits;
+  const own = {
+    chat: [
+      ["--jinja"],
+      ["--ctx-size", contextTokens],
+      ["--predict", replyTokensMax],
+      ["--cache-ram", promptCacheMegabytes],
+    ],
+    embedding: [
+      ["--embedding"],
+      ["--ctx-size", embeddingTokens],
+      ["--batch-size", embeddingTokens],
+      ["--ubatch-size", embeddingTokens],
+      ["--cache-ram", 0],
+      // Indexing is background work, and leaves half of the machine to the rest.
+      ["--threads", Math.ceil(availableParallelism() / 2)],
+    ],
   };
-  return [...Object.entries(values).flat().map(String), settings[purpose].flag, "--no-webui", "--no-slots"];
+  const all = [
+    ["--model", file],
+    ["--alias", id],
+    ["--host", host],
+    ["--port", port],
+    // One request at a time has the whole context and every core. The others wait in llama-server's queue.
+    ["--parallel", 1],
+    ["--no-webui", "--no-slots"],
+    ...own[purpose],
+  ];
+  return all.flat().map(String);
 }
 
 async function isHealthy(origin: string, fetch: Fetch, signal: AbortSignal): Promise<boolean> {
