@@ -19,7 +19,12 @@ export async function listen(
   // Node's own idea of idle leaves out connections that have not yet sent anything.
   const closeIfDrained = () => requests === 0 && !http.listening && http.closeAllConnections();
   const shouldUpgradeCallback = ({ headers }: IncomingMessage) => headers.upgrade === forwardProtocol;
-  const http = createServer({ keepAliveTimeout: limits.keepAliveMs, shouldUpgradeCallback }, (request, response) => {
+  const deadlines = {
+    keepAliveTimeout: limits.keepAliveMs,
+    headersTimeout: limits.headersMs,
+    requestTimeout: limits.requestMs,
+  };
+  const http = createServer({ ...deadlines, shouldUpgradeCallback }, (request, response) => {
     requests++;
     response.on("close", () => {
       requests--;

@@ -38,6 +38,8 @@ export const limits = {
   pageBytesMax: 32 * MB,
   idempotencyKeyCharsMax: 255,
   idempotencyMs: 24 * hour,
+  headersMs: minute,
+  requestMs: hour,
   keepAliveMs: 75 * second,
   connectionBacklog: 4096,
   archiveBytesMax: 1024 * MB,
