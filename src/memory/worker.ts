@@ -1,5 +1,6 @@
 import { limits } from "../protocol/limits.ts";
 import type { Report } from "../protocol/output.ts";
+import { Errand } from "../store/queue/errand.ts";
 import type { SharedWork } from "../store/queue/queue.ts";
 import { searchLimits } from "./limits.ts";
 
@@ -17,13 +18,10 @@ export function startWorker(
   share?: (run: () => Promise<void>) => SharedWork,
 ): Worker {
   const stopping = new AbortController();
-  let queued = false;
-  let work = Promise.resolve();
   let failures = 0;
   let retry: NodeJS.Timeout | undefined;
 
   async function drain(): Promise<void> {
-    queued = false;
     clearTimeout(retry);
     try {
       while (!stopping.signal.aborted && (await step(stopping.signal))) failures = 0;
@@ -34,14 +32,12 @@ export function startWorker(
     }
   }
 
-  function run(): Promise<void> {
-    if (queued) return work;
-    queued = true;
-    return (work = work.then(drain));
-  }
-
-  const shared = share?.(run);
-  const wake = () => (shared ? shared.ask() : void run());
+  const errand = new Errand(drain, report);
+  const shared = share?.(() => {
+    errand.ask();
+    return errand.settled();
+  });
+  const wake = () => (shared ?? errand).ask();
   // A node can die between a commit and its asking, or stop with work left.
   const looks = shared && setInterval(wake, limits.indexLookMs).unref();
 
@@ -52,7 +48,7 @@ export function startWorker(
       shared?.[Symbol.dispose]();
       clearInterval(looks);
       clearTimeout(retry);
-      await work;
+      await errand.settled();
     },
   };
 }

@@ -63,7 +63,8 @@ export function outwardSource(
   return { ...source, cancel: async (started) => traced(await source.cancel(started), trails.get(started.call)) };
 }
 
-export interface Errand {
+/** For whom requests are sent, and with which credential. */
+export interface Mandate {
   readonly sender: Sender;
   readonly holder: Holder;
   readonly trail: Trail;
@@ -76,8 +77,8 @@ export interface Errand {
  * Sends requests with the vault's token, and once more with a new one after a 401. It follows no redirect, and gives
  * the token to no other origin.
  */
-export function fetchWithBearer({ guarded, vaults }: OutwardParts, errand: Errand): Fetch {
-  const { sender, holder, trail, audience, match } = errand;
+export function fetchWithBearer({ guarded, vaults }: OutwardParts, mandate: Mandate): Fetch {
+  const { sender, holder, trail, audience, match } = mandate;
   return async (url, init) => {
     const send = (bearer?: Bearer) => {
       const headers = new Headers(init?.headers);

@@ -28,8 +28,8 @@ const newPool = () => new Pool({ guarded, vaults: { bearerFor: nothing, renew: n
 /** Makes one call for a session, and gives the connection back. */
 async function use(pool: Pool, { url }: { url: string }, session = 0) {
   const sender = { tenant: "default", id: `sesn_${session}` };
-  const errand = { sender, holder: { session: sender }, trail: new Trail(), audience: url, match: "exact" };
-  using lease = await pool.lease("it", errand, signal);
+  const mandate = { sender, holder: { session: sender }, trail: new Trail(), audience: url, match: "exact" };
+  using lease = await pool.lease("it", mandate, signal);
   return { isReused: lease.isReused, ...(await lease.connection.client.call("a", {}, {}, signal)) };
 }
 

@@ -47,9 +47,10 @@ describe("a connection", () => {
     using client = new ApiClient();
     using slow = await site((response) => setTimeout(limits.apiConnectMs + 2000).then(() => response.end("late")));
     await using silent = createServer((socket) => socket.resume());
+    const port = await listen(silent);
     const [late, never] = await Promise.all([
       client.fetch(slow.url, {}).then((reply) => reply.text()),
-      client.fetch(`https://127.0.0.1:${await listen(silent)}`, {}).catch(String),
+      client.fetch(`https://127.0.0.1:${port}`, {}).catch(String),
     ]);
     expect([late, never]).toEqual(["late", expect.stringContaining("did not take the connection in time")]);
   });

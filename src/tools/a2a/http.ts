@@ -24,8 +24,8 @@ export interface Reach {
  * nothing that a card names can draw another credential or send this one elsewhere.
  */
 export function fetchAbout({ parts, context, trail }: Reach, audience: string): Fetch {
-  const errand = { sender: senderOf(context), holder: holderOf(context), trail, audience, match: "below" } as const;
-  const fetch = fetchWithBearer(parts, errand);
+  const mandate = { sender: senderOf(context), holder: holderOf(context), trail, audience, match: "below" } as const;
+  const fetch = fetchWithBearer(parts, mandate);
   return async (url, init) => {
     const headers = new Headers(init?.headers);
     for (const [name, value] of Object.entries(context.trace ?? {})) headers.set(name, value);

@@ -18,8 +18,8 @@ export function httpTools(parts: OutwardParts): ToolSource {
       const request = requestFor(started, started.call);
       if (typeof request === "string") return errorResult(`The call was not run: ${request}.`);
       const { url, ...init } = request;
-      const errand = { sender: senderOf(started), holder: holderOf(started), trail, audience: url };
-      const fetch = fetchWithBearer(parts, { ...errand, match: "below" });
+      const mandate = { sender: senderOf(started), holder: holderOf(started), trail, audience: url };
+      const fetch = fetchWithBearer(parts, { ...mandate, match: "below" });
       return fetch(url, { ...init, signal: started.signal }).then(resultOf, failureOf);
     },
     async (context, call) => {

@@ -3,12 +3,12 @@ import { readStart } from "../../net/bounded.ts";
 import { McpClient } from "../../net/mcp/client.ts";
 import { Rejected } from "../../net/mcp/errors.ts";
 import { limits } from "../../protocol/limits.ts";
-import { type Errand, excerpt, fetchWithBearer, type OutwardParts } from "../outward.ts";
+import { excerpt, fetchWithBearer, type Mandate, type OutwardParts } from "../outward.ts";
 
 /** One session's conversation with one remote server. */
 export class Connection {
   readonly #parts: OutwardParts;
-  #errand: Errand;
+  #mandate: Mandate;
   #transport: StreamableHTTPClientTransport | SSEClientTransport;
   #client: McpClient;
   #isOpen = false;
@@ -18,18 +18,18 @@ export class Connection {
   /** What has been said of the server's list, so that it is not said at every turn. */
   remarks = "";
 
-  private constructor(parts: OutwardParts, errand: Errand) {
+  private constructor(parts: OutwardParts, mandate: Mandate) {
     this.#parts = parts;
-    this.#errand = errand;
-    this.#transport = new StreamableHTTPClientTransport(new URL(errand.audience), {
+    this.#mandate = mandate;
+    this.#transport = new StreamableHTTPClientTransport(new URL(mandate.audience), {
       fetch: this.#fetch,
       reconnectionScheduler: this.#resume,
     });
     this.#client = new McpClient(this.#transport, "auto");
   }
 
-  static async open(parts: OutwardParts, errand: Errand, signal: AbortSignal): Promise<Connection> {
-    const connection = new Connection(parts, errand);
+  static async open(parts: OutwardParts, mandate: Mandate, signal: AbortSignal): Promise<Connection> {
+    const connection = new Connection(parts, mandate);
     try {
       await connection.#client.connect(signal).catch((error: unknown) => connection.#fallBack(error, signal));
     } catch (error) {
@@ -44,9 +44,9 @@ export class Connection {
     return this.#client;
   }
 
-  /** From now on its requests are made for this errand, and recorded there. */
-  assign(errand: Errand): this {
-    this.#errand = errand;
+  /** From now on its requests are made under this mandate, and recorded there. */
+  assign(mandate: Mandate): this {
+    this.#mandate = mandate;
     this.#resumes = 0;
     return this;
   }
@@ -64,7 +64,7 @@ export class Connection {
     const refusal = this.#refusal;
     if (!refusal || ![400, 404, 405].includes(refusal.status) || signal.aborted) throw error;
     this.#client.close();
-    this.#transport = new SSEClientTransport(new URL(this.#errand.audience), { fetch: this.#fetch });
+    this.#transport = new SSEClientTransport(new URL(this.#mandate.audience), { fetch: this.#fetch });
     // Left alone it would open a new stream, and so a session that was never initialised.
     this.#transport.onerror = (cause) => cause instanceof SseError && this.#client.close(cause);
     this.#client = new McpClient(this.#transport, "legacy");
@@ -75,7 +75,7 @@ export class Connection {
 
   readonly #fetch = async (url: string | URL, init: RequestInit = {}): Promise<Response> => {
     const client = this.#client;
-    const response = await fetchWithBearer(this.#parts, this.#errand)(url, init);
+    const response = await fetchWithBearer(this.#parts, this.#mandate)(url, init);
     if (response.status < 400) return counted(response, client);
 
     const { bytes } = await readStart(response, 2 * limits.errorCharsMax);

@@ -2,7 +2,7 @@ import { LRUCache } from "lru-cache";
 import { sessionKey } from "../../protocol/ids.ts";
 import { limits } from "../../protocol/limits.ts";
 import { timeoutSignal } from "../../protocol/timeout.ts";
-import type { Errand, OutwardParts } from "../outward.ts";
+import type { Mandate, OutwardParts } from "../outward.ts";
 import type { Connection } from "./connection.ts";
 
 /** A connection that is out of the pool, and goes back when this is disposed of. */
@@ -28,11 +28,11 @@ export class Pool implements AsyncDisposable {
     });
   }
 
-  async lease(server: string, errand: Errand, signal: AbortSignal): Promise<Lease> {
-    const key = JSON.stringify([sessionKey(errand.holder.session), server, errand.audience]);
+  async lease(server: string, mandate: Mandate, signal: AbortSignal): Promise<Lease> {
+    const key = JSON.stringify([sessionKey(mandate.holder.session), server, mandate.audience]);
     const kept = this.#idle.get(key);
     this.#idle.delete(key);
-    const connection = kept && !kept.client.isClosed ? kept.assign(errand) : await this.#open(errand, signal);
+    const connection = kept && !kept.client.isClosed ? kept.assign(mandate) : await this.#open(mandate, signal);
     const giveBack = () =>
       this.#isClosed || connection.client.isClosed ? this.#close(connection) : void this.#idle.set(key, connection);
     return { connection, isReused: connection === kept, [Symbol.dispose]: giveBack };
@@ -45,9 +45,9 @@ export class Pool implements AsyncDisposable {
     await Promise.all(this.#closing);
   }
 
-  async #open(errand: Errand, signal: AbortSignal): Promise<Connection> {
+  async #open(mandate: Mandate, signal: AbortSignal): Promise<Connection> {
     const { Connection } = await import("./connection.ts");
-    return Connection.open(this.#parts, errand, AbortSignal.any([signal, timeoutSignal(limits.mcpListMs)]));
+    return Connection.open(this.#parts, mandate, AbortSignal.any([signal, timeoutSignal(limits.mcpListMs)]));
   }
 
   #close(connection: Connection): void {

@@ -8,7 +8,7 @@ import type { McpServer } from "../../protocol/remote-tools.ts";
 import type { ToolCall } from "../../protocol/reply.ts";
 import { timeoutSignal } from "../../protocol/timeout.ts";
 import { toolNamed } from "../../session/tools/offered.ts";
-import { type Errand, excerpt, neverLeft, type OutwardParts, outwardSource, Trail, transienceOf } from "../outward.ts";
+import { excerpt, type Mandate, neverLeft, type OutwardParts, outwardSource, Trail, transienceOf } from "../outward.ts";
 import { holderOf, senderOf } from "../parts.ts";
 import { unknownOutcome } from "../remote.ts";
 import type { Aside, CallEnd, Context, StartedCall, ToolSource } from "../source.ts";
@@ -54,7 +54,7 @@ export class RemoteServers implements AsyncDisposable {
 
   async #list(context: Context, server: McpServer, trail: Trail, mayRetry = true): Promise<Listing> {
     try {
-      using lease = await this.#pool.lease(nameIn(context, server), errandOf(context, server, trail), context.signal);
+      using lease = await this.#pool.lease(nameIn(context, server), mandateOf(context, server, trail), context.signal);
       try {
         return await listingFrom(lease.connection, server, context.signal);
       } catch (error) {
@@ -75,7 +75,7 @@ export class RemoteServers implements AsyncDisposable {
     const warned = (error: unknown) => failureAt(server, error).warnings;
     let lease: Lease;
     try {
-      lease = await this.#pool.lease(nameIn(started, server), errandOf(started, server, trail), signal);
+      lease = await this.#pool.lease(nameIn(started, server), mandateOf(started, server, trail), signal);
     } catch (error) {
       return { ...notRun(error), asides: warned(error) };
     }
@@ -110,7 +110,7 @@ function nameIn({ state }: Context, { name }: McpServer): string {
   return `${state.thread}/${name}`;
 }
 
-function errandOf(context: Context, { url }: McpServer, trail: Trail): Errand {
+function mandateOf(context: Context, { url }: McpServer, trail: Trail): Mandate {
   return { sender: senderOf(context), holder: holderOf(context), trail, audience: url, match: "exact" };
 }
 

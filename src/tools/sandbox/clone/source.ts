@@ -9,7 +9,7 @@ import type { Sandboxes } from "../../../sandboxes/sandboxes.ts";
 import { sandboxOf } from "../../../session/tools/offered.ts";
 import type { CallEnd, Held, StartedCall } from "../../source.ts";
 import type { HandSource } from "../source.ts";
-import { type Ask, Errand } from "./errand.ts";
+import { type Ask, Cloning } from "./cloning.ts";
 import { newsOf } from "./news.ts";
 
 /** What one brain knows of its session's clones. */
@@ -17,7 +17,7 @@ interface Known {
   /** By repository: the making of the sandbox, and the token, with which it was last seen to. */
   readonly seen: Map<string, string>;
   /** By call. */
-  readonly errands: Map<string, Errand>;
+  readonly clonings: Map<string, Cloning>;
 }
 
 /** A background process has made a write that waits for approval, and a step was the call that was running. */
@@ -47,16 +47,16 @@ export function cloningFirst(
   const mutex = new KeyedMutex();
 
   function knownOf({ session }: StartedCall): Known {
-    const known = brains.get(session) ?? { seen: new Map(), errands: new Map() };
+    const known = brains.get(session) ?? { seen: new Map(), clonings: new Map() };
     brains.set(session, known);
     return known;
   }
 
-  function errandOf(started: StartedCall): Errand {
-    const { errands } = knownOf(started);
-    const errand = errands.get(started.call.id) ?? new Errand();
-    errands.set(started.call.id, errand);
-    return errand;
+  function cloningOf(started: StartedCall): Cloning {
+    const { clonings } = knownOf(started);
+    const cloning = clonings.get(started.call.id) ?? new Cloning();
+    clonings.set(started.call.id, cloning);
+    return cloning;
   }
 
   const recall: Ask = (step) => source.attach(step).then(unheld);
@@ -68,24 +68,24 @@ export function cloningFirst(
     for (const repository of repositoriesFor(started)) {
       const stamp = `${sandbox.instance} ${repository.updated_at}`;
       if (seen.get(repository.id) === stamp) continue;
-      const hasTried = await errandOf(started).follow(started, repository, recall, run);
+      const hasTried = await cloningOf(started).follow(started, repository, recall, run);
       if (hasTried && !started.signal.aborted) seen.set(repository.id, stamp);
     }
   }
 
   /** For a call that this brain may not have seen begin. */
   async function recalled(started: StartedCall, result: CallEnd, ask: Ask): Promise<CallEnd> {
-    for (const repository of repositoriesFor(started)) await errandOf(started).follow(started, repository, ask);
+    for (const repository of repositoriesFor(started)) await cloningOf(started).follow(started, repository, ask);
     return told(started, result);
   }
 
-  /** The call answers for its errand: for its notes, requests, marks and checkpoint. */
+  /** The call answers for its cloning: for its notes, requests, marks and checkpoint. */
   async function told(started: StartedCall, result: CallEnd): Promise<CallEnd> {
     const { session, state, call } = started;
-    const errand = brains.get(session)?.errands.get(call.id);
+    const cloning = brains.get(session)?.clonings.get(call.id);
     const sandbox = sandboxOf(state.settings, call);
-    if (!errand || !sandbox) return result;
-    const reports = [...errand.reports.values()];
+    if (!cloning || !sandbox) return result;
+    const reports = [...cloning.reports.values()];
     const news = await Promise.all(
       reports.map((each) => newsOf(each.repository, each.report, { interceptors, session })),
     );
@@ -95,7 +95,7 @@ export function cloningFirst(
       const ref = { tenant: session.tenant, id: sandbox.id };
       await sandboxes.capture(ref, call.id, session);
     }
-    const steps = [...errand.results.values()];
+    const steps = [...cloning.results.values()];
     const all: CallResult[] = [...steps, result];
     // The hand says some things only once, such as that the sandbox was rebuilt.
     const content = [...result.content, ...steps.flatMap((step) => step.content.slice(1))];
@@ -133,9 +133,9 @@ export function cloningFirst(
     },
     cancel: async (started) => recalled(started, await source.cancel(started), stop),
     forget(session, callIds) {
-      const errands = brains.get(session)?.errands;
-      const steps = callIds.flatMap((id) => [...(errands?.get(id)?.asked ?? [])]);
-      for (const id of callIds) errands?.delete(id);
+      const clonings = brains.get(session)?.clonings;
+      const steps = callIds.flatMap((id) => [...(clonings?.get(id)?.asked ?? [])]);
+      for (const id of callIds) clonings?.delete(id);
       source.forget(session, [...callIds, ...steps]);
     },
   };

@@ -13,7 +13,7 @@ export type Ask = (step: StartedCall) => Promise<CallResult | null>;
  * The cloning that one call waits for. Each step is a call of the hand's whose id follows from that call's, so the hand's
  * journal runs it once, and a later brain finds there all that an earlier one had learnt.
  */
-export class Errand {
+export class Cloning {
   /** The ids of the steps that the journal may hold. */
   readonly asked = new Set<string>();
   readonly results = new Map<string, CallResult>();
