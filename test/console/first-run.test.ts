@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { eventually, expectAccessible, sharedTabs } from "../support/browser.ts";
-import { cleanEnv, launch, root } from "../support/processes.ts";
+import { cleanEnv, launch, root, until } from "../support/processes.ts";
 import { pythonSdk } from "../support/python.ts";
 import { sharedRig } from "../support/rig.ts";
 import { bash, steps } from "../support/scripted/server.ts";
@@ -40,4 +40,19 @@ test("the start-up link leads to a working agent, and its snippets do the same",
   const asked = requests.filter(({ messages }) => messages.length === 1);
   expect(asked.map(({ messages }) => messages[0].text)).toEqual([task, task, task]);
   expect(new Set(asked.map(({ system, tools }) => JSON.stringify([system, tools]))).size).toBe(1);
+});
+
+test("a slow model's reply shows as it is written, though the page began to listen after the request", async () => {
+  const reply = Promise.withResolvers();
+  const { requests } = rig.model.add(() => reply.promise, "slow");
+  const page = await tabs.open("/start", /drv_\w+/.exec(rig.server.output)[0]);
+  const stream = Promise.withResolvers();
+  await page.route(/events\/stream/, (route) => stream.resolve(route), { times: 1 });
+  await page.getByLabel("Model").first().fill("anthropic/slow");
+  await page.getByRole("button", { name: "Run the agent" }).click();
+  await until(() => requests.length > 0);
+  const held = await stream.promise;
+  await Promise.all([page.waitForResponse(/events\/stream/), held.continue()]);
+  reply.resolve({ text: "Half a thought", breakOff: "hang" });
+  await eventually(page.getByRole("log")).toContainText("Half a thought");
 });

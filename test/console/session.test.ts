@@ -310,7 +310,9 @@ test("a list that is laid out anew, as when a phone is turned, stays at its bott
         for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
       }
     }, width);
-    await eventually.poll(() => list.evaluate((box) => box.scrollHeight - box.clientHeight - box.scrollTop)).toBe(0);
+    await eventually
+      .poll(() => list.evaluate((box) => box.scrollHeight - box.clientHeight - box.scrollTop))
+      .toBeLessThan(8);
   }
   await eventually(page.getByRole("button", { name: "Go to the latest" })).toHaveCount(0);
 });

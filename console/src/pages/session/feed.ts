@@ -80,14 +80,18 @@ export class Feed {
       this.#isUnbroken = false;
       look();
     };
+    await this.catchUp();
+    const request = this.view?.latest.request;
     const events = await this.#client.follow(this.#session, {
       thread: this.#thread,
+      // A stream gives glimpses only of a request that it has shown, and a slow model may not have begun its reply.
+      after: request ? request.seq - 1 : this.view?.to,
       previews: ["agent.message"],
       patienceMs: Infinity,
       onConnection: lookAnew,
       signal,
     });
-    lookAnew();
+    this.#isUnbroken = false;
     for await (const event of events) {
       this.#glimpse(event);
       if ("id" in event) look();
@@ -96,7 +100,7 @@ export class Feed {
 
   #glimpse(event: StreamEvent): void {
     const last = this.glimpses.at(-1);
-    if (event.type === "span.model_request_start")
+    if (event.type === "span.model_request_start" && event.id !== last?.request)
       this.glimpses = [...this.glimpses.slice(-1), { request: event.id, parts: [] }];
     if (event.type === "event_start") this.#isUnbroken = true;
     if (event.type !== "event_delta" || !last || !this.#isUnbroken) return;

@@ -69,7 +69,9 @@ export function useFollowing() {
     // Capturing sees a scroll before the list does, which then draws other rows and changes its height.
     const options = { signal: leaving.signal, passive: true, capture: true };
     const observer = new ResizeObserver(actions.onResize);
-    observer.observe(scroller);
+    // The list tells of its height before it has drawn it.
+    for (const box of [scroller, ...scroller.querySelectorAll(":scope > * > *")])
+      observer.observe(box, { box: "border-box" });
     Object.assign(scroller, { scrollBy: actions.scrollBy });
     scroller.addEventListener("scroll", actions.onScroll, options);
     scroller.addEventListener("click", actions.onClick, options);

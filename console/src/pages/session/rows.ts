@@ -56,7 +56,7 @@ export type Row =
 /** What the newest entries say of the session. A field is absent if the stretch does not say. */
 interface Latest {
   /** The model's request that is under way. */
-  readonly request?: { readonly id: string; readonly isSummary: boolean } | null;
+  readonly request?: { readonly id: string; readonly seq: number; readonly isSummary: boolean } | null;
   readonly isPaused?: boolean;
   readonly stop?: FactOf<"thread.stopped">["stop"]["reason"] | null;
 }
@@ -153,10 +153,10 @@ function newsOfCall({ fact, seq, at, actor }: Entry): [id: string, Partial<CallR
   }
 }
 
-function latestIn({ id, fact }: Entry): Latest {
+function latestIn({ id, seq, fact }: Entry): Latest {
   switch (fact.type) {
     case "model.requested":
-      return { request: { id, isSummary: !!fact.summarises } };
+      return { request: { id, seq, isSummary: !!fact.summarises } };
     case "model.replied":
     case "model.summarised":
     case "model.failed":

@@ -1,7 +1,6 @@
 import { Box, Loader } from "@mantine/core";
 import type { SessionThread } from "drover/client";
 import { MessagesSquare } from "lucide-react";
-import { useSyncExternalStore } from "react";
 import { Folded } from "../../parts/folded.tsx";
 import { Markdown } from "../../parts/markdown.tsx";
 import { Empty } from "../../parts/states.tsx";
@@ -9,6 +8,7 @@ import { useThreads } from "../threads/threads.ts";
 import classes from "./conversation.module.css";
 import { Elsewhere } from "./elsewhere.tsx";
 import { type Feed, isPaused, isWorking, nameOf, type View } from "./feed.ts";
+import { useGlimpse } from "./use-feed.ts";
 
 function doingOf(view: View, thread: SessionThread | undefined): string | undefined {
   const { session, latest } = view;
@@ -23,10 +23,8 @@ function doingOf(view: View, thread: SessionThread | undefined): string | undefi
 
 /** What is not in the log yet: the reply being written, and the messages that wait for their turn. */
 export function Tail({ feed, view }: { feed: Feed; view: View }) {
-  const { session, latest, queued, names } = view;
-  const glimpse = useSyncExternalStore(feed.subscribe, () =>
-    feed.glimpses.find(({ request }) => request === latest.request?.id),
-  );
+  const { session, queued, names } = view;
+  const glimpse = useGlimpse(feed, view);
   const doing = doingOf(
     view,
     useThreads(session).data?.find(({ id }) => id === view.thread_id),
@@ -38,7 +36,7 @@ export function Tail({ feed, view }: { feed: Feed; view: View }) {
           <Empty icon={MessagesSquare} title="No messages yet" about={`${session.agent.name} waits for its first.`} />
         </Box>
       )}
-      {glimpse?.parts.map((text, index) => (
+      {glimpse.map((text, index) => (
         <div key={index} className={classes.row} data-type="text" aria-busy>
           <div className={classes.body}>
             <Markdown>{text}</Markdown>

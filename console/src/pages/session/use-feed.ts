@@ -37,3 +37,9 @@ export function useFeed(session: string, thread?: string): [Feed, Query<View>] {
 
   return [feed, { data, error, refetch }];
 }
+
+/** The parts of the reply that is being written. */
+export function useGlimpse(feed: Feed, view: View | undefined): readonly string[] {
+  const present = () => feed.glimpses.find(({ request }) => request === view?.latest.request?.id);
+  return useSyncExternalStore(feed.subscribe, present)?.parts ?? [];
+}

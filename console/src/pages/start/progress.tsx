@@ -1,4 +1,5 @@
 import { Button, Group, Loader, Paper, Stack, Text } from "@mantine/core";
+import { useDidUpdate } from "@mantine/hooks";
 import type { ItemOf } from "drover/client";
 import { ArrowRight } from "lucide-react";
 import { Link } from "react-router";
@@ -7,6 +8,7 @@ import { CallInput } from "../../parts/call.tsx";
 import { Markdown } from "../../parts/markdown.tsx";
 import { Section } from "../../parts/page.tsx";
 import { Failure, Loaded } from "../../parts/states.tsx";
+import { useFeed, useGlimpse } from "../session/use-feed.ts";
 
 const shownTypes = ["agent.message", "agent.tool_use", "session.error", "session.status_idle"];
 
@@ -17,6 +19,9 @@ export function Progress({ sessionId }: { sessionId: string }) {
     { params: { session: sessionId }, query: { types: shownTypes, order: "desc", limit: 5 } },
     { live: true },
   );
+  const [feed, { data: view }] = useFeed(sessionId);
+  const glimpse = useGlimpse(feed, view);
+  useDidUpdate(() => void events.refetch(), [view?.to]);
   const open = (
     <Button component={Link} to={`/sessions/${sessionId}`} size="xs" rightSection={<ArrowRight size={14} />}>
       Open the session
@@ -30,6 +35,9 @@ export function Progress({ sessionId }: { sessionId: string }) {
             <Stack gap="sm" role="log" aria-label="The session's latest events">
               {data.toReversed().map((event) => (
                 <Step key={event.id} event={event} />
+              ))}
+              {glimpse.map((text, index) => (
+                <Markdown key={index}>{text}</Markdown>
               ))}
               {data[0]?.type !== "session.status_idle" && (
                 <Group gap="xs">
