@@ -71,9 +71,7 @@ export function createModels(options: ModelsOptions): Models {
     if (resolution.type !== "local") throw new ModelFailure("misconfigured", resolution.reason);
     try {
       const { id, ...address } = await local().ready();
-      // A CPU can take many minutes over a prompt, and requests wait for one another.
-      const entry = { provider: "openai-compatible", id, first_token_ms: limits.modelRequestMs } as const;
-      return { name: "local", wire: "chat", entry, ...address };
+      return { name: "local", wire: "chat", entry: { provider: "openai-compatible", id }, ...address };
     } catch (error) {
       throw new ModelFailure("misconfigured", messageOf(error));
     }
