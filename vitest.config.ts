@@ -26,6 +26,7 @@ const common = {
   hookTimeout: 120_000,
   // What is under test runs in processes of its own, so files can share a worker and what it has loaded.
   isolate: false,
+  setupFiles: "test/support/leaks.ts",
   // Many tests mostly wait, for a deadline or the disk.
   maxWorkers: 4,
   tags: [{ name: "slow", description: "Too costly for every change: `npm run test:slow` runs these." }],

@@ -1,6 +1,6 @@
 /** @module-tag slow */
 import { PassThrough } from "node:stream";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Rates } from "../../src/api/admission/rates.ts";
 import { openWindows } from "../../src/api/admission/windows.ts";
 import { auditRequest } from "../../src/api/audit/requests.ts";
@@ -200,7 +200,8 @@ describe("a key", () => {
 test("lookupMs: a name that resolves in time, and late", async () => {
   stopClock();
   const fake = setTimeout;
-  using _ = vi.spyOn(globalThis, "setTimeout").mockImplementation((ring, ms) => {
+  onTestFinished(() => void vi.unstubAllGlobals());
+  vi.stubGlobal("setTimeout", (ring, ms) => {
     const timer = fake(ring, ms);
     return { [Symbol.dispose]: () => clearTimeout(timer) };
   });
