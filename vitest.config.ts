@@ -5,7 +5,7 @@ import { apiSuite, notOnCluster, wholeSuite, withSharedParts } from "./test/supp
 
 /** Longest first. Vitest goes by a file's size, and some of the smallest take half a minute. */
 const slow = [
-  /sandbox\/contract|cli\/install/,
+  /sandbox\/contract|cli\/install|limits\/(limits|deadlines)/,
   /durability\/|cluster\/chaos/,
   /console\//,
   /test\/examples|a2a\/clients|local-model\/real|images\/packages|models\/providers|sandbox\//,
