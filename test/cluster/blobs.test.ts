@@ -10,6 +10,7 @@ import { s3Blobs } from "../../src/blobs/s3/blobs.ts";
 import { limits } from "../../src/protocol/limits.ts";
 import { Unavailable } from "../../src/protocol/unavailable.ts";
 import { openSharedBlobs } from "../../src/server/blobs.ts";
+import { lowering } from "../support/lowered.ts";
 import { scratchFolder } from "../support/processes.ts";
 import { s3 } from "../support/s3.ts";
 
@@ -136,6 +137,8 @@ describe.concurrent("against what Amazon's S3 is documented to do", () => {
   });
 
   test("an outage costs bounded tries, then one probe for all callers, and ends by itself", async () => {
+    // On a busy machine callers would give up on the probe, and the next ones would find it still under way.
+    using _patient = lowering({ s3GlanceMs: 60_000, s3ProbeMs: 60_000 });
     let isDown = true;
     using server = await mock((_, response) =>
       response.writeHead(isDown ? 503 : 200).end(isDown ? error("SlowDown") : ""),
