@@ -31,6 +31,7 @@ export class Journal {
       create table if not exists journal (id text not null);
       create table if not exists epochs (session text primary key, epoch integer not null) without rowid;
       create table if not exists calls (session text, id text, outcome text, primary key (session, id));
+      create table if not exists releases (sandbox text primary key, placement integer not null, busy integer not null) without rowid;
       insert into journal select '${newId("jrnl")}' where not exists (select 1 from journal);
       commit`);
     const journal = new Journal(file, await open(`${path}-wal`, "r"));
@@ -43,6 +44,16 @@ export class Journal {
     const newest = Number(this.#sql.get`select epoch from epochs where session = ${session}`?.epoch ?? 0);
     if (epoch > newest) this.#sql.run`insert or replace into epochs values (${session}, ${epoch})`;
     return epoch >= newest;
+  }
+
+  /** Notes whether the release that ended a placement also ended a background process. */
+  noteRelease(sandbox: string, placement: number, busy: boolean): void {
+    this.#sql.run`insert or replace into releases values (${sandbox}, ${placement}, ${Number(busy)})`;
+  }
+
+  /** Whether a process may have ended with that placement. Only a release can rule that out. */
+  wasBusy(sandbox: string, placement: number): boolean {
+    return this.#sql.get`select busy from releases where sandbox = ${sandbox} and placement = ${placement}`?.busy !== 0;
   }
 
   /** Those that have a call on record. */
@@ -71,6 +82,7 @@ export class Journal {
   /** Forgets a session's calls, and turns away every brain that it ever had. For a sandbox, it marks its end. */
   retire(session: string): void {
     this.#sql.run`delete from calls where session = ${session}`;
+    this.#sql.run`delete from releases where sandbox = ${session}`;
     this.admit(session, Number.MAX_SAFE_INTEGER);
   }
 

@@ -236,8 +236,13 @@ export class Sandbox {
       const isCaughtUp = !id || (await this.volumes.catchUp());
       const room = (this.cell.quotas.disk_mb ?? Infinity) * 2 ** 20;
       // A file system needs some room of its own, so one that is nearly full might not take the same files again.
-      return { busy: this.#record.started, fits: isCaughtUp && (this.checkpoints?.weight ?? 0) < room * 0.75 };
+      return { busy: this.wasBusy, fits: isCaughtUp && (this.checkpoints?.weight ?? 0) < room * 0.75 };
     });
+  }
+
+  /** Once it is stopped: whether that ended something that its model should hear of. */
+  get wasBusy(): boolean {
+    return this.#record.started;
   }
 
   isUnusedSince(stopId: string): boolean {

@@ -75,7 +75,8 @@ export class Sandboxes {
     return this.#mutex.run(keyOf(ref), async () => {
       if (journal.isRetired(keyOf(ref))) throw new Error("the sandbox has been destroyed");
       if (ref.placement !== undefined) {
-        if (!journal.admit(keyOf(ref), ref.placement)) return { ended: true };
+        if (!journal.admit(keyOf(ref), ref.placement))
+          return { ended: true, busy: journal.wasBusy(keyOf(ref), ref.placement) };
         if (this.#placementOf(ref) !== ref.placement) await this.#remove(ref);
       }
       const known = this.#open.get(keyOf(ref));
@@ -167,7 +168,9 @@ export class Sandboxes {
   /** Removes a sandbox whose files the server has stored, unless it has been used since that stop. */
   release(ref: SandboxRef, stopId: string): Promise<boolean> {
     return this.#mutex.run(keyOf(ref), async () => {
-      if (!this.find(ref)?.isUnusedSince(stopId)) return false;
+      const sandbox = this.find(ref);
+      if (!sandbox?.isUnusedSince(stopId)) return false;
+      if (ref.placement !== undefined) this.#parts.journal.noteRelease(keyOf(ref), ref.placement, sandbox.wasBusy);
       await this.#end(ref);
       return true;
     });

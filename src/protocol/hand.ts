@@ -209,6 +209,13 @@ export interface Opened {
   readonly versions: Record<string, number>;
 }
 
+/** That placement is over, and the sandbox needs a new one. */
+export interface Ended {
+  readonly ended: true;
+  /** Whether a background process may have ended with it. */
+  readonly busy: boolean;
+}
+
 /** What must first be supplied. */
 export interface Wants {
   readonly wants: Supply[];
@@ -231,8 +238,7 @@ export interface HandResults {
   /** No byte of a forgotten call or a removed sandbox is left in the hand's folder. */
   purge: null;
   transfer: null;
-  /** `ended`: that placement is over, and the sandbox needs a new one. */
-  open: Wants | Opened | { ended: true };
+  open: Wants | Opened | Ended;
   /** The pool fills afterwards. */
   reserve: Wants | { reserved: true };
   unreserve: null;

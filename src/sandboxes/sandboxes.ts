@@ -261,8 +261,8 @@ export class Sandboxes {
     const volumes = lendVolumes(policy.volumes, tenant, spec.options);
     const opened = await openOn({ store, hand }, { sandbox, blueprint, layers, notice, is_whole, marks, volumes });
     if ("ended" in opened) {
-      // Whoever released it has not got to saying so.
-      await this.#vacate(sandbox, record.released ?? "busy");
+      // Whoever released it has not got to saying so, and another server may have cleared what the record had.
+      await this.#vacate(sandbox, opened.busy ? "busy" : "quiet");
       throw new Moved();
     }
     if (record.released) await this.#setReleased(sandbox, null);

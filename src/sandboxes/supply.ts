@@ -1,7 +1,16 @@
 import assert from "node:assert";
 import { TreeReader } from "../blobs/trees/reader.ts";
 import { tarOf } from "../blobs/trees/tar.ts";
-import type { BaselineLine, BaselineRun, HandRequestOf, HandResults, Opened, Supply, Wants } from "../protocol/hand.ts";
+import type {
+  BaselineLine,
+  BaselineRun,
+  Ended,
+  HandRequestOf,
+  HandResults,
+  Opened,
+  Supply,
+  Wants,
+} from "../protocol/hand.ts";
 import { newId } from "../protocol/ids.ts";
 import { KeyedMutex } from "../protocol/keyed-mutex.ts";
 import { limits } from "../protocol/limits.ts";
@@ -49,7 +58,7 @@ const sharedSupplies = new WeakMap<HandClient, KeyedMutex>();
 
 /** Has a hand open a sandbox, and supplies whatever it lacks for that. */
 export function openOn(ends: Ends, opening: Omit<HandRequestOf<"open">, "method" | "supplied">) {
-  return supplying<Opened | { ended: true }>(ends, opening.sandbox.tenant, opening.layers, (supplied) =>
+  return supplying<Opened | Ended>(ends, opening.sandbox.tenant, opening.layers, (supplied) =>
     ends.hand.request({ method: "open", ...opening, supplied }),
   );
 }

@@ -112,6 +112,31 @@ test("a sandbox that two servers release at once does not count as lost", async 
   expect(await findSandbox(store, sandbox)).toMatchObject({ hand: null, released: "quiet" });
 });
 
+test.each([
+  ["true", /^here\n$/],
+  ["sleep 300 &", /^here\n.*restored from its checkpoint/s],
+])(
+  "after `%s`, a server that opens a sandbox in mid-release says what became of its processes",
+  async (command, told) => {
+    const sandbox = await placed();
+    await run(sandbox, command);
+    const record = await findSandbox(store, sandbox);
+    const [first, second] = [freezing(), freezing((reply) => reply === true)];
+    const outrun = first.stale.release(record, 0);
+    await first.frozen;
+    const winning = second.stale.release(record, 0);
+    await second.frozen;
+    first.thaw();
+    await outrun;
+    // The hand has let it go, and the store does not say so yet.
+    expect(await findSandbox(store, sandbox)).toMatchObject({ hand: "local", released: null });
+    const { sandbox: anew } = await server().open(sandbox);
+    second.thaw();
+    await winning;
+    expect((await run(anew, "echo here")).text).toMatch(told);
+  },
+);
+
 test("a copy that a sandbox has left behind is never stored or served, also when the sandbox comes back to that hand", async () => {
   const old = await placed();
   await server().checkpoint(old, [(await run(old, "echo stored > n")).id]);
@@ -138,7 +163,10 @@ test("a copy that a sandbox has left behind is never stored or served, also when
     checkpoints: null,
     pool_max: 0,
   };
-  expect(await hand.request({ method: "open", sandbox: old, blueprint, layers: {} })).toEqual({ ended: true });
+  expect(await hand.request({ method: "open", sandbox: old, blueprint, layers: {} })).toEqual({
+    ended: true,
+    busy: true,
+  });
   await hand.request({ method: "discard", sandbox: old });
   expect((await run(back, "cat n")).text).toBe("stored\n");
 });
