@@ -52,8 +52,8 @@ export class Sandbox {
   #turn: Promise<unknown> = Promise.resolve();
   #users = 0;
   #usedAt = Date.now();
-  /** The id of the `stop` that nothing has used the sandbox since. */
-  #stoppedBy: string | undefined;
+  /** The ids of the `stop`s that nothing has used the sandbox since. Two servers may both be about to release it. */
+  #stoppedBy: string[] = [];
   #quiet: NodeJS.Timeout | undefined;
   /** Whether a background process was found, if that has been looked into since the last use. */
   #busy: boolean | undefined = false;
@@ -132,7 +132,7 @@ export class Sandbox {
   use(): Disposable {
     clearTimeout(this.#quiet);
     this.#users++;
-    this.#stoppedBy = undefined;
+    this.#stoppedBy = [];
     return {
       [Symbol.dispose]: () => {
         this.#usedAt = Date.now();
@@ -229,7 +229,7 @@ export class Sandbox {
   stopUnused(unusedMs: number, { id, whole }: { id?: string; whole?: boolean } = {}): Promise<HandResults["stop"]> {
     return this.#inTurn(async () => {
       if ((this.unusedMs ?? -1) < unusedMs) return null;
-      this.#stoppedBy = id;
+      if (id) this.#stoppedBy = [...this.#stoppedBy, id].slice(-limits.capturesKept);
       await this.#stop({ isNews: await this.#isBusy() });
       if (whole) this.checkpoints ??= this.#newCheckpoints({ exclude: [], compacts: true });
       if (id) await this.checkpoints?.capture(id, { whole });
@@ -246,7 +246,7 @@ export class Sandbox {
   }
 
   isUnusedSince(stopId: string): boolean {
-    return this.#stoppedBy === stopId;
+    return this.#stoppedBy.includes(stopId);
   }
 
   /** For a restart that the model has asked for, and so need not be told of. */

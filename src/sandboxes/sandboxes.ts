@@ -320,7 +320,13 @@ export class Sandboxes {
     });
     if (!stopped) return "used";
     if (record.spec.options.checkpoints?.enabled === false) return "staying";
-    const last = (await this.#checkpoint(site, [id])).captured[id];
+    const stored = await this.#checkpoint(site, [id]).catch(async (error: unknown) => {
+      if (!(error instanceof NotOpen)) throw error;
+      // Another server has released it meanwhile, which opening it shows, or else its hand has started anew.
+      await this.#open(site, null);
+    });
+    if (!stored) return "used";
+    const last = stored.captured[id];
     if (!stopped.fits || !last || "problem" in last || last.left_out) return "staying";
     const released = stopped.busy ? "busy" : "quiet";
     await this.#setReleased(sandbox, released);

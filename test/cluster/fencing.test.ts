@@ -112,6 +112,35 @@ test("a sandbox that two servers release at once does not count as lost", async 
   expect(await findSandbox(store, sandbox)).toMatchObject({ hand: null, released: "quiet" });
 });
 
+test("of two servers that have stopped a sandbox, either can release it, and the other finds that done", async () => {
+  const sandbox = await placed();
+  await run(sandbox, "echo 1 > n");
+  const record = await findSandbox(store, sandbox);
+  const [first, second] = [freezing((reply) => reply?.fits), freezing((reply) => reply?.fits)];
+  const early = first.stale.release(record, 0);
+  await first.frozen;
+  const late = second.stale.release(record, 0);
+  await second.frozen;
+  first.thaw();
+  expect(await early).toBe("released");
+  second.thaw();
+  expect(await late).toBe("released");
+  expect(await findSandbox(store, sandbox)).toMatchObject({ hand: null, released: "quiet" });
+});
+
+test("a stop from before a sandbox's last call cannot release it, though another has followed", async () => {
+  const sandbox = await placed();
+  await run(sandbox, "echo 1 > n");
+  const { stale, frozen, thaw } = freezing();
+  const outdated = stale.release(await findSandbox(store, sandbox), 0);
+  await frozen;
+  await run(sandbox, "echo 2 > n");
+  await hand.request({ method: "stop", sandbox, unused_ms: 0, id: newId("xfer") });
+  thaw();
+  expect(await outdated).toBe("used");
+  expect((await run(sandbox, "cat n")).text).toBe("2\n");
+});
+
 test.each([
   ["true", /^here\n$/],
   ["sleep 300 &", /^here\n.*restored from its checkpoint/s],
