@@ -360,6 +360,7 @@ export const limits = {
   refreshPollMs: 50,
   refreshWaitMs: 60_000,
   refreshPauseMs: 5000,
+  revokedPauseMs: hour,
   credentialProbeMs: 15_000,
   tokenReplyBytesMax: 256 * 1024,
   shownReplyCharsMax: 4096,

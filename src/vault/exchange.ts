@@ -21,11 +21,15 @@ const issued = z.object({
     .catch(undefined),
 });
 
+const revocation = z.object({ error: z.literal("invalid_grant") });
+
 export type Issued = z.infer<typeof issued>;
 
 export interface Exchanged {
   readonly outcome: RefreshOutcome;
   readonly issued?: Issued;
+  /** The endpoint has said that the refresh token is expired, revoked or spent. */
+  readonly isRevoked?: boolean;
 }
 
 /** One request for a new access token (RFC 6749, section 6). It follows no redirect, and never rejects. */
@@ -46,14 +50,17 @@ export async function exchange(fetch: Fetch, settings: RefreshSettings, secrets:
   const response = await fetch(token_endpoint, init).catch(() => undefined);
   if (!response) return { outcome: { status: "connect_error", http_response: null } };
   const body = await readBounded(response, limits.tokenReplyBytesMax).then(String, () => undefined);
-  const tokens = response.ok ? issuedIn(body) : undefined;
+  const tokens = response.ok ? read(issued, body) : undefined;
   if (tokens) return { outcome: { status: "succeeded", http_response: null }, issued: tokens };
-  return { outcome: { status: "failed", http_response: shownReply(response, body, [...valuesOf(secrets), basic]) } };
+  return {
+    outcome: { status: "failed", http_response: shownReply(response, body, [...valuesOf(secrets), basic]) },
+    isRevoked: response.status < 500 && !!read(revocation, body),
+  };
 }
 
-function issuedIn(body = ""): Issued | undefined {
+function read<T>(schema: z.ZodType<T>, body = ""): T | undefined {
   try {
-    return issued.parse(JSON.parse(body));
+    return schema.parse(JSON.parse(body));
   } catch {
     return undefined;
   }

@@ -7,7 +7,7 @@ import type { Credential, RefreshOutcome, RefreshSettings } from "../protocol/va
 import type { Store, Transaction } from "../store/store.ts";
 import { setLease } from "../store/vaults/credentials.ts";
 import { announce } from "../store/webhooks/announce.ts";
-import { exchange, type Issued } from "./exchange.ts";
+import { type Exchanged, exchange, type Issued } from "./exchange.ts";
 import type { OpenCredential, Safe } from "./safe.ts";
 
 export interface Refreshed {
@@ -74,8 +74,9 @@ export class Refresher implements AsyncDisposable {
       if (isHeld && current.refresher) await setTimeout(limits.refreshPollMs);
       else if (isHeld && !insist) return { current };
       else if (await store.transaction((tx) => this.#claim(tx, current, refresher))) {
-        const { outcome, issued } = await exchange(fetch, settings, current.secrets);
-        return { outcome, current: await store.transaction((tx) => this.#settle(tx, current, refresher, issued)) };
+        const exchanged = await exchange(fetch, settings, current.secrets);
+        const settled = await store.transaction((tx) => this.#settle(tx, current, refresher, exchanged));
+        return { outcome: exchanged.outcome, current: settled };
       }
     }
   }
@@ -90,7 +91,7 @@ export class Refresher implements AsyncDisposable {
   }
 
   /** Stores what was issued, even if the lease has lapsed. Tokens that someone has put there meanwhile stay. */
-  async #settle(tx: Transaction, before: OpenCredential, refresher: string, issued: Issued | undefined) {
+  async #settle(tx: Transaction, before: OpenCredential, refresher: string, { issued, isRevoked }: Exchanged) {
     const { safe, now } = this.#parts;
     const row = await safe.find(tx, before);
     if (!row) return undefined;
@@ -109,7 +110,8 @@ export class Refresher implements AsyncDisposable {
     if (row.refresher === refresher) {
       // Without a pause, each of those who waited would find the old token, and try again.
       const isUnchanged = isSameGrant && (!issued || issued.access_token === before.secrets.value);
-      await setLease(tx, row, { refresher: null, refresh_after: isUnchanged ? now() + limits.refreshPauseMs : 0 });
+      const pauseMs = isRevoked ? limits.revokedPauseMs : limits.refreshPauseMs;
+      await setLease(tx, row, { refresher: null, refresh_after: isUnchanged ? now() + pauseMs : 0 });
     }
     return safe.find(tx, row);
   }

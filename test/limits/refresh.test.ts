@@ -53,15 +53,23 @@ for (const [what, lifeMs, at] of [
   edge("refreshAheadMs", what, attempt, { at });
 }
 
-test("refreshPauseMs: a refresh that failed is tried again after the pause, and not before", async () => {
+async function pausesAfter(failure: [number, object], pauseMs: number): Promise<void> {
   using issuer = await expiringIn(0);
-  issuer.before = () => issuer.requests.length === 1 && [503, {}];
+  issuer.before = () => issuer.requests.length === 1 && failure;
   await issuer.token();
-  node.clock.aheadMs = limits.refreshPauseMs - 1;
+  node.clock.aheadMs = pauseMs - 1;
   expect(await issuer.token()).toBe(issuer.old);
   node.clock.aheadMs++;
   expect([await issuer.token(), issuer.requests.length]).toEqual([issuer.access, 2]);
+}
+
+test("refreshPauseMs: a refresh that failed is tried again after the pause, and not before", async () => {
+  await pausesAfter([503, { error: "invalid_grant" }], limits.refreshPauseMs);
+  await pausesAfter([400, { error: "invalid_client" }], limits.refreshPauseMs);
 });
+
+test("revokedPauseMs: the pause is longer once the endpoint has refused the refresh token", () =>
+  pausesAfter([400, { error: "invalid_grant" }], limits.revokedPauseMs));
 
 test("refreshLeaseMs, refreshPollMs: a node looks for another's result at intervals, until the lease lapses", async () => {
   using issuer = await expiringIn(0);

@@ -53,6 +53,26 @@ test("an HTTP tool gets the token for addresses below the credential's, renewed 
   ).toEqual([[[vault.id], [vault.id]], [undefined]]);
 });
 
+test("a revoked refresh token is shown once, and one that the user brings in its place is used at once", async () => {
+  using issuer = await startIssuer();
+  using api = await site((response, { headers: { authorization } }) =>
+    response.writeHead(authorization === `Bearer ${issuer.access}` ? 200 : 401).end("in"),
+  );
+  const token_endpoint = new URL("/token", issuer.url).href;
+  const vault = await vaultWith(oauth(api.url, { token_endpoint, refresh_token: "revoked-long-ago" }));
+  const agent = { drover: { http_tools: [httpTool("a", api.url)] } };
+  const script = steps({ name: "a" }, { name: "a" }, { text: "refused" }, { name: "a" });
+  const session = await rig.session(script, { agent, session: vault.session });
+  expect(resultsOf(await session.turn())).toEqual([expect.stringContaining("401"), expect.stringContaining("401")]);
+  expect(issuer.requests).toHaveLength(1);
+
+  await rig.client.beta.vaults.credentials.update(vault.id, {
+    vault_id: vault.session.vault_ids[0],
+    auth: { type: "mcp_oauth", refresh: { refresh_token: issuer.refresh } },
+  });
+  expect(resultsOf(await session.turn())).toEqual(["in"]);
+});
+
 test("an MCP server gets the vault's token, refreshed once, and one that refuses that too is an authentication error", async () => {
   using issuer = await startIssuer();
   using server = await mockMcp({
