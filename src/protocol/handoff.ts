@@ -36,6 +36,7 @@ export const offerClaims = z.object({
   aud: installationId,
   jti: z.string().regex(/^[\w-]{1,128}$/),
   iat: seconds,
+  nbf: seconds.optional(),
   exp: seconds,
   blobs_url: address,
   trees: z.object({ workspace: listing, image: listing.optional(), packages: listing.optional() }),

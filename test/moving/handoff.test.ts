@@ -195,6 +195,7 @@ test("a sender that lies about its files is refused with the reason, and nothing
     'has a link at "home"': { trees: { workspace: sound, packages: listing(["home", link]) } },
     "does not lie below its iss": { blobs_url: `${there.server.url}/healthz` },
     "lasts for more than": { exp: 4e9 },
+    "is not valid before 2096": { nbf: 4e9 },
   };
   const session = await here.session(steps());
   const before = await holdingsOf(here);

@@ -56,6 +56,8 @@ export async function verifyOffer(own: SigningKey, token: string, fetch: Fetch, 
   if (offer.aud !== own.publicKey.kid)
     throw refused(`its offer is for another recipient, ${offer.aud}, and this installation is ${own.publicKey.kid}`);
   if (offer.exp * 1000 <= now) throw refused(`its offer expired at ${timestamp(offer.exp * 1000)}`);
+  if (offer.nbf && offer.nbf * 1000 > now + limits.clockSkewMs)
+    throw refused(`its offer is not valid before ${timestamp(offer.nbf * 1000)}`);
   if (offer.exp * 1000 > now + limits.offerLifeMsMax + limits.clockSkewMs)
     throw refused(`its offer lasts for more than ${limits.offerLifeMsMax / 1000} seconds`);
   if (!new URL(offer.blobs_url).href.startsWith(new URL(offer.iss).href))
