@@ -4,8 +4,11 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { Cells } from "../../src/hand/cells.ts";
 import { liveMaxOf } from "../../src/hand/descriptors.ts";
+import { spawnJail } from "../../src/hand/drivers/jailed/launch.ts";
 import { Journal } from "../../src/hand/journal.ts";
+import { treeOf } from "../../src/hand/quotas/process-tree.ts";
 import { Sandboxes } from "../../src/hand/sandboxes.ts";
+import { findProgram } from "../../src/host/programs.ts";
 import { limits } from "../../src/protocol/limits.ts";
 import { root, scratchFolder, until } from "../support/processes.ts";
 
@@ -103,4 +106,13 @@ test("sandboxDescriptors, sandboxesLiveMax: a hand with few descriptors runs few
   const node = [process.execPath, "--input-type=module", "-e", script, join(root, "dist/hand/drivers/spawn.js")];
   const said = execFileSync("/bin/sh", ["-c", 'ulimit -n 64 && exec "$0" "$@"', ...node], { env: {} });
   expect(said.toString()).toBe("the hand has too many files open\n");
+});
+
+test("a guest that is killed while bubblewrap sets it up does not go on alone", async () => {
+  // It waits for its input at a point where it would not yet die with its parent.
+  const walls = ["--unshare-all", "--unshare-user", "--die-with-parent", "--ro-bind", "/", "/", "--block-fd", "0"];
+  const jail = spawnJail({ line: [findProgram("bwrap", process.env), ...walls, "/bin/echo", "alone"] });
+  await until(() => [...treeOf(jail.pid)].length === 2);
+  jail.kill();
+  expect(await jail.ended).toBe("");
 });

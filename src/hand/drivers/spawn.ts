@@ -1,7 +1,8 @@
-import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { type ChildProcess, type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { closeSync, constants, openSync } from "node:fs";
 import { guestUser } from "../cell.ts";
 import { requirePipes } from "../descriptors.ts";
+import { signal, treeOf } from "../quotas/process-tree.ts";
 import type { Cell } from "./driver.ts";
 
 export interface Spawning extends Pick<Cell, "entrances"> {
@@ -28,6 +29,16 @@ export function spawnGuest(
   const child = spawn(program, args, { cwd: "/", env: {}, stdio, ...user });
   requirePipes(child);
   return child as ChildProcessWithoutNullStreams;
+}
+
+/**
+ * Ends all of a guest, however far its start has got. Bubblewrap's child, the guest's process 1, dies with its parent only
+ * once it has set the guest up, so it is killed as well. A stopped parent neither forks one nor frees its id.
+ */
+export function killGuest(first: ChildProcess): void {
+  if (!first.pid || !first.kill("SIGSTOP")) return;
+  for (const { pid } of treeOf(first.pid).drop(1).take(1)) signal(pid, "SIGKILL");
+  first.kill("SIGKILL");
 }
 
 /** If a write fails, the warden moves the guest in before it runs anything. No descriptor of a cgroup goes further. */

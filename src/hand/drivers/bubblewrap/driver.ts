@@ -4,6 +4,7 @@ import { limits } from "../../../protocol/limits.ts";
 import { clip } from "../../../protocol/text.ts";
 import type { Cell, Driver, Guest, Host } from "../driver.ts";
 import { socketsIn } from "../sockets.ts";
+import { killGuest } from "../spawn.ts";
 import type { Furniture } from "../view.ts";
 import { Channel } from "./channel.ts";
 import { confine } from "./confinement.ts";
@@ -28,7 +29,7 @@ async function start(host: Host, furniture: Furniture, pipes: PipeStock, cell: C
 
   let alive = true;
   let complaint = "";
-  const kill = () => void child.kill("SIGKILL");
+  const kill = () => killGuest(child);
   const channel = new Channel(channelFolder, pipes, {
     send: (line) => void child.stdin.write(`${line}\n`),
     kill,

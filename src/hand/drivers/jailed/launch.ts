@@ -7,7 +7,7 @@ import { fileServerFilter, hostArchitecture } from "../bubblewrap/seccomp.ts";
 import type { SystemCall } from "../bubblewrap/system-calls.ts";
 import type { Cell, Guest } from "../driver.ts";
 import { listenIn, socketsIn } from "../sockets.ts";
-import { type Spawning, spawnGuest } from "../spawn.ts";
+import { killGuest, type Spawning, spawnGuest } from "../spawn.ts";
 import { Channel } from "./channel.ts";
 import { type Dialect, initFiles } from "./init.ts";
 import { channelFolders, channelSocket } from "./layout.ts";
@@ -46,7 +46,7 @@ export function spawnJail({ line, keepsUser }: JailCommand, more: Omit<Spawning,
   return {
     pid: child.pid,
     console: child.stdout,
-    kill: () => void child.kill("SIGKILL"),
+    kill: () => killGuest(child),
     /** Resolves to the last of what it printed. */
     ended: new Promise<string>((resolve) => child.on("close", () => resolve(said.trim()))),
   };
