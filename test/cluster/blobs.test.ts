@@ -4,7 +4,7 @@ import { globSync } from "node:fs";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { pathToFileURL } from "node:url";
-import { beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { type BlobFolder, type Blobs, digestOf } from "../../src/blobs/blobs.ts";
 import { s3Blobs } from "../../src/blobs/s3/blobs.ts";
 import { limits } from "../../src/protocol/limits.ts";
@@ -15,6 +15,7 @@ import { scratchFolder } from "../support/processes.ts";
 import { s3 } from "../support/s3.ts";
 
 const newFolder = (): BlobFolder => ["tenant", "sessions", randomUUID()];
+const { s3SilenceMs } = limits;
 const missing = { code: "ENOENT" };
 const shared = scratchFolder();
 
@@ -85,7 +86,10 @@ test("a node that cannot use its blobs says why, and repeats no secret", async (
     expect(await refusal(url)).toMatch(/^Error: DROVER_BLOB_URL must look like [^@]*$/);
 });
 
-describe.concurrent("against what Amazon's S3 is documented to do", () => {
+describe("against what Amazon's S3 is documented to do", () => {
+  // A busy machine must not pass for a silent server, nor make callers give up on a probe that is still under way.
+  beforeEach(() => lowering({ s3SilenceMs: 60_000, s3GlanceMs: 60_000, s3ProbeMs: 60_000 })[Symbol.dispose]);
+
   async function mock(answer: (request: IncomingMessage, response: ServerResponse, count: number) => void) {
     let count = 0;
     const server = createServer((request, response) => answer(request.resume(), response, ++count));
@@ -107,6 +111,7 @@ describe.concurrent("against what Amazon's S3 is documented to do", () => {
   });
 
   test("a reply that breaks off, or falls silent, is read again", async () => {
+    using _ = lowering({ s3SilenceMs });
     using server = await mock(({ url }, response, count) => {
       if (url?.includes("list-type")) return void response.end("<ListBucketResult/>");
       response.writeHead(200, { "content-length": 5 });
@@ -137,8 +142,6 @@ describe.concurrent("against what Amazon's S3 is documented to do", () => {
   });
 
   test("an outage costs bounded tries, then one probe for all callers, and ends by itself", async () => {
-    // On a busy machine callers would give up on the probe, and the next ones would find it still under way.
-    using _patient = lowering({ s3GlanceMs: 60_000, s3ProbeMs: 60_000 });
     let isDown = true;
     using server = await mock((_, response) =>
       response.writeHead(isDown ? 503 : 200).end(isDown ? error("SlowDown") : ""),

@@ -39,10 +39,11 @@ test("model, tool and store time are counted apart, with tokens and cost", async
     'drover_http_requests_total{method="POST",route="/v1/sessions/:session/events",status="200"}': 1,
     'drover_queue_wait_seconds_count{priority="normal"}': 1,
     'drover_hands{state="connected"}': 1,
-    'drover_sandboxes{state="running"}': 1,
     drover_queue_oldest_wait_seconds: 0,
     drover_ready: 1,
   });
+  // A quiet sandbox is soon paused.
+  expect(found['drover_sandboxes{state="running"}'] + found['drover_sandboxes{state="paused"}']).toBe(1);
   for (const name of [
     `drover_model_cost_dollars_total{${priced}}`,
     "drover_store_commit_seconds_sum",
