@@ -1,7 +1,7 @@
 import { relative } from "node:path";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
-import { apiSuite, notOnCluster, wholeSuite, withSharedParts } from "./test/support/suites.ts";
+import { apiSuite, notOnCluster, wholeSuite, withSharedParts, workers } from "./test/support/suites.ts";
 
 /** Longest first. Vitest goes by a file's size, and some of the smallest take half a minute. */
 const slow = [
@@ -27,8 +27,7 @@ const common = {
   // What is under test runs in processes of its own, so files can share a worker and what it has loaded.
   isolate: false,
   setupFiles: "test/support/leaks.ts",
-  // Many tests mostly wait, for a deadline or the disk.
-  maxWorkers: 4,
+  maxWorkers: workers,
   tags: [{ name: "slow", description: "Too costly for every change: `npm run test:slow` runs these." }],
 };
 

@@ -7,8 +7,9 @@ import { connect, type Server as NetServer } from "node:net";
 import { join } from "node:path";
 import getPort from "get-port";
 import { scratchFolder } from "./processes.ts";
+import { workers } from "./suites.ts";
 
-const portsEach = 1000;
+const portsEach = Math.floor(4000 / workers);
 let portsTaken = Math.floor(Math.random() * portsEach);
 
 /**
@@ -16,7 +17,7 @@ let portsTaken = Math.floor(Math.random() * portsEach);
  * choosing can. Each of Vitest's workers takes its own in turn, from above the kernel's range.
  */
 export async function listen(server: NetServer, host = "127.0.0.1"): Promise<number> {
-  const first = 61_000 + (Number(process.env.VITEST_POOL_ID ?? 0) % 4) * portsEach;
+  const first = 61_000 + (Number(process.env.VITEST_POOL_ID ?? 0) % workers) * portsEach;
   const port = await getPort({ host, port: first + (portsTaken++ % portsEach) });
   await once(server.listen(port, host), "listening");
   return port;

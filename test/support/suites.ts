@@ -1,4 +1,4 @@
-/** Which tests also run with each `ServerProcess` a cluster. */
+/** How the tests are run: which also with each `ServerProcess` a cluster, and how many at once. */
 
 /** They run on one machine, but use the run's PostgreSQL or S3 server. */
 export const withSharedParts = [
@@ -33,3 +33,6 @@ export const notOnCluster = [
   "test/vault/master-key.test.ts",
   "test/moving/example.test.ts",
 ];
+
+/** How many files run at once. Many tests mostly wait, for a deadline or the disk. */
+export const workers = 4;
