@@ -96,9 +96,8 @@ test("a server that thaws cannot move a sandbox's latest checkpoint backwards", 
   expect(await latestOf(sandbox)).toEqual(latest);
 });
 
-test("a sandbox that two servers release at once does not count as lost", async () => {
-  const sandbox = await placed();
-  await run(sandbox, "echo 1 > n");
+/** The hand lets it go for one of two servers, and the other ends first. What it returns lets the winner write that down. */
+async function releasedTwice(sandbox) {
   const record = await findSandbox(store, sandbox);
   const [first, second] = [freezing(), freezing((reply) => reply === true)];
   const outrun = first.stale.release(record, 0);
@@ -107,8 +106,17 @@ test("a sandbox that two servers release at once does not count as lost", async 
   await second.frozen;
   first.thaw();
   await outrun;
-  second.thaw();
-  await winning;
+  return () => {
+    second.thaw();
+    return winning;
+  };
+}
+
+test("a sandbox that two servers release at once does not count as lost", async () => {
+  const sandbox = await placed();
+  await run(sandbox, "echo 1 > n");
+  const finish = await releasedTwice(sandbox);
+  await finish();
   expect(await findSandbox(store, sandbox)).toMatchObject({ hand: null, released: "quiet" });
 });
 
@@ -149,19 +157,11 @@ test.each([
   async (command, told) => {
     const sandbox = await placed();
     await run(sandbox, command);
-    const record = await findSandbox(store, sandbox);
-    const [first, second] = [freezing(), freezing((reply) => reply === true)];
-    const outrun = first.stale.release(record, 0);
-    await first.frozen;
-    const winning = second.stale.release(record, 0);
-    await second.frozen;
-    first.thaw();
-    await outrun;
+    const finish = await releasedTwice(sandbox);
     // The hand has let it go, and the store does not say so yet.
     expect(await findSandbox(store, sandbox)).toMatchObject({ hand: "local", released: null });
     const { sandbox: anew } = await server().open(sandbox);
-    second.thaw();
-    await winning;
+    await finish();
     expect((await run(anew, "echo here")).text).toMatch(told);
   },
 );
